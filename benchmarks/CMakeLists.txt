@@ -1,0 +1,6 @@
+file(GLOB benchmarks CONFIGURE_DEPENDS *.cc)
+foreach(source IN LISTS benchmarks)
+  cmake_path(GET source STEM name)
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE stitch::stitch fmt::fmt)
+endforeach()

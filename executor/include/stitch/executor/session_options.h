@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace stitch {
+
+/// How a session computes. Engines agree to rounding; each gives the same bits on every run.
+enum class Engine : std::uint8_t {
+  kAuto,         ///< Fused loops as machine code, except tiny and huge ones, which are interpreted.
+  kCompiled,     ///< As kAuto, but tiny loops are compiled too.
+  kInterpreted,  ///< Fused loops, never compiled.
+  kReference,    ///< One op at a time, with no rewriting, fusion, threads or automatic caching.
+};
+
+struct SessionOptions {
+  /// The most threads that a run uses. 0 takes those of the calling thread's TBB arena, by default
+  /// one per CPU that the process may use.
+  int threads = 0;
+  Engine engine = Engine::kAuto;
+  /// Bytes of intermediate arrays that the session keeps between runs, to skip unchanged work.
+  std::size_t cache_bytes = std::size_t{64} << 20U;
+  /// Records the time of each step; see `Session::profile`.
+  bool profile = false;
+  /// Runs on the reference engine. If a result holds a NaN, throws RunError naming the first node
+  /// that made one on the way to it.
+  bool find_nan = false;
+  /// Recomputes values pinned with `cached` on every hit, and throws RunError if one is stale.
+  bool check_cached = false;
+};
+
+/// Counts since a session was made.
+struct SessionStatistics {
+  std::uint64_t plans_made = 0;
+  std::uint64_t plans_reused = 0;
+  /// Passes over arrays that ran as machine code, ran interpreted, or were skipped because their
+  /// inputs had not changed.
+  std::uint64_t loops_compiled = 0;
+  std::uint64_t loops_interpreted = 0;
+  std::uint64_t loops_skipped = 0;
+  /// Loops that were split into chunks for several threads.
+  std::uint64_t loops_parallel = 0;
+  /// Ops with a kernel of their own, such as a matrix product, that ran or were skipped.
+  std::uint64_t calls_run = 0;
+  std::uint64_t calls_skipped = 0;
+  /// Lookups of values pinned with `cached`.
+  std::uint64_t pinned_hits = 0;
+  std::uint64_t pinned_misses = 0;
+  /// Bytes of intermediate arrays: held now, and the most at any time.
+  std::size_t bytes_held = 0;
+  std::size_t peak_bytes = 0;
+};
+
+}  // namespace stitch

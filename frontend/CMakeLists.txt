@@ -1,0 +1,1 @@
+stitch_add_layer(frontend USES graph ops gradients cache executor)

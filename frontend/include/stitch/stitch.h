@@ -1,0 +1,15 @@
+#pragma once
+
+// Graphs, ops, derivatives and sessions. The fit library is in <stitch/fit.h>.
+
+#include <stitch/executor/session.h>
+#include <stitch/frontend/scope.h>
+#include <stitch/gradients/derivatives.h>
+#include <stitch/graph/error.h>
+#include <stitch/graph/graph.h>
+#include <stitch/ops/arithmetic.h>
+#include <stitch/ops/logic.h>
+#include <stitch/ops/math.h>
+#include <stitch/ops/reductions.h>
+#include <stitch/ops/shapes.h>
+#include <stitch/ops/slicing.h>

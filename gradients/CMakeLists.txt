@@ -1,0 +1,1 @@
+stitch_add_layer(gradients USES graph ops)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <stitch/graph/value.h>
+
+#include <initializer_list>
+#include <optional>
+#include <vector>
+
+namespace stitch {
+
+/// The axes that a reduction removes: one, several or, by default, all. -1 is the last.
+struct Axes {
+  Axes() = default;
+  Axes(int axis) : listed(std::vector<int>{axis}) {}
+  Axes(std::initializer_list<int> axes) : listed(axes) {}
+  Axes(std::vector<int> axes) : listed(std::move(axes)) {}
+  std::optional<std::vector<int>> listed;
+};
+
+/// Whether reduced axes stay, with size 1.
+enum class KeepDims : std::uint8_t { kNo, kYes };
+
+/// Compensated, and with the same bits on any number of threads.
+STITCH_API Value sum(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+STITCH_API Value mean(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+/// NaN if any element is, and the type's lowest value for no elements. Ties share the derivative.
+STITCH_API Value max(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+STITCH_API Value min(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+/// For bool values.
+STITCH_API Value any(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+STITCH_API Value all(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+
+}  // namespace stitch

@@ -1,0 +1,6 @@
+file(GLOB samples CONFIGURE_DEPENDS *.cc)
+foreach(source IN LISTS samples)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE stitch::stitch)
+endforeach()

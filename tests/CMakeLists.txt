@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+set(STITCH_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared
+    CACHE PATH "Reference cases and real data; tests that need them skip when it is absent")
+
+# The time of a test is spent in the library, and unoptimised tests build twice as fast.
+add_compile_options(-O0)
+
+get_property(layers GLOBAL PROPERTY STITCH_LAYERS)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
+add_library(stitch_test_support STATIC ${support_sources})
+target_include_directories(stitch_test_support
+  PUBLIC ${PROJECT_SOURCE_DIR} $<TARGET_PROPERTY:stitch,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(stitch_test_support PUBLIC GTest::gmock fmt::fmt)
+set_source_files_properties(support/paths.cc PROPERTIES COMPILE_DEFINITIONS
+  "STITCH_SHARED_DIR=\"${STITCH_SHARED_DIR}\";STITCH_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+
+# One program per folder. It links the layers' objects, so that it can test private code too.
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cc)
+list(TRANSFORM test_sources REPLACE "/.*" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE stitch_test_support ${layers})
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 600 ENVIRONMENT STITCH_CODE_CACHE=${PROJECT_BINARY_DIR}/code-cache)
+endforeach()
