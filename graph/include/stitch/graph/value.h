@@ -39,7 +39,7 @@ class STITCH_API Value {
   [[nodiscard]] std::string name() const;
 
   /// Names this node, so that it can be fed, fetched and found by name. Returns it.
-  Value named(std::string_view name) const;  // NOLINT(modernize-use-nodiscard)
+  Value named(std::string_view name) const;
 
  private:
   friend struct detail::ValueAccess;
