@@ -1,0 +1,14 @@
+#pragma once
+
+// The fit library: models, data, losses and inference.
+
+#include <stitch/fit/composite_densities.h>
+#include <stitch/fit/constraints.h>
+#include <stitch/fit/dataset.h>
+#include <stitch/fit/densities.h>
+#include <stitch/fit/density.h>
+#include <stitch/fit/error.h>
+#include <stitch/fit/histogram.h>
+#include <stitch/fit/loss.h>
+#include <stitch/fit/quantity.h>
+#include <stitch/stitch.h>

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <stitch/executor/session_options.h>
+#include <stitch/fit/loss.h>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fit/src/loss/term.h"
+
+namespace stitch::fit {
+
+/// The data of a loss, with the measured values of its constraints: one entry per term.
+using LossData = std::vector<TermData>;
+
+class Workspace;
+
+/// Computes a loss on one thread. Each has a session of its own on the loss's shared graph.
+///
+/// `values` always holds all parameters, fixed ones too, in the order of `parameters()`. Results
+/// have that order, and matrices come row by row. The Parameter objects are never changed, and
+/// limits are not checked.
+///
+/// Any thread may make one. The loss keeps the sessions of those that are gone, with their plans,
+/// so making another is cheap. A new evaluator has the observed data and the loss's present
+/// structure.
+class Evaluator {
+ public:
+  explicit Evaluator(const Loss& loss, const SessionOptions& options = {});
+  Evaluator(Evaluator&&) noexcept;
+  Evaluator& operator=(Evaluator&&) = delete;
+  ~Evaluator();
+
+  [[nodiscard]] const std::vector<Parameter>& parameters() const;
+  /// The values that the Parameter objects have now.
+  [[nodiscard]] std::vector<double> current_values() const;
+
+  /// Derivatives cover the parameters that were free when the evaluator was made; other entries
+  /// mean nothing. This adds one that was fixed.
+  void vary(std::size_t parameter);
+
+  /// Each returns the value, and allocates nothing after its first call.
+  double value(std::span<const double> values);
+  double gradient(std::span<const double> values, std::span<double> gradient);
+  double hessian(std::span<const double> values, std::span<double> gradient,
+                 std::span<double> hessian);
+
+  /// Whether the covariance is H^-1 C H^-1 rather than H^-1.
+  [[nodiscard]] bool is_weighted() const;
+  /// C: the sum of w^2 g g^T over weighted events, plus the Hessians of all other terms.
+  [[nodiscard]] std::vector<double> sandwich(std::span<const double> values);
+
+  /// Whether the loss is half a sum of squared residuals.
+  [[nodiscard]] bool is_least_squares() const;
+  /// These resize their outputs. The Jacobian has a row per residual and a column per parameter.
+  void residuals(std::span<const double> values, std::vector<double>& residuals);
+  void jacobian(std::span<const double> values, std::vector<double>& residuals,
+                std::vector<double>& jacobian);
+
+  /// The sum of the weights or counts in the present data.
+  [[nodiscard]] double event_count() const;
+  /// Names the event, bin or constraint that makes the loss infinite or NaN; empty if it is finite.
+  [[nodiscard]] std::string explain_non_finite(std::span<const double> values);
+
+  [[nodiscard]] const LossData& observed() const;
+  [[nodiscard]] const LossData& data() const;
+  /// Takes data from any evaluator of this loss. Plans and compiles nothing. It also undoes
+  /// `refine` and `subsample`, so that a toy's fit does not depend on those before it.
+  void set_data(LossData data);
+  /// Toy number `index` of a seed, with new measured values in the constraints. Calls with the same
+  /// `values` share their preparation.
+  [[nodiscard]] LossData toy(std::span<const double> values, std::uint64_t seed,
+                             std::uint64_t index);
+  /// Data whose best fit is `values`. Unbinned terms get weighted quadrature points.
+  [[nodiscard]] LossData asimov(std::span<const double> values);
+
+  /// From now on unbinned terms use about every `stride`-th event, scaled up; 1 restores all. Terms
+  /// keep at least a few thousand events. Returns whether any term is thinned.
+  bool subsample(std::size_t stride);
+
+  /// Checks the numeric integrals at `values`, and refines those that are short of accuracy.
+  /// Returns whether it did, in which case the loss has changed a little: minimise again.
+  bool refine(std::span<const double> values);
+  /// After `refine`: a sentence for each integral that is still short at its finest rule.
+  [[nodiscard]] std::vector<std::string> accuracy_warnings() const;
+
+  [[nodiscard]] SessionStatistics statistics() const;
+
+ private:
+  std::shared_ptr<detail::LossState> loss_;
+  std::unique_ptr<Workspace> workspace_;
+};
+
+}  // namespace stitch::fit

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <stitch/executor/session.h>
+#include <stitch/fit/loss.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fit/src/model/random.h"
+#include "fit/src/model/stitcher.h"
+
+// A loss is a sum of terms: channels, constraints, a HistFactory model.
+
+namespace stitch::fit {
+
+/// The data of one term, observed or simulated.
+struct TermData {
+  /// One per input of the stitched term.
+  std::vector<Array> arrays;
+  /// The sum of the weights or counts; 0 for a constraint.
+  double event_count = 0;
+  /// Whether events have weights that call for the sandwich correction. Asimov data do not.
+  bool is_weighted = false;
+  /// Keeps the memory of views alive.
+  std::shared_ptr<const void> owner;
+};
+
+/// The call that made a term. Fields that it does not take are empty.
+struct TermDescription {
+  /// The name of the public function: "unbinned_nll", "gaussian_constraint".
+  std::string kind;
+  std::optional<Density> density;
+  std::optional<Dataset> dataset;
+  std::optional<Histogram> histogram;
+  BinRule rule = BinRule::kIntegral;
+  /// That function's quantities and observables, in its order.
+  std::vector<Quantity> quantities;
+  std::vector<double> measured;
+  /// Of Gaussian constraints, also of a single one, and of a log-normal one's logarithm.
+  std::vector<double> covariance;
+};
+
+/// A term's nodes in the graph of one loss. Threads share it, each with a session of its own.
+///
+/// Functions that take a session find its variables set to the parameter values in question, and
+/// its inputs bound to `data`. They may run it, but change no variable or binding.
+class StitchedTerm {
+ public:
+  /// Derivatives in the parameters of `block`, a result of `Stitcher::vector`: [n] and [n, n].
+  struct Derivatives {
+    Stitcher::Block block;
+    Value gradient;
+    Value hessian;
+  };
+  /// Draws toy data. One thread uses it, and it may outlive the session's parameter values.
+  using Generator = std::function<TermData(Random&)>;
+
+  virtual ~StitchedTerm() = default;
+
+  /// A scalar.
+  Value nll;
+  /// The placeholders that take the term's data.
+  std::vector<Value> inputs;
+  /// Set by a term that takes all its parameters from one vector. Other terms take them as scalars,
+  /// and the loss differentiates `nll`.
+  std::optional<Derivatives> derivatives;
+  /// A vector, set if `nll` is half the sum of its squares.
+  Value residuals;
+
+  /// Prepares toys at the session's parameter values. `observed` gives what the model does not
+  /// predict, such as the number of events.
+  [[nodiscard]] virtual Generator generator(Session& session, const TermData& observed) const = 0;
+  /// The data that the session's parameter values predict, free of fluctuations.
+  [[nodiscard]] virtual TermData asimov(Session& session, const TermData& observed) const = 0;
+  /// Why `nll` is not finite, such as "bin 2 of 'signal' holds 1 event, but none is expected".
+  [[nodiscard]] virtual std::string explain_non_finite(Session& session,
+                                                       const TermData& data) const = 0;
+
+  /// A vector over events or bins and a vector of their sums of squared weights, such that the
+  /// term's share of the sandwich matrix is the sum of variance * g g^T, with g the gradient of the
+  /// score. Without them, or for data that are not weighted, the share is the term's Hessian.
+  Value scores;
+  Value variances;
+
+  /// Every `stride`-th event, scaled up to stand for all. Empty if the term has no such form.
+  [[nodiscard]] virtual std::optional<TermData> subsample(const TermData& /*data*/,
+                                                          std::size_t /*stride*/) const {
+    return std::nullopt;
+  }
+};
+
+/// A recipe for one summand of a loss. Sums of losses share it.
+class Term {
+ public:
+  virtual ~Term() = default;
+
+  /// The loss watches the density and quantities named here, and stitches anew when they change.
+  [[nodiscard]] virtual const TermDescription& description() const = 0;
+  /// By default those of the description's density and quantities.
+  [[nodiscard]] virtual std::vector<Parameter> parameters() const;
+
+  [[nodiscard]] virtual std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const = 0;
+  /// The real data, for the inputs that `stitch` makes.
+  [[nodiscard]] virtual TermData observed() const = 0;
+
+  /// For terms whose description has a dataset or a histogram.
+  virtual void set_data(const Dataset& data);
+  virtual void set_data(const Histogram& data);
+  /// Rises when `observed` has changed, and when `stitch` would make other nodes.
+  std::uint64_t data_version = 0;
+  std::uint64_t structure_version = 0;
+};
+
+Loss make_loss(std::shared_ptr<Term> term);
+const std::vector<std::shared_ptr<Term>>& terms_of(const Loss& loss);
+
+}  // namespace stitch::fit

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <stitch/fit/quantity.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fit/src/model/access.h"
+
+namespace stitch::fit {
+
+enum class QuantityKind : std::uint8_t {
+  kNumber,
+  kParameter,
+  kObservable,
+  kSum,  // This and the next three have two arguments.
+  kDifference,
+  kProduct,
+  kQuotient,
+  kFunction,
+};
+
+struct detail::QuantityNode {
+  QuantityKind kind = QuantityKind::kNumber;
+  std::string name;
+  double value = 0;           ///< Of a number or a parameter.
+  Range limits;               ///< Of a parameter.
+  bool is_fixed = false;      ///< Of a parameter.
+  std::vector<Range> ranges;  ///< Of an observable.
+  std::vector<Quantity> arguments;
+  std::optional<NodeFunction> function;
+  std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
+};
+
+inline const detail::QuantityNode& node_of(const Quantity& quantity) {
+  return detail::Access::node(quantity);
+}
+
+/// `derived`, with the text that `function` was parsed from.
+Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction function,
+                              std::string name, std::string formula);
+
+}  // namespace stitch::fit

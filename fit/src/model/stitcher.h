@@ -1,0 +1,65 @@
+#pragma once
+
+#include <stitch/fit/quantity.h>
+#include <stitch/graph/graph.h>
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace stitch::fit {
+
+class Quadrature;
+
+/// The nodes that hold the observables' values, by name. They broadcast against each other.
+using Point = std::unordered_map<std::string, Value>;
+
+/// Turns quantities into nodes of one new graph, in which parameters are variables.
+class Stitcher {
+ public:
+  /// A variable, and the parameters whose values it holds: one if it is a scalar.
+  struct Block {
+    Variable variable;
+    std::vector<Parameter> parameters;
+  };
+
+  [[nodiscard]] Graph graph() const { return graph_; }
+  [[nodiscard]] Value constant(double number) const { return graph().constant(number); }
+  /// A float64 placeholder with a name of its own.
+  Value placeholder(const std::string& name, const Shape& shape);
+
+  /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
+  Value operator()(const Quantity& quantity, const Point& point = {});
+  /// A new vector variable, for a term with many parameters that supplies its own derivatives.
+  Block vector(std::vector<Parameter> parameters);
+
+  /// The variables made so far. Each starts at its parameters' current values.
+  [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
+
+  /// Numeric integrals, whose nodes and weights each session must bind.
+  void add(std::shared_ptr<const Quadrature> quadrature) {
+    quadratures_.push_back(std::move(quadrature));
+  }
+  [[nodiscard]] const std::vector<std::shared_ptr<const Quadrature>>& quadratures() const {
+    return quadratures_;
+  }
+
+ private:
+  struct Known {
+    Quantity quantity;  // Keeps the key's address from being reused.
+    Value value;
+  };
+  using Memo = std::unordered_map<const detail::QuantityNode*, Known>;
+
+  Value stitch(const Quantity& quantity, const Point& point, Memo& per_event);
+  Value stitch_leaf(const Quantity& quantity, const Point& point);
+
+  Graph graph_;
+  Memo scalars_;
+  std::vector<Block> blocks_;
+  std::vector<std::shared_ptr<const Quadrature>> quadratures_;
+  int placeholder_count_ = 0;
+};
+
+}  // namespace stitch::fit
