@@ -1,1 +1,5 @@
-stitch_add_layer(fit USES frontend)
+include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
+find_package(TBB REQUIRED)
+find_library(STITCH_NLOPT nlopt REQUIRED)
+
+stitch_add_layer(fit USES frontend LINKS stitch::openblas TBB::tbb ${STITCH_NLOPT})

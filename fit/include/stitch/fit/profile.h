@@ -1,0 +1,54 @@
+#pragma once
+
+#include <stitch/fit/minimize.h>
+
+#include <vector>
+
+// The profile of a loss is its minimum over the other free parameters, less that of `best`, a
+// converged fit of the same loss and data. These functions change no parameter. They throw
+// ModelError if `best` is not such a fit, or a parameter is not one of the loss's.
+
+namespace stitch::fit {
+
+/// The MINOS interval of a free parameter: where the profile has risen by sigmas^2 / 2.
+///
+/// If `best` has sandwich or scatter errors, the rise is scaled by the ratio of its variance to
+/// that from the Hessian, so that the interval has the same coverage.
+[[nodiscard]] STITCH_API Interval profile_interval(const Loss& loss, const FitResult& best,
+                                                   const Parameter& parameter, double sigmas = 1,
+                                                   const FitOptions& options = {});
+
+struct ScanPoint {
+  double value = 0;
+  /// Negative if the scan has found a lower minimum; infinite where the loss is not finite.
+  double delta_nll = 0;
+  bool converged = false;
+};
+
+/// The profile at each of `values`, in their order. The parameter may be a fixed one.
+/// Throws ModelError for a value beyond its limits.
+[[nodiscard]] STITCH_API std::vector<ScanPoint> scan(const Loss& loss, const FitResult& best,
+                                                     const Parameter& parameter,
+                                                     const std::vector<double>& values,
+                                                     const FitOptions& options = {});
+
+struct ContourPoint {
+  double x = 0;
+  double y = 0;
+  /// Whether a limit of `x` or `y` cuts the region off here, below the level.
+  bool at_limit = false;
+  bool converged = false;
+};
+
+/// `count` points, anticlockwise, around the region that holds two free parameters with probability
+/// `coverage`: the profile rises by -log(1 - coverage), whatever the errors of `best`.
+///
+/// Each point lies on a ray from the best fit, so a part of the region that bends out of its sight
+/// is missed.
+[[nodiscard]] STITCH_API std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best,
+                                                           const Parameter& x, const Parameter& y,
+                                                           double coverage = 0.6826894921370859,
+                                                           std::size_t count = 48,
+                                                           const FitOptions& options = {});
+
+}  // namespace stitch::fit

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stitch/fit/result.h>
+
+#include <vector>
+
+// Linear propagation of a fit's covariance, with exact derivatives.
+//
+// Parameters take their values from the result, by name. Those that it does not have keep their
+// current values; they, fixed ones and those at a limit count as exact. These functions throw
+// ModelError if the result has no covariance, or a quantity depends on an observable.
+
+namespace stitch::fit {
+
+struct Estimate {
+  double value = 0;
+  /// Infinite if the quantity changes along a flat direction of the fit. NaN if its only free
+  /// parameters are at their limits.
+  double error = 0;
+};
+
+[[nodiscard]] STITCH_API Estimate propagate(const FitResult& result, const Quantity& quantity);
+
+/// The covariance of `quantities`, row by row. It is NaN for those without a finite error.
+[[nodiscard]] STITCH_API std::vector<double> propagate_covariance(
+    const FitResult& result, const std::vector<Quantity>& quantities);
+
+}  // namespace stitch::fit

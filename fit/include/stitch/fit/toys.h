@@ -1,0 +1,80 @@
+#pragma once
+
+#include <stitch/fit/minimize.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace stitch::fit {
+
+struct ToyOptions {
+  /// The study makes toys number `first` to `first + count - 1` of `seed`. A toy depends on its
+  /// seed and number alone, so jobs with different numbers can be merged.
+  std::uint64_t count = 1000;
+  std::uint64_t seed = 0;
+  std::uint64_t first = 0;
+  /// `fit.session.threads` limits how many toys run at once.
+  FitOptions fit;
+  /// Called after each toy with the number done, on any thread but never twice at once. Returning
+  /// false ends the study early, with the toys done so far.
+  std::function<bool(std::uint64_t done)> progress;
+};
+
+struct ToyFit {
+  std::uint64_t number = 0;
+  FitStatus status = FitStatus::kNotFinite;
+  double nll = 0;
+  /// The loss of this toy at the generating values.
+  double initial_nll = 0;
+  double events = 0;
+  /// One per parameter of the study. Errors are as in FittedParameter.
+  std::vector<double> values;
+  std::vector<double> errors;
+};
+
+/// The distribution of (fitted - generating value) / error over the toys that converged and gave
+/// the parameter a finite error. Mean and width are NaN if there are too few.
+struct Pulls {
+  std::vector<double> values;
+  double mean = 0;
+  double mean_error = 0;
+  double width = 0;
+  double width_error = 0;
+};
+
+struct STITCH_API ToyStudy {
+  std::uint64_t seed = 0;
+  /// The free parameters, and their generating values.
+  std::vector<std::string> names;
+  std::vector<double> truth;
+  /// By rising number. Failed fits are kept.
+  std::vector<ToyFit> toys;
+
+  [[nodiscard]] std::size_t converged_count() const;
+  /// Throws ModelError unless the name is in `names`.
+  [[nodiscard]] Pulls pulls(std::string_view name) const;
+
+  /// Adds the toys of another job. Throws ModelError, and changes nothing, unless seed, names and
+  /// generating values are the same, and no toy is in both.
+  void merge(const ToyStudy& other);
+
+  /// The counts, and a line of pulls per parameter.
+  [[nodiscard]] std::string table() const;
+
+  /// As those of FitResult.
+  [[nodiscard]] std::string to_json() const;
+  [[nodiscard]] static ToyStudy from_json(std::string_view text);
+  void save(const std::filesystem::path& path) const;
+  [[nodiscard]] static ToyStudy load(const std::filesystem::path& path);
+};
+
+/// Simulates data from `loss` at the parameters' current values, with new measured values in its
+/// constraints, and fits each toy from those values. Neither parameters nor data are changed.
+///
+/// Toys run in parallel, and have the same bits on any number of threads. Throws ModelError if the
+/// loss cannot be simulated.
+[[nodiscard]] STITCH_API ToyStudy run_toys(const Loss& loss, const ToyOptions& options = {});
+
+}  // namespace stitch::fit

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <stitch/fit/minimize.h>
+
+#include <span>
+#include <vector>
+
+#include "fit/src/inference/loss_objective.h"
+#include "fit/src/loss/evaluator.h"
+#include "fit/src/minimize/newton.h"
+
+namespace stitch::fit {
+
+struct Minimum {
+  FitStatus status = FitStatus::kNotFinite;
+  /// Of all parameters, in the evaluator's order.
+  std::vector<double> values;
+  double nll = 0;
+  double initial_nll = 0;
+  double distance = 0;
+  int evaluations = 0;
+
+  [[nodiscard]] bool converged() const { return status == FitStatus::kConverged; }
+};
+
+/// Minimises on an evaluator, again and again, with the data that it has at the time. It changes no
+/// Parameter, and no fit depends on those before it.
+///
+/// Parameters are given by their index in `Evaluator::parameters`. Which are free, and their
+/// limits, are read when the fitter is made.
+class Fitter {
+ public:
+  /// Throws ModelError for options that are out of range or do not suit the loss.
+  explicit Fitter(Evaluator& evaluator, const FitOptions& options = {});
+
+  [[nodiscard]] Evaluator& evaluator() const { return objective_.evaluator(); }
+  /// The free parameters, rising.
+  [[nodiscard]] const std::vector<std::size_t>& free() const { return objective_.free(); }
+  /// Replaces the limits of a free parameter, for this fitter alone.
+  void set_limits(std::size_t parameter, Range limits);
+
+  /// `start` has a value for every parameter. Fixed ones and those in `held` keep it, even beyond
+  /// their limits; the others are first moved within theirs. It computes no errors. The result is
+  /// valid until the next call.
+  const Minimum& minimize(std::span<const double> start, std::span<const std::size_t> held = {});
+
+  /// `minimize` with nothing held, then errors and warnings. It adds no profile intervals.
+  FitResult fit(std::span<const double> start);
+
+  /// The end of the last minimisation, over the free parameters, held ones too. The Hessian is
+  /// empty after L-BFGS.
+  [[nodiscard]] const numeric::Point& point() const { return point_; }
+  /// The limits of the last minimisation.
+  [[nodiscard]] const numeric::Box& box() const { return box_; }
+
+ private:
+  [[nodiscard]] numeric::StopRule stop_rule(Method method) const;
+  numeric::Outcome search();
+  void approach_on_subsamples();
+
+  FitOptions options_;
+  LossObjective objective_;
+  numeric::Box limits_;
+  numeric::Box box_;
+  numeric::Newton newton_;
+  numeric::Point point_;
+  Minimum minimum_;
+};
+
+}  // namespace stitch::fit

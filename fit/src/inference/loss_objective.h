@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "fit/src/loss/evaluator.h"
+#include "fit/src/minimize/objective.h"
+
+namespace stitch::fit {
+
+/// A loss as a function of its free parameters.
+class LossObjective : public numeric::Objective {
+ public:
+  explicit LossObjective(Evaluator& evaluator);
+
+  [[nodiscard]] Evaluator& evaluator() const { return evaluator_; }
+  [[nodiscard]] const std::vector<std::size_t>& free() const { return free_; }
+
+  /// Takes values for all parameters, and keeps those of the fixed ones.
+  void set_fixed(std::span<const double> values) { values_.assign(values.begin(), values.end()); }
+  /// The values of all parameters, with `x` for the free ones. Valid until the next call.
+  std::span<const double> expand(std::span<const double> x);
+
+  double value(std::span<const double> x) override;
+  double gradient(std::span<const double> x, std::span<double> gradient) override;
+  double hessian(std::span<const double> x, std::span<double> gradient,
+                 std::span<double> hessian) override;
+
+  /// For least squares: as `hessian`, with J'J in its place.
+  double gauss_newton(std::span<const double> x, std::span<double> gradient,
+                      std::span<double> matrix);
+  /// For least squares.
+  std::size_t residual_count(std::span<const double> x);
+  /// The middle factor of the sandwich covariance.
+  std::vector<double> sandwich(std::span<const double> x);
+
+ private:
+  Evaluator& evaluator_;
+  std::vector<std::size_t> free_;
+  // These cover all parameters.
+  std::vector<double> values_;
+  std::vector<double> gradient_;
+  std::vector<double> hessian_;
+  std::vector<double> residuals_;
+  std::vector<double> jacobian_;
+};
+
+}  // namespace stitch::fit

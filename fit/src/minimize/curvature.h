@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "fit/src/minimize/objective.h"
+
+namespace stitch::fit::numeric {
+
+/// What the Hessian says of a stationary point. Vectors and matrices cover all parameters.
+struct Curvature {
+  /// Parameters on a limit, or held. They are left out of the rest, and their elements are 0.
+  std::vector<bool> is_at_limit;
+  /// The inverse of the Hessian. With flat directions it is a generalised inverse, which gives the
+  /// right variance to any function that does not change along them.
+  std::vector<double> inverse;
+  /// Each has 1 as its largest element, and exactly 0 for the parameters that it does not move.
+  std::vector<std::vector<double>> flat_directions;
+  /// A direction in which the objective curves down; empty if there is none.
+  std::vector<double> falling_direction;
+};
+
+/// `point` has a Hessian. The objective is evaluated only to check a curvature that may be
+/// rounding.
+Curvature analyse_curvature(Objective& objective, const Point& point, const Box& box,
+                            const StopRule& rule);
+
+}  // namespace stitch::fit::numeric

@@ -1,0 +1,188 @@
+#include "fit/src/minimize/lbfgs.h"
+
+#include <nlopt.h>
+
+#include <cmath>
+#include <exception>
+#include <memory>
+#include <random>
+
+#include "fit/src/minimize/newton.h"
+
+namespace stitch::fit::numeric {
+namespace {
+
+constexpr unsigned kRememberedSteps = 30;
+constexpr int kScaleProbes = 8;
+constexpr double kProbeStep = 1e-4;
+// The estimate of the distance ignores correlations, so it is a lower bound.
+constexpr double kLooseTolerance = 1e-5;
+
+/// Runs NLopt in rounds, each in coordinates scaled to about one error and centred on its start,
+/// until a round gains nothing.
+class Search {
+ public:
+  Search(Objective& objective, const Box& box, const StopRule& rule, Point& best)
+      : objective_(objective), box_(box), rule_(rule), best_(best), size_(best.size()) {
+    best_.hessian.clear();
+    best_.gradient.resize(size_);
+    trial_ = best_;
+    for (const double x : best_.x) scales_.push_back(1 / std::max(std::abs(x), 1.0));
+  }
+
+  Outcome run() {
+    const bool is_finite = evaluate(best_);
+    Outcome outcome{Stop::kNotFinite, best_.value, HUGE_VAL, evaluations_};
+    if (!is_finite) return outcome;
+    for (double gain = HUGE_VAL; gain > tolerance() && evaluations_ < rule_.max_evaluations;) {
+      const double before = best_.value;
+      estimate_scales();
+      run_round();
+      gain = before - best_.value;
+      outcome.distance = std::max(gain, distance());
+    }
+    if (outcome.distance <= std::max(kLooseTolerance * unit_of(best_.value, rule_), tolerance())) {
+      outcome.stop = Stop::kConverged;
+    } else {
+      outcome.stop =
+          evaluations_ < rule_.max_evaluations ? Stop::kStalled : Stop::kOutOfEvaluations;
+    }
+    outcome.evaluations = evaluations_;
+    return outcome;
+  }
+
+ private:
+  bool evaluate(Point& point) {
+    ++evaluations_;
+    point.value = objective_.gradient(point.x, point.gradient);
+    for (std::size_t i = 0; i < size_; ++i) {
+      if (std::isfinite(point.gradient[i])) continue;
+      if (!box_.blocks(i, point)) return false;
+      point.gradient[i] = 0;
+    }
+    return std::isfinite(point.value);
+  }
+
+  [[nodiscard]] double tolerance() const {
+    return std::max(rule_.tolerance * unit_of(best_.value, rule_), rounding_of(best_.value, rule_));
+  }
+
+  [[nodiscard]] double distance() const {
+    double sum = 0;
+    for (std::size_t i = 0; i < size_; ++i) {
+      if (!box_.blocks(i, best_)) sum += std::pow(best_.gradient[i] / scales_[i], 2);
+    }
+    return sum / 2;
+  }
+
+  // Equilibrates the Hessian from its products with random signs, taken by finite differences.
+  void estimate_scales() {
+    std::mt19937 bits;
+    for (int probe = 0; probe < kScaleProbes; ++probe) {
+      for (std::size_t i = 0; i < size_; ++i) {
+        const double step = ((bits() & 1U) != 0 ? kProbeStep : -kProbeStep) / scales_[i];
+        trial_.x[i] = box_.clamp(i, best_.x[i] + step);
+        if (trial_.x[i] == best_.x[i]) trial_.x[i] = box_.clamp(i, best_.x[i] - step);
+      }
+      if (!evaluate(trial_)) continue;
+      for (std::size_t i = 0; i < size_; ++i) {
+        const double row =
+            std::abs(trial_.gradient[i] - best_.gradient[i]) / scales_[i] / kProbeStep;
+        // The first probes find the order of magnitude, and the later ones average.
+        if (row > 0) scales_[i] *= std::pow(row, 0.5 / std::max(probe - 2, 1));
+      }
+    }
+  }
+
+  void run_round() {
+    const std::unique_ptr<nlopt_opt_s, decltype(&nlopt_destroy)> optimizer(
+        nlopt_create(NLOPT_LD_LBFGS, size_), nlopt_destroy);
+    if (optimizer == nullptr) throw std::bad_alloc();
+    optimizer_ = optimizer.get();
+    origin_ = best_.x;
+    origin_value_ = best_.value;
+    origin_unit_ = unit_of(best_.value, rule_);
+    lower_.resize(size_);
+    upper_.resize(size_);
+    for (std::size_t i = 0; i < size_; ++i) {
+      lower_[i] = (box_.lower[i] - origin_[i]) / stride(i);
+      upper_[i] = (box_.upper[i] - origin_[i]) / stride(i);
+    }
+    nlopt_set_min_objective(optimizer_, &callback, this);
+    nlopt_set_lower_bounds(optimizer_, lower_.data());
+    nlopt_set_upper_bounds(optimizer_, upper_.data());
+    nlopt_set_vector_storage(optimizer_, kRememberedSteps);
+    nlopt_set_ftol_abs(optimizer_, 1e-3 * tolerance() / origin_unit_);
+    nlopt_set_maxeval(optimizer_, std::max(rule_.max_evaluations - evaluations_, 1));
+    std::vector<double> position(size_);
+    double value = 0;
+    // NLopt's verdict is not used: it calls rounding at the minimum a failure.
+    nlopt_optimize(optimizer_, position.data(), &value);
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+  [[nodiscard]] double stride(std::size_t i) const { return std::sqrt(origin_unit_) / scales_[i]; }
+
+  static double callback(unsigned size, const double* position, double* gradient, void* self) {
+    auto& search = *static_cast<Search*>(self);
+    try {
+      return search.scaled({position, size}, {gradient, gradient != nullptr ? size : 0});
+    } catch (...) {
+      search.failure_ = std::current_exception();
+      nlopt_force_stop(search.optimizer_);
+      return 0;
+    }
+  }
+
+  double scaled(std::span<const double> position, std::span<double> gradient) {
+    for (std::size_t i = 0; i < size_; ++i) {
+      trial_.x[i] = box_.clamp(i, origin_[i] + position[i] * stride(i));
+      if (position[i] <= lower_[i]) trial_.x[i] = box_.lower[i];
+      if (position[i] >= upper_[i]) trial_.x[i] = box_.upper[i];
+    }
+    if (!evaluate(trial_)) return wall(position, gradient);
+    for (std::size_t i = 0; i < gradient.size(); ++i) {
+      gradient[i] = trial_.gradient[i] * stride(i) / origin_unit_;
+    }
+    if (trial_.value < best_.value) best_ = trial_;
+    return (trial_.value - origin_value_) / origin_unit_;
+  }
+
+  // NLopt's line search needs finite numbers. Outside the domain it gets a bowl about the best
+  // point, above the round's start, which turns it back.
+  double wall(std::span<const double> position, std::span<double> gradient) const {
+    double value = 1;
+    for (std::size_t i = 0; i < size_; ++i) {
+      const double offset = position[i] - (best_.x[i] - origin_[i]) / stride(i);
+      if (!gradient.empty()) gradient[i] = offset;
+      value += offset * offset / 2;
+    }
+    return value;
+  }
+
+  Objective& objective_;
+  const Box& box_;
+  const StopRule& rule_;
+  Point& best_;
+  std::size_t size_;
+  Point trial_;
+  std::vector<double> scales_;
+  int evaluations_ = 0;
+
+  // Of the round in progress.
+  nlopt_opt optimizer_ = nullptr;
+  std::vector<double> origin_;
+  double origin_value_ = 0;
+  double origin_unit_ = 1;
+  std::vector<double> lower_;
+  std::vector<double> upper_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+Outcome minimize_lbfgs(Objective& objective, const Box& box, const StopRule& rule, Point& point) {
+  return Search(objective, box, rule, point).run();
+}
+
+}  // namespace stitch::fit::numeric

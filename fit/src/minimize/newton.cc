@@ -1,0 +1,239 @@
+#include "fit/src/minimize/newton.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <optional>
+
+namespace stitch::fit::numeric {
+namespace {
+
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+// Of the predicted fall: the share at which a step is taken, and the radius shrinks or grows.
+constexpr double kAcceptable = 0.01;
+constexpr double kPoor = 0.25;
+constexpr double kGood = 0.75;
+// A search that can go no further has still converged if it is within 1.4 % of an error.
+constexpr double kLooseTolerance = 1e-4;
+// A curvature that is not this many times the slope may be an effect of missing the minimum.
+constexpr double kCurvatureOverSlope = 100;
+constexpr int kMaxPolishingSteps = 6;
+constexpr double kSaddleCurvature = 1e-9;
+
+bool is_usable(const Point& point, const Box& box) {
+  if (!std::isfinite(point.value)) return false;
+  const std::size_t size = point.size();
+  for (std::size_t i = 0; i < size; ++i) {
+    if (box.blocks(i, point)) continue;
+    if (!std::isfinite(point.gradient[i])) return false;
+    for (std::size_t j = 0; j < size; ++j) {
+      if (!std::isfinite(point.curvature(i, j)) && !box.blocks(j, point)) return false;
+    }
+  }
+  return true;
+}
+
+// A start on a limit, such as a yield of zero, is often just outside the objective's domain.
+bool step_off_limits(std::vector<double>& x, const Box& box) {
+  bool has_moved = false;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (box.holds(i) || (x[i] > box.lower[i] && x[i] < box.upper[i])) continue;
+    const double step = 0.01 * std::min(box.upper[i] - box.lower[i], std::max(std::abs(x[i]), 1.0));
+    x[i] += x[i] == box.lower[i] ? step : -step;
+    has_moved = true;
+  }
+  return has_moved;
+}
+
+}  // namespace
+
+double rounding_of(double value, const StopRule& rule) {
+  return 16 * kEpsilon * (std::abs(value) + (rule.is_least_squares ? 0 : rule.terms));
+}
+
+double unit_of(double value, const StopRule& rule) {
+  if (!rule.is_least_squares) return 1;
+  return std::clamp(2 * value / rule.terms, 1e-200, 1.0);
+}
+
+class Newton::Search {
+ public:
+  Search(Newton& memory, Objective& objective, const Box& box, const StopRule& rule, Point& point)
+      : objective_(objective),
+        box_(box),
+        rule_(rule),
+        point_(point),
+        trial_(memory.trial_),
+        model_(memory.model_) {}
+
+  Outcome run() {
+    if (!start()) return {Stop::kNotFinite, initial_value_, HUGE_VAL, evaluations_};
+    std::optional<Stop> stop;
+    while (!stop) stop = iterate();
+    return {*stop, initial_value_, model_.distance(), evaluations_};
+  }
+
+ private:
+  bool start() {
+    const bool is_finite = evaluate(point_);
+    initial_value_ = point_.value;
+    if (!is_finite) {
+      trial_.x = point_.x;
+      if (!step_off_limits(trial_.x, box_) || !evaluate(trial_)) return false;
+      std::swap(point_, trial_);
+    }
+    model_.reset();
+    build_model();
+    radius_ = rule_.is_least_squares ? model_.extent() : std::max(2 * model_.slope(), 10.0);
+    if (radius_ == 0) radius_ = std::max(model_.slope(), 1.0);
+    return true;
+  }
+
+  std::optional<Stop> iterate() {
+    const bool is_near = model_.distance() <= tolerance();
+    if (is_near && !needs_polishing()) return conclude();
+    if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
+
+    const Proposal proposal = model_.descend(radius_, trial_.x);
+    if (proposal.fall > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
+      polishing_steps_ += is_near ? 1 : 0;
+      attempt(proposal, radius_);
+      return std::nullopt;
+    }
+    if (model_.distance() > std::max(kLooseTolerance * unit(), noise())) return Stop::kStalled;
+    return conclude();
+  }
+
+  // At a stationary point: leaves it if it is a saddle, and else takes the last small step.
+  std::optional<Stop> conclude() {
+    if (model_.negative_curvature() > kSaddleCurvature) {
+      const Proposal proposal = model_.leave_saddle(escape_radius_, trial_.x);
+      if (proposal.fall <= std::max(tolerance(), noise())) return Stop::kConverged;
+      if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
+      if (attempt(proposal, escape_radius_)) {
+        radius_ = std::max(radius_, escape_radius_);
+        polishing_steps_ = 0;
+      }
+      return std::nullopt;
+    }
+    if (model_.weakest_curvature() > 0 && model_.distance() <= tolerance()) take_last_step();
+    return Stop::kConverged;
+  }
+
+  void take_last_step() {
+    point_.value -= model_.descend(HUGE_VAL, trial_.x).fall;
+    for (std::size_t i = 0; i < point_.size(); ++i) {
+      const double move = trial_.x[i] - point_.x[i];
+      if (move == 0) continue;
+      for (std::size_t j = 0; j < point_.size(); ++j) {
+        if (std::isfinite(point_.curvature(i, j))) {
+          point_.gradient[j] += move * point_.curvature(i, j);
+        }
+      }
+    }
+    point_.x = trial_.x;
+  }
+
+  // Beside a bent flat valley the Hessian looks regular, or like a saddle. Only on the valley's
+  // floor does it show what it is.
+  [[nodiscard]] bool needs_polishing() const {
+    const double slope = model_.slope() / std::sqrt(unit());
+    const double curvature = std::max(model_.weakest_curvature(), model_.negative_curvature());
+    return polishing_steps_ < kMaxPolishingSteps && slope > 1e-14 &&
+           curvature < kCurvatureOverSlope * slope;
+  }
+
+  [[nodiscard]] bool is_stuck(const Proposal& proposal) const {
+    return refusals_ >= 3 && proposal.fall < 1e-3 * std::min(tolerance(), noise());
+  }
+
+  // Evaluates `trial_`, moves there if it is better, and adapts `radius`.
+  bool attempt(const Proposal& proposal, double& radius) {
+    if (!evaluate(trial_)) {
+      ++refusals_;
+      radius = 0.25 * proposal.length;
+      return false;
+    }
+    const double fall = measured_fall(proposal);
+    const double agreement = fall / proposal.fall;
+    if (agreement < kPoor) {
+      radius = std::min(radius, proposal.length) * shrinkage(fall);
+    } else if (agreement > kGood) {
+      radius = std::max(radius, (std::abs(agreement - 1) < 0.1 ? 4 : 2) * proposal.length);
+    }
+    if (!(agreement > kAcceptable)) {
+      ++refusals_;
+      return false;
+    }
+    refusals_ = 0;
+    std::swap(point_, trial_);
+    build_model();
+    return true;
+  }
+
+  // A fall that is lost in the rounding of the values still shows in the slopes.
+  [[nodiscard]] double measured_fall(const Proposal& proposal) const {
+    const double fall = point_.value - trial_.value;
+    if (std::max(std::abs(fall), proposal.fall) > 10 * noise()) return fall;
+    return -0.5 * (slope_along_step(point_) + slope_along_step(trial_));
+  }
+
+  // Where the parabola through both values and the first slope has its minimum.
+  [[nodiscard]] double shrinkage(double fall) const {
+    const double slope = slope_along_step(point_);
+    const double fraction = 0.5 * slope / (slope + fall);
+    return fraction > 0 ? std::clamp(fraction, 0.2, 0.5) : 0.25;
+  }
+
+  [[nodiscard]] double slope_along_step(const Point& at) const {
+    double slope = 0;
+    for (std::size_t i = 0; i < point_.size(); ++i) {
+      if (trial_.x[i] != point_.x[i]) slope += at.gradient[i] * (trial_.x[i] - point_.x[i]);
+    }
+    return slope;
+  }
+
+  bool evaluate(Point& point) {
+    ++evaluations_;
+    point.evaluate(objective_);
+    return is_usable(point, box_);
+  }
+
+  // Least squares keeps the largest scale seen, so that a parameter whose effect fades cannot run
+  // away. A likelihood's curvature falls by many orders as a small yield grows, and must follow.
+  void build_model() { model_.build(point_, box_, rule_.is_least_squares ? 1 : 0.5); }
+
+  [[nodiscard]] double unit() const { return unit_of(point_.value, rule_); }
+
+  // The scaled distance between neighbouring floating-point positions.
+  [[nodiscard]] double resolution() const { return 2 * kEpsilon * model_.extent(); }
+
+  [[nodiscard]] double tolerance() const {
+    return std::max(rule_.tolerance * unit(), resolution() * resolution());
+  }
+
+  [[nodiscard]] double noise() const {
+    const double of_sum = rounding_of(point_.value, rule_);
+    if (!rule_.is_least_squares) return of_sum;
+    return of_sum + resolution() * std::sqrt(2 * std::abs(point_.value));
+  }
+
+  Objective& objective_;
+  const Box& box_;
+  const StopRule& rule_;
+  Point& point_;
+  Point& trial_;
+  LocalModel& model_;
+  double initial_value_ = 0;
+  double radius_ = 0;
+  double escape_radius_ = 1;
+  int evaluations_ = 0;
+  int refusals_ = 0;
+  int polishing_steps_ = 0;
+};
+
+Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Point& point) {
+  return Search(*this, objective, box, rule, point).run();
+}
+
+}  // namespace stitch::fit::numeric
