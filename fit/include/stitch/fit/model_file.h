@@ -1,0 +1,81 @@
+#pragma once
+
+#include <stitch/fit/loss.h>
+#include <stitch/fit/table.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace stitch::fit {
+
+/// Whose meaning an HS3 file has, where the standard and RooFit differ.
+enum class Dialect : std::uint8_t {
+  kAuto,  ///< RooFit's if ROOT is among `metadata.packages`.
+  kStandard,
+  kRooFit,
+};
+
+struct ModelOptions {
+  /// A table that replaces the file's data: the events of a model with one channel, or for
+  /// HistFactory one count per bin, channel after channel, in the only column or in "count".
+  std::filesystem::path data;
+  DataOptions data_options;
+  /// JSON patches and pyhf patch sets, told apart by content and applied in order.
+  std::vector<std::filesystem::path> patches;
+  /// The patch to take from a patch set that holds several.
+  std::string patch_name;
+  /// The name of a pyhf measurement, or of an HS3 analysis or likelihood. By default it is the
+  /// first, passing over those that ROOT makes for Asimov data.
+  std::string measurement;
+  Dialect dialect = Dialect::kAuto;
+};
+
+/// A density with its events or its histogram.
+struct ModelChannel {
+  std::string name;
+  Density density;
+  std::optional<Dataset> events;  ///< Those in range.
+  std::optional<Histogram> histogram;
+};
+
+/// What a model file holds. Its parameters are at the file's start values.
+struct Model {
+  Loss loss;
+  /// The first that the file names, if any.
+  std::optional<Parameter> parameter_of_interest;
+  /// All channels but HistFactory's, which `channel_yields(loss)` gives.
+  std::vector<ModelChannel> channels;
+  /// False if neither the file nor the options gave data. The loss then has no events: it can be
+  /// described, or give toys if it is extended, but there is nothing to fit.
+  bool has_data = true;
+  /// What became of the rows of `ModelOptions::data`.
+  std::optional<RowCounts> rows;
+  /// For people: "pyhf workspace", "HS3 (RooFit dialect)" or "HS3 (standard)".
+  std::string format;
+  /// The measurement, analysis or likelihood that was read; empty if the file has none.
+  std::string measurement;
+  /// Sentences that the user should see: a choice made for them, events dropped.
+  std::vector<std::string> notes;
+};
+
+/// Reads an HS3 file or a pyhf workspace, told apart by content.
+///
+/// Throws FileError, naming the file and the place in it, for whatever is malformed, unknown or
+/// inconsistent in the parts that the chosen likelihood uses.
+[[nodiscard]] STITCH_API Model read_model(const std::filesystem::path& path,
+                                          const ModelOptions& options = {});
+
+/// Lists the format, the channels with their densities or samples, and the parameters.
+[[nodiscard]] STITCH_API std::string to_string(const Model& model);
+
+/// Writes `loss` with its data and its parameters' current values, in forms of HS3 that RooFit and
+/// the standard read alike.
+///
+/// Throws ModelError, and leaves the file alone, if a part has no such form, as a lambda has none.
+STITCH_API void write_hs3(const std::filesystem::path& path, const Loss& loss,
+                          const std::optional<Parameter>& parameter_of_interest = {});
+
+}  // namespace stitch::fit
