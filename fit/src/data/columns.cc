@@ -1,0 +1,88 @@
+#include "fit/src/data/columns.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "fit/src/data/text.h"
+
+namespace stitch::fit::detail {
+namespace {
+
+std::string list_of(std::span<const std::string> names) {
+  constexpr std::size_t kMostShown = 40;
+  std::string list;
+  for (const std::string& name : names.first(std::min(names.size(), kMostShown))) {
+    list += (list.empty() ? "" : ", ") + excerpt(name);
+  }
+  if (names.size() > kMostShown) list += fmt::format(" and {} more", names.size() - kMostShown);
+  return list;
+}
+
+std::size_t find_column(const FileBytes& file, std::span<const std::string> names,
+                        std::span<const std::string> wanted, const std::string& name) {
+  std::vector<std::size_t> matches = matching_columns(names, name);
+  // The only column "E" cannot stand for "e" if "E" is wanted too.
+  std::erase_if(matches, [&](std::size_t index) {
+    return names[index] != name && std::ranges::count(wanted, names[index]) > 0;
+  });
+  if (matches.empty()) {
+    file.fail(fmt::format("there is no column {}; the columns are {}", excerpt(name),
+                          list_of(names)));
+  }
+  if (matches.size() > 1) {
+    file.fail(fmt::format("{} could be {} or {}; rename one of them", excerpt(name),
+                          describe_column(names, matches[0]), describe_column(names, matches[1])));
+  }
+  return matches[0];
+}
+
+}  // namespace
+
+std::vector<std::size_t> matching_columns(std::span<const std::string> names,
+                                          std::string_view wanted) {
+  std::vector<std::size_t> exact;
+  std::vector<std::size_t> loose;
+  const std::string lower = lower_case(trimmed(wanted));
+  for (std::size_t i = 0; i < names.size() && !lower.empty(); ++i) {
+    if (names[i] == wanted) exact.push_back(i);
+    if (names[i].size() == lower.size() && lower_case(names[i]) == lower) loose.push_back(i);
+  }
+  return exact.empty() ? loose : exact;
+}
+
+std::vector<std::string> effective_names(const FileBytes& file, std::vector<std::string> names,
+                                         const TableOptions& options) {
+  if (options.names.empty()) return names;
+  if (options.names.size() != names.size()) {
+    file.fail(fmt::format("the number of columns is {}, but the names given are {}", names.size(),
+                          list_of(options.names)));
+  }
+  return options.names;
+}
+
+std::vector<std::size_t> find_columns(const FileBytes& file, std::span<const std::string> names,
+                                      std::span<const std::string> wanted) {
+  std::vector<std::size_t> indices(wanted.size());
+  if (std::ranges::all_of(names, &std::string::empty)) {
+    if (names.size() != wanted.size()) {
+      file.fail(fmt::format(
+          "its {} columns have no names, so it is unclear where to find {}; name them (--names)",
+          names.size(), list_of(wanted)));
+    }
+    std::iota(indices.begin(), indices.end(), 0);
+    return indices;
+  }
+  std::ranges::transform(wanted, indices.begin(), [&](const std::string& name) {
+    return find_column(file, names, wanted, name);
+  });
+  return indices;
+}
+
+std::string describe_column(std::span<const std::string> names, std::size_t index) {
+  if (names[index].empty()) return fmt::format("column {}", index + 1);
+  return fmt::format("column {} ({})", index + 1, excerpt(names[index]));
+}
+
+}  // namespace stitch::fit::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <stitch/fit/table.h>
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fit/src/data/file_bytes.h"
+
+namespace stitch::fit::detail {
+
+/// The indices of the names that spell `wanted`, or failing that, spell it in another letter case.
+std::vector<std::size_t> matching_columns(std::span<const std::string> names,
+                                          std::string_view wanted);
+
+/// The file's own `names`, unless the options give others.
+std::vector<std::string> effective_names(const FileBytes& file, std::vector<std::string> names,
+                                         const TableOptions& options);
+
+/// The index in `names` of each wanted column. If all names are empty, columns go by their order.
+std::vector<std::size_t> find_columns(const FileBytes& file, std::span<const std::string> names,
+                                      std::span<const std::string> wanted);
+
+/// For example "column 21 (M)".
+std::string describe_column(std::span<const std::string> names, std::size_t index);
+
+/// Ends a message about a value that `drop_missing` would have dropped.
+inline constexpr std::string_view kMissingAdvice =
+    "; correct it, or have such rows dropped (--drop-missing)";
+
+}  // namespace stitch::fit::detail

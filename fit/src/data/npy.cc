@@ -1,0 +1,89 @@
+#include <fmt/core.h>
+#include <stitch/fit/npy.h>
+#include <stitch/graph/error.h>
+
+#include <fstream>
+
+#include "fit/src/data/npy_header.h"
+#include "fit/src/data/text.h"
+
+namespace stitch::fit {
+namespace {
+
+using detail::NpyHeader;
+
+// Where the element that is `index`th in row-major order lies in the file.
+const char* element_at(const NpyHeader& header, std::size_t index) {
+  if (!header.is_fortran_order) return header.data + index * header.element_size;
+  std::size_t position = 0;
+  for (std::size_t axis = header.shape.size(); axis-- > 0;) {
+    const auto size = static_cast<std::size_t>(header.shape[axis]);
+    position = position * size + index % size;
+    index /= size;
+  }
+  return header.data + position * header.element_size;
+}
+
+template <class T, class Read>
+Array converted(const NpyHeader& header, Read read) {
+  Array array = Array::uninitialized(Shape(header.shape), dtype_of<T>());
+  const std::span<T> values = array.mutable_values<T>();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<T>(read(element_at(header, i)));
+  }
+  return array;
+}
+
+std::string_view type_code(DType dtype) {
+  if (is_floating(dtype)) return dtype == DType::kFloat64 ? "<f8" : "<f4";
+  return dtype == DType::kInt64 ? "<i8" : "|b1";
+}
+
+}  // namespace
+
+Array read_npy(const std::filesystem::path& path) {
+  const detail::FileBytes file(path);
+  const NpyHeader header = detail::read_npy_header(file);
+  if (header.is_structured) file.fail("the array has named fields, but plain numbers are needed");
+  const detail::NpyField& field = header.fields[0];
+  if (!field.is_number()) {
+    file.fail("the type " + detail::excerpt(field.type) + " is not a real number of up to 64 bits");
+  }
+  if (header.shape.size() > Shape::kMaxRank) {
+    file.fail(fmt::format("the array has more than {} axes", Shape::kMaxRank));
+  }
+
+  const auto number = [&](const char* element) { return field.number(element); };
+  if (field.kind == 'b') return converted<bool>(header, number);
+  if (field.kind == 'f') {
+    return field.size == 8 ? converted<double>(header, number) : converted<float>(header, number);
+  }
+  return converted<std::int64_t>(header, [&](const char* element) {
+    const std::int64_t value = field.integer(element);
+    if (field.kind == 'u' && value < 0) {
+      file.fail(fmt::format("{} is too large for int64", field.bits(element)));
+    }
+    return value;
+  });
+}
+
+void write_npy(const std::filesystem::path& path, const Array& array) {
+  std::string sizes;
+  for (int axis = 0; axis < array.shape().rank(); ++axis) {
+    sizes += fmt::format("{},", array.shape()[axis]);
+  }
+  std::string header = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}",
+                                   type_code(array.dtype()), sizes);
+  // The magic, version and length take 10 bytes, and the data start at a multiple of 64.
+  header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
+
+  std::ofstream file(path, std::ios::binary);
+  file << detail::kNpyMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
+       << static_cast<char>(header.size() / 256) << header;
+  file.write(static_cast<const char*>(array.data()),
+             static_cast<std::streamsize>(array.byte_count()));
+  file.close();
+  if (!file) throw FileError(path.string() + ": cannot be written");
+}
+
+}  // namespace stitch::fit

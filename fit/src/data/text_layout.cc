@@ -1,0 +1,200 @@
+#include "fit/src/data/text_layout.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+#include <tuple>
+
+#include "fit/src/data/columns.h"
+#include "fit/src/data/numbers.h"
+#include "fit/src/data/text.h"
+
+namespace stitch::fit::detail {
+namespace {
+
+constexpr std::size_t kSampleRows = 200;
+constexpr std::size_t kLeastSampleRows = 8;
+constexpr std::size_t kSampleBytes = std::size_t{1} << 20U;
+
+struct Line {
+  Record record;
+  std::size_t end = 0;
+  std::vector<bool> is_number;
+  std::size_t number_count = 0;
+
+  [[nodiscard]] bool is_comment() const { return record.starts_with_hash; }
+  [[nodiscard]] std::size_t width() const { return record.fields.size(); }
+  [[nodiscard]] bool has_number_at(std::size_t i) const { return i < width() && is_number[i]; }
+};
+
+std::vector<Line> first_lines(std::string_view text, char separator) {
+  std::vector<Line> lines;
+  RecordReader reader(text, separator);
+  std::size_t rows = 0;
+  for (Record record; rows < kSampleRows && reader.read(record);) {
+    if (record.filled_width() == 0) continue;
+    if (rows >= kLeastSampleRows && record.start > kSampleBytes) break;
+    // Of a very long run of comments, only the last could be a header.
+    if (lines.size() > 2 * kSampleRows && lines.back().is_comment()) lines.pop_back();
+    Line& line = lines.emplace_back(Line{.record = record, .end = reader.offset()});
+    for (const std::string_view field : record.fields) {
+      line.is_number.push_back(!line.is_comment() && is_number(field));
+    }
+    line.number_count = std::count(line.is_number.begin(), line.is_number.end(), true);
+    if (!line.is_comment()) ++rows;
+  }
+  return lines;
+}
+
+// A row of the most common width, with as many numbers as any. Null if there are only comments.
+const Line* typical_row(const std::vector<Line>& lines) {
+  std::map<std::size_t, std::size_t> numeric_rows_of_width;
+  for (const Line& line : lines) numeric_rows_of_width[line.width()] += line.number_count > 0;
+  const auto rank = [&](const Line& line) {
+    return std::pair(numeric_rows_of_width[line.width()], line.number_count);
+  };
+  const Line* typical = nullptr;
+  for (const Line& line : lines) {
+    if (!line.is_comment() && (typical == nullptr || rank(line) >= rank(*typical))) typical = &line;
+  }
+  return typical;
+}
+
+bool is_like(const Line& line, const Line& typical) {
+  if (typical.number_count == 0) return false;
+  for (std::size_t i = 0; i < typical.width(); ++i) {
+    if (typical.is_number[i] && !line.has_number_at(i)) return false;
+  }
+  return line.record.filled_width() <= typical.width();
+}
+
+std::size_t named_width(const std::vector<std::string>& names) {
+  const auto last = std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
+  return names.rend() - last;
+}
+
+bool fits(const Record& row, const std::vector<std::string>& names) {
+  return named_width(names) <= row.fields.size() && row.filled_width() <= names.size();
+}
+
+struct Header {
+  const Line* line = nullptr;
+  std::vector<std::string> names;
+  bool has_wanted = false;
+  bool fits_rows = false;
+  std::size_t distinct_names = 0;
+
+  // Rows of units or of group names repeat themselves more than the header does.
+  [[nodiscard]] auto rank() const {
+    return std::tuple(has_wanted, fits_rows, !line->is_comment(), distinct_names);
+  }
+};
+
+std::optional<Header> find_header(const std::vector<Line>& lines, const Line& typical,
+                                  char separator, std::span<const std::string> wanted) {
+  std::optional<Header> best;
+  for (const Line& line : lines) {
+    if (is_like(line, typical)) break;
+    Header header{.line = &line, .names = names_in(line.record, separator)};
+    header.has_wanted = !wanted.empty() && std::ranges::all_of(wanted, [&](const auto& name) {
+      return !matching_columns(header.names, name).empty();
+    });
+    header.fits_rows = fits(typical.record, header.names);
+    std::set<std::string_view> distinct(header.names.begin(), header.names.end());
+    distinct.erase("");
+    header.distinct_names = distinct.size();
+
+    const bool is_plausible = header.fits_rows && line.number_count == 0 && !distinct.empty();
+    if (!header.has_wanted && !is_plausible) continue;
+    // A title stands above the header, but where no row holds a number, the header comes first.
+    const bool wins_tie = typical.number_count > 0;
+    if (!best || header.rank() > best->rank() || (wins_tie && header.rank() == best->rank())) {
+      best = std::move(header);
+    }
+  }
+  return best;
+}
+
+// Digits in fields that are no numbers betray a wrong separator, as in "5;2" out of "1,5;2,5".
+std::ptrdiff_t stray_digits(const Line& line) {
+  std::ptrdiff_t count = 0;
+  for (std::size_t i = 0; i < line.width(); ++i) {
+    if (!line.is_number[i]) count += std::ranges::count_if(line.record.fields[i], is_digit);
+  }
+  return count;
+}
+
+struct Reading {
+  TextLayout layout;
+  std::tuple<bool, bool, bool, bool, std::ptrdiff_t, std::ptrdiff_t> rank;
+};
+
+Reading read_with(std::string_view text, char separator, std::span<const std::string> wanted) {
+  Reading reading{.layout = {.separator = separator, .body_start = text.size()}};
+  TextLayout& layout = reading.layout;
+  const std::vector<Line> lines = first_lines(text, separator);
+  const Line* typical = typical_row(lines);
+  if (typical == nullptr) return reading;
+
+  const Header header = find_header(lines, *typical, separator, wanted).value_or(Header{});
+  if (header.line != nullptr) {
+    layout.names = header.names;
+    layout.least_width = named_width(header.names);
+    layout.body_start = header.line->end;
+  } else {
+    layout.least_width = typical->record.filled_width();
+    layout.names.resize(layout.least_width);
+    const auto first = std::ranges::find_if(lines, [&](const Line& line) {
+      return line.has_number_at(0) || is_like(line, *typical) || &line == typical;
+    });
+    layout.body_start = first->record.start;
+  }
+
+  std::ptrdiff_t ragged_rows = 0;
+  std::ptrdiff_t strays = 0;
+  for (const Line& line : lines) {
+    if (line.record.start < layout.body_start || line.is_comment()) continue;
+    layout.sample.push_back(line.record);
+    ragged_rows += line.width() < layout.least_width || !fits(line.record, layout.names);
+    strays += stray_digits(line);
+  }
+  reading.rank = {header.has_wanted && header.fits_rows,
+                  typical->number_count > 0,
+                  header.has_wanted,
+                  header.fits_rows,
+                  -ragged_rows,
+                  -strays};
+  return reading;
+}
+
+}  // namespace
+
+std::vector<std::string> names_in(const Record& record, char separator) {
+  std::vector<std::string> names;
+  for (const std::string_view field : record.fields) {
+    std::string& name = names.emplace_back(as_utf8(trimmed(field)));
+    const auto doubled_quote = [](char a, char b) { return a == '"' && b == '"'; };
+    name.erase(std::unique(name.begin(), name.end(), doubled_quote), name.end());
+  }
+  if (record.starts_with_hash) {
+    // NumPy and gnuplot put the header in a comment.
+    const std::size_t start = std::min(names[0].find_first_not_of("# \t"), names[0].size());
+    names[0].erase(0, start);
+    if (separator == ' ' && names[0].empty()) names.erase(names.begin());
+  }
+  return names;
+}
+
+TextLayout find_layout(std::string_view text, char separator, std::span<const std::string> wanted) {
+  const std::string separators = separator != 0 ? std::string(1, separator) : ",;\t| ";
+  std::optional<Reading> best;
+  for (const char candidate : separators) {
+    Reading reading = read_with(text, candidate, wanted);
+    if (!best || reading.rank > best->rank) best = std::move(reading);
+  }
+  return std::move(best->layout);
+}
+
+}  // namespace stitch::fit::detail

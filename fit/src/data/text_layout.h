@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fit/src/data/records.h"
+
+namespace stitch::fit::detail {
+
+/// How a table lies in a text, as its first lines show.
+struct TextLayout {
+  char separator = ',';
+  /// One per column; all are empty if there is no header.
+  std::vector<std::string> names;
+  /// The fields that every row must have. The header may end in empty ones, which rows may lack.
+  std::size_t least_width = 0;
+  /// Where the rows start, below any title and header.
+  std::size_t body_start = 0;
+  /// The first rows, without empty ones and comments.
+  std::vector<Record> sample;
+};
+
+/// Tries each usual separator unless one is given, and takes the reading that makes most sense.
+/// A line that holds the `wanted` names is preferred as the header.
+TextLayout find_layout(std::string_view text, char separator, std::span<const std::string> wanted);
+
+/// The fields of `record`, read as the names of columns.
+std::vector<std::string> names_in(const Record& record, char separator);
+
+}  // namespace stitch::fit::detail

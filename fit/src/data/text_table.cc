@@ -1,0 +1,224 @@
+#include "fit/src/data/text_table.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/data/columns.h"
+#include "fit/src/data/numbers.h"
+#include "fit/src/data/text.h"
+#include "fit/src/data/text_layout.h"
+
+namespace stitch::fit::detail {
+namespace {
+
+constexpr std::size_t kRowsPerRelease = 4096;
+
+std::string_view text_of(const FileBytes& file, std::string& storage) {
+  const std::string_view text = decode_text(file.bytes(), storage);
+  if (text.substr(0, 4096).find('\0') != std::string_view::npos) {
+    file.fail("this is neither text nor a .npy file");
+  }
+  return text;
+}
+
+TextLayout layout_of(const FileBytes& file, std::string_view text,
+                     std::span<const std::string> wanted, const TableOptions& options) {
+  if (!options.names.empty()) wanted = {};
+  TextLayout layout = find_layout(text, options.separator, wanted);
+  if (layout.names.empty()) file.fail("the file is empty");
+  return layout;
+}
+
+// What the fields of some columns say about the decimal mark.
+struct MarkEvidence {
+  bool point = false;
+  bool comma = false;
+  bool ambiguous_comma = false;
+
+  MarkEvidence(const std::vector<Record>& rows, std::span<const std::size_t> columns) {
+    for (const Record& row : rows) {
+      for (const std::size_t column : columns) {
+        if (column < row.fields.size()) add(row.fields[column]);
+      }
+    }
+  }
+
+  void add(std::string_view field) {
+    if (field.find_first_of(".,") == std::string_view::npos) return;
+    if (has_ambiguous_mark(field)) {
+      ambiguous_comma |= field.find(',') != std::string_view::npos;
+      return;
+    }
+    point |= parse_number(field, {'.'}).has_value();
+    comma |= parse_number(field, {','}).has_value();
+  }
+};
+
+NumberStyle number_style(const TextLayout& layout, std::span<const std::size_t> columns,
+                         const TableOptions& options) {
+  if (options.decimal_mark != 0) return {options.decimal_mark, true};
+  const MarkEvidence own(layout.sample, columns);
+  if (own.point != own.comma) return {own.point ? '.' : ',', false};
+
+  std::vector<std::size_t> all_columns(layout.names.size());
+  std::iota(all_columns.begin(), all_columns.end(), 0);
+  const MarkEvidence all(layout.sample, all_columns);
+  if (all.point != all.comma) return {all.point ? '.' : ',', false};
+  // Semicolons are the separator of places that write a decimal comma.
+  const bool has_semicolons = layout.separator == ';' && layout.names.size() > 1;
+  return {has_semicolons && own.ambiguous_comma && !all.point ? ',' : '.', false};
+}
+
+class BodyReader {
+ public:
+  BodyReader(FileBytes& file, std::span<const std::string> wanted, const TableOptions& options)
+      : file_(file),
+        text_(text_of(file, storage_)),
+        layout_(layout_of(file, text_, wanted, options)),
+        names_(effective_names(file, layout_.names, options)),
+        columns_(find_columns(file, names_, wanted)),
+        style_(number_style(layout_, columns_, options)),
+        drop_missing_(options.drop_missing) {}
+
+  Table read() {
+    table_.columns.resize(columns_.size());
+    for (std::vector<double>& column : table_.columns) column.reserve(expected_rows());
+
+    RecordReader reader(text_, layout_.separator, layout_.body_start);
+    std::size_t rows = 0;
+    std::size_t last_row_start = 0;
+    while (reader.read(record_)) {
+      if (!is_row()) continue;
+      read_row();
+      last_row_start = record_.start;
+      if (++rows % kRowsPerRelease == 0) file_.release_before(text_.data() + record_.start);
+    }
+    if (rows == 0) file_.fail("there are no rows below the header");
+    refuse_total(last_row_start);
+    return std::move(table_);
+  }
+
+ private:
+  [[nodiscard]] std::size_t expected_rows() const {
+    const std::vector<Record>& sample = layout_.sample;
+    if (sample.size() < 2) return sample.size();
+    const double row_bytes = static_cast<double>(sample.back().start - sample.front().start) /
+                             static_cast<double>(sample.size() - 1);
+    return static_cast<std::size_t>(1.25 * static_cast<double>(text_.size()) / row_bytes);
+  }
+
+  [[nodiscard]] bool has_right_width() const {
+    const std::size_t width = record_.fields.size();
+    return width == names_.size() ||
+           (width >= layout_.least_width && record_.filled_width() <= names_.size());
+  }
+
+  [[nodiscard]] bool is_row() const {
+    if (record_.starts_with_hash) return !is_comment();
+    const std::string_view first = record_.fields[0];
+    if (!first.empty() && is_digit(first[0])) return true;
+    // In a table of one column, pandas writes a missing value as a pair of quotes.
+    if (record_.filled_width() == 0) return names_.size() == 1 && text_[record_.start] == '"';
+    return !repeats_header();
+  }
+
+  // As in files that were joined end to end.
+  [[nodiscard]] bool repeats_header() const {
+    return trimmed(record_.fields[0]) == layout_.names[0] &&
+           names_in(record_, layout_.separator) == layout_.names;
+  }
+
+  [[nodiscard]] bool is_comment() const {
+    const std::string_view first = record_.fields[0];
+    if (is_spreadsheet_error(first)) return false;
+    if (first.size() == 1 || is_blank(first[1]) || !has_right_width()) return true;
+    const auto starts_with_text = [](const Record& row) { return !is_number(row.fields[0]); };
+    if (std::ranges::none_of(layout_.sample, starts_with_text)) return true;
+    if (names_in(record_, layout_.separator) == layout_.names) return true;
+    fail(fmt::format(
+        ": {} could start a comment or a row; put a blank after the # or quotes around the field",
+        excerpt(first)));
+  }
+
+  void read_row() {
+    if (!has_right_width()) {
+      fail(fmt::format(": the table has {} columns, but this row has {}, starting with {}",
+                       layout_.least_width, record_.fields.size(), excerpt(record_.fields[0])));
+    }
+    bool is_complete = true;
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const std::string_view field =
+          columns_[i] < record_.fields.size() ? record_.fields[columns_[i]] : "";
+      const std::optional<double> value = parse_number(field, style_);
+      if (!value || !std::isfinite(*value)) {
+        refuse_unless_dropped(columns_[i], field, value.has_value() || means_missing(field));
+        is_complete = false;
+      }
+      table_.columns[i].push_back(value.value_or(0));
+    }
+    if (is_complete) return;
+    for (std::vector<double>& column : table_.columns) column.pop_back();
+    ++table_.rows_dropped;
+  }
+
+  void refuse_unless_dropped(std::size_t column, std::string_view field, bool is_missing) const {
+    if (is_missing && drop_missing_) return;
+    const std::string place = ", " + describe_column(names_, column) + ": ";
+    if (trimmed(field).empty()) fail(fmt::format("{}the value is missing{}", place, kMissingAdvice));
+    if (is_missing) {
+      fail(fmt::format("{}{} is not a finite number{}", place, excerpt(field), kMissingAdvice));
+    }
+    if (is_number(field)) {
+      fail(fmt::format(
+          "{}{} is unclear, as the decimal mark seems to be '{}'; say which it is (--decimal-mark)",
+          place, excerpt(field), style_.decimal_mark));
+    }
+    fail(fmt::format("{}{} is not a number; correct it, or start the line with # to skip it", place,
+                     excerpt(field)));
+  }
+
+  // A spreadsheet's closing sum has numbers in the right places, yet is no event.
+  void refuse_total(std::size_t last_row_start) {
+    constexpr std::array<std::string_view, 6> kLabels = {"total", "totals", "grand total",
+                                                         "sum",   "mean",   "average"};
+    RecordReader(text_, layout_.separator, last_row_start).read(record_);
+    std::string label = lower_case(trimmed(record_.fields[0]));
+    if (label.ends_with(':')) label.pop_back();
+    if (std::ranges::count(kLabels, label) == 0) return;
+    fail(fmt::format(": {} seems to sum up the rows above; remove the line, or start it with #",
+                     excerpt(record_.fields[0])));
+  }
+
+  [[noreturn]] void fail(std::string_view rest) const {
+    file_.fail(fmt::format("line {}{}", line_number(text_, record_.start), rest));
+  }
+
+  FileBytes& file_;
+  std::string storage_;
+  std::string_view text_;
+  TextLayout layout_;
+  std::vector<std::string> names_;
+  std::vector<std::size_t> columns_;
+  NumberStyle style_;
+  bool drop_missing_;
+  Record record_;
+  Table table_;
+};
+
+}  // namespace
+
+std::vector<std::string> text_column_names(const FileBytes& file, const TableOptions& options) {
+  std::string storage;
+  return effective_names(file, layout_of(file, text_of(file, storage), {}, options).names, options);
+}
+
+Table read_text_table(FileBytes& file, std::span<const std::string> wanted,
+                      const TableOptions& options) {
+  return BodyReader(file, wanted, options).read();
+}
+
+}  // namespace stitch::fit::detail
