@@ -26,7 +26,7 @@ struct FormulaOptions {
   /// Divides whole numbers as C++ and RooFit do, so that "1/2" is 0.
   bool integer_division = false;
   /// Says which names exist. Any other name is then an error, and a name that exists hides a
-  /// constant. Without it, all names but PI, EULER and pi are the caller's.
+  /// constant. Without it, all names but PI, EULER, pi, true and false are the caller's.
   std::function<bool(std::string_view name)> is_defined;
 };
 

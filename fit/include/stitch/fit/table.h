@@ -1,6 +1,6 @@
 #pragma once
 
-#include <stitch/graph/export.h>
+#include <stitch/fit/dataset.h>
 
 #include <cstddef>
 #include <filesystem>
@@ -12,9 +12,6 @@
 // is wrong with one throws FileError, which names the file and the line and column.
 
 namespace stitch::fit {
-
-class Dataset;
-class Observable;
 
 struct TableOptions {
   /// What parts the fields of a text file; ' ' means any run of blanks. 0 finds , ; | tab or
@@ -69,6 +66,7 @@ STITCH_API std::string to_string(const RowCounts& counts);
 
 /// Reads one event per row, taking each observable from the column of its name. Rows outside an
 /// observable's range are dropped; rows on an end are kept. Fills `counts` if it is given.
+/// Throws FileError also if no row is left.
 STITCH_API Dataset read_dataset(const std::filesystem::path& path,
                                 const std::vector<Observable>& observables,
                                 const DataOptions& options = {}, RowCounts* counts = nullptr);

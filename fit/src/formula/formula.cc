@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+#include <stitch/fit/formula.h>
+#include <stitch/stitch.h>
+
+#include <cmath>
+
+#include "fit/src/formula/program.h"
+
+namespace stitch::fit {
+namespace {
+
+using detail::Term;
+
+// Products are faster than pow, and their derivatives need no care at a base of 0 or below.
+Value whole_power(Value base, unsigned exponent) {
+  Value product;
+  for (; exponent > 0; exponent /= 2) {
+    if (exponent % 2 == 1) product = product.empty() ? base : product * base;
+    if (exponent > 1) base = square(base);
+  }
+  return product;
+}
+
+std::optional<unsigned> small_exponent(const Term& term, const std::vector<Term>& terms) {
+  if (term.operation->binding != detail::Binding::kPower && term.operation->name != "pow") return {};
+  const Term& exponent = terms[term.arguments[1]];
+  const double number = exponent.number;
+  if (!exponent.is_number() || number < 1 || number > 32 || number != std::floor(number)) return {};
+  return static_cast<unsigned>(number);
+}
+
+void check_count(const Formula& formula, std::size_t count) {
+  if (count == formula.names().size()) return;
+  throw FormulaError(fmt::format("the formula '{}' has {} names, but {} were given values",
+                                 formula.text(), formula.names().size(), count));
+}
+
+}  // namespace
+
+Formula::Formula(std::string_view text, const FormulaOptions& options)
+    : program_(std::make_shared<detail::FormulaProgram>(detail::parse_formula(text, options))) {}
+
+const std::string& Formula::text() const { return program_->text; }
+
+const std::vector<std::string>& Formula::names() const { return program_->names; }
+
+Value Formula::build(Graph graph, std::span<const Value> values) const {
+  check_count(*this, values.size());
+  std::vector<Value> built;
+  std::vector<Value> arguments;
+  for (const Term& term : program_->terms) {
+    arguments.clear();
+    for (const std::size_t index : term.arguments) arguments.push_back(built[index]);
+    if (term.is_number()) {
+      built.push_back(graph.constant(term.number));
+    } else if (term.name) {
+      const Value& value = values[*term.name];
+      built.push_back(value.dtype() == DType::kFloat64 ? value : cast(value, DType::kFloat64));
+    } else if (const auto exponent = small_exponent(term, program_->terms)) {
+      built.push_back(whole_power(arguments[0], *exponent));
+    } else {
+      built.push_back(term.operation->build(arguments));
+    }
+  }
+  return built.back();
+}
+
+Value Formula::build(Graph graph, const std::function<Value(const std::string&)>& lookup) const {
+  std::vector<Value> values;
+  for (const std::string& name : names()) values.push_back(lookup(name));
+  return build(std::move(graph), values);
+}
+
+std::string Formula::portable_text(std::span<const std::string> replacements) const {
+  if (replacements.empty()) replacements = names();
+  check_count(*this, replacements.size());
+  return detail::portable_text(*program_, replacements);
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <stitch/graph/value.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace stitch::fit::detail {
+
+/// How tightly an operation binds, from the loosest.
+enum class Binding : std::uint8_t {
+  kChoice,
+  kOr,
+  kAnd,
+  kEquality,
+  kOrder,
+  kSum,
+  kProduct,
+  kPrefix,
+  kPower,
+  kCall,
+};
+
+/// An operator or function of formulas. Its arguments and its result are float64.
+struct Operation {
+  std::string_view name;
+  std::size_t arity;
+  Value (*build)(std::span<const Value> arguments);
+  /// Its portable text, with $0, $1 and $2 for the arguments. Empty for a call of `name`.
+  std::string_view pattern = {};
+  Binding binding = Binding::kCall;
+};
+
+/// These return null if there is none.
+const Operation* find_operator(std::string_view symbol, std::size_t arity);
+const Operation* find_function(std::string_view name, std::size_t arity);
+bool is_function(std::string_view name);
+
+/// The value of a name such as PI, or of a call such as TMath::Pi().
+std::optional<double> named_constant(std::string_view name);
+std::optional<double> constant_function(std::string_view name);
+
+}  // namespace stitch::fit::detail
