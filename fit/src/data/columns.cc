@@ -28,8 +28,8 @@ std::size_t find_column(const FileBytes& file, std::span<const std::string> name
     return names[index] != name && std::ranges::count(wanted, names[index]) > 0;
   });
   if (matches.empty()) {
-    file.fail(fmt::format("there is no column {}; the columns are {}", excerpt(name),
-                          list_of(names)));
+    file.fail(
+        fmt::format("there is no column {}; the columns are {}", excerpt(name), list_of(names)));
   }
   if (matches.size() > 1) {
     file.fail(fmt::format("{} could be {} or {}; rename one of them", excerpt(name),

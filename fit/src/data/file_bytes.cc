@@ -33,7 +33,7 @@ FileBytes::FileBytes(const std::filesystem::path& path) : name_(path.string()) {
 }
 
 void FileBytes::load(int descriptor) {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor, &status) != 0) fail(cannot_read());
   if (S_ISDIR(status.st_mode)) fail("this is a folder, not a file");
   if (S_ISCHR(status.st_mode)) fail("this is a device, not a file");

@@ -186,9 +186,9 @@ NpyHeader read_npy_header(const FileBytes& file) {
   NpyHeader header = parser.parse();
   const std::size_t size = parser.product(header.element_size, header.shape);
   if (size != rest.size()) {
-    file.fail(fmt::format("the array takes {} bytes, but {} follow the header; {}", size,
-                          rest.size(),
-                          size > rest.size() ? "the file is cut short" : "save one array per file"));
+    file.fail(
+        fmt::format("the array takes {} bytes, but {} follow the header; {}", size, rest.size(),
+                    size > rest.size() ? "the file is cut short" : "save one array per file"));
   }
   header.data = rest.data();
   return header;

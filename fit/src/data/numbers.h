@@ -11,8 +11,8 @@ struct NumberStyle {
   bool is_certain = false;
 };
 
-/// Reads a whole field as people write numbers: with a sign, an exponent after E or D, and groups of
-/// thousands. True and false are 1 and 0. The result may be NaN or infinite.
+/// Reads a whole field as people write numbers: with a sign, an exponent after E or D, and groups
+/// of thousands. True and false are 1 and 0. The result may be NaN or infinite.
 std::optional<double> parse_number(std::string_view field, NumberStyle style);
 
 /// Whether it is a number with one decimal mark or the other.

@@ -37,10 +37,11 @@ class Sources {
     try {
       source.formula.emplace(text);
     } catch (const FormulaError& error) {
-      throw FormulaError(fmt::format("{} is no column of {}, and {}", purpose, file_.file().name(),
-                                     error.what()));
+      throw FormulaError(
+          fmt::format("{} is no column of {}, and {}", purpose, file_.file().name(), error.what()));
     }
-    for (const std::string& name : source.formula->names()) source.columns.push_back(index_of(name));
+    for (const std::string& name : source.formula->names())
+      source.columns.push_back(index_of(name));
     sources_.push_back(std::move(source));
   }
 

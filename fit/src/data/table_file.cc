@@ -18,7 +18,9 @@ void refuse_other_formats(const FileBytes& file) {
   using namespace std::string_view_literals;
   constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kFormats = {{
       {"\x1F\x8B", "a gzip archive"},
-      {"\xFD""7zXZ", "an xz archive"},
+      {"\xFD"
+       "7zXZ",
+       "an xz archive"},
       {"\x28\xB5\x2F\xFD", "a Zstandard archive"},
       {"PK\3\4", "a zip archive, such as .xlsx or .npz"},
       {"\xD0\xCF\x11\xE0", "an Excel workbook"},

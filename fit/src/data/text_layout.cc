@@ -71,7 +71,8 @@ bool is_like(const Line& line, const Line& typical) {
 }
 
 std::size_t named_width(const std::vector<std::string>& names) {
-  const auto last = std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
+  const auto last =
+      std::find_if_not(names.rbegin(), names.rend(), std::mem_fn(&std::string::empty));
   return names.rend() - last;
 }
 

@@ -168,7 +168,8 @@ class BodyReader {
   void refuse_unless_dropped(std::size_t column, std::string_view field, bool is_missing) const {
     if (is_missing && drop_missing_) return;
     const std::string place = ", " + describe_column(names_, column) + ": ";
-    if (trimmed(field).empty()) fail(fmt::format("{}the value is missing{}", place, kMissingAdvice));
+    if (trimmed(field).empty())
+      fail(fmt::format("{}the value is missing{}", place, kMissingAdvice));
     if (is_missing) {
       fail(fmt::format("{}{} is not a finite number{}", place, excerpt(field), kMissingAdvice));
     }

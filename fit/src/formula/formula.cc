@@ -22,7 +22,8 @@ Value whole_power(Value base, unsigned exponent) {
 }
 
 std::optional<unsigned> small_exponent(const Term& term, const std::vector<Term>& terms) {
-  if (term.operation->binding != detail::Binding::kPower && term.operation->name != "pow") return {};
+  if (term.operation->binding != detail::Binding::kPower && term.operation->name != "pow")
+    return {};
   const Term& exponent = terms[term.arguments[1]];
   const double number = exponent.number;
   if (!exponent.is_number() || number < 1 || number > 32 || number != std::floor(number)) return {};

@@ -98,10 +98,9 @@ void Lexer::fail(std::size_t offset, std::string_view message) const {
     return std::ranges::count_if(text_.substr(from, offset - from), starts_character);
   };
   const std::string_view lead = start > 0 ? "  ..." : "  ";
-  throw FormulaError(fmt::format("at character {} of the formula, {}\n{}{}{}\n{}^",
-                                 characters(0) + 1, message, lead, shown,
-                                 end < text_.size() ? "..." : "",
-                                 std::string(lead.size() + characters(start), ' ')));
+  throw FormulaError(fmt::format(
+      "at character {} of the formula, {}\n{}{}{}\n{}^", characters(0) + 1, message, lead, shown,
+      end < text_.size() ? "..." : "", std::string(lead.size() + characters(start), ' ')));
 }
 
 }  // namespace stitch::fit::detail

@@ -107,9 +107,12 @@ std::optional<T> look_up(const std::array<Entry<T>, kSize>& entries, std::string
 
 // The name in the table: "TMath::Power" and "std::pow" are both "pow".
 std::string canonical(std::string_view name) {
-  constexpr auto kAliases = std::to_array<Entry<std::string_view>>(
-      {{"power", "pow"}, {"fabs", "abs"}, {"ln", "log"}, {"gamma", "tgamma"},
-       {"lngamma", "lgamma"}, {"copysign", "sign"}});
+  constexpr auto kAliases = std::to_array<Entry<std::string_view>>({{"power", "pow"},
+                                                                    {"fabs", "abs"},
+                                                                    {"ln", "log"},
+                                                                    {"gamma", "tgamma"},
+                                                                    {"lngamma", "lgamma"},
+                                                                    {"copysign", "sign"}});
   for (const std::string_view space : {"TMath::", "std::"}) {
     if (name.starts_with(space)) name.remove_prefix(space.size());
   }
@@ -140,17 +143,28 @@ bool is_function(std::string_view name) {
 }
 
 std::optional<double> named_constant(std::string_view name) {
-  constexpr auto kConstants = std::to_array<Entry<double>>(
-      {{"PI", pi}, {"pi", pi}, {"EULER", std::numbers::e}, {"true", 1}, {"false", 0},
-       {"TRUE", 1}, {"FALSE", 0}});
+  constexpr auto kConstants = std::to_array<Entry<double>>({{"PI", pi},
+                                                            {"pi", pi},
+                                                            {"EULER", std::numbers::e},
+                                                            {"true", 1},
+                                                            {"false", 0},
+                                                            {"TRUE", 1},
+                                                            {"FALSE", 0}});
   return look_up(kConstants, name);
 }
 
 std::optional<double> constant_function(std::string_view name) {
-  constexpr auto kConstants = std::to_array<Entry<double>>(
-      {{"pi", pi}, {"twopi", 2 * pi}, {"piover2", pi / 2}, {"piover4", pi / 4}, {"invpi", 1 / pi},
-       {"e", std::numbers::e}, {"sqrt2", std::numbers::sqrt2}, {"ln10", std::numbers::ln10},
-       {"loge", std::numbers::log10e}, {"degtorad", pi / 180}, {"radtodeg", 180 / pi}});
+  constexpr auto kConstants = std::to_array<Entry<double>>({{"pi", pi},
+                                                            {"twopi", 2 * pi},
+                                                            {"piover2", pi / 2},
+                                                            {"piover4", pi / 4},
+                                                            {"invpi", 1 / pi},
+                                                            {"e", std::numbers::e},
+                                                            {"sqrt2", std::numbers::sqrt2},
+                                                            {"ln10", std::numbers::ln10},
+                                                            {"loge", std::numbers::log10e},
+                                                            {"degtorad", pi / 180},
+                                                            {"radtodeg", 180 / pi}});
   return look_up(kConstants, canonical(name));
 }
 

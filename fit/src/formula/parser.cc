@@ -134,9 +134,9 @@ class Parser {
     const std::size_t count = operands_.size() - open.operands_before;
     const Operation* function = find_function(open.token.text, count);
     if (function == nullptr) {
-      lexer_.fail(open.token.offset, fmt::format("{} cannot take {} argument{}",
-                                                 excerpt(open.token.text), count,
-                                                 count == 1 ? "" : "s"));
+      lexer_.fail(open.token.offset,
+                  fmt::format("{} cannot take {} argument{}", excerpt(open.token.text), count,
+                              count == 1 ? "" : "s"));
     }
     apply(*function);
   }
@@ -188,7 +188,8 @@ class Parser {
   [[nodiscard]] bool is_whole(const Operation& operation,
                               std::span<const std::size_t> arguments) const {
     const Binding binding = operation.binding;
-    if (operation.name == "!" || (binding >= Binding::kOr && binding <= Binding::kOrder)) return true;
+    if (operation.name == "!" || (binding >= Binding::kOr && binding <= Binding::kOrder))
+      return true;
     if (operation.name == "/" || binding >= Binding::kPower) return false;
     return std::ranges::all_of(arguments.subspan(binding == Binding::kChoice ? 1 : 0),
                                [&](std::size_t index) { return program_.terms[index].is_whole; });
