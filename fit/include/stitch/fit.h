@@ -8,13 +8,16 @@
 #include <stitch/fit/densities.h>
 #include <stitch/fit/density.h>
 #include <stitch/fit/error.h>
+#include <stitch/fit/formula.h>
 #include <stitch/fit/histogram.h>
 #include <stitch/fit/loss.h>
 #include <stitch/fit/minimize.h>
+#include <stitch/fit/npy.h>
 #include <stitch/fit/profile.h>
 #include <stitch/fit/propagate.h>
 #include <stitch/fit/quantity.h>
 #include <stitch/fit/result.h>
 #include <stitch/fit/sweights.h>
+#include <stitch/fit/table.h>
 #include <stitch/fit/toys.h>
 #include <stitch/stitch.h>
