@@ -24,7 +24,7 @@ struct Minimum {
 };
 
 /// Minimises on an evaluator, again and again, with the data that it has at the time. It changes no
-/// Parameter, and no fit depends on those before it.
+/// Parameter, and keeps nothing from fit to fit; the evaluator keeps its refined integrals.
 ///
 /// Parameters are given by their index in `Evaluator::parameters`. Which are free, and their
 /// limits, are read when the fitter is made.
@@ -46,23 +46,30 @@ class Fitter {
 
   /// `minimize` with nothing held, then errors and warnings. It adds no profile intervals.
   FitResult fit(std::span<const double> start);
+  /// `fit` for a start that may be far off: with many events, it takes its first steps on a few.
+  FitResult fit_from_afar(std::span<const double> start);
 
   /// The end of the last minimisation, over the free parameters, held ones too. The Hessian is
   /// empty after L-BFGS.
   [[nodiscard]] const numeric::Point& point() const { return point_; }
   /// The limits of the last minimisation.
   [[nodiscard]] const numeric::Box& box() const { return box_; }
+  [[nodiscard]] numeric::StopRule stop_rule() const;
+  [[nodiscard]] LossObjective& objective() { return objective_; }
 
  private:
-  [[nodiscard]] numeric::StopRule stop_rule(Method method) const;
+  void begin(std::span<const double> start, std::span<const std::size_t> held);
   numeric::Outcome search();
-  void approach_on_subsamples();
+  void finish(numeric::Outcome outcome);
+  FitResult report();
+  [[nodiscard]] bool is_large() const;
 
   FitOptions options_;
   LossObjective objective_;
   numeric::Box limits_;
   numeric::Box box_;
   numeric::Newton newton_;
+  std::vector<double> start_;
   numeric::Point point_;
   Minimum minimum_;
 };

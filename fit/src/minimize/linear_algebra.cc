@@ -15,6 +15,9 @@ void dsymm_(const char* side, const char* triangle, const int* rows, const int* 
             const double* factor, const double* symmetric, const int* symmetric_stride,
             const double* other, const int* other_stride, const double* kept, double* result,
             const int* result_stride);
+void dsyrk_(const char* triangle, const char* transpose, const int* size, const int* depth,
+            const double* factor, const double* matrix, const int* stride, const double* kept,
+            double* result, const int* result_stride);
 int omp_get_max_threads();
 void omp_set_num_threads(int count);
 }
@@ -44,6 +47,12 @@ void solve_triangle(const std::vector<double>& lower, const char* transpose, std
   dtrsv_("U", transpose, "N", &size, lower.data(), &size, x.data(), &step);
 }
 
+void mirror_lower_triangle(std::span<double> matrix, std::size_t size) {
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t j = 0; j < i; ++j) matrix[j * size + i] = matrix[i * size + j];
+  }
+}
+
 }  // namespace
 
 void multiply(std::span<const double> matrix, std::span<const double> vector,
@@ -68,10 +77,19 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
   const double zero = 0;
   dsymm_("L", "U", &n, &n, &one, outer.data(), &n, inner.data(), &n, &zero, half.data(), &n);
   dsymm_("R", "U", &n, &n, &one, outer.data(), &n, half.data(), &n, &zero, result.data(), &n);
-  for (std::size_t i = 0; i < size; ++i) {
-    for (std::size_t j = 0; j < i; ++j) result[j * size + i] = result[i * size + j];
-  }
+  mirror_lower_triangle(result, size);
   return result;
+}
+
+void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result) {
+  std::ranges::fill(result, 0.0);
+  if (matrix.empty()) return;
+  const OneThread one_thread;
+  const int n = static_cast<int>(columns);
+  const int rows = static_cast<int>(matrix.size() / columns);
+  const double one = 1;
+  dsyrk_("U", "N", &n, &rows, &one, matrix.data(), &n, &one, result.data(), &n);
+  mirror_lower_triangle(result, columns);
 }
 
 void take_submatrix(std::span<const double> matrix, std::size_t size,
@@ -166,9 +184,7 @@ std::vector<double> Cholesky::inverse() const {
     result = lower_;
     dpotri_("U", &n, result.data(), &n, &info);
   }
-  for (std::size_t i = 0; i < size_; ++i) {
-    for (std::size_t j = 0; j < i; ++j) result[j * size_ + i] = result[i * size_ + j];
-  }
+  mirror_lower_triangle(result, size_);
   return result;
 }
 

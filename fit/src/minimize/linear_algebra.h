@@ -25,6 +25,9 @@ void multiply(std::span<const double> matrix, std::span<const double> vector,
 std::vector<double> sandwich(std::span<const double> outer, std::span<const double> inner,
                              std::size_t size);
 
+/// result = J'J, for a matrix J with `columns` columns and any number of rows.
+void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result);
+
 /// The rows and columns `indices` of a matrix of `size` rows.
 void take_submatrix(std::span<const double> matrix, std::size_t size,
                     std::span<const std::size_t> indices, std::vector<double>& result);

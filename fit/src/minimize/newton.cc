@@ -19,6 +19,7 @@ constexpr double kLooseTolerance = 1e-4;
 constexpr double kCurvatureOverSlope = 100;
 constexpr int kMaxPolishingSteps = 6;
 constexpr double kSaddleCurvature = 1e-9;
+constexpr double kTrustedCurvature = 1e-11;
 
 bool is_usable(const Point& point, const Box& box) {
   if (!std::isfinite(point.value)) return false;
@@ -64,7 +65,9 @@ class Newton::Search {
         rule_(rule),
         point_(point),
         trial_(memory.trial_),
-        model_(memory.model_) {}
+        corrected_(memory.corrected_),
+        model_(memory.model_),
+        trial_model_(memory.trial_model_) {}
 
   Outcome run() {
     if (!start()) return {Stop::kNotFinite, initial_value_, HUGE_VAL, evaluations_};
@@ -94,7 +97,8 @@ class Newton::Search {
     if (is_near && !needs_polishing()) return conclude();
     if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
 
-    const Proposal proposal = model_.descend(radius_, trial_.x);
+    const double radius = is_near ? std::min(radius_, 10 * model_.slope()) : radius_;
+    const Proposal proposal = model_.descend(radius, trial_.x);
     if (proposal.fall > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
       polishing_steps_ += is_near ? 1 : 0;
       attempt(proposal, radius_);
@@ -116,7 +120,9 @@ class Newton::Search {
       }
       return std::nullopt;
     }
-    if (model_.weakest_curvature() > 0 && model_.distance() <= tolerance()) take_last_step();
+    if (model_.weakest_curvature() > kTrustedCurvature && model_.distance() <= tolerance()) {
+      take_last_step();
+    }
     return Stop::kConverged;
   }
 
@@ -135,12 +141,13 @@ class Newton::Search {
   }
 
   // Beside a bent flat valley the Hessian looks regular, or like a saddle. Only on the valley's
-  // floor does it show what it is.
+  // floor, which short steps reach, does it show what it is.
   [[nodiscard]] bool needs_polishing() const {
+    if (rule_.is_rough) return false;
     const double slope = model_.slope() / std::sqrt(unit());
     const double curvature = std::max(model_.weakest_curvature(), model_.negative_curvature());
-    return polishing_steps_ < kMaxPolishingSteps && slope > 1e-14 &&
-           curvature < kCurvatureOverSlope * slope;
+    return polishing_steps_ < kMaxPolishingSteps && slope > 1e-13 &&
+           model_.slope() > resolution() && curvature < kCurvatureOverSlope * slope;
   }
 
   [[nodiscard]] bool is_stuck(const Proposal& proposal) const {
@@ -151,15 +158,19 @@ class Newton::Search {
   bool attempt(const Proposal& proposal, double& radius) {
     if (!evaluate(trial_)) {
       ++refusals_;
+      is_radius_tested_ = true;
       radius = 0.25 * proposal.length;
       return false;
     }
-    const double fall = measured_fall(proposal);
+    double fall = measured_fall(proposal);
+    const double shrunk_length = proposal.length * shrinkage(fall);
+    if (fall < kAcceptable * proposal.fall && correct(proposal)) fall = point_.value - trial_.value;
     const double agreement = fall / proposal.fall;
     if (agreement < kPoor) {
-      radius = std::min(radius, proposal.length) * shrinkage(fall);
+      radius = shrunk_length;
+      is_radius_tested_ = true;
     } else if (agreement > kGood) {
-      radius = std::max(radius, (std::abs(agreement - 1) < 0.1 ? 4 : 2) * proposal.length);
+      radius = std::max(radius, (is_radius_tested_ ? 2 : 4) * proposal.length);
     }
     if (!(agreement > kAcceptable)) {
       ++refusals_;
@@ -168,6 +179,21 @@ class Newton::Search {
     refusals_ = 0;
     std::swap(point_, trial_);
     build_model();
+    return true;
+  }
+
+  // A straight step along a bent valley ends high on its side. The derivatives there are already
+  // paid for: if they promise a short way down, `trial_` takes it. Returns whether it did.
+  bool correct(const Proposal& proposal) {
+    const double excess = trial_.value - (point_.value - proposal.fall);
+    if (excess < 100 * noise() || evaluations_ >= rule_.max_evaluations) return false;
+    trial_model_.reset();
+    trial_model_.build(trial_, box_, 0);
+    const double radius = std::min(0.5 * proposal.length, 2 * std::sqrt(2 * excess));
+    const double promised = trial_.value - trial_model_.descend(radius, corrected_.x).fall;
+    if (!(promised < point_.value - kPoor * proposal.fall) || !evaluate(corrected_)) return false;
+    std::swap(trial_, corrected_);
+    is_radius_tested_ = true;
     return true;
   }
 
@@ -223,11 +249,14 @@ class Newton::Search {
   const StopRule& rule_;
   Point& point_;
   Point& trial_;
+  Point& corrected_;
   LocalModel& model_;
+  LocalModel& trial_model_;
   double initial_value_ = 0;
   double radius_ = 0;
   double escape_radius_ = 1;
   int evaluations_ = 0;
+  bool is_radius_tested_ = false;
   int refusals_ = 0;
   int polishing_steps_ = 0;
 };

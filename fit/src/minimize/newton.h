@@ -21,7 +21,9 @@ class Newton {
  private:
   class Search;
   LocalModel model_;
+  LocalModel trial_model_;
   Point trial_;
+  Point corrected_;
 };
 
 /// How far rounding may move an objective of about this value.

@@ -78,6 +78,8 @@ struct StopRule {
   double terms = 1;
   /// Whether the objective is half a sum of squares. Its unit then shrinks with the residuals.
   bool is_least_squares = false;
+  /// Whether the end only starts another search, so that its Hessian need not be conclusive.
+  bool is_rough = false;
 };
 
 }  // namespace stitch::fit::numeric

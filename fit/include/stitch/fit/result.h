@@ -24,7 +24,7 @@ enum class FitStatus : std::uint8_t {
 [[nodiscard]] STITCH_API std::string_view to_string(FitStatus status);
 
 enum class ErrorMethod : std::uint8_t {
-  kAuto,  ///< kSandwich for weighted data, else kHesse; kNone after L-BFGS.
+  kAuto,  ///< kSandwich for weighted data, else kHesse; kNone above 4000 parameters.
   kNone,
   kHesse,     ///< The inverse of the exact Hessian H.
   kSandwich,  ///< H^-1 C H^-1, which is right for weighted events.
@@ -109,7 +109,7 @@ struct STITCH_API FitResult {
   /// The status, a line per parameter, and the warnings.
   [[nodiscard]] std::string table() const;
 
-  /// Versioned JSON that keeps every bit. Reading throws FileError if the text is not such a
+  /// Versioned JSON that keeps every digit. Reading throws FileError if the text is not such a
   /// result, or is of a later version.
   [[nodiscard]] std::string to_json() const;
   [[nodiscard]] static FitResult from_json(std::string_view text);
