@@ -44,6 +44,9 @@ struct TermDescription {
   std::vector<double> covariance;
 };
 
+/// Its quantities, and the arguments of its density.
+std::vector<Quantity> quantities_of(const TermDescription& description);
+
 /// A term's nodes in the graph of one loss. Threads share it, each with a session of its own.
 ///
 /// Functions that take a session find its variables set to the parameter values in question, and
@@ -70,6 +73,9 @@ class StitchedTerm {
   std::optional<Derivatives> derivatives;
   /// A vector, set if `nll` is half the sum of its squares.
   Value residuals;
+
+  /// A term may have other nodes for some data, such as those with weights.
+  [[nodiscard]] virtual const Value& nll_for(const TermData& /*data*/) const { return nll; }
 
   /// Prepares toys at the session's parameter values. `observed` gives what the model does not
   /// predict, such as the number of events.

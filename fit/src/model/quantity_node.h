@@ -29,6 +29,7 @@ struct detail::QuantityNode {
   Range limits;               ///< Of a parameter.
   bool is_fixed = false;      ///< Of a parameter.
   std::vector<Range> ranges;  ///< Of an observable.
+  std::uint64_t version = 0;  ///< Rises when the ranges change.
   std::vector<Quantity> arguments;
   std::optional<NodeFunction> function;
   std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
@@ -37,6 +38,17 @@ struct detail::QuantityNode {
 inline const detail::QuantityNode& node_of(const Quantity& quantity) {
   return detail::Access::node(quantity);
 }
+
+/// All that `roots` are made of, each once and after its arguments.
+std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots);
+std::vector<Parameter> parameters_of(const std::vector<Quantity>& roots);
+/// One per name. Throws ModelError if two of one name differ in their ranges.
+std::vector<Observable> observables_of(const std::vector<Quantity>& roots);
+
+bool has_name(const std::vector<Observable>& observables, std::string_view name);
+/// Those of `observables` whose name `others` lack.
+std::vector<Observable> without(std::vector<Observable> observables,
+                                const std::vector<Observable>& others);
 
 /// `derived`, with the text that `function` was parsed from.
 Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction function,

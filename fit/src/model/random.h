@@ -18,6 +18,7 @@ class Random {
   double normal();
   /// 0 for a mean of 0. Throws ModelError for a mean that is negative, NaN or above 1e15.
   double poisson(double mean);
+  double binomial(double trials, double probability);
 
   using result_type = std::uint64_t;
   static constexpr result_type min() { return 0; }

@@ -15,6 +15,9 @@ class Quadrature;
 /// The nodes that hold the observables' values, by name. They broadcast against each other.
 using Point = std::unordered_map<std::string, Value>;
 
+/// Values that stand in for those of some Parameter objects.
+using ParameterValues = std::unordered_map<const detail::QuantityNode*, double>;
+
 /// Turns quantities into nodes of one new graph, in which parameters are variables.
 class Stitcher {
  public:
@@ -24,10 +27,14 @@ class Stitcher {
     std::vector<Parameter> parameters;
   };
 
+  explicit Stitcher(ParameterValues overrides = {}) : overrides_(std::move(overrides)) {}
+
   [[nodiscard]] Graph graph() const { return graph_; }
   [[nodiscard]] Value constant(double number) const { return graph().constant(number); }
   /// A float64 placeholder with a name of its own.
   Value placeholder(const std::string& name, const Shape& shape);
+  /// A placeholder per observable, all of one dynamic length. They are also entered in `point`.
+  std::vector<Value> columns(const std::vector<Observable>& observables, Point& point);
 
   /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
   Value operator()(const Quantity& quantity, const Point& point = {});
@@ -52,14 +59,23 @@ class Stitcher {
   };
   using Memo = std::unordered_map<const detail::QuantityNode*, Known>;
 
-  Value stitch(const Quantity& quantity, const Point& point, Memo& per_event);
-  Value stitch_leaf(const Quantity& quantity, const Point& point);
+  Value make_node(const Quantity& quantity, const std::vector<Value>& arguments,
+                  const Point& point);
+  [[nodiscard]] double start_of(const Quantity& parameter) const;
 
+  ParameterValues overrides_;
   Graph graph_;
   Memo scalars_;
   std::vector<Block> blocks_;
   std::vector<std::shared_ptr<const Quadrature>> quadratures_;
   int placeholder_count_ = 0;
 };
+
+/// The coordinates of `observables` alone. Throws ModelError if one is missing.
+Point restricted(const Point& point, const std::vector<Observable>& observables);
+
+/// The values of quantities that depend on no observable.
+std::vector<double> values_of(const std::vector<Quantity>& quantities,
+                              const ParameterValues& overrides = {});
 
 }  // namespace stitch::fit

@@ -1,0 +1,106 @@
+#include "fit/src/integration/domain.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit {
+namespace {
+
+bool is_number(const Quantity& quantity) { return node_of(quantity).kind == QuantityKind::kNumber; }
+
+/// Cuts `range` at the `cuts` within it, except where that would leave a sliver.
+void append_panels(Range range, const std::vector<double>& cuts, Panels& panels) {
+  const auto is_apart = [](double a, double b) {
+    return b - a > 1e-12 * std::min(std::abs(a), std::abs(b));
+  };
+  double start = range.lower;
+  for (const double cut : cuts) {
+    if (!is_apart(start, cut) || !is_apart(cut, range.upper)) continue;
+    if (std::isfinite(start)) panels.push_back({start, cut});
+    start = cut;
+  }
+  if (std::isfinite(start) && std::isfinite(range.upper)) panels.push_back({start, range.upper});
+}
+
+}  // namespace
+
+Domain::Domain(Stitcher& stitcher, const Observable& observable,
+               const std::vector<Landmark>& landmarks)
+    : name_(observable.name()), ranges_(observable.ranges()) {
+  for (const auto& [centre, width] : landmarks) {
+    if (is_number(centre) && is_number(width)) {
+      fixed_spots_.push_back({node_of(centre).value, node_of(width).value});
+    } else if (centre.observables().empty()) {
+      moving_spots_.push_back(stitcher(centre));
+      moving_spots_.push_back(stitcher(width.observables().empty() ? width : 0.0));
+    }
+  }
+}
+
+std::vector<Domain::Spot> Domain::spots(Session& session) const {
+  std::vector<Spot> spots = fixed_spots_;
+  if (!moving_spots_.empty()) {
+    const std::vector<Array> values = session.run(moving_spots_);
+    for (std::size_t i = 0; i < values.size(); i += 2) {
+      spots.push_back({values[i].item(), std::abs(values[i + 1].item())});
+    }
+  }
+  std::erase_if(spots, [](Spot spot) { return !std::isfinite(spot.centre + spot.width); });
+  return spots;
+}
+
+Panels Domain::panels(Session& session, int equal_parts,
+                      const std::vector<double>& distances) const {
+  std::vector<Spot> all = spots(session);
+  const double length = span().upper - span().lower;
+  const double longest = length / equal_parts;
+  if (std::isinf(length)) {
+    // Panels must reach infinity from somewhere, and from any finite end.
+    double width = 0;
+    for (const Spot& spot : all) width = std::max(width, spot.width);
+    if (width == 0 && all.empty()) all.push_back({0, 0});
+    if (width == 0) std::ranges::for_each(all, [](Spot& spot) { spot.width = 1; });
+    for (const double end : {span().lower, span().upper}) {
+      const auto is_near = [end](Spot spot) {
+        return std::abs(spot.centre - end) <= 8 * spot.width;
+      };
+      if (std::isfinite(end) && std::ranges::none_of(all, is_near)) {
+        all.push_back({end, width == 0 ? 1 : width});
+      }
+    }
+  }
+
+  std::vector<double> cuts;
+  for (const auto& [centre, width] : all) {
+    cuts.push_back(centre);
+    for (const double distance : distances) {
+      if (width == 0 || distance * width > longest) break;
+      cuts.insert(cuts.end(), {centre - distance * width, centre + distance * width});
+    }
+  }
+  for (const Range& range : ranges_) {
+    const double size = range.upper - range.lower;
+    if (std::isinf(size)) continue;
+    const auto parts = std::isinf(length) ? equal_parts : std::ceil(size / longest - 1e-9);
+    for (int i = 1; i < parts; ++i) cuts.push_back(range.lower + size * i / parts);
+  }
+  std::ranges::sort(cuts);
+
+  Panels result;
+  for (const Range& range : ranges_) append_panels(range, cuts, result);
+  return result;
+}
+
+Panels Domain::fine_panels(Session& session) const {
+  std::vector<double> distances = {1, 2};
+  while (distances.back() < 1e18) distances.push_back(4 * distances.back());
+  return panels(session, 32, distances);
+}
+
+Panels Domain::coarse_panels(Session& session) const {
+  return panels(session, 4, {2, 6, 24, 128, 1024, 0x1p14, 0x1p20, 0x1p27});
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <stitch/executor/session.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fit/src/integration/domain.h"
+#include "fit/src/model/height.h"
+
+// Numeric integrals as graph nodes. Their nodes and weights are placeholders of dynamic size, so
+// they have exact derivatives in the parameters, and a finer rule needs no new graph or code.
+
+namespace stitch::fit {
+
+/// The rule that one session has bound to a numeric integral.
+struct Mesh {
+  std::vector<Panels> panels;
+  int level = 0;
+  std::vector<Array> arrays;
+  /// The estimated relative error, if it is too large and there is no finer rule; else 0.
+  double shortfall = 0;
+};
+
+/// The way to choose the rule of one numeric integral. Threads share it.
+class Quadrature {
+ public:
+  virtual ~Quadrature() = default;
+
+  /// A first rule at the session's parameter values. Needs no other rule to be bound.
+  [[nodiscard]] virtual Mesh start(Session& session) const = 0;
+  /// Makes `mesh` finer if it is short of accuracy, and says whether it did. It may run the
+  /// session, but leaves its bindings alone.
+  virtual bool refine(Session& session, Mesh& mesh) const = 0;
+
+  [[nodiscard]] std::vector<Feed> feeds(const std::vector<Array>& arrays) const;
+
+  /// Such as "the normalisation of 'signal'".
+  std::string subject;
+  /// The placeholders for the arrays of a mesh: the nodes on each axis, then the weights.
+  std::vector<Value> inputs;
+};
+
+/// The rules of all numeric integrals of one graph, in one session.
+class Meshes {
+ public:
+  /// Chooses and binds rules that are accurate at the session's parameter values and data.
+  void start(Session& session, std::vector<std::shared_ptr<const Quadrature>> quadratures);
+  /// Returns whether a rule has changed.
+  bool refine(Session& session);
+  /// Goes back to the rules that `start` chose.
+  void restore(Session& session);
+  /// Binds the present rules, after others have been.
+  void bind(Session& session) const;
+  [[nodiscard]] std::vector<std::string> warnings() const;
+
+ private:
+  void bind(Session& session, std::size_t index) const;
+
+  std::vector<std::shared_ptr<const Quadrature>> quadratures_;
+  std::vector<Mesh> first_;
+  std::vector<Mesh> current_;
+  bool is_refined_ = false;
+};
+
+/// Rules of rising level. One is accurate if the next gives the same `checked`, to within
+/// `tolerance`.
+class LevelledQuadrature final : public Quadrature {
+ public:
+  /// Empty past the finest level.
+  using RuleMaker = std::function<std::optional<Rule>(const std::vector<Panels>&, int level)>;
+
+  /// Makes the inputs. Add it to the stitcher once `checked` is set.
+  LevelledQuadrature(Stitcher& stitcher, std::string what, std::size_t axis_count, RuleMaker rule);
+
+  [[nodiscard]] Mesh start(Session& session) const override;
+  bool refine(Session& session, Mesh& mesh) const override;
+
+  /// Their coarse panels are passed to the rule maker.
+  std::vector<Domain> domains;
+  Value checked;
+  double tolerance = 1e-8;
+
+ private:
+  RuleMaker rule_;
+};
+
+/// The point with a last axis of size 1 added to each coordinate, for nodes to broadcast along.
+Point with_node_axis(const Point& point);
+
+using Integrand = std::function<Height(const Point&)>;
+
+/// The integral over all of `domains`, with the shape that `conditions` broadcast to.
+Height integrate(Stitcher& stitcher, const std::string& subject, std::vector<Domain> domains,
+                 const Point& conditions, const Integrand& integrand);
+
+std::vector<double> to_vector(const Array& array);
+
+}  // namespace stitch::fit

@@ -1,0 +1,94 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+#include <stitch/fit/loss.h>
+
+#include <algorithm>
+
+#include "fit/src/loss/evaluator.h"
+#include "fit/src/loss/loss_state.h"
+#include "fit/src/model/access.h"
+
+namespace stitch::fit {
+namespace {
+
+std::vector<std::size_t> free_places(const Evaluator& evaluator) {
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < evaluator.parameters().size(); ++place) {
+    if (!evaluator.parameters()[place].is_fixed()) places.push_back(place);
+  }
+  return places;
+}
+
+template <class Data>
+void replace_data(const Loss& loss, std::optional<Data> TermDescription::* field,
+                  const Data& data) {
+  std::vector<Term*> takers;
+  for (const auto& term : terms_of(loss)) {
+    if (term->description().*field) takers.push_back(term.get());
+  }
+  if (takers.size() != 1) {
+    throw ModelError(fmt::format(
+        "set_data: {} parts of the loss take such data; call it on the one channel's own loss",
+        takers.size()));
+  }
+  takers[0]->set_data(data);
+}
+
+}  // namespace
+
+Loss make_loss(std::shared_ptr<Term> term) {
+  return detail::Access::loss(std::make_shared<detail::LossState>(std::vector{std::move(term)}));
+}
+
+const std::vector<std::shared_ptr<Term>>& terms_of(const Loss& loss) {
+  return detail::Access::state(loss)->terms();
+}
+
+Loss Loss::add(const Loss& a, const Loss& b) {
+  std::vector<std::shared_ptr<Term>> terms = terms_of(a);
+  std::ranges::copy(terms_of(b), std::back_inserter(terms));
+  return Loss(std::make_shared<detail::LossState>(std::move(terms)));
+}
+
+std::vector<Parameter> Loss::parameters() const { return parameters_of(state_->terms()); }
+
+double Loss::event_count() const { return Evaluator(*this).event_count(); }
+
+double Loss::value() const {
+  Evaluator evaluator(*this);
+  return evaluator.value(evaluator.current_values());
+}
+
+std::vector<double> Loss::gradient() const {
+  Evaluator evaluator(*this);
+  std::vector<double> all(evaluator.parameters().size());
+  evaluator.gradient(evaluator.current_values(), all);
+  std::vector<double> result;
+  for (const std::size_t place : free_places(evaluator)) result.push_back(all[place]);
+  return result;
+}
+
+std::vector<double> Loss::hessian() const {
+  Evaluator evaluator(*this);
+  const std::size_t n = evaluator.parameters().size();
+  std::vector<double> slopes(n);
+  std::vector<double> all(n * n);
+  evaluator.hessian(evaluator.current_values(), slopes, all);
+  const std::vector<std::size_t> places = free_places(evaluator);
+  if (places.size() == n) return all;
+  std::vector<double> result;
+  for (const std::size_t row : places) {
+    for (const std::size_t column : places) result.push_back(all[row * n + column]);
+  }
+  return result;
+}
+
+void Loss::set_data(const Dataset& data) const {
+  replace_data(*this, &TermDescription::dataset, data);
+}
+
+void Loss::set_data(const Histogram& data) const {
+  replace_data(*this, &TermDescription::histogram, data);
+}
+
+}  // namespace stitch::fit

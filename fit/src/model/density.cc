@@ -1,0 +1,215 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <stitch/fit/density.h>
+#include <stitch/stitch.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/model/density_node.h"
+#include "fit/src/model/probe.h"
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/sampling/expected_events.h"
+#include "fit/src/sampling/sampler.h"
+
+namespace stitch::fit {
+namespace {
+
+using detail::DensityNode;
+
+/// Evaluates where all observables are in range, and gives `outside` elsewhere.
+std::vector<double> evaluate(const DensityNode& node, const Dataset& points,
+                             Value (*convert)(const Height&), double outside) {
+  node.check_tree();
+  const std::vector<Observable> coordinates = node.coordinates();
+  std::vector<std::span<const double>> columns;
+  columns.reserve(coordinates.size());
+  for (const Observable& x : coordinates) columns.push_back(points.column(x.name()));
+  const auto build = [&](Stitcher& stitcher, const Point& point) {
+    return convert(node.density(stitcher, point));
+  };
+  std::vector<double> values = Probe(coordinates, build, {})(columns);
+  for (std::size_t a = 0, count = node.observables().size(); a < count; ++a) {
+    for (std::size_t row = 0; row < values.size(); ++row) {
+      if (!coordinates[a].contains(columns[a][row])) values[row] = outside;
+    }
+  }
+  const auto bad = std::ranges::find_if(values, [](double v) { return std::isnan(v); });
+  if (bad != values.end()) throw undefined_at(node, columns, bad - values.begin());
+  return values;
+}
+
+Observable own_observable(const DensityNode& node, const Observable& observable) {
+  node.check_tree();
+  for (const Observable& x : node.observables()) {
+    if (x.name() == observable.name()) return x;
+  }
+  throw node.error(fmt::format("it is no density of '{}'", observable.name()));
+}
+
+/// The density of `x` alone, averaged over the conditions in `given`.
+Probe projection_probe(const DensityNode& node, const Observable& x, const Dataset& given) {
+  const std::vector<Observable> conditions = node.conditions();
+  if (!conditions.empty() && given.size() == 0) {
+    throw node.error(
+        fmt::format("give events over which to average the condition '{}'", conditions[0].name()));
+  }
+  const auto build = [&](Stitcher& stitcher, const Point& point) {
+    if (conditions.empty()) return value_of(node.marginal(stitcher, x.name(), point));
+    Point pairs = with_node_axis(point);
+    for (const Observable& condition : conditions) {
+      pairs[condition.name()] =
+          stitcher.graph().constant(Array::view(given.column(condition.name())));
+    }
+    std::vector<double> weights(given.size(), 1.0);
+    std::ranges::copy(given.weights(), weights.begin());
+    const Value values = value_of(node.marginal(stitcher, x.name(), pairs));
+    return sum(values * stitcher.graph().constant(Array::view(weights)), -1) /
+           given.sum_of_weights();
+  };
+  return {{x}, build, {}};
+}
+
+Dataset draw(const Density& density, std::size_t count, Columns events, Random& random) {
+  const DensityNode& node = node_of(density);
+  node.check_tree();
+  for (const Observable& condition : node.conditions()) {
+    if (events.contains(condition.name())) continue;
+    throw node.error(
+        fmt::format("to sample it, give events with the condition '{}'", condition.name()));
+  }
+  make_sampler(density, {})->draw(count, events, random);
+  std::vector<Dataset::Column> columns;
+  for (const Observable& x : node.coordinates())
+    columns.emplace_back(x, std::move(events[x.name()]));
+  return Dataset(std::move(columns));
+}
+
+/// What `extended` wraps.
+Density core_of(const Density& density) {
+  const DensityDescription& made_by = describe(density);
+  return made_by.kind == "extended" ? core_of(made_by.parts[0]) : density;
+}
+
+}  // namespace
+
+std::string Density::name() const { return node_->name(); }
+
+Density Density::named(std::string name) const {
+  node_->description.name = std::move(name);
+  return *this;
+}
+
+std::vector<Observable> Density::observables() const { return node_->observables(); }
+std::vector<Observable> Density::conditions() const { return node_->conditions(); }
+std::vector<Parameter> Density::parameters() const { return parameters_of(node_->all_arguments()); }
+
+void Density::set_argument(std::string_view name, const Quantity& quantity) const {
+  const std::vector<std::string>& names = node_->description.argument_names;
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    throw node_->error(fmt::format("there is no argument '{}'; its arguments are [{}]", name,
+                                   fmt::join(names, ", ")));
+  }
+  Quantity& argument = node_->description.arguments[found - names.begin()];
+  const Quantity before = std::exchange(argument, quantity);
+  try {
+    node_->check_tree();
+  } catch (const ModelError&) {
+    argument = before;
+    throw;
+  }
+  ++node_->version;
+}
+
+bool Density::is_extended() const { return node_->expected_count().has_value(); }
+
+double Density::expected_count() const {
+  if (!is_extended()) throw node_->error("it expects no number of events; wrap it in extended()");
+  return node_->expected_count()->value();
+}
+
+std::vector<Density> Density::components() const {
+  const Density core = core_of(*this);
+  std::vector<Density> summands = node_of(core).summands();
+  return summands.empty() ? std::vector{core} : summands;
+}
+
+std::vector<double> Density::coefficients() const {
+  const Density core = core_of(*this);
+  std::vector<double> values = values_of(node_of(core).coefficients());
+  if (values.empty()) values = {1.0};
+  if (!is(core) || (is_extended() && node_->summands().empty())) {
+    const double scale = expected_count() / std::accumulate(values.begin(), values.end(), 0.0);
+    for (double& value : values) value *= scale;
+  }
+  return values;
+}
+
+std::vector<double> Density::at(const Dataset& points) const {
+  return evaluate(*node_, points, value_of, 0);
+}
+
+std::vector<double> Density::log_at(const Dataset& points) const {
+  return evaluate(*node_, points, log_of, -kInfinity);
+}
+
+double Density::at(double x) const {
+  const std::vector<Observable> coordinates = node_->coordinates();
+  if (coordinates.size() != 1) {
+    throw node_->error(
+        fmt::format("it depends on {} observables; give a Dataset of points", coordinates.size()));
+  }
+  return at(Dataset(coordinates[0], {x})).front();
+}
+
+std::vector<double> Density::projection(const Observable& observable,
+                                        const std::vector<double>& points,
+                                        const Dataset& given) const {
+  const Observable x = own_observable(*node_, observable);
+  std::vector<double> values = projection_probe(*node_, x, given).function()(points);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    if (!x.contains(points[i])) values[i] = 0;
+    if (std::isnan(values[i])) throw undefined_at(*node_, x, points[i]);
+  }
+  return values;
+}
+
+double Density::probability(const Observable& observable, Range range, const Dataset& given) const {
+  const Observable x = own_observable(*node_, observable);
+  if (!(range.lower <= range.upper)) {
+    throw node_->error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
+  }
+  Probe probe = projection_probe(*node_, x, given);
+  const Rule rule = line_rule(*node_, x, range, probe, {});
+  const std::vector<double> values = probe.function()(rule.nodes[0]);
+  double total = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) throw undefined_at(*node_, x, rule.nodes[0][i]);
+    total += rule.weights[i] * values[i];
+  }
+  return total;
+}
+
+Dataset Density::sample(std::size_t count, std::uint64_t seed) const {
+  Random random(seed);
+  return draw(*this, count, {}, random);
+}
+
+Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
+  Columns events;
+  for (const Observable& condition : conditions()) {
+    const std::span<const double> values = given.column(condition.name());
+    events[condition.name()].assign(values.begin(), values.end());
+  }
+  Random random(seed);
+  return draw(*this, given.size(), std::move(events), random);
+}
+
+Dataset Density::sample_extended(std::uint64_t seed) const {
+  Random random(seed);
+  return draw(*this, static_cast<std::size_t>(random.poisson(expected_count())), {}, random);
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <stitch/fit/error.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "fit/src/integration/domain.h"
+#include "fit/src/model/access.h"
+#include "fit/src/model/description.h"
+#include "fit/src/model/height.h"
+#include "fit/src/model/stitcher.h"
+
+namespace stitch::fit {
+
+/// The ends of an interval, which broadcast against each other. An empty one is infinite.
+struct Bounds {
+  Value lower;
+  Value upper;
+};
+Bounds bounds_of(const Stitcher& stitcher, Range range);
+
+/// An interval per observable, by name.
+using Box = std::unordered_map<std::string, Bounds>;
+
+/// What a Density handle holds: the recipe for its nodes.
+///
+/// A `point` has a coordinate for each observable and condition. None of the functions that make
+/// nodes looks at whether it lies in range.
+class detail::DensityNode {
+ public:
+  explicit DensityNode(DensityDescription made_by) : description(std::move(made_by)) {}
+  virtual ~DensityNode() = default;
+
+  /// Throws ModelError if the arguments and parts do not fit together.
+  virtual void check() const {}
+  [[nodiscard]] virtual std::vector<Observable> observables() const = 0;
+  /// Empty unless it is extended.
+  [[nodiscard]] virtual std::optional<Quantity> expected_count() const { return std::nullopt; }
+
+  /// Integrates to 1.
+  [[nodiscard]] virtual Height density(Stitcher& stitcher, const Point& point) const = 0;
+  /// Integrates to the expected count, or to 1 if there is none.
+  [[nodiscard]] virtual Height intensity(Stitcher& stitcher, const Point& point) const;
+  /// Proportional to the density.
+  [[nodiscard]] virtual Height shape(Stitcher& stitcher, const Point& point) const {
+    return density(stitcher, point);
+  }
+  /// The integral of the density over a box. By default it is numeric.
+  [[nodiscard]] virtual Height probability(Stitcher& stitcher, const Box& box,
+                                           const Point& conditions) const;
+  /// The integral of the intensity over a box.
+  [[nodiscard]] virtual Height count_in(Stitcher& stitcher, const Box& box) const;
+  /// The density of the observable `kept` alone. By default the others are integrated numerically.
+  [[nodiscard]] virtual Height marginal(Stitcher& stitcher, const std::string& kept,
+                                        const Point& point) const;
+
+  /// By default those of the parts.
+  [[nodiscard]] virtual std::vector<Landmark> landmarks(const std::string& observable) const;
+  /// Whether the observable takes whole numbers only.
+  [[nodiscard]] virtual bool is_discrete(const std::string& observable) const;
+
+  /// Of a sum: densities of all its observables, and their fractions or yields.
+  [[nodiscard]] virtual std::vector<Density> summands() const { return {}; }
+  [[nodiscard]] virtual std::vector<Quantity> coefficients() const { return {}; }
+  /// Of a product: its factors, each after those that give its conditions.
+  [[nodiscard]] virtual std::vector<Density> factors() const { return {}; }
+
+  [[nodiscard]] const std::string& name() const {
+    return description.name.empty() ? description.kind : description.name;
+  }
+  /// This node and all below it, each once.
+  [[nodiscard]] std::vector<const DensityNode*> tree() const;
+  /// The arguments of the whole tree.
+  [[nodiscard]] std::vector<Quantity> all_arguments() const;
+  [[nodiscard]] std::vector<Observable> conditions() const;
+  /// The observables, then the conditions.
+  [[nodiscard]] std::vector<Observable> coordinates() const;
+  /// Checks the whole tree.
+  void check_tree() const;
+
+  /// Throws ModelError for a discrete observable.
+  [[nodiscard]] Domain domain(Stitcher& stitcher, const Observable& observable) const;
+  /// An unknown shape is most likely to have a peak or a kink at the value of a parameter.
+  [[nodiscard]] std::vector<Landmark> landmarks_at_parameters(const std::string& observable) const;
+  /// `shape` over its numeric integral.
+  [[nodiscard]] Height normalised_shape(Stitcher& stitcher, const Point& point) const;
+  [[nodiscard]] ModelError error(std::string_view problem) const;
+
+  DensityDescription description;
+  std::uint64_t version = 0;  ///< Rises when an argument is replaced.
+
+ private:
+  void refuse_discrete(const std::string& observable) const;
+};
+
+inline const detail::DensityNode& node_of(const Density& density) {
+  return detail::Access::node(density);
+}
+
+/// Checks a new node, and gives it a handle.
+Density make_density(std::shared_ptr<detail::DensityNode> node);
+
+/// Adds `quantities` as the arguments "name[0]", "name[1]" and so on.
+void append_arguments(DensityDescription& description, std::string_view name,
+                      std::vector<Quantity> quantities);
+
+}  // namespace stitch::fit

@@ -1,0 +1,29 @@
+#include <stitch/fit/formula.h>
+
+#include <algorithm>
+
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit {
+
+Quantity formula(std::string text, std::vector<Quantity> arguments, std::string name) {
+  const auto find = [&](std::string_view wanted) {
+    return std::ranges::find(arguments, wanted, &Quantity::name);
+  };
+  const Formula parsed(text, {.is_defined = [&](std::string_view wanted) {
+                         return find(wanted) != arguments.end();
+                       }});
+  // Arguments that the text does not use stay, as an observable does for a constant shape.
+  std::vector<std::size_t> places;
+  for (const std::string& used : parsed.names()) places.push_back(find(used) - arguments.begin());
+  if (arguments.empty()) arguments.emplace_back(0.0);  // Brings the graph.
+  const auto build = [parsed, places](const std::vector<Value>& values) {
+    std::vector<Value> used;
+    used.reserve(places.size());
+    for (const std::size_t place : places) used.push_back(values[place]);
+    return parsed.build(values.front().graph(), used);
+  };
+  return derived_with_formula(std::move(arguments), build, std::move(name), std::move(text));
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,104 @@
+#include "fit/src/model/height.h"
+
+#include <stitch/graph/graph.h>
+#include <stitch/ops/arithmetic.h>
+#include <stitch/ops/logic.h>
+#include <stitch/ops/math.h>
+#include <stitch/ops/reductions.h>
+#include <stitch/ops/shapes.h>
+
+#include <algorithm>
+
+namespace stitch::fit {
+namespace {
+
+// Stands in for log(0) where -inf would give NaN.
+constexpr double kLowestLog = -1e300;
+// The square of exp(kLargestExcess), which a Hessian holds, is still finite.
+constexpr double kLargestExcess = 300;
+
+Value plus(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a + b; }
+Value times(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a * b; }
+
+Graph graph_of(const Height& height) {
+  return (height.log.empty() ? height.factor : height.log).graph();
+}
+Value log_part(const Height& height) {
+  return height.log.empty() ? graph_of(height).constant(0.0) : height.log;
+}
+Value factor_part(const Height& height) {
+  return height.factor.empty() ? graph_of(height).constant(1.0) : height.factor;
+}
+
+}  // namespace
+
+Value value_of(const Height& height) {
+  return height.log.empty() ? height.factor : times(height.factor, exp(height.log));
+}
+
+Value log_of(const Height& height) {
+  return height.factor.empty() ? height.log : plus(height.log, log(height.factor));
+}
+
+Height operator*(const Height& a, const Height& b) {
+  return {plus(a.log, b.log), times(a.factor, b.factor)};
+}
+
+Height scaled(const Height& height, const Value& factor) { return height * Height{{}, factor}; }
+
+Height divided(const Height& height, const Height& divisor) {
+  if (height.log.empty()) return scaled(height, reciprocal(value_of(divisor)));
+  return {height.log - log_of(divisor), height.factor};
+}
+
+Height choose(const Value& condition, const Height& if_true, const Height& if_false) {
+  return {select(condition, log_part(if_true), log_part(if_false)),
+          select(condition, factor_part(if_true), factor_part(if_false))};
+}
+
+Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients) {
+  if (heights.size() == 1) return scaled(heights[0], coefficients[0]);
+  Height total;
+  if (std::ranges::all_of(heights, [](const Height& h) { return h.log.empty(); })) {
+    for (std::size_t i = 0; i < heights.size(); ++i) {
+      total.factor = plus(total.factor, coefficients[i] * heights[i].factor);
+    }
+    return total;
+  }
+  // The scale is that of the largest summand that is present. One whose coefficient is zero may
+  // exceed it by any amount, which is capped so that it adds 0 rather than NaN.
+  Value scale = graph_of(heights[0]).constant(kLowestLog);
+  for (std::size_t i = 0; i < heights.size(); ++i) {
+    const Value absence = select(coefficients[i] == 0.0, kLowestLog, 0.0);
+    scale = maximum(scale, log_part(heights[i]) + absence);
+  }
+  total.log = stop_gradient(scale);
+  for (std::size_t i = 0; i < heights.size(); ++i) {
+    const Value log = log_part(heights[i]);
+    const Value shift = stop_gradient(maximum(scale, log - kLargestExcess));
+    total.factor = plus(total.factor, coefficients[i] * value_of({log - shift, heights[i].factor}));
+  }
+  return total;
+}
+
+Height sum_of(const std::vector<Height>& heights) {
+  if (heights.size() == 1) return heights[0];
+  std::vector<Height> exponentials;
+  std::vector<Value> factors;
+  for (const Height& height : heights) {
+    exponentials.push_back(
+        {height.log, height.log.empty() ? graph_of(height).constant(1.0) : Value()});
+    factors.push_back(factor_part(height));
+  }
+  return weighted_sum(exponentials, factors);
+}
+
+Height sum_over_nodes(const Height& height, const Value& weights) {
+  const Value weighted = times(height.factor, weights);
+  if (height.log.empty()) return {{}, sum(weighted, -1)};
+  const Value log = height.log + zeros_like(weights);
+  const Value scale = stop_gradient(maximum(max(log, -1), kLowestLog));
+  return {scale, sum(weighted * exp(log - expand_dims(scale, -1)), -1)};
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stitch/graph/value.h>
+
+#include <vector>
+
+namespace stitch::fit {
+
+/// The number factor * exp(log). The logarithm keeps far tails from underflowing, and the factor
+/// lets it be zero or negative. One of the two may be empty.
+struct Height {
+  Value log;
+  Value factor;
+};
+
+Value value_of(const Height& height);
+Value log_of(const Height& height);
+
+Height operator*(const Height& a, const Height& b);
+Height scaled(const Height& height, const Value& factor);
+/// Puts the divisor where it costs nothing per event: into the logarithm, if there is one.
+Height divided(const Height& height, const Height& divisor);
+Height choose(const Value& condition, const Height& if_true, const Height& if_false);
+
+/// The sum of coefficient * height. Coefficients may be zero or negative.
+Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients);
+/// For few heights, or few elements.
+Height sum_of(const std::vector<Height>& heights);
+/// The sum of weight * height over the last axis, which `weights` has alone.
+Height sum_over_nodes(const Height& height, const Value& weights);
+
+}  // namespace stitch::fit

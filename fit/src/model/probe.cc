@@ -1,0 +1,99 @@
+#include "fit/src/model/probe.h"
+
+#include <fmt/format.h>
+#include <stitch/ops/shapes.h>
+
+#include <algorithm>
+
+namespace stitch::fit {
+namespace {
+
+ModelError undefined(const detail::DensityNode& density, const std::string& place) {
+  return density.error(fmt::format(
+      "it is negative or undefined at {}; check its parameters' values, such as widths", place));
+}
+
+}  // namespace
+
+Probe::Probe(std::vector<Observable> coordinates, const Builder& build,
+             const ParameterValues& values)
+    : coordinates_(std::move(coordinates)), stitcher_(values), session_(stitcher_.graph()) {
+  Point point;
+  inputs_ = stitcher_.columns(coordinates_, point);
+  result_ = broadcast_to(build(stitcher_, point), extents(inputs_[0]));
+}
+
+Probe::Probe(const detail::DensityNode& density, const ParameterValues& values)
+    : Probe(
+          density.coordinates(),
+          [&](Stitcher& stitcher, const Point& point) {
+            return value_of(density.density(stitcher, point));
+          },
+          values) {
+  checks_each_call_ = !density.conditions().empty();
+}
+
+std::vector<double> Probe::operator()(const std::vector<std::span<const double>>& columns) {
+  if (columns[0].empty()) return {};
+  for (std::size_t i = 0; i < inputs_.size(); ++i)
+    session_.bind(inputs_[i], Array::view(columns[i]));
+  if (!has_run_) {
+    meshes_.start(session_, stitcher_.quadratures());
+    has_run_ = true;
+  } else if (checks_each_call_) {
+    // Starting from the first rules keeps a result from depending on the calls between.
+    meshes_.restore(session_);
+    meshes_.refine(session_);
+  }
+  return to_vector(session_.evaluate(result_));
+}
+
+std::vector<double> Probe::operator()(const Columns& columns) {
+  std::vector<std::span<const double>> spans;
+  spans.reserve(coordinates_.size());
+  for (const Observable& x : coordinates_) spans.emplace_back(columns.at(x.name()));
+  return (*this)(spans);
+}
+
+BatchFunction Probe::function() {
+  return [this](std::span<const double> x) { return (*this)(std::vector{x}); };
+}
+
+Panels Probe::adapted_panels(const detail::DensityNode& density, const Observable& observable,
+                             Range window) {
+  const Domain domain = density.domain(stitcher_, observable);
+  Panels panels;
+  for (const Range& panel : domain.fine_panels(session_)) {
+    const Range part{std::max(panel.lower, window.lower), std::min(panel.upper, window.upper)};
+    if (part.lower < part.upper) panels.push_back(part);
+  }
+  trim(panels, domain.span(), function());
+  adapt(panels, function());
+  return panels;
+}
+
+Panels Probe::coarse_panels(const detail::DensityNode& density, const Observable& observable) {
+  return density.domain(stitcher_, observable).coarse_panels(session_);
+}
+
+std::string describe_row(const std::vector<Observable>& coordinates,
+                         const std::vector<std::span<const double>>& columns, std::size_t row) {
+  std::string text;
+  for (std::size_t a = 0; a < coordinates.size(); ++a) {
+    text +=
+        fmt::format("{}{} = {:.8g}", a == 0 ? "" : ", ", coordinates[a].name(), columns[a][row]);
+  }
+  return text;
+}
+
+ModelError undefined_at(const detail::DensityNode& density,
+                        const std::vector<std::span<const double>>& columns, std::size_t row) {
+  return undefined(density, describe_row(density.coordinates(), columns, row));
+}
+
+ModelError undefined_at(const detail::DensityNode& density, const Observable& observable,
+                        double x) {
+  return undefined(density, describe_row({observable}, {std::span(&x, 1)}, 0));
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <stitch/executor/session.h>
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fit/src/integration/quadrature.h"
+#include "fit/src/model/density_node.h"
+
+namespace stitch::fit {
+
+/// The values of observables, by name.
+using Columns = std::map<std::string, std::vector<double>>;
+
+/// A function of observables on a graph and in a session of its own, at fixed parameter values.
+class Probe {
+ public:
+  using Builder = std::function<Value(Stitcher&, const Point&)>;
+
+  Probe(std::vector<Observable> coordinates, const Builder& build, const ParameterValues& values);
+  /// Of the density, which takes its `coordinates()`.
+  Probe(const detail::DensityNode& density, const ParameterValues& values);
+
+  /// Takes a column per coordinate, all of one length.
+  std::vector<double> operator()(const std::vector<std::span<const double>>& columns);
+  std::vector<double> operator()(const Columns& columns);
+
+  /// For a function of one coordinate.
+  BatchFunction function();
+  /// Panels of an observable of `density`, cut to `window`, in which `function()` is smooth.
+  Panels adapted_panels(const detail::DensityNode& density, const Observable& observable,
+                        Range window = {});
+  Panels coarse_panels(const detail::DensityNode& density, const Observable& observable);
+
+ private:
+  std::vector<Observable> coordinates_;
+  Stitcher stitcher_;
+  std::vector<Value> inputs_;
+  Value result_;
+  Session session_;
+  Meshes meshes_;
+  bool has_run_ = false;
+  bool checks_each_call_ = true;
+};
+
+/// Such as "x = 1.5, y = 2".
+std::string describe_row(const std::vector<Observable>& coordinates,
+                         const std::vector<std::span<const double>>& columns, std::size_t row);
+/// The error for a density that is negative or NaN. There is a column for each of its coordinates.
+ModelError undefined_at(const detail::DensityNode& density,
+                        const std::vector<std::span<const double>>& columns, std::size_t row);
+ModelError undefined_at(const detail::DensityNode& density, const Observable& observable, double x);
+
+}  // namespace stitch::fit

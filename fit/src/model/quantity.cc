@@ -1,0 +1,212 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+#include <stitch/fit/quantity.h>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/stitcher.h"
+
+namespace stitch::fit {
+namespace {
+
+using detail::Access;
+using detail::QuantityNode;
+
+std::shared_ptr<QuantityNode> make_node(QuantityKind kind, std::string name = {}) {
+  auto node = std::make_shared<QuantityNode>();
+  node->kind = kind;
+  node->name = std::move(name);
+  return node;
+}
+
+void check_parameter(const std::string& name, double value, Range limits) {
+  if (!(limits.lower <= limits.upper)) {
+    throw ModelError(fmt::format("parameter '{}': the limits [{}, {}] are not in rising order",
+                                 name, limits.lower, limits.upper));
+  }
+  if (!std::isfinite(value)) {
+    throw ModelError(fmt::format("parameter '{}': the value must be finite, not {}", name, value));
+  }
+  if (value < limits.lower || value > limits.upper) {
+    throw ModelError(
+        fmt::format("parameter '{}': the value {} is outside the limits [{}, {}]; change either",
+                    name, value, limits.lower, limits.upper));
+  }
+}
+
+std::vector<Range> checked_ranges(const std::string& name, std::vector<Range> ranges) {
+  if (ranges.empty()) throw ModelError(fmt::format("observable '{}' needs a range", name));
+  for (const Range& range : ranges) {
+    if (!(range.lower < range.upper)) {
+      throw ModelError(fmt::format("observable '{}': the range [{}, {}] is empty", name,
+                                   range.lower, range.upper));
+    }
+  }
+  std::ranges::sort(ranges, {}, &Range::lower);
+  for (std::size_t i = 1; i < ranges.size(); ++i) {
+    if (ranges[i].lower < ranges[i - 1].upper) {
+      throw ModelError(
+          fmt::format("observable '{}': the ranges [{}, {}] and [{}, {}] overlap; join them", name,
+                      ranges[i - 1].lower, ranges[i - 1].upper, ranges[i].lower, ranges[i].upper));
+    }
+  }
+  return ranges;
+}
+
+}  // namespace
+
+Quantity::Quantity(double number) : node_(make_node(QuantityKind::kNumber)) {
+  if (std::isnan(number)) throw ModelError("a number in a model is NaN");
+  node_->value = number;
+}
+
+const std::string& Quantity::name() const { return node_->name; }
+
+double Quantity::value() const {
+  return node_->kind == QuantityKind::kParameter ? node_->value : values_of({*this}).front();
+}
+
+std::vector<Parameter> Quantity::parameters() const { return parameters_of({*this}); }
+std::vector<Observable> Quantity::observables() const { return observables_of({*this}); }
+
+Quantity Quantity::combine(char operation, const Quantity& a, const Quantity& b) {
+  auto node = make_node(operation == '+'   ? QuantityKind::kSum
+                        : operation == '-' ? QuantityKind::kDifference
+                        : operation == '*' ? QuantityKind::kProduct
+                                           : QuantityKind::kQuotient);
+  node->arguments = {a, b};
+  return Quantity(std::move(node));
+}
+
+Parameter::Parameter(std::string name, double value, double lower, double upper)
+    : Quantity(make_node(QuantityKind::kParameter, std::move(name))) {
+  if (this->name().empty()) throw ModelError("a parameter needs a name");
+  check_parameter(this->name(), value, {lower, upper});
+  Access::node(*this).value = value;
+  Access::node(*this).limits = {lower, upper};
+}
+
+double Parameter::lower() const { return node_of(*this).limits.lower; }
+double Parameter::upper() const { return node_of(*this).limits.upper; }
+bool Parameter::is_fixed() const { return node_of(*this).is_fixed; }
+
+void Parameter::set_value(double value) const {
+  check_parameter(name(), value, node_of(*this).limits);
+  Access::node(*this).value = value;
+}
+
+void Parameter::set_limits(double lower, double upper) const {
+  check_parameter(name(), value(), {lower, upper});
+  Access::node(*this).limits = {lower, upper};
+}
+
+void Parameter::fix() const { Access::node(*this).is_fixed = true; }
+void Parameter::release() const { Access::node(*this).is_fixed = false; }
+
+void Parameter::fix(double value) const {
+  set_value(value);
+  fix();
+}
+
+Observable::Observable(std::string name, double lower, double upper)
+    : Observable(std::move(name), std::vector<Range>{{lower, upper}}) {}
+
+Observable::Observable(std::string name, std::vector<Range> ranges)
+    : Quantity(make_node(QuantityKind::kObservable, std::move(name))) {
+  if (this->name().empty()) throw ModelError("an observable needs a name");
+  set_ranges(std::move(ranges));
+}
+
+const std::vector<Range>& Observable::ranges() const { return node_of(*this).ranges; }
+
+bool Observable::contains(double x) const {
+  return std::ranges::any_of(ranges(), [x](Range r) { return r.lower <= x && x <= r.upper; });
+}
+
+void Observable::set_range(double lower, double upper) const { set_ranges({{lower, upper}}); }
+
+void Observable::set_ranges(std::vector<Range> ranges) const {
+  QuantityNode& node = Access::node(*this);
+  node.ranges = checked_ranges(node.name, std::move(ranges));
+  ++node.version;
+}
+
+Quantity derived(std::vector<Quantity> arguments, NodeFunction function, std::string name) {
+  return derived_with_formula(std::move(arguments), std::move(function), std::move(name), {});
+}
+
+Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction function,
+                              std::string name, std::string formula) {
+  if (function.arity() && *function.arity() != arguments.size()) {
+    throw ModelError(fmt::format("derived: the function takes {} values, but {} are listed",
+                                 *function.arity(), arguments.size()));
+  }
+  auto node = make_node(QuantityKind::kFunction, std::move(name));
+  node->arguments = std::move(arguments);
+  node->function = std::move(function);
+  node->formula = std::move(formula);
+  return Access::quantity(std::move(node));
+}
+
+std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots) {
+  std::vector<Quantity> order;
+  std::unordered_set<const QuantityNode*> seen;
+  std::vector<std::pair<const Quantity*, std::size_t>> path;
+  const auto enter = [&](const Quantity& quantity) {
+    if (seen.insert(&node_of(quantity)).second) path.emplace_back(&quantity, 0);
+  };
+  for (const Quantity& root : roots) {
+    for (enter(root); !path.empty();) {
+      auto& [quantity, next] = path.back();
+      const std::vector<Quantity>& arguments = node_of(*quantity).arguments;
+      if (next < arguments.size()) {
+        enter(arguments[next++]);
+      } else {
+        order.push_back(*quantity);
+        path.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+std::vector<Parameter> parameters_of(const std::vector<Quantity>& roots) {
+  std::vector<Parameter> parameters;
+  for (const Quantity& quantity : in_dependency_order(roots)) {
+    if (node_of(quantity).kind == QuantityKind::kParameter) {
+      parameters.push_back(Access::parameter(quantity));
+    }
+  }
+  return parameters;
+}
+
+std::vector<Observable> observables_of(const std::vector<Quantity>& roots) {
+  std::vector<Observable> observables;
+  for (const Quantity& quantity : in_dependency_order(roots)) {
+    if (node_of(quantity).kind != QuantityKind::kObservable) continue;
+    const auto twin = std::ranges::find(observables, quantity.name(), &Observable::name);
+    if (twin == observables.end()) {
+      observables.push_back(Access::observable(quantity));
+    } else if (twin->ranges() != node_of(quantity).ranges) {
+      throw ModelError(fmt::format(
+          "two observables named '{}' have different ranges in one model; use one of them",
+          quantity.name()));
+    }
+  }
+  return observables;
+}
+
+bool has_name(const std::vector<Observable>& observables, std::string_view name) {
+  return std::ranges::any_of(observables, [&](const Observable& o) { return o.name() == name; });
+}
+
+std::vector<Observable> without(std::vector<Observable> observables,
+                                const std::vector<Observable>& others) {
+  std::erase_if(observables, [&](const Observable& o) { return has_name(others, o.name()); });
+  return observables;
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,139 @@
+#include "fit/src/model/stitcher.h"
+
+#include <fmt/format.h>
+#include <stitch/executor/session.h>
+#include <stitch/fit/error.h>
+#include <stitch/ops/arithmetic.h>
+
+#include <algorithm>
+
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit {
+namespace {
+
+const Value& coordinate(const Point& point, const std::string& name) {
+  const auto found = point.find(name);
+  if (found == point.end()) {
+    throw ModelError(
+        fmt::format("the observable '{}' is used where only parameters and numbers can be", name));
+  }
+  return found->second;
+}
+
+Value call(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
+  const auto fail = [&](std::string_view problem) {
+    const std::string subject = node.name.empty() ? "a function" : "'" + node.name + "'";
+    return ModelError(fmt::format("{} in the model {}", subject, problem));
+  };
+  if (arguments.empty()) throw fail("has no arguments; use a number instead");
+  Value result = (*node.function)(arguments);
+  if (result.empty()) throw fail("returned an empty Value");
+  if (!(result.graph() == arguments.front().graph())) {
+    throw fail("returned a value of another graph; make constants with its argument's graph()");
+  }
+  int rank = 0;
+  for (const Value& argument : arguments) rank = std::max(rank, argument.shape().rank());
+  if (result.shape().rank() > rank) {
+    throw fail(fmt::format("returned shape {}, but must give one number per event; reduce it first",
+                           to_string(result.shape())));
+  }
+  return result.dtype() == DType::kFloat64 ? result : cast(result, DType::kFloat64);
+}
+
+}  // namespace
+
+Value Stitcher::placeholder(const std::string& name, const Shape& shape) {
+  return graph_.placeholder(fmt::format("{}#{}", name, placeholder_count_++), shape);
+}
+
+std::vector<Value> Stitcher::columns(const std::vector<Observable>& observables, Point& point) {
+  std::vector<Value> result;
+  for (const Observable& x : observables) {
+    result.push_back(placeholder(x.name(), result.empty() ? Shape{kDynamic} : result[0].shape()));
+    point[x.name()] = result.back();
+  }
+  return result;
+}
+
+Value Stitcher::operator()(const Quantity& quantity, const Point& point) {
+  Memo per_event;
+  const auto known = [&](const Quantity& q) -> const Value& {
+    const auto found = scalars_.find(&node_of(q));
+    return (found != scalars_.end() ? found->second : per_event.at(&node_of(q))).value;
+  };
+  if (scalars_.contains(&node_of(quantity))) return known(quantity);
+  for (const Quantity& part : in_dependency_order({quantity})) {
+    const detail::QuantityNode& node = node_of(part);
+    if (scalars_.contains(&node)) continue;
+    bool varies = node.kind == QuantityKind::kObservable;
+    std::vector<Value> arguments;
+    for (const Quantity& argument : node.arguments) {
+      arguments.push_back(known(argument));
+      varies = varies || per_event.contains(&node_of(argument));
+    }
+    (varies ? per_event : scalars_).emplace(&node, Known{part, make_node(part, arguments, point)});
+  }
+  return known(quantity);
+}
+
+Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& arguments,
+                          const Point& point) {
+  const detail::QuantityNode& node = node_of(quantity);
+  switch (node.kind) {
+    case QuantityKind::kNumber:
+      return constant(node.value);
+    case QuantityKind::kParameter:
+      blocks_.push_back(
+          {graph_.variable(node.name, start_of(quantity)), {detail::Access::parameter(quantity)}});
+      return blocks_.back().variable;
+    case QuantityKind::kObservable:
+      return coordinate(point, node.name);
+    case QuantityKind::kSum:
+      return arguments[0] + arguments[1];
+    case QuantityKind::kDifference:
+      return arguments[0] - arguments[1];
+    case QuantityKind::kProduct:
+      return arguments[0] * arguments[1];
+    case QuantityKind::kQuotient:
+      return arguments[0] / arguments[1];
+    case QuantityKind::kFunction:
+      break;
+  }
+  return call(node, arguments);
+}
+
+Stitcher::Block Stitcher::vector(std::vector<Parameter> parameters) {
+  std::vector<double> start;
+  start.reserve(parameters.size());
+  for (const Parameter& parameter : parameters) start.push_back(start_of(parameter));
+  const std::string name = fmt::format("parameters#{}", blocks_.size());
+  blocks_.push_back({graph_.variable(name, Array::copy(start)), std::move(parameters)});
+  return blocks_.back();
+}
+
+double Stitcher::start_of(const Quantity& parameter) const {
+  const auto found = overrides_.find(&node_of(parameter));
+  return found != overrides_.end() ? found->second : node_of(parameter).value;
+}
+
+Point restricted(const Point& point, const std::vector<Observable>& observables) {
+  Point result;
+  for (const Observable& o : observables) result[o.name()] = coordinate(point, o.name());
+  return result;
+}
+
+std::vector<double> values_of(const std::vector<Quantity>& quantities,
+                              const ParameterValues& overrides) {
+  if (quantities.empty()) return {};
+  Stitcher stitcher(overrides);
+  std::vector<Value> nodes;
+  nodes.reserve(quantities.size());
+  for (const Quantity& quantity : quantities) nodes.push_back(stitcher(quantity));
+  Session session(stitcher.graph(), {.threads = 1, .engine = Engine::kReference});
+  std::vector<double> values;
+  for (const Array& result : session.run(nodes)) values.push_back(result.item());
+  return values;
+}
+
+}  // namespace stitch::fit

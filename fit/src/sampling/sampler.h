@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "fit/src/model/probe.h"
+#include "fit/src/model/random.h"
+
+namespace stitch::fit {
+
+/// Draws events from a density at fixed parameter values. One thread uses it. The events depend on
+/// the random numbers and conditions alone, not on earlier draws.
+class Sampler {
+ public:
+  virtual ~Sampler() = default;
+  /// `events` has `count` rows of each condition, and gains a column per observable.
+  virtual void draw(std::size_t count, Columns& events, Random& random) = 0;
+};
+
+/// These and `draw` throw ModelError if they find the density negative or undefined.
+std::unique_ptr<Sampler> make_sampler(const Density& density, const ParameterValues& values);
+/// Inverts a table of the distribution function. For one continuous observable and no conditions.
+std::unique_ptr<Sampler> make_table_sampler(const Density& density, const ParameterValues& values);
+/// Accepts or rejects under a stepped envelope. For any density of continuous observables.
+std::unique_ptr<Sampler> make_rejection_sampler(const Density& density,
+                                                const ParameterValues& values);
+
+/// Sets to 0 what is below it by rounding alone. Returns the first that is more so, or not finite.
+std::optional<std::size_t> make_non_negative(std::vector<double>& heights);
+
+/// The given rows of each column.
+Columns rows_of(const Columns& columns, const std::vector<std::size_t>& rows);
+
+}  // namespace stitch::fit

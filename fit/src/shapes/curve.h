@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "fit/src/model/density_node.h"
+
+namespace stitch::fit {
+
+/// The nodes of a density's arguments after `x`.
+struct Arguments {
+  Stitcher& stitcher;
+  const detail::DensityNode& density;
+  std::vector<Value> values;
+
+  template <std::size_t N>
+  [[nodiscard]] std::array<Value, N> first() const {
+    std::array<Value, N> result;
+    std::copy_n(values.begin(), N, result.begin());
+    return result;
+  }
+  [[nodiscard]] const Quantity& quantity(std::size_t index) const {
+    return density.description.arguments[index + 1];
+  }
+  /// The outermost ends of `x`, which must be an observable.
+  [[nodiscard]] Range span() const;
+};
+
+/// The formulas of a density of one variable. Only `shape` is needed; without `integral` it is
+/// normalised numerically.
+struct Curve {
+  std::function<Height(const Value& x, const Arguments&)> shape;
+  std::function<Height(const Bounds&, const Arguments&)> integral;
+  /// The logarithm of the integral over the whole line, if only that is known.
+  std::function<Value(const Arguments&)> log_total;
+  /// Takes the arguments after `x`.
+  std::function<std::vector<Landmark>(const std::vector<Quantity>&)> landmarks;
+  /// Whether `x` must be an observable with finite ends.
+  bool needs_span = false;
+};
+
+/// For curves whose first two arguments are a centre and a width.
+std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments);
+
+/// The first of the arguments is `x`.
+DensityDescription description_of(std::string kind,
+                                  const std::vector<std::pair<std::string, Quantity>>& arguments);
+Density make_curve(DensityDescription description, Curve curve);
+
+}  // namespace stitch::fit
