@@ -62,7 +62,6 @@ class Fitter {
   numeric::Outcome search();
   void finish(numeric::Outcome outcome);
   FitResult report();
-  [[nodiscard]] bool is_large() const;
 
   FitOptions options_;
   LossObjective objective_;

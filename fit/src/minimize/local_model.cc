@@ -192,6 +192,7 @@ void LocalModel::consider_faces(double radius) {
 }
 
 Proposal LocalModel::finish(std::vector<double>& x) const {
+  Proposal proposal{.fall = best_fall_, .length = norm(best_)};
   x = point_->x;
   for (std::size_t k = 0; k < movable_.size(); ++k) {
     const std::size_t i = movable_[k];
@@ -202,8 +203,11 @@ Proposal LocalModel::finish(std::vector<double>& x) const {
     } else {
       x[i] = box_->clamp(i, x[i] + best_[k] / scales_[i]);
     }
+    if (x[i] == box_->lower[i] || x[i] == box_->upper[i]) {
+      proposal.leap = std::max(proposal.leap, std::abs(best_[k]));
+    }
   }
-  return {.fall = best_fall_, .length = norm(best_)};
+  return proposal;
 }
 
 }  // namespace stitch::fit::numeric

@@ -12,6 +12,8 @@ namespace stitch::fit::numeric {
 struct Proposal {
   double fall = 0;
   double length = 0;
+  /// The longest move of a parameter that ends on a limit.
+  double leap = 0;
 };
 
 /// The quadratic model of an objective about a point, over the parameters that can move.

@@ -17,6 +17,8 @@ constexpr double kGood = 0.75;
 constexpr double kLooseTolerance = 1e-4;
 // A curvature that is not this many times the slope may be an effect of missing the minimum.
 constexpr double kCurvatureOverSlope = 100;
+constexpr double kLongestLeap = 2;
+constexpr int kMaxCuts = 3;
 constexpr int kMaxPolishingSteps = 6;
 constexpr double kSaddleCurvature = 1e-9;
 constexpr double kTrustedCurvature = 1e-11;
@@ -97,8 +99,7 @@ class Newton::Search {
     if (is_near && !needs_polishing()) return conclude();
     if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
 
-    const double radius = is_near ? std::min(radius_, 10 * model_.slope()) : radius_;
-    const Proposal proposal = model_.descend(radius, trial_.x);
+    const Proposal proposal = propose(is_near ? std::min(radius_, 10 * model_.slope()) : radius_);
     if (proposal.fall > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
       polishing_steps_ += is_near ? 1 : 0;
       attempt(proposal, radius_);
@@ -106,6 +107,16 @@ class Newton::Search {
     }
     if (model_.distance() > std::max(kLooseTolerance * unit(), noise())) return Stop::kStalled;
     return conclude();
+  }
+
+  // A model is rarely good all the way to a distant limit, and a fit that lands on one, such as a
+  // yield of zero, may not find its way back. So that takes a model which has just proved right.
+  Proposal propose(double radius) {
+    Proposal proposal = model_.descend(radius, trial_.x);
+    for (int cut = 0; cut < kMaxCuts && !is_trusted_ && proposal.leap > kLongestLeap; ++cut) {
+      proposal = model_.descend(0.5 * proposal.length, trial_.x);
+    }
+    return proposal;
   }
 
   // At a stationary point: leaves it if it is a saddle, and else takes the last small step.
@@ -166,6 +177,7 @@ class Newton::Search {
     const double shrunk_length = proposal.length * shrinkage(fall);
     if (fall < kAcceptable * proposal.fall && correct(proposal)) fall = point_.value - trial_.value;
     const double agreement = fall / proposal.fall;
+    is_trusted_ = std::abs(agreement - 1) < 0.01;
     if (agreement < kPoor) {
       radius = shrunk_length;
       is_radius_tested_ = true;
@@ -257,6 +269,7 @@ class Newton::Search {
   double escape_radius_ = 1;
   int evaluations_ = 0;
   bool is_radius_tested_ = false;
+  bool is_trusted_ = false;
   int refusals_ = 0;
   int polishing_steps_ = 0;
 };

@@ -18,7 +18,7 @@ struct FitOptions {
   /// The fit ends when the loss is estimated to be this close to its minimum. The default is
   /// 0.00005 standard errors.
   double tolerance = 1e-9;
-  /// 0 allows 1000 for Newton's method, and 20000 for the others, whose evaluations are cheaper.
+  /// 0 allows 1000 for Newton's method, and 10000 for the others, whose evaluations are cheaper.
   int max_evaluations = 0;
   SessionOptions session;
 };

@@ -1,0 +1,216 @@
+#include "fit/src/inference/profiler.h"
+
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/minimize/curvature.h"
+#include "fit/src/minimize/linear_algebra.h"
+
+namespace stitch::fit {
+namespace {
+
+constexpr int kMaxFits = 120;
+// Relative, on the square root of the rise. One more Newton step, not evaluated, squares it.
+constexpr double kLevelTolerance = 1e-5;
+constexpr double kNarrowestBracket = 1e-8;
+constexpr double kLargestGrowth = 4;
+// A profile that is below the level this many guesses away never reaches it.
+constexpr double kHorizon = 1e7;
+// In units of the level.
+constexpr double kLowerMinimum = 0.01;
+// Lets a Hessian with a flat direction be factored.
+constexpr double kPadding = 1e-10;
+
+/// What a search along a ray knows of the crossing.
+struct Bracket {
+  double inside = 0;
+  double outside = HUGE_VAL;
+  /// The nearest failed fit. It may succeed from a closer start, so it is tried again.
+  double failed = HUGE_VAL;
+
+  [[nodiscard]] double next(double newton, double limit) const {
+    if (std::isfinite(outside) && !(newton > inside && newton < outside)) {
+      newton = (inside + outside) / 2;
+    } else if (std::isinf(outside) && !(newton > inside && newton < kLargestGrowth * inside)) {
+      newton = kLargestGrowth * inside;
+    }
+    return std::min({newton, limit, failed > inside ? failed : HUGE_VAL});
+  }
+};
+
+}  // namespace
+
+ProfileCentre::ProfileCentre(Fitter& fitter) : point(fitter.point()), limits(fitter.box()) {
+  const std::span<const double> all = fitter.objective().expand(point.x);
+  values.assign(all.begin(), all.end());
+  if (point.hessian.empty()) return;
+  inverse_hessian =
+      analyse_curvature(fitter.objective(), point, limits, fitter.stop_rule()).inverse;
+}
+
+double ProfileCentre::width(std::size_t position) const {
+  if (!inverse_hessian.empty()) {
+    const double variance = inverse_hessian[position * point.size() + position];
+    if (variance > 0) return std::sqrt(variance);
+    const double scale = std::max(std::sqrt(std::abs(point.curvature(position, position))),
+                                  std::abs(point.gradient[position]));
+    if (scale > 0 && std::isfinite(scale)) return 1 / scale;
+  }
+  return 0.1 * std::max(std::abs(point.x[position]), 1.0);
+}
+
+double ProfileCentre::correlation(std::size_t first, std::size_t second) const {
+  if (inverse_hessian.empty()) return 0;
+  return inverse_hessian[first * point.size() + second] / (width(first) * width(second));
+}
+
+Profiler::Profiler(Fitter& fitter, const ProfileCentre& centre, std::vector<std::size_t> held)
+    : fitter_(fitter),
+      centre_(centre),
+      held_(std::move(held)),
+      origin_{.values = centre.values, .converged = true} {
+  add_derivatives(centre.point, origin_);
+}
+
+// The others follow a held parameter h so that their slopes stay zero: by -H_oo^-1 H_oh.
+void Profiler::add_derivatives(const numeric::Point& point, ProfilePoint& result) const {
+  const std::vector<std::size_t>& free = fitter_.free();
+  result.slopes.assign(held_.size(), 0);
+  result.tangents.assign(held_.size(), std::vector<double>(result.values.size()));
+  if (!result.converged) return;
+
+  std::vector<std::size_t> others;
+  for (std::size_t k = 0; k < point.size() && !point.hessian.empty(); ++k) {
+    if (std::ranges::count(held_, free[k]) == 0 && !centre_.limits.blocks(k, point) &&
+        point.curvature(k, k) > 0) {
+      others.push_back(k);
+    }
+  }
+  std::vector<double> matrix;
+  numeric::take_submatrix(point.hessian, point.size(), others, matrix);
+  for (std::size_t k = 0; k < others.size(); ++k) matrix[k * others.size() + k] *= 1 + kPadding;
+  numeric::Cholesky factor;
+  if (!factor.factor(matrix, others.size())) others.clear();
+
+  std::vector<double> column(others.size());
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    const std::optional<std::size_t> position = fitter_.objective().position_of(held_[h]);
+    if (!position) continue;
+    result.slopes[h] = point.gradient[*position];
+    if (others.empty()) continue;
+    for (std::size_t k = 0; k < others.size(); ++k)
+      column[k] = point.curvature(others[k], *position);
+    factor.solve(column);
+    for (std::size_t k = 0; k < others.size(); ++k) {
+      if (std::isfinite(column[k])) result.tangents[h][free[others[k]]] = -column[k];
+    }
+  }
+}
+
+std::vector<double> Profiler::predict(std::span<const double> place,
+                                      const ProfilePoint& neighbour) const {
+  std::vector<double> start = neighbour.values;
+  for (std::size_t k = 0; k < fitter_.free().size(); ++k) {
+    const std::size_t i = fitter_.free()[k];
+    for (std::size_t h = 0; h < held_.size(); ++h) {
+      start[i] += neighbour.tangents[h][i] * (place[h] - neighbour.values[held_[h]]);
+    }
+    // The loss is often degenerate on a limit, so the prediction stays short of one.
+    const double within = centre_.limits.clamp(k, start[i]);
+    if (within != start[i]) start[i] = (neighbour.values[i] + within) / 2;
+  }
+  return start;
+}
+
+ProfilePoint Profiler::at(std::span<const double> place, const ProfilePoint& neighbour) {
+  ProfilePoint result;
+  std::vector<double> predicted = predict(place, neighbour);
+  std::vector<double> unmoved = neighbour.values;
+  for (std::vector<double>* start : {&predicted, &unmoved}) {
+    for (std::size_t h = 0; h < held_.size(); ++h) (*start)[held_[h]] = place[h];
+    if (start == &unmoved && unmoved == predicted) break;
+    const Minimum& minimum = fitter_.minimize(*start, held_);
+    result.values = minimum.values;
+    result.rise = std::isfinite(minimum.nll) ? minimum.nll - centre_.point.value : HUGE_VAL;
+    result.converged = minimum.converged();
+    if (result.converged) break;
+  }
+  add_derivatives(fitter_.point(), result);
+  return result;
+}
+
+std::vector<double> Profiler::along(std::span<const double> direction, double distance) const {
+  std::vector<double> place(held_.size());
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    const double move = direction[h] == 0 ? 0 : distance * direction[h];
+    place[h] = centre_.limits.clamp(*fitter_.objective().position_of(held_[h]),
+                                    centre_.values[held_[h]] + move);
+  }
+  return place;
+}
+
+double Profiler::distance_to_limit(std::span<const double> direction) const {
+  double distance = HUGE_VAL;
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    if (direction[h] == 0) continue;
+    const std::size_t k = *fitter_.objective().position_of(held_[h]);
+    const double limit = direction[h] > 0 ? centre_.limits.upper[k] : centre_.limits.lower[k];
+    distance = std::min(distance, (limit - centre_.values[held_[h]]) / direction[h]);
+  }
+  // The excess makes `along` give the limit itself.
+  return distance * (1 + 1e-14);
+}
+
+void Profiler::refuse_lower_minimum(const ProfilePoint& point, double level) const {
+  if (point.rise >= -kLowerMinimum * level) return;
+  throw ModelError(fmt::format(
+      "the fit is not at the lowest minimum: with '{}' at {:.6g} the loss is lower by {:.3g}; fit "
+      "again from there",
+      fitter_.evaluator().parameters()[held_[0]].name(), point.values[held_[0]], -point.rise));
+}
+
+// Newton's method on the square root of the rise, which is linear for a parabola.
+Crossing Profiler::cross(std::span<const double> direction, double level, double guess,
+                         const ProfilePoint& neighbour) {
+  const double limit = distance_to_limit(direction);
+  if (limit == 0) return {0, true, origin_};
+  Bracket bracket;
+  ProfilePoint nearest = neighbour;
+  double distance = std::min(guess, limit);
+  for (int fit = 0; fit < kMaxFits; ++fit) {
+    ProfilePoint point = at(along(direction, distance), nearest);
+    refuse_lower_minimum(point, level);
+    // A fit that failed below the level still shows that the profile is below it.
+    if (!point.converged && point.rise >= level) {
+      if (distance - bracket.inside < kNarrowestBracket * distance) {
+        return {std::isinf(point.rise) ? bracket.inside : NAN, false, std::move(nearest)};
+      }
+      bracket.failed = distance;
+      distance = (bracket.inside + distance) / 2;
+      continue;
+    }
+    const double root = std::sqrt(std::max(point.rise, 0.0));
+    const double shortfall = std::sqrt(level) - root;
+    const double newton = distance + shortfall * 2 * root / numeric::dot(point.slopes, direction);
+    if (point.converged && std::abs(shortfall) < kLevelTolerance * root) {
+      const bool is_close = std::abs(newton - distance) < 100 * kLevelTolerance * distance;
+      return {is_close ? std::min(newton, limit) : distance, false, std::move(point)};
+    }
+    (shortfall > 0 ? bracket.inside : bracket.outside) = distance;
+    if (bracket.inside >= limit ||
+        (shortfall > 0 && std::isinf(limit) && distance > kHorizon * guess)) {
+      return {limit, true, std::move(point)};
+    }
+    if (bracket.outside - bracket.inside < kNarrowestBracket * distance) {
+      return {point.converged ? distance : NAN, false, std::move(point)};
+    }
+    nearest = std::move(point);
+    distance = bracket.next(newton, limit);
+  }
+  return {NAN, false, origin_};
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <stitch/fit/profile.h>
+
+#include <optional>
+#include <vector>
+
+#include "fit/src/inference/fitter.h"
+
+namespace stitch::fit {
+
+/// A minimum with some parameters held, and what helps to find its neighbours.
+struct ProfilePoint {
+  std::vector<double> values;  ///< Of all parameters.
+  double rise = 0;
+  bool converged = false;
+  /// Per held parameter: the profile's slope, and how all parameters follow. Both are 0 where they
+  /// are not known.
+  std::vector<double> slopes;
+  std::vector<std::vector<double>> tangents;
+};
+
+/// Where a ray from the best fit leaves the region below a level.
+struct Crossing {
+  /// In multiples of the ray's direction. NaN if the search failed; infinite if the ray never
+  /// leaves.
+  double distance = 0;
+  bool at_limit = false;
+  ProfilePoint point;
+};
+
+/// A converged fit, as it stays while its fitter goes on to other minima.
+struct ProfileCentre {
+  /// Takes the fitter's last minimum, in which nothing was held.
+  explicit ProfileCentre(Fitter& fitter);
+
+  /// About one standard error of the free parameter at `position`, even at a limit or if flat.
+  [[nodiscard]] double width(std::size_t position) const;
+  /// Of two free parameters; 0 where it is not known.
+  [[nodiscard]] double correlation(std::size_t first, std::size_t second) const;
+
+  std::vector<double> values;
+  numeric::Point point;
+  numeric::Box limits;
+  /// Empty without a Hessian.
+  std::vector<double> inverse_hessian;
+};
+
+/// The profile of a loss in one or two parameters.
+class Profiler {
+ public:
+  Profiler(Fitter& fitter, const ProfileCentre& centre, std::vector<std::size_t> held);
+
+  [[nodiscard]] const ProfilePoint& origin() const { return origin_; }
+  /// The profile where the held parameters are `place`, found from a point nearby.
+  ProfilePoint at(std::span<const double> place, const ProfilePoint& neighbour);
+  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`.
+  /// Throws ModelError if it finds a minimum below the centre.
+  Crossing cross(std::span<const double> direction, double level, double guess,
+                 const ProfilePoint& neighbour);
+  /// The held parameters at `distance` times `direction` from the centre, within their limits.
+  [[nodiscard]] std::vector<double> along(std::span<const double> direction, double distance) const;
+
+ private:
+  void add_derivatives(const numeric::Point& point, ProfilePoint& result) const;
+  [[nodiscard]] std::vector<double> predict(std::span<const double> place,
+                                            const ProfilePoint& neighbour) const;
+  [[nodiscard]] double distance_to_limit(std::span<const double> direction) const;
+  void refuse_lower_minimum(const ProfilePoint& point, double level) const;
+
+  Fitter& fitter_;
+  const ProfileCentre& centre_;
+  std::vector<std::size_t> held_;
+  ProfilePoint origin_;
+};
+
+/// Gives each parameter of `result`, the fitter's last fit, its profile interval or a warning.
+void add_intervals(Fitter& fitter, FitResult& result);
+
+}  // namespace stitch::fit

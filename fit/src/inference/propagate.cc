@@ -1,0 +1,117 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+#include <stitch/fit/propagate.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/loss/evaluator.h"
+
+namespace stitch::fit {
+namespace {
+
+// Of the sizes of its terms: a slope along a flat direction below this is rounding.
+constexpr double kFlatSlope = 1e-5;
+
+/// A quantity to first order in the free parameters of a fit.
+struct Linear {
+  double value = 0;
+  /// Pairs of an index in the result and a slope that is not zero.
+  std::vector<std::pair<std::size_t, double>> slopes;
+  bool is_undetermined = false;
+  bool is_at_limit = false;
+};
+
+bool changes_along(const Linear& linear, const std::vector<double>& direction) {
+  double sum = 0;
+  double size = 0;
+  for (const auto& [k, slope] : linear.slopes) {
+    sum += slope * direction.at(k);
+    size += std::abs(slope * direction[k]);
+  }
+  return std::abs(sum) > kFlatSlope * size;
+}
+
+Linear linearise(const FitResult& result, const Quantity& quantity) {
+  if (const std::vector<Observable> observables = quantity.observables(); !observables.empty()) {
+    throw ModelError(fmt::format(
+        "propagate: the quantity depends on the observable '{}'; put a number in its place",
+        observables.front().name()));
+  }
+  Evaluator evaluator(custom_loss(quantity));
+  std::vector<double> values = evaluator.current_values();
+  std::vector<std::pair<std::size_t, std::size_t>> varied;  // In the evaluator, and in the result.
+  Linear linear;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = evaluator.parameters()[i].name();
+    const auto fixed = std::ranges::find(result.fixed, name, &FixedParameter::name);
+    if (fixed != result.fixed.end()) values[i] = fixed->value;
+    const auto fitted = std::ranges::find(result.parameters, name, &FittedParameter::name);
+    if (fitted == result.parameters.end()) continue;
+    values[i] = fitted->value;
+    linear.is_at_limit |= fitted->at_limit;
+    if (fitted->at_limit) continue;
+    evaluator.vary(i);
+    varied.emplace_back(i, fitted - result.parameters.begin());
+  }
+  std::vector<double> gradient(values.size());
+  linear.value = varied.empty() ? evaluator.value(values) : evaluator.gradient(values, gradient);
+  for (const auto& [i, k] : varied) {
+    if (gradient[i] != 0) linear.slopes.emplace_back(k, gradient[i]);
+  }
+  linear.is_at_limit &= linear.slopes.empty();
+  linear.is_undetermined = std::ranges::any_of(result.flat_directions, [&](const auto& direction) {
+    return changes_along(linear, direction);
+  });
+  return linear;
+}
+
+const std::vector<double>& usable_covariance(const FitResult& result) {
+  const std::vector<double>& covariance =
+      result.flat_directions.empty() ? result.covariance : result.partial_covariance;
+  if (covariance.size() != result.parameters.size() * result.parameters.size()) {
+    throw ModelError(
+        fmt::format("propagate: the result has no covariance, because {}",
+                    result.converged() ? "no errors were asked for" : "the fit has not converged"));
+  }
+  return covariance;
+}
+
+double covariance_of(const FitResult& result, const Linear& a, const Linear& b) {
+  const std::vector<double>& covariance = usable_covariance(result);
+  if (a.is_undetermined || b.is_undetermined || a.is_at_limit || b.is_at_limit) return NAN;
+  double sum = 0;
+  for (const auto& [k, first] : a.slopes) {
+    for (const auto& [l, second] : b.slopes) {
+      sum += first * covariance[k * result.parameters.size() + l] * second;
+    }
+  }
+  return sum;
+}
+
+}  // namespace
+
+Estimate propagate(const FitResult& result, const Quantity& quantity) {
+  const Linear linear = linearise(result, quantity);
+  const double variance = covariance_of(result, linear, linear);
+  if (linear.is_undetermined) return {linear.value, kInfinity};
+  return {linear.value, variance < 0 ? 0 : std::sqrt(variance)};
+}
+
+std::vector<double> propagate_covariance(const FitResult& result,
+                                         const std::vector<Quantity>& quantities) {
+  std::vector<Linear> linears;
+  linears.reserve(quantities.size());
+  for (const Quantity& quantity : quantities) linears.push_back(linearise(result, quantity));
+  const std::size_t size = linears.size();
+  std::vector<double> covariance(size * size);
+  for (std::size_t i = 0; i < size; ++i) {
+    for (std::size_t j = 0; j <= i; ++j) {
+      covariance[i * size + j] = covariance[j * size + i] =
+          covariance_of(result, linears[i], linears[j]);
+    }
+  }
+  return covariance;
+}
+
+}  // namespace stitch::fit

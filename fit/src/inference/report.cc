@@ -1,0 +1,217 @@
+#include "fit/src/inference/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/minimize/curvature.h"
+#include "fit/src/minimize/linear_algebra.h"
+
+namespace stitch::fit {
+namespace {
+
+constexpr std::size_t kMostListed = 12;
+
+// Such as "(a, b) = (1, -1)".
+std::string describe_direction(const FitResult& result, const std::vector<double>& direction) {
+  std::vector<std::string> names;
+  std::vector<std::string> elements;
+  for (std::size_t k = 0; k < direction.size(); ++k) {
+    if (direction[k] == 0) continue;
+    const bool is_cut = names.size() == kMostListed;
+    names.push_back(is_cut ? "..." : result.parameters[k].name);
+    elements.push_back(is_cut ? "..." : fmt::format("{:.3g}", direction[k]));
+    if (is_cut) break;
+  }
+  return fmt::format("({}) = ({})", fmt::join(names, ", "), fmt::join(elements, ", "));
+}
+
+std::string describe_flat(const FitResult& result, const std::vector<double>& direction) {
+  const auto moves = [](double element) { return element != 0; };
+  if (std::ranges::count_if(direction, moves) == 1) {
+    return fmt::format(
+        "The Hessian is singular: the loss is flat in '{}', which has no finite error. Fix or "
+        "constrain it.",
+        result.parameters[std::ranges::find_if(direction, moves) - direction.begin()].name);
+  }
+  return fmt::format(
+      "The Hessian is singular: the loss is flat along {}, so these have no finite errors. Fix or "
+      "constrain one of them.",
+      describe_direction(result, direction));
+}
+
+std::string describe_limit(const FittedParameter& parameter) {
+  const Range& limits = parameter.limits;
+  const bool is_lower = parameter.value - limits.lower <= limits.upper - parameter.value;
+  return fmt::format(
+      "'{}' is at its limit, the {} one of {}. It has no symmetric error, and the other errors "
+      "hold "
+      "it there; a profile interval tells how far it may move.",
+      parameter.name, is_lower ? "lower" : "upper", is_lower ? limits.lower : limits.upper);
+}
+
+std::string describe_non_finite(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
+  if (!std::isfinite(minimum.nll)) {
+    const std::string cause = fitter.evaluator().explain_non_finite(minimum.values);
+    return fmt::format("The loss is {} at the start{}{}.",
+                       minimum.nll > 0 || minimum.nll < 0 ? "infinite" : "NaN",
+                       cause.empty() ? "" : ": ", cause);
+  }
+  const numeric::Point& point = fitter.point();
+  const auto named = [&](std::size_t k) {
+    return fmt::format("A derivative of the loss in '{}' is not finite at the start, {}.",
+                       result.parameters[k].name, point.x[k]);
+  };
+  for (std::size_t k = 0; k < point.size(); ++k) {
+    if (!std::isfinite(point.gradient[k])) return named(k);
+    if (!point.hessian.empty() && !std::isfinite(point.curvature(k, k))) return named(k);
+  }
+  return "A second derivative of the loss is not finite at the start.";
+}
+
+// Looks a short way downhill for the edge that the search has run into.
+std::string find_edge(Fitter& fitter) {
+  const numeric::Point& point = fitter.point();
+  if (point.hessian.empty()) return {};
+  std::vector<double> x = point.x;
+  for (std::size_t k = 0; k < x.size(); ++k) {
+    const double curvature = std::abs(point.curvature(k, k));
+    const double reach = curvature > 0 ? 1 / std::sqrt(curvature) : std::abs(x[k]);
+    if (fitter.box().blocks(k, point) || point.gradient[k] == 0) continue;
+    x[k] = fitter.box().clamp(k, x[k] - std::copysign(0.01 * reach, point.gradient[k]));
+  }
+  return fitter.evaluator().explain_non_finite(fitter.objective().expand(x));
+}
+
+std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
+  if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
+  if (minimum.status == FitStatus::kOutOfEvaluations) {
+    return fmt::format(
+        "The fit has not converged in {} evaluations. The loss may have no minimum; if it has one, "
+        "start closer to it or allow more evaluations.",
+        minimum.evaluations);
+  }
+  const std::string edge = find_edge(fitter);
+  if (!edge.empty()) {
+    return fmt::format(
+        "The fit has stalled at the edge of the model's domain, with the loss still falling. Just "
+        "beyond it, {}. Limits on the parameters can keep the fit inside.",
+        edge);
+  }
+  return "The fit has stalled: no step lowers the loss, though its slope is not zero. It may have "
+         "a kink or a jump here, or no minimum.";
+}
+
+FitResult list_parameters(Fitter& fitter, const Minimum& minimum) {
+  FitResult result{.status = minimum.status,
+                   .nll = minimum.nll,
+                   .initial_nll = minimum.initial_nll,
+                   .distance = minimum.distance,
+                   .events = fitter.evaluator().event_count(),
+                   .evaluations = minimum.evaluations};
+  result.parameters.reserve(fitter.free().size());
+  const std::vector<Parameter>& parameters = fitter.evaluator().parameters();
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const double value = minimum.values[i];
+    if (const std::optional<std::size_t> k = fitter.objective().position_of(i)) {
+      const Range limits{fitter.box().lower[*k], fitter.box().upper[*k]};
+      const bool at_limit = value == limits.lower || value == limits.upper;
+      result.parameters.push_back({parameters[i].name(), value, NAN, limits, at_limit});
+    } else {
+      result.fixed.push_back({parameters[i].name(), value});
+    }
+  }
+  return result;
+}
+
+void clear_row_and_column(std::vector<double>& matrix, std::size_t size, std::size_t k, double to) {
+  for (std::size_t l = 0; l < size; ++l) matrix[k * size + l] = matrix[l * size + k] = to;
+}
+
+std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curvature,
+                                  FitResult& result) {
+  const numeric::Point& point = fitter.point();
+  if (result.errors == ErrorMethod::kSandwich) {
+    std::vector<double> middle = fitter.objective().sandwich(point.x);
+    for (std::size_t k = 0; k < point.size(); ++k) {
+      if (curvature.is_at_limit[k]) clear_row_and_column(middle, point.size(), k, 0);
+    }
+    return numeric::sandwich(curvature.inverse, middle, point.size());
+  }
+  if (result.errors != ErrorMethod::kScatter) return curvature.inverse;
+
+  GaussNewtonObjective squares(fitter.objective());
+  numeric::Point linear{.x = point.x};
+  linear.evaluate(squares);
+  numeric::Curvature of_squares =
+      analyse_curvature(squares, linear, fitter.box(), fitter.stop_rule());
+  result.flat_directions = std::move(of_squares.flat_directions);
+  const double scatter = fitter.objective().scatter(point.x);
+  if (std::isnan(scatter)) {
+    result.warnings.emplace_back(
+        "There are no more rows than free parameters, so the scatter gives no errors.");
+  }
+  for (double& element : of_squares.inverse) element *= scatter;
+  return std::move(of_squares.inverse);
+}
+
+void set_errors(std::vector<double> covariance, FitResult& result) {
+  const std::size_t size = result.parameters.size();
+  if (!result.flat_directions.empty()) result.partial_covariance = covariance;
+  for (std::size_t k = 0; k < size; ++k) {
+    FittedParameter& parameter = result.parameters[k];
+    const bool is_flat = std::ranges::any_of(
+        result.flat_directions, [&](const std::vector<double>& flat) { return flat[k] != 0; });
+    if (is_flat || parameter.at_limit) clear_row_and_column(covariance, size, k, NAN);
+    parameter.error = is_flat ? kInfinity : std::sqrt(covariance[k * size + k]);
+  }
+  result.covariance = std::move(covariance);
+}
+
+void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
+  numeric::Curvature curvature =
+      analyse_curvature(fitter.objective(), fitter.point(), fitter.box(), fitter.stop_rule());
+  for (std::size_t k = 0; k < result.parameters.size(); ++k) {
+    result.parameters[k].at_limit = curvature.is_at_limit[k];
+  }
+  if (!curvature.falling_direction.empty()) {
+    result.status = FitStatus::kSaddle;
+    result.warnings.push_back(fmt::format(
+        "The fit has ended on a saddle: the loss curves down along {}. Start it elsewhere.",
+        describe_direction(result, curvature.falling_direction)));
+    return;
+  }
+  result.flat_directions = std::move(curvature.flat_directions);
+  result.errors = errors;
+  if (errors == ErrorMethod::kAuto || errors == ErrorMethod::kProfile) {
+    result.errors = fitter.evaluator().is_weighted() ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
+  }
+  if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
+    set_errors(covariance_of(fitter, curvature, result), result);
+  }
+}
+
+}  // namespace
+
+FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors) {
+  FitResult result = list_parameters(fitter, minimum);
+  if (!minimum.converged()) {
+    result.warnings.push_back(describe_failure(fitter, minimum, result));
+  } else if (fitter.point().hessian.size() == fitter.point().size() * fitter.point().size()) {
+    examine_minimum(fitter, errors, result);
+  }
+  for (const FittedParameter& parameter : result.parameters) {
+    if (parameter.at_limit && result.converged())
+      result.warnings.push_back(describe_limit(parameter));
+  }
+  for (const std::vector<double>& direction : result.flat_directions) {
+    result.warnings.push_back(describe_flat(result, direction));
+  }
+  for (std::string& warning : fitter.evaluator().accuracy_warnings()) {
+    result.warnings.push_back(std::move(warning));
+  }
+  return result;
+}
+
+}  // namespace stitch::fit

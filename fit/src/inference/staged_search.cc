@@ -1,0 +1,102 @@
+#include "fit/src/inference/staged_search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+namespace stitch::fit {
+namespace {
+
+using numeric::Outcome;
+using numeric::Stop;
+
+// Each stage has this many times the events of the one before. It is prime, so that data which
+// repeat with a short period are still sampled evenly.
+constexpr std::size_t kGrowth = 17;
+constexpr std::size_t kFewestEvents = 3000;
+constexpr int kEvaluationsPerStage = 60;
+// Curvatures of consecutive stages that differ by more than this are not of the same minimum.
+constexpr double kCurvatureRatio = 3;
+
+std::size_t longest_column(const LossData& data) {
+  std::size_t longest = 0;
+  for (const TermData& term : data) {
+    for (const Array& array : term.arrays) longest = std::max(longest, array.size());
+  }
+  return longest;
+}
+
+bool have_like_curvatures(const numeric::Point& a, const numeric::Point& b) {
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const double first = std::abs(a.curvature(i, i));
+    const double second = std::abs(b.curvature(i, i));
+    if (std::max(first, second) > kCurvatureRatio * std::min(first, second)) return false;
+  }
+  return true;
+}
+
+struct Stages {
+  // A small sample may show a peak that is only noise, and hide the real one. So the minimum of the
+  // last stage counts only if this stage finds one of the same shape beside it.
+  Outcome search(const numeric::StopRule& rule, numeric::Point& point) {
+    if (!last) {
+      point.x = start;
+      return newton.minimize(objective, box, rule, point);
+    }
+    point.x = last->x;
+    Outcome warm = newton.minimize(objective, box, rule, point);
+    if (warm.stop == Stop::kConverged && have_like_curvatures(*last, point)) return warm;
+
+    numeric::Point fresh{.x = start};
+    Outcome cold = newton.minimize(objective, box, rule, fresh);
+    warm.evaluations = cold.evaluations += warm.evaluations;
+    if (warm.stop == Stop::kConverged && !(fresh.value <= point.value)) return warm;
+    point = std::move(fresh);
+    return cold;
+  }
+
+  void run_on_subsample(std::size_t stride, numeric::StopRule rule) {
+    // By chance alone, the loss of a subsample falls by stride / 2 per parameter.
+    const auto noise = static_cast<double>(stride);
+    rule.tolerance = 0.1 * noise;
+    rule.max_evaluations = kEvaluationsPerStage;
+    rule.is_rough = true;
+    numeric::Point point;
+    const bool has_converged = search(rule, point).stop == Stop::kConverged;
+    const double gain = objective.value(start) - point.value;
+    last.reset();
+    if (has_converged && gain > noise * static_cast<double>(start.size() + 4)) {
+      last = std::move(point);
+    }
+  }
+
+  numeric::Newton& newton;
+  LossObjective& objective;
+  const numeric::Box& box;
+  std::vector<double> start;
+  std::optional<numeric::Point> last;
+};
+
+}  // namespace
+
+Outcome minimize_in_stages(numeric::Newton& newton, LossObjective& objective,
+                           const numeric::Box& box, const numeric::StopRule& rule,
+                           numeric::Point& point) {
+  Evaluator& evaluator = objective.evaluator();
+  const std::size_t events = longest_column(evaluator.data());
+  std::size_t stride = 1;
+  while (events / (stride * kGrowth) >= kFewestEvents) stride *= kGrowth;
+
+  Stages stages{newton, objective, box, point.x};
+  if (stride > 1) {
+    for (; stride > 1 && evaluator.subsample(stride); stride /= kGrowth) {
+      stages.run_on_subsample(stride, rule);
+    }
+    evaluator.subsample(1);
+  }
+  Outcome outcome = stages.search(rule, point);
+  if (stages.last) outcome.initial_value = objective.value(stages.start);
+  return outcome;
+}
+
+}  // namespace stitch::fit

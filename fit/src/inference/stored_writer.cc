@@ -1,0 +1,141 @@
+#include <fmt/format.h>
+#include <stitch/fit/toys.h>
+#include <stitch/graph/error.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "fit/src/inference/stored_format.h"
+
+namespace stitch::fit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json number(double value) {
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  return value;
+}
+
+Json numbers(std::span<const double> values) {
+  Json list = Json::array();
+  for (const double value : values) list.push_back(number(value));
+  return list;
+}
+
+Json square_matrix(std::span<const double> values, std::size_t size) {
+  if (values.empty() && size > 0) return nullptr;
+  Json rows = Json::array();
+  for (std::size_t first = 0; size > 0 && first + size <= values.size(); first += size) {
+    rows.push_back(numbers(values.subspan(first, size)));
+  }
+  return rows;
+}
+
+Json json_of(const FittedParameter& parameter, std::size_t index) {
+  Json json = {{"value", number(parameter.value)},
+               {"error", parameter.error},
+               {"at_limit", parameter.at_limit},
+               {"flat", std::isinf(parameter.error)},
+               {"lower_limit", parameter.limits.lower},
+               {"upper_limit", parameter.limits.upper},
+               {"index", index}};
+  if (const std::optional<Interval>& interval = parameter.interval) {
+    json["interval"] = {{"lower", interval->lower},
+                        {"upper", interval->upper},
+                        {"lower_at_limit", interval->lower_at_limit},
+                        {"upper_at_limit", interval->upper_at_limit}};
+  }
+  return json;
+}
+
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+// An earlier file stays whole until the new one is.
+void write_file(const std::filesystem::path& path, std::string_view text) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  const bool is_replaced = !fs::exists(status) || fs::is_regular_file(status);
+  const fs::path target =
+      is_replaced ? fs::path(fmt::format("{}.{}.part", path.string(), getpid())) : path;
+  std::ofstream file(target, std::ios::binary);
+  file << text;
+  file.close();
+  error = file ? std::error_code() : std::error_code(errno, std::generic_category());
+  if (file && is_replaced) fs::rename(target, path, error);
+  if (file && !error) return;
+  std::error_code ignored;
+  if (is_replaced) fs::remove(target, ignored);
+  throw FileError(fmt::format("{}: cannot be written: {}", path.string(), error.message()));
+}
+
+}  // namespace
+
+std::string FitResult::to_json() const {
+  Json json = {{"format", stored::kResultFormat},
+               {"version", stored::kVersion},
+               {"converged", converged()},
+               {"status", to_string(status)},
+               {"nll", number(nll)},
+               {"initial_nll", number(initial_nll)},
+               {"distance", number(distance)},
+               {"events", number(events)},
+               {"evaluations", evaluations},
+               {"errors", stored::kErrorNames.at(static_cast<std::size_t>(errors))},
+               {"parameters", Json::object()},
+               {"fixed", Json::object()},
+               {"covariance", square_matrix(covariance, parameters.size())},
+               {"flat_directions", flat_directions},
+               {"warnings", warnings}};
+  for (std::size_t k = 0; k < parameters.size(); ++k) {
+    json["parameters"][parameters[k].name] = json_of(parameters[k], k);
+  }
+  for (const FixedParameter& parameter : fixed)
+    json["fixed"][parameter.name] = number(parameter.value);
+  if (!partial_covariance.empty()) {
+    json["partial_covariance"] = square_matrix(partial_covariance, parameters.size());
+  }
+  return text_of(json);
+}
+
+void FitResult::save(const std::filesystem::path& path) const { write_file(path, to_json()); }
+
+std::string ToyStudy::to_json() const {
+  Json json = {{"format", stored::kStudyFormat},
+               {"version", stored::kVersion},
+               {"seed", seed},
+               {"toys", toys.size()},
+               {"converged", converged_count()},
+               {"pulls", Json::object()},
+               {"names", names},
+               {"truth", numbers(truth)},
+               {"fits", Json::array()}};
+  for (const std::string& name : names) {
+    const Pulls of = pulls(name);
+    json["pulls"][name] = {{"mean", of.mean},
+                           {"width", of.width},
+                           {"mean_error", of.mean_error},
+                           {"width_error", of.width_error},
+                           {"count", of.values.size()}};
+  }
+  for (const ToyFit& toy : toys) {
+    json["fits"].push_back({{"number", toy.number},
+                            {"status", to_string(toy.status)},
+                            {"nll", number(toy.nll)},
+                            {"initial_nll", number(toy.initial_nll)},
+                            {"events", number(toy.events)},
+                            {"values", numbers(toy.values)},
+                            {"errors", numbers(toy.errors)}});
+  }
+  return text_of(json);
+}
+
+void ToyStudy::save(const std::filesystem::path& path) const { write_file(path, to_json()); }
+
+}  // namespace stitch::fit

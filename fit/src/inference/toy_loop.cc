@@ -1,0 +1,58 @@
+#include "fit/src/inference/toy_loop.h"
+
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <mutex>
+
+namespace stitch::fit {
+
+void for_each_toy(const Loss& loss, std::span<const double> truth, const ToyOptions& options,
+                  const std::function<void(Fitter& fitter, std::uint64_t number)>& work) {
+  constexpr std::uint64_t kLastNumber = std::numeric_limits<std::int64_t>::max();
+  if (options.count > kLastNumber || options.first > kLastNumber - options.count) {
+    throw ModelError(fmt::format("toys: {} toys from number {} on go past the last number, {}",
+                                 options.count, options.first, kLastNumber));
+  }
+  int threads = tbb::this_task_arena::max_concurrency();
+  if (options.fit.session.threads > 0) threads = std::min(threads, options.fit.session.threads);
+  const std::uint64_t workers = std::min<std::uint64_t>(threads, options.count);
+  SessionOptions session = options.fit.session;
+  if (workers > 1 && session.threads >= 0) session.threads = 1;
+
+  std::atomic<std::uint64_t> next = 0;
+  std::atomic<bool> is_over = false;
+  std::mutex reporting;
+  std::uint64_t done = 0;
+  const auto run_worker = [&] {
+    Evaluator evaluator(loss, session);
+    Fitter fitter(evaluator, options.fit);
+    while (!is_over) {
+      const std::uint64_t i = next++;
+      if (i >= options.count) return;
+      evaluator.set_data(evaluator.toy(truth, options.seed, options.first + i));
+      work(fitter, options.first + i);
+      if (!options.progress) continue;
+      const std::scoped_lock lock(reporting);
+      if (!is_over && !options.progress(++done)) is_over = true;
+    }
+  };
+  tbb::parallel_for(
+      std::uint64_t{0}, workers,
+      [&](std::uint64_t /*worker*/) {
+        try {
+          tbb::this_task_arena::isolate(run_worker);
+        } catch (...) {
+          is_over = true;
+          throw;
+        }
+      },
+      tbb::simple_partitioner());
+}
+
+}  // namespace stitch::fit
