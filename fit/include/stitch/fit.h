@@ -9,6 +9,7 @@
 #include <stitch/fit/density.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/formula.h>
+#include <stitch/fit/goodness_of_fit.h>
 #include <stitch/fit/histogram.h>
 #include <stitch/fit/loss.h>
 #include <stitch/fit/minimize.h>

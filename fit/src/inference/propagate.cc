@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/inference/result_values.h"
 #include "fit/src/loss/evaluator.h"
 
 namespace stitch::fit {
@@ -39,20 +40,17 @@ Linear linearise(const FitResult& result, const Quantity& quantity) {
         observables.front().name()));
   }
   Evaluator evaluator(custom_loss(quantity));
-  std::vector<double> values = evaluator.current_values();
+  const auto [values, fitted] = match_values(result, evaluator.parameters());
   std::vector<std::pair<std::size_t, std::size_t>> varied;  // In the evaluator, and in the result.
   Linear linear;
   for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::string& name = evaluator.parameters()[i].name();
-    const auto fixed = std::ranges::find(result.fixed, name, &FixedParameter::name);
-    if (fixed != result.fixed.end()) values[i] = fixed->value;
-    const auto fitted = std::ranges::find(result.parameters, name, &FittedParameter::name);
-    if (fitted == result.parameters.end()) continue;
-    values[i] = fitted->value;
-    linear.is_at_limit |= fitted->at_limit;
-    if (fitted->at_limit) continue;
-    evaluator.vary(i);
-    varied.emplace_back(i, fitted - result.parameters.begin());
+    if (!fitted[i]) continue;
+    if (result.parameters[*fitted[i]].at_limit) {
+      linear.is_at_limit = true;
+    } else {
+      evaluator.vary(i);
+      varied.emplace_back(i, *fitted[i]);
+    }
   }
   std::vector<double> gradient(values.size());
   linear.value = varied.empty() ? evaluator.value(values) : evaluator.gradient(values, gradient);

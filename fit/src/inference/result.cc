@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
+
+#include "fit/src/inference/result_values.h"
 
 namespace stitch::fit {
 
@@ -41,21 +42,31 @@ double FitResult::correlation(const Parameter& a, const Parameter& b) const {
 }
 
 void FitResult::apply(const Loss& loss) const {
-  std::unordered_map<std::string_view, double> values;
-  for (const FittedParameter& parameter : parameters) values[parameter.name] = parameter.value;
-  for (const FixedParameter& parameter : fixed) values[parameter.name] = parameter.value;
-
-  std::vector<Parameter> known = loss.parameters();
-  std::erase_if(known,
-                [&](const Parameter& parameter) { return !values.contains(parameter.name()); });
-  for (const Parameter& parameter : known) {
-    const double value = values[parameter.name()];
-    if (!std::isfinite(value) || value < parameter.lower() || value > parameter.upper()) {
+  const std::vector<Parameter> all = loss.parameters();
+  const std::vector<double> values = match_values(*this, all).values;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!std::isfinite(values[i]) || values[i] < all[i].lower() || values[i] > all[i].upper()) {
       throw ModelError(fmt::format("the fit has '{}' at {}, beyond its present limits [{}, {}]",
-                                   parameter.name(), value, parameter.lower(), parameter.upper()));
+                                   all[i].name(), values[i], all[i].lower(), all[i].upper()));
     }
   }
-  for (const Parameter& parameter : known) parameter.set_value(values[parameter.name()]);
+  for (std::size_t i = 0; i < all.size(); ++i) all[i].set_value(values[i]);
+}
+
+MatchedValues match_values(const FitResult& result, const std::vector<Parameter>& parameters) {
+  MatchedValues matched;
+  for (const Parameter& parameter : parameters) {
+    double& value = matched.values.emplace_back(parameter.value());
+    std::optional<std::size_t>& index = matched.fitted.emplace_back();
+    const auto fixed = std::ranges::find(result.fixed, parameter.name(), &FixedParameter::name);
+    if (fixed != result.fixed.end()) value = fixed->value;
+    const auto free =
+        std::ranges::find(result.parameters, parameter.name(), &FittedParameter::name);
+    if (free == result.parameters.end()) continue;
+    value = free->value;
+    index = free - result.parameters.begin();
+  }
+  return matched;
 }
 
 }  // namespace stitch::fit

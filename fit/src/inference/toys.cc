@@ -35,6 +35,10 @@ ToyStudy run_toys(const Loss& loss, const ToyOptions& options) {
     study.names.push_back(parameter.name());
     study.truth.push_back(parameter.value());
   }
+  const auto is_custom = [](const auto& term) { return term->description().kind == "custom_loss"; };
+  if (std::ranges::all_of(terms_of(loss), is_custom)) {
+    throw ModelError("toys: a custom_loss has no data to simulate, so all toys would be the same");
+  }
   std::mutex adding;
   for_each_toy(loss, truth, options, [&](Fitter& fitter, std::uint64_t number) {
     ToyFit toy = summarise(number, fitter.fit(truth));

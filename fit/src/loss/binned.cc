@@ -89,6 +89,24 @@ class StitchedBinned final : public StitchedTerm {
     return with_counts(observed, expected(session, observed));
   }
 
+  [[nodiscard]] std::optional<Deviance> deviance(Session& session,
+                                                 const TermData& data) const override {
+    const std::vector<double> means = expected(session, data);
+    const std::span<const double> counts = data.arrays[kCounts].values<double>();
+    const std::span<const double> squares = data.arrays[kVariances].values<double>();
+    // An empty bin of weighted events counts them at their typical weight.
+    const double weight = data.is_weighted ? total_of(squares) / data.event_count : 1;
+    Deviance result{.measurements = model_.is_extended() ? 0 : -1};
+    for (std::size_t bin = 0; bin < means.size(); ++bin) {
+      if (data.is_weighted && squares[bin] > 0) {
+        result.add_pull((counts[bin] - means[bin]) / std::sqrt(squares[bin]));
+      } else {
+        result.add_count(counts[bin] / weight, means[bin] / weight);
+      }
+    }
+    return result;
+  }
+
   [[nodiscard]] std::string explain_non_finite(Session& session,
                                                const TermData& data) const override {
     const std::vector<double> shares = to_vector(session.evaluate(shares_));

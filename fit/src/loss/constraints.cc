@@ -128,6 +128,13 @@ class StitchedPoisson final : public StitchedConstraint {
       return TermData{.arrays = {random.poisson(mean)}};
     };
   }
+
+  [[nodiscard]] std::optional<Deviance> deviance(Session& session,
+                                                 const TermData& data) const override {
+    Deviance result;
+    result.add_count(data.arrays[0].item(), session.evaluate(predicted_[0]).item());
+    return result;
+  }
 };
 
 class StitchedCustom final : public StitchedConstraint {

@@ -122,6 +122,14 @@ std::string Evaluator::explain_non_finite(std::span<const double> values) {
   return "the sum of the loss's parts overflows";
 }
 
+std::vector<std::optional<Deviance>> Evaluator::deviances(std::span<const double> values) {
+  std::vector<std::optional<Deviance>> result;
+  workspace_->predict(values, [&](const StitchedTerm& term, const TermData& observed) {
+    result.push_back(term.deviance(workspace_->session, observed));
+  });
+  return result;
+}
+
 const LossData& Evaluator::observed() const { return *workspace_->observed; }
 const LossData& Evaluator::data() const { return *workspace_->data; }
 

@@ -65,6 +65,9 @@ class Evaluator {
   /// Names the event, bin or constraint that makes the loss infinite or NaN; empty if it is finite.
   [[nodiscard]] std::string explain_non_finite(std::span<const double> values);
 
+  /// One per term, for the observed data.
+  [[nodiscard]] std::vector<std::optional<Deviance>> deviances(std::span<const double> values);
+
   [[nodiscard]] const LossData& observed() const;
   [[nodiscard]] const LossData& data() const;
   /// Takes data from any evaluator of this loss. Plans and compiles nothing. It also undoes

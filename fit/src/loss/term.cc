@@ -1,6 +1,7 @@
 #include "fit/src/loss/term.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
@@ -12,6 +13,25 @@ std::vector<Quantity> quantities_of(const TermDescription& description) {
   if (description.density) quantities = node_of(*description.density).all_arguments();
   std::ranges::copy(description.quantities, std::back_inserter(quantities));
   return quantities;
+}
+
+void Deviance::add_pull(double pull) {
+  chi_squared += pull * pull;
+  ++measurements;
+}
+
+void Deviance::add_count(double count, double mean) {
+  if (count == 0 && mean == 0) return;
+  chi_squared += 2 * (mean - count + (count == 0 ? 0 : count * std::log(count / mean)));
+  ++measurements;
+}
+
+std::optional<Deviance> StitchedTerm::deviance(Session& session, const TermData& /*data*/) const {
+  if (residuals.empty()) return std::nullopt;
+  Deviance result;
+  const Array pulls = session.evaluate(residuals);
+  for (const double pull : pulls.values<double>()) result.add_pull(pull);
+  return result;
 }
 
 std::vector<Parameter> Term::parameters() const {

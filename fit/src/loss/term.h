@@ -29,6 +29,16 @@ struct TermData {
   std::shared_ptr<const void> owner;
 };
 
+/// Twice the log-likelihood ratio of a perfect fit to a model's, over independent measurements.
+struct Deviance {
+  double chi_squared = 0;
+  std::int64_t measurements = 0;
+
+  void add_pull(double pull);
+  /// A count of 0 where none is expected measures nothing.
+  void add_count(double count, double mean);
+};
+
 /// The call that made a term. Fields that it does not take are empty.
 struct TermDescription {
   /// The name of the public function: "unbinned_nll", "gaussian_constraint".
@@ -85,6 +95,10 @@ class StitchedTerm {
   /// Why `nll` is not finite, such as "bin 2 of 'signal' holds 1 event, but none is expected".
   [[nodiscard]] virtual std::string explain_non_finite(Session& session,
                                                        const TermData& data) const = 0;
+
+  /// Empty if no fit of the term is perfect. By default, that of `residuals`.
+  [[nodiscard]] virtual std::optional<Deviance> deviance(Session& session,
+                                                         const TermData& data) const;
 
   /// A vector over events or bins and a vector of their sums of squared weights, such that the
   /// term's share of the sandwich matrix is the sum of variance * g g^T, with g the gradient of the

@@ -74,7 +74,7 @@ struct STITCH_API ToyStudy {
 /// constraints, and fits each toy from those values. Neither parameters nor data are changed.
 ///
 /// Toys run in parallel, and have the same bits on any number of threads. Throws ModelError if the
-/// loss cannot be simulated.
+/// loss cannot be simulated. A `custom_loss` among its parts stays as it is.
 [[nodiscard]] STITCH_API ToyStudy run_toys(const Loss& loss, const ToyOptions& options = {});
 
 }  // namespace stitch::fit

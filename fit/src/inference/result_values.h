@@ -1,0 +1,20 @@
+#pragma once
+
+#include <stitch/fit/result.h>
+
+#include <optional>
+#include <vector>
+
+namespace stitch::fit {
+
+/// Parameters, matched by name with those of a result.
+struct MatchedValues {
+  /// The result's value, free or fixed, or else the parameter's own.
+  std::vector<double> values;
+  /// The index in `FitResult::parameters`, for those that were free.
+  std::vector<std::optional<std::size_t>> fitted;
+};
+
+MatchedValues match_values(const FitResult& result, const std::vector<Parameter>& parameters);
+
+}  // namespace stitch::fit
