@@ -8,6 +8,7 @@
 #include <stitch/graph/error.h>
 #include <stitch/graph/graph.h>
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/effects.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
 #include <stitch/ops/reductions.h>

@@ -11,7 +11,7 @@ namespace stitch {
 /// Scopes nest. They belong to the thread that opened them.
 class STITCH_API Scope {
  public:
-  Scope(Graph graph, std::string_view name);
+  Scope(const Graph& graph, std::string_view name);
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
   ~Scope();

@@ -21,6 +21,9 @@ class NodeStore;
 class STITCH_API Graph {
  public:
   Graph();
+  // Moving copies, so that a handle is never left without a graph.
+  Graph(const Graph&) = default;
+  Graph& operator=(const Graph&) = default;
 
   /// An input that every run which needs it must feed or bind.
   Value placeholder(std::string_view name, const Shape& shape, DType dtype = DType::kFloat64,

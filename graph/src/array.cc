@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+#include <stitch/graph/array.h>
+#include <stitch/graph/error.h>
+
+#include <new>
+
+#include "graph/src/array_access.h"
+
+namespace stitch {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+
+void require_size(const Shape& shape, std::size_t size) {
+  if (shape.element_count() != static_cast<std::int64_t>(size)) {
+    throw ShapeError(fmt::format("Array: {} elements do not fill the shape {}; give every size",
+                                 size, to_string(shape)));
+  }
+}
+
+}  // namespace
+
+Array Array::uninitialized(const Shape& shape, DType dtype) {
+  if (!shape.is_static()) {
+    throw ShapeError(
+        fmt::format("Array: the shape {} must have no dynamic size", to_string(shape)));
+  }
+  Array array;
+  array.shape_ = shape;
+  array.dtype_ = dtype;
+  array.size_ = shape.element_count();
+  if (array.size_ <= 1) return array;
+  void* memory = ::operator new(array.byte_count(), kCacheLine, std::nothrow);
+  if (memory == nullptr) {
+    throw RunError(fmt::format("there is no memory for a {} array of shape {}, {} bytes",
+                               to_string(dtype), to_string(shape), array.byte_count()));
+  }
+  array.owner_.reset(memory, [](void* block) { ::operator delete(block, kCacheLine); });
+  array.data_ = memory;
+  return array;
+}
+
+Array Array::zeros(const Shape& shape, DType dtype) {
+  Array array = uninitialized(shape, dtype);
+  std::memset(array.mutable_data(), 0, array.byte_count());
+  return array;
+}
+
+Array Array::view_of(DType dtype, const void* data, std::size_t size, const Shape& shape) {
+  require_size(shape, size);
+  Array array;
+  array.data_ = size == 0 ? nullptr : data;
+  array.size_ = size;
+  array.shape_ = shape;
+  array.dtype_ = dtype;
+  return array;
+}
+
+double Array::item() const {
+  if (size_ != 1) {
+    throw ShapeError(fmt::format("item: the array has shape {}, not one element; use values()",
+                                 to_string(shape_)));
+  }
+  return detail::dispatch(dtype_, [&]<class T>(T value) {
+    std::memcpy(&value, data(), sizeof value);
+    return static_cast<double>(value);
+  });
+}
+
+void* Array::mutable_data() {
+  if (!detail::ArrayAccess::is_exclusive(*this)) {
+    *this = view_of(dtype_, data_, size_, shape_).owned();
+  }
+  return data_ == nullptr ? scalar_.data() : owner_.get();
+}
+
+Array Array::owned() const {
+  if (!is_view()) return *this;
+  Array array = uninitialized(shape_, dtype_);
+  std::memcpy(array.mutable_data(), data_, byte_count());
+  return array;
+}
+
+Array Array::reshaped(const Shape& shape) const {
+  require_size(shape, size_);
+  Array array = *this;
+  array.shape_ = shape;
+  return array;
+}
+
+void Array::throw_wrong_type(DType asked) const {
+  throw TypeError(fmt::format("values: the array holds {}, not {}; ask for that type",
+                              to_string(dtype_), to_string(asked)));
+}
+
+}  // namespace stitch

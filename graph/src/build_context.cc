@@ -1,0 +1,70 @@
+#include "graph/src/build_context.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/src/node_store.h"
+
+namespace stitch::detail {
+namespace {
+
+struct OpenScope {
+  const NodeStore* store;
+  const std::string* prefix;
+};
+
+thread_local std::source_location call_site;
+thread_local int internal_depth = 0;
+thread_local std::vector<OpenScope> open_scopes;
+
+auto innermost_scope(const NodeStore& store) {
+  return std::find_if(open_scopes.rbegin(), open_scopes.rend(),
+                      [&](const OpenScope& scope) { return scope.store == &store; });
+}
+
+}  // namespace
+
+CallSite::CallSite(std::source_location where) : is_outermost_(call_site.line() == 0) {
+  if (is_outermost_) call_site = where;
+}
+
+CallSite::~CallSite() {
+  if (is_outermost_) call_site = {};
+}
+
+std::source_location CallSite::current() { return call_site; }
+
+std::string CallSite::suffix() {
+  return call_site.line() == 0 ? "" : fmt::format(" (at {})", describe(call_site));
+}
+
+UserCode::UserCode() : outer_(std::exchange(call_site, {})) {}
+UserCode::~UserCode() { call_site = outer_; }
+
+InternalNodes::InternalNodes() { ++internal_depth; }
+InternalNodes::~InternalNodes() { --internal_depth; }
+bool InternalNodes::is_active() { return internal_depth > 0; }
+
+void push_scope(NodeStore& store, std::string_view name) {
+  const std::string* outer = current_scope(store);
+  const std::string prefix = fmt::format("{}{}/", outer != nullptr ? *outer : "", name);
+  open_scopes.push_back({&store, store.intern(prefix)});
+}
+
+void pop_scope(const NodeStore& store) {
+  const auto scope = innermost_scope(store);
+  if (scope != open_scopes.rend()) open_scopes.erase(std::next(scope).base());
+}
+
+const std::string* current_scope(const NodeStore& store) {
+  const auto scope = innermost_scope(store);
+  return scope == open_scopes.rend() ? nullptr : scope->prefix;
+}
+
+std::string describe(std::source_location where) {
+  return fmt::format("{}:{}", where.file_name(), where.line());
+}
+
+}  // namespace stitch::detail

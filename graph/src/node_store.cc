@@ -1,0 +1,92 @@
+#include "graph/src/node_store.h"
+
+#include <algorithm>
+
+#include "graph/src/build_context.h"
+#include "graph/src/primitive.h"
+
+namespace stitch::detail {
+
+const Node& NodeStore::append(const Primitive& op, std::span<const Node* const> inputs,
+                              const AttributesPtr& attributes) {
+  Type type = op.infer(Application(op, inputs, attributes));
+
+  const std::scoped_lock lock(mutex_);
+  const Node** stored =
+      std::pmr::polymorphic_allocator<const Node*>(&memory_).allocate(inputs.size());
+  std::ranges::copy(inputs, stored);
+  return nodes_.emplace_back(Node{.op = &op,
+                                  .type = intern(std::move(type), inputs),
+                                  .inputs = {stored, inputs.size()},
+                                  .attributes = attributes,
+                                  .store = this,
+                                  .scope = current_scope(*this),
+                                  .where = CallSite::current(),
+                                  .id = static_cast<std::uint32_t>(nodes_.size()),
+                                  .is_internal = InternalNodes::is_active()});
+}
+
+const Type* NodeStore::intern(Type type, std::span<const Node* const> inputs) {
+  if (!inputs.empty() && identical(*inputs.front()->type, type)) return inputs.front()->type;
+  return &*types_.insert(std::move(type)).first;
+}
+
+const std::string* NodeStore::intern(const std::string& text) {
+  const std::scoped_lock lock(mutex_);
+  return &*strings_.insert(text).first;
+}
+
+std::size_t NodeStore::size() const {
+  const std::scoped_lock lock(mutex_);
+  return nodes_.size();
+}
+
+const Node& NodeStore::at(std::size_t id) const {
+  const std::scoped_lock lock(mutex_);
+  return nodes_.at(id);
+}
+
+void NodeStore::add_name(const Node& node, const std::string& full_name) {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string>& names = names_[&node];
+  if (std::ranges::find(names, full_name) != names.end()) return;
+  names.push_back(full_name);
+  named_.emplace(full_name, &node);
+}
+
+std::vector<std::string> NodeStore::names_of(const Node& node) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = names_.find(&node);
+  return found == names_.end() ? std::vector<std::string>() : found->second;
+}
+
+std::vector<const Node*> NodeStore::named(const std::string& full_name) const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<const Node*> nodes;
+  for (auto [entry, end] = named_.equal_range(full_name); entry != end; ++entry) {
+    nodes.push_back(entry->second);
+  }
+  std::ranges::sort(nodes, {}, &Node::id);
+  return nodes;
+}
+
+Dim NodeStore::symbol_for(const Node& size) {
+  const std::scoped_lock lock(mutex_);
+  Dim& symbol = symbols_[&size];
+  if (!is_symbol(symbol)) symbol = new_symbol();
+  return symbol;
+}
+
+const Node* NodeStore::find_literal(DType dtype, std::uint64_t bits) const {
+  const std::scoped_lock lock(mutex_);
+  const auto& literals = literals_[static_cast<std::size_t>(dtype)];
+  const auto found = literals.find(bits);
+  return found == literals.end() ? nullptr : found->second;
+}
+
+void NodeStore::add_literal(std::uint64_t bits, const Node& constant) {
+  const std::scoped_lock lock(mutex_);
+  literals_[static_cast<std::size_t>(constant.dtype())].emplace(bits, &constant);
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,179 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "graph/src/node.h"
+
+// A primitive is a table of rules: for shapes, for values, for derivatives and for batching.
+
+namespace stitch::detail {
+
+/// A node about to be made, as its shape rule sees it. A rule checks everything that its kernel
+/// relies on, since stored graphs are rebuilt through it.
+class Application {
+ public:
+  Application(const Primitive& op, std::span<const Node* const> inputs,
+              const AttributesPtr& attributes)
+      : op_(op), inputs_(inputs), attributes_(attributes) {}
+
+  [[nodiscard]] const Primitive& op() const { return op_; }
+  [[nodiscard]] std::size_t input_count() const { return inputs_.size(); }
+  /// These throw GraphError if there is no such operand or setting.
+  [[nodiscard]] const Node& input(std::size_t index) const;
+  [[nodiscard]] const Attributes& attributes() const;
+  [[nodiscard]] std::int64_t integer(std::size_t index) const;
+  /// The setting `index` as an axis of operand 0.
+  [[nodiscard]] int axis(std::size_t index) const;
+  /// The type of an operand that must be an array.
+  [[nodiscard]] const Type& type(std::size_t index) const;
+  [[nodiscard]] const Shape& shape(std::size_t index) const { return type(index).shape; }
+  [[nodiscard]] DType dtype(std::size_t index) const { return type(index).dtype; }
+
+  void require_inputs(std::size_t count) const;
+  /// The message gets the op, its operands and the user's line.
+  [[noreturn]] void fail_shape(std::string_view problem) const;
+  [[noreturn]] void fail_type(std::string_view problem) const;
+  [[noreturn]] void fail(std::string_view problem) const;
+
+ private:
+  [[nodiscard]] std::string message(std::string_view problem) const;
+
+  const Primitive& op_;
+  std::span<const Node* const> inputs_;
+  const AttributesPtr& attributes_;
+};
+
+/// What a session offers to kernels.
+class Runtime {
+ public:
+  virtual ~Runtime() = default;
+  /// The results own their memory, and are valid until the next call of this body.
+  virtual std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) = 0;
+  /// Throws Cancelled if the run should stop.
+  virtual void check_cancelled() = 0;
+  /// Runs task(0) to task(count - 1), in any order, on the session's threads.
+  virtual void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) = 0;
+};
+
+/// A node with the values of its operands, as its kernel sees it.
+struct Evaluation {
+  const Node& node;
+  std::span<const Array* const> inputs;
+  Runtime& runtime;
+
+  [[nodiscard]] const Array& input(std::size_t index) const { return *inputs[index]; }
+  [[nodiscard]] std::int64_t integer(std::size_t index) const { return node.ints()[index]; }
+  /// The message gets the node and the shapes of its operands.
+  [[noreturn]] void fail_shape(std::string_view problem) const;
+  [[noreturn]] void fail(std::string_view problem) const;
+};
+
+/// A node, as the rules that build other nodes from it see it.
+struct Operation {
+  Value output;
+
+  [[nodiscard]] const Node& node() const { return node_of(output); }
+  [[nodiscard]] Value input(std::size_t index) const { return input_of(output, index); }
+  [[nodiscard]] std::int64_t integer(std::size_t index) const { return node().ints()[index]; }
+};
+
+/// One tangent per operand; an empty one is zero. At least one is not empty.
+struct JvpContext : Operation {
+  std::span<const Value> tangents;
+};
+
+/// For ops with a tuple result: one cotangent per element, empty for zero.
+struct VjpContext : Operation {
+  std::span<const Value> cotangents;
+  std::vector<bool> is_wanted;  ///< Per operand.
+};
+
+/// The operands of a node under vmap. Batched ones have a new leading axis, as must the result.
+struct BatchContext : Operation {
+  std::span<const Value> operands;
+  std::vector<bool> is_batched;
+  Value batch_size;  ///< An int64 scalar.
+
+  /// The operand with the leading axis, broadcast if it has none.
+  [[nodiscard]] Value batched(std::size_t index) const;
+};
+
+/// The derivative of an element-wise op in one operand. It serves both modes, as it is diagonal.
+struct Partial {
+  Value factor;  ///< Empty for 1.
+  bool is_negated = false;
+  /// If not empty, the derivative is exactly zero except where this equals `when`.
+  Value condition;
+  bool when = true;
+};
+
+/// Computes `count` elements from as many of each operand.
+using LaneKernel = void (*)(std::size_t count, const void* const* operands, void* result);
+
+struct ElementwiseRules {
+  int arity = 0;
+  /// By the type of the last operand and of the result; null if the op does not take that type.
+  LaneKernel (*kernel)(DType operand, DType result) = nullptr;
+  /// Null if the op is piecewise constant.
+  Partial (*partial)(const Operation& op, int operand) = nullptr;
+  /// Whether it costs more than storing its result and loading it again.
+  bool is_costly = false;
+  /// The function that this one inverts. Their composition and its derivatives are then exact.
+  const Primitive* undoes = nullptr;
+};
+
+/// For ops with several results. Rules give one value per element, or for `vjp` per operand.
+struct TupleRules {
+  std::vector<Array> (*evaluate)(const Evaluation& op) = nullptr;
+  std::vector<Value> (*jvp)(const JvpContext& op) = nullptr;
+  /// If null, reverse mode transposes the nodes that `jvp` builds.
+  std::vector<Value> (*vjp)(const VjpContext& op) = nullptr;
+  std::vector<Value> (*batch)(const BatchContext& op) = nullptr;
+};
+
+enum class Role : std::uint8_t {
+  kLeaf,
+  kIdentity,     ///< Has the value of operand 0.
+  kElementwise,  ///< With broadcasting.
+  kMovement,     ///< Linear, and only copies, drops or adds up elements of its operands.
+  kGeneral,
+};
+
+struct Rules {
+  static constexpr std::size_t kAllOperands = ~std::size_t{0};
+
+  /// Stored graphs hold it, so it never changes.
+  std::string_view name;
+  Role role = Role::kGeneral;
+  Type (*infer)(const Application& op) = nullptr;
+  Array (*evaluate)(const Evaluation& op) = nullptr;
+  /// May return an empty Value for zero.
+  Value (*jvp)(const JvpContext& op) = nullptr;
+  /// For ops that are linear in each differentiable operand: that operand's cotangent. Reverse mode
+  /// of any other op transposes the nodes that its `jvp` builds.
+  Value (*transpose)(const Operation& op, const Value& cotangent, std::size_t operand) = nullptr;
+  Value (*batch)(const BatchContext& op) = nullptr;
+  /// Derivatives flow through this many leading operands.
+  std::size_t differentiable_operands = kAllOperands;
+  ElementwiseRules elementwise;
+  TupleRules tuple;
+};
+
+/// Define each at namespace scope; it registers itself under its name.
+class Primitive : public Rules {
+ public:
+  explicit Primitive(const Rules& rules);
+  Primitive(const Primitive&) = delete;
+  Primitive& operator=(const Primitive&) = delete;
+
+  /// Null if there is none.
+  static const Primitive* find(std::string_view name);
+  /// In the order of their names.
+  static std::vector<const Primitive*> all();
+};
+
+/// False if the node, or one in its bodies, may give another result for the same operands.
+bool is_pure(const Node& node);
+
+}  // namespace stitch::detail
