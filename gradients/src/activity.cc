@@ -1,0 +1,62 @@
+#include "gradients/src/activity.h"
+
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+#include <stitch/ops/arithmetic.h>
+
+#include "graph/src/traversal.h"
+#include "ops/src/primitives.h"
+
+namespace stitch::detail {
+namespace {
+
+bool carries_derivative(const Node& node) {
+  return node.type->is_tuple || is_floating(node.dtype());
+}
+
+}  // namespace
+
+bool is_differentiable_edge(const Node& node, std::size_t operand) {
+  return operand < node.op->differentiable_operands && carries_derivative(node) &&
+         carries_derivative(node.input(operand));
+}
+
+Activity::Activity(std::span<const Node* const> outputs, std::span<const Node* const> inputs) {
+  if (inputs.empty()) return;
+  for (const Node* input : inputs) flags_[*input].is_input = true;
+  const std::uint32_t first = std::ranges::min(inputs, {}, &Node::id)->id;
+  const auto may_lead_to_input = [&](const Node& node, std::size_t operand) {
+    return node.input(operand).id >= first && is_differentiable_edge(node, operand);
+  };
+  for (const Node* node : ancestors(outputs, may_lead_to_input)) {
+    Flags& flags = flags_[*node];
+    for (std::size_t i = 0; i < node->inputs.size() && !flags.has_active_operand; ++i) {
+      flags.has_active_operand = is_active(*node, i);
+    }
+    flags.is_active = flags.is_input || flags.has_active_operand;
+    if (flags.is_active) nodes_.push_back(node);
+  }
+}
+
+bool Activity::is_round_trip(const Node& node) const {
+  const Primitive* undone = node.op->elementwise.undoes;
+  return undone != nullptr && node.input(0).is(*undone) && !is_input(node.input(0));
+}
+
+Value gated(const Value& derivative, const Node& node) {
+  if (node.is_internal) return derivative;
+  return apply_op(kGate, {derivative, ValueAccess::value(derivative, node)});
+}
+
+Value scaled(const Value& x, const Partial& partial) {
+  const Value product = partial.factor.empty() ? x : x * partial.factor;
+  return partial.is_negated ? -product : product;
+}
+
+void throw_not_differentiable(const Node& node) {
+  throw GraphError(fmt::format(
+      "{} has no derivative rule; give it one, or wrap its operands in stop_gradient(){}",
+      describe(node), CallSite::suffix()));
+}
+
+}  // namespace stitch::detail

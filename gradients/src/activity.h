@@ -1,0 +1,46 @@
+#pragma once
+
+#include "graph/src/node_map.h"
+#include "graph/src/primitive.h"
+
+namespace stitch::detail {
+
+/// Whether a derivative can flow between `node` and one of its operands.
+bool is_differentiable_edge(const Node& node, std::size_t operand);
+
+/// The nodes through which derivatives flow from `inputs` to `outputs`.
+class Activity {
+ public:
+  Activity(std::span<const Node* const> outputs, std::span<const Node* const> inputs);
+
+  /// Each comes after its operands.
+  [[nodiscard]] const std::vector<const Node*>& nodes() const { return nodes_; }
+  [[nodiscard]] bool is_input(const Node& node) const { return flags_.get(node).is_input; }
+  [[nodiscard]] bool is_active(const Node& node) const { return flags_.get(node).is_active; }
+  [[nodiscard]] bool is_active(const Node& node, std::size_t operand) const {
+    return is_active(node.input(operand)) && is_differentiable_edge(node, operand);
+  }
+  /// False for an input that depends on no other.
+  [[nodiscard]] bool has_active_operand(const Node& node) const {
+    return flags_.get(node).has_active_operand;
+  }
+  /// Whether `node` undoes its operand, as in log(exp(x)), so that derivatives skip both.
+  [[nodiscard]] bool is_round_trip(const Node& node) const;
+
+ private:
+  struct Flags {
+    bool is_input = false;
+    bool is_active = false;
+    bool has_active_operand = false;
+  };
+  NodeMap<Flags> flags_;
+  std::vector<const Node*> nodes_;
+};
+
+/// `derivative`, or zero in a run that overrides `node`.
+Value gated(const Value& derivative, const Node& node);
+/// `x` scaled by a partial derivative, whose condition is left to the caller.
+Value scaled(const Value& x, const Partial& partial);
+[[noreturn]] void throw_not_differentiable(const Node& node);
+
+}  // namespace stitch::detail

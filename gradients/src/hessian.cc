@@ -1,0 +1,183 @@
+#include "gradients/src/hessian.h"
+
+#include <stitch/ops/arithmetic.h>
+#include <stitch/ops/reductions.h>
+#include <stitch/ops/slicing.h>
+
+#include <bit>
+
+#include "gradients/src/forward.h"
+#include "gradients/src/reverse.h"
+#include "gradients/src/vectorize.h"
+#include "graph/src/traversal.h"
+#include "ops/src/primitives.h"
+
+// For few parameters, the Hessian is built entry by entry as
+//
+//   H[i][j] = sum over ops of  cotangent(op) * op''(tangent i of operands, tangent j of operands).
+//
+// Only curved ops add a term, only for the parameters that they depend on, and only the upper
+// triangle is built. Nothing of second order is carried through the graph, so per event an entry
+// costs about one multiply-add for each curved op. For many parameters the graph would grow with
+// their square, so forward mode over the gradient is batched instead.
+
+namespace stitch::detail {
+namespace {
+
+constexpr std::int64_t kAlwaysByEntries = 8;
+constexpr std::int64_t kMaxArrayElements = 16;
+constexpr std::int64_t kMaxScalars = 64;
+constexpr std::int64_t kMaxTerms = 200'000;
+
+bool suits_entries(const Activity& activity, std::span<const Value> parameters) {
+  const Extent total = total_size(parameters);
+  if (!total.computed.empty() || total.fixed == 0 || total.fixed > kMaxScalars) return false;
+  if (total.fixed <= kAlwaysByEntries) return true;
+
+  // One bit per element that a node depends on.
+  NodeMap<std::uint64_t> dependence;
+  std::int64_t next_bit = 0;
+  std::int64_t array_elements = 0;
+  for (const Value& parameter : parameters) {
+    const std::int64_t count = parameter.shape().element_count();
+    if (count > 1) array_elements += count;
+    for (std::int64_t i = 0; i < count; ++i) dependence[node_of(parameter)] |= 1ULL << next_bit++;
+  }
+  std::int64_t terms = 0;
+  for (const Node* node : activity.nodes()) {
+    for (const Node* input : node->inputs) dependence[*node] |= dependence.get(*input);
+    const std::int64_t count = std::popcount(dependence[*node]);
+    terms += node->is(kAdd) || node->op->role == Role::kMovement ? count : count * count;
+  }
+  return array_elements <= kMaxArrayElements && terms <= kMaxTerms;
+}
+
+// Built from symbolic zeros, so that the planner drops what a slice of it does not touch.
+Value unit_tangent(const Value& parameter, std::int64_t index) {
+  Value one = literal(parameter, 1);
+  if (parameter.shape().is_scalar()) return one;
+  std::vector<Value> entries(parameter.shape().element_count(), zero_like(one));
+  entries[index] = one;
+  return reshape(stack(entries), extents(parameter));
+}
+
+class EntryBuilder : public CurvatureObserver {
+ public:
+  EntryBuilder(const Activity& activity, std::span<const Value> parameters)
+      : sibling_(parameters[0]) {
+    for (const Value& parameter : parameters) {
+      for (std::int64_t i = 0; i < parameter.shape().element_count(); ++i) {
+        Forward& direction = directions_.emplace_back(activity);
+        direction.seed(node_of(parameter), unit_tangent(parameter, i));
+        direction.sweep();
+      }
+    }
+    terms_.resize(directions_.size() * directions_.size());
+    first_new_id_ = sibling_.graph().node_count();
+  }
+
+  // The formula holds the cotangent fixed.
+  void on_cotangent(const Node& cotangent) override { is_done_[cotangent] = true; }
+
+  void on_contribution(const Node& operand, const Cotangent& contribution) override {
+    const Node& root = node_of(contribution.value);
+    push_new_nodes(root);
+    const std::size_t count = directions_.size();
+    std::vector<Value> rows(count);
+    for (std::size_t j = 0; j < count; ++j) {
+      if (directions_[j].tangent(root).empty()) continue;
+      // Masking each factor takes fewer ops than masking each product.
+      const Value column = unmasked({directions_[j].tangent(root), contribution.mask});
+      for (std::size_t i = 0; i <= j; ++i) {
+        if (directions_[i].tangent(operand).empty()) continue;
+        if (rows[i].empty())
+          rows[i] = unmasked({directions_[i].tangent(operand), contribution.mask});
+        add_term(terms_[i * count + j], rows[i] * column);
+      }
+    }
+  }
+
+  [[nodiscard]] Value matrix() const {
+    const std::size_t count = directions_.size();
+    std::vector<Value> entries(count * count);
+    for (std::size_t j = 0; j < count; ++j) {
+      for (std::size_t i = 0; i <= j; ++i) {
+        Value entry = zero_like(literal(sibling_, 0));
+        for (const Value& term : terms_[i * count + j]) entry += cast(sum(term), entry.dtype());
+        entries[i * count + j] = entries[j * count + i] = entry;
+      }
+    }
+    return reshape(stack(entries), {count, count});
+  }
+
+ private:
+  void push_new_nodes(const Node& root) {
+    const auto is_new = [&](const Node& node) {
+      return node.id >= first_new_id_ && !is_done_.get(node);
+    };
+    if (!is_new(root)) return;
+    const auto follow = [&](const Node& node, std::size_t operand) {
+      return is_new(node.input(operand)) && is_differentiable_edge(node, operand);
+    };
+    for (const Node* node : ancestors(std::array{&root}, follow)) {
+      is_done_[*node] = true;
+      for (Forward& direction : directions_) direction.push(*node);
+    }
+  }
+
+  // Terms of one shape are added element by element, so that a loop needs one sum per entry.
+  static void add_term(std::vector<Value>& totals, const Value& term) {
+    const auto same = std::ranges::find_if(totals, [&](const Value& total) {
+      return identical(*node_of(total).type, *node_of(term).type);
+    });
+    if (same == totals.end()) {
+      totals.push_back(term);
+    } else {
+      *same += term;
+    }
+  }
+
+  Value sibling_;
+  std::deque<Forward> directions_;
+  std::vector<std::vector<Value>> terms_;
+  std::size_t first_new_id_;
+  NodeMap<bool> is_done_;
+};
+
+Value hessian_by_entries(const Value& cost, const Activity& activity,
+                         std::span<const Value> parameters) {
+  EntryBuilder builder(activity, parameters);
+  Masks masks;
+  Reverse reverse(activity, masks, &builder);
+  reverse.add(node_of(cost), {literal(cost, 1)});
+  reverse.sweep();
+  return builder.matrix();
+}
+
+std::vector<Value> or_zeros(std::vector<Value> values, std::span<const Value> likes) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (values[i].empty()) values[i] = zero_like(likes[i]);
+  }
+  return values;
+}
+
+Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
+  const std::vector<Value> slopes =
+      or_zeros(pull_back(std::array{cost}, parameters, std::array{literal(cost, 1)}), parameters);
+  std::vector<Value> direction;
+  for (const Value& parameter : parameters)
+    direction.push_back(apply_op(kStopGradient, {parameter}));
+  const Value row = flatten_all(or_zeros(push_forward(slopes, parameters, direction), parameters));
+  return vectorize(std::array{row}, direction, unit_batches(parameters), total_size(parameters))[0];
+}
+
+}  // namespace
+
+Value hessian_matrix(const Value& cost, std::span<const Value> parameters) {
+  const InternalNodes internal;
+  const Activity activity(std::array{&node_of(cost)}, nodes_of(parameters));
+  return suits_entries(activity, parameters) ? hessian_by_entries(cost, activity, parameters)
+                                             : hessian_batched(cost, parameters);
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "gradients/src/activity.h"
+#include "gradients/src/masks.h"
+
+namespace stitch::detail {
+
+/// Watches a reverse sweep go through the ops that are not linear.
+class CurvatureObserver {
+ public:
+  virtual ~CurvatureObserver() = default;
+  /// A new node that holds the cotangent of such an op.
+  virtual void on_cotangent(const Node& cotangent) = 0;
+  /// What the op then adds to the cotangent of `operand`, before any sum over broadcast axes.
+  virtual void on_contribution(const Node& operand, const Cotangent& contribution) = 0;
+};
+
+/// Reverse mode. It needs no rules of its own: element-wise partials are their own transposes,
+/// linear ops have a transpose rule, and for the rest it sweeps the linear nodes that their jvp
+/// builds.
+class Reverse {
+ public:
+  Reverse(const Activity& activity, Masks& masks, CurvatureObserver* observer = nullptr)
+      : activity_(activity), masks_(masks), observer_(observer) {}
+
+  /// Adds to the cotangent of a node that `sweep` has not reached.
+  void add(const Node& node, const Cotangent& cotangent);
+  void sweep();
+  /// After `sweep`.
+  [[nodiscard]] const Cotangent& cotangent(const Node& node) const { return cotangents_.get(node); }
+
+ private:
+  void pull(const Node& node, const Cotangent& cotangent);
+  void pull_elementwise(const Node& node, const Cotangent& cotangent);
+  void pull_movement(const Node& node, const Cotangent& cotangent);
+  void pull_general(const Node& node, const Cotangent& cotangent);
+  void pull_tuple(const Node& node);
+  void pull_through_jvp(const Node& node, std::span<const Cotangent> cotangents);
+  /// For an op that may be curved; see CurvatureObserver.
+  Value observed(const Value& cotangent);
+  void contribute(const Node& operand, const Cotangent& contribution);
+
+  const Activity& activity_;
+  Masks& masks_;
+  CurvatureObserver* observer_;
+  NodeMap<Cotangent> cotangents_;
+  std::unordered_map<const Node*, std::vector<Cotangent>> tuple_cotangents_;
+  std::unordered_map<const Node*, std::vector<Value>> sparse_terms_;
+};
+
+/// `vjp` for rules and other transforms: cotangents given and returned may be empty, for zero.
+std::vector<Value> pull_back(std::span<const Value> outputs, std::span<const Value> inputs,
+                             std::span<const Value> cotangents);
+
+}  // namespace stitch::detail
