@@ -1,0 +1,107 @@
+#include "executor/src/plan/lowering.h"
+
+#include "executor/src/plan/rewriter.h"
+#include "graph/src/traversal.h"
+#include "ops/src/primitives.h"
+
+namespace stitch::detail {
+namespace {
+
+class Lowering {
+ public:
+  Lowering(const Signature& signature, bool simplify)
+      : signature_(signature), rewriter_(result_.graph, simplify), simplify_(simplify) {}
+
+  Lowered run() {
+    // Fed nodes come first, so that sizes are read from them rather than from what they override.
+    for (std::size_t i = 0; i < signature_.feeds.size(); ++i) {
+      const FedNode& feed = signature_.feeds[i];
+      feeds_[*feed.node] = &feed;
+      add_input(*feed.node, static_cast<int>(i));
+    }
+    const auto is_needed = [&](const Node& node, std::size_t operand) {
+      const bool only_names_operand = operand == 1 && (node.is(kGate) || node.is(kAssign));
+      return feeds_.get(node) == nullptr && !only_names_operand;
+    };
+    result_.outputs.resize(signature_.fetches.size());
+    for (const Node* node : ancestors(signature_.fetches, is_needed)) {
+      if (feeds_.get(*node) == nullptr) copy(*node);
+    }
+    for (std::size_t i = 0; i < signature_.fetches.size(); ++i) {
+      result_.outputs[i] = copies_[*signature_.fetches[i]];
+    }
+    prune();
+    return std::move(result_);
+  }
+
+ private:
+  void add_input(const Node& source, int feed) {
+    const CallSite site(source.where);
+    const Node& input = rewriter_.make(kPlaceholder, {}, with({.type = *source.type}));
+    copies_[source] = &input;
+    result_.inputs.push_back({&input, &source, feed});
+    keep_name(source, input);
+  }
+
+  void copy(const Node& node) {
+    if (node.is(kPlaceholder) || node.is(kVariable) || node.is(kParameter)) {
+      return add_input(node, Lowered::kNotFed);
+    }
+    const CallSite site(node.where);
+    if (node.op->role == Role::kIdentity) {
+      copies_[node] = &resolve_marker(node);
+      return;
+    }
+    operands_.clear();
+    for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
+    const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
+    copies_[node] = &made;
+    if (!node.is_internal && (!simplify_ || node.op->role != Role::kElementwise)) {
+      keep_name(node, made);
+    }
+  }
+
+  const Node& resolve_marker(const Node& node) {
+    const Node& value = *copies_[node.input(0)];
+    if (node.is(kGate)) {
+      const FedNode* feed = feeds_.get(node.input(1));
+      if (feed != nullptr && !feed->is_reuse) return node_of(zero_like(value_of(value)));
+    } else if (node.is(kAssign)) {
+      result_.assignments.push_back({node.inputs[1], result_.outputs.size()});
+      result_.outputs.push_back(&value);
+      result_.outputs.push_back(copies_[node.input(2)]);
+    } else if (node.is(kAfter)) {
+      for (const Node* effect : node.inputs.subspan(1)) result_.outputs.push_back(copies_[*effect]);
+    }
+    return value;
+  }
+
+  // For messages and printed plans.
+  static void keep_name(const Node& source, const Node& copy) {
+    const std::vector<std::string> names = source.store->names_of(source);
+    if (!names.empty()) copy.store->add_name(copy, names.front());
+  }
+
+  void prune() {
+    result_.nodes = ancestors(result_.outputs);
+    std::erase_if(result_.inputs, [&](const Lowered::Input& input) {
+      return !std::ranges::binary_search(result_.nodes, input.node->id, {}, &Node::id);
+    });
+  }
+
+  const Signature& signature_;
+  Lowered result_;
+  Rewriter rewriter_;
+  bool simplify_;
+  NodeMap<const FedNode*> feeds_;
+  NodeMap<const Node*> copies_;
+  std::vector<const Node*> operands_;
+};
+
+}  // namespace
+
+Lowered lower(const Signature& signature, bool simplify) {
+  return Lowering(signature, simplify).run();
+}
+
+}  // namespace stitch::detail

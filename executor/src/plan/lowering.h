@@ -1,0 +1,48 @@
+#pragma once
+
+#include "graph/src/node.h"
+
+namespace stitch::detail {
+
+struct FedNode {
+  const Node* node;
+  bool is_reuse = false;
+  bool operator==(const FedNode&) const = default;
+};
+
+/// What a run asks for. Each has one plan.
+struct Signature {
+  std::vector<const Node*> fetches;
+  std::vector<FedNode> feeds;
+  bool operator==(const Signature&) const = default;
+};
+
+/// The part of a graph that a signature needs, copied into a graph of its own: fed nodes have
+/// become inputs, markers are gone, and, unless it is for the reference evaluator, it has been
+/// simplified.
+struct Lowered {
+  static constexpr int kNotFed = -1;
+
+  struct Input {
+    const Node* node;    ///< In `graph`.
+    const Node* source;  ///< A fed node, a variable or a placeholder of the user's graph.
+    int feed = kNotFed;  ///< Its place in the signature.
+  };
+  /// Two outputs, for the value and whether to store it, start at `output`.
+  struct Assignment {
+    const Node* variable;
+    std::size_t output;
+  };
+
+  Graph graph;
+  /// Those that are needed, each after its operands.
+  std::vector<const Node*> nodes;
+  std::vector<Input> inputs;
+  /// The fetches, and then what must run for its effect.
+  std::vector<const Node*> outputs;
+  std::vector<Assignment> assignments;
+};
+
+Lowered lower(const Signature& signature, bool simplify);
+
+}  // namespace stitch::detail

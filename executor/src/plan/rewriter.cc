@@ -1,0 +1,184 @@
+#include "executor/src/plan/rewriter.h"
+
+#include <stitch/graph/error.h>
+#include <stitch/ops/shapes.h>
+
+#include <algorithm>
+
+namespace stitch::detail {
+namespace {
+
+constexpr std::size_t kInitialTableSize = 1024;
+// Larger constant work is left to loops, which are faster and cached too.
+constexpr std::int64_t kMaxFoldedElements = 1 << 16;
+
+bool is_commutative(const Primitive& op) {
+  return &op == &kAdd || &op == &kMultiply || &op == &kAnd || &op == &kOr || &op == &kEqual;
+}
+
+bool same_array(const Array& a, const Array& b) {
+  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
+         (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.byte_count()) == 0);
+}
+
+bool same_attributes(const AttributesPtr& a, const AttributesPtr& b) {
+  if (a == b) return true;
+  return a != nullptr && b != nullptr && a->ints == b->ints && a->text == b->text &&
+         a->bodies == b->bodies && a->extension == b->extension && identical(a->type, b->type) &&
+         same_array(a->array, b->array);
+}
+
+std::size_t hash_of(const Primitive& op, std::span<const Node* const> inputs,
+                    const AttributesPtr& attributes) {
+  std::size_t hash = std::hash<const Primitive*>()(&op);
+  for (const Node* input : inputs) hash = hash_combine(hash, input->id);
+  if (attributes == nullptr) return hash;
+  for (const std::int64_t setting : attributes->ints) hash = hash_combine(hash, setting);
+  const Array& array = attributes->array;
+  const std::string_view head(static_cast<const char*>(array.data()),
+                              std::min<std::size_t>(array.byte_count(), 256));
+  return hash_combine(hash, std::hash<std::string_view>()(head));
+}
+
+// Ops with bodies are never folded, so nothing here needs a session.
+class FoldingRuntime final : public Runtime {
+  std::span<const Array> call(const Subgraph& /*body*/,
+                              std::span<const Array> /*arguments*/) override {
+    throw GraphError("a body cannot run while planning");
+  }
+  void check_cancelled() override {}
+  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) override {
+    for (std::size_t i = 0; i < count; ++i) task(i);
+  }
+};
+
+Value folded(const Node& node) {
+  if (node.op->evaluate == nullptr || node.op->role == Role::kLeaf || node.is(kBroadcast))
+    return {};
+  if (node.attributes != nullptr &&
+      (node.attributes->extension || !node.attributes->bodies.empty())) {
+    return {};
+  }
+  const auto is_small = [](const Node* value) {
+    return value->shape().is_static() && value->shape().element_count() <= kMaxFoldedElements;
+  };
+  const auto is_small_constant = [&](const Node* input) {
+    return input->is(kConstant) && is_small(input);
+  };
+  if (!std::ranges::all_of(node.inputs, is_small_constant) || !is_small(&node)) return {};
+
+  std::vector<const Array*> operands;
+  for (const Node* input : node.inputs) operands.push_back(&input->attributes->array);
+  FoldingRuntime runtime;
+  try {
+    return ValueAccess::graph(node).constant(node.op->evaluate({node, operands, runtime}));
+  } catch (const Error&) {
+    return {};  // The run reports it, if it needs the node.
+  }
+}
+
+}  // namespace
+
+Rewriter::Rewriter(const Graph& graph, bool simplify)
+    : graph_(graph),
+      store_(ValueAccess::store(graph)),
+      simplify_(simplify),
+      table_(kInitialTableSize) {
+  store_.set_interceptor(this);
+}
+
+Rewriter::~Rewriter() { store_.set_interceptor(nullptr); }
+
+const Node& Rewriter::make(const Primitive& op, std::span<const Node* const> inputs,
+                           const AttributesPtr& attributes) {
+  if (is_commutative(op) && inputs[0]->id > inputs[1]->id) {
+    return make(op, std::array{inputs[1], inputs[0]}, attributes);
+  }
+  const std::size_t hash = hash_of(op, inputs, attributes);
+  Entry& entry = find(hash, op, inputs, attributes);
+  if (entry.node != nullptr) return *replacements_[*entry.node];
+
+  const Node& node = store_.append(op, inputs, attributes);
+  replacements_[node] = &node;
+  if (simplify_ && &op != &kPlaceholder && is_pure(node)) {
+    entry = {hash, &node};
+    if (++entry_count_ * 2 > table_.size()) grow_table();
+  }
+  note_symbols(node);
+  return *(replacements_[node] = &rewritten(node));
+}
+
+Rewriter::Entry& Rewriter::find(std::size_t hash, const Primitive& op,
+                                std::span<const Node* const> inputs,
+                                const AttributesPtr& attributes) {
+  for (std::size_t probe = hash;; ++probe) {
+    Entry& entry = table_[probe & (table_.size() - 1)];
+    if (entry.node == nullptr) return entry;
+    if (entry.hash == hash && entry.node->is(op) &&
+        std::ranges::equal(entry.node->inputs, inputs) &&
+        same_attributes(entry.node->attributes, attributes)) {
+      return entry;
+    }
+  }
+}
+
+void Rewriter::grow_table() {
+  std::vector<Entry> larger(table_.size() * 4);
+  for (const Entry& entry : table_) {
+    if (entry.node == nullptr) continue;
+    std::size_t probe = entry.hash;
+    while (larger[probe & (larger.size() - 1)].node != nullptr) ++probe;
+    larger[probe & (larger.size() - 1)] = entry;
+  }
+  table_ = std::move(larger);
+}
+
+const Node& Rewriter::rewritten(const Node& node) {
+  if (node.op->role == Role::kLeaf) return node;
+  if (node.is(kSize)) return resolve_size(node);
+
+  const auto [entry, is_new] = rules_.try_emplace(node.op);
+  std::vector<const Rewrite*>& rules = entry->second;
+  if (is_new) {
+    for (const auto group : {semantic_rewrites(), layout_rewrites(), algebraic_rewrites()}) {
+      for (const Rewrite& rule : group) {
+        if (rule.op == nullptr || rule.op == node.op) rules.push_back(&rule);
+      }
+      if (!simplify_) break;
+    }
+  }
+  if (simplify_) {
+    if (const Value constant = folded(node); !constant.empty()) return node_of(constant);
+  }
+  const Value value = value_of(node);
+  for (const Rewrite* rule : rules) {
+    if (const Value simpler = rule->apply(value); !simpler.empty()) return node_of(simpler);
+  }
+  return node;
+}
+
+// A size is read where its symbol first appears, so that nothing is computed for its size alone.
+const Node& Rewriter::resolve_size(const Node& size) {
+  const Dim dim = dims_of(size.input(0).shape())[size.ints()[0]];
+  if (!is_symbol(dim)) return node_of(index_literal(value_of(size), dim));
+  const SizeSource source = size_sources_.at(dim);
+  if (source.axis < 0) return *source.node;
+  if (source.node == size.inputs[0] && source.axis == size.ints()[0]) return size;
+  return make(kSize, std::array{source.node}, with_ints({source.axis}));
+}
+
+void Rewriter::note_symbols(const Node& node) {
+  const std::span<const Dim> dims = dims_of(node.shape());
+  for (int axis = 0; axis < node.shape().rank(); ++axis) {
+    if (!is_symbol(dims[axis]) || size_sources_.contains(dims[axis])) continue;
+    const auto computes_it = [&](const Node* input) {
+      return input->dtype() == DType::kInt64 && input->shape().is_scalar() &&
+             store_.symbol_for(*input) == dims[axis];
+    };
+    const auto scalar = std::ranges::find_if(node.inputs, computes_it);
+    size_sources_[dims[axis]] =
+        scalar == node.inputs.end() ? SizeSource{&node, axis} : SizeSource{*scalar, -1};
+  }
+}
+
+}  // namespace stitch::detail

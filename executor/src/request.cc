@@ -1,0 +1,127 @@
+#include "executor/src/request.h"
+
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+
+#include <unordered_set>
+
+#include "graph/src/apply.h"
+
+namespace stitch::detail {
+namespace {
+
+bool runs_on_reference(const SessionOptions& options) {
+  return options.engine == Engine::kReference || options.find_nan;
+}
+
+const Signature& with_distinct_feeds(const Signature& signature) {
+  std::unordered_set<const Node*> seen;
+  for (const FedNode& feed : signature.feeds) {
+    if (!seen.insert(feed.node).second) {
+      throw FeedError(fmt::format("{} is fed twice; give it one value", describe(*feed.node)));
+    }
+  }
+  return signature;
+}
+
+[[noreturn]] void throw_missing(const Node& source) {
+  if (source.is(kParameter)) {
+    throw GraphError(
+        fmt::format("the run needs {}, which has a value only inside its loop or function; return "
+                    "what you need "
+                    "from there",
+                    describe(source)));
+  }
+  throw FeedError(fmt::format(
+      "the run needs the placeholder {}; feed it, or bind() it to the session", describe(source)));
+}
+
+}  // namespace
+
+Request::Request(Signature signature, RunContext& context, StoredValues& stored)
+    : signature_(std::move(signature)),
+      context_(context),
+      stored_(stored),
+      lowered_(lower(with_distinct_feeds(signature_), !runs_on_reference(context.options))),
+      bindings_(lowered_.inputs.size()),
+      converted_(signature_.feeds.size()),
+      fitted_feeds_(signature_.feeds.size()) {
+  std::unordered_map<Dim, std::pair<std::size_t, int>> first_with_symbol;
+  for (std::size_t i = 0; i < lowered_.inputs.size(); ++i) {
+    const Lowered::Input& input = lowered_.inputs[i];
+    entries_.push_back(input.feed == Lowered::kNotFed ? &stored.entry(*input.source) : nullptr);
+    for (int axis = 0; axis < input.node->shape().rank(); ++axis) {
+      const Dim dim = dims_of(input.node->shape())[axis];
+      if (!is_symbol(dim)) continue;
+      const auto [first, is_new] = first_with_symbol.try_emplace(dim, i, axis);
+      if (!is_new) shared_sizes_.push_back({i, axis, first->second.first, first->second.second});
+    }
+  }
+  program_ = make_reference_program(lowered_, context_);
+  ++context_.statistics.plans_made;
+}
+
+void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
+  bind_inputs(feeds);
+  check_shared_sizes();
+  results.resize(lowered_.outputs.size());
+  program_->run(bindings_, results, *this);
+  if (!lowered_.assignments.empty()) commit_assignments(results);
+}
+
+void Request::bind_inputs(std::span<const Array> feeds) {
+  if (feeds.size() != signature_.feeds.size()) {
+    throw FeedError(fmt::format("the call got {} arrays for {} inputs; give one for each, in order",
+                                feeds.size(), signature_.feeds.size()));
+  }
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    fitted_feeds_[i] = &fitted("feed", *signature_.feeds[i].node, feeds[i], converted_[i]);
+  }
+  for (std::size_t i = 0; i < bindings_.size(); ++i) {
+    const StoredValues::Entry* entry = entries_[i];
+    if (entry == nullptr) {
+      bindings_[i].value = fitted_feeds_[lowered_.inputs[i].feed];
+    } else if (entry->has_value) {
+      bindings_[i] = {&entry->value, entry->version};
+    } else {
+      throw_missing(*lowered_.inputs[i].source);
+    }
+  }
+}
+
+void Request::check_shared_sizes() const {
+  for (const SharedSize& shared : shared_sizes_) {
+    const Shape& shape = bindings_[shared.input].value->shape();
+    const Shape& other = bindings_[shared.other_input].value->shape();
+    if (shape[shared.axis] == other[shared.other_axis]) continue;
+    throw ShapeError(
+        fmt::format("{} and {} share a dynamic size, but were given the shapes {} and {}",
+                    detail::describe(*lowered_.inputs[shared.other_input].source),
+                    detail::describe(*lowered_.inputs[shared.input].source), to_string(other),
+                    to_string(shape)));
+  }
+}
+
+void Request::commit_assignments(std::vector<Array>& results) {
+  Array unused;
+  for (const Lowered::Assignment& assignment : lowered_.assignments) {
+    fitted("assign", *assignment.variable, results[assignment.output], unused);
+  }
+  for (const Lowered::Assignment& assignment : lowered_.assignments) {
+    if (!results[assignment.output + 1].values<bool>()[0]) continue;
+    stored_.store(stored_.entry(*assignment.variable), results[assignment.output]);
+  }
+}
+
+std::span<const Array> Request::call(const Subgraph& body, std::span<const Array> arguments) {
+  Body& planned = bodies_[&body];
+  if (planned.request == nullptr) {
+    Signature signature{.fetches = nodes_of(body.results)};
+    for (const Node* parameter : nodes_of(body.parameters)) signature.feeds.push_back({parameter});
+    planned.request = std::make_unique<Request>(std::move(signature), context_, stored_);
+  }
+  planned.request->run(arguments, planned.results);
+  return std::span(planned.results).first(body.results.size());
+}
+
+}  // namespace stitch::detail

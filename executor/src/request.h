@@ -1,0 +1,61 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "executor/src/program.h"
+#include "executor/src/stored_values.h"
+
+namespace stitch::detail {
+
+/// The plan for one signature, tied to the values of one session.
+class Request final : private Runtime {
+ public:
+  Request(Signature signature, RunContext& context, StoredValues& stored);
+
+  /// Takes one array per feed of the signature. `results` gets one per fetch, and then any that
+  /// only effects need. Assignments are made if all went well.
+  void run(std::span<const Array> feeds, std::vector<Array>& results);
+
+  [[nodiscard]] const Signature& signature() const { return signature_; }
+  [[nodiscard]] std::string describe() const { return program_->describe(); }
+
+ private:
+  struct Body {
+    std::unique_ptr<Request> request;
+    std::vector<Array> results;
+  };
+
+  void bind_inputs(std::span<const Array> feeds);
+  void check_shared_sizes() const;
+  void commit_assignments(std::vector<Array>& results);
+
+  std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) override;
+  void check_cancelled() override { context_.check_cancelled(); }
+  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) override {
+    context_.parallel_for(count, task);
+  }
+
+  /// An axis of one input that must be as long as an axis of another.
+  struct SharedSize {
+    std::size_t input;
+    int axis;
+    std::size_t other_input;
+    int other_axis;
+  };
+
+  Signature signature_;
+  RunContext& context_;
+  StoredValues& stored_;
+  Lowered lowered_;
+  std::unique_ptr<Program> program_;
+  /// Per input of the lowered graph; null for a fed one.
+  std::vector<StoredValues::Entry*> entries_;
+  std::vector<Binding> bindings_;
+  std::vector<SharedSize> shared_sizes_;
+  /// Per feed.
+  std::vector<Array> converted_;
+  std::vector<const Array*> fitted_feeds_;
+  std::unordered_map<const Subgraph*, Body> bodies_;
+};
+
+}  // namespace stitch::detail

@@ -1,0 +1,48 @@
+#include "executor/src/run_context.h"
+
+#include <stitch/graph/error.h>
+#include <tbb/global_control.h>
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+
+namespace stitch::detail {
+
+struct RunContext::Arena {
+  tbb::task_arena arena;
+};
+
+RunContext::RunContext(const SessionOptions& session_options) : options(session_options) {
+  if (options.threads < 0) {
+    throw Error("Session: threads is " + std::to_string(options.threads) +
+                "; give a positive number, or 0 for one per CPU");
+  }
+}
+
+RunContext::~RunContext() = default;
+
+void RunContext::throw_cancelled() { throw Cancelled("the run was cancelled"); }
+
+void RunContext::parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
+  if (count <= 1 || options.threads == 1 || options.engine == Engine::kReference) {
+    for (std::size_t i = 0; i < count; ++i) task(i);
+    return;
+  }
+  // Isolation keeps a waiting thread from picking up a host's task that enters this session again.
+  const auto run = [&] {
+    tbb::this_task_arena::isolate(
+        [&] { tbb::parallel_for(std::size_t{0}, count, std::cref(task)); });
+  };
+  if (options.threads == 0) return run();
+  if (arena_ == nullptr) {
+    // TBB prints a warning when an arena asks for more threads than it may have.
+    const std::size_t allowed =
+        tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
+    arena_ = std::make_unique<Arena>();
+    arena_->arena.initialize(static_cast<int>(std::min<std::size_t>(options.threads, allowed)));
+  }
+  arena_->arena.execute(run);
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,122 @@
+#include <fmt/format.h>
+#include <stitch/executor/session.h>
+#include <stitch/graph/error.h>
+
+#include "executor/src/session_state.h"
+#include "graph/src/apply.h"
+
+namespace stitch {
+
+using namespace detail;
+
+namespace {
+
+std::vector<const Node*> resolve_all(std::string_view call, const SessionState& session,
+                                     const NodeRefs& refs) {
+  std::vector<const Node*> nodes(refs.list.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i] = &session.resolve(call, refs.list[i]);
+  return nodes;
+}
+
+const Node& resolve_placeholder(std::string_view call, const SessionState& session,
+                                const NodeRef& ref) {
+  session.require_idle(call);
+  const Node& node = session.resolve(call, ref);
+  if (!node.is(kPlaceholder)) {
+    throw GraphError(fmt::format("{}: {} is not a placeholder; use set() for a variable, or a feed",
+                                 call, describe(node)));
+  }
+  return node;
+}
+
+}  // namespace
+
+Callable::Callable(std::shared_ptr<SessionState> session, std::shared_ptr<Request> request)
+    : session_(std::move(session)), request_(std::move(request)) {}
+
+std::span<const Array> Callable::operator()(std::span<const Array> inputs) {
+  if (session_ == nullptr) throw Error("this Callable was moved from");
+  // The inputs may be the last results, which the run is about to replace.
+  const bool feeds_back = !inputs.empty() && std::less_equal()(results_.data(), inputs.data()) &&
+                          std::less()(inputs.data(), results_.data() + results_.size());
+  const std::vector<Array> kept = feeds_back ? std::move(results_) : std::vector<Array>();
+  session_->run(*request_, inputs, results_);
+  return std::span(results_).first(request_->signature().fetches.size());
+}
+
+std::string Callable::plan() const {
+  if (session_ == nullptr) throw Error("this Callable was moved from");
+  return request_->describe();
+}
+
+Session::Session(const Graph& graph, const SessionOptions& options)
+    : state_(std::make_shared<SessionState>(graph, options)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+SessionState& Session::state() const {
+  if (state_ == nullptr) throw Error("this Session was moved from");
+  return *state_;
+}
+
+const Graph& Session::graph() const { return state().graph; }
+
+void Session::set(const Variable& variable, const Array& value) {
+  state().require_idle("set");
+  const Node& node = state_->resolve("set", variable);
+  Array converted;
+  state_->stored.store(state_->stored.entry(node), fitted("set", node, value, converted).owned());
+}
+
+Array Session::get(const Variable& variable) const {
+  return state().stored.entry(state().resolve("get", variable)).value;
+}
+
+void Session::bind(const NodeRef& placeholder, const Array& value) {
+  const Node& node = resolve_placeholder("bind", state(), placeholder);
+  Array converted;
+  state_->stored.store(state_->stored.entry(node), fitted("bind", node, value, converted));
+}
+
+void Session::touch(const NodeRef& placeholder) {
+  const Node& node = resolve_placeholder("touch", state(), placeholder);
+  StoredValues::Entry& entry = state_->stored.entry(node);
+  if (!entry.has_value) {
+    throw FeedError(fmt::format("touch: {} is not bound; bind() it first", describe(node)));
+  }
+  entry.version = state_->context.new_version();
+}
+
+std::vector<Array> Session::run(const NodeRefs& fetches, const std::vector<Feed>& feeds) {
+  state().require_idle("run");
+  Signature signature{.fetches = resolve_all("run", *state_, fetches)};
+  std::vector<Array> values;
+  values.reserve(feeds.size());
+  for (const Feed& feed : feeds) {
+    signature.feeds.push_back({&state_->resolve("run", feed.node), feed.is_reuse});
+    values.push_back(feed.value);
+  }
+  std::vector<Array> results;
+  state_->run(*state_->request_for(std::move(signature)), values, results);
+  results.resize(fetches.list.size());
+  return results;
+}
+
+Array Session::evaluate(const NodeRef& fetch, const std::vector<Feed>& feeds) {
+  return run({fetch}, feeds)[0];
+}
+
+Callable Session::compile(const NodeRefs& fetches, const NodeRefs& inputs) {
+  state().require_idle("compile");
+  Signature signature{.fetches = resolve_all("compile", *state_, fetches)};
+  for (const Node* input : resolve_all("compile", *state_, inputs))
+    signature.feeds.push_back({input});
+  return {state_, state_->request_for(std::move(signature))};
+}
+
+void Session::cancel() { state().context.is_cancelled = true; }
+
+SessionStatistics Session::statistics() const { return state().context.statistics; }
+
+}  // namespace stitch

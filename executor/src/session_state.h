@@ -1,0 +1,40 @@
+#pragma once
+
+#include <stitch/executor/feed.h>
+
+#include <list>
+
+#include "executor/src/request.h"
+
+namespace stitch::detail {
+
+/// Everything behind a Session and its Callables.
+class SessionState {
+ public:
+  SessionState(const Graph& session_graph, const SessionOptions& options)
+      : graph(session_graph), context(options), stored(context) {}
+
+  /// Throws GraphError if the node is not in this session's graph.
+  [[nodiscard]] const Node& resolve(std::string_view call, const Value& value) const;
+  [[nodiscard]] const Node& resolve(std::string_view call, const NodeRef& ref) const;
+
+  /// The most recently used plans are kept.
+  std::shared_ptr<Request> request_for(Signature signature);
+  void run(Request& request, std::span<const Array> feeds, std::vector<Array>& results);
+  /// Throws if called from within a run, as by a user's op.
+  void require_idle(std::string_view call) const {
+    if (is_running_) throw_busy(call);
+  }
+
+  const Graph graph;
+  RunContext context;
+  StoredValues stored;
+
+ private:
+  [[noreturn]] static void throw_busy(std::string_view call);
+
+  std::list<std::shared_ptr<Request>> requests_;
+  bool is_running_ = false;
+};
+
+}  // namespace stitch::detail
