@@ -21,6 +21,7 @@ add_subdirectory(gradients)
 add_subdirectory(cache)
 add_subdirectory(executor)
 add_subdirectory(frontend)
+add_subdirectory(fit)
 
 if(STITCH_BUILD_SAMPLES)
   add_subdirectory(samples)

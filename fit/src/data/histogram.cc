@@ -115,6 +115,14 @@ std::vector<Range> bin_ranges(const std::vector<Axis>& axes, std::size_t bin) {
   return ranges;
 }
 
+double length_in_range(Range bin, const Observable& x) {
+  double length = 0;
+  for (const Range& range : x.ranges()) {
+    length += std::max(0.0, std::min(bin.upper, range.upper) - std::max(bin.lower, range.lower));
+  }
+  return length;
+}
+
 std::vector<Observable> observables_of_axes(const std::vector<Axis>& axes,
                                             const std::vector<Observable>& observables) {
   for (const Observable& observable : observables) {

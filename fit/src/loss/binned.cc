@@ -152,14 +152,6 @@ class StitchedBinned final : public StitchedTerm {
   Value total_;
 };
 
-double overlap(Range bin, const Observable& x) {
-  double length = 0;
-  for (const Range& range : x.ranges()) {
-    length += std::max(0.0, std::min(bin.upper, range.upper) - std::max(bin.lower, range.lower));
-  }
-  return length;
-}
-
 /// Edges that were computed or printed may miss the end of a range by rounding.
 constexpr double kEdgeTolerance = 1e-6;
 
@@ -167,16 +159,16 @@ void check_edges(const Axis& axis, const Observable& x, BinRule rule) {
   double covered = 0;
   for (std::size_t i = 0; i < axis.bin_count(); ++i) {
     const Range bin{axis.edges()[i], axis.edges()[i + 1]};
-    const double share = overlap(bin, x) / (bin.upper - bin.lower);
+    const double share = length_in_range(bin, x) / (bin.upper - bin.lower);
     if (share > kEdgeTolerance && share < 1 - kEdgeTolerance) {
       throw DataError(
           fmt::format("the range of '{}' ends inside its bin [{}, {}]; move it to an edge",
                       x.name(), bin.lower, bin.upper));
     }
-    covered += overlap(bin, x);
+    covered += length_in_range(bin, x);
   }
   if (covered == 0 ||
-      (rule == BinRule::kCentre && covered < (1 - kEdgeTolerance) * overlap({}, x))) {
+      (rule == BinRule::kCentre && covered < (1 - kEdgeTolerance) * length_in_range({}, x))) {
     throw DataError(fmt::format("the bins of '{}' run from {} to {}, but its range from {} to {}",
                                 x.name(), axis.edges().front(), axis.edges().back(), x.lower(),
                                 x.upper()));
