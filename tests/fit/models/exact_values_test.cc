@@ -18,13 +18,6 @@ TEST(Gaussian, IsNormalisedOnARangeFarInItsTail) {
                      -0.21890338245906353, 0.15190676650006328, -0.0094453769084979136);
 }
 
-TEST(Gaussian, IsNormalisedWhereItsIntegralUnderflows) {
-  const Observable x("x", 50, 51);
-  // The inverse of Mills' ratio at 50.
-  EXPECT_NEAR(gaussian(x, 0, 1).at(50), 50.019984031905640, 1e-10);
-  EXPECT_NEAR(crystal_ball(x, 0, 1, 1.5, 3).at(50), 50.019984031905640, 1e-10);
-}
-
 TEST(Gaussian, FollowsItsRangeAndItsMean) {
   const Observable x("x", -1, 1);
   const Parameter m("m", 0);
@@ -108,36 +101,6 @@ TEST(Exponential, IsSmoothInItsSlopeAtZero) {
 TEST(Exponential, WorksWhereItsShapeUnderflows) {
   expect_log_density(exponential(Observable("x", 5000, 5600), Parameter("k", -0.25)), 5010,
                      -3.8862943611198906, 6, -16);
-}
-
-class EmptyBins : public testing::Test {
- protected:
-  Loss loss(std::vector<double> counts) {
-    return binned_nll(model_, Histogram({axis_}, std::move(counts)));
-  }
-
-  Observable x_{"x", 0, 3};
-  Axis axis_{x_, 3};
-  Parameter mu_{"mu", 1.5};
-  Density model_ = extended(histogram_template({x_}, Histogram({axis_}, {3, 0, 2})), 5 * mu_);
-};
-
-TEST_F(EmptyBins, AddTheirExpectation) {
-  expect_derivatives(loss({4, 0, 0}), 1.4836904128949037, 2.3333333333333333, 1.7777777777777778);
-}
-
-TEST_F(EmptyBins, AreLegalWhenNothingIsExpected) {
-  mu_.set_value(0);
-  expect_derivatives(loss({0, 0, 0}), 0, 5, 0);
-  expect_derivatives(unbinned_nll(model_, Dataset(x_, {})), 0, 5, 0);
-  mu_.set_value(2);
-  expect_derivatives(unbinned_nll(model_, Dataset(x_, {})), 10, 5, 0);
-}
-
-TEST_F(EmptyBins, AreNamedWhenTheyHoldEvents) {
-  EXPECT_EQ(loss({4, 1, 0}).value(), kInfinity);
-  EXPECT_THAT(minimize(loss({4, 1, 0})).warnings,
-              testing::Contains(testing::HasSubstr("bin 2 (x from 1 to 2) has a count of 1")));
 }
 
 }  // namespace

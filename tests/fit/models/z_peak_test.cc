@@ -1,5 +1,4 @@
 #include <gmock/gmock.h>
-#include <stitch/fit.h>
 
 #include <nlohmann/json.hpp>
 
@@ -38,9 +37,9 @@ TEST(ZPeak, FitsASimulatedSampleWithoutAFileAndSaysSo) {
   const auto run = test::run_program("z_peak", {"--json"});
   ASSERT_EQ(run.status, 0) << run.err;
   EXPECT_THAT(run.err, HasSubstr("simulated"));
-  const FittedParameter mass = FitResult::from_json(run.out)["mass"];
-  EXPECT_NEAR(mass.value, 91, 4 * mass.error);
-  EXPECT_LT(mass.error, 0.1);
+  const auto mass = nlohmann::json::parse(run.out)["parameters"]["mass"];
+  EXPECT_NEAR(mass["value"].get<double>(), 91, 4 * mass["error"].get<double>());
+  EXPECT_LT(mass["error"].get<double>(), 0.1);
   EXPECT_THAT(test::run_program("z_peak").out, HasSubstr("n_sig"));
 }
 
