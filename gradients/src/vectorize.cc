@@ -15,17 +15,6 @@
 namespace stitch::detail {
 namespace {
 
-// Broadcasting aligns the last axes, so the batch axis must move in front of all the result's axes.
-Value batch_elementwise(const BatchContext& op) {
-  std::vector<Value> operands(op.operands.begin(), op.operands.end());
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    while (op.is_batched[i] && operands[i].shape().rank() <= op.output.shape().rank()) {
-      operands[i] = expand_dims(operands[i], 1);
-    }
-  }
-  return apply_op(*op.node().op, operands, op.node().attributes);
-}
-
 class Vectorizer {
  public:
   explicit Vectorizer(Value batch_size) : batch_size_(std::move(batch_size)) {}
@@ -71,7 +60,7 @@ class Vectorizer {
     } else if (node.is(kSize)) {
       copies_[node] = {size(op.operands[0], static_cast<int>(op.integer(0)) + 1), false};
     } else if (node.op->role == Role::kElementwise) {
-      replace(node, batch_elementwise(op));
+      replace(node, batch_broadcasting(op));
     } else if (node.op->batch != nullptr) {
       replace(node, node.op->batch(op));
     } else if (node.op->tuple.batch != nullptr) {

@@ -93,6 +93,17 @@ Value unbroadcast(const Value& x, const Shape& to, const Primitive& reduction) {
   return std::cmp_equal(next, sources.size()) ? reduced : rearrange(reduced, sources);
 }
 
+// Broadcasting aligns the last axes, so the batch axis must move in front of all the result's axes.
+Value batch_broadcasting(const BatchContext& op) {
+  std::vector<Value> operands(op.operands.begin(), op.operands.end());
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    while (op.is_batched[i] && operands[i].shape().rank() <= op.output.shape().rank()) {
+      operands[i] = expand_dims(operands[i], 1);
+    }
+  }
+  return apply_op(*op.node().op, operands, op.node().attributes);
+}
+
 Value BatchContext::batched(std::size_t index) const {
   if (is_batched[index]) return operands[index];
   Extents sizes = extents(operands[index]);

@@ -138,4 +138,26 @@ Value stack(const ValueList& values, int axis) {
   return concatenate(parts, axis);
 }
 
+Value pad(const Operand& x, std::int64_t before, std::int64_t after, int axis,
+          const Operand& fill) {
+  const CallSite site(x);
+  const Value& value = require_value("pad", x);
+  axis = normalize_axis("pad", value, axis);
+  const Value filler = value_or_literal("pad", fill, value, value.dtype());
+  if (before < 0 || after < 0 || !filler.shape().is_scalar()) {
+    throw ShapeError(
+        "pad: the widths must be at least 0 and the fill a scalar; to cut, use slice()" +
+        CallSite::suffix());
+  }
+  const auto margin = [&](std::int64_t width) {
+    Extents sizes = extents(value);
+    sizes[axis] = width;
+    return broadcast_to(filler, sizes);
+  };
+  std::vector<Value> parts = {value};
+  if (before > 0) parts.insert(parts.begin(), margin(before));
+  if (after > 0) parts.push_back(margin(after));
+  return concatenate(parts, axis);
+}
+
 }  // namespace stitch

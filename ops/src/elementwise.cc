@@ -1,6 +1,7 @@
 #include "ops/src/elementwise.h"
 
 #include <fmt/format.h>
+#include <stitch/graph/error.h>
 
 #include <algorithm>
 
@@ -44,27 +45,33 @@ Array evaluate_elementwise(const Evaluation& op) {
 
 }  // namespace
 
-Shape broadcast_shape(const Application& op) {
-  op.require_inputs(op.op().elementwise.arity);
-  int rank = 0;
-  for (std::size_t i = 0; i < op.input_count(); ++i) rank = std::max(rank, op.shape(i).rank());
-  if (rank == 0) return {};
-
+bool broadcast_into(Shape& shape, const Shape& other) {
+  if (other.is_scalar()) return true;
   std::array<Dim, Shape::kMaxRank> dims{};
   dims.fill(1);
-  for (std::size_t i = 0; i < op.input_count(); ++i) {
-    Dim* dim = dims.data() + rank - op.shape(i).rank();
-    for (const Dim size : dims_of(op.shape(i))) {
-      if (*dim == 1 || (is_symbol(*dim) && !is_symbol(size) && size != 1)) {
-        *dim = size;
-      } else if (size != 1 && size != *dim && !is_symbol(size)) {
-        op.fail_shape(
-            "the shapes do not broadcast: from the last axis on, sizes must be equal or 1");
-      }
-      ++dim;
+  std::ranges::copy(dims_of(shape), dims.end() - shape.rank());
+  Dim* dim = dims.data() + dims.size() - other.rank();
+  for (const Dim size : dims_of(other)) {
+    if (*dim == 1 || (is_symbol(*dim) && !is_symbol(size) && size != 1)) {
+      *dim = size;
+    } else if (size != 1 && size != *dim && !is_symbol(size)) {
+      return false;
+    }
+    ++dim;
+  }
+  shape = shape_of(std::span(dims).last(std::max(shape.rank(), other.rank())));
+  return true;
+}
+
+Shape broadcast_shape(const Application& op) {
+  op.require_inputs(op.op().elementwise.arity);
+  Shape shape = op.shape(0);
+  for (std::size_t i = 1; i < op.input_count(); ++i) {
+    if (!broadcast_into(shape, op.shape(i))) {
+      op.fail_shape("the shapes do not broadcast: from the last axis on, sizes must be equal or 1");
     }
   }
-  return shape_of({dims.data(), static_cast<std::size_t>(rank)});
+  return shape;
 }
 
 DType operand_dtype(const Application& op, std::size_t first) {
@@ -105,6 +112,21 @@ Value apply_binary(const Primitive& op, const Operand& a, const Operand& b) {
   const Value& sibling = require_value(op.name, ValueAccess::is_number(a) ? b : a);
   return apply_op(op, {value_or_literal(op.name, a, sibling, sibling.dtype()),
                        value_or_literal(op.name, b, sibling, sibling.dtype())});
+}
+
+const Value& require_floating(std::string_view call, const Operand& x) {
+  const Value& value = require_value(call, x);
+  if (!is_floating(value.dtype())) {
+    throw TypeError(fmt::format("{}: {} must be floating-point; convert with cast(){}", call,
+                                describe(node_of(value)), CallSite::suffix()));
+  }
+  return value;
+}
+
+std::array<Value, 2> require_floating(std::string_view call, const Operand& a, const Operand& b) {
+  const Value& sibling = require_floating(call, ValueAccess::is_number(a) ? b : a);
+  return {value_or_literal(call, a, sibling, sibling.dtype()),
+          require_floating(call, value_or_literal(call, b, sibling, sibling.dtype()))};
 }
 
 }  // namespace stitch::detail

@@ -25,6 +25,10 @@ void run_lanes(std::size_t count, const void* const* operands, void* result) {
   if constexpr (std::is_invocable_v<F, T>) {
     using Result = std::conditional_t<std::is_same_v<decltype(F{}(*a)), bool>, bool, T>;
     for (std::size_t i = 0; i < count; ++i) static_cast<Result*>(result)[i] = Result(F{}(a[i]));
+  } else if constexpr (std::is_invocable_v<F, T, T, T>) {
+    const T* b = static_cast<const T*>(operands[1]);
+    const T* c = static_cast<const T*>(operands[2]);
+    for (std::size_t i = 0; i < count; ++i) static_cast<T*>(result)[i] = T(F{}(a[i], b[i], c[i]));
   } else {
     using Result = std::conditional_t<std::is_same_v<decltype(F{}(*a, *a)), bool>, bool, T>;
     const T* b = static_cast<const T*>(operands[1]);
@@ -34,11 +38,13 @@ void run_lanes(std::size_t count, const void* const* operands, void* result) {
   }
 }
 
-/// The kernels of a function of one or two operands, for each of `Types`.
+/// The kernels of a function of one to three operands, for each of `Types`.
 template <class... Types, class F>
 ElementwiseRules over(F /*function*/) {
   using First = std::tuple_element_t<0, std::tuple<Types...>>;
-  return {.arity = std::is_invocable_v<F, First> ? 1 : 2, .kernel = [](DType operand, DType) {
+  constexpr int kIfSeveral = std::is_invocable_v<F, First, First> ? 2 : 3;
+  return {.arity = std::is_invocable_v<F, First> ? 1 : kIfSeveral,
+          .kernel = [](DType operand, DType) {
             LaneKernel kernel = nullptr;
             ((kernel = operand == dtype_of<Types>() ? &run_lanes<F, Types> : kernel), ...);
             return kernel;
@@ -64,6 +70,8 @@ ElementwiseRules numeric(F function) {
   return over<double, float, std::int64_t>(function);
 }
 
+/// Makes `shape` the one to which both broadcast. False if there is none.
+bool broadcast_into(Shape& shape, const Shape& other);
 /// The shape to which all operands broadcast.
 Shape broadcast_shape(const Application& op);
 /// The one type of the operands from `first` on, for which the op must have a kernel.
@@ -74,11 +82,23 @@ Type infer_elementwise(const Application& op);
 Rules elementwise(std::string_view name, ElementwiseRules rules, PartialRule partial = nullptr,
                   Type (*infer)(const Application&) = infer_elementwise);
 
+/// Derivatives flow through the first `count` operands alone.
+inline Rules differentiable_in(std::size_t count, Rules rules) {
+  rules.differentiable_operands = count;
+  return rules;
+}
+
 /// The kernel of an element-wise node.
 LaneKernel lane_kernel(const Node& node);
 
 /// Public functions call these, which record the user's line and turn numbers into constants.
 Value apply_unary(const Primitive& op, const Operand& x);
 Value apply_binary(const Primitive& op, const Operand& a, const Operand& b);
+
+/// The operand of a composed function. Throws TypeError, naming `call`, unless it is
+/// floating-point.
+const Value& require_floating(std::string_view call, const Operand& x);
+/// As above for two operands, of which one may be a plain number.
+std::array<Value, 2> require_floating(std::string_view call, const Operand& a, const Operand& b);
 
 }  // namespace stitch::detail

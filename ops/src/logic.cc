@@ -76,6 +76,12 @@ Value operator!(const Operand& x) { return apply_unary(kNot, x); }
 
 Value isnan(const Operand& x) { return apply_binary(kNotEqual, x, x); }
 
+Value isinf(const Operand& x) {
+  const CallSite site(x);
+  if (!is_floating(require_value("isinf", x).dtype())) return apply_binary(kNotEqual, x, x);
+  return abs(x) == std::numeric_limits<double>::infinity();
+}
+
 Value isfinite(const Operand& x) {
   const CallSite site(x);
   if (!is_floating(require_value("isfinite", x).dtype())) return apply_binary(kEqual, x, x);

@@ -7,6 +7,7 @@
 
 #include "ops/src/elementwise.h"
 #include "ops/src/primitives.h"
+#include "ops/src/vanishing.h"
 
 namespace stitch {
 namespace detail {
@@ -24,8 +25,6 @@ Partial pow_partial(const Operation& op, int operand) {
   if (operand == 1) return times(op.output * log(select(base == 0, 1, base)));
   return times(exponent * pow(select(exponent == 0 && base == 0, 1, base), exponent - 1));
 }
-
-Value erf_slope(const Value& x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }
 
 const Primitive kExpm1(elementwise("expm1", floating([](auto x) { return std::expm1(x); }),
                                    [](const Operation& op, int) {
@@ -48,31 +47,29 @@ const Primitive kSqrt(elementwise("sqrt", floating([](auto x) { return std::sqrt
                                     return times(0.5 * reciprocal(op.output));
                                   }));
 
-const Primitive kSin(elementwise("sin", floating([](auto x) { return std::sin(x); }),
-                                 [](const Operation& op, int) { return times(cos(op.input(0))); }));
-
-const Primitive kCos(elementwise("cos", floating([](auto x) { return std::cos(x); }),
-                                 [](const Operation& op, int) {
-                                   return minus_times(sin(op.input(0)));
-                                 }));
-
-const Primitive kTanh(elementwise("tanh", floating([](auto x) { return std::tanh(x); }),
+const Primitive kExp2(elementwise("exp2", floating([](auto x) { return std::exp2(x); }),
                                   [](const Operation& op, int) {
-                                    return times(1 - square(op.output));
+                                    return times(std::numbers::ln2 * op.output);
                                   }));
 
-const Primitive kFloor(elementwise("floor", cheap_floating([](auto x) { return std::floor(x); })));
-const Primitive kCeil(elementwise("ceil", cheap_floating([](auto x) { return std::ceil(x); })));
-
-const Primitive kErf(elementwise("erf", floating([](auto x) { return std::erf(x); }),
-                                 [](const Operation& op, int) {
-                                   return times(erf_slope(op.input(0)));
-                                 }));
-
-const Primitive kErfc(elementwise("erfc", floating([](auto x) { return std::erfc(x); }),
+const Primitive kLog2(elementwise("log2", floating([](auto x) { return std::log2(x); }),
                                   [](const Operation& op, int) {
-                                    return minus_times(erf_slope(op.input(0)));
+                                    return times(std::numbers::log2e * reciprocal(op.input(0)));
                                   }));
+
+const Primitive kLog10(elementwise("log10", floating([](auto x) { return std::log10(x); }),
+                                   [](const Operation& op, int) {
+                                     return times(std::numbers::log10e * reciprocal(op.input(0)));
+                                   }));
+
+const Primitive kCbrt(elementwise("cbrt", floating([](auto x) { return std::cbrt(x); }),
+                                  [](const Operation& op, int) {
+                                    return times(square(reciprocal(op.output)) / 3);
+                                  }));
+
+// log(1 + exp(-|x|)) and the like start from this. Unlike abs, the select is right to every order
+// at 0, provided that what follows takes the same side.
+Value falling_exp(const Value& x) { return exp(select(x < 0, x, -x)); }
 
 }  // namespace
 
@@ -81,6 +78,25 @@ const Primitive kExp(elementwise("exp", floating([](auto x) { return std::exp(x)
 
 const Primitive kPow(elementwise("pow", floating([](auto a, auto b) { return std::pow(a, b); }),
                                  pow_partial));
+
+const Primitive kXlogy(elementwise("xlogy", floating([]<class T>(T a, T b) {
+                                     return a == 0 && !std::isnan(b) ? T(0) : a * std::log(b);
+                                   }),
+                                   [](const Operation& op, int operand) {
+                                     return times(operand == 0 ? log(op.input(1))
+                                                               : xdivy(op.input(0), op.input(1)));
+                                   }));
+
+const Primitive kXdivy(elementwise("xdivy", floating([]<class T>(T a, T b) {
+                                     return a == 0 && !std::isnan(b) ? T(0) : a / b;
+                                   }),
+                                   [](const Operation& op, int operand) {
+                                     return operand == 0
+                                                ? times(reciprocal(op.input(1)))
+                                                : minus_times(xdivy(op.output, op.input(1)));
+                                   }));
+
+Value xdivy(const Value& a, const Value& b) { return apply_op(kXdivy, {a, b}); }
 
 }  // namespace detail
 
@@ -94,12 +110,32 @@ Value sqrt(const Operand& x) { return apply_unary(kSqrt, x); }
 Value pow(const Operand& base, const Operand& exponent) {
   return apply_binary(kPow, base, exponent);
 }
-Value sin(const Operand& x) { return apply_unary(kSin, x); }
-Value cos(const Operand& x) { return apply_unary(kCos, x); }
-Value tanh(const Operand& x) { return apply_unary(kTanh, x); }
-Value floor(const Operand& x) { return apply_unary(kFloor, x); }
-Value ceil(const Operand& x) { return apply_unary(kCeil, x); }
-Value erf(const Operand& x) { return apply_unary(kErf, x); }
-Value erfc(const Operand& x) { return apply_unary(kErfc, x); }
+Value exp2(const Operand& x) { return apply_unary(kExp2, x); }
+Value log2(const Operand& x) { return apply_unary(kLog2, x); }
+Value log10(const Operand& x) { return apply_unary(kLog10, x); }
+Value cbrt(const Operand& x) { return apply_unary(kCbrt, x); }
+Value xlogy(const Operand& x, const Operand& y) { return apply_binary(kXlogy, x, y); }
+
+Value sigmoid(const Operand& x) {
+  const CallSite site(x);
+  const Value small = falling_exp(require_floating("sigmoid", x));
+  return select(x < 0, small, 1) / (1 + small);
+}
+
+Value softplus(const Operand& x) {
+  const CallSite site(x);
+  const Value small = falling_exp(require_floating("softplus", x));
+  return select(x < 0, 0, x) + log1p(small);
+}
+
+Value logaddexp(const Operand& a, const Operand& b) {
+  const CallSite site(a);
+  const auto [first, second] = require_floating("logaddexp", a, b);
+  const Value is_ascending = first < second;
+  const Value larger = select(is_ascending, second, first);
+  const Value smaller = select(is_ascending, first, second);
+  // The difference of equal infinities would be NaN.
+  return larger + log1p(exp(select(first == second && isinf(first), 0, smaller - larger)));
+}
 
 }  // namespace stitch

@@ -58,6 +58,8 @@ Value unbroadcast(const Value& x, const Shape& to, const Primitive& reduction = 
 
 /// The jvp of an op that is linear in operand 0 alone: the op itself.
 Value linear_jvp(const JvpContext& op);
+/// The batch rule of an op whose operands broadcast.
+Value batch_broadcasting(const BatchContext& op);
 /// Turns an axis in [-rank, rank) into one in [0, rank), or throws ShapeError.
 int normalize_axis(std::string_view call, const Value& x, int axis, int rank);
 inline int normalize_axis(std::string_view call, const Value& x, int axis) {

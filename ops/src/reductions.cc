@@ -2,6 +2,7 @@
 #include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/math.h>
 #include <stitch/ops/shapes.h>
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 
 #include "graph/src/array_access.h"
 #include "ops/src/compensated_sum.h"
+#include "ops/src/elementwise.h"
 #include "ops/src/primitives.h"
 #include "ops/src/reduction.h"
 
@@ -121,7 +123,7 @@ Value sum(const Operand& x, const Axes& axes, KeepDims keep) {
 
 Value mean(const Operand& x, const Axes& axes, KeepDims keep) {
   const CallSite site(x);
-  const Value& value = require_value("mean", x);
+  const Value& value = require_floating("mean", x);
   Value count = index_literal(value, 1);
   for (const std::int64_t axis : resolve_axes("mean", value, axes)) {
     count *= size(value, static_cast<int>(axis));
@@ -135,6 +137,21 @@ Value max(const Operand& x, const Axes& axes, KeepDims keep) {
 
 Value min(const Operand& x, const Axes& axes, KeepDims keep) {
   return apply_reduction(kMin, x, axes, keep);
+}
+
+Value logsumexp(const Operand& x, const Axes& axes, KeepDims keep) {
+  const CallSite site(x);
+  const Value& value = require_floating("logsumexp", x);
+  const std::vector<std::int64_t> resolved = resolve_axes("logsumexp", value, axes);
+  const Value largest = stop_gradient(max(value, axes));
+  const Value shift = select(isfinite(largest), largest, 0);
+  const Value reduced = shift + log(sum(exp(value - restore_axes(shift, resolved)), axes));
+  return keep == KeepDims::kYes ? restore_axes(reduced, resolved) : reduced;
+}
+
+Value norm(const Operand& x, const Axes& axes, KeepDims keep) {
+  const CallSite site(x);
+  return sqrt(sum(square(require_floating("norm", x)), axes, keep));
 }
 
 Value any(const Operand& x, const Axes& axes, KeepDims keep) {

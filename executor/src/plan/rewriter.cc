@@ -140,7 +140,8 @@ const Node& Rewriter::rewritten(const Node& node) {
   const auto [entry, is_new] = rules_.try_emplace(node.op);
   std::vector<const Rewrite*>& rules = entry->second;
   if (is_new) {
-    for (const auto group : {semantic_rewrites(), layout_rewrites(), algebraic_rewrites()}) {
+    for (const auto group :
+         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), op_rewrites()}) {
       for (const Rewrite& rule : group) {
         if (rule.op == nullptr || rule.op == node.op) rules.push_back(&rule);
       }

@@ -9,9 +9,14 @@
 #include <stitch/graph/error.h>
 #include <stitch/graph/graph.h>
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/complex.h>
 #include <stitch/ops/effects.h>
+#include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
+#include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
+#include <stitch/ops/searching.h>
 #include <stitch/ops/shapes.h>
 #include <stitch/ops/slicing.h>
+#include <stitch/ops/special.h>

@@ -21,6 +21,11 @@ STITCH_API Value& operator-=(Value& a, const Operand& b);
 STITCH_API Value& operator*=(Value& a, const Operand& b);
 STITCH_API Value& operator/=(Value& a, const Operand& b);
 
+/// As Python's `//` and `%`: the quotient is rounded down, and the remainder has the sign of `b`.
+/// For int64 operands a divisor of 0 gives 0.
+STITCH_API Value floor_divide(const Operand& a, const Operand& b);
+STITCH_API Value remainder(const Operand& a, const Operand& b);
+
 STITCH_API Value square(const Operand& x);
 STITCH_API Value reciprocal(const Operand& x);
 /// The derivative at 0 is 0.

@@ -12,6 +12,7 @@ STITCH_API Value operator>=(const Operand& a, const Operand& b);
 STITCH_API Value operator==(const Operand& a, const Operand& b);
 STITCH_API Value operator!=(const Operand& a, const Operand& b);
 STITCH_API Value isnan(const Operand& x);
+STITCH_API Value isinf(const Operand& x);
 STITCH_API Value isfinite(const Operand& x);
 
 /// Element-wise logic on bool values. Both sides are computed.

@@ -26,8 +26,18 @@ STITCH_API Value mean(const Operand& x, const Axes& axes = {}, KeepDims keep = K
 /// NaN if any element is, and the type's lowest value for no elements. Ties share the derivative.
 STITCH_API Value max(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 STITCH_API Value min(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+/// Derivatives of every order are right where elements are zero.
+STITCH_API Value prod(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+/// log(sum(exp(x))), without overflow or underflow. -inf for no elements.
+STITCH_API Value logsumexp(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+/// The Euclidean length, sqrt(sum(square(x))). Its derivatives at the zero vector are NaN.
+STITCH_API Value norm(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 /// For bool values.
 STITCH_API Value any(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 STITCH_API Value all(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
+
+/// Running sums, which are compensated, and running products along one axis.
+STITCH_API Value cumsum(const Operand& x, int axis = 0);
+STITCH_API Value cumprod(const Operand& x, int axis = 0);
 
 }  // namespace stitch

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+
+// BLAS and LAPACK for row-major matrices of double or float. Each call stays on its own thread, so
+// its bits do not depend on the machine's cores. Sizes and strides must fit an int.
+
+namespace stitch::detail::blas {
+
+inline constexpr std::int64_t kMaxSize = 0x7fffffff;
+
+/// A factor of a product, which is stored as it is or as its transpose.
+template <class T>
+struct Factor {
+  const T* data;
+  std::int64_t stride;
+  bool is_transposed;
+
+  [[nodiscard]] const T* at(std::int64_t row, std::int64_t column) const {
+    return data + (is_transposed ? column * stride + row : row * stride + column);
+  }
+  [[nodiscard]] Factor from(std::int64_t row, std::int64_t column) const {
+    return {at(row, column), stride, is_transposed};
+  }
+  [[nodiscard]] Factor transposed() const { return {data, stride, !is_transposed}; }
+};
+
+/// [rows, depth] times [depth, columns].
+struct ProductSize {
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+};
+
+template <class T>
+void multiply(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T* result,
+              std::int64_t result_stride);
+
+/// Replaces the lower triangle by its Cholesky factor. False unless it is positive definite.
+template <class T>
+bool factor_cholesky(T* matrix, std::int64_t size);
+
+/// Replaces the matrix by L and U with matrix = L U P, where U has a diagonal of ones and P swaps
+/// each column i in turn with column swaps[i].
+template <class T>
+void factor_lu(T* matrix, std::int64_t size, std::int64_t* swaps);
+
+struct TriangleForm {
+  bool is_lower;
+  bool is_transposed;
+  bool has_unit_diagonal = false;
+};
+
+/// Replaces `columns` columns of b by the x with triangle x = b.
+template <class T>
+void solve_triangle(const T* triangle, std::int64_t size, TriangleForm form, T* b,
+                    std::int64_t columns, std::int64_t b_stride);
+
+}  // namespace stitch::detail::blas

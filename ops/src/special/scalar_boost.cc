@@ -1,0 +1,56 @@
+#include <boost/math/special_functions/bessel.hpp>
+#include <boost/math/special_functions/erf.hpp>
+#include <boost/math/special_functions/polygamma.hpp>
+#include <cmath>
+#include <numbers>
+
+#include "ops/src/special/scalar.h"
+
+namespace stitch::detail::scalar {
+namespace {
+
+namespace policies = boost::math::policies;
+
+constexpr policies::policy<
+    policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
+    policies::overflow_error<policies::ignore_error>,
+    policies::evaluation_error<policies::ignore_error>,
+    policies::rounding_error<policies::ignore_error>, policies::promote_double<false>>
+    kQuiet;
+
+// I(x) overflows well before this, for every order up to kMaxOrder.
+constexpr double kBesselOverflow = 800;
+
+}  // namespace
+
+double erfinv(double x) {
+  if (std::abs(x) < 1) return boost::math::erf_inv(x, kQuiet);
+  return std::abs(x) == 1 ? x * HUGE_VAL : std::nan("");
+}
+
+double ndtri(double probability) {
+  if (probability > 0 && probability < 1) {
+    return -std::numbers::sqrt2 * boost::math::erfc_inv(2 * probability, kQuiet);
+  }
+  return erfinv(probability < 0 ? -2 : 2 * probability - 1);
+}
+
+double polygamma(double x, double order) {
+  if (!is_order(order) || std::isnan(x)) return std::nan("");
+  const auto whole = static_cast<int>(order);
+  if (x == HUGE_VAL) return whole == 0 ? x : 0;
+  // At a pole the two sides agree for odd orders alone.
+  if (x <= 0 && std::floor(x) == x)
+    return whole % 2 == 1 && std::isfinite(x) ? HUGE_VAL : std::nan("");
+  return boost::math::polygamma(whole, x, kQuiet);
+}
+
+double bessel_i(double x, double order) {
+  if (!is_order(order) || std::isnan(x)) return std::nan("");
+  const double size = std::abs(x) > kBesselOverflow
+                          ? HUGE_VAL
+                          : boost::math::cyl_bessel_i(order, std::abs(x), kQuiet);
+  return static_cast<int>(order) % 2 == 1 ? std::copysign(size, x) : size;
+}
+
+}  // namespace stitch::detail::scalar
