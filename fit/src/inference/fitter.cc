@@ -8,6 +8,7 @@
 
 #include "fit/src/inference/report.h"
 #include "fit/src/inference/staged_search.h"
+#include "fit/src/minimize/kinks.h"
 #include "fit/src/minimize/lbfgs.h"
 
 namespace stitch::fit {
@@ -131,9 +132,9 @@ numeric::Outcome Fitter::search() {
   rough.tolerance = std::max(rule.tolerance, kRoughTolerance);
   rough.is_rough = true;
   GaussNewtonObjective squares(objective_);
-  const numeric::Outcome first = options_.method == Method::kLbfgs
-                                     ? numeric::minimize_lbfgs(objective_, box_, rough, point_)
-                                     : newton_.minimize(squares, box_, rough, point_);
+  numeric::Outcome first = options_.method == Method::kLbfgs
+                               ? numeric::minimize_lbfgs(objective_, box_, rough, point_)
+                               : newton_.minimize(squares, box_, rough, point_);
   if (first.stop == numeric::Stop::kNotFinite || first.stop == numeric::Stop::kOutOfEvaluations) {
     return first;
   }
@@ -146,13 +147,16 @@ numeric::Outcome Fitter::search() {
 
 void Fitter::finish(numeric::Outcome outcome) {
   minimum_.initial_nll = outcome.initial_value;
-  minimum_.evaluations = outcome.evaluations;
+  minimum_.evaluations = 0;
   bool is_refined = false;
-  while (outcome.stop != numeric::Stop::kNotFinite &&
-         evaluator().refine(objective_.expand(point_.x))) {
-    is_refined = true;
-    outcome = search();
+  for (;; is_refined = true, outcome = search()) {
+    if (!point_.hessian.empty()) {
+      outcome =
+          continue_along_kinks(std::move(outcome), newton_, objective_, box_, stop_rule(), point_);
+    }
     minimum_.evaluations += outcome.evaluations;
+    if (outcome.stop == numeric::Stop::kNotFinite) break;
+    if (!evaluator().refine(objective_.expand(point_.x))) break;
   }
   if (is_refined) minimum_.initial_nll = objective_.value(start_);
 
@@ -161,6 +165,7 @@ void Fitter::finish(numeric::Outcome outcome) {
   minimum_.status = status_of(outcome.stop);
   minimum_.nll = point_.value;
   minimum_.distance = outcome.distance;
+  minimum_.kinks = std::move(outcome.kinks);
 }
 
 FitResult Fitter::report() { return make_report(*this, minimum_, options_.errors); }

@@ -19,6 +19,8 @@ struct Minimum {
   double initial_nll = 0;
   double distance = 0;
   int evaluations = 0;
+  /// Places in `Fitter::free` of the parameters whose slope jumps here.
+  std::vector<std::size_t> kinks;
 
   [[nodiscard]] bool converged() const { return status == FitStatus::kConverged; }
 };

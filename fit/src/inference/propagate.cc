@@ -45,7 +45,7 @@ Linear linearise(const FitResult& result, const Quantity& quantity) {
   Linear linear;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (!fitted[i]) continue;
-    if (result.parameters[*fitted[i]].at_limit) {
+    if (std::isnan(result.parameters[*fitted[i]].error)) {
       linear.is_at_limit = true;
     } else {
       evaluator.vary(i);

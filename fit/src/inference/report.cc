@@ -156,24 +156,33 @@ std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curv
   return std::move(of_squares.inverse);
 }
 
-void set_errors(std::vector<double> covariance, FitResult& result) {
+void set_errors(std::vector<double> covariance, const std::vector<bool>& is_held,
+                FitResult& result) {
   const std::size_t size = result.parameters.size();
   if (!result.flat_directions.empty()) result.partial_covariance = covariance;
   for (std::size_t k = 0; k < size; ++k) {
     FittedParameter& parameter = result.parameters[k];
     const bool is_flat = std::ranges::any_of(
         result.flat_directions, [&](const std::vector<double>& flat) { return flat[k] != 0; });
-    if (is_flat || parameter.at_limit) clear_row_and_column(covariance, size, k, NAN);
+    if (is_flat || is_held[k]) clear_row_and_column(covariance, size, k, NAN);
     parameter.error = is_flat ? kInfinity : std::sqrt(covariance[k * size + k]);
   }
   result.covariance = std::move(covariance);
 }
 
-void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
+void examine_minimum(Fitter& fitter, const Minimum& minimum, ErrorMethod errors,
+                     FitResult& result) {
   numeric::Curvature curvature =
       analyse_curvature(fitter.objective(), fitter.point(), fitter.box(), fitter.stop_rule());
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
     result.parameters[k].at_limit = curvature.is_at_limit[k];
+  }
+  // A kink holds the minimum, though the curvature beside it may be zero or negative.
+  if (!minimum.kinks.empty() &&
+      !(curvature.falling_direction.empty() && curvature.flat_directions.empty())) {
+    numeric::Box box = fitter.box();
+    for (const std::size_t k : minimum.kinks) box.hold(k, fitter.point().x[k]);
+    curvature = analyse_curvature(fitter.objective(), fitter.point(), box, fitter.stop_rule());
   }
   if (!curvature.falling_direction.empty()) {
     result.status = FitStatus::kSaddle;
@@ -188,7 +197,7 @@ void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
     result.errors = fitter.evaluator().is_weighted() ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
   }
   if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
-    set_errors(covariance_of(fitter, curvature, result), result);
+    set_errors(covariance_of(fitter, curvature, result), curvature.is_at_limit, result);
   }
 }
 
@@ -199,11 +208,17 @@ FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors
   if (!minimum.converged()) {
     result.warnings.push_back(describe_failure(fitter, minimum, result));
   } else if (fitter.point().hessian.size() == fitter.point().size() * fitter.point().size()) {
-    examine_minimum(fitter, errors, result);
+    examine_minimum(fitter, minimum, errors, result);
   }
   for (const FittedParameter& parameter : result.parameters) {
     if (parameter.at_limit && result.converged())
       result.warnings.push_back(describe_limit(parameter));
+  }
+  for (const std::size_t k : minimum.kinks) {
+    result.warnings.push_back(fmt::format(
+        "The loss has a kink in '{}' at the minimum. Errors from the curvature beside it are "
+        "unreliable; use profile intervals.",
+        result.parameters[k].name));
   }
   for (const std::vector<double>& direction : result.flat_directions) {
     result.warnings.push_back(describe_flat(result, direction));

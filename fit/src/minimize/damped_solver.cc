@@ -46,7 +46,7 @@ bool DampedSolver::use_shift(double shift) {
 void DampedSolver::find_least_shift() {
   double fails = 0;
   double works = std::numeric_limits<double>::infinity();
-  double shift = least_shift_ > 0 ? least_shift_ / kShiftMargin : kFirstGuess;
+  double shift = std::isnormal(least_shift_) ? least_shift_ / kShiftMargin : kFirstGuess;
   for (double stride = kShiftBracket; std::isfinite(shift); stride *= stride) {
     (use_shift(shift) ? works : fails) = shift;
     if (works <= std::max(1.001 * kShiftBracket * fails, 1.001 * kSmallestShift)) break;
@@ -62,7 +62,7 @@ void DampedSolver::find_least_shift() {
 }
 
 double DampedSolver::fall(std::span<const double> gradient) {
-  use_shift(least_shift_);
+  if (std::isinf(least_shift_) || !use_shift(least_shift_)) return HUGE_VAL;
   work_.assign(gradient.begin(), gradient.end());
   factor_.forward(work_);
   return 0.5 * dot(work_, work_);

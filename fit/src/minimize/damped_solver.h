@@ -12,6 +12,8 @@ namespace stitch::fit::numeric {
 /// It needs only Cholesky factors. The elements of A are at most about 1.
 class DampedSolver {
  public:
+  /// Forgets the shift of the last matrix, at which the search for the next one starts.
+  void reset() { least_shift_ = 0; }
   /// Takes A, which must outlive its use here, and finds the least shift.
   void prepare(std::span<const double> matrix, std::size_t size);
 

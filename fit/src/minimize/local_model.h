@@ -22,8 +22,12 @@ struct Proposal {
 /// whatever the parameter's unit.
 class LocalModel {
  public:
-  /// Forgets the scales of earlier points.
-  void reset() { scales_.clear(); }
+  /// Forgets earlier points.
+  void reset() {
+    scales_.clear();
+    solver_.reset();
+    face_solver_.reset();
+  }
   /// Both must outlive their use here. A scale is at least `memory` times that of the last point.
   void build(const Point& point, const Box& box, double memory);
 

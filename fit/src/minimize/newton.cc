@@ -96,8 +96,9 @@ class Newton::Search {
 
   std::optional<Stop> iterate() {
     const bool is_near = model_.distance() <= tolerance();
-    if (is_near && !needs_polishing()) return conclude();
-    if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
+    const bool is_exhausted = evaluations_ >= rule_.max_evaluations;
+    if (is_near && (is_exhausted || !needs_polishing())) return conclude();
+    if (is_exhausted) return Stop::kOutOfEvaluations;
 
     const Proposal proposal = propose(is_near ? std::min(radius_, 10 * model_.slope()) : radius_);
     if (proposal.fall > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
@@ -105,8 +106,8 @@ class Newton::Search {
       attempt(proposal, radius_);
       return std::nullopt;
     }
-    if (model_.distance() > std::max(kLooseTolerance * unit(), noise())) return Stop::kStalled;
-    return conclude();
+    if (model_.distance() <= std::max(kLooseTolerance * unit(), noise())) return conclude();
+    return Stop::kStalled;
   }
 
   // A model is rarely good all the way to a distant limit, and a fit that lands on one, such as a
@@ -178,7 +179,7 @@ class Newton::Search {
     if (fall < kAcceptable * proposal.fall && correct(proposal)) fall = point_.value - trial_.value;
     const double agreement = fall / proposal.fall;
     is_trusted_ = std::abs(agreement - 1) < 0.01;
-    if (agreement < kPoor) {
+    if (!(agreement >= kPoor)) {
       radius = shrunk_length;
       is_radius_tested_ = true;
     } else if (agreement > kGood) {

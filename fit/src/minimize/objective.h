@@ -69,6 +69,8 @@ struct Outcome {
   /// The estimated fall of the objective from here to the minimum.
   double distance = 0;
   int evaluations = 0;
+  /// The parameters whose slope jumps at the minimum.
+  std::vector<std::size_t> kinks;
 };
 
 struct StopRule {
