@@ -42,7 +42,8 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored)
     : signature_(std::move(signature)),
       context_(context),
       stored_(stored),
-      lowered_(lower(with_distinct_feeds(signature_), !runs_on_reference(context.options))),
+      lowered_(lower(with_distinct_feeds(signature_), !runs_on_reference(context.options),
+                     *context.pinned)),
       bindings_(lowered_.inputs.size()),
       converted_(signature_.feeds.size()),
       fitted_feeds_(signature_.feeds.size()) {

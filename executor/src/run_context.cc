@@ -7,13 +7,16 @@
 
 #include <algorithm>
 
+#include "executor/src/pinned/pinned_values.h"
+
 namespace stitch::detail {
 
 struct RunContext::Arena {
   tbb::task_arena arena;
 };
 
-RunContext::RunContext(const SessionOptions& session_options) : options(session_options) {
+RunContext::RunContext(const SessionOptions& session_options)
+    : options(session_options), pinned(std::make_unique<PinnedValues>(*this)) {
   if (options.threads < 0) {
     throw Error("Session: threads is " + std::to_string(options.threads) +
                 "; give a positive number, or 0 for one per CPU");

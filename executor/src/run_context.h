@@ -8,6 +8,8 @@
 
 namespace stitch::detail {
 
+class PinnedValues;
+
 /// What all plans of one session share.
 class RunContext {
  public:
@@ -28,6 +30,7 @@ class RunContext {
   const SessionOptions options;
   SessionStatistics statistics;
   std::atomic<bool> is_cancelled = false;
+  const std::unique_ptr<PinnedValues> pinned;
 
  private:
   struct Arena;

@@ -3,6 +3,8 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 
+#include "gradients/src/pinned.h"
+#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -13,7 +15,7 @@ Value added(const Value& total, const Value& term) { return total.empty() ? term
 }  // namespace
 
 void Forward::seed(const Node& input, const Value& tangent) {
-  tangents_[input] = added(tangents_[input], tangent);
+  tangents_[input] = seeds_[input] = added(seeds_[input], tangent);
 }
 
 void Forward::sweep() {
@@ -24,6 +26,8 @@ void Forward::push(const Node& node) {
   Value flow;
   if (node.is(kElement)) {
     flow = through_element(node);
+  } else if (is_pin(node)) {
+    flow = through_pin(node);
   } else if (node.op->role == Role::kElementwise) {
     flow = through_elementwise(node);
   } else {
@@ -31,7 +35,8 @@ void Forward::push(const Node& node) {
   }
   if (flow.empty()) return;
   if (flow.dtype() != node.dtype()) flow = cast(flow, node.dtype());
-  seed(node, gated(conform(flow, ValueAccess::value(flow, node)), node));
+  flow = gated(conform(flow, ValueAccess::value(flow, node)), node);
+  tangents_[node] = added(tangents_[node], flow);
 }
 
 Value Forward::through_elementwise(const Node& node) const {
@@ -58,6 +63,13 @@ Value Forward::through_element(const Node& node) const {
   const auto found = tuple_tangents_.find(node.inputs[0]);
   if (found == tuple_tangents_.end() || !is_floating(node.dtype())) return {};
   return found->second[node.ints()[0]];
+}
+
+Value Forward::through_pin(const Node& node) const {
+  const PinnedDerivative derivative(node, activity_);
+  std::vector<Value> seeds;
+  for (const Value& input : derivative.inputs()) seeds.push_back(seeds_.get(node_of(input)));
+  return derivative.tangent(seeds);
 }
 
 Value Forward::through_rule(const Node& node) {

@@ -23,9 +23,11 @@ class Forward {
  private:
   [[nodiscard]] Value through_elementwise(const Node& node) const;
   [[nodiscard]] Value through_element(const Node& node) const;
+  [[nodiscard]] Value through_pin(const Node& node) const;
   [[nodiscard]] Value through_rule(const Node& node);
 
   const Activity& activity_;
+  NodeMap<Value> seeds_;
   NodeMap<Value> tangents_;
   std::unordered_map<const Node*, std::vector<Value>> tuple_tangents_;
 };

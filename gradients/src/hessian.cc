@@ -10,6 +10,7 @@
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
+#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
 // For few parameters, the Hessian is built entry by entry as
@@ -29,7 +30,16 @@ constexpr std::int64_t kMaxArrayElements = 16;
 constexpr std::int64_t kMaxScalars = 64;
 constexpr std::int64_t kMaxTerms = 200'000;
 
+// The derivative of a pin is total, and has no term for one op, if one parameter depends on
+// another.
+bool has_pin_and_chained_parameters(const Activity& activity, std::span<const Value> parameters) {
+  const auto is_chained = [&](const Value& x) { return activity.has_active_operand(node_of(x)); };
+  return std::ranges::any_of(parameters, is_chained) &&
+         std::ranges::any_of(activity.nodes(), [](const Node* node) { return is_pin(*node); });
+}
+
 bool suits_entries(const Activity& activity, std::span<const Value> parameters) {
+  if (has_pin_and_chained_parameters(activity, parameters)) return false;
   const Extent total = total_size(parameters);
   if (!total.computed.empty() || total.fixed == 0 || total.fixed > kMaxScalars) return false;
   if (total.fixed <= kAlwaysByEntries) return true;
@@ -50,15 +60,6 @@ bool suits_entries(const Activity& activity, std::span<const Value> parameters) 
     terms += node->is(kAdd) || node->op->role == Role::kMovement ? count : count * count;
   }
   return array_elements <= kMaxArrayElements && terms <= kMaxTerms;
-}
-
-// Built from symbolic zeros, so that the planner drops what a slice of it does not touch.
-Value unit_tangent(const Value& parameter, std::int64_t index) {
-  Value one = literal(parameter, 1);
-  if (parameter.shape().is_scalar()) return one;
-  std::vector<Value> entries(parameter.shape().element_count(), zero_like(one));
-  entries[index] = one;
-  return reshape(stack(entries), extents(parameter));
 }
 
 class EntryBuilder : public CurvatureObserver {

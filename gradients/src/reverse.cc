@@ -5,7 +5,9 @@
 
 #include <ranges>
 
+#include "gradients/src/pinned.h"
 #include "gradients/src/sparse_sum.h"
+#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -32,6 +34,7 @@ void Reverse::sweep() {
     if (!total.value.empty() && activity_.has_active_operand(*node)) {
       pull(*node, {gated(total.value, *node), total.mask});
     }
+    if (const auto term = final_terms_.extract(node)) total = masks_.sum(total, term.mapped());
   }
 }
 
@@ -44,6 +47,8 @@ void Reverse::pull(const Node& node, const Cotangent& cotangent) {
   } else if (node.is(kGate)) {
     add(node.input(0),
         {apply_op(kGate, {cotangent.value, value_of(node.input(1))}), cotangent.mask});
+  } else if (is_pin(node)) {
+    pull_pin(node, cotangent);
   } else if (node.op->role == Role::kIdentity) {
     add(node.input(0), cotangent);
   } else if (activity_.is_round_trip(node)) {
@@ -105,6 +110,22 @@ void Reverse::pull_general(const Node& node, const Cotangent& cotangent) {
     if (!activity_.is_active(node, i)) continue;
     contribute(node.input(i),
                {node.op->transpose({value_of(node)}, values, i), masks_.anywhere(cotangent.mask)});
+  }
+}
+
+void Reverse::pull_pin(const Node& node, const Cotangent& cotangent) {
+  const PinnedDerivative derivative(node, activity_);
+  const std::vector<Value> terms =
+      derivative.cotangents({observed(cotangent.value), cotangent.mask});
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (terms[i].empty()) continue;
+    const Node& input = node_of(derivative.inputs()[i]);
+    const Cotangent term{terms[i], masks_.anywhere(cotangent.mask)};
+    if (activity_.has_active_operand(input)) {
+      final_terms_[&input] = masks_.sum(final_terms_[&input], term);
+    } else {
+      contribute(input, term);
+    }
   }
 }
 

@@ -36,6 +36,7 @@ class Reverse {
   void pull_elementwise(const Node& node, const Cotangent& cotangent);
   void pull_movement(const Node& node, const Cotangent& cotangent);
   void pull_general(const Node& node, const Cotangent& cotangent);
+  void pull_pin(const Node& node, const Cotangent& cotangent);
   void pull_tuple(const Node& node);
   void pull_through_jvp(const Node& node, std::span<const Cotangent> cotangents);
   /// For an op that may be curved; see CurvatureObserver.
@@ -48,6 +49,9 @@ class Reverse {
   NodeMap<Cotangent> cotangents_;
   std::unordered_map<const Node*, std::vector<Cotangent>> tuple_cotangents_;
   std::unordered_map<const Node*, std::vector<Value>> sparse_terms_;
+  /// From pins, for inputs that depend on other inputs. They are complete, and must flow no
+  /// further.
+  std::unordered_map<const Node*, Cotangent> final_terms_;
 };
 
 /// `vjp` for rules and other transforms: cotangents given and returned may be empty, for zero.

@@ -128,6 +128,15 @@ std::vector<Value> unit_batches(std::span<const Value> values) {
   return batches;
 }
 
+// Built from symbolic zeros, so that the planner drops what a slice of it does not touch.
+Value unit_tangent(const Value& parameter, std::int64_t index) {
+  Value one = literal(parameter, 1);
+  if (parameter.shape().is_scalar()) return one;
+  std::vector<Value> entries(parameter.shape().element_count(), zero_like(one));
+  entries[index] = one;
+  return reshape(stack(entries), extents(parameter));
+}
+
 Value flatten_all(std::span<const Value> values) {
   std::vector<Value> parts(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) parts[i] = flatten(values[i]);

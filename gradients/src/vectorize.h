@@ -15,6 +15,8 @@ std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Val
 Extent total_size(std::span<const Value> values);
 /// The rows of the identity matrix over those elements, split into one batch per value.
 std::vector<Value> unit_batches(std::span<const Value> values);
+/// One at element `index` of `parameter`, whose shape is static, and zero elsewhere.
+Value unit_tangent(const Value& parameter, std::int64_t index);
 /// All elements in one vector.
 Value flatten_all(std::span<const Value> values);
 

@@ -89,4 +89,15 @@ void NodeStore::add_literal(std::uint64_t bits, const Node& constant) {
   literals_[static_cast<std::size_t>(constant.dtype())].emplace(bits, &constant);
 }
 
+const Node* NodeStore::find_jacobian(const std::vector<const Node*>& sources) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = jacobians_.find(sources);
+  return found == jacobians_.end() ? nullptr : found->second;
+}
+
+const Node& NodeStore::add_jacobian(const std::vector<const Node*>& sources, const Node& matrix) {
+  const std::scoped_lock lock(mutex_);
+  return *jacobians_.emplace(sources, &matrix).first->second;
+}
+
 }  // namespace stitch::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory_resource>
 #include <mutex>
 #include <set>
@@ -40,6 +41,11 @@ class NodeStore : public std::enable_shared_from_this<NodeStore> {
   [[nodiscard]] const Node* find_literal(DType dtype, std::uint64_t bits) const;
   void add_literal(std::uint64_t bits, const Node& constant);
 
+  /// So are the Jacobians of pinned values, by the nodes that define them. The first one added
+  /// stays.
+  [[nodiscard]] const Node* find_jacobian(const std::vector<const Node*>& sources) const;
+  const Node& add_jacobian(const std::vector<const Node*>& sources, const Node& matrix);
+
   /// A string that lives as long as the graph.
   const std::string* intern(const std::string& text);
 
@@ -65,6 +71,7 @@ class NodeStore : public std::enable_shared_from_this<NodeStore> {
   std::unordered_multimap<std::string, const Node*> named_;
   std::unordered_map<const Node*, Dim> symbols_;
   std::array<std::unordered_map<std::uint64_t, const Node*>, 4> literals_;
+  std::map<std::vector<const Node*>, const Node*> jacobians_;
   Interceptor* interceptor_ = nullptr;
 };
 

@@ -1,7 +1,9 @@
 #include "executor/src/plan/lowering.h"
 
+#include "executor/src/pinned/pin_lowering.h"
 #include "executor/src/plan/rewriter.h"
 #include "graph/src/traversal.h"
+#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -9,8 +11,11 @@ namespace {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify)
-      : signature_(signature), rewriter_(result_.graph, simplify), simplify_(simplify) {}
+  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned)
+      : signature_(signature),
+        rewriter_(result_.graph, simplify),
+        simplify_(simplify),
+        pins_(feeds_, pinned) {}
 
   Lowered run() {
     // Fed nodes come first, so that sizes are read from them rather than from what they override.
@@ -20,12 +25,13 @@ class Lowering {
       add_input(*feed.node, static_cast<int>(i));
     }
     const auto is_needed = [&](const Node& node, std::size_t operand) {
-      const bool only_names_operand = operand == 1 && (node.is(kGate) || node.is(kAssign));
-      return feeds_.get(node) == nullptr && !only_names_operand;
+      const bool only_names_operand =
+          operand == 1 && (node.is(kGate) || node.is(kAssign) || node.is(kPinWith));
+      return feeds_.get(node) == nullptr && !only_names_operand && !pins_.claim(node);
     };
     result_.outputs.resize(signature_.fetches.size());
     for (const Node* node : ancestors(signature_.fetches, is_needed)) {
-      if (feeds_.get(*node) == nullptr) copy(*node);
+      if (copies_[*node] == nullptr) copy(*node);
     }
     for (std::size_t i = 0; i < signature_.fetches.size(); ++i) {
       result_.outputs[i] = copies_[*signature_.fetches[i]];
@@ -48,6 +54,7 @@ class Lowering {
       return add_input(node, Lowered::kNotFed);
     }
     const CallSite site(node.where);
+    if (pins_.claim(node)) return copy_pin(node);
     if (node.op->role == Role::kIdentity) {
       copies_[node] = &resolve_marker(node);
       return;
@@ -59,6 +66,14 @@ class Lowering {
     if (!node.is_internal && (!simplify_ || node.op->role != Role::kElementwise)) {
       keep_name(node, made);
     }
+  }
+
+  void copy_pin(const Node& pin) {
+    const auto copy_leaf = [&](const Node& leaf) -> const Node& {
+      if (copies_[leaf] == nullptr) add_input(leaf, Lowered::kNotFed);
+      return *copies_[leaf];
+    };
+    copies_[pin] = &pins_.lower(pin, ValueAccess::store(result_.graph), copy_leaf);
   }
 
   const Node& resolve_marker(const Node& node) {
@@ -94,14 +109,15 @@ class Lowering {
   Rewriter rewriter_;
   bool simplify_;
   NodeMap<const FedNode*> feeds_;
+  PinLowering pins_;
   NodeMap<const Node*> copies_;
   std::vector<const Node*> operands_;
 };
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify) {
-  return Lowering(signature, simplify).run();
+Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned) {
+  return Lowering(signature, simplify, pinned).run();
 }
 
 }  // namespace stitch::detail

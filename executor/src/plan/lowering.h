@@ -4,6 +4,8 @@
 
 namespace stitch::detail {
 
+class PinnedValues;
+
 struct FedNode {
   const Node* node;
   bool is_reuse = false;
@@ -43,6 +45,7 @@ struct Lowered {
   std::vector<Assignment> assignments;
 };
 
-Lowered lower(const Signature& signature, bool simplify);
+/// `pinned` outlives the result.
+Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned);
 
 }  // namespace stitch::detail

@@ -3,6 +3,7 @@
 // Graphs, ops, derivatives and sessions. The fit library is in <stitch/fit.h>.
 
 #include <stitch/cache/key.h>
+#include <stitch/executor/cached.h>
 #include <stitch/executor/session.h>
 #include <stitch/frontend/scope.h>
 #include <stitch/gradients/derivatives.h>

@@ -73,6 +73,14 @@ class STITCH_API Session {
   /// Plans `fetches` as a function of `inputs`, which override their nodes as feeds do.
   [[nodiscard]] Callable compile(const NodeRefs& fetches, const NodeRefs& inputs = {});
 
+  /// Drops a value pinned with `cached`, so that the next run computes it. Throws GraphError if
+  /// `pinned` is not a result of `cached`.
+  void invalidate(const Value& pinned);
+  /// Drops the pinned values that have this tag or name, if there are any.
+  void invalidate(std::string_view tag);
+  /// Drops all pinned values.
+  void invalidate();
+
   /// Makes the run in progress throw Cancelled. Any thread may call it; between runs it does nothing.
   void cancel();
 

@@ -20,6 +20,9 @@ struct SessionOptions {
   Engine engine = Engine::kAuto;
   /// Bytes of intermediate arrays that the session keeps between runs, to skip unchanged work.
   std::size_t cache_bytes = std::size_t{64} << 20U;
+  /// Bytes that the session keeps for values pinned with `cached`, with the copies of their inputs.
+  /// Beyond it, those that were used longest ago are dropped.
+  std::size_t pinned_bytes = std::size_t{1} << 30U;
   /// Records the time of each step; see `Session::profile`.
   bool profile = false;
   /// Runs on the reference engine. If a result holds a NaN, throws RunError naming the first node

@@ -1,0 +1,161 @@
+#include <cmath>
+
+#include "tests/support/engines.h"
+
+namespace stitch::test {
+namespace {
+
+using Pin = std::function<Value(const Value&)>;
+
+struct Model {
+  Value cost;
+  std::vector<Value> parameters;
+};
+
+Array ramp(int count, double start) {
+  std::vector<double> values(count);
+  for (int i = 0; i < count; ++i) values[i] = start + 0.7 * std::sin(i + 1.0);
+  return Array::copy(values);
+}
+
+std::vector<Value> all_derivatives(const Model& model, bool with_hessian) {
+  std::vector<Value> direction;
+  direction.reserve(model.parameters.size());
+  for (const Value& parameter : model.parameters) direction.push_back(1.5 * ones_like(parameter));
+  const Value slope = gradient(model.cost, model.parameters);
+  const Value along = jvp({model.cost}, model.parameters, direction)[0];
+  std::vector<Value> derivatives = {slope, along, jvp({slope}, model.parameters, direction)[0],
+                                    gradient(along, model.parameters),
+                                    gradient(sum(slope * slope), model.parameters)};
+  if (with_hessian) derivatives.push_back(hessian(model.cost, model.parameters));
+  return derivatives;
+}
+
+// Without pins the model gives the expected values. With pins they must be the same. With the whole
+// cost pinned as well, they must stay so when they are first asked for after all inputs have moved.
+void expect_pins_change_nothing(const std::function<Model(Graph&, const Pin&)>& build,
+                                bool with_hessian = true) {
+  Graph plain;
+  const Model uncached = build(plain, [](const Value& value) { return value; });
+  const std::vector<Array> expected =
+      Session(plain, {.engine = Engine::kReference}).run(all_derivatives(uncached, with_hessian));
+
+  Graph graph;
+  int version = 0;
+  const Model model =
+      build(graph, [&](const Value& value) { return cached(value, [&] { return version; }); });
+  const std::vector<Value> derivatives = all_derivatives(model, with_hessian);
+  const Model outer = {cached(model.cost), model.parameters};
+  const std::vector<Value> late = all_derivatives(outer, with_hessian);
+  on_each_engine(graph, [&](Session& session) {
+    const std::vector<Array> results = session.run(derivatives);
+    session.invalidate();
+    session.evaluate(outer.cost);
+    for (const Variable& variable : graph.variables()) {
+      session.set(variable, session.evaluate(variable * 1.25));
+    }
+    ++version;
+    const Array moved = session.evaluate(model.cost);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      SCOPED_TRACE(i);
+      expect_close(results[i], to_doubles(expected[i]), 1e-10, 1);
+      expect_close(session.evaluate(late[i]), to_doubles(expected[i]), 1e-10, 1);
+    }
+    EXPECT_EQ(session.evaluate(model.cost).item(), moved.item());
+    EXPECT_NE(session.evaluate(outer.cost).item(), moved.item());
+  });
+}
+
+TEST(CachedDerivatives, OfAScalarAndOfAnArrayInFewParameters) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const Value b = graph.variable("b", ramp(2, 1.0));
+    const Value x = graph.constant(ramp(5, 0.0));
+    const Value heights = pin(exp(a * x) * at(b, 0) + at(b, 1) * a);
+    return Model{sum(log(heights * a)) - b.shape()[0] * log(pin(sum(heights * at(b, 1)))), {a, b}};
+  });
+}
+
+TEST(CachedDerivatives, InManyParameters) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value w = graph.variable("w", ramp(20, 1.0));
+    const Value a = graph.variable("a", 0.5);
+    return Model{log(pin(sum(exp(a * w)))) * sum(w * pin(sqrt(w) * a)), {w, a}};
+  });
+}
+
+TEST(CachedDerivatives, WhoseJacobianIsTooLargeToKeep) {
+  expect_pins_change_nothing(
+      [](Graph& graph, const Pin& pin) {
+        const Value w = graph.variable("w", ramp(2000, 0.0));
+        const Value roots = pin(sqrt(w) * mean(w * w));
+        return Model{mean(select(w > 0, roots * roots * w, w)), {w}};
+      },
+      false);
+}
+
+TEST(CachedDerivatives, WithSizesThatARunComputes) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const Value count = sum(cast(graph.constant(ramp(4, 1.0)) > 0, DType::kInt64));
+    const Value w = 0.1 * cast(arange(graph, count), DType::kFloat64);
+    return Model{log(pin(sum(exp(a * w)))) * sum(pin(w * w * a) * w), {w, a}};
+  });
+}
+
+TEST(CachedDerivatives, InParametersThatDependOnEachOther) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const Value inner = a * a + 1;
+    const Value pinned = pin(inner * inner * a);
+    return Model{pinned * pinned * inner, {a, inner, pinned}};
+  });
+}
+
+TEST(CachedDerivatives, OfAPinnedDerivative) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    return Model{a * pin(gradient(log(pin(exp(a) + a * a)), a)), {a}};
+  });
+}
+
+TEST(CachedDerivatives, KeepDeadBranchesOut) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value a = graph.variable("a", 2.0);
+  expect_taylor(sum(select(x > 0, cached(sqrt(a * x)), 0)), a,
+                {{x, Array::copy({4.0, -1.0, 0.0, 9.0})}},
+                {7.0710678118654752, 1.7677669529663688, -0.4419417382415922});
+  expect_taylor(select(a < 0, cached(sqrt(-a)), a), a, {}, {2, 1, 0});
+}
+
+TEST(CachedDerivatives, AreNotRecomputedForANewCotangentOrByAnotherTransform) {
+  Graph graph;
+  const Variable x = graph.variable("x", 2.0);
+  const Value weight = graph.placeholder("weight", {});
+  const Value cube = cached(x * x * x);
+  on_each_engine(graph, [&](Session& session) {
+    Callable slope = session.compile({gradient(weight * cube, x)}, {weight});
+    EXPECT_EQ(slope({1.0})[0].item(), 12);
+    session.set(x, 10.0);
+    EXPECT_EQ(slope({2.0})[0].item(), 24);
+    EXPECT_EQ(session.evaluate(jvp({cube}, {x}, {x})[0]).item(), 120);
+    EXPECT_EQ(session.statistics().pinned_misses, 1);
+    EXPECT_EQ(session.evaluate(gradient(hessian(cube, x), x)).item(), 6);
+    EXPECT_EQ(session.evaluate(cube).item(), 8);
+  });
+}
+
+TEST(CachedDerivatives, GrowLinearlyWithTheParameters) {
+  const auto nodes_for = [](int count) {
+    Graph graph;
+    std::vector<Value> parameters(count);
+    for (Value& parameter : parameters) parameter = graph.variable("p", 0.5);
+    std::ignore = hessian(log(cached(sum(exp(stack(parameters))))), parameters);
+    return graph.node_count();
+  };
+  EXPECT_LT(nodes_for(400), 2.2 * nodes_for(200));
+}
+
+}  // namespace
+}  // namespace stitch::test
