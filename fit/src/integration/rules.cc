@@ -193,8 +193,12 @@ double adapt(Panels& panels, const BatchFunction& function) {
 void trim(Panels& panels, Range span, const BatchFunction& function) {
   if (std::isfinite(span.lower) && std::isfinite(span.upper)) return;
   const std::vector<Estimate> estimates = estimate(panels, function);
+  double total = 0;
+  for (const Estimate& part : estimates)
+    total += std::isfinite(part.magnitude) ? part.magnitude : 0;
+  // Derivatives overflow long before values do, so negligible panels must go too.
   const auto matters = [&](std::size_t p) {
-    return std::isfinite(estimates[p].magnitude) && estimates[p].magnitude > 0;
+    return std::isfinite(estimates[p].magnitude) && estimates[p].magnitude > 1e-30 * total;
   };
   std::size_t first = 0;
   std::size_t end = panels.size();

@@ -131,7 +131,7 @@ Density bifurcated_gaussian(const Quantity& x, const Quantity& mean, const Quant
     return two_sided_shape(at, a.values[0], {a.values[1]}, {a.values[2]});
   };
   const auto integral = [](const Bounds& over, const Arguments& a) {
-    return two_sided_area(over, a.values[0], {a.values[1]}, {a.values[2]});
+    return two_sided_area(over, a.values[0], {abs(a.values[1])}, {abs(a.values[2])});
   };
   const auto landmarks = [](const std::vector<Quantity>& a) {
     return std::vector<Landmark>{{a[0], a[1]}, {a[0], a[2]}};

@@ -15,7 +15,7 @@ Height gaussian_shape(const Value& x, const Arguments& arguments) {
 
 Height gaussian_area(const Bounds& x, const Arguments& arguments) {
   const auto [mean, width] = arguments.first<2>();
-  return gaussian_integral(standardised(x, mean, width), width);
+  return gaussian_integral(standardised(x, mean, abs(width)), abs(width));
 }
 
 Height exponential_shape(const Value& x, const Arguments& arguments) {
@@ -41,9 +41,9 @@ Height log_normal_area(const Bounds& x, const Arguments& arguments) {
   // Stands in for log(0): nothing lies this many standard deviations below the median.
   constexpr double kFarBelow = -1e4;
   const auto to_z = [&](const Value& end) {
-    return select(end > 0.0, standardised(log(end), mu, sigma), kFarBelow);
+    return select(end > 0.0, standardised(log(end), mu, abs(sigma)), kFarBelow);
   };
-  return gaussian_integral(mapped(x, to_z), sigma);
+  return gaussian_integral(mapped(x, to_z), abs(sigma));
 }
 
 }  // namespace

@@ -5,8 +5,6 @@
 namespace stitch::fit {
 namespace {
 
-Value log_ndtr(const Value& z) { return log(0.5 * erfc(z * -0.70710678118654752440)); }
-
 /// log(sinh(y) / y). Below 1/4 the series is exact to rounding, and the closed form would cancel.
 Value log_sinhc(const Value& y) {
   const Value s = square(y);

@@ -57,7 +57,7 @@ void expect_consistent_derivatives(const Loss& loss, double tolerance) {
   const std::vector<double> hessian = loss.hessian();
   for (std::size_t i = 0; i < n; ++i) {
     const double centre = parameters[i].value();
-    const double step = 1e-4 * std::max(1.0, std::abs(centre));
+    const double step = 1e-4 * std::max(0.1, std::abs(centre));
     double slope = 0;
     std::vector<double> row(n);
     for (const auto& [offset, weight] : {std::pair(-2, 1), {-1, -8}, {1, 8}, {2, -1}}) {

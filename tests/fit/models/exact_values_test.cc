@@ -18,6 +18,20 @@ TEST(Gaussian, IsNormalisedOnARangeFarInItsTail) {
                      -0.21890338245906353, 0.15190676650006328, -0.0094453769084979136);
 }
 
+TEST(Gaussian, IsNormalisedWhereItsIntegralUnderflows) {
+  const Observable x("x", 50, 51);
+  // The inverse of Mills' ratio at 50.
+  EXPECT_NEAR(gaussian(x, 0, 1).at(50), 50.019984031905640, 1e-10);
+  EXPECT_NEAR(crystal_ball(x, 0, 1, 1.5, 3).at(50), 50.019984031905640, 1e-10);
+}
+
+TEST(Gaussian, IgnoresTheSignOfItsWidth) {
+  const Observable x("x", 0, 3);
+  EXPECT_EQ(gaussian(x, 1, -2).at(0.5), gaussian(x, 1, 2).at(0.5));
+  EXPECT_EQ(bifurcated_gaussian(x, 1, -2, 1).at(0.5), bifurcated_gaussian(x, 1, 2, 1).at(0.5));
+  EXPECT_EQ(log_normal(x, 1, -2).at(0.5), log_normal(x, 1, 2).at(0.5));
+}
+
 TEST(Gaussian, FollowsItsRangeAndItsMean) {
   const Observable x("x", -1, 1);
   const Parameter m("m", 0);

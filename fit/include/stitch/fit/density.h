@@ -20,7 +20,7 @@ class DensityNode;
 ///
 /// It is a recipe: each loss stitches it into a graph of its own. The functions here that give
 /// numbers use the parameters' current values, and stitch a graph on each call, so ask for many
-/// points at once. They throw ModelError where the density is undefined, as for a negative width.
+/// points at once. They throw ModelError where the density is undefined, as for a width of 0.
 class STITCH_API Density {
  public:
   /// What `named` gave, or else its kind, such as "gaussian".

@@ -1,0 +1,106 @@
+#include <fmt/format.h>
+#include <stitch/fit/densities.h>
+#include <stitch/stitch.h>
+
+#include "fit/src/integration/quadrature.h"
+#include "fit/src/shapes/curve.h"
+#include "fit/src/shapes/integrals.h"
+
+// Shapes of the form t^power exp(slope t) for t > 0, whose edge moves with a parameter.
+
+namespace stitch::fit {
+namespace {
+
+constexpr int kLastLevel = 5;
+
+/// The integral over the positive part of [lower, upper]. Its nodes move with the ends, so the
+/// derivatives include the motion of the edge, where the integrand may be singular.
+Height power_exponential_integral(const Value& lower, const Value& upper, const Value& power,
+                                  const Value& slope, const Arguments& arguments) {
+  const auto quadrature = std::make_shared<LevelledQuadrature>(
+      arguments.stitcher, fmt::format("the integral of '{}'", arguments.density.name()), 1,
+      [](const std::vector<Panels>& /*unused*/, int level) {
+        return level > kLastLevel ? std::nullopt : std::optional(tanh_sinh_rule(level));
+      });
+  const Value is_empty = upper <= 0.0;
+  const Value start = select(lower > 0.0, lower, 0.0);
+  const Value length = select(is_empty, 1.0, upper - start);
+  const Value t = expand_dims(start, -1) + expand_dims(length, -1) * quadrature->inputs[0];
+  const Height mean = sum_over_nodes({expand_dims(power, -1) * log(t) + expand_dims(slope, -1) * t},
+                                     quadrature->inputs[1]);
+  quadrature->checked = log_of(mean);
+  quadrature->tolerance = 1e-10;
+  arguments.stitcher.add(quadrature);
+  return scaled(mean, select(is_empty, 0.0, length));
+}
+
+Height gamma_shape(const Value& x, const Arguments& arguments) {
+  const auto [shape, scale, location] = arguments.first<3>();
+  const Value t = standardised(x, location, scale);
+  const Value at_edge = select(t == 0.0 && shape == 1.0, -t, -kInfinity);
+  return {select(t > 0.0, (shape - 1.0) * log(t) - t, at_edge)};
+}
+
+Value gamma_log_total(const Arguments& arguments) {
+  return log(arguments.values[1]) + lgamma(arguments.values[0]);
+}
+
+Height gamma_area(const Bounds& x, const Arguments& arguments) {
+  const auto [shape, scale, location] = arguments.first<3>();
+  if (x.lower.empty() && x.upper.empty()) return {gamma_log_total(arguments)};
+  const Bounds t = standardised(x, location, scale);
+  const Value lower = t.lower.empty() ? arguments.stitcher.constant(0) : t.lower;
+  const Value negligible_from = stop_gradient(maximum(lower, shape) + 12.0 * sqrt(shape) + 45.0);
+  const Value upper = t.upper.empty() ? negligible_from : minimum(t.upper, negligible_from);
+  return Height{log(scale)} * power_exponential_integral(lower, upper, shape - 1.0,
+                                                         arguments.stitcher.constant(-1),
+                                                         arguments);
+}
+
+/// 1 - (x / endpoint)^2, with all its digits near the endpoint.
+Value argus_variable(const Value& x, const Value& endpoint) {
+  return (endpoint - x) * (endpoint + x) * reciprocal(square(endpoint));
+}
+
+Height argus_shape(const Value& x, const Arguments& arguments) {
+  const auto [endpoint, slope, power] = arguments.first<3>();
+  const Value u = argus_variable(x, endpoint);
+  return {select(u > 0.0 && x > 0.0, log(x) + power * log(u) + slope * u, -kInfinity)};
+}
+
+Height argus_area(const Bounds& x, const Arguments& arguments) {
+  const auto [endpoint, slope, power] = arguments.first<3>();
+  const Bounds u =
+      mapped(x, [&](const Value& end) { return argus_variable(maximum(end, 0.0), endpoint); });
+  const Value lower = u.upper.empty() ? arguments.stitcher.constant(0) : u.upper;
+  const Value upper = u.lower.empty() ? arguments.stitcher.constant(1) : u.lower;
+  return scaled(power_exponential_integral(lower, upper, power, slope, arguments),
+                0.5 * square(endpoint));
+}
+
+}  // namespace
+
+Density gamma(const Quantity& x, const Quantity& shape, const Quantity& scale,
+              const Quantity& location) {
+  const auto landmarks = [](const std::vector<Quantity>& a) {
+    const Quantity root = derived({a[0]}, [](const Value& value) { return sqrt(value); });
+    return std::vector<Landmark>{{a[2], a[1] / 16}, {a[2] + a[0] * a[1], root * a[1]}};
+  };
+  return make_curve(
+      description_of("gamma",
+                     {{"x", x}, {"shape", shape}, {"scale", scale}, {"location", location}}),
+      {.shape = gamma_shape, .integral = gamma_area, .landmarks = landmarks});
+}
+
+Density argus(const Quantity& x, const Quantity& endpoint, const Quantity& slope,
+              const Quantity& power) {
+  const auto landmarks = [](const std::vector<Quantity>& a) {
+    return std::vector<Landmark>{{0.0}, {a[0], a[0] / 65536}};
+  };
+  return make_curve(
+      description_of("argus",
+                     {{"x", x}, {"endpoint", endpoint}, {"slope", slope}, {"power", power}}),
+      {.shape = argus_shape, .integral = argus_area, .landmarks = landmarks});
+}
+
+}  // namespace stitch::fit

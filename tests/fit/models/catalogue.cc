@@ -1,0 +1,248 @@
+#include "tests/fit/models/catalogue.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace stitch::fit::checks {
+namespace {
+
+using X = const Observable&;
+constexpr Range kFinite{0, 10};
+constexpr Range kPositive{0, kInfinity};
+
+/// A new parameter.
+Quantity p(double value) {
+  static int count = 0;
+  return Parameter("p" + std::to_string(count++), value);
+}
+
+double bell(double z) { return std::exp(-0.5 * z * z); }
+
+double left_tailed(double z, double alpha, double n) {
+  return z > -alpha ? bell(z) : bell(alpha) * std::pow(1 - alpha * (z + alpha) / n, -n);
+}
+
+double cauchy(double x) { return 1 / (std::pow(x - 4, 2) + 0.09); }
+
+double blurred(const Function& truth, Range support, double x, double width) {
+  const Range near{std::max(support.lower, x - 9 * width), std::min(support.upper, x + 9 * width)};
+  if (!(near.lower < near.upper)) return 0;
+  return integral([&](double t) { return truth(t) * bell((x - t) / width); }, near, {x});
+}
+
+void add_peaks(std::vector<Specimen>& all) {
+  all.push_back({"gaussian",
+                 [](X x) { return gaussian(x, p(4), p(1.5)); },
+                 [](double x) { return bell((x - 4) / 1.5); },
+                 {4}});
+  all.push_back({"bifurcated",
+                 [](X x) { return bifurcated_gaussian(x, p(4.1), p(0.7), p(2)); },
+                 [](double x) { return bell((x - 4.1) / (x < 4.1 ? 0.7 : 2)); },
+                 {4.1}});
+  all.push_back({"crystal_ball",
+                 [](X x) { return crystal_ball(x, p(6), p(0.8), p(1.2), p(3)); },
+                 [](double x) { return left_tailed((x - 6) / 0.8, 1.2, 3); },
+                 {5.04}});
+  all.push_back({"right_tail",
+                 [](X x) { return crystal_ball(x, p(3), p(0.8), p(-1.2), p(2.5)); },
+                 [](double x) { return left_tailed((3 - x) / 0.8, 1.2, 2.5); },
+                 {3.96}});
+  all.push_back(
+      {"two_tails",
+       [](X x) {
+         return double_crystal_ball(x, p(4.1), {p(0.6), p(1), p(3)}, {p(0.9), p(1.5), p(4)});
+       },
+       [](double x) {
+         return x < 4.1 ? left_tailed((x - 4.1) / 0.6, 1, 3) : left_tailed((4.1 - x) / 0.9, 1.5, 4);
+       },
+       {3.5, 4.1, 5.45}});
+  all.push_back(
+      {"two_tails_one_width",
+       [](X x) {
+         const Quantity width = p(0.6);
+         return double_crystal_ball(x, p(4.1), {width, p(1), p(3)}, {width, p(1.4), p(4)});
+       },
+       [](double x) {
+         return x < 4.1 ? left_tailed((x - 4.1) / 0.6, 1, 3) : left_tailed((4.1 - x) / 0.6, 1.4, 4);
+       },
+       {3.5, 4.94}});
+  all.push_back({"one_tail_two_widths",
+                 [](X x) {
+                   return double_crystal_ball(x, p(4.1), {p(0.6), p(1), p(3)},
+                                              {p(0.9), kInfinity, 1});
+                 },
+                 [](double x) {
+                   return x < 4.1 ? left_tailed((x - 4.1) / 0.6, 1, 3) : bell((x - 4.1) / 0.9);
+                 },
+                 {3.5, 4.1}});
+  all.push_back({"breit_wigner", [](X x) { return breit_wigner(x, p(4), p(0.6)); }, cauchy, {4}});
+  all.push_back({"relativistic",
+                 [](X x) { return relativistic_breit_wigner(x, p(4), p(0.6)); },
+                 [](double x) { return 1 / (std::pow(x * x - 16, 2) + 16 * 0.36); },
+                 {4},
+                 kPositive});
+  all.push_back({"voigtian",
+                 [](X x) { return voigtian(x, p(4), p(0.6), p(0.2)); },
+                 [](double x) {
+                   return std::abs(x) > 1e6 ? cauchy(x) * 0.2 / normal_density(0, 0, 1)
+                                            : blurred(cauchy, {}, x, 0.2);
+                 },
+                 {4}});
+  all.push_back({"student_t",
+                 [](X x) { return student_t(x, p(4), p(0.7), p(2.5)); },
+                 [](double x) { return std::pow(1 + std::pow((x - 4) / 0.7, 2) / 2.5, -1.75); },
+                 {4}});
+  all.push_back({"johnson",
+                 [](X x) { return johnson(x, p(4), p(1.2), p(-0.5), p(1.3)); },
+                 [](double x) {
+                   return bell(1.3 * std::asinh((x - 4) / 1.2) - 0.5) /
+                          std::hypot(1, (x - 4) / 1.2);
+                 },
+                 {4}});
+}
+
+void add_spectra(std::vector<Specimen>& all) {
+  all.push_back({"exponential",
+                 [](X x) { return exponential(x, p(-0.3)); },
+                 [](double x) { return std::exp(-0.3 * x); },
+                 {},
+                 kPositive});
+  all.push_back({"flat_exponential",
+                 [](X x) { return exponential(x, p(0.04)); },
+                 [](double x) { return std::exp(0.04 * x); },
+                 {},
+                 {-kInfinity, 10}});
+  all.push_back(
+      {"uniform", [](X x) { return uniform(x); }, [](double) { return 1.0; }, {}, kFinite});
+  all.push_back({"polynomial",
+                 [](X x) { return polynomial(x, {1, p(-0.3), p(0.05), p(0.002)}); },
+                 [](double x) { return 1 - 0.3 * x + 0.05 * x * x + 0.002 * x * x * x; },
+                 {},
+                 kFinite});
+  all.push_back({"chebyshev",
+                 [](X x) { return chebyshev(x, {p(0.2), p(-0.3), p(0.1), p(0.15)}); },
+                 [](double x) {
+                   const double a = std::acos(x / 5 - 1);
+                   return 1 + 0.2 * std::cos(a) - 0.3 * std::cos(2 * a) + 0.1 * std::cos(3 * a) +
+                          0.15 * std::cos(4 * a);
+                 },
+                 {},
+                 kFinite});
+  all.push_back({"bernstein",
+                 [](X x) { return bernstein(x, {1, p(3), p(0.2), p(2)}); },
+                 [](double x) {
+                   return std::pow(10 - x, 3) + 9 * x * std::pow(10 - x, 2) +
+                          0.6 * x * x * (10 - x) + 2 * x * x * x;
+                 },
+                 {},
+                 kFinite});
+  all.push_back({"argus",
+                 [](X x) { return argus(x, p(9.3), p(-1.5), p(0.5)); },
+                 [](double x) {
+                   const double u = 1 - std::pow(x / 9.3, 2);
+                   return u > 0 && x > 0 ? x * std::sqrt(u) * std::exp(-1.5 * u) : 0;
+                 },
+                 {0, 9.3}});
+  all.push_back({"log_normal",
+                 [](X x) { return log_normal(x, p(1.1), p(0.5)); },
+                 [](double x) { return x > 0 ? bell((std::log(x) - 1.1) / 0.5) / x : 0; },
+                 {0, 3}});
+  all.push_back({"gamma",
+                 [](X x) { return gamma(x, p(2.4), p(1.3), p(0.7)); },
+                 [](double x) { return x > 0.7 ? std::pow(x - 0.7, 1.4) * std::exp(-x / 1.3) : 0; },
+                 {0.7}});
+  all.push_back({"singular_gamma",
+                 [](X x) { return gamma(x, p(0.6), p(3)); },
+                 [](double x) { return x > 0 ? std::pow(x, -0.4) * std::exp(-x / 3) : 0; },
+                 {0}});
+  all.push_back({"decay",
+                 [](X x) { return decay(x, p(1.5), p(0.4), p(1)); },
+                 [](double x) {
+                   return blurred([](double t) { return std::exp(-t / 1.5); }, kPositive, x - 1,
+                                  0.4);
+                 },
+                 {1, 4}});
+}
+
+void add_composed(std::vector<Specimen>& all) {
+  all.push_back({"template",
+                 [](X x) {
+                   return histogram_template(
+                       {x}, Histogram({{"x", {-1, 2.2, 3, 7.1, 9}}}, {3.2, 4, 0, 3.8}));
+                 },
+                 [](double x) {
+                   return x < -1 ? 0 : x < 2.2 ? 1 : x < 3 ? 5 : x < 7.1 ? 0 : x < 9 ? 2 : 0;
+                 },
+                 {-1, 2.2, 3, 7.1, 9}});
+  all.push_back({"kernel_estimate",
+                 [](X x) {
+                   return kernel_estimate(
+                       x, Dataset(x, {0.3, 4, 4.5, 9}).with_weights({1, 2, 1, 1}), 0.8);
+                 },
+                 [](double x) {
+                   const auto sum = [](double y) {
+                     return bell((y - 0.3) / 0.8) + 2 * bell((y - 4) / 0.8) +
+                            bell((y - 4.5) / 0.8) + bell((y - 9) / 0.8);
+                   };
+                   return sum(x) + sum(-x) + sum(20 - x);
+                 },
+                 {4},
+                 kFinite,
+                 1e-7});
+  all.push_back(
+      {"lambda",
+       [](X x) {
+         return custom({x, p(1.2)}, [](const Value& t, const Value& k) {
+           return exp(t / k) / square(40 + exp(t / k));
+         });
+       },
+       [](double x) { return 1 / std::pow(std::cosh(0.5 * (x / 1.2 - std::log(40))), 2); },
+       {4}});
+  all.push_back({"formula",
+                 [](X x) {
+                   return custom(formula("1 + a * cos(k * x)^2",
+                                         {x, Parameter("a", 2), Parameter("k", 1.7)}));
+                 },
+                 [](double x) { return 1 + 2 * std::pow(std::cos(1.7 * x), 2); },
+                 {3, 6},
+                 kFinite});
+  all.push_back({"function_of_x",
+                 [](X x) { return gaussian(x * x / 10, p(3), p(2)); },
+                 [](double x) { return bell((x * x / 10 - 3) / 2); },
+                 {5},
+                 kPositive});
+  all.push_back({"width_of_x",
+                 [](X x) { return gaussian(x, p(4), 1 + p(0.1) * x); },
+                 [](double x) { return bell((x - 4) / (1 + 0.1 * x)); },
+                 {4},
+                 kFinite});
+  all.push_back(
+      {"joint",
+       [](X x) { return joint({gaussian(x, p(4), p(2)), polynomial(x, {1, 0, p(0.2)})}); },
+       [](double x) { return bell((x - 4) / 2) * (1 + 0.2 * x * x); },
+       {4}});
+  all.push_back({"convolution",
+                 [](X x) {
+                   return convolution(x, exponential(Observable("t", 1, kInfinity), p(-0.6)),
+                                      gaussian(Observable("u"), p(0.1), p(0.5)));
+                 },
+                 [](double x) {
+                   return blurred([](double t) { return std::exp(-0.6 * t); }, {1, kInfinity},
+                                  x - 0.1, 0.5);
+                 },
+                 {1, 4},
+                 kFinite,
+                 1e-6});
+}
+
+}  // namespace
+
+std::vector<Specimen> catalogue() {
+  std::vector<Specimen> all;
+  add_peaks(all);
+  add_spectra(all);
+  add_composed(all);
+  return all;
+}
+
+}  // namespace stitch::fit::checks

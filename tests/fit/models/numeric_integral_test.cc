@@ -1,0 +1,139 @@
+#include <cmath>
+
+#include "fit/src/loss/evaluator.h"
+#include "tests/fit/models/checks.h"
+
+namespace stitch::fit::checks {
+namespace {
+
+using testing::HasSubstr;
+
+Density own_gaussian(const Observable& x, const Quantity& mean, const Quantity& width) {
+  return custom({x, mean, width}, [](const Value& t, const Value& m, const Value& w) {
+    return exp(-0.5 * square((t - m) / w));
+  });
+}
+
+TEST(NumericIntegral, FindsANarrowPeakAtAParameter) {
+  for (const Observable& x : {Observable("x", 0, 10000), Observable("x")}) {
+    EXPECT_NEAR(own_gaussian(x, Parameter("m", 5279.3), 0.3).at(5279),
+                normal_density(5279, 5279.3, 0.3), 1e-9);
+  }
+}
+
+TEST(NumericIntegral, IsRefinedWhenTheParametersHaveMoved) {
+  const Observable x("x", 0, 10);
+  const Loss loss =
+      unbinned_nll(own_gaussian(x, Parameter("m", 2), Parameter("w", 2)), Dataset(x, {7}));
+  Evaluator evaluator(loss);
+  const std::vector<double> narrow = {7, 0.003};
+  const double exact = -std::log(normal_density(7, 7, 0.003));
+  const double coarse = evaluator.value(narrow);
+  EXPECT_GT(std::abs(coarse - exact), 1e-3);
+  EXPECT_FALSE(evaluator.refine(evaluator.current_values()));
+
+  EXPECT_TRUE(evaluator.refine(narrow));
+  EXPECT_NEAR(evaluator.value(narrow), exact, 1e-10);
+  EXPECT_FALSE(evaluator.refine(narrow));
+  EXPECT_TRUE(evaluator.accuracy_warnings().empty());
+
+  evaluator.set_data(evaluator.observed());
+  EXPECT_EQ(evaluator.value(narrow), coarse);
+}
+
+TEST(NumericIntegral, GivesTheFitOfTheClosedForm) {
+  const Observable x("x", 0, 10);
+  const Dataset data = gaussian(x, 6, 0.02).sample(500, 1);
+  const auto fit = [&](const auto& make) {
+    return minimize(
+        unbinned_nll(make(x, Parameter("m", 5.5, 0, 10), Parameter("w", 1, 0.001, 5)), data));
+  };
+  const FitResult numeric = fit(own_gaussian);
+  const FitResult exact = fit(gaussian);
+  ASSERT_TRUE(numeric.converged());
+  EXPECT_NEAR(numeric["w"].value, exact["w"].value, 1e-3 * exact["w"].error);
+  EXPECT_NEAR(numeric["w"].error, exact["w"].error, 1e-4 * exact["w"].error);
+}
+
+TEST(NumericIntegral, HandlesAStepAndASingularEnd) {
+  const Observable x("x", 0, 1);
+  EXPECT_NEAR(custom(formula("x > 0.3123 ? 2 : 1", {x})).at(0.1), 1 / (2 - 0.3123), 1e-9);
+  EXPECT_NEAR(custom(formula("1 / sqrt(x)", {x})).at(0.25), 1, 1e-9);
+}
+
+TEST(NumericIntegral, SaysWhenItIsShortOfAccuracy) {
+  const Observable x("x", 0, 1);
+  const Density density = custom(formula("1.5 + sin(1e7 * x^2)", {x})).named("ripple");
+  Evaluator evaluator(unbinned_nll(density, Dataset(x, {0.5})));
+  evaluator.refine({});
+  EXPECT_THAT(evaluator.accuracy_warnings(),
+              testing::ElementsAre(HasSubstr("normalisation of 'ripple'")));
+}
+
+TEST(NumericIntegral, IsQuasiRandomAboveTwoObservables) {
+  const Observable x("x", 0, 1), y("y", 0, 2), z("z", -1, 1), t("t", 0, 1);
+  const Parameter a("a", 3);
+  const Density density = custom(1 + a * x * y * z * z * t);
+  // The volume is 4, and the product's mean is 1/12.
+  const Loss loss = unbinned_nll(density, Dataset({{x, {1}}, {y, {1}}, {z, {1}}, {t, {1}}}));
+  EXPECT_NEAR(loss.value(), -std::log(4.0 / 5), 5e-5);
+  EXPECT_NEAR(loss.gradient()[0], 1.0 / 15 - 1.0 / 4, 2e-5);
+  expect_counts(Histogram({Axis(x, 2)}, density.sample(20000, 1)).counts(), {9000, 11000});
+}
+
+TEST(Landau, HasItsKnownValuesAndSamples) {
+  const Observable x("x");
+  const Density density = landau(x, Parameter("location", 0), Parameter("width", 1));
+  // From Landau's integral, with 40 digits.
+  const std::vector<double> expected = {
+      3.3899538635808424e-9, 0.043985478379363887,   0.18065563382020033,   0.17869645820433056,
+      0.074247654599601392,  0.00044964946787223782, 1.0000257859166497e-12};
+  const std::vector<double> values = density.at(Dataset(x, {-4, -2, -0.22278, 0.01, 3, 50, 1e6}));
+  for (std::size_t i = 0; i < values.size(); ++i)
+    EXPECT_NEAR(values[i] / expected[i], 1, 1e-9) << i;
+  EXPECT_NEAR(density.probability(x, {}), 1, 1e-9);
+  EXPECT_NEAR(landau(x, 2, 3).at(11), expected[4] / 3, 1e-10);
+  expect_consistent_derivatives(unbinned_nll(density, density.sample(12, 1)));
+
+  x.set_range(-2, 10);
+  const Axis axis(x, 12);
+  std::vector<double> counts;
+  for (std::size_t bin = 0; bin < axis.bin_count(); ++bin) {
+    counts.push_back(20000 * density.probability(x, {axis.edges()[bin], axis.edges()[bin + 1]}));
+  }
+  expect_counts(Histogram({axis}, density.sample(20000, 1)).counts(), counts);
+  expect_consistent_derivatives(unbinned_nll(density, density.sample(12, 1)));
+}
+
+TEST(Poisson, IsNormalisedByItsSum) {
+  const Observable k("k");
+  const Density density = poisson(k, Parameter("mean", 3.5));
+  for (const Range range : {Range{0, kInfinity}, {1, 6}, {2, kInfinity}, {5, kInfinity}}) {
+    k.set_range(range.lower, range.upper);
+    std::vector<double> terms;
+    double total = 0;
+    for (int i = 0; i < 60; ++i) {
+      terms.push_back(k.contains(i) ? std::pow(3.5, i) / std::tgamma(i + 1) : 0);
+      total += terms.back();
+    }
+    EXPECT_NEAR(density.at(5), terms[5] / total, 1e-13);
+    EXPECT_NEAR(density.probability(k, {}), 1, 1e-12);
+    for (double& term : terms) term *= 20000 / total;
+    expect_counts(
+        Histogram({Axis(Observable("k", -0.5, 59.5), 60)}, density.sample(20000, 1)).counts(),
+        terms);
+    expect_consistent_derivatives(unbinned_nll(density, density.sample(12, 1)));
+  }
+}
+
+TEST(KernelEstimate, TakesSilvermansBandwidth) {
+  const Observable x("x");
+  const double bandwidth = std::pow(4.0 / 3 / 2, 0.2);
+  EXPECT_NEAR(kernel_estimate(x, Dataset(x, {-1, 1})).at(0), normal_density(0, 1, bandwidth), 1e-8);
+  EXPECT_THAT([&] { return kernel_estimate(x, Dataset(x, {1})); },
+              Refuses<ModelError>("bandwidth"));
+  EXPECT_THAT([&] { return kernel_estimate(x, Dataset(x, {})); }, Refuses<DataError>("no events"));
+}
+
+}  // namespace
+}  // namespace stitch::fit::checks
