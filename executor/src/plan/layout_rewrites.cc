@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "executor/src/plan/rewrite.h"
+#include "executor/src/plan/views.h"
 #include "ops/src/slice_range.h"
 
 namespace stitch::detail {
@@ -13,14 +14,6 @@ namespace {
 
 // Bounds the search for a part of a concatenation, so that planning stays linear.
 constexpr std::size_t kMaxSearchedParts = 64;
-
-// Whether a broadcast only stretches, and does not also assert that two sizes are equal.
-bool is_plain_broadcast(const Node& node) {
-  if (!node.is(kBroadcast)) return false;
-  const std::span<const Dim> from = dims_of(node.input(0).shape());
-  return std::ranges::equal(from, dims_of(node.shape()).last(from.size()),
-                            [](Dim size, Dim target) { return size == 1 || size == target; });
-}
 
 // op(broadcast(a), b) -> broadcast(op(a, b)): what does not vary along an axis is computed once.
 Value sink_broadcasts(const Value& value) {
@@ -71,7 +64,8 @@ Value simplify_rearrange(const Value& value) {
   const Node& node = node_of(value);
   const Value operand = input_of(value, 0);
   std::vector<std::int64_t> sources = node.attributes->ints;
-  if (node_of(operand).is(kRearrange)) {
+  // An element taken from an array stays a scalar, so that scalars can be packed without a loop.
+  if (node_of(operand).is(kRearrange) && !operand.shape().is_scalar()) {
     for (std::int64_t& source : sources) {
       if (source != kNewAxis) source = node_of(operand).ints()[source];
     }

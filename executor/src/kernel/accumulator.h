@@ -1,0 +1,48 @@
+#pragma once
+
+#include "executor/src/kernel/kernel.h"
+#include "ops/src/compensated_sum.h"
+#include "ops/src/reduction.h"
+
+namespace stitch::detail {
+
+template <class T>
+constexpr T reduction_identity(Code code) {
+  return code == Code::kReduceSum ? T{} : extremum_identity<T>(code == Code::kReduceMax);
+}
+
+/// Combines partial results of a reduction. Floating-point sums are compensated, in double.
+template <class T>
+class Accumulator {
+ public:
+  explicit Accumulator(Code code) : code_(code), value_(reduction_identity<T>(code)) {}
+
+  void add(T value, T error = {}) {
+    if (code_ != Code::kReduceSum) {
+      const bool wins = code_ == Code::kReduceMax ? value > value_ : value < value_;
+      if (wins || std::isnan(static_cast<double>(value))) value_ = value;
+    } else if constexpr (std::is_floating_point_v<T>) {
+      sum_.add({value, error});
+    } else {
+      value_ = T(static_cast<std::uint64_t>(value_) + static_cast<std::uint64_t>(value));
+    }
+  }
+
+  [[nodiscard]] T value() const {
+    return std::is_floating_point_v<T> && code_ == Code::kReduceSum ? T(sum_.value()) : value_;
+  }
+  /// What `value` rounds away.
+  [[nodiscard]] T error() const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (code_ == Code::kReduceSum) return T((sum_.sum - value()) + sum_.error);
+    }
+    return {};
+  }
+
+ private:
+  Code code_;
+  T value_;
+  CompensatedSum sum_;
+};
+
+}  // namespace stitch::detail

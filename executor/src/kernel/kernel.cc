@@ -1,0 +1,53 @@
+#include "executor/src/kernel/kernel.h"
+
+#include <fmt/format.h>
+
+#include <iterator>
+
+namespace stitch::detail {
+namespace {
+
+constexpr std::int64_t kCostlyOpCost = 16;
+
+}  // namespace
+
+LaneKernel Kernel::function(const Instruction& instruction) const {
+  const Instruction& last = instructions[instruction.operands[instruction.operand_count - 1]];
+  return instruction.op->elementwise.kernel(last.dtype, instruction.dtype);
+}
+
+std::int64_t Kernel::cost() const {
+  std::int64_t total = 0;
+  for (const Instruction& instruction : instructions) {
+    total += instruction.op != nullptr && instruction.op->elementwise.is_costly ? kCostlyOpCost : 1;
+  }
+  return total;
+}
+
+std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
+  constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
+                                 "store",    "sum",  "max",   "min"};
+  constexpr std::array kAccesses = {"fixed", "contiguous", "strided"};
+  std::string text;
+  const auto out = std::back_inserter(text);
+  for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
+    const Instruction& instruction = kernel.instructions[i];
+    const std::string_view name = instruction.code == Code::kApply
+                                      ? instruction.op->name
+                                      : kCodes[static_cast<std::size_t>(instruction.code)];
+    fmt::format_to(out, "%{} = {} {}", i, name, to_string(instruction.dtype));
+    for (int k = 0; k < instruction.operand_count; ++k) {
+      fmt::format_to(out, " %{}", instruction.operands[k]);
+    }
+    if (instruction.code == Code::kImmediate) {
+      fmt::format_to(out, " {:#x}", instruction.bits);
+    } else if (instruction.code != Code::kApply) {
+      fmt::format_to(out, " @{} {}", instruction.argument,
+                     kAccesses[static_cast<std::size_t>(accesses[instruction.argument])]);
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace stitch::detail

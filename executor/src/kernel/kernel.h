@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "graph/src/primitive.h"
+
+// The loop IR: straight-line code for one element, run over a range of elements. It knows no sizes
+// and no addresses, so one compiled kernel serves any data.
+
+namespace stitch::detail {
+
+/// How an argument moves from one element of the loop to the next.
+enum class Access : std::uint8_t { kFixed, kContiguous, kStrided };
+
+enum class Code : std::uint8_t {
+  kImmediate,
+  kLoad,
+  kIndex,   ///< The argument's address itself, as an int64 that grows by its stride.
+  kLookUp,  ///< From the argument, a table whose stride is its size, at operand 0.
+  kApply,   ///< An element-wise primitive.
+  // These write operand 0 to the argument.
+  kStore,
+  kReduceSum,  ///< For floating-point types, the next argument takes the rounding errors.
+  kReduceMax,
+  kReduceMin,
+};
+
+constexpr bool is_reduction(Code code) { return code > Code::kStore; }
+constexpr bool has_errors(Code code, DType dtype) {
+  return code == Code::kReduceSum && is_floating(dtype);
+}
+
+struct Instruction {
+  Code code = Code::kApply;
+  DType dtype = DType::kFloat64;
+  std::uint8_t operand_count = 0;
+  /// Earlier instructions.
+  std::array<std::uint32_t, 3> operands{};
+  std::uint32_t argument = 0;
+  const Primitive* op = nullptr;
+  std::uint64_t bits = 0;  ///< Of a constant.
+};
+
+struct Kernel {
+  std::vector<Instruction> instructions;
+
+  /// The function behind a kApply.
+  [[nodiscard]] LaneKernel function(const Instruction& instruction) const;
+  /// Roughly the machine instructions per vector of elements.
+  [[nodiscard]] std::int64_t cost() const;
+};
+
+/// All that decides a kernel's machine code, as text for people and for cache keys.
+std::string to_text(const Kernel& kernel, std::span<const Access> accesses);
+
+struct KernelArgument {
+  std::intptr_t address = 0;
+  std::int64_t stride = 0;  ///< In elements.
+
+  template <class T = void>
+  [[nodiscard]] T* pointer() const {
+    return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+};
+
+/// A kernel with its arguments' accesses, ready to run on any thread.
+///
+/// A reduction whose argument moves combines each element with what is there. One whose argument is
+/// fixed overwrites it with one partial result per lane, for the caller to combine.
+class Executable {
+ public:
+  static constexpr std::int64_t kMaxLanes = 64;
+
+  virtual ~Executable() = default;
+  [[nodiscard]] virtual std::int64_t lanes() const = 0;
+  /// `count` is positive, and either less than `lanes` or a multiple of it. Returns false if an
+  /// index was outside its table.
+  virtual bool run(const KernelArgument* arguments, std::int64_t count) const = 0;
+};
+
+}  // namespace stitch::detail

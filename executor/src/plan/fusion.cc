@@ -1,0 +1,167 @@
+#include "executor/src/plan/fusion.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "executor/src/plan/views.h"
+#include "ops/src/primitives.h"
+
+namespace stitch::detail {
+namespace {
+
+constexpr std::int64_t kLargeElements = 1 << 20;
+
+bool reduces(const Node& node) { return node.is(kSum) || node.is(kMax) || node.is(kMin); }
+
+Kind classify(const Node& node) {
+  if (node.op->role == Role::kLeaf) return Kind::kGiven;
+  if (node.is(kElement)) return Kind::kResult;
+  if (node.type->is_tuple) return Kind::kCall;
+  if (reduces(node) && !node.input(0).shape().is_scalar()) return Kind::kReduction;
+  const bool is_elementwise = node.op->role == Role::kElementwise;
+  if (node.shape().is_scalar()) {
+    if (is_elementwise) return Kind::kScalar;
+    return node.is(kSize) || is_view(node) ? Kind::kRead : Kind::kCall;
+  }
+  if (is_view(node) || node.is(kArange)) return Kind::kView;
+  if (is_elementwise || (node.is(kGather) && node.input(0).shape().rank() == 1))
+    return Kind::kFused;
+  return packed_scalars(node).empty() ? Kind::kCall : Kind::kPack;
+}
+
+bool fills(const Shape& operand, const Shape& domain) {
+  return std::ranges::equal(dims_of(operand), dims_of(domain),
+                            [](Dim size, Dim full) { return (size == 1) == (full == 1); });
+}
+
+bool is_lane_operand(const Node& user, Kind kind, std::size_t index) {
+  return kind == Kind::kReduction || (kind == Kind::kFused && !(user.is(kGather) && index == 0));
+}
+
+}  // namespace
+
+const Shape& domain_of(const Node& root) {
+  return reduces(root) ? root.input(0).shape() : root.shape();
+}
+
+bool is_large(const Shape& shape) {
+  return !shape.is_static() || shape.element_count() >= kLargeElements;
+}
+
+Fusion::Fusion(const Lowered& lowered, std::size_t max_data_terms) {
+  for (const Node* output : lowered.outputs) facts_[*output].is_needed = true;
+  for (const Node* node : lowered.nodes | std::views::reverse) {
+    if (facts_[*node].is_needed) add_operands(*node);
+  }
+  for (const Lowered::Input& input : lowered.inputs) {
+    facts_[*input.node].is_data = input.feed == Lowered::kNotFed && input.source->is(kPlaceholder);
+  }
+  for (const Node* node : lowered.nodes) mark_data(*node, max_data_terms);
+  for (const Node* node : lowered.nodes) link(*node);
+  for (const Node* output : lowered.outputs)
+    facts_[*output].is_root |= kind(*output) >= Kind::kView;
+  list_users(lowered);
+}
+
+void Fusion::add_operands(const Node& node) {
+  Facts& facts = facts_[node];
+  facts.kind = classify(node);
+  facts.first_operand = operands_.size();
+  if (facts.kind == Kind::kPack) {
+    for (const Node* scalar : packed_scalars(node)) operands_.push_back({scalar, false});
+  } else {
+    for (const Node* input : node.inputs) operands_.push_back({input, false});
+  }
+  facts.operand_count = operands_.size() - facts.first_operand;
+  for (const Edge& edge : operands(node)) {
+    facts_[*edge.node].is_needed = true;
+    ++facts_[*edge.node].user_count;
+  }
+}
+
+void Fusion::mark_data(const Node& node, std::size_t max_data_terms) {
+  Facts& facts = facts_[node];
+  if (facts.kind == Kind::kUnused || node.is(kPlaceholder)) return;
+  const auto is_data = [&](const Edge& edge) { return facts_[*edge.node].is_data; };
+  facts.is_data = std::ranges::all_of(operands(node), is_data) && is_pure(node);
+  facts.is_costly =
+      facts.kind == Kind::kFused && (node.op->elementwise.is_costly || node.is(kGather));
+  for (const Edge& edge : operands(node)) {
+    Facts& operand = facts_[*edge.node];
+    facts.is_costly |= facts.kind == Kind::kFused && operand.is_costly;
+    if (!facts.is_data && operand.is_data && operand.is_costly && !operand.is_stored_term) {
+      operand.is_stored_term = data_terms_++ < max_data_terms;
+      // Counted once, stored or not.
+      operand.is_costly = operand.is_stored_term;
+    }
+  }
+}
+
+void Fusion::link(const Node& node) {
+  Facts& facts = facts_[node];
+  facts.is_root = facts.kind == Kind::kReduction;
+  for (std::size_t i = 0; i < facts.operand_count; ++i) {
+    Edge& edge = operands_[facts.first_operand + i];
+    Facts& operand = facts_[*edge.node];
+    const bool is_lane = is_lane_operand(node, facts.kind, i);
+    const bool is_full = is_lane && fills(edge.node->shape(), domain_of(node));
+    if (operand.kind == Kind::kView) {
+      const bool looks_through =
+          facts.kind == Kind::kView || (facts.kind == Kind::kRead && !node.is(kSize));
+      edge.is_inline = is_lane || looks_through;
+    } else if (operand.kind == Kind::kFused) {
+      edge.is_inline = is_full && (facts.is_data || !operand.is_stored_term);
+      // A value that is compared with its own maximum must not be computed again, to other bits.
+      operand.is_root |=
+          reduces(node) && !node.is(kSum) && is_floating(node.dtype()) && operand.user_count > 1;
+    }
+    operand.is_root |= !edge.is_inline && operand.kind >= Kind::kView;
+    if (is_full && facts.kind == Kind::kFused && !edge.node->is(kConstant)) {
+      const Node& mine = representative(node);
+      const Node& theirs = representative(*edge.node);
+      if (&mine != &theirs)
+        facts_[mine.id > theirs.id ? mine : theirs].parent = mine.id > theirs.id ? &theirs : &mine;
+    }
+  }
+}
+
+void Fusion::list_users(const Lowered& lowered) {
+  std::uint32_t next = 0;
+  for (const Node* node : lowered.nodes) {
+    Facts& facts = facts_[*node];
+    facts.first_user = next;
+    next += std::exchange(facts.user_count, 0);
+  }
+  users_.resize(next);
+  for (const Node* node : lowered.nodes) {
+    for (const Edge& edge : operands(*node)) {
+      Facts& operand = facts_[*edge.node];
+      users_[operand.first_user + operand.user_count++] = {node, edge.is_inline};
+    }
+  }
+}
+
+std::span<const Fusion::Edge> Fusion::operands(const Node& node) const {
+  const Facts& facts = facts_.get(node);
+  return std::span(operands_).subspan(facts.first_operand, facts.operand_count);
+}
+
+std::span<const Fusion::Edge> Fusion::users(const Node& node) const {
+  const Facts& facts = facts_.get(node);
+  return std::span(users_).subspan(facts.first_user, facts.user_count);
+}
+
+const Node& Fusion::representative(const Node& node) {
+  const Node* top = &node;
+  while (facts_[*top].parent != nullptr) top = facts_[*top].parent;
+  for (const Node* step = &node; step != top;) step = std::exchange(facts_[*step].parent, top);
+  return *top;
+}
+
+std::size_t Fusion::group(const Node& root) {
+  const Node& member = kind(root) == Kind::kReduction ? root.input(0) : root;
+  return std::size_t{representative(member).id} * 2 + (facts_[root].is_data ? 1 : 0);
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "executor/src/plan/plan.h"
+#include "graph/src/node_map.h"
+
+namespace stitch::detail {
+
+/// How a node is computed.
+enum class Kind : std::uint8_t {
+  kUnused,  ///< Absorbed by a pack.
+  kGiven,   ///< An input or a constant.
+  kScalar,
+  kRead,
+  kPack,
+  kCall,
+  kResult,  ///< An element of a call's tuple.
+  // The rest are computed in loops.
+  kView,
+  kFused,
+  kReduction,
+};
+
+/// Decides what is computed in registers and what must reach memory.
+///
+/// Loop nodes of one shape that are connected form a group. Separate groups, such as the channels
+/// of a fit, get separate loops, so that each can be skipped on its own.
+class Fusion {
+ public:
+  struct Edge {
+    const Node* node;
+    /// The user computes the operand in its own loop, rather than reading it from memory.
+    bool is_inline;
+  };
+
+  Fusion(const Lowered& lowered, std::size_t max_data_terms);
+
+  [[nodiscard]] Kind kind(const Node& node) const { return facts_.get(node).kind; }
+  /// Whether some loop must write the node to memory.
+  [[nodiscard]] bool is_root(const Node& node) const { return facts_.get(node).is_root; }
+  [[nodiscard]] std::span<const Edge> operands(const Node& node) const;
+  [[nodiscard]] std::span<const Edge> users(const Node& node) const;
+  /// Roots with the same number can share a loop.
+  [[nodiscard]] std::size_t group(const Node& root);
+  [[nodiscard]] std::size_t data_terms() const { return data_terms_; }
+
+ private:
+  struct Facts {
+    Kind kind = Kind::kUnused;
+    bool is_needed = false;
+    bool is_root = false;
+    /// Depends on constants and bound data alone, and so seldom changes.
+    bool is_data = false;
+    bool is_costly = false;
+    bool is_stored_term = false;
+    std::uint32_t first_operand = 0;
+    std::uint32_t operand_count = 0;
+    std::uint32_t first_user = 0;
+    std::uint32_t user_count = 0;
+    const Node* parent = nullptr;  ///< For union-find.
+  };
+
+  void add_operands(const Node& node);
+  void mark_data(const Node& node, std::size_t max_data_terms);
+  void link(const Node& node);
+  void list_users(const Lowered& lowered);
+  const Node& representative(const Node& node);
+
+  NodeMap<Facts> facts_;
+  std::vector<Edge> operands_;
+  std::vector<Edge> users_;
+  std::size_t data_terms_ = 0;
+};
+
+/// The elements that a loop for `root` runs over.
+const Shape& domain_of(const Node& root);
+/// Whether an array of this shape is presumed too large to hold without need.
+bool is_large(const Shape& shape);
+
+}  // namespace stitch::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <variant>
+
+#include "executor/src/kernel/kernel.h"
+#include "executor/src/plan/lowering.h"
+
+// A plan is a list of steps over the nodes of a lowered graph. Only the nodes that steps read and
+// write ever reach memory.
+
+namespace stitch::detail {
+
+/// How the elements of a view are found in the node that holds them.
+struct View {
+  static constexpr int kNoAxis = -1;
+
+  /// The position along an axis of the base is start + step * (the position along `view_axis`).
+  struct BaseAxis {
+    int view_axis = kNoAxis;
+    std::int64_t start = 0;
+    std::int64_t step = 1;
+  };
+
+  const Node* base = nullptr;  ///< In memory, or an arange.
+  std::vector<BaseAxis> axes;
+};
+
+/// Where the size of a loop's axis is known from. All sources of one axis must agree.
+struct SizeSource {
+  static constexpr int kValue = -1;
+  static constexpr int kStatic = -2;
+
+  int loop_axis;
+  const Node* node;
+  int axis;               ///< Of `node`; or kValue for a scalar's value, or kStatic.
+  std::int64_t size = 0;  ///< If static.
+};
+
+struct LoopArgument {
+  Code code;  ///< Of the instruction that uses it.
+  /// For an output, the base is the node that is written.
+  View view;
+  bool is_errors = false;  ///< The companion of a sum.
+};
+
+/// One pass over a block of elements.
+struct LoopPlan {
+  Shape domain;
+  Kernel kernel;
+  std::vector<LoopArgument> arguments;
+  std::vector<SizeSource> sizes;
+};
+
+/// Element-wise ops on scalars, in order.
+struct ScalarsPlan {
+  std::vector<const Node*> nodes;
+};
+
+/// One element of an array, or with kSize its size.
+struct ReadPlan {
+  const Node* node;
+  View view;
+};
+
+/// An array put together from scalars.
+struct PackPlan {
+  const Node* node;
+  std::vector<const Node*> scalars;
+};
+
+/// An op with a kernel of its own.
+struct CallPlan {
+  const Node* node;
+  std::vector<const Node*> results;  ///< The node itself, or the elements of its tuple.
+};
+
+using StepPlan = std::variant<ScalarsPlan, ReadPlan, PackPlan, CallPlan, LoopPlan>;
+
+struct Plan {
+  std::vector<StepPlan> steps;
+  /// How many costly terms depend on bound data alone, whether or not they are stored.
+  std::size_t data_terms = 0;
+};
+
+/// Stores at most `max_data_terms` such terms, so that later runs can skip them.
+Plan make_plan(const Lowered& lowered, std::size_t max_data_terms);
+
+/// One line for people.
+std::string describe(const StepPlan& step);
+
+}  // namespace stitch::detail

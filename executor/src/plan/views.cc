@@ -1,0 +1,108 @@
+#include "executor/src/plan/views.h"
+
+#include <algorithm>
+
+#include "ops/src/primitives.h"
+#include "ops/src/slice_range.h"
+
+namespace stitch::detail {
+namespace {
+
+using Axes = std::vector<View::BaseAxis>;
+
+// The scalar operands of a broadcast or an arange give the sizes of its dynamic axes.
+void note_computed_sizes(const Node& node, std::size_t first, const Axes& axes,
+                         std::vector<SizeSource>& sizes) {
+  for (int axis = 0; axis < node.shape().rank(); ++axis) {
+    if (node.ints()[axis] >= 0) continue;
+    const Node& size = node.input(first++);
+    if (node.shape()[axis] == kDynamic) {
+      sizes.push_back({axes[axis].view_axis, &size, SizeSource::kValue});
+    }
+  }
+}
+
+Axes operand_axes(const Node& view, Axes axes, std::vector<SizeSource>& sizes) {
+  const Shape& operand = view.input(0).shape();
+  if (view.is(kSlice)) {
+    const auto axis = static_cast<int>(view.ints()[0]);
+    const SliceRange range(view.ints(), operand[axis]);
+    axes[axis].start = range.start + axes[axis].start * range.step;
+    axes[axis].step *= range.step;
+    return axes;
+  }
+  Axes below(operand.rank());
+  if (view.is(kBroadcast)) {
+    note_computed_sizes(view, 1, axes, sizes);
+    for (int axis = 0; axis < operand.rank(); ++axis) {
+      if (operand[axis] != 1) below[axis] = axes[axes.size() - operand.rank() + axis];
+    }
+    return below;
+  }
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    if (view.ints()[axis] != kNewAxis) below[view.ints()[axis]] = axes[axis];
+  }
+  return below;
+}
+
+}  // namespace
+
+bool is_plain_broadcast(const Node& node) {
+  if (!node.is(kBroadcast)) return false;
+  const std::span<const Dim> from = dims_of(node.input(0).shape());
+  return std::ranges::equal(from, dims_of(node.shape()).last(from.size()),
+                            [](Dim size, Dim target) { return size == 1 || size == target; });
+}
+
+bool is_view(const Node& node) {
+  if (node.is(kSlice)) return node.input(0).shape()[static_cast<int>(node.ints()[0])] != kDynamic;
+  return node.is(kRearrange) || is_plain_broadcast(node);
+}
+
+View resolve_view(const Node& node, int rank, std::vector<SizeSource>& sizes) {
+  View view{&node, Axes(node.shape().rank())};
+  for (int axis = 0; axis < node.shape().rank(); ++axis) {
+    const std::int64_t size = node.shape()[axis];
+    if (size == 1) continue;
+    const int view_axis = rank - node.shape().rank() + axis;
+    view.axes[axis].view_axis = view_axis;
+    if (size != kDynamic) sizes.push_back({view_axis, &node, SizeSource::kStatic, size});
+  }
+  // A scalar is always in memory, even one that is a view.
+  while (is_view(*view.base) && (view.base == &node ? rank == 0 || !node.shape().is_scalar()
+                                                    : !view.base->shape().is_scalar())) {
+    view.axes = operand_axes(*view.base, std::move(view.axes), sizes);
+    view.base = view.base->inputs[0];
+  }
+  if (view.base->is(kArange)) {
+    note_computed_sizes(*view.base, 0, view.axes, sizes);
+    return view;
+  }
+  for (int axis = 0; axis < view.base->shape().rank(); ++axis) {
+    if (view.base->shape()[axis] == kDynamic) {
+      sizes.push_back({view.axes[axis].view_axis, view.base, axis});
+    }
+  }
+  return view;
+}
+
+std::vector<const Node*> packed_scalars(const Node& node) {
+  if (!node.shape().is_static()) return {};
+  const Node& joined = node.is(kReshape) ? node.input(0) : node;
+  if (!joined.is(kConcatenate) || !is_stack(joined)) return {};
+  std::vector<const Node*> scalars;
+  for (const Node* part : joined.inputs) {
+    const bool is_lifted = part->is(kRearrange) || part->is(kBroadcast);
+    if (part->shape().element_count() != 1) return {};
+    if (is_lifted && part->input(0).shape().is_scalar()) {
+      scalars.push_back(part->inputs[0]);
+    } else if (part->is(kConstant)) {
+      scalars.push_back(part);
+    } else {
+      return {};
+    }
+  }
+  return scalars;
+}
+
+}  // namespace stitch::detail
