@@ -29,5 +29,7 @@ class Program {
 /// One op at a time with its reference kernel: the oracle for everything else. `lowered` and
 /// `context` outlive the program.
 std::unique_ptr<Program> make_reference_program(const Lowered& lowered, RunContext& context);
+/// Fused loops and cached steps.
+std::unique_ptr<Program> make_planned_program(const Lowered& lowered, RunContext& context);
 
 }  // namespace stitch::detail

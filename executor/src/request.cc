@@ -58,7 +58,8 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored)
       if (!is_new) shared_sizes_.push_back({i, axis, first->second.first, first->second.second});
     }
   }
-  program_ = make_reference_program(lowered_, context_);
+  program_ = runs_on_reference(context.options) ? make_reference_program(lowered_, context_)
+                                                : make_planned_program(lowered_, context_);
   ++context_.statistics.plans_made;
 }
 

@@ -6,6 +6,8 @@
 #include <functional>
 #include <memory>
 
+#include "executor/src/profiler.h"
+
 namespace stitch::detail {
 
 class PinnedValues;
@@ -29,6 +31,7 @@ class RunContext {
 
   const SessionOptions options;
   SessionStatistics statistics;
+  Profiler profiler;
   std::atomic<bool> is_cancelled = false;
   const std::unique_ptr<PinnedValues> pinned;
 

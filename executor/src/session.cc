@@ -119,4 +119,6 @@ void Session::cancel() { state().context.is_cancelled = true; }
 
 SessionStatistics Session::statistics() const { return state().context.statistics; }
 
+Profile Session::profile() const { return state().context.profiler.profile(); }
+
 }  // namespace stitch

@@ -4,6 +4,7 @@
 
 #include <stitch/cache/key.h>
 #include <stitch/executor/cached.h>
+#include <stitch/executor/code_cache.h>
 #include <stitch/executor/session.h>
 #include <stitch/frontend/scope.h>
 #include <stitch/gradients/derivatives.h>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/executor/feed.h>
+#include <stitch/executor/profile.h>
 #include <stitch/executor/session_options.h>
 #include <stitch/graph/graph.h>
 
@@ -16,14 +17,14 @@ class SessionState;
 class Request;
 }  // namespace detail
 
-/// A planned run of a session, for hot loops. It reads the session's current variables and bindings,
-/// and keeps the session's state alive.
+/// A planned run of a session, for hot loops. It reads the session's current variables and
+/// bindings, and keeps the session's state alive.
 class STITCH_API Callable {
  public:
   /// Takes one array per input of `Session::compile`, and gives one per fetch.
   ///
-  /// The span is valid until the next call; copy an Array to keep it. If none is kept and sizes stay
-  /// the same, a call allocates nothing.
+  /// The span is valid until the next call; copy an Array to keep it. If none is kept and sizes
+  /// stay the same, a call allocates nothing.
   std::span<const Array> operator()(std::span<const Array> inputs = {});
   std::span<const Array> operator()(std::initializer_list<Array> inputs) {
     return (*this)(std::span<const Array>(inputs.begin(), inputs.size()));
@@ -81,10 +82,12 @@ class STITCH_API Session {
   /// Drops all pinned values.
   void invalidate();
 
-  /// Makes the run in progress throw Cancelled. Any thread may call it; between runs it does nothing.
+  /// Makes the run in progress throw Cancelled. Any thread may call it; between runs it does
+  /// nothing.
   void cancel();
 
   [[nodiscard]] SessionStatistics statistics() const;
+  [[nodiscard]] Profile profile() const;
 
  private:
   [[nodiscard]] detail::SessionState& state() const;

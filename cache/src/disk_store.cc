@@ -1,0 +1,81 @@
+#include "cache/src/disk_store.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+#include <vector>
+
+#include "cache/src/digest.h"
+
+// An entry is a digest of its key and content, and then the content.
+
+namespace stitch::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kExtension = ".stitch-cache";
+
+std::string checksum(const std::string& key, std::string_view content) {
+  return digest(key + digest(content));
+}
+
+}  // namespace
+
+std::optional<std::string> DiskStore::read(const std::string& key) const {
+  const fs::path file = folder_ / (key + std::string(kExtension));
+  std::error_code error;
+  if (fs::file_size(file, error) > max_bytes_ || error) return std::nullopt;
+  std::ostringstream stream;
+  stream << std::ifstream(file, std::ios::binary).rdbuf();
+  const std::string entry = std::move(stream).str();
+
+  const std::size_t head = std::min(entry.size(), digest("").size());
+  std::string content = entry.substr(head);
+  if (entry.compare(0, head, checksum(key, content)) != 0) return std::nullopt;
+  fs::last_write_time(file, fs::file_time_type::clock::now(), error);
+  return content;
+}
+
+void DiskStore::write(const std::string& key, std::string_view content) const {
+  std::error_code error;
+  if (fs::create_directories(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
+
+  // It has the extension too, so that one left by a crash is trimmed in time.
+  std::string temporary = folder_ / ("new-XXXXXX" + std::string(kExtension));
+  const int descriptor = mkstemps(temporary.data(), kExtension.size());
+  if (descriptor < 0) return;
+  const std::string entry = checksum(key, content) + std::string(content);
+  const bool is_written = ::write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
+  if (close(descriptor) == 0 && is_written) {
+    fs::rename(temporary, folder_ / (key + std::string(kExtension)), error);
+  }
+  fs::remove(temporary, error);
+}
+
+void DiskStore::trim() const {
+  struct Entry {
+    fs::file_time_type used;
+    std::size_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(folder_, error); !error && file != fs::directory_iterator();
+       file.increment(error)) {
+    if (file->path().extension() != kExtension) continue;
+    std::error_code vanished;
+    const std::size_t bytes = file->file_size(vanished);
+    if (!vanished) entries.push_back({file->last_write_time(vanished), bytes, file->path()});
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  std::size_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.bytes;
+    if (total > max_bytes_) fs::remove(entry.path, error);
+  }
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,123 @@
+#include "executor/src/cpu/compiler.h"
+
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <stitch/graph/error.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "executor/src/cpu/llvm/emitter.h"
+#include "executor/src/cpu/llvm/target.h"
+
+namespace stitch::detail {
+namespace {
+
+const llvm::Target& native_backend() {
+  static const llvm::Target& backend = []() -> const llvm::Target& {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    std::string problem;
+    const llvm::Target* found =
+        llvm::TargetRegistry::lookupTarget(llvm::sys::getProcessTriple(), problem);
+    if (found == nullptr) throw RunError("LLVM cannot make code for this machine: " + problem);
+    return *found;
+  }();
+  return backend;
+}
+
+Target detect_target() {
+  Target target{.cpu = llvm::sys::getHostCPUName().str()};
+  const auto info = [&](const std::string& cpu) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(native_backend().createMCSubtargetInfo(
+        llvm::sys::getProcessTriple(), cpu, target.features));
+  };
+  if (const char* chosen = std::getenv("STITCH_CPU"); chosen != nullptr && *chosen != '\0') {
+    target.cpu = chosen;
+    if (!info("")->isCPUStringValid(target.cpu)) {
+      throw RunError("STITCH_CPU is '" + target.cpu +
+                     "', which LLVM does not know; try x86-64-v3, or unset it");
+    }
+  } else {
+    std::set<std::string> sorted;
+    for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+      sorted.insert((feature.second ? "+" : "-") + feature.first().str());
+    }
+    for (const std::string& feature : sorted)
+      target.features += (target.features.empty() ? "" : ",") + feature;
+  }
+  if (llvm::Triple(llvm::sys::getProcessTriple()).isX86()) {
+    const auto features = info(target.cpu);
+    target.has_avx512 = features->checkFeatures("+avx512f,+avx512dq,+avx512bw,+avx512vl");
+    if (features->checkFeatures("+avx")) target.register_bytes = target.has_avx512 ? 64 : 32;
+  }
+  return target;
+}
+
+// Making one takes longer than compiling a small kernel, and it serves one thread at a time.
+llvm::TargetMachine& target_machine() {
+  thread_local const std::unique_ptr<llvm::TargetMachine> machine(
+      native_backend().createTargetMachine(llvm::sys::getProcessTriple(), host_target().cpu,
+                                           host_target().features, llvm::TargetOptions(),
+                                           llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                           llvm::CodeGenOptLevel::Less));
+  return *machine;
+}
+
+}  // namespace
+
+const Target& host_target() {
+  static const Target target = detect_target();
+  return target;
+}
+
+// Several registers per value hide the latency of polynomials, as long as they do not spill too
+// much.
+int lanes_for(const Kernel& kernel) {
+  std::size_t widest = sizeof(float);
+  std::int64_t ops = 0;
+  for (const Instruction& instruction : kernel.instructions) {
+    widest = std::max(widest, size_of(instruction.dtype));
+    ops += instruction.code >= Code::kApply ? 1 : 0;
+  }
+  int registers = ops <= 40 ? 4 : 2;
+  if (ops > 400) registers = 1;
+  if (const char* r = std::getenv("XREG")) registers = atoi(r);
+  return registers * host_target().register_bytes / static_cast<int>(widest);
+}
+
+const std::string& compiler_identity() {
+  static const std::string identity =
+      std::string(LLVM_VERSION_STRING " " STITCH_EMITTER_DIGEST " ") + host_target().cpu + " " +
+      host_target().features + "\n";
+  return identity;
+}
+
+std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
+  llvm::TargetMachine& machine = target_machine();
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(machine.getTargetTriple().str());
+  module.setDataLayout(machine.createDataLayout());
+  emit_kernel(kernel, accesses, module);
+
+  llvm::SmallVector<char, 0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    throw RunError("LLVM cannot make code for this machine; use Engine::kInterpreted");
+  }
+  passes.run(module);
+  return {object.begin(), object.end()};
+}
+
+}  // namespace stitch::detail

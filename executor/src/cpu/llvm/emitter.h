@@ -1,0 +1,15 @@
+#pragma once
+
+#include "executor/src/kernel/kernel.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace stitch::detail {
+
+/// Adds the kernel's KernelFunction to `module`, as one explicit vector loop that needs no
+/// optimiser.
+void emit_kernel(const Kernel& kernel, std::span<const Access> accesses, llvm::Module& module);
+
+}  // namespace stitch::detail

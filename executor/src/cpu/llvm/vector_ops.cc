@@ -1,0 +1,142 @@
+#include <llvm/IR/Intrinsics.h>
+
+#include <unordered_map>
+
+#include "executor/src/cpu/llvm/vector_builder.h"
+
+namespace stitch::detail {
+namespace {
+
+using V = llvm::Value*;
+using Builder = VectorBuilder;
+using Predicate = llvm::CmpInst::Predicate;
+using Opcode = llvm::Instruction::BinaryOps;
+using Emit = V (*)(Builder& b, V x, V y);
+
+bool is_float(V x) { return x->getType()->isFPOrFPVectorTy(); }
+
+V number(V like, int value) {
+  return is_float(like) ? llvm::ConstantFP::get(like->getType(), value)
+                        : llvm::ConstantInt::getSigned(like->getType(), value);
+}
+
+// Products and sums may fuse into multiply-adds.
+template <Opcode kFloat, Opcode kInteger>
+V arithmetic(Builder& b, V x, V y) {
+  V result = b.CreateBinOp(is_float(x) ? kFloat : kInteger, x, y);
+  auto* instruction = llvm::dyn_cast<llvm::Instruction>(result);
+  if (instruction != nullptr && is_float(x)) instruction->setHasAllowContract(true);
+  return result;
+}
+
+template <Predicate kFloat, Predicate kInteger>
+V compare(Builder& b, V x, V y) {
+  return b.CreateCmp(is_float(x) ? kFloat : kInteger, x, y);
+}
+
+constexpr Emit kLess = compare<Predicate::FCMP_OLT, Predicate::ICMP_SLT>;
+constexpr Emit kGreater = compare<Predicate::FCMP_OGT, Predicate::ICMP_SGT>;
+constexpr Emit kNotEqual = compare<Predicate::FCMP_UNE, Predicate::ICMP_NE>;
+
+// The inner select is the CPU's own maximum or minimum, which keeps a NaN in x alone.
+template <Emit kBeats>
+V extremum(Builder& b, V x, V y) {
+  V best = b.CreateSelect(kBeats(b, y, x), y, x);
+  return is_float(x) ? b.CreateSelect(b.CreateFCmpUNO(y, y), y, best) : best;
+}
+
+template <llvm::Intrinsic::ID kId>
+V intrinsic(Builder& b, V x, V /*y*/) {
+  return b.CreateUnaryIntrinsic(kId, x);
+}
+
+V negate(Builder& b, V x, V /*y*/) { return is_float(x) ? b.CreateFNeg(x) : b.CreateNeg(x); }
+
+V absolute(Builder& b, V x, V /*y*/) {
+  return is_float(x) ? b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x)
+                     : b.CreateBinaryIntrinsic(llvm::Intrinsic::abs, x, b.getFalse());
+}
+
+V sign(Builder& b, V x, V /*y*/) {
+  V zero = number(x, 0);
+  return b.CreateSelect(kGreater(b, x, zero), number(x, 1),
+                        b.CreateSelect(kLess(b, x, zero), number(x, -1), x));
+}
+
+V cast(Builder& b, V x, DType result) {
+  llvm::Type* type = b.vector_type(result);
+  if (x->getType() == type) return x;
+  if (result == DType::kBool) return kNotEqual(b, x, number(x, 0));
+  if (x->getType()->isIntOrIntVectorTy(1)) {
+    V zero = llvm::Constant::getNullValue(type);
+    return b.CreateSelect(x, number(zero, 1), zero);
+  }
+  if (!is_float(x)) return b.CreateSIToFP(x, type);
+  if (is_floating(result)) return b.CreateFPCast(x, type);
+  return b.CreateIntrinsic(llvm::Intrinsic::fptosi_sat, {type, x->getType()}, {x});
+}
+
+const std::unordered_map<std::string_view, Emit>& inlined_ops() {
+  static const std::unordered_map<std::string_view, Emit> kOps = {
+      {"add", arithmetic<Opcode::FAdd, Opcode::Add>},
+      {"subtract", arithmetic<Opcode::FSub, Opcode::Sub>},
+      {"multiply", arithmetic<Opcode::FMul, Opcode::Mul>},
+      {"divide", [](Builder& b, V x, V y) { return b.CreateFDiv(x, y); }},
+      {"reciprocal", [](Builder& b, V x, V) { return b.CreateFDiv(number(x, 1), x); }},
+      {"negate", negate},
+      {"abs", absolute},
+      {"sign", sign},
+      {"maximum", extremum<kGreater>},
+      {"minimum", extremum<kLess>},
+      {"less", kLess},
+      {"less_equal", compare<Predicate::FCMP_OLE, Predicate::ICMP_SLE>},
+      {"equal", compare<Predicate::FCMP_OEQ, Predicate::ICMP_EQ>},
+      {"not_equal", kNotEqual},
+      {"and", [](Builder& b, V x, V y) { return b.CreateAnd(x, y); }},
+      {"or", [](Builder& b, V x, V y) { return b.CreateOr(x, y); }},
+      {"not", [](Builder& b, V x, V) { return b.CreateNot(x); }},
+      {"sqrt", intrinsic<llvm::Intrinsic::sqrt>},
+      {"floor", intrinsic<llvm::Intrinsic::floor>},
+      {"ceil", intrinsic<llvm::Intrinsic::ceil>},
+      {"exp", [](Builder& b, V x, V) { return b.exp(x); }},
+      {"log", [](Builder& b, V x, V) { return b.log(x); }},
+      {"log1p", [](Builder& b, V x, V) { return b.log1p(x); }},
+  };
+  return kOps;
+}
+
+}  // namespace
+
+llvm::Type* VectorBuilder::scalar_type(DType dtype, bool in_memory) {
+  if (dtype == DType::kFloat64) return getDoubleTy();
+  if (dtype == DType::kFloat32) return getFloatTy();
+  if (dtype == DType::kInt64) return getInt64Ty();
+  return in_memory ? getInt8Ty() : getInt1Ty();
+}
+
+V VectorBuilder::to_memory(V value) {
+  if (!value->getType()->isIntOrIntVectorTy(1)) return value;
+  return CreateZExt(value, vector_type(DType::kBool, true));
+}
+
+V VectorBuilder::from_memory(V value, DType dtype) {
+  return dtype == DType::kBool ? CreateIsNotNull(value) : value;
+}
+
+void VectorBuilder::add_compensated(V& sum, V& error, V term) {
+  V total = CreateFAdd(sum, term);
+  V taken = CreateFSub(total, sum);
+  V lost_of_sum = CreateFSub(sum, CreateFSub(total, taken));
+  error = CreateFAdd(error, CreateFAdd(lost_of_sum, CreateFSub(term, taken)));
+  sum = total;
+}
+
+V VectorBuilder::inline_op(std::string_view name, std::span<const V> operands, DType result) {
+  if (name == "select") return CreateSelect(operands[0], operands[1], operands[2]);
+  if (name == "cast") return cast(*this, operands[0], result);
+  const auto found = inlined_ops().find(name);
+  return found == inlined_ops().end() ? nullptr
+                                      : found->second(*this, operands[0], operands.back());
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "executor/src/program.h"
+#include "executor/src/steps/step_runner.h"
+#include "graph/src/apply.h"
+
+namespace stitch::detail {
+namespace {
+
+class PlannedProgram final : public Program {
+ public:
+  PlannedProgram(const Lowered& lowered, RunContext& context)
+      : lowered_(lowered), context_(context) {
+    Plan plan = make_plan(lowered, ~std::size_t{0});
+    stored_terms_ = data_terms_ = plan.data_terms;
+    runner_ = std::make_unique<StepRunner>(lowered, std::move(plan), context);
+  }
+
+  void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) override {
+    if (data_terms_ > 0) fit_terms_to_budget(inputs);
+    runner_->run(inputs, outputs, runtime);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    std::string text;
+    std::size_t number = 0;
+    for (const StepPlan& step : runner_->plan().steps) {
+      text += fmt::format("{:>3}  {}\n", ++number, detail::describe(step));
+    }
+    return text;
+  }
+
+ private:
+  // Terms that would not fit the budget are computed inside the loop that uses them.
+  void fit_terms_to_budget(std::span<const Binding> inputs) {
+    std::size_t elements = 1;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Lowered::Input& input = lowered_.inputs[i];
+      if (input.feed == Lowered::kNotFed && input.source->is(kPlaceholder)) {
+        elements = std::max(elements, inputs[i].value->size());
+      }
+    }
+    const std::size_t terms =
+        std::min(data_terms_, context_.options.cache_bytes / (elements * sizeof(double)));
+    if (terms == stored_terms_) return;
+    runner_ = std::make_unique<StepRunner>(lowered_, make_plan(lowered_, terms), context_);
+    stored_terms_ = terms;
+  }
+
+  const Lowered& lowered_;
+  RunContext& context_;
+  std::unique_ptr<StepRunner> runner_;
+  std::size_t data_terms_;
+  std::size_t stored_terms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> make_planned_program(const Lowered& lowered, RunContext& context) {
+  return std::make_unique<PlannedProgram>(lowered, context);
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,60 @@
+#include "executor/src/profiler.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+namespace stitch {
+namespace {
+
+constexpr std::size_t kMaxEvents = 100'000;
+
+// Steps hold users' names.
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const bool is_special = c == '"' || c == '\\' || static_cast<unsigned char>(c) < ' ';
+    quoted += is_special ? fmt::format("\\u{:04x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return quoted + '"';
+}
+
+}  // namespace
+
+detail::Profiler::Timer::~Timer() {
+  using Seconds = std::chrono::duration<double>;
+  const double seconds = Seconds(Clock::now() - start_).count();
+  profiler_.events_.push_back(
+      {std::move(step_), Seconds(start_ - profiler_.origin_).count(), seconds});
+  if (profiler_.events_.size() > kMaxEvents) profiler_.events_.pop_front();
+}
+
+std::string Profile::table() const {
+  std::map<std::string_view, std::pair<double, std::size_t>> totals;
+  for (const Event& event : events) {
+    totals[event.step].first += event.seconds;
+    ++totals[event.step].second;
+  }
+  std::vector<std::pair<std::string_view, std::pair<double, std::size_t>>> rows(totals.begin(),
+                                                                                totals.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.first; });
+  std::string text = fmt::format("{:>12}  {:>8}  step\n", "total ms", "runs");
+  for (const auto& [step, total] : rows) {
+    text += fmt::format("{:>12.3f}  {:>8}  {}\n", total.first * 1e3, total.second, step);
+  }
+  return text;
+}
+
+std::string Profile::chrome_trace() const {
+  std::string json = R"({"traceEvents": [)";
+  for (const Event& event : events) {
+    json += fmt::format(
+        R"({}{{"name": {}, "ph": "X", "pid": 1, "tid": 1, "ts": {:.3f}, "dur": {:.3f}}})",
+        &event == events.data() ? "\n" : ",\n", json_string(event.step), event.start_seconds * 1e6,
+        event.seconds * 1e6);
+  }
+  return json + "\n]}\n";
+}
+
+}  // namespace stitch

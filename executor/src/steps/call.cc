@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include "executor/src/steps/step.h"
+#include "graph/src/array_access.h"
+
+namespace stitch::detail {
+namespace {
+
+class CallStep final : public Step {
+ public:
+  CallStep(const CallPlan& plan, Frame& frame, RunContext& context)
+      : Step(frame),
+        node_(*plan.node),
+        context_(context),
+        scalars_(node_.inputs.size()),
+        arrays_(node_.inputs.size()) {
+    is_skippable = is_pure(node_);
+    for (const Node* operand : node_.inputs) operands_.push_back(input(*operand));
+    for (const Node* result : plan.results) results_.push_back(output(*result));
+  }
+
+  void run(Runtime& runtime) override {
+    context_.check_cancelled();
+    ++context_.statistics.calls_run;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const Location& operand = operands_[i];
+      if (operand.slot == nullptr) {
+        ArrayAccess::set_scalar(scalars_[i], operand.node->dtype(), frame_.data(operand));
+      }
+      arrays_[i] = operand.slot == nullptr ? &scalars_[i] : operand.slot->array;
+    }
+    // The kernel can then take over the memory of the last results.
+    for (Slot* slot : writes) slot->owned = Array();
+
+    const Evaluation evaluation{node_, arrays_, runtime};
+    if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
+    const std::vector<Array> tuple = node_.op->tuple.evaluate(evaluation);
+    for (const Location& result : results_)
+      keep(evaluation, result, tuple.at(result.node->ints()[0]));
+  }
+
+  void count_skip() override { ++context_.statistics.calls_skipped; }
+
+ private:
+  void keep(const Evaluation& evaluation, const Location& result, Array value) {
+    // Loops trust static sizes, so no kernel may break them.
+    if (value.dtype() != result.node->dtype() || !compatible(value.shape(), result.node->shape())) {
+      evaluation.fail_shape(fmt::format("it gave {} in place of {}",
+                                        describe(Type{value.dtype(), value.shape()}),
+                                        describe(*result.node->type)));
+    }
+    if (result.slot == nullptr)
+      return frame_.cells()[result.cell].set_from(value.data(), value.dtype());
+    result.slot->owned = std::move(value);
+    result.slot->array = &result.slot->owned;
+  }
+
+  const Node& node_;
+  RunContext& context_;
+  std::vector<Location> operands_;
+  std::vector<Location> results_;
+  std::vector<Array> scalars_;
+  std::vector<const Array*> arrays_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const CallPlan& plan, Frame& frame, RunContext& context) {
+  return std::make_unique<CallStep>(plan, frame, context);
+}
+
+}  // namespace stitch::detail

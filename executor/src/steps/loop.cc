@@ -1,0 +1,216 @@
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+
+#include <optional>
+
+#include "executor/src/cpu/code_cache.h"
+#include "executor/src/kernel/interpreter.h"
+#include "executor/src/steps/loop_walk.h"
+#include "executor/src/steps/step.h"
+
+namespace stitch::detail {
+namespace {
+
+// Below these, a run takes a few microseconds at most, which never repays milliseconds of
+// compiling.
+constexpr std::int64_t kMinCompiledElements = 16;
+constexpr double kMinCompiledWork = 4096;
+// Above this, LLVM would take many seconds.
+constexpr std::size_t kMaxCompiledInstructions = 12'000;
+
+// Repeats a failed run to say which index was bad.
+class IndexChecker final : public Executable {
+ public:
+  explicit IndexChecker(const LoopPlan& plan) : plan_(plan), interpreter_(plan.kernel) {}
+  [[nodiscard]] std::int64_t lanes() const override { return 1; }
+  bool run(const KernelArgument* arguments, std::int64_t count) const override {
+    Interpreter::BadIndex bad{};
+    if (interpreter_.run(arguments, count, bad)) return true;
+    throw RunError(fmt::format("gather from {}: index {} is outside an axis of size {}",
+                               describe(*plan_.arguments[bad.argument].view.base), bad.index,
+                               arguments[bad.argument].stride));
+  }
+
+ private:
+  const LoopPlan& plan_;
+  Interpreter interpreter_;
+};
+
+class LoopStep final : public Step {
+ public:
+  LoopStep(const LoopPlan& plan, Frame& frame, RunContext& context)
+      : Step(frame),
+        plan_(plan),
+        context_(context),
+        cost_(plan.kernel.cost()),
+        shapes_(plan.arguments.size()) {
+    for (const LoopArgument& argument : plan.arguments) add_argument(argument);
+    for (const SizeSource& source : plan.sizes) {
+      size_locations_.push_back(source.axis == SizeSource::kStatic ? Location()
+                                                                   : input(*source.node));
+    }
+  }
+
+  void run(Runtime& /*runtime*/) override {
+    const Strides domain = measure();
+    if (executable_ == nullptr || domain != domain_) arrange(domain);
+    bind_arguments();
+    walk();
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const LoopWalk::Argument& argument = arguments_[i];
+      if (argument.totals != nullptr && !argument.is_errors)
+        argument.totals->finish(output_memory(i));
+    }
+  }
+
+  void count_skip() override { ++context_.statistics.loops_skipped; }
+
+ private:
+  void add_argument(const LoopArgument& argument) {
+    const Node& node = *argument.view.base;
+    LoopWalk::Argument& added = arguments_.emplace_back();
+    added.element_bytes =
+        argument.code == Code::kIndex ? 1 : static_cast<std::int64_t>(size_of(node.dtype()));
+    added.is_errors = argument.is_errors;
+    if (is_reduction(argument.code)) {
+      added.totals =
+          argument.is_errors ? &totals_.back() : &totals_.emplace_back(argument.code, node.dtype());
+    }
+    if (argument.code == Code::kIndex || argument.is_errors) {
+      locations_.emplace_back();
+    } else {
+      locations_.push_back(argument.code >= Code::kStore ? output(node) : input(node));
+    }
+  }
+
+  [[nodiscard]] std::int64_t size_from(std::size_t index) const {
+    const SizeSource& source = plan_.sizes[index];
+    const Location& location = size_locations_[index];
+    if (source.axis == SizeSource::kStatic) return source.size;
+    if (source.axis != SizeSource::kValue) return location.slot->array->shape()[source.axis];
+    const auto size = frame_.cells()[location.cell].get<std::int64_t>();
+    if (size < 0) throw RunError(fmt::format("{}: a size is {}", describe(*source.node), size));
+    return size;
+  }
+
+  // The sources are sorted by axis.
+  [[nodiscard]] Strides measure() const {
+    Strides domain;
+    domain.fill(1);
+    for (std::size_t i = 0; i < plan_.sizes.size(); ++i) {
+      const int axis = plan_.sizes[i].loop_axis;
+      const std::int64_t size = size_from(i);
+      if (i > 0 && plan_.sizes[i - 1].loop_axis == axis && size != domain[axis]) {
+        throw ShapeError(
+            fmt::format("{} has size {} where {} has size {}, but they are combined element by "
+                        "element; dynamic "
+                        "sizes must be equal, and do not broadcast from 1",
+                        describe(*plan_.sizes[i - 1].node), domain[axis],
+                        describe(*plan_.sizes[i].node), size));
+      }
+      domain[axis] = size;
+    }
+    return domain;
+  }
+
+  // The sizes of the domain decide all dynamic sizes of the arguments, other than those of tables.
+  void arrange(const Strides& domain) {
+    executable_ = nullptr;
+    std::ignore = shape_of(std::span(domain).first(plan_.domain.rank()));  // Refuses absurd sizes.
+    for (std::size_t i = 0; i < shapes_.size(); ++i) {
+      const View& view = plan_.arguments[i].view;
+      std::array<Dim, Shape::kMaxRank> dims{};
+      for (std::size_t axis = 0; axis < view.axes.size(); ++axis) {
+        const std::int64_t size = view.base->shape()[static_cast<int>(axis)];
+        dims[axis] = size == kDynamic ? domain[view.axes[axis].view_axis] : size;
+      }
+      shapes_[i] = shape_of(std::span(dims).first(view.axes.size()));
+    }
+    layout_.arrange(plan_, domain, shapes_, cost_);
+    domain_ = domain;
+    executable_ = choose_executable();
+  }
+
+  const Executable* choose_executable() {
+    const Engine engine = context_.options.engine;
+    const double work = static_cast<double>(layout_.element_count) * static_cast<double>(cost_);
+    const bool is_tiny = layout_.element_count < kMinCompiledElements || work < kMinCompiledWork;
+    is_compiled_ = can_compile() && engine != Engine::kInterpreted && layout_.element_count > 0 &&
+                   (engine == Engine::kCompiled || !is_tiny) &&
+                   plan_.kernel.instructions.size() <= kMaxCompiledInstructions;
+    if (!is_compiled_) return interpreter_ ? &*interpreter_ : &interpreter_.emplace(plan_.kernel);
+    if (machine_code_ == nullptr || compiled_accesses_ != layout_.accesses) {
+      machine_code_ = machine_code_for(plan_.kernel, layout_.accesses);
+      compiled_accesses_ = layout_.accesses;
+    }
+    return machine_code_.get();
+  }
+
+  void* output_memory(std::size_t argument) {
+    const Location& location = locations_[argument];
+    return location.slot == nullptr
+               ? frame_.data(location)
+               : location.slot->prepare(shapes_[argument], location.node->dtype());
+  }
+
+  void bind_arguments() {
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      if (locations_[i].node == nullptr) continue;
+      LoopWalk::Argument& argument = arguments_[i];
+      const Code code = plan_.arguments[i].code;
+      if (is_reduction(code)) {
+        argument.totals->reset(shapes_[i].element_count(),
+                               layout_.is_shared_by_tasks(i) ? layout_.task_count : 1);
+        continue;
+      }
+      argument.address = reinterpret_cast<std::intptr_t>(
+          code == Code::kStore ? output_memory(i) : frame_.data(locations_[i]));
+      if (code == Code::kLookUp) argument.table_size = locations_[i].slot->array->shape()[0];
+    }
+  }
+
+  void walk() {
+    SessionStatistics& statistics = context_.statistics;
+    ++(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
+    if (layout_.task_count > 1 && context_.options.threads != 1) ++statistics.loops_parallel;
+
+    const LoopWalk walk{layout_, arguments_, *executable_, context_};
+    std::atomic<bool> has_bad_index = false;
+    context_.parallel_for(layout_.task_count, [&walk, &has_bad_index](std::size_t task) {
+      if (!walk.run_task(static_cast<std::int64_t>(task))) has_bad_index = true;
+    });
+    if (!has_bad_index) return;
+    const IndexChecker checker(plan_);
+    const LoopWalk again{layout_, arguments_, checker, context_};
+    for (std::int64_t task = 0; task < layout_.task_count; ++task)
+      std::ignore = again.run_task(task);
+    throw RunError("gather: a computed index is outside its table");
+  }
+
+  const LoopPlan& plan_;
+  RunContext& context_;
+  std::int64_t cost_;
+  // Per argument.
+  std::vector<LoopWalk::Argument> arguments_;
+  std::vector<Location> locations_;
+  std::vector<Shape> shapes_;
+  std::deque<LoopTotals> totals_;
+  std::vector<Location> size_locations_;
+  // For the sizes of the last run.
+  Strides domain_{};
+  LoopLayout layout_;
+  const Executable* executable_ = nullptr;
+  bool is_compiled_ = false;
+
+  std::optional<Interpreter> interpreter_;
+  std::shared_ptr<const Executable> machine_code_;
+  std::vector<Access> compiled_accesses_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const LoopPlan& plan, Frame& frame, RunContext& context) {
+  return std::make_unique<LoopStep>(plan, frame, context);
+}
+
+}  // namespace stitch::detail

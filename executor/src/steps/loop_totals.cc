@@ -1,0 +1,61 @@
+#include "executor/src/steps/loop_totals.h"
+
+#include <algorithm>
+
+#include "executor/src/kernel/accumulator.h"
+#include "graph/src/array_access.h"
+
+namespace stitch::detail {
+namespace {
+
+constexpr std::size_t kMaxKeptBytes = std::size_t{1} << 18U;
+
+}  // namespace
+
+void LoopTotals::reset(std::int64_t element_count, std::int64_t copies) {
+  element_count_ = element_count;
+  copies_ = copies;
+  plane_ = static_cast<std::intptr_t>(element_count * size_of(dtype_));
+  memory_.assign(2 * plane_ * copies, std::byte{0});
+  if (code_ == Code::kReduceSum) return;
+  dispatch(dtype_, [&]<class T>(T) {
+    for (std::int64_t copy = 0; copy < copies; ++copy) {
+      std::fill_n(KernelArgument{address(copy)}.pointer<T>(), element_count,
+                  reduction_identity<T>(code_));
+    }
+  });
+}
+
+void LoopTotals::add_lanes(const KernelArgument& target, const void* values, const void* errors,
+                           std::int64_t lanes) const {
+  dispatch(dtype_, [&]<class T>(T) {
+    T& value = *target.pointer<T>();
+    T& error = *KernelArgument{target.address + plane_}.pointer<T>();
+    Accumulator<T> total(code_);
+    total.add(value, error);
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      total.add(static_cast<const T*>(values)[lane],
+                errors != nullptr ? static_cast<const T*>(errors)[lane] : T{});
+    }
+    value = total.value();
+    error = total.error();
+  });
+}
+
+void LoopTotals::finish(void* result) {
+  dispatch(dtype_, [&]<class T>(T) {
+    const T* values = KernelArgument{address(0)}.pointer<const T>();
+    for (std::int64_t i = 0; i < element_count_; ++i) {
+      Accumulator<T> total(code_);
+      for (std::int64_t copy = 0; copy < copies_; ++copy) {
+        const T* entry = values + 2 * copy * element_count_ + i;
+        total.add(entry[0], entry[element_count_]);
+      }
+      const T value = total.value();
+      std::memcpy(static_cast<T*>(result) + i, &value, sizeof value);
+    }
+  });
+  if (memory_.size() > kMaxKeptBytes) memory_ = std::vector<std::byte>();
+}
+
+}  // namespace stitch::detail

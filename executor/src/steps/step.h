@@ -1,0 +1,53 @@
+#pragma once
+
+#include "executor/src/plan/plan.h"
+#include "executor/src/run_context.h"
+#include "executor/src/steps/frame.h"
+
+namespace stitch::detail {
+
+/// One step of a plan, tied to its frame.
+class Step {
+ public:
+  virtual ~Step() = default;
+  /// The arrays in `reads` are present.
+  virtual void run(Runtime& runtime) = 0;
+  /// Counts a run that was not needed.
+  virtual void count_skip() {}
+
+  /// What the step depends on, and the arrays that it makes.
+  std::vector<std::uint32_t> read_cells;
+  std::vector<Slot*> reads;
+  std::vector<Slot*> writes;
+  /// False if it must run every time: it is impure, or as quick as the check would be.
+  bool is_skippable = true;
+
+ protected:
+  explicit Step(Frame& frame) : frame_(frame) {}
+
+  Location input(const Node& node) {
+    const Location location = frame_.locate(node);
+    if (location.slot != nullptr) {
+      reads.push_back(location.slot);
+    } else {
+      read_cells.push_back(location.cell);
+    }
+    return location;
+  }
+  Location output(const Node& node) {
+    const Location location = frame_.locate(node);
+    if (location.slot != nullptr) writes.push_back(location.slot);
+    return location;
+  }
+
+  Frame& frame_;
+};
+
+/// The plans, the frame and the context outlive the steps.
+std::unique_ptr<Step> make_step(const ScalarsPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const ReadPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const PackPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const CallPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const LoopPlan& plan, Frame& frame, RunContext& context);
+
+}  // namespace stitch::detail
