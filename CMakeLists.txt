@@ -18,6 +18,7 @@ target_link_options(stitch PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefin
 add_subdirectory(graph)
 add_subdirectory(ops)
 add_subdirectory(gradients)
+add_subdirectory(control)
 add_subdirectory(cache)
 add_subdirectory(executor)
 add_subdirectory(frontend)

@@ -1,1 +1,1 @@
-stitch_add_layer(frontend USES graph ops gradients cache executor)
+stitch_add_layer(frontend USES graph ops gradients control cache executor)

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/src/apply.h"
+#include "graph/src/node_store.h"
 
 namespace stitch::detail {
 namespace {
@@ -17,6 +18,7 @@ bool runs_on_reference(const SessionOptions& options) {
 const Signature& with_distinct_feeds(const Signature& signature) {
   std::unordered_set<const Node*> seen;
   for (const FedNode& feed : signature.feeds) {
+    require_outside_bodies("feed", *feed.node);
     if (!seen.insert(feed.node).second) {
       throw FeedError(fmt::format("{} is fed twice; give it one value", describe(*feed.node)));
     }

@@ -8,6 +8,11 @@ namespace stitch::detail {
 /// Whether a derivative can flow between `node` and one of its operands.
 bool is_differentiable_edge(const Node& node, std::size_t operand);
 
+/// Whether `node` has the value of operand 0, and also its derivative.
+inline bool passes_derivatives(const Node& node) {
+  return node.op->role == Role::kIdentity && node.op->jvp == nullptr;
+}
+
 /// The nodes through which derivatives flow from `inputs` to `outputs`.
 class Activity {
  public:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
+#include "graph/src/node_store.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -11,6 +12,7 @@ void require_differentiable(std::string_view call, std::span<const Value> values
                             const Value& sibling) {
   for (const Value& value : values) {
     require_same_graph(call, node_of(sibling), node_of(value));
+    require_outside_bodies(call, node_of(value));
     if (!is_floating(value.dtype())) {
       throw TypeError(fmt::format("{}: {} is not floating-point, so it has no derivative{}", call,
                                   describe(node_of(value)), CallSite::suffix()));

@@ -80,7 +80,7 @@ Value Forward::through_rule(const Node& node) {
     operands[i] = tangent(node.input(i));
   }
   if (operands.empty()) return {};
-  if (node.op->role == Role::kIdentity) {
+  if (passes_derivatives(node)) {
     return node.is(kGate) ? apply_op(kGate, {operands[0], value_of(node.input(1))}) : operands[0];
   }
 

@@ -31,6 +31,15 @@ Value unmasked(const Cotangent& cotangent) {
   return select(cotangent.mask->is_live, cotangent.value, 0);
 }
 
+Masked exported(const Cotangent& cotangent) {
+  return {unmasked(cotangent), cotangent.mask == nullptr ? Value() : cotangent.mask->is_live};
+}
+
+Cotangent Masks::imported(const Masked& cotangent) {
+  if (cotangent.is_live.empty()) return {cotangent.value};
+  return {cotangent.value, narrowed(nullptr, cotangent.is_live)};
+}
+
 const Mask* Masks::narrowed(const Mask* parent, const Value& condition, bool when) {
   const Mask*& mask = narrowed_[{parent, &node_of(condition), when}];
   if (mask == nullptr) {

@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "graph/src/node.h"
+#include "graph/src/primitive.h"
 
 // Reverse mode keeps dead branches out of derivatives with masks. A cotangent that comes through a
 // select is marked as valid only where that side was taken, and stays so while it is multiplied by
@@ -29,11 +29,14 @@ struct Cotangent {
 
 /// With zeros in place of the garbage.
 Value unmasked(const Cotangent& cotangent);
+/// The form that rules see.
+Masked exported(const Cotangent& cotangent);
 
 /// Owns masks, and makes each only once so that equal masks have one address.
 class Masks {
  public:
   const Mask* narrowed(const Mask* parent, const Value& condition, bool when = true);
+  Cotangent imported(const Masked& cotangent);
   Cotangent sum(const Cotangent& a, const Cotangent& b);
   /// The cotangent of an operand of shape `to` that was broadcast. `keep_mask` is false if nothing
   /// will multiply the result.

@@ -11,6 +11,19 @@
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
+namespace {
+
+std::vector<Masked> without_masks(std::span<const Value> cotangents) {
+  std::vector<Masked> masked;
+  for (const Value& cotangent : cotangents) masked.push_back({cotangent});
+  return masked;
+}
+
+std::vector<Masked> apply_vjp(const TupleRules& rules, const VjpContext& op) {
+  return rules.vjp != nullptr ? without_masks(rules.vjp(op)) : rules.masked_vjp(op);
+}
+
+}  // namespace
 
 void Reverse::add(const Node& node, const Cotangent& cotangent) {
   if (cotangent.value.empty() || !activity_.is_active(node)) return;
@@ -49,7 +62,7 @@ void Reverse::pull(const Node& node, const Cotangent& cotangent) {
         {apply_op(kGate, {cotangent.value, value_of(node.input(1))}), cotangent.mask});
   } else if (is_pin(node)) {
     pull_pin(node, cotangent);
-  } else if (node.op->role == Role::kIdentity) {
+  } else if (passes_derivatives(node)) {
     add(node.input(0), cotangent);
   } else if (activity_.is_round_trip(node)) {
     add(node.input(0).input(0), {gated(cotangent.value, node.input(0)), cotangent.mask});
@@ -134,27 +147,31 @@ void Reverse::pull_tuple(const Node& node) {
   if (!entry) return;
   std::vector<Cotangent>& elements = entry.mapped();
   std::vector<Value> values(elements.size());
+  std::vector<Masked> seeds(elements.size());
   // The op as a whole is dead where all its results are.
   Cotangent liveness;
   for (std::size_t i = 0; i < elements.size(); ++i) {
     if (elements[i].value.empty()) continue;
-    values[i] = observed(unmasked(elements[i]));
+    seeds[i] = exported(elements[i]);
+    values[i] = elements[i].value = seeds[i].value = observed(seeds[i].value);
     liveness = masks_.sum(
         liveness, {literal(values[i], 0, DType::kFloat64), masks_.anywhere(elements[i].mask)});
-    elements[i].value = values[i];
   }
-  if (node.op->tuple.vjp == nullptr) {
+  if (node.op->tuple.vjp == nullptr && node.op->tuple.masked_vjp == nullptr) {
     pull_through_jvp(node, elements);
     return;
   }
 
-  VjpContext context{{value_of(node)}, values, std::vector<bool>(node.inputs.size())};
+  VjpContext context{{value_of(node)}, values, seeds};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    context.is_wanted[i] = activity_.is_active(node, i);
+    context.is_wanted.push_back(activity_.is_active(node, i));
+    context.wants_mask.push_back(activity_.has_active_operand(node.input(i)));
   }
-  const std::vector<Value> terms = node.op->tuple.vjp(context);
+  const std::vector<Masked> terms = apply_vjp(node.op->tuple, context);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (context.is_wanted[i]) contribute(node.input(i), {terms[i], liveness.mask});
+    if (!context.is_wanted[i]) continue;
+    contribute(node.input(i), terms[i].is_live.empty() ? Cotangent{terms[i].value, liveness.mask}
+                                                       : masks_.imported(terms[i]));
   }
 }
 
@@ -207,21 +224,32 @@ void Reverse::contribute(const Node& operand, const Cotangent& contribution) {
   add(operand, contribution);
 }
 
-std::vector<Value> pull_back(std::span<const Value> outputs, std::span<const Value> inputs,
-                             std::span<const Value> cotangents) {
+std::vector<Masked> pull_back_masked(std::span<const Value> outputs, std::span<const Value> inputs,
+                                     std::span<const Masked> cotangents) {
   const InternalNodes internal;
   const Activity activity(nodes_of(outputs), nodes_of(inputs));
   Masks masks;
   Reverse reverse(activity, masks);
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    reverse.add(node_of(outputs[i]), {cotangents[i]});
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    reverse.add(node_of(outputs[i]), masks.imported(cotangents[i]));
+  }
   reverse.sweep();
 
-  std::vector<Value> results(inputs.size());
+  std::vector<Masked> results(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Cotangent& total = reverse.cotangent(node_of(inputs[i]));
-    if (!total.value.empty()) results[i] = conform(unmasked(total), inputs[i]);
+    if (total.value.empty()) continue;
+    results[i] = exported(total);
+    results[i].value = conform(results[i].value, inputs[i]);
   }
+  return results;
+}
+
+std::vector<Value> pull_back(std::span<const Value> outputs, std::span<const Value> inputs,
+                             std::span<const Value> cotangents) {
+  const std::vector<Masked> seeds = without_masks(cotangents);
+  std::vector<Value> results;
+  for (const Masked& term : pull_back_masked(outputs, inputs, seeds)) results.push_back(term.value);
   return results;
 }
 

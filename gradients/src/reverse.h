@@ -57,5 +57,8 @@ class Reverse {
 /// `vjp` for rules and other transforms: cotangents given and returned may be empty, for zero.
 std::vector<Value> pull_back(std::span<const Value> outputs, std::span<const Value> inputs,
                              std::span<const Value> cotangents);
+/// As above, for a part of a larger sweep, whose dead branches reach into it and out of it.
+std::vector<Masked> pull_back_masked(std::span<const Value> outputs, std::span<const Value> inputs,
+                                     std::span<const Masked> cotangents);
 
 }  // namespace stitch::detail

@@ -8,6 +8,7 @@
 
 #include <unordered_map>
 
+#include "gradients/src/activity.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 #include "ops/src/sizes.h"
@@ -25,7 +26,11 @@ class Vectorizer {
     if (!copies_.get(node).value.empty()) return;
     if (node.is(kElement)) {
       const auto batches = tuples_.find(node.inputs[0]);
-      if (batches != tuples_.end()) return replace(node, batches->second[node.ints()[0]]);
+      if (batches != tuples_.end()) {
+        const Value& result = batches->second[node.ints()[0]];
+        copies_[node] = {result, result.shape().rank() > node.shape().rank()};
+        return;
+      }
     }
     const auto is_copied = [&](const Node* input) { return !copies_.get(*input).value.empty(); };
     if (std::ranges::none_of(node.inputs, is_copied)) return;
@@ -40,10 +45,9 @@ class Vectorizer {
     copy({{value_of(node)}, operands, std::move(is_batched), batch_size_});
   }
 
-  [[nodiscard]] Value batch_of(const Value& output) const {
+  [[nodiscard]] Value copy_of(const Value& output) const {
     const Copy& copy = copies_.get(node_of(output));
-    const std::array operands = {copy.value.empty() ? output : copy.value};
-    return BatchContext{{output}, operands, {copy.is_batched}, batch_size_}.batched(0);
+    return copy.value.empty() ? output : copy.value;
   }
 
  private:
@@ -55,7 +59,7 @@ class Vectorizer {
   void copy(const BatchContext& op) {
     const Node& node = op.node();
     const bool is_any_batched = std::ranges::count(op.is_batched, true) > 0;
-    if (!is_any_batched || node.op->role == Role::kIdentity) {
+    if (!is_any_batched || passes_derivatives(node)) {
       copies_[node] = {apply_op(*node.op, op.operands, node.attributes), op.is_batched[0]};
     } else if (node.is(kSize)) {
       copies_[node] = {size(op.operands[0], static_cast<int>(op.integer(0)) + 1), false};
@@ -85,8 +89,9 @@ Extent added(const Extent& total, const Value& value) {
 
 }  // namespace
 
-std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Value> inputs,
-                             std::span<const Value> batches, const Extent& batch_size) {
+std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<const Value> inputs,
+                                    std::span<const Value> batches, const Extent& batch_size) {
+  if (inputs.empty()) return {outputs.begin(), outputs.end()};
   const InternalNodes internal;
   Vectorizer vectorizer(extent_value(inputs[0], batch_size));
   std::uint32_t first = node_of(inputs[0]).id;
@@ -100,8 +105,25 @@ std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Val
   for (const Node* node : ancestors(nodes_of(outputs), may_lead_to_input)) vectorizer.visit(*node);
 
   std::vector<Value> results(outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) results[i] = vectorizer.batch_of(outputs[i]);
+  for (std::size_t i = 0; i < outputs.size(); ++i) results[i] = vectorizer.copy_of(outputs[i]);
   return results;
+}
+
+std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Value> inputs,
+                             std::span<const Value> batches, const Extent& batch_size) {
+  const InternalNodes internal;
+  std::vector<Value> results = vectorize_partly(outputs, inputs, batches, batch_size);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    results[i] = with_batch_axis(results[i], outputs[i].shape().rank(), batch_size);
+  }
+  return results;
+}
+
+Value with_batch_axis(const Value& x, int example_rank, const Extent& batch_size) {
+  if (x.shape().rank() > example_rank) return x;
+  Extents sizes = extents(x);
+  sizes.insert(sizes.begin(), batch_size);
+  return broadcast_to(x, sizes);
 }
 
 Extent total_size(std::span<const Value> values) {

@@ -10,6 +10,11 @@ namespace stitch::detail {
 /// `batches`, which has a leading axis of `batch_size`, as have the results.
 std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Value> inputs,
                              std::span<const Value> batches, const Extent& batch_size);
+/// As above, but a result that is the same over the batch lacks the leading axis.
+std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<const Value> inputs,
+                                    std::span<const Value> batches, const Extent& batch_size);
+/// `x`, repeated along a new leading axis if it has only the axes of one example.
+Value with_batch_axis(const Value& x, int example_rank, const Extent& batch_size);
 
 /// The number of elements in all `values`.
 Extent total_size(std::span<const Value> values);

@@ -1,5 +1,8 @@
 #include "graph/src/node_store.h"
 
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+
 #include <algorithm>
 
 #include "graph/src/build_context.h"
@@ -66,8 +69,20 @@ std::vector<const Node*> NodeStore::named(const std::string& full_name) const {
   for (auto [entry, end] = named_.equal_range(full_name); entry != end; ++entry) {
     nodes.push_back(entry->second);
   }
+  const auto is_hidden = [&](const Node* node) { return enclosed_.contains(node); };
+  if (!std::ranges::all_of(nodes, is_hidden)) std::erase_if(nodes, is_hidden);
   std::ranges::sort(nodes, {}, &Node::id);
   return nodes;
+}
+
+void NodeStore::enclose(std::span<const Node* const> nodes) {
+  const std::scoped_lock lock(mutex_);
+  enclosed_.insert(nodes.begin(), nodes.end());
+}
+
+bool NodeStore::is_enclosed(const Node& node) const {
+  const std::scoped_lock lock(mutex_);
+  return enclosed_.contains(&node);
 }
 
 Dim NodeStore::symbol_for(const Node& size) {
@@ -98,6 +113,14 @@ const Node* NodeStore::find_jacobian(const std::vector<const Node*>& sources) co
 const Node& NodeStore::add_jacobian(const std::vector<const Node*>& sources, const Node& matrix) {
   const std::scoped_lock lock(mutex_);
   return *jacobians_.emplace(sources, &matrix).first->second;
+}
+
+void require_outside_bodies(std::string_view call, const Node& node) {
+  if (!node.store->is_enclosed(node)) return;
+  throw GraphError(
+      fmt::format("{}: {} was made inside a branch, loop or function, where it cannot be reached; "
+                  "make it before that call, or use a result of the call{}",
+                  call, describe(node), CallSite::suffix()));
 }
 
 }  // namespace stitch::detail

@@ -32,7 +32,12 @@ class NodeStore : public std::enable_shared_from_this<NodeStore> {
   /// A node may have several names; the first stands in messages.
   void add_name(const Node& node, const std::string& full_name);
   [[nodiscard]] std::vector<std::string> names_of(const Node& node) const;
+  /// Leaves out enclosed nodes, unless there are no others.
   [[nodiscard]] std::vector<const Node*> named(const std::string& full_name) const;
+
+  /// Notes that a body holds copies of these nodes, which no feed or derivative can reach.
+  void enclose(std::span<const Node* const> nodes);
+  [[nodiscard]] bool is_enclosed(const Node& node) const;
 
   /// The one symbol for the size that an int64 scalar node computes.
   Dim symbol_for(const Node& size);
@@ -69,10 +74,14 @@ class NodeStore : public std::enable_shared_from_this<NodeStore> {
   std::set<std::string> strings_;
   std::unordered_map<const Node*, std::vector<std::string>> names_;
   std::unordered_multimap<std::string, const Node*> named_;
+  std::unordered_set<const Node*> enclosed_;
   std::unordered_map<const Node*, Dim> symbols_;
   std::array<std::unordered_map<std::uint64_t, const Node*>, 4> literals_;
   std::map<std::vector<const Node*>, const Node*> jacobians_;
   Interceptor* interceptor_ = nullptr;
 };
+
+/// Throws GraphError for an enclosed node.
+void require_outside_bodies(std::string_view call, const Node& node);
 
 }  // namespace stitch::detail

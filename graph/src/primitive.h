@@ -83,10 +83,19 @@ struct JvpContext : Operation {
   std::span<const Value> tangents;
 };
 
+/// A cotangent that knows its dead branches. Where the bool `is_live` is false, `value` is zero and
+/// stays so whatever multiplies it. An empty `value` is zero, and an empty `is_live` is true.
+struct Masked {
+  Value value;
+  Value is_live;
+};
+
 /// For ops with a tuple result: one cotangent per element, empty for zero.
 struct VjpContext : Operation {
   std::span<const Value> cotangents;
-  std::vector<bool> is_wanted;  ///< Per operand.
+  std::span<const Masked> masked_cotangents;
+  std::vector<bool> is_wanted;   ///< Per operand.
+  std::vector<bool> wants_mask;  ///< Per operand: whether something will multiply its cotangent.
 };
 
 /// The operands of a node under vmap. Batched ones have a new leading axis, as must the result.
@@ -127,8 +136,11 @@ struct ElementwiseRules {
 struct TupleRules {
   std::vector<Array> (*evaluate)(const Evaluation& op) = nullptr;
   std::vector<Value> (*jvp)(const JvpContext& op) = nullptr;
-  /// If null, reverse mode transposes the nodes that `jvp` builds.
+  /// Without this or the next, reverse mode transposes the nodes that `jvp` builds.
   std::vector<Value> (*vjp)(const VjpContext& op) = nullptr;
+  /// For an op whose bodies have dead branches of their own, or lie in some.
+  std::vector<Masked> (*masked_vjp)(const VjpContext& op) = nullptr;
+  /// A result that is the same over the batch may lack the leading axis.
   std::vector<Value> (*batch)(const BatchContext& op) = nullptr;
 };
 

@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # The rules for what a file may include.
 
-engine="graph ops gradients cache executor frontend"
+engine="graph ops gradients control cache executor frontend"
 declare -A may_use=(
   [graph]=""
   [ops]="graph"
   [gradients]="graph ops"
+  [control]="graph ops gradients"
   [cache]="graph"
   [executor]="graph ops cache"
   [frontend]="$engine"

@@ -3,6 +3,9 @@
 // Graphs, ops, derivatives and sessions. The fit library is in <stitch/fit.h>.
 
 #include <stitch/cache/key.h>
+#include <stitch/control/branches.h>
+#include <stitch/control/loops.h>
+#include <stitch/control/vmap.h>
 #include <stitch/executor/cached.h>
 #include <stitch/executor/code_cache.h>
 #include <stitch/executor/session.h>

@@ -1,0 +1,1 @@
+stitch_add_layer(control USES graph ops gradients)

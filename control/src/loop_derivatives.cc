@@ -1,0 +1,229 @@
+#include <stitch/ops/arithmetic.h>
+#include <stitch/ops/logic.h>
+
+#include <algorithm>
+
+#include "control/src/body_derivatives.h"
+#include "control/src/inlining.h"
+#include "control/src/loop.h"
+#include "gradients/src/activity.h"
+#include "ops/src/primitives.h"
+
+// Forward mode is the loop again, with tangents in its state. Reverse mode runs the loop again to
+// record its states, and then goes through them backwards. Both are scans over the number of trips
+// that the original made.
+
+namespace stitch::detail {
+namespace {
+
+using Flags = std::vector<bool>;
+
+std::vector<const Node*> flagged(const Values& values, const Flags& flags) {
+  std::vector<const Node*> nodes;
+  for (std::size_t i = 0; i < flags.size(); ++i) {
+    if (flags[i]) nodes.push_back(&node_of(values[i]));
+  }
+  return nodes;
+}
+
+/// Flags each state value whose entry in `probes` is active. Returns whether any is new.
+bool spread(Flags& flags, const Activity& activity, std::span<const Value> probes) {
+  bool has_grown = false;
+  for (std::size_t i = 0; i < probes.size(); ++i) {
+    if (flags[i] || !activity.is_active(node_of(probes[i]))) continue;
+    flags[i] = has_grown = true;
+  }
+  return has_grown;
+}
+
+/// Per parameter of the step: whether it moves with the flagged ones, on any trip.
+Flags moving_parameters(const LoopParts& loop, Flags moves) {
+  const Values next_state = loop.state(loop.step.results);
+  while (spread(moves, {nodes_of(next_state), flagged(loop.step.parameters, moves)}, next_state)) {
+  }
+  return moves;
+}
+
+/// Per parameter of the step: whether it moves, and reaches a flagged result on any trip.
+Flags reaching_parameters(const LoopParts& loop, const Flags& moves, Flags is_seeded) {
+  const Values& parameters = loop.step.parameters;
+  while (true) {
+    const Activity activity(flagged(loop.step.results, is_seeded), flagged(parameters, moves));
+    if (spread(is_seeded, activity, loop.state(parameters))) continue;
+    Flags reaches(parameters.size());
+    spread(reaches, activity, parameters);
+    for (std::size_t i = 0; i < loop.state_count; ++i) reaches[i] = is_seeded[i] && moves[i];
+    return reaches;
+  }
+}
+
+LoopInputs inputs_of_scan(const Operation& op, const LoopParts& loop, const Values& arguments) {
+  const Value length =
+      loop.condition != nullptr ? element(op.output, loop.step.results.size()) : op.input(0);
+  return {length, loop.state(arguments), loop.sequences(arguments), loop.is_reverse};
+}
+
+/// The state and entries of the backward loop are pairs of a cotangent and its mask, with holes.
+class BackwardLoop {
+ public:
+  explicit BackwardLoop(const VjpContext& op)
+      : loop_(*op.node().attributes),
+        graph_(op.output.graph()),
+        arguments_(part_of(inputs_of(op.node()), 1)),
+        forward_(inputs_of_scan(op, loop_, arguments_)),
+        wants_(wants_of(op, 1)) {
+    Flags is_seeded;
+    for (const Masked& seed : op.masked_cotangents.first(loop_.step.results.size())) {
+      is_seeded.push_back(!seed.value.empty());
+    }
+    const Flags moves = moving_parameters(loop_, {op.is_wanted.begin() + 1, op.is_wanted.end()});
+    const Flags reaches = reaching_parameters(loop_, moves, is_seeded);
+    for (std::size_t i = 0; i < wants_.size(); ++i) {
+      if (i < loop_.state_count) wants_[i] = Want::kMaskedCotangent;
+      if (!reaches[i]) wants_[i] = Want::kNothing;
+      if (!is_sequence(i))
+        add_pair(totals_, i, i < loop_.state_count ? op.masked_cotangents[i] : Masked{});
+    }
+    for (const auto& [value, is_live] :
+         op.masked_cotangents.subspan(loop_.state_count, loop_.output_count())) {
+      append(seeds_, std::array{value, is_live.empty() ? is_live : conform(is_live, value)});
+    }
+  }
+
+  std::vector<Masked> run() {
+    LoopInputs inputs{forward_.length, without_holes(totals_),
+                      joined(without_holes(seeds_), forward_.sequences), !loop_.is_reverse};
+    std::vector<Type> entries = entry_types(inputs.sequences);
+    append(entries, types_of(forward_.state));
+    Trace trace =
+        trace_step(graph_, types_of(inputs.state), entries,
+                   [&](const Values& state, const Values& at) { return step(state, at); });
+    append(inputs.sequences, recorded_states(trace));
+    const Scanned last =
+        split_results(apply_loop("gradient", inputs, {&trace, 1}), inputs.state.size());
+
+    const Values totals = with_holes(totals_, last.state);
+    const Values outputs = with_holes(outputs_, last.outputs);
+    std::vector<Masked> cotangents(1);
+    auto total = totals.begin();
+    auto output = outputs.begin();
+    for (std::size_t i = 0; i < wants_.size(); ++i) {
+      auto& pair = is_sequence(i) ? output : total;
+      cotangents.push_back({pair[0].empty() ? pair[0] : conform(pair[0], arguments_[i]), pair[1]});
+      pair += 2;
+    }
+    return cotangents;
+  }
+
+ private:
+  [[nodiscard]] bool is_sequence(std::size_t index) const {
+    return index >= loop_.state_count && index < loop_.first_constant();
+  }
+
+  void add_pair(Values& pairs, std::size_t index, const Masked& cotangent, Value like = {}) const {
+    if (like.empty()) like = arguments_[index];
+    const Want want = wants_[index];
+    pairs.push_back(want == Want::kNothing ? Value()
+                                           : conform(or_zero(cotangent.value, like), like));
+    pairs.push_back(want == Want::kMaskedCotangent ? conform(mask_of(cotangent, like), like)
+                                                   : Value());
+  }
+
+  Scanned step(const Values& state, const Values& entries) {
+    const Values totals = with_holes(totals_, state);
+    const std::size_t first_state = entries.size() - loop_.state_count;
+    const Values arguments =
+        joined(part_of(entries, first_state),
+               part_of(entries, first_state - loop_.sequence_count, loop_.sequence_count),
+               loop_.constants(arguments_));
+    const Values pairs =
+        joined(part_of(totals, 0, 2 * loop_.state_count), with_holes(seeds_, entries));
+    std::vector<Masked> seeds;
+    for (std::size_t i = 0; i < pairs.size(); i += 2) seeds.push_back({pairs[i], pairs[i + 1]});
+    const std::vector<Masked> terms = pull_through(loop_.step, graph_, arguments, wants_, seeds);
+
+    Values next;
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      // Sizes are read from the new state, so that an old one is not recorded for its shape alone.
+      const Value like = i < loop_.state_count ? totals[2 * i] : arguments[i];
+      add_pair(is_sequence(i) ? outputs_ : next, i, terms[i], like);
+    }
+    // What the trips give to a constant adds up.
+    for (std::size_t i = 2 * loop_.state_count; i < next.size(); ++i) {
+      if (!next[i].empty()) next[i] = i % 2 == 0 ? totals[i] + next[i] : totals[i] || next[i];
+    }
+    return {without_holes(next), without_holes(outputs_)};
+  }
+
+  /// The state before each trip, as far as `backward` reads it. Drops its other such parameters.
+  Values recorded_states(Trace& backward) const {
+    const std::vector<const Node*> reached = backward.reached();
+    const std::size_t first = backward.parameters.size() - loop_.state_count;
+    Values read = part_of(backward.parameters, first);
+    for (Value& parameter : read) {
+      if (!std::ranges::binary_search(reached, node_of(parameter).id, {}, &Node::id))
+        parameter = {};
+    }
+    backward.parameters = joined(part_of(backward.parameters, 0, first), without_holes(read));
+
+    const auto record = [&](const Values& state, const Values& entries) {
+      const Values arguments = joined(state, entries, loop_.constants(arguments_));
+      Scanned next{loop_.state(inline_body(loop_.step, graph_, arguments))};
+      for (std::size_t i = 0; i < state.size(); ++i) {
+        if (!read[i].empty()) next.outputs.push_back(state[i]);
+      }
+      return next;
+    };
+    return make_scan(forward_, record).outputs;
+  }
+
+  LoopParts loop_;
+  Graph graph_;
+  Values arguments_;
+  LoopInputs forward_;
+  std::vector<Want> wants_;
+  Values totals_;   // For the state and the constants.
+  Values seeds_;    // For the stacked outputs.
+  Values outputs_;  // For the sequences.
+};
+
+}  // namespace
+
+Values loop_jvp(const JvpContext& op) {
+  const LoopParts loop(*op.node().attributes);
+  const Values arguments = part_of(inputs_of(op.node()), 1);
+  Values tangents = part_of(op.tangents, 1);
+  Flags moves;
+  for (const Value& tangent : tangents) moves.push_back(!tangent.empty());
+  moves = moving_parameters(loop, moves);
+  for (std::size_t i = 0; i < loop.state_count; ++i) {
+    if (moves[i]) tangents[i] = or_zero(tangents[i], arguments[i]);
+  }
+
+  LoopInputs inputs = inputs_of_scan(op, loop, arguments);
+  append(inputs.state, without_holes(loop.state(tangents)));
+  append(inputs.sequences, without_holes(loop.sequences(tangents)));
+  Values results;  // With holes.
+  const Scanned last = make_scan(inputs, [&](const Values& state, const Values& entries) {
+    const Values now = joined(loop.state(state), part_of(entries, 0, loop.sequence_count),
+                              loop.constants(arguments));
+    const Values along =
+        joined(with_holes(loop.state(tangents), part_of(state, loop.state_count)),
+               with_holes(loop.sequences(tangents), part_of(entries, loop.sequence_count)),
+               loop.constants(tangents));
+    const Pushed pushed = push_through(loop.step, op.output.graph(), now, along);
+    results = pushed.tangents;
+    for (std::size_t i = 0; i < loop.state_count; ++i) {
+      results[i] = moves[i] ? or_zero(results[i], along[i]) : Value();
+    }
+    return Scanned{joined(loop.state(pushed.results), without_holes(loop.state(results))),
+                   without_holes(part_of(results, loop.state_count))};
+  });
+  results = with_holes(results, joined(part_of(last.state, loop.state_count), last.outputs));
+  results.emplace_back();  // The number of trips.
+  return results;
+}
+
+std::vector<Masked> loop_vjp(const VjpContext& op) { return BackwardLoop(op).run(); }
+
+}  // namespace stitch::detail
