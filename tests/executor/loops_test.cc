@@ -1,0 +1,129 @@
+#include <cmath>
+#include <numeric>
+
+#include "tests/support/engines.h"
+#include "tests/support/threads.h"
+
+namespace stitch::test {
+namespace {
+
+Array counting(const Shape& shape) {
+  Array array = Array::uninitialized(shape);
+  std::iota(array.mutable_values<double>().begin(), array.mutable_values<double>().end(), 0.0);
+  return array;
+}
+
+void expect_as_reference(const std::vector<Value>& fetches, const std::vector<Feed>& feeds,
+                         double tolerance) {
+  const Graph graph = fetches[0].graph();
+  const std::vector<Array> expected =
+      Session(graph, {.engine = Engine::kReference}).run(fetches, feeds);
+  for (const Engine engine : {Engine::kInterpreted, Engine::kCompiled}) {
+    const std::vector<Array> actual = Session(graph, {.engine = engine}).run(fetches, feeds);
+    for (std::size_t i = 0; i < fetches.size(); ++i) {
+      SCOPED_TRACE("fetch " + std::to_string(i));
+      EXPECT_EQ(actual[i].shape(), expected[i].shape());
+      EXPECT_EQ(actual[i].dtype(), expected[i].dtype());
+      expect_close(actual[i], to_doubles(expected[i]), tolerance);
+    }
+  }
+}
+
+TEST(Loops, SumTenMillionTenthsExactlyOnAnyNumberOfThreads) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value total = sum(x);
+  const Value columns = sum(reshape(x, {-1, 20}), 0);
+  const std::vector<double> tenths(10'000'000, 0.1);
+  for (const int threads : {1, 2, 3, 8}) {
+    const ThreadAllowance allowance(threads);
+    const auto sums =
+        Session(graph, {.threads = threads}).run({total, columns}, {{x, Array::view(tenths)}});
+    EXPECT_EQ(sums[0].item(), 1e6);
+    EXPECT_THAT(sums[1].values<double>(), testing::Each(5e4));
+  }
+}
+
+TEST(Loops, KeepWhatLargeTermsCancelAndPassInfinities) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  on_each_engine(graph, [&](Session& session) {
+    EXPECT_EQ(session.evaluate(sum(x), {{x, Array::copy({1e16, 1.0, -1e16})}}).item(), 1);
+    EXPECT_EQ(session.evaluate(sum(x), {{x, Array::copy({1.0, HUGE_VAL, 2.0})}}).item(), HUGE_VAL);
+    EXPECT_TRUE(
+        std::isnan(session.evaluate(sum(x), {{x, Array::copy({-HUGE_VAL, HUGE_VAL})}}).item()));
+  });
+}
+
+// Idle lanes hold zeros, whose logarithm would spoil every result.
+TEST(Loops, IgnoreIdleLanesAtEverySize) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const std::vector<Value> fetches = {sum(log(x)), min(x), all(x > 0), x + 1};
+  on_each_engine(graph, [&](Session& session) {
+    for (int count = 1; count < 140; ++count) {
+      const std::vector<double> twos(count, 2.0);
+      const std::vector<Array> results = session.run(fetches, {{x, Array::view(twos)}});
+      ASSERT_NEAR(results[0].item(), count * std::log(2.0), 1e-12);
+      ASSERT_EQ(results[1].item(), 2);
+      ASSERT_EQ(results[2].item(), 1);
+      ASSERT_EQ(to_doubles(results[3]), std::vector<double>(count, 3.0));
+    }
+  });
+}
+
+TEST(Loops, ReduceAlongAnyAxesOfArraysLargeEnoughToSplit) {
+  for (const Shape& shape : {Shape{300, 70, 20}, Shape{3, 50'000, 2}, Shape{1, 2, 200'000}}) {
+    Graph graph;
+    const Value x = graph.placeholder("x", {kDynamic, kDynamic, kDynamic});
+    const Value y = sqrt(x + 1);
+    expect_as_reference(
+        {sum(y, 0), sum(y, 1), max(y, 2), sum(y, {0, 2}), min(y, {0, 1}), transpose(y, {2, 0, 1})},
+        {{x, counting(shape)}}, 1e-15);
+  }
+}
+
+TEST(Loops, ComputeInEveryType) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic, 2});
+  const Value single = cast(x, DType::kFloat32);
+  const Value whole = cast(x, DType::kInt64) - 50;
+  const Value flags = whole * whole < 99 || whole == 70;
+  expect_as_reference(
+      {exp(single / 64) + erf(single), sum(log(single + 2), 0), max(single, 1),
+       sum(whole * abs(whole)), min(sign(whole) * maximum(whole, -7), 0), flags, any(flags, 0),
+       all(!flags, 1), select(flags, whole, -whole), cast(flags, DType::kFloat32),
+       cast(whole, DType::kBool) != flags, gather(flatten(flags), whole)},
+      {{x, counting({75, 2})}}, 1e-6);
+}
+
+TEST(Loops, TreatSpecialValuesAsTheReferenceDoes) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value row = expand_dims(x, 0);
+  const Value column = expand_dims(x, 1);
+  expect_as_reference(
+      {maximum(row, column), minimum(row, column), row <= column, row != column, sign(x), floor(x),
+       ceil(x), cast(x, DType::kInt64), cast(x, DType::kBool), isfinite(x), max(x), min(x)},
+      {{x, Array::copy<double>({NAN, HUGE_VAL, -HUGE_VAL, 0.0, -0.0, 1e300, -2.5, 0x1p63})}}, 0);
+}
+
+TEST(Loops, NameAnIndexThatIsOutOfRange) {
+  Graph graph;
+  const Value table = graph.placeholder("table", {kDynamic});
+  const Value indices = graph.placeholder("indices", {kDynamic}, DType::kInt64);
+  const Value total = sum(gather(table, indices));
+  std::vector<std::int64_t> positions(100, -3);
+  on_each_engine(graph, [&](Session& session) {
+    const std::vector<Feed> feeds = {{table, Array::copy({1.0, 2.0, 3.0})},
+                                     {indices, Array::view(positions)}};
+    positions[77] = 3;
+    EXPECT_THAT([&] { session.evaluate(total, feeds); },
+                throws_with<RunError>("table", "index 3 is outside"));
+    positions[77] = 2;
+    EXPECT_EQ(session.evaluate(total, feeds).item(), 102);
+  });
+}
+
+}  // namespace
+}  // namespace stitch::test
