@@ -56,10 +56,10 @@ class STITCH_API HistFactory {
     Sample shapefactor(const std::string& name) const;
     /// A factor for each bin, with a Poisson constraint from the yield's absolute error. No other
     /// sample can share it.
-    Sample shapesys(const std::string& name, std::vector<double> errors) const;
+    Sample shapesys(const std::string& name, const std::vector<double>& errors) const;
     /// A factor for each bin, with a Gaussian constraint from the absolute errors of all samples of
     /// the channel that share it. In another channel, the name continues with further parameters.
-    Sample staterror(const std::string& name, std::vector<double> errors) const;
+    Sample staterror(const std::string& name, const std::vector<double>& errors) const;
 
    private:
     friend class HistFactory;
@@ -95,6 +95,7 @@ class STITCH_API HistFactory {
   [[nodiscard]] Parameter parameter(const std::string& name) const;
 
  private:
+  friend class detail::HistFactoryState;
   std::shared_ptr<detail::HistFactoryState> state_;
 };
 

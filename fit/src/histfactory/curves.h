@@ -1,0 +1,33 @@
+#pragma once
+
+#include <stitch/graph/value.h>
+
+#include <cstdint>
+#include <span>
+
+namespace stitch::fit::hist {
+
+/// A function of one parameter x, fixed by its values `low` and `high` at x = -1 and 1.
+enum class Curve : std::uint8_t {
+  // Shifts, which are 0 at x = 0.
+  kBrokenLine,
+  kParabola,
+  kSmoothLine,
+  // The smoothly joined exponentials, which are 1 at x = 0, and their logarithm.
+  kSmoothExponential,
+  kLogSmoothExponential,
+};
+
+struct CurveEnds {
+  double low = 0;
+  double high = 0;
+};
+
+/// The curve through `ends[i]` at `x[i]`, for each i.
+Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends);
+
+/// Whether the smooth exponential stays well above zero. Its polynomial can dip below if an end is
+/// far from 1.
+bool has_logarithm(CurveEnds ends);
+
+}  // namespace stitch::fit::hist

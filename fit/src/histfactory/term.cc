@@ -1,0 +1,191 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+#include <stitch/stitch.h>
+
+#include <algorithm>
+#include <boost/math/constants/constants.hpp>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/histfactory/curvature.h"
+#include "fit/src/histfactory/model.h"
+#include "fit/src/loss/term.h"
+
+namespace stitch::fit::hist {
+namespace {
+
+std::vector<double> to_vector(const Array& array) {
+  const std::span<const double> values = array.values<double>();
+  return {values.begin(), values.end()};
+}
+
+// The three arrays of a model's data, or of their expectation.
+struct Measurements {
+  std::vector<double> bins;
+  std::vector<double> gaussian;
+  std::vector<double> poisson;
+
+  [[nodiscard]] TermData data() const {
+    return {{Array::copy(bins), Array::copy(gaussian), Array::copy(poisson)},
+            std::accumulate(bins.begin(), bins.end(), 0.0)};
+  }
+};
+
+Value poisson_cost(const Value& counts, const Value& means) {
+  return sum(means - xlogy(counts, means));
+}
+
+class StitchedModel final : public StitchedTerm {
+ public:
+  StitchedModel(std::shared_ptr<const Spec> spec, Stitcher& stitcher) : spec_(std::move(spec)) {
+    const Value x = stitch_inputs(stitcher);
+    const Layout layout(*spec_);
+    const Yields yields(layout, x);
+
+    const auto& gaussians = spec_->gaussian_constraints;
+    const auto& poissons = spec_->poisson_constraints;
+    const Value widths = constant_beside(x, members(gaussians, &Constraint::scale));
+    means_ = {yields.bins, take(x, members(gaussians, &Constraint::input)),
+              take(x, members(poissons, &Constraint::input)) *
+                  constant_beside(x, members(poissons, &Constraint::scale))};
+    for (const Value& mean : means_) inputs.push_back(stitcher.placeholder("counts", mean.shape()));
+
+    const Value bin_cost = poisson_cost(inputs[0], means_[0]);
+    const Value constraint_cost = 0.5 * sum(square((means_[1] - inputs[1]) / widths)) +
+                                  poisson_cost(inputs[2], means_[2]);
+    const Value constant_terms = sum(lgamma(inputs[0] + 1.0)) + sum(lgamma(inputs[2] + 1.0)) +
+                                 sum(log(widths * boost::math::double_constants::root_two_pi));
+    nll = bin_cost + constraint_cost + constant_terms;
+    if (!derivatives) return;
+    derivatives->gradient = gradient(nll, x);
+    derivatives->hessian = structured_hessian(
+        layout, yields, bin_cost, elementwise_derivative(gradient(constraint_cost, x), x));
+  }
+
+  [[nodiscard]] Generator generator(Session& session, const TermData& /*observed*/) const override {
+    return [spec = spec_, means = simulated_means(session)](Random& random) {
+      Measurements toy = means;
+      for (double& count : toy.bins) count = random.poisson(count);
+      for (std::size_t i = 0; i < toy.gaussian.size(); ++i) {
+        toy.gaussian[i] += spec->gaussian_constraints[i].scale * random.normal();
+      }
+      for (double& count : toy.poisson) count = random.poisson(count);
+      return toy.data();
+    };
+  }
+
+  [[nodiscard]] TermData asimov(Session& session, const TermData& /*observed*/) const override {
+    return simulated_means(session).data();
+  }
+
+  [[nodiscard]] std::string explain_non_finite(Session& session,
+                                               const TermData& data) const override {
+    const Measurements means = expected(session);
+    const auto is_impossible = [](double count, double mean) {
+      return !std::isfinite(mean) || (count != 0 && mean <= 0);
+    };
+    const std::span<const double> counts = data.arrays[0].values<double>();
+    for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+      if (!is_impossible(counts[bin], means.bins[bin])) continue;
+      return fmt::format("{} holds {} events, but the model expects {}", name_of_bin(bin),
+                         counts[bin], means.bins[bin]);
+    }
+    for (std::size_t i = 0; i < means.poisson.size(); ++i) {
+      if (!is_impossible(data.arrays[2].values<double>()[i], means.poisson[i])) continue;
+      return fmt::format("the Poisson constraint of '{}' has a mean of {}",
+                         spec_->inputs[spec_->poisson_constraints[i].input].name(),
+                         means.poisson[i]);
+    }
+    return {};
+  }
+
+ private:
+  Value stitch_inputs(Stitcher& stitcher) {
+    std::vector<Parameter> parameters;
+    for (const Quantity& input : spec_->inputs) {
+      if (node_of(input).kind != QuantityKind::kParameter) break;
+      parameters.push_back(detail::Access::parameter(input));
+    }
+    if (spec_->inputs.empty()) return stitcher.graph().constant(Array::zeros({0}));
+    if (parameters.size() == spec_->inputs.size()) {
+      derivatives = Derivatives{stitcher.vector(std::move(parameters)), {}, {}};
+      return derivatives->block.variable;
+    }
+    std::vector<Value> scalars;
+    scalars.reserve(spec_->inputs.size());
+    for (const Quantity& input : spec_->inputs) scalars.push_back(stitcher(input));
+    return stack(scalars);
+  }
+
+  Measurements expected(Session& session) const {
+    const std::vector<Array> means = session.run(means_);
+    return {to_vector(means[0]), to_vector(means[1]), to_vector(means[2])};
+  }
+
+  Measurements simulated_means(Session& session) const {
+    Measurements means = expected(session);
+    for (std::size_t bin = 0; bin < means.bins.size(); ++bin) {
+      if (std::isfinite(means.bins[bin]) && means.bins[bin] >= 0) continue;
+      throw ModelError(fmt::format("cannot simulate data: the model expects {} events in {}",
+                                   means.bins[bin], name_of_bin(bin)));
+    }
+    return means;
+  }
+
+  [[nodiscard]] std::string name_of_bin(std::size_t bin) const {
+    auto channel = spec_->channels.begin();
+    for (; bin >= channel->observed.counts().size(); ++channel) {
+      bin -= channel->observed.counts().size();
+    }
+    return fmt::format("bin {} of {} in channel '{}'", bin + 1, channel->observed.counts().size(),
+                       channel->name);
+  }
+
+  std::shared_ptr<const Spec> spec_;
+  std::vector<Value> means_;
+};
+
+class ModelTerm final : public Term {
+ public:
+  explicit ModelTerm(Spec model) : spec(std::make_shared<const Spec>(std::move(model))) {
+    description_.kind = "histfactory";
+    description_.quantities = spec->inputs;
+  }
+
+  [[nodiscard]] const TermDescription& description() const override { return description_; }
+
+  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
+    return std::make_unique<StitchedModel>(spec, stitcher);
+  }
+
+  [[nodiscard]] TermData observed() const override {
+    Measurements measured{{},
+                          members(spec->gaussian_constraints, &Constraint::measured),
+                          members(spec->poisson_constraints, &Constraint::measured)};
+    for (const Channel& channel : spec->channels) {
+      std::ranges::copy(channel.observed.counts(), std::back_inserter(measured.bins));
+    }
+    return measured.data();
+  }
+
+  std::shared_ptr<const Spec> spec;
+
+ private:
+  TermDescription description_;
+};
+
+}  // namespace
+
+Loss make_loss(Spec spec) { return fit::make_loss(std::make_shared<ModelTerm>(std::move(spec))); }
+
+std::vector<const Spec*> specs_of(const Loss& loss) {
+  std::vector<const Spec*> specs;
+  for (const std::shared_ptr<Term>& term : terms_of(loss)) {
+    if (const auto* model = dynamic_cast<const ModelTerm*>(term.get())) {
+      specs.push_back(model->spec.get());
+    }
+  }
+  return specs;
+}
+
+}  // namespace stitch::fit::hist

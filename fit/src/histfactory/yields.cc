@@ -1,0 +1,70 @@
+#include "fit/src/histfactory/yields.h"
+
+#include <stitch/stitch.h>
+
+#include <algorithm>
+
+namespace stitch::fit::hist {
+namespace {
+
+Value linked(const std::vector<Factor>& factors, const Value& sums) {
+  Value result = sums;
+  for (const Link link : {Link::kExponential, Link::kClippedAtZero}) {
+    if (std::ranges::find(factors, link, &Factor::link) == factors.end()) continue;
+    Array mask = Array::uninitialized({factors.size()}, DType::kBool);
+    std::ranges::transform(factors, mask.mutable_values<bool>().begin(),
+                           [link](const Factor& factor) { return factor.link == link; });
+    const Value is_linked = sums.graph().constant(mask);
+    result = link == Link::kExponential ? select(is_linked, exp(sums), result)
+                                        : select(is_linked && sums < 0.0, 0.0, result);
+  }
+  return result;
+}
+
+}  // namespace
+
+Yields::Yields(const Layout& layout, const Value& inputs)
+    : sums(constant_beside(inputs, members(layout.factors, &Factor::offset))) {
+  for (auto first = layout.entries.begin(); first != layout.entries.end();) {
+    const Curve curve = first->curve;
+    const auto last = std::find_if(first, layout.entries.end(),
+                                   [curve](const Entry& entry) { return entry.curve != curve; });
+    const std::span<const Entry> group(first, last);
+    entry_inputs.push_back(take(inputs, members(group, &Entry::input)));
+    entry_values.push_back(evaluate(curve, entry_inputs.back(), members(group, &Entry::ends)));
+    sums = scatter_add(sums, constant_beside(inputs, members(group, &Entry::factor)),
+                       entry_values.back());
+    first = last;
+  }
+  factors = linked(layout.factors, sums);
+
+  Products products;
+  for (const Cell& cell : layout.cells) products.add(cell.factors);
+  cells = products.of(factors);
+  bins = add_up(cells, members(layout.cells, &Cell::bin), layout.bin_count);
+}
+
+Index Products::add(std::span<const Index> elements) {
+  while (layers_.size() < elements.size()) layers_.emplace_back(size_, Layout::kOne);
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    layers_[i].push_back(i < elements.size() ? elements[i] : Layout::kOne);
+  }
+  return size_++;
+}
+
+Value Products::of(const Value& table) const {
+  Value product = take(table, layers_.front());
+  for (std::size_t i = 1; i < layers_.size(); ++i) product *= take(table, layers_[i]);
+  return product;
+}
+
+Value take(const Value& table, const std::vector<Index>& indices) {
+  return gather(table, constant_beside(table, indices));
+}
+
+Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) {
+  return scatter_add(broadcast_to(terms.graph().constant(0.0), {size}),
+                     constant_beside(terms, indices), terms);
+}
+
+}  // namespace stitch::fit::hist

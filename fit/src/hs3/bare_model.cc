@@ -1,0 +1,125 @@
+#include "fit/src/hs3/bare_model.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "fit/src/hs3/data.h"
+#include "fit/src/hs3/distributions.h"
+#include "fit/src/hs3/shapes.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool equal_but_for_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) {
+    return std::tolower(x) == std::tolower(y);
+  });
+}
+
+void add_once(Names& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+// The variables that stand first in a shape, unless they are only constrained there.
+Names variate_names(const Document& document, const Json& distribution) {
+  Names constrained;
+  for (const auto& [name, json] : document.distributions()) {
+    const ShapeType* type = shape_type(json);
+    if (type == nullptr || type->kind != "gaussian" || !json.at("mean").is_string()) continue;
+    const Variable* centre = document.variable(json.at("mean").string());
+    if (centre != nullptr && centre->is_const.value_or(false) && json.at("x").is_string()) {
+      constrained.push_back(json.at("x").string());
+    }
+  }
+  Names all;
+  for (const Json& variate : variates_of(distribution, document)) all.push_back(variate.string());
+  Names names;
+  for (const std::string& name : all) {
+    const Variable* variable = document.variable(name);
+    if (variable == nullptr || variable->is_const.value_or(false)) continue;
+    if (all.size() == 1 || std::ranges::count(all, name) > std::ranges::count(constrained, name)) {
+      add_once(names, name);
+    }
+  }
+  return names;
+}
+
+Names named_like_columns(const Document& document, const Names& columns, const Names& variates) {
+  Names names;
+  for (const auto& entry : document.variables()) {
+    const std::string& name = entry.first;
+    // A parameter 'm' is not the column 'M', unless it stands where an observable does.
+    const bool is_variate = variates.empty() || std::ranges::count(variates, name) > 0;
+    const auto matches = [&](const std::string& column) {
+      return column == name || (is_variate && document.variable(column) == nullptr &&
+                                equal_but_for_case(column, name));
+    };
+    if (std::ranges::any_of(columns, matches)) names.push_back(name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Json sole_distribution(const Document& document, const std::string& wanted) {
+  const Json list = document.root.at("distributions");
+  if (!wanted.empty()) return list.item_named(wanted);
+  std::set<std::string> used;
+  for (const Json& json : list.nonempty_items()) {
+    for (const std::string& name : references_of(json)) used.insert(name);
+  }
+  Names roots;
+  for (const Json& json : list.items()) {
+    // RooFit writes helper copies of a decay's resolution model.
+    if (used.contains(json.name()) || type_of(json).ends_with("_model_function")) continue;
+    roots.push_back(json.name());
+  }
+  if (roots.size() == 1) return list.item_named(roots[0]);
+  if (roots.empty()) list.fail("each distribution is used by another, so their definitions are circular");
+  for (const Json& json : list.items()) {
+    // A misspelt member leaves the real one unused; that is the fault to report.
+    for (const auto* key : {"summands", "factors"}) {
+      for (const Json& member : json.items_at(key)) std::ignore = document.distribution(member);
+    }
+  }
+  list.fail(fmt::format("there is no likelihood, and {} are used by no other; choose one by name",
+                        in_quotes(roots)));
+}
+
+std::vector<Observable> find_observables(Document& document, const Json& distribution,
+                                         const ModelOptions& options) {
+  Names columns;
+  if (!options.data.empty()) columns = read_column_names(options.data, options.data_options.table);
+  std::erase(columns, "");
+  for (const auto& [observable, source] : options.data_options.columns) columns.push_back(observable);
+
+  const Names variates = variate_names(document, distribution);
+  Names names = variates;
+  if (columns.empty()) {
+    if (names.empty() && document.variable("x") != nullptr) names = {"x"};
+    if (names.empty()) {
+      distribution.fail("nothing says which variables are observables; give data with named columns");
+    }
+    if (names != variates || (names.size() > 1 && !options.data.empty())) {
+      document.note(fmt::format("The observables are taken to be {}.", in_quotes(names)));
+    }
+  } else {
+    names = named_like_columns(document, columns, variates);
+    if (names.empty()) {
+      throw FileError(fmt::format("{}: no column is named like {} of the model; there is {}",
+                                  options.data.string(),
+                                  variates.empty() ? "a variable" : in_quotes(variates),
+                                  in_quotes(columns)));
+    }
+  }
+  std::vector<Observable> observables;
+  observables.reserve(names.size());
+  for (const std::string& name : names) observables.push_back(observable_named(name, document));
+  return observables;
+}
+
+}  // namespace stitch::fit::hs3

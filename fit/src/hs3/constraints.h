@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stitch/fit/loss.h>
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fit/src/histfactory/model.h"
+#include "fit/src/hs3/scope.h"
+
+namespace stitch::fit::hs3 {
+
+/// Turns distributions that depend on no observable into parts of a loss.
+class ConstraintReader {
+ public:
+  /// Plain constraints on the inputs of `spec` go there, which keeps thousands of them fast.
+  ConstraintReader(Document& document, hist::Spec& spec) : scope_(document), spec_(spec) {}
+
+  /// Adds each constraint in `distribution`, unless it has been added.
+  void add(const Json& distribution);
+  /// Adds a distribution of one variable, for which the number `measured` was found.
+  void add_measurement(const Json& distribution, double measured);
+
+  std::vector<Loss> losses;
+
+ private:
+  void add_single(const Json& json, Scope& scope);
+  bool add_gaussian(const Quantity& quantity, const Quantity& measured, const Quantity& width);
+  void add_poisson(const Quantity& mean, double count);
+  void add_density(const Json& json, const std::string& variate, double measured);
+
+  Scope scope_;
+  hist::Spec& spec_;
+  std::set<std::string> added_;
+};
+
+}  // namespace stitch::fit::hs3

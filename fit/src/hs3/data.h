@@ -1,0 +1,33 @@
+#pragma once
+
+#include <stitch/fit/histogram.h>
+
+#include <optional>
+#include <vector>
+
+#include "fit/src/hs3/document.h"
+
+namespace stitch::fit::hs3 {
+
+/// One of `events` and `histogram` is set.
+struct Data {
+  std::vector<Observable> observables;
+  std::optional<Dataset> events;
+  std::optional<Histogram> histogram;
+};
+
+/// Reads a data set of the type "unbinned" or "binned".
+Data read_data(const Json& json, const Document& document);
+
+/// `binned` holds "contents", and perhaps their errors, for these axes.
+Histogram read_histogram(const Json& binned, std::vector<Axis> axes);
+std::vector<Axis> read_axes(const Json& axes);
+std::size_t bin_count(const std::vector<Axis>& axes);
+
+/// `data` in the bins of `axes`. Fails at `place` if it has other bins.
+Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Json& place);
+
+/// An observable with the range that the domains give it.
+Observable observable_named(const std::string& name, const Document& document);
+
+}  // namespace stitch::fit::hs3

@@ -1,0 +1,293 @@
+#include "fit/src/hs3/distributions.h"
+
+#include <fmt/format.h>
+#include <stitch/fit/composite_densities.h>
+#include <stitch/fit/densities.h>
+
+#include <algorithm>
+
+#include "fit/src/hs3/data.h"
+#include "fit/src/hs3/multivariate.h"
+#include "fit/src/hs3/rate_density.h"
+#include "fit/src/hs3/shapes.h"
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+Part constraint_part(const Json& json) { return {.constraints = {{json.name(), json}}}; }
+
+// HS3 has no conditional densities: a shape is normalised over all the observables in it.
+Part shape_part(const Density& density) {
+  return {.density = density.conditions().empty() ? density : joint({density}), .factor = density};
+}
+
+// Factors that share an observable, directly or through others.
+struct Group {
+  std::vector<const Part*> parts;
+  std::vector<Observable> observables;
+
+  [[nodiscard]] Density density() const {
+    if (parts.size() == 1) return *parts[0]->density;
+    std::vector<Density> factors;
+    factors.reserve(parts.size());
+    for (const Part* part : parts) factors.push_back(part->factor.value_or(*part->density));
+    return joint(std::move(factors));
+  }
+};
+
+void join_groups(std::vector<Group>& groups, const Part& part) {
+  Group joined{{}, part.density->observables()};
+  std::erase_if(groups, [&](const Group& group) {
+    const std::vector<Observable> further = without(group.observables, joined.observables);
+    if (further.size() == group.observables.size()) return false;
+    std::ranges::copy(group.parts, std::back_inserter(joined.parts));
+    std::ranges::copy(further, std::back_inserter(joined.observables));
+    return true;
+  });
+  joined.parts.push_back(&part);
+  groups.push_back(std::move(joined));
+}
+
+Density weighted_sum(const Json& json, std::vector<Density> summands, std::vector<Quantity> weights) {
+  const std::optional<Json> flag = json.find("extended");
+  if (weights.size() + 1 == summands.size() && !(flag && flag->boolean())) {
+    return mixture(std::move(summands), std::move(weights));
+  }
+  if (weights.empty()) return extended_mixture(std::move(summands));
+  if (weights.size() != summands.size()) {
+    json.at("coefficients").fail(fmt::format(
+        "there are {} coefficients for {} summands; an extended mixture has as many, and any "
+        "other may have one fewer",
+        weights.size(), summands.size()));
+  }
+  if (!flag || flag->boolean()) return extended_mixture(std::move(summands), std::move(weights));
+  const Quantity total = sum_of(weights);
+  weights.pop_back();
+  for (Quantity& weight : weights) weight = weight / total;
+  return mixture(std::move(summands), std::move(weights));
+}
+
+void add_strings(const Json& json, std::string_view key, std::vector<Json>& strings) {
+  const std::optional<Json> value = json.find(key);
+  if (!value) return;
+  for (const Json& item : value->is_array() ? value->items() : std::vector{*value}) {
+    if (item.is_string()) strings.push_back(item);
+  }
+}
+
+}  // namespace
+
+const Part& DistributionReader::operator()(const Json& distribution) {
+  if (const auto found = known_.find(distribution.name()); found != known_.end()) {
+    return found->second;
+  }
+  const Trail::Step step(trail_, distribution);
+  Part part = distribution.blame([&] { return read(distribution); });
+  // A part that only passes on another's density leaves it its name.
+  const auto is_passed_on = [&](const auto& other) {
+    return other.second.density && other.second.density->is(*part.density);
+  };
+  if (part.density && (part.size == 1 || std::ranges::none_of(known_, is_passed_on))) {
+    part.density->named(distribution.name());
+  }
+  return known_.emplace(distribution.name(), std::move(part)).first->second;
+}
+
+Part DistributionReader::read(const Json& json) {
+  const std::string& type = type_of(json);
+  if (type == "histfactory_dist") return {.histfactory = json};
+  if (type == "mixture_dist") return read_mixture(json);
+  if (type == "product_dist") return read_product(json);
+  if (type == "extend_pdf" || type == "rate_extended_dist" || type == "bincounts_extended_dist") {
+    return read_extension(json);
+  }
+  if (type == "rate_density_dist" || type == "bincounts_density_dist") return read_rate(json);
+  if (type == "efficiency_product_pdf_dist") return read_efficiency(json);
+  if (type == "binsampling" || type == "binsampling_dist") return read_sampled(json);
+  if (type == "histogram_dist") return read_template(json);
+  if (type == "decay_dist") return read_decay(json);
+  if (type == "multivariate_normal_dist") {
+    const MultivariateNormal normal(json, scope_);
+    return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
+  }
+  const Shape shape = read_shape(json, scope_);
+  return shape.has_observables() ? shape_part(shape.density()) : constraint_part(json);
+}
+
+const Part& DistributionReader::member(const Json& reference, Part& whole) {
+  constexpr std::size_t kMaxSize = 100'000;
+  const Part& part = (*this)(scope_.document.distribution(reference));
+  if (part.is_integrated) {
+    whole.is_integrated = true;
+    whole.axes = part.axes;
+  }
+  whole.constraints.insert(part.constraints.begin(), part.constraints.end());
+  whole.size += part.size;
+  if (whole.size > kMaxSize) reference.fail(fmt::format("the model has over {} shapes", kMaxSize));
+  return part;
+}
+
+const Density& DistributionReader::density_member(const Json& reference, Part& whole) {
+  const Part& part = member(reference, whole);
+  if (part.density) return *part.density;
+  reference.fail(fmt::format("{} {}", in_quotes(reference.string()),
+                             part.histfactory ? "is a HistFactory channel, which cannot stand here"
+                                              : "depends on no observable of the data"));
+}
+
+Part DistributionReader::read_mixture(const Json& json) {
+  allow_fields(json, {"summands", "coefficients", "extended", "x"});
+  const std::vector<Json> references = json.at("summands").nonempty_items();
+  Part whole;
+  const auto has_data = [&](const Json& reference) {
+    const Part& part = (*this)(scope_.document.distribution(reference));
+    return part.density || part.histfactory;
+  };
+  if (std::ranges::none_of(references, has_data)) return constraint_part(json);
+  std::vector<Density> summands;
+  summands.reserve(references.size());
+  for (const Json& reference : references) summands.push_back(density_member(reference, whole));
+  const std::optional<Json> weights = json.find("coefficients");
+  whole.density = weighted_sum(json, std::move(summands),
+                               weights ? scope_.list(*weights) : std::vector<Quantity>());
+  return whole;
+}
+
+Part DistributionReader::read_product(const Json& json) {
+  allow_fields(json, {"factors", "x"});
+  Part whole;
+  std::vector<Group> groups;
+  for (const Json& reference : json.at("factors").nonempty_items()) {
+    const Part& part = member(reference, whole);
+    if ((part.histfactory && !groups.empty()) ||
+        (whole.histfactory && (part.histfactory || part.density))) {
+      reference.fail("a HistFactory channel can only be multiplied by constraints");
+    }
+    if (part.histfactory) whole.histfactory = part.histfactory;
+    if (part.density) join_groups(groups, part);
+  }
+  std::vector<Density> factors;
+  factors.reserve(groups.size());
+  for (const Group& group : groups) factors.push_back(group.density());
+  if (factors.size() == 1) whole.density = factors[0];
+  if (factors.size() > 1) whole.density = product(std::move(factors));
+  return whole;
+}
+
+Part DistributionReader::read_extension(const Json& json) {
+  const bool is_roofit = type_of(json) == "extend_pdf";
+  const bool is_counts = type_of(json) == "bincounts_extended_dist";
+  std::vector<std::string_view> keys{is_roofit ? "pdf" : "dist", is_roofit ? "norm" : "rate"};
+  if (is_counts) keys.emplace_back("axes");
+  allow_fields(json, keys);
+  Part whole{.is_integrated = is_counts};
+  whole.density = extended(density_member(json.at(keys[0]), whole), scope_(json.at(keys[1])));
+  if (const auto axes = json.find("axes")) whole.axes = read_axes(*axes);
+  return whole;
+}
+
+Part DistributionReader::read_rate(const Json& json) {
+  const bool is_counts = type_of(json) == "bincounts_density_dist";
+  std::vector<std::string_view> keys{"x", "density"};
+  if (is_counts) keys.emplace_back("axes");
+  allow_fields(json, keys);
+  Quantity rate = scope_(json.at("density"));
+  // A flat rate does not mention its variables.
+  for (const Json& x : variates_of(json, scope_.document)) {
+    if (!has_name(rate.observables(), x.string())) rate = rate + 0.0 * scope_(x);
+  }
+  Part whole{.density = rate_density(rate), .is_integrated = is_counts};
+  if (is_counts) whole.axes = read_axes(json.at("axes"));
+  return whole;
+}
+
+Part DistributionReader::read_efficiency(const Json& json) {
+  allow_fields(json, {"pdf", "eff"});
+  Part whole;
+  const Density& spectrum = density_member(json.at("pdf"), whole);
+  const Quantity efficiency = scope_(json.at("eff"));
+  if (spectrum.is_extended()) json.at("pdf").fail("extend the product, not its factor");
+  whole.density = efficiency.observables().empty() ? spectrum : joint({spectrum, custom(efficiency)});
+  return whole;
+}
+
+Part DistributionReader::read_sampled(const Json& json) {
+  allow_fields(json, {"pdf", "observable", "epsilon"});
+  Part whole{.is_integrated = true};
+  whole.density = density_member(json.at("pdf"), whole);
+  return whole;
+}
+
+Part DistributionReader::read_template(const Json& json) {
+  allow_fields(json, {"data"});
+  const Json data = json.at("data");
+  const Histogram histogram = read_histogram(data, read_axes(data.at("axes")));
+  std::vector<Observable> observables;
+  for (const Json& axis : data.at("axes").items()) {
+    const Quantity x = scope_(axis.at("name"));
+    if (node_of(x).kind != QuantityKind::kObservable) axis.fail("is not an observable of the data");
+    observables.push_back(detail::Access::observable(x));
+  }
+  return {.density = histogram_template(std::move(observables), histogram)};
+}
+
+Part DistributionReader::read_decay(const Json& json) {
+  allow_fields(json, {"t", "tau", "resolutionModel", "decayType"});
+  if (json.at("decayType").number() != 0) {
+    json.at("decayType").fail("only 0, a decay towards positive times, is known");
+  }
+  const Quantity t = scope_(json.at("t"));
+  const Quantity lifetime = scope_(json.at("tau"));
+  const Json& model = scope_.document.distribution(json.at("resolutionModel"));
+  if (type_of(model) == "gauss_model_function") {
+    allow_fields(model, {"x", "mean", "sigma"});
+    return shape_part(decay(t, lifetime, scope_(model.at("sigma")), scope_(model.at("mean"))));
+  }
+  const std::vector<Observable> times = t.observables();
+  if (type_of(model) != "truth_model_function" || times.size() != 1 || times[0].lower() < 0) {
+    model.fail("a decay needs a gauss_model_function, or a truth_model_function and no time below 0");
+  }
+  return shape_part(exponential(t, -1.0 / lifetime));
+}
+
+std::vector<std::string> references_of(const Json& distribution) {
+  std::vector<Json> strings;
+  for (const auto* key : {"summands", "factors", "pdf", "dist", "resolutionModel"}) {
+    add_strings(distribution, key, strings);
+  }
+  for (const Json& sample : distribution.items_at("samples")) {
+    if (!sample.is_object()) continue;
+    for (const Json& modifier : sample.items_at("modifiers")) {
+      for (const auto* key : {"constraint", "constraint_name", "constraints"}) {
+        add_strings(modifier, key, strings);
+      }
+    }
+  }
+  std::vector<std::string> names;
+  names.reserve(strings.size());
+  for (const Json& name : strings) names.push_back(name.string());
+  return names;
+}
+
+std::vector<Json> variates_of(const Json& distribution, const Document& document) {
+  std::vector<Json> variates;
+  std::vector<const Json*> pending{&distribution};
+  std::set<std::string> seen{distribution.name()};
+  for (std::size_t next = 0; next < pending.size(); ++next) {
+    const Json& json = *pending[next];
+    for (const auto* key : {"x", "m", "mass", "t"}) add_strings(json, key, variates);
+    const std::optional<Json> data = json.find("data");
+    for (const Json& axis : (data ? *data : json).items_at("axes")) add_strings(axis, "name", variates);
+    if (type_of(json) == "histfactory_dist") continue;
+    for (const std::string& name : references_of(json)) {
+      const auto found = document.distributions().find(name);
+      if (found != document.distributions().end() && seen.insert(name).second) {
+        pending.push_back(&found->second);
+      }
+    }
+  }
+  return variates;
+}
+
+}  // namespace stitch::fit::hs3

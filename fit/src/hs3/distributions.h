@@ -1,0 +1,62 @@
+#pragma once
+
+#include <stitch/fit/loss.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fit/src/hs3/scope.h"
+
+namespace stitch::fit::hs3 {
+
+/// What a distribution means for one data set.
+struct Part {
+  /// Normalised over all the observables that it depends on; empty if there are none.
+  std::optional<Density> density;
+  /// The same shape before any further observables were normalised over, for products.
+  std::optional<Density> factor;
+  /// In place of a density.
+  std::optional<Json> histfactory;
+  /// The distributions in it that depend on no observable.
+  std::map<std::string, Json> constraints;
+
+  /// Whether it is a distribution of counts in bins, and those bins if it says which.
+  bool is_integrated = false;
+  std::vector<Axis> axes;
+  /// How many shapes it has once every reference is spelt out.
+  std::size_t size = 1;
+};
+
+class DistributionReader {
+ public:
+  explicit DistributionReader(Scope& scope) : scope_(scope) {}
+
+  const Part& operator()(const Json& distribution);
+
+ private:
+  Part read(const Json& json);
+  Part read_mixture(const Json& json);
+  Part read_product(const Json& json);
+  Part read_extension(const Json& json);
+  Part read_rate(const Json& json);
+  Part read_efficiency(const Json& json);
+  Part read_sampled(const Json& json);
+  Part read_template(const Json& json);
+  Part read_decay(const Json& json);
+  /// The part that `reference` names, whose constraints and size are added to `whole`.
+  const Part& member(const Json& reference, Part& whole);
+  const Density& density_member(const Json& reference, Part& whole);
+
+  Scope& scope_;
+  Trail trail_;
+  std::map<std::string, Part> known_;
+};
+
+/// The names of the distributions that `distribution` refers to, without checking any.
+std::vector<std::string> references_of(const Json& distribution);
+/// The values that stand where the variables of `distribution` and its members are expected.
+std::vector<Json> variates_of(const Json& distribution, const Document& document);
+
+}  // namespace stitch::fit::hs3

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <stitch/fit/model_file.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fit/src/model_files/json.h"
+
+namespace stitch::fit::hs3 {
+
+using files::in_quotes;
+using files::Json;
+
+/// What the domains and parameter points say of a name.
+struct Variable {
+  Json place;
+  std::optional<double> value;
+  std::optional<Range> limits;
+  std::optional<bool> is_const;
+  /// Whether ROOT lists it as a global observable, over which constraints are normalised.
+  bool is_global = false;
+};
+
+/// What HistFactory gives a parameter of which the file says nothing.
+struct ParameterDefaults {
+  double value = 0;
+  Range limits;
+  bool is_const = false;
+};
+
+/// The named objects of an HS3 file, as the chosen analysis sees them.
+class Document {
+ public:
+  Document(const Json& json, const ModelOptions& options);
+
+  [[nodiscard]] const Json* function(const std::string& name) const;
+  [[nodiscard]] const Variable* variable(const std::string& name) const;
+  [[nodiscard]] bool is_defined(const std::string& name) const;
+  /// What the string `reference` names. These fail there if nothing of the kind has that name.
+  [[nodiscard]] const Json& distribution(const Json& reference) const;
+  [[nodiscard]] const Json& data(const Json& reference) const;
+
+  [[nodiscard]] const std::map<std::string, Json>& distributions() const { return distributions_; }
+  [[nodiscard]] const std::map<std::string, Variable>& variables() const { return variables_; }
+
+  /// One handle per name. Without `defaults`, the name has to be a variable.
+  Parameter parameter(const std::string& name, const Json& place,
+                      const std::optional<ParameterDefaults>& defaults = {});
+
+  /// Adds a sentence to `notes` unless it is there.
+  void note(std::string sentence);
+
+  Json root;
+  bool is_roofit = false;
+  /// Whether stitch wrote the file.
+  bool is_own = false;
+  std::optional<Json> analysis;
+  std::optional<Json> likelihood;
+  /// The axes of all the likelihood's data. None of them can be a parameter.
+  std::set<std::string> observables;
+  std::vector<std::string> notes;
+
+ private:
+  void read_metadata(Dialect dialect);
+  void index_objects();
+  void choose_likelihood(const std::string& wanted);
+  void read_domains();
+  void read_domain(const Json& domain, bool overrides);
+  void read_points();
+  void read_point(const Json& point);
+  Variable& variable_at(const Json& place);
+
+  std::map<std::string, Json> distributions_;
+  std::map<std::string, Json> functions_;
+  std::map<std::string, Json> data_;
+  std::map<std::string, Variable> variables_;
+  std::map<std::string, Parameter> parameters_;
+};
+
+/// Refuses any key but these, "name", "type" and those that only hold remarks.
+void allow_fields(const Json& object, std::vector<std::string_view> keys);
+const std::string& type_of(const Json& object);
+/// The "min" and "max" of an axis, with those of `otherwise` for any that it lacks.
+Range range_of(const Json& axis, Range otherwise = {});
+
+}  // namespace stitch::fit::hs3

@@ -1,0 +1,298 @@
+#include "fit/src/hs3/histfactory_reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/hs3/interpolation.h"
+#include "fit/src/hs3/scope.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+// ROOT's choices for parameters that the file does not list.
+constexpr ParameterDefaults kNormFactor{1, {-3, 5}};
+constexpr ParameterDefaults kSystematic{0, {-5, 5}};
+constexpr Range kShapeFactorLimits{0, 1000};
+constexpr Range kGammaLimits{0, 10};
+
+bool has_staterror(const Json& sample) {
+  return std::ranges::any_of(sample.items_at("modifiers"),
+                             [](const Json& modifier) { return type_of(modifier) == "staterror"; });
+}
+
+std::string stem_of(const Json& modifier) {
+  return modifier.has("parameter") && !modifier.has("name") ? modifier.at("parameter").string()
+                                                            : modifier.name();
+}
+
+}  // namespace
+
+HistFactoryReader::ConstraintKind HistFactoryReader::kind_named(const Json& name) {
+  const std::string& text = name.string();
+  if (text == "Gauss" || text == "Gaussian") return ConstraintKind::kGaussian;
+  if (text == "Poisson") return ConstraintKind::kPoisson;
+  if (text == "Const" || text == "None") return ConstraintKind::kNone;
+  name.fail(fmt::format("{} is neither Gauss, Poisson or Const, nor the name of a distribution",
+                        in_quotes(text)));
+}
+
+HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel,
+                                                             const std::vector<Axis>& axes) {
+  StatErrors stat{.relative = std::vector<double>(bin_count(axes))};
+  if (const auto settings = channel.find("staterror")) {
+    settings->allow_keys({"relThreshold", "constraint", "constraint_type"});
+    if (const auto threshold = settings->find("relThreshold")) stat.threshold = threshold->number();
+    for (const auto* key : {"constraint", "constraint_type"}) {
+      if (const auto kind = settings->find(key)) stat.kind = kind_named(*kind);
+    }
+  }
+  std::vector<double> yields(stat.relative.size());
+  for (const Json& sample : channel.at("samples").nonempty_items()) {
+    if (!has_staterror(sample)) continue;
+    const Histogram histogram = read_histogram(sample.at("data"), axes);
+    // Like any ROOT histogram, one without errors counts as unweighted.
+    const std::vector<double>& variances =
+        histogram.variances().empty() ? histogram.counts() : histogram.variances();
+    for (std::size_t bin = 0; bin < yields.size(); ++bin) {
+      yields[bin] += histogram.counts()[bin];
+      stat.relative[bin] += std::abs(variances[bin]);
+    }
+  }
+  for (std::size_t bin = 0; bin < yields.size(); ++bin) {
+    stat.relative[bin] = yields[bin] > 0 ? std::sqrt(stat.relative[bin]) / yields[bin] : 0;
+  }
+  return stat;
+}
+
+void HistFactoryReader::add_channel(const Json& json, const Data* data) {
+  allow_fields(json, {"axes", "samples", "staterror", "default_interpolation"});
+  const std::vector<Axis> axes = json.has("axes") || data == nullptr || !data->histogram
+                                     ? read_axes(json.at("axes"))
+                                     : data->histogram->axes();
+  std::vector<double> counts = data != nullptr ? binned_like(*data, axes, json).counts()
+                                               : std::vector<double>(bin_count(axes));
+  json.blame([&] { hist::check_counts(counts); });
+  constexpr std::string_view kPrefix = "model_";
+  const ChannelContext context{json, json.name().substr(json.name().starts_with(kPrefix) ? kPrefix.size() : 0),
+                               axes, stat_errors(json, axes)};
+  hist::Channel channel{context.name, Histogram(axes, std::move(counts)), {}};
+  for (const Json& item : json.at("samples").nonempty_items()) {
+    allow_fields(item, {"data", "modifiers"});
+    hist::Sample sample{
+        .name = item.has("name") ? item.name() : fmt::format("sample_{}", channel.samples.size()),
+        .nominal = read_histogram(item.at("data"), axes).counts(),
+        .is_clipped = document_.is_roofit};
+    if (std::ranges::count(channel.samples, sample.name, &hist::Sample::name) > 0) {
+      item.fail("this name is used twice; rename one");
+    }
+    for (const Json& modifier : item.items_at("modifiers")) {
+      modifier.blame([&] { add_modifier(modifier, context, sample); });
+    }
+    channel.samples.push_back(std::move(sample));
+  }
+  spec.channels.push_back(std::move(channel));
+}
+
+void HistFactoryReader::add_modifier(const Json& json, const ChannelContext& channel,
+                                     hist::Sample& sample) {
+  const std::string& type = type_of(json);
+  std::vector<std::string_view> keys{"parameter",       "parameters",      "constraint",
+                                     "constraint_name", "constraint_type", "constraints"};
+  if (type == "normsys" || type == "histosys") keys.insert(keys.end(), {"data", "interpolation"});
+  if (type == "shapesys" || type == "shapefactor" || !json.has("data")) keys.emplace_back("data");
+  allow_fields(json, keys);
+
+  if (type == "normfactor") {
+    sample.factors.push_back(scalar_input(json, "", kNormFactor, ConstraintKind::kNone));
+  } else if (type == "normsys") {
+    sample.norm_variations.push_back(read_variation(json, channel));
+    hist::check_variation(sample.norm_variations.back(), {1});
+  } else if (type == "histosys") {
+    sample.shape_variations.push_back(read_variation(json, channel));
+    shape_places_.push_back(json);
+  } else if (type == "shapesys" || type == "shapefactor" || type == "staterror") {
+    add_bin_factors(json, channel, sample);
+  } else if (type == "custom") {
+    add_custom(json, channel, sample);
+  } else {
+    json.at("type").fail(fmt::format("unknown modifier type {}; the types are normfactor, normsys, "
+                                     "histosys, shapefactor, shapesys, staterror and custom",
+                                     in_quotes(type)));
+  }
+}
+
+hist::Input HistFactoryReader::scalar_input(const Json& json, const std::string& prefix,
+                                            ParameterDefaults defaults, ConstraintKind usual) {
+  std::optional<Json> reference = json.find("parameter");
+  if (const auto list = json.find("parameters")) reference = list->items(1, "modifier")[0];
+  const std::string name = reference ? reference->string() : prefix + json.name();
+  const hist::Input input = spec.input(document_.function(name) != nullptr
+                                           ? Scope(document_).named(name, json)
+                                           : document_.parameter(name, json, defaults));
+  const Variable* centre = document_.variable("nom_" + name);
+  constrain(json, 0, usual,
+            {input, centre != nullptr ? centre->value.value_or(defaults.value) : defaults.value, 1});
+  return input;
+}
+
+hist::Variation HistFactoryReader::read_variation(const Json& json, const ChannelContext& channel) {
+  hist::Variation variation = read_interpolation(json, channel.json);
+  variation.input = scalar_input(json, "alpha_", kSystematic, ConstraintKind::kGaussian);
+  const Json data = json.at("data");
+  data.allow_keys({"lo", "hi"});
+  const auto side = [&](std::string_view key) -> std::vector<double> {
+    if (type_of(json) == "histosys") return read_histogram(data.at(key), channel.axes).counts();
+    const double factor = data.at(key).number();
+    // ROOT raises a factor that has no logarithm to the smallest that it trusts.
+    const bool is_raised = document_.is_roofit && factor <= 0 &&
+                           variation.interpolation == Interpolation::kSmoothExponential;
+    return {is_raised ? std::numeric_limits<double>::epsilon() : factor};
+  };
+  variation.low = side("lo");
+  variation.high = side("hi");
+  return variation;
+}
+
+void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& channel,
+                                        hist::Sample& sample) {
+  const std::size_t bins = sample.nominal.size();
+  const bool is_stat = type_of(json) == "staterror";
+  std::vector<double> errors = is_stat ? channel.stat.relative : std::vector<double>(bins);
+  if (const auto data = json.find("data")) {
+    data->allow_keys({"vals"});
+    errors = data->at("vals").numbers(bins, "bin");
+    hist::check_errors(errors);
+    // ROOT gives relative errors. The standard gives the roots of the Poisson counts.
+    for (double& error : errors) {
+      if (document_.is_roofit || error == 0) continue;
+      error = 1 / error;
+      document_.note("The 'vals' of a shapesys are read as the standard has them, as roots of "
+                     "Poisson counts; in RooFit's dialect they are relative errors.");
+    }
+  }
+  const std::optional<Json> listed = json.find("parameters");
+  const std::vector<Json> names = listed ? listed->items(bins, "bin") : std::vector<Json>();
+  const bool has_names = json.has("constraints");
+  const bool is_free = !is_stat && !json.has("data") && !has_names;
+
+  std::vector<hist::Input>& inputs = sample.bin_factors.emplace_back();
+  for (std::size_t bin = 0; bin < bins; ++bin) {
+    const std::string name =
+        listed ? names[bin].string()
+               : fmt::format("gamma_{}_bin_{}", is_stat ? "stat_" + channel.name : stem_of(json), bin);
+    const bool is_idle = errors[bin] == 0 || (is_stat && errors[bin] < channel.stat.threshold);
+    inputs.push_back(spec.input(document_.parameter(
+        name, json,
+        ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
+                          is_idle && !is_free && !has_names})));
+    // In the standard, a constrained shapefactor has a width of 1.
+    const ConstraintKind usual = is_stat ? channel.stat.kind : ConstraintKind::kPoisson;
+    constrain(json, bin, is_free ? ConstraintKind::kNone : usual,
+              {inputs.back(), 1, is_free && !document_.is_roofit ? 1 : errors[bin]});
+  }
+}
+
+void HistFactoryReader::add_custom(const Json& json, const ChannelContext& channel,
+                                   hist::Sample& sample) {
+  const auto factor_at = [&](std::size_t bin) {
+    std::map<std::string, Quantity> centres;
+    for (auto axis = channel.axes.rbegin(); axis != channel.axes.rend(); ++axis) {
+      const std::size_t i = bin % axis->bin_count();
+      centres.emplace(axis->name(), std::midpoint(axis->edges()[i], axis->edges()[i + 1]));
+      bin /= axis->bin_count();
+    }
+    return Scope(document_, std::move(centres))(json.at("name"));
+  };
+  std::map<std::string, Quantity> observables;
+  for (const Axis& axis : channel.axes) observables.emplace(axis.name(), Observable(axis.name()));
+  const Quantity factor = Scope(document_, std::move(observables))(json.at("name"));
+  if (factor.observables().empty()) return sample.factors.push_back(spec.input(factor));
+  std::vector<hist::Input>& inputs = sample.bin_factors.emplace_back();
+  for (std::size_t bin = 0; bin < sample.nominal.size(); ++bin) {
+    inputs.push_back(spec.input(factor_at(bin)));
+  }
+}
+
+void HistFactoryReader::constrain(const Json& json, std::size_t index, ConstraintKind usual,
+                                  hist::Constraint gaussian) {
+  std::optional<Json> stated;
+  for (const auto* key : {"constraint_type", "constraint", "constraint_name"}) {
+    if (const auto value = json.find(key)) stated = value;
+  }
+  const std::optional<Json> list = json.find("constraints");
+  if (list) stated = list->items(std::max<std::size_t>(json.items_at("parameters").size(), index + 1), "parameter")[index];
+  if (stated && !stated->is_null() &&
+      (list || json.has("constraint_name") || document_.distributions().contains(stated->string()))) {
+    named_constraints.push_back(document_.distribution(*stated));
+    has_named_constraint_.insert(gaussian.input);
+    return;
+  }
+  ConstraintKind kind = usual;
+  if (stated) kind = stated->is_null() ? ConstraintKind::kNone : kind_named(*stated);
+  if (gaussian.scale == 0 || (kind == ConstraintKind::kNone && !stated)) return;
+  if (kind == ConstraintKind::kPoisson && gaussian.measured == 0) {
+    json.fail("a parameter that is nominally 0 cannot have a Poisson constraint");
+  }
+  const Implied implied{kind, gaussian, stated.has_value()};
+  const auto [first, is_new] = implied_.try_emplace(gaussian.input, implied);
+  if (is_new || (first->second.is_stated && !stated)) return;
+  const bool overrides = stated && !first->second.is_stated;
+  if (!overrides && (first->second.kind != kind || first->second.constraint.scale != gaussian.scale)) {
+    json.fail(fmt::format("another modifier gives {} a different constraint",
+                          in_quotes(spec.inputs[gaussian.input].name())));
+  }
+  first->second = implied;
+}
+
+// ROOT writes the varied yields. The standard's text speaks of shifts from the nominal ones, yet
+// its formulas and most files follow ROOT. The two lie far apart, so the numbers tell which it is.
+void HistFactoryReader::settle_shape_variations() {
+  const auto for_each_variation = [&](auto work) {
+    for (hist::Channel& channel : spec.channels) {
+      for (hist::Sample& sample : channel.samples) {
+        for (hist::Variation& variation : sample.shape_variations) work(variation, sample.nominal);
+      }
+    }
+  };
+  double as_yields = 0;
+  double as_shifts = 0;
+  for_each_variation([&](const hist::Variation& variation, const std::vector<double>& nominal) {
+    for (std::size_t bin = 0; bin < nominal.size(); ++bin) {
+      const double middle = std::midpoint(variation.low[bin], variation.high[bin]);
+      as_yields += std::abs(middle - nominal[bin]);
+      as_shifts += std::abs(middle);
+    }
+  });
+  const bool is_open = !document_.is_roofit && !document_.is_own && !shape_places_.empty();
+  const bool are_shifts = is_open && as_shifts < as_yields;
+  if (is_open) {
+    document_.note(fmt::format("The contents of each histosys are read as {}.",
+                               are_shifts ? "shifts from the nominal yields" : "the varied yields"));
+  }
+  auto place = shape_places_.begin();
+  for_each_variation([&](hist::Variation& variation, const std::vector<double>& nominal) {
+    for (std::size_t bin = 0; bin < nominal.size() && are_shifts; ++bin) {
+      variation.low[bin] += nominal[bin];
+      variation.high[bin] += nominal[bin];
+    }
+    (place++)->blame([&] { hist::check_variation(variation, nominal); });
+  });
+}
+
+void HistFactoryReader::finish() {
+  settle_shape_variations();
+  for (const auto& [input, implied] : implied_) {
+    if (has_named_constraint_.contains(input)) continue;
+    const double count = 1 / std::pow(implied.constraint.scale, 2);
+    if (implied.kind == ConstraintKind::kGaussian) {
+      spec.gaussian_constraints.push_back(implied.constraint);
+    } else if (implied.kind == ConstraintKind::kPoisson) {
+      spec.poisson_constraints.push_back({input, count, count});
+    }
+  }
+}
+
+}  // namespace stitch::fit::hs3

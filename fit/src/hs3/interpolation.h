@@ -1,0 +1,12 @@
+#pragma once
+
+#include "fit/src/histfactory/model.h"
+#include "fit/src/hs3/document.h"
+
+namespace stitch::fit::hs3 {
+
+/// A variation with nothing but the interpolation of a normsys or histosys `modifier`, which may be
+/// one of ROOT's codes, one of the standard's names, or a struct of "type", "in" and "out".
+hist::Variation read_interpolation(const Json& modifier, const Json& channel);
+
+}  // namespace stitch::fit::hs3

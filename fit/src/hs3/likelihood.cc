@@ -1,0 +1,221 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fit/src/hs3/bare_model.h"
+#include "fit/src/hs3/constraints.h"
+#include "fit/src/hs3/distributions.h"
+#include "fit/src/hs3/histfactory_reader.h"
+#include "fit/src/model_files/readers.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+// A distribution, and the data set or the single number that was observed for it.
+struct Pair {
+  Json distribution;
+  std::string name;
+  std::optional<Data> data;
+  std::optional<double> measured;
+  // Whether `data` only says what the observables are.
+  bool is_blank = false;
+};
+
+Pair read_pair(const Document& document, const Json& distribution, const Json& data) {
+  Pair pair{distribution, distribution.name()};
+  if (data.is_number()) {
+    pair.measured = data.number();
+  } else if (const Json& json = document.data(data); type_of(json) == "point") {
+    allow_fields(json, {"value", "axes"});
+    pair.measured = json.at("value").number();
+  } else {
+    pair.data = read_data(json, document);
+  }
+  return pair;
+}
+
+Pair bare_pair(Document& document, const ModelOptions& options) {
+  const Json distribution = sole_distribution(document, options.measurement);
+  const std::vector<Json> sets = document.root.items_at("data");
+  if (sets.size() == 1) return read_pair(document, distribution, sets[0].at("name"));
+  if (sets.size() > 1 && options.data.empty()) {
+    document.root.at("data").fail("there are several data sets, and no likelihood to say which");
+  }
+  Pair pair{distribution, distribution.name(), Data(), std::nullopt, true};
+  if (type_of(distribution) == "histfactory_dist") return pair;
+  pair.data->observables = find_observables(document, distribution, options);
+  std::vector<Dataset::Column> columns;
+  for (const Observable& x : pair.data->observables) columns.emplace_back(x, std::vector<double>());
+  pair.data->events = Dataset(std::move(columns));
+  return pair;
+}
+
+std::vector<Pair> read_pairs(Document& document, const ModelOptions& options) {
+  if (!document.likelihood) return {bare_pair(document, options)};
+  const Json& likelihood = *document.likelihood;
+  allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
+  const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
+  const std::vector<Json> data = likelihood.at("data").items(references.size(), "distribution");
+  std::vector<Pair> pairs;
+  pairs.reserve(data.size());
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    pairs.push_back(read_pair(document, document.distribution(references[i]), data[i]));
+  }
+  return pairs;
+}
+
+class LikelihoodReader {
+ public:
+  LikelihoodReader(const Json& root, const ModelOptions& options)
+      : options_(options), document_(root, options), histfactory_(document_) {}
+
+  Model read() {
+    std::vector<Pair> pairs = read_pairs(document_, options_);
+    for (const Pair& pair : pairs) {
+      if (!pair.data) continue;
+      for (const Observable& x : pair.data->observables) document_.observables.insert(x.name());
+    }
+    for (Pair& pair : pairs) {
+      if (pair.data) add_channel(pair);
+    }
+    histfactory_.finish();
+    take_replacement_counts();
+    const Loss loss = total(constraint_losses(pairs));
+    return {.loss = loss,
+            .parameter_of_interest = parameter_of_interest(loss),
+            .channels = std::move(channels_),
+            .has_data = !pairs[0].is_blank || !options_.data.empty(),
+            .rows = std::move(rows_),
+            .format = document_.is_roofit ? "HS3 (RooFit dialect)" : "HS3 (standard)",
+            .measurement = document_.likelihood
+                               ? document_.analysis.value_or(*document_.likelihood).name()
+                               : "",
+            .notes = std::move(document_.notes)};
+  }
+
+ private:
+  void add_channel(Pair& pair) {
+    std::map<std::string, Quantity> observables;
+    for (const Observable& x : pair.data->observables) observables.emplace(x.name(), x);
+    Scope scope(document_, std::move(observables));
+    DistributionReader reader(scope);
+    const Part& part = reader(pair.distribution);
+    for (const auto& [name, json] : part.constraints) constraints_.push_back(json);
+    if (part.histfactory) {
+      return histfactory_.add_channel(*part.histfactory, pair.is_blank ? nullptr : &*pair.data);
+    }
+    if (!part.density) pair.distribution.fail("depends on none of the observables of its data");
+    if (!options_.data.empty()) take_replacement_events(*part.density, *pair.data);
+    pair.distribution.blame([&] { add_density(pair, part); });
+  }
+
+  void add_density(const Pair& pair, const Part& part) {
+    ModelChannel channel{pair.name, *part.density, {}, pair.data->histogram};
+    if (!part.axes.empty()) channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
+    if (channel.histogram) {
+      losses_.push_back(binned_nll(channel.density, *channel.histogram,
+                                   part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
+    } else if (part.is_integrated) {
+      pair.distribution.fail("describes counts in bins, but its data are not binned");
+    } else {
+      channel.events = pair.data->events->within(channel.density.observables());
+      if (const std::size_t dropped = pair.data->events->size() - channel.events->size()) {
+        document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
+                                   dropped, pair.data->events->size(), in_quotes(pair.name)));
+      }
+      losses_.push_back(unbinned_nll(channel.density, *channel.events));
+    }
+    channels_.push_back(std::move(channel));
+  }
+
+  [[noreturn]] void fail_several_channels() const {
+    document_.root.fail(fmt::format("{} can replace the data of one channel, but there are several",
+                                    options_.data.string()));
+  }
+
+  // Data that the file has in bins stay in those bins.
+  void take_replacement_events(const Density& density, Data& data) {
+    if (rows_) fail_several_channels();
+    const std::vector<Observable> used = density.observables();
+    std::vector<Observable> in_order = without(data.observables, without(data.observables, used));
+    data.events = read_dataset(options_.data, in_order, options_.data_options, &rows_.emplace());
+    if (!data.histogram) return;
+    data.histogram = Histogram(data.histogram->axes(), *data.events);
+    data.events.reset();
+    document_.note("The events are counted in the bins of the file's own data.");
+  }
+
+  void take_replacement_counts() {
+    if (options_.data.empty()) return;
+    if (histfactory_.spec.channels.empty()) {
+      if (!rows_) document_.root.fail("has no channel whose data could be replaced");
+      return;
+    }
+    if (rows_) fail_several_channels();
+    rows_ = files::replace_counts(histfactory_.spec, options_);
+  }
+
+  std::vector<Loss> constraint_losses(const std::vector<Pair>& pairs) {
+    ConstraintReader reader(document_, histfactory_.spec);
+    for (const Json& json : constraints_) reader.add(json);
+    for (const Json& json : histfactory_.named_constraints) reader.add(json);
+    const auto add_listed = [&](const std::optional<Json>& owner, std::string_view key) {
+      if (!owner) return;
+      for (const Json& name : owner->items_at(key)) reader.add(document_.distribution(name));
+    };
+    add_listed(document_.likelihood, "aux_distributions");
+    add_listed(document_.analysis, "aux_likelihood_terms");
+    for (const Pair& pair : pairs) {
+      if (pair.measured) reader.add_measurement(pair.distribution, *pair.measured);
+    }
+    return std::move(reader.losses);
+  }
+
+  Loss total(const std::vector<Loss>& constraints) {
+    if (!histfactory_.spec.channels.empty()) {
+      losses_.push_back(hist::make_loss(std::move(histfactory_.spec)));
+    }
+    std::ranges::copy(constraints, std::back_inserter(losses_));
+    if (losses_.empty()) document_.root.fail("the likelihood has no term");
+    Loss sum = losses_[0];
+    for (std::size_t i = 1; i < losses_.size(); ++i) sum += losses_[i];
+    return sum;
+  }
+
+  std::optional<Parameter> parameter_of_interest(const Loss& loss) {
+    const std::vector<Parameter> parameters = loss.parameters();
+    if (!document_.analysis) return std::nullopt;
+    std::optional<Parameter> first;
+    for (const Json& name : document_.analysis->items_at("parameters_of_interest")) {
+      const auto found = std::ranges::find(parameters, name.string(), &Parameter::name);
+      if (found != parameters.end()) {
+        if (!first) first = *found;
+      } else if (document_.is_defined(name.string())) {
+        document_.note(fmt::format("The likelihood has no parameter {}, which is listed as of interest.",
+                                   in_quotes(name.string())));
+      } else {
+        name.fail(fmt::format("{} is not defined", in_quotes(name.string())));
+      }
+    }
+    return first;
+  }
+
+  const ModelOptions& options_;
+  Document document_;
+  HistFactoryReader histfactory_;
+  std::vector<Json> constraints_;
+  std::vector<Loss> losses_;
+  std::vector<ModelChannel> channels_;
+  std::optional<RowCounts> rows_;
+};
+
+}  // namespace
+}  // namespace stitch::fit::hs3
+
+namespace stitch::fit {
+
+Model files::read_hs3(const Json& root, const ModelOptions& options) {
+  return hs3::LikelihoodReader(root, options).read();
+}
+
+}  // namespace stitch::fit

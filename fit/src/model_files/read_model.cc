@@ -1,0 +1,55 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
+
+#include "fit/src/model_files/readers.h"
+
+namespace stitch::fit {
+
+RowCounts files::replace_counts(hist::Spec& spec, const ModelOptions& options) {
+  const DataOptions& data = options.data_options;
+  const auto fail = [&](std::string_view problem) {
+    throw FileError(fmt::format("{}: {}", options.data.string(), problem));
+  };
+  if (!data.weight.empty()) fail("the counts of a HistFactory model cannot be weighted");
+  const std::vector<std::string> names = read_column_names(options.data, data.table);
+  const Observable column(names.size() == 1 && !names[0].empty() && data.columns.empty() ? names[0]
+                                                                                         : "count");
+  RowCounts rows;
+  const Dataset table = read_dataset(options.data, {column}, data, &rows);
+  std::span<const double> counts = table.column(column.name());
+
+  std::size_t bins = 0;
+  for (const hist::Channel& channel : spec.channels) bins += channel.observed.counts().size();
+  if (counts.size() != bins) {
+    fail(fmt::format("has {} counts, but needs one for each of the model's {} bins", counts.size(),
+                     bins));
+  }
+  for (hist::Channel& channel : spec.channels) {
+    std::vector<double> own(counts.begin(), counts.begin() + std::ssize(channel.observed.counts()));
+    counts = counts.subspan(own.size());
+    try {
+      hist::check_counts(own);
+    } catch (const ModelError& error) {
+      fail(fmt::format("in the channel {}, {}", in_quotes(channel.name), error.what()));
+    }
+    channel.observed = Histogram(channel.observed.axes(), std::move(own));
+  }
+  return rows;
+}
+
+Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
+  const files::Json root = files::apply_patches(files::Json::read(path), options);
+  if (root.is_array() || (root.is_object() && root.has("patches"))) {
+    root.fail("this looks like a patch, not a model; give the workspace that it applies to");
+  }
+  const bool is_pyhf = root.has("channels");
+  if (!is_pyhf && !root.has("distributions")) {
+    root.fail("neither an HS3 file, which has 'distributions', nor a pyhf workspace, which has "
+              "'channels'");
+  }
+  return root.blame([&] {
+    return is_pyhf ? files::read_pyhf(root, options) : files::read_hs3(root, options);
+  });
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stitch/fit/model_file.h>
+
+#include <vector>
+
+#include "fit/src/histfactory/model.h"
+#include "fit/src/model_files/json.h"
+
+namespace stitch::fit::files {
+
+Model read_pyhf(const Json& workspace, const ModelOptions& options);
+Model read_hs3(const Json& root, const ModelOptions& options);
+
+/// Refuses a workspace or patch set of a later version.
+void check_pyhf_version(const Json& file);
+/// `document` after the patches of `options`.
+Json apply_patches(Json document, const ModelOptions& options);
+
+/// Puts the counts of `options.data` into the channels of `spec`.
+RowCounts replace_counts(hist::Spec& spec, const ModelOptions& options);
+
+}  // namespace stitch::fit::files
