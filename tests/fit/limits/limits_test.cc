@@ -1,0 +1,183 @@
+#include <gmock/gmock.h>
+#include <stitch/fit.h>
+
+#include <cmath>
+#include <numbers>
+
+namespace stitch::fit {
+namespace {
+
+using testing::Contains;
+using testing::DoubleNear;
+using testing::HasSubstr;
+using testing::Pointwise;
+using testing::ThrowsMessage;
+
+double above(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
+
+HistFactory two_bins(std::vector<double> observed) {
+  HistFactory model;
+  const HistFactory::Channel channel = model.channel("c", std::move(observed));
+  channel.sample("signal", {12, 11}).normfactor("mu");
+  channel.sample("background", {50, 52}).shapesys("g", {3, 7});
+  return model;
+}
+
+HistFactory counting(double observed, double background) {
+  HistFactory model;
+  const HistFactory::Channel channel = model.channel("c", {observed});
+  channel.sample("signal", {1}).normfactor("s");
+  channel.sample("background", {background});
+  model.parameter("s").set_limits(0, 50);
+  return model;
+}
+
+double poisson_up_to(int count, double mean) {
+  double total = 0;
+  for (int k = 0; k <= count; ++k) total += std::exp((k * std::log(mean)) - mean - std::lgamma(k + 1));
+  return total;
+}
+
+// For a Gaussian measurement the asymptotic formulas are exact, and both statistics agree.
+TEST(Cls, IsExactForAGaussianMeasurement) {
+  for (const TestStatistic statistic : {TestStatistic::kQTilde, TestStatistic::kQ}) {
+    for (const double measured : {-1.5, 0.5, 2.0}) {
+      const Parameter mu("mu", 1, -20, 20);
+      const ClsResult result =
+          cls(gaussian_constraint(mu, measured, 2), mu, 3, {.statistic = statistic});
+      EXPECT_TRUE(result.converged);
+      EXPECT_NEAR(result.cl_sb, above((3 - measured) / 2), 1e-8);
+      EXPECT_NEAR(result.cl_b, above(-measured / 2), 1e-8);
+      EXPECT_NEAR(result.expected[1], above(2.5) / above(1), 1e-8);
+      EXPECT_EQ(mu.value(), 1);
+    }
+  }
+}
+
+TEST(Cls, StaysFiniteFarInTheTails) {
+  const Parameter mu("mu", 0, 0, 20);
+  // The tails beyond 50.1 and 50 both underflow; this is their ratio.
+  EXPECT_NEAR(cls(gaussian_constraint(mu, -50, 1), mu, 0.1).observed, 0.00669097008164, 1e-8);
+  EXPECT_EQ(cls(gaussian_constraint(mu, 1, 1), mu, 0).observed, 1);
+}
+
+// The numbers in the next three tests are those of pyhf 0.7.6.
+TEST(Cls, AgreesWithPyhfForBothStatistics) {
+  const HistFactory model = two_bins({51, 48});
+  const Parameter mu = model.parameter("mu");
+  const ClsResult tilde = cls(model.loss(), mu, 1);
+  EXPECT_NEAR(tilde.observed, 0.05251552, 1e-6);
+  EXPECT_THAT(tilde.expected, Pointwise(DoubleNear(1e-6),
+                                        {0.0026064, 0.01382064, 0.06445515, 0.2352609, 0.57304165}));
+  mu.set_limits(-3, 10);
+  EXPECT_NEAR(cls(model.loss(), mu, 1, {.statistic = TestStatistic::kQ}).observed, 0.05257358, 1e-6);
+  EXPECT_NEAR(cls(model.loss(), mu, 1).observed, 0.05251552, 1e-6);
+}
+
+TEST(UpperLimit, AgreesWithPyhf) {
+  const HistFactory model = two_bins({51, 48});
+  const UpperLimit limit = upper_limit(model.loss(), model.parameter("mu"), {.scan_points = 5});
+  EXPECT_TRUE(limit.converged);
+  EXPECT_NEAR(limit.observed, 1.0115719, 5e-5);
+  EXPECT_THAT(limit.expected,
+              Pointwise(DoubleNear(5e-5), {0.5598842, 0.7570290, 1.0623550, 1.5011808, 2.0508020}));
+  ASSERT_EQ(limit.scan.size(), 5);
+  EXPECT_LT(limit.scan.back().expected.back(), 0.05);
+}
+
+TEST(Significance, AgreesWithPyhf) {
+  const HistFactory model = two_bins({70, 65});
+  const Significance result = significance(model.loss(), model.parameter("mu"));
+  EXPECT_NEAR(result.p_value, 0.00355748, 1e-7);
+  EXPECT_NEAR(above(result.observed), result.p_value, 1e-12);
+  EXPECT_NEAR(above(result.expected), 0.03531432, 1e-6);
+  const HistFactory deficit = two_bins({40, 40});
+  EXPECT_EQ(significance(deficit.loss(), deficit.parameter("mu")).observed, 0);
+}
+
+TEST(UpperLimit, FindsAnyScaleAndSaysWhenItPassesTheParametersLimit) {
+  for (const double error : {1e-6, 1e4}) {
+    const Parameter mu("mu", 1, 0, 10);
+    const UpperLimit limit = upper_limit(gaussian_constraint(mu, 0, error), mu, {.confidence = 0.9});
+    EXPECT_NEAR(limit.observed / error, 1.6448536, 1e-4);
+    EXPECT_EQ(limit.warnings.size(), error > 1 ? 1 : 0);
+  }
+}
+
+TEST(UpperLimit, SaysSoIfTheDataHaveNoSensitivity) {
+  const HistFactory model;
+  const HistFactory::Channel channel = model.channel("c", {5});
+  channel.sample("signal", {0}).normfactor("mu");
+  channel.sample("background", {5}).normsys("n", 0.9, 1.1);
+  const UpperLimit limit = upper_limit(model.loss(), model.parameter("mu"));
+  EXPECT_TRUE(std::isnan(limit.observed));
+  EXPECT_FALSE(limit.converged);
+  EXPECT_THAT(limit.warnings, Contains(HasSubstr("does not fall")));
+}
+
+TEST(ToyCls, GivesTheExactPoissonAnswerOnAnyNumberOfThreads) {
+  const HistFactory model = counting(2, 3);
+  TestOptions options{.toys = 4000, .seed = 1};
+  const ClsResult result = cls(model.loss(), model.parameter("s"), 2, options);
+  EXPECT_NEAR(result.cl_sb, poisson_up_to(2, 5), 0.021);
+  EXPECT_NEAR(result.cl_b, poisson_up_to(2, 3), 0.031);
+  EXPECT_NEAR(result.expected[2], poisson_up_to(3, 5) / poisson_up_to(3, 3), 0.05);
+  options.fit.session.threads = 1;
+  EXPECT_EQ(cls(model.loss(), model.parameter("s"), 2, options).observed, result.observed);
+}
+
+TEST(ToyLimit, IsThreeEventsIfNoneIsSeen) {
+  const HistFactory model = counting(0, 0.5);
+  const UpperLimit limit = upper_limit(model.loss(), model.parameter("s"),
+                                       {.scan_points = 6, .test = {.toys = 2000, .seed = 2}});
+  EXPECT_NEAR(limit.observed, -std::log(0.05), 0.4);
+}
+
+TEST(ToySignificance, GivesTheExactPoissonAnswerAndCanBeStopped) {
+  const HistFactory model = counting(6, 3);
+  TestOptions options{.toys = 4000, .seed = 3};
+  EXPECT_NEAR(significance(model.loss(), model.parameter("s"), options).p_value,
+              1 - poisson_up_to(5, 3), 0.018);
+  options.progress = [](std::uint64_t done, std::uint64_t /*total*/) { return done < 10; };
+  EXPECT_THROW(std::ignore = significance(model.loss(), model.parameter("s"), options), Cancelled);
+}
+
+// With one shape for both, the events only count, so the answers are those of one bin.
+TEST(Cls, WorksForAnUnbinnedLoss) {
+  const Observable x("x", 0, 1);
+  const Parameter s("s", 1, 0, 50);
+  const Loss loss = unbinned_nll(extended(exponential(x, -1.0), s + 3.0), Dataset(x, {0.1, 0.7}));
+  const HistFactory model = counting(2, 3);
+  const ClsResult binned = cls(model.loss(), model.parameter("s"), 4);
+  const ClsResult unbinned = cls(loss, s, 4);
+  EXPECT_NEAR(unbinned.observed, binned.observed, 1e-7);
+  EXPECT_THAT(unbinned.expected, Pointwise(DoubleNear(1e-7), binned.expected));
+}
+
+TEST(Asimov, HasItsMinimumAtTheCurrentValuesAndLeavesTheLossAlone) {
+  const HistFactory model = two_bins({51, 48});
+  const Parameter mu = model.parameter("mu");
+  const Loss loss = model.loss() + gaussian_constraint(mu, 0.2, 1);
+  mu.set_value(2);
+  model.parameter("g[1]").set_value(1.1);
+  const double before = loss.value();
+  EXPECT_THAT(asimov(loss).gradient(), testing::Each(DoubleNear(0, 1e-10)));
+  EXPECT_EQ(loss.value(), before);
+}
+
+TEST(Cls, RefusesWhatCannotBeTested) {
+  const HistFactory model = two_bins({51, 48});
+  const Parameter mu = model.parameter("mu");
+  const auto refuses = [](const auto& call, const std::string& text) {
+    EXPECT_THAT(call, ThrowsMessage<ModelError>(HasSubstr(text)));
+  };
+  refuses([&] { return cls(model.loss(), mu, 11); }, "in [0, 10]");
+  refuses([&] { return cls(model.loss(), mu, NAN); }, "finite");
+  refuses([&] { return cls(model.loss(), Parameter("other", 1), 1); }, "does not depend");
+  refuses([&] { return upper_limit(model.loss(), mu, {.confidence = 95}); }, "between 0.5 and 1");
+  mu.fix();
+  refuses([&] { return significance(model.loss(), mu); }, "is fixed");
+}
+
+}  // namespace
+}  // namespace stitch::fit

@@ -1,0 +1,144 @@
+#include "tests/fit/model_files/model_text.h"
+
+namespace stitch::fit {
+namespace {
+
+using testing::DoubleNear;
+using testing::Pointwise;
+
+// What ROOT 6.38 exports for a HistFactory measurement, less its defaults and repetitions.
+constexpr std::string_view kRootFile = R"({
+ "metadata": {"hs3_version": "0.2", "packages": [{"name": "ROOT", "version": "6.38.04"}]},
+ "analyses": [
+  {"name": "simPdf_asimovData", "likelihood": "asimov", "parameters_of_interest": ["mu"]},
+  {"name": "simPdf_obsData", "likelihood": "observed", "parameters_of_interest": ["mu"]}],
+ "likelihoods": [{"name": "observed", "distributions": ["model_cr", "model_fr", "model_sr"],
+                  "data": ["cr", "fr", "sr"]}],
+ "data": [
+  {"name": "cr", "type": "binned", "axes": [{"name": "c", "edges": [0, 1, 4]}], "contents": [431, 318]},
+  {"name": "fr", "type": "unbinned", "axes": [{"name": "f"}], "entries": [[1], [3]], "weights": [171, 72]},
+  {"name": "sr", "type": "binned", "axes": [{"name": "s", "min": 0, "max": 6, "nbins": 3}],
+   "contents": [160, 112, 71]}],
+ "distributions": [
+  {"name": "lumiConstraint", "type": "gaussian_dist", "x": "Lumi", "mean": "nominalLumi", "sigma": 0.03},
+  {"name": "model_cr", "type": "histfactory_dist", "axes": [{"name": "c", "edges": [0, 1, 4]}],
+   "samples": [{"name": "top", "data": {"contents": [410, 260], "errors": [7, 5.5]}, "modifiers": [
+    {"name": "Lumi", "type": "normfactor", "constraint_name": "lumiConstraint"},
+    {"name": "k", "type": "normfactor"},
+    {"name": "tshape", "type": "shapesys", "constraint_type": "Gauss", "data": {"vals": [0.05, 0.02]}},
+    {"name": "staterror", "type": "staterror", "constraint_type": "Gauss"}]}]},
+  {"name": "model_fr", "type": "histfactory_dist", "axes": [{"name": "f", "min": 0, "max": 4, "nbins": 2}],
+   "samples": [{"name": "fakes", "data": {"contents": [150, 80]}, "modifiers": [
+    {"name": "Lumi", "type": "normfactor", "constraint_name": "lumiConstraint"},
+    {"name": "fs", "type": "shapesys", "constraint_type": "Gauss", "data": {"vals": [0, 0]},
+     "parameters": ["gamma_fs_bin_0", "gamma_fs_bin_1"]}]}]},
+  {"name": "model_sr", "type": "histfactory_dist", "axes": [{"name": "s", "min": 0, "max": 6, "nbins": 3}],
+   "samples": [
+    {"name": "signal", "data": {"contents": [6, 19, 31]}, "modifiers": [
+     {"name": "Lumi", "type": "normfactor"}, {"name": "mu", "type": "normfactor"},
+     {"name": "theory", "type": "normsys", "data": {"hi": 1.12, "lo": 0.91}}]},
+    {"name": "top", "data": {"contents": [112, 71, 28], "errors": [1.828248, 2.871792, 2.017937]},
+     "modifiers": [
+     {"name": "Lumi", "type": "normfactor"}, {"name": "k", "type": "normfactor"},
+     {"name": "jes", "type": "normsys", "parameter": "alpha_jes", "data": {"hi": 1.04, "lo": 0.97}},
+     {"name": "jes", "type": "histosys",
+      "data": {"hi": {"contents": [115, 76.5, 32]}, "lo": {"contents": [110, 67, 25.5]}}},
+     {"name": "staterror", "type": "staterror", "constraint_type": "Poisson"}]},
+    {"name": "vv", "data": {"contents": [21, 17, 12], "errors": [0.3427965, 0.6876122, 0.8648301]},
+     "modifiers": [
+     {"name": "Lumi", "type": "normfactor"},
+     {"name": "vvshape", "type": "shapesys", "constraint_type": "Poisson", "data": {"vals": [0.1, 0, 0.2]}},
+     {"name": "staterror", "type": "staterror", "constraint_type": "Poisson"}]}]}],
+ "parameter_points": [{"name": "default_values", "parameters": [
+  {"name": "nominalLumi", "value": 1, "const": true},
+  {"name": "gamma_fs_bin_0", "value": 1}, {"name": "gamma_fs_bin_1", "value": 1},
+  {"name": "gamma_stat_sr_bin_0", "value": 1, "const": true}]}]})";
+
+TEST(Hs3HistFactory, FindsRootsMinimumForTheObservedData) {
+  const Model model = read_text(kRootFile);
+  EXPECT_EQ(model.measurement, "simPdf_obsData");
+  const FitResult result = minimize(model.loss);
+  // RooFit's fit of the measurement before it was exported.
+  EXPECT_NEAR(result.initial_nll - result.nll, 8.655517, 1e-5);
+  EXPECT_EQ(result.parameters.size(), 15);
+  for (const auto& [name, value, error] : {std::tuple{"mu", 0.829561, 0.342674},
+                                           {"alpha_jes", 0.064651, 0.871771},
+                                           {"Lumi", 1.00029, 0.029979},
+                                           {"gamma_fs_bin_1", 0.899741, 0.109411},
+                                           {"gamma_stat_cr_bin_0", 0.994964, 0.016808},
+                                           {"gamma_stat_sr_bin_2", 1.001208, 0.054548},
+                                           {"gamma_tshape_bin_0", 0.954998, 0.041654},
+                                           {"gamma_vvshape_bin_2", 1.004338, 0.198434}}) {
+    EXPECT_NEAR(result[name].value, value, 0.002 * error) << name;
+    EXPECT_NEAR(result[name].error, error, 0.002 * error) << name;
+  }
+}
+
+constexpr std::string_view kOneSample = R"({
+ "distributions": [{"name": "c", "type": "histfactory_dist",
+  "axes": [{"name": "x", "min": 0, "max": 2, "nbins": 2}],
+  "samples": [{"data": {"contents": [10, 20]}, "modifiers": [MODIFIER]}]}],
+ "functions": [{"name": "tilt", "type": "generic_function", "expression": "p * x"}],
+ "data": [{"name": "d", "type": "binned", "contents": [0, 0],
+           "axes": [{"name": "x", "min": 0, "max": 2, "nbins": 2}]}],
+ "parameter_points": [{"name": "start", "parameters": [{"name": "p", "value": 2}]}]})";
+
+Model with_modifier(std::string_view modifier, Dialect dialect = Dialect::kAuto) {
+  return read_text(edited(kOneSample, "MODIFIER", modifier), {.dialect = dialect});
+}
+
+void expect_yields(std::string_view modifier, const std::vector<double>& yields,
+                   Dialect dialect = Dialect::kAuto) {
+  EXPECT_THAT(channel_yields(with_modifier(modifier, dialect).loss)[0].samples[0].expected,
+              Pointwise(DoubleNear(1e-12), yields))
+      << modifier;
+}
+
+TEST(Hs3HistFactory, ReadsEachSpellingOfAnInterpolation) {
+  const std::string_view normsys =
+      R"({"type": "normsys", "parameter": "p", "data": {"lo": 0.8, "hi": 1.1}, "interpolation": HOW})";
+  for (const auto* how : {"0", R"("lin")", R"({"type": "mult", "in": "poly6", "out": "poly1"})"}) {
+    expect_yields(edited(normsys, "HOW", how), {12, 24});
+  }
+  for (const auto* how : {"1", "4", R"("log")", R"({"type": "mult", "in": "exp", "out": null})"}) {
+    expect_yields(edited(normsys, "HOW", how), {12.1, 24.2});
+  }
+  expect_refused(edited(kOneSample, "MODIFIER", edited(normsys, "HOW", "7")), "codes are 0 to 6");
+}
+
+TEST(Hs3HistFactory, TellsVariedYieldsFromShiftsAndClipsOnlyForRooFit) {
+  const std::string_view histosys = R"({"type": "histosys", "parameter": "p",
+      "data": {"lo": {"contents": [12, 19]}, "hi": {"contents": [4, 22]}}})";
+  expect_yields(histosys, {-2, 24});
+  expect_yields(histosys, {0, 24}, Dialect::kRooFit);
+  expect_yields(edited(edited(histosys, "[12, 19]", "[2, -1]"), "[4, 22]", "[-6, 2]"), {-2, 24});
+}
+
+TEST(Hs3HistFactory, EvaluatesACustomModifierAtBinCentres) {
+  expect_yields(R"({"type": "custom", "name": "tilt"})", {10, 60});
+}
+
+TEST(Hs3HistFactory, ReadsTheValsOfAShapesysByDialect) {
+  const std::string_view shapesys =
+      R"({"type": "shapesys", "name": "g", "constraint": "Poisson", "data": {"vals": [4, 0]}})";
+  // With no events, the curvature is the constraint's count.
+  EXPECT_NEAR(with_modifier(shapesys).loss.hessian()[0], 16, 1e-12);
+  EXPECT_NEAR(with_modifier(shapesys, Dialect::kRooFit).loss.hessian()[0], 1.0 / 16, 1e-12);
+}
+
+TEST(Hs3HistFactory, NamesThePlaceOfEachFault) {
+  const std::vector<std::array<std::string, 3>> faults{
+      {"[6, 19, 31]", "[6, 19]", "samples[0]('signal').data.contents: has 2 entries, but needs 3"},
+      {"[110, 67, 25.5]", "[110]", "modifiers[3]('jes').data.lo.contents"},
+      {R"("max": 6)", R"("max": 7)", "the bins differ from those of the data"},
+      {R"("nbins": 3)", R"("nbins": 1e12)", "whole number from 1"},
+      {R"("type": "normsys")", R"("type": "overallsys")", "unknown"},
+      {R"("Poisson")", R"("Gamma")", "neither Gauss, Poisson or Const"},
+      {R"("Poisson")", R"("Gauss")", "a different constraint"},
+      {R"("constraint_name": "lumiConstraint")", R"("constraint_name": "lumi")", "no distribution is named"},
+  };
+  for (const auto& [from, to, message] : faults) expect_refused(edited(kRootFile, from, to), message);
+}
+
+}  // namespace
+}  // namespace stitch::fit
