@@ -10,9 +10,12 @@
 #include <stitch/fit/error.h>
 #include <stitch/fit/formula.h>
 #include <stitch/fit/goodness_of_fit.h>
+#include <stitch/fit/histfactory.h>
 #include <stitch/fit/histogram.h>
+#include <stitch/fit/limits.h>
 #include <stitch/fit/loss.h>
 #include <stitch/fit/minimize.h>
+#include <stitch/fit/model_file.h>
 #include <stitch/fit/npy.h>
 #include <stitch/fit/profile.h>
 #include <stitch/fit/propagate.h>

@@ -224,7 +224,8 @@ HistFactory::Sample HistFactory::Sample::shapesys(const std::string& name,
   hist::Sample& sample = state_->sample(channel_, index_);
   check_bin_errors(sample, errors);
   if (known_count(*state_, name, Role::kShapeSys) > 0) {
-    throw ModelError(fmt::format("the shapesys '{}' is used twice; it belongs to one sample", name));
+    throw ModelError(
+        fmt::format("the shapesys '{}' is used twice; it belongs to one sample", name));
   }
   ParameterSet& set = grown_set(*state_, name, Role::kShapeSys, errors.size());
   for (std::size_t bin = 0; bin < errors.size(); ++bin) {

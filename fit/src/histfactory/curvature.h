@@ -4,8 +4,8 @@
 
 namespace stitch::fit::hist {
 
-/// The exact Hessian in the inputs, [n, n], of `bin_cost`, which is a sum of one function per bin of
-/// `yields.bins`. `diagonal`, of shape [n], is added to it.
+/// The exact Hessian in the inputs, [n, n], of `bin_cost`, which is a sum of one function per bin
+/// of `yields.bins`. `diagonal`, of shape [n], is added to it.
 ///
 /// It costs a few operations per pair of a cell's factor and an entry, and two matrix products,
 /// instead of a gradient per input.

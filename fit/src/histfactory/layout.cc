@@ -31,7 +31,8 @@ class VariedNumber {
       layout_.entries.push_back({curve, ends, variation.input, factor});
     };
     const auto shift = [&](Curve curve) {
-      if (variation.is_factor) return enter(curve, {ratios.low - 1, ratios.high - 1}, own(1, link_));
+      if (variation.is_factor)
+        return enter(curve, {ratios.low - 1, ratios.high - 1}, own(1, link_));
       enter(curve, {low - nominal_, high - nominal_}, sum());
     };
     switch (variation.interpolation) {

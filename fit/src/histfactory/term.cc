@@ -9,15 +9,11 @@
 
 #include "fit/src/histfactory/curvature.h"
 #include "fit/src/histfactory/model.h"
+#include "fit/src/integration/quadrature.h"
 #include "fit/src/loss/term.h"
 
 namespace stitch::fit::hist {
 namespace {
-
-std::vector<double> to_vector(const Array& array) {
-  const std::span<const double> values = array.values<double>();
-  return {values.begin(), values.end()};
-}
 
 // The three arrays of a model's data, or of their expectation.
 struct Measurements {
@@ -51,8 +47,8 @@ class StitchedModel final : public StitchedTerm {
     for (const Value& mean : means_) inputs.push_back(stitcher.placeholder("counts", mean.shape()));
 
     const Value bin_cost = poisson_cost(inputs[0], means_[0]);
-    const Value constraint_cost = 0.5 * sum(square((means_[1] - inputs[1]) / widths)) +
-                                  poisson_cost(inputs[2], means_[2]);
+    const Value constraint_cost =
+        0.5 * sum(square((means_[1] - inputs[1]) / widths)) + poisson_cost(inputs[2], means_[2]);
     const Value constant_terms = sum(lgamma(inputs[0] + 1.0)) + sum(lgamma(inputs[2] + 1.0)) +
                                  sum(log(widths * boost::math::double_constants::root_two_pi));
     nll = bin_cost + constraint_cost + constant_terms;
@@ -97,6 +93,32 @@ class StitchedModel final : public StitchedTerm {
                          means.poisson[i]);
     }
     return {};
+  }
+
+  [[nodiscard]] std::optional<Deviance> deviance(Session& session,
+                                                 const TermData& data) const override {
+    const Measurements means = expected(session);
+    const auto measured = [&](std::size_t array, std::size_t i) {
+      return data.arrays[array].values<double>()[i];
+    };
+    Deviance total;
+    for (std::size_t i = 0; i < means.bins.size(); ++i)
+      total.add_count(measured(0, i), means.bins[i]);
+    // The constraint of a fixed parameter measures nothing that the fit could follow.
+    const auto is_fitted = [&](const Constraint& constraint) {
+      return !std::ranges::all_of(spec_->inputs[constraint.input].parameters(),
+                                  &Parameter::is_fixed);
+    };
+    for (std::size_t i = 0; i < means.gaussian.size(); ++i) {
+      const Constraint& constraint = spec_->gaussian_constraints[i];
+      if (is_fitted(constraint))
+        total.add_pull((measured(1, i) - means.gaussian[i]) / constraint.scale);
+    }
+    for (std::size_t i = 0; i < means.poisson.size(); ++i) {
+      if (is_fitted(spec_->poisson_constraints[i]))
+        total.add_count(measured(2, i), means.poisson[i]);
+    }
+    return total;
   }
 
  private:

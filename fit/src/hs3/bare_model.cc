@@ -15,9 +15,8 @@ namespace {
 using Names = std::vector<std::string>;
 
 bool equal_but_for_case(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) {
-    return std::tolower(x) == std::tolower(y);
-  });
+  return std::ranges::equal(
+      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
 }
 
 void add_once(Names& names, const std::string& name) {
@@ -79,7 +78,8 @@ Json sole_distribution(const Document& document, const std::string& wanted) {
     roots.push_back(json.name());
   }
   if (roots.size() == 1) return list.item_named(roots[0]);
-  if (roots.empty()) list.fail("each distribution is used by another, so their definitions are circular");
+  if (roots.empty())
+    list.fail("each distribution is used by another, so their definitions are circular");
   for (const Json& json : list.items()) {
     // A misspelt member leaves the real one unused; that is the fault to report.
     for (const auto* key : {"summands", "factors"}) {
@@ -95,14 +95,16 @@ std::vector<Observable> find_observables(Document& document, const Json& distrib
   Names columns;
   if (!options.data.empty()) columns = read_column_names(options.data, options.data_options.table);
   std::erase(columns, "");
-  for (const auto& [observable, source] : options.data_options.columns) columns.push_back(observable);
+  for (const auto& [observable, source] : options.data_options.columns)
+    columns.push_back(observable);
 
   const Names variates = variate_names(document, distribution);
   Names names = variates;
   if (columns.empty()) {
     if (names.empty() && document.variable("x") != nullptr) names = {"x"};
     if (names.empty()) {
-      distribution.fail("nothing says which variables are observables; give data with named columns");
+      distribution.fail(
+          "nothing says which variables are observables; give data with named columns");
     }
     if (names != variates || (names.size() > 1 && !options.data.empty())) {
       document.note(fmt::format("The observables are taken to be {}.", in_quotes(names)));
@@ -110,10 +112,9 @@ std::vector<Observable> find_observables(Document& document, const Json& distrib
   } else {
     names = named_like_columns(document, columns, variates);
     if (names.empty()) {
-      throw FileError(fmt::format("{}: no column is named like {} of the model; there is {}",
-                                  options.data.string(),
-                                  variates.empty() ? "a variable" : in_quotes(variates),
-                                  in_quotes(columns)));
+      throw FileError(fmt::format(
+          "{}: no column is named like {} of the model; there is {}", options.data.string(),
+          variates.empty() ? "a variable" : in_quotes(variates), in_quotes(columns)));
     }
   }
   std::vector<Observable> observables;

@@ -120,7 +120,8 @@ bool ConstraintReader::add_gaussian(const Quantity& quantity, const Quantity& me
     const Observable x = observable_named(measured.name(), scope_.document);
     losses.push_back(constraint(gaussian(x, quantity, width), measured.value()));
   } else if (!is_constant(width)) {
-    losses.push_back(constraint(gaussian(Observable("measured"), quantity, width), measured.value()));
+    losses.push_back(
+        constraint(gaussian(Observable("measured"), quantity, width), measured.value()));
   } else if (const std::optional<hist::Input> input = spec_.find(quantity)) {
     spec_.gaussian_constraints.push_back({*input, measured.value(), error});
   } else {
@@ -145,7 +146,8 @@ void ConstraintReader::add_poisson(const Quantity& mean, double count) {
 void ConstraintReader::add_density(const Json& json, const std::string& variate, double measured) {
   const Observable x = observable_named(variate, scope_.document);
   if (!x.contains(measured)) {
-    json.fail(fmt::format("the measured {} is outside the range of {}", measured, in_quotes(variate)));
+    json.fail(
+        fmt::format("the measured {} is outside the range of {}", measured, in_quotes(variate)));
   }
   Scope scope(scope_.document, {{variate, x}});
   DistributionReader reader(scope);

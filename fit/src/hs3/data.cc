@@ -70,8 +70,8 @@ Data read_unbinned(const Json& json, const Document& document) {
         axis.blame([&] { return Observable(axis.name(), range.lower, range.upper); }));
   }
   // ROOT writes null for no events.
-  const std::vector<Json> rows = json.at("entries").is_null() ? std::vector<Json>()
-                                                              : json.at("entries").items();
+  const std::vector<Json> rows =
+      json.at("entries").is_null() ? std::vector<Json>() : json.at("entries").items();
   std::vector<std::vector<double>> values(data.observables.size());
   for (const Json& row : rows) {
     const std::vector<double> event = row.is_number() && values.size() == 1
@@ -96,11 +96,12 @@ Data read_unbinned(const Json& json, const Document& document) {
 Data read_data(const Json& json, const Document& document) {
   const std::string& type = type_of(json);
   if (type != "binned" && type != "unbinned") {
-    json.at("type").fail(fmt::format("unknown data type {}; the types are unbinned, binned and point",
-                                     in_quotes(type)));
+    json.at("type").fail(fmt::format(
+        "unknown data type {}; the types are unbinned, binned and point", in_quotes(type)));
   }
-  return json.blame(
-      [&] { return type == "binned" ? read_binned(json, document) : read_unbinned(json, document); });
+  return json.blame([&] {
+    return type == "binned" ? read_binned(json, document) : read_unbinned(json, document);
+  });
 }
 
 Histogram read_histogram(const Json& binned, std::vector<Axis> axes) {
@@ -146,9 +147,9 @@ Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Jso
     return place.blame([&] { return Histogram(axes, *data.events); });
   }
   const auto same = [](const Axis& a, const Axis& b) {
-    return a.name() == b.name() && std::ranges::equal(a.edges(), b.edges(), [&](double x, double y) {
-             return are_close(x, y, a);
-           });
+    return a.name() == b.name() &&
+           std::ranges::equal(a.edges(), b.edges(),
+                              [&](double x, double y) { return are_close(x, y, a); });
   };
   if (std::ranges::equal(axes, data.histogram->axes(), same)) return *data.histogram;
   const auto summary = [](const std::vector<Axis>& list) {
@@ -156,7 +157,8 @@ Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Jso
     parts.reserve(list.size());
     for (const Axis& axis : list) {
       parts.push_back(fmt::format("{} bins of {} in [{}, {}]", axis.bin_count(),
-                                  in_quotes(axis.name()), axis.edges().front(), axis.edges().back()));
+                                  in_quotes(axis.name()), axis.edges().front(),
+                                  axis.edges().back()));
     }
     return fmt::format("{}", fmt::join(parts, " by "));
   };

@@ -49,17 +49,19 @@ void join_groups(std::vector<Group>& groups, const Part& part) {
   groups.push_back(std::move(joined));
 }
 
-Density weighted_sum(const Json& json, std::vector<Density> summands, std::vector<Quantity> weights) {
+Density weighted_sum(const Json& json, std::vector<Density> summands,
+                     std::vector<Quantity> weights) {
   const std::optional<Json> flag = json.find("extended");
   if (weights.size() + 1 == summands.size() && !(flag && flag->boolean())) {
     return mixture(std::move(summands), std::move(weights));
   }
   if (weights.empty()) return extended_mixture(std::move(summands));
   if (weights.size() != summands.size()) {
-    json.at("coefficients").fail(fmt::format(
-        "there are {} coefficients for {} summands; an extended mixture has as many, and any "
-        "other may have one fewer",
-        weights.size(), summands.size()));
+    json.at("coefficients")
+        .fail(fmt::format(
+            "there are {} coefficients for {} summands; an extended mixture has as many, and any "
+            "other may have one fewer",
+            weights.size(), summands.size()));
   }
   if (!flag || flag->boolean()) return extended_mixture(std::move(summands), std::move(weights));
   const Quantity total = sum_of(weights);
@@ -208,7 +210,8 @@ Part DistributionReader::read_efficiency(const Json& json) {
   const Density& spectrum = density_member(json.at("pdf"), whole);
   const Quantity efficiency = scope_(json.at("eff"));
   if (spectrum.is_extended()) json.at("pdf").fail("extend the product, not its factor");
-  whole.density = efficiency.observables().empty() ? spectrum : joint({spectrum, custom(efficiency)});
+  whole.density =
+      efficiency.observables().empty() ? spectrum : joint({spectrum, custom(efficiency)});
   return whole;
 }
 
@@ -246,7 +249,8 @@ Part DistributionReader::read_decay(const Json& json) {
   }
   const std::vector<Observable> times = t.observables();
   if (type_of(model) != "truth_model_function" || times.size() != 1 || times[0].lower() < 0) {
-    model.fail("a decay needs a gauss_model_function, or a truth_model_function and no time below 0");
+    model.fail(
+        "a decay needs a gauss_model_function, or a truth_model_function and no time below 0");
   }
   return shape_part(exponential(t, -1.0 / lifetime));
 }
@@ -278,7 +282,8 @@ std::vector<Json> variates_of(const Json& distribution, const Document& document
     const Json& json = *pending[next];
     for (const auto* key : {"x", "m", "mass", "t"}) add_strings(json, key, variates);
     const std::optional<Json> data = json.find("data");
-    for (const Json& axis : (data ? *data : json).items_at("axes")) add_strings(axis, "name", variates);
+    for (const Json& axis : (data ? *data : json).items_at("axes"))
+      add_strings(axis, "name", variates);
     if (type_of(json) == "histfactory_dist") continue;
     for (const std::string& name : references_of(json)) {
       const auto found = document.distributions().find(name);

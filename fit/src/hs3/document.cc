@@ -33,9 +33,7 @@ std::vector<std::string> names_of(const std::vector<Json>& items) {
 }
 
 // ROOT's HistFactory adds an Asimov data set, whose name sorts before that of the real data.
-bool is_for_asimov_data(const Json& item) {
-  return item.name().find("simov") != std::string::npos;
-}
+bool is_for_asimov_data(const Json& item) { return item.name().find("simov") != std::string::npos; }
 
 }  // namespace
 
@@ -111,7 +109,8 @@ void Document::choose_likelihood(const std::string& wanted) {
     const Json& chosen = real == choices.end() ? choices[0] : *real;
     (analyses.empty() ? likelihood : analysis) = chosen;
     if (choices.size() > 1) {
-      note(fmt::format("Of {}, this is {}.", in_quotes(names_of(choices)), in_quotes(chosen.name())));
+      note(fmt::format("Of {}, this is {}.", in_quotes(names_of(choices)),
+                       in_quotes(chosen.name())));
     }
   } else {
     analysis = named(analyses, wanted);
@@ -142,7 +141,8 @@ void Document::read_domains() {
   if (general) read_domain(*general, true);
   for (const Json& reference : references) {
     const std::optional<Json> domain = named(domains, reference.string());
-    if (!domain) reference.fail(fmt::format("no domain is named {}", in_quotes(reference.string())));
+    if (!domain)
+      reference.fail(fmt::format("no domain is named {}", in_quotes(reference.string())));
     read_domain(*domain, !is_roofit);
   }
   // The standard leaves open where the ranges of observables are, so any domain may hold them.
@@ -172,11 +172,13 @@ void Document::read_points() {
   if (general) read_point(*general);
   if (const std::optional<Json> init = analysis ? analysis->find("init") : std::nullopt) {
     const std::optional<Json> point = named(points, init->string());
-    if (!point) init->fail(fmt::format("no parameter point is named {}", in_quotes(init->string())));
+    if (!point)
+      init->fail(fmt::format("no parameter point is named {}", in_quotes(init->string())));
     read_point(*point);
   } else if (!general && !points.empty()) {
     read_point(points[0]);
-    if (points.size() > 1) note(fmt::format("The start values are {}.", in_quotes(points[0].name())));
+    if (points.size() > 1)
+      note(fmt::format("The start values are {}.", in_quotes(points[0].name())));
   }
 }
 
@@ -189,7 +191,8 @@ void Document::read_point(const Json& point) {
     variable.place = entry;
     variable.value = entry.at("value").number();
     if (const auto is_const = entry.find("const")) variable.is_const = is_const->boolean();
-    if (!variable.limits && (entry.has("min") || entry.has("max"))) variable.limits = range_of(entry);
+    if (!variable.limits && (entry.has("min") || entry.has("max")))
+      variable.limits = range_of(entry);
   }
 }
 

@@ -76,8 +76,9 @@ void HistFactoryReader::add_channel(const Json& json, const Data* data) {
                                                : std::vector<double>(bin_count(axes));
   json.blame([&] { hist::check_counts(counts); });
   constexpr std::string_view kPrefix = "model_";
-  const ChannelContext context{json, json.name().substr(json.name().starts_with(kPrefix) ? kPrefix.size() : 0),
-                               axes, stat_errors(json, axes)};
+  const ChannelContext context{
+      json, json.name().substr(json.name().starts_with(kPrefix) ? kPrefix.size() : 0), axes,
+      stat_errors(json, axes)};
   hist::Channel channel{context.name, Histogram(axes, std::move(counts)), {}};
   for (const Json& item : json.at("samples").nonempty_items()) {
     allow_fields(item, {"data", "modifiers"});
@@ -118,9 +119,10 @@ void HistFactoryReader::add_modifier(const Json& json, const ChannelContext& cha
   } else if (type == "custom") {
     add_custom(json, channel, sample);
   } else {
-    json.at("type").fail(fmt::format("unknown modifier type {}; the types are normfactor, normsys, "
-                                     "histosys, shapefactor, shapesys, staterror and custom",
-                                     in_quotes(type)));
+    json.at("type").fail(
+        fmt::format("unknown modifier type {}; the types are normfactor, normsys, "
+                    "histosys, shapefactor, shapesys, staterror and custom",
+                    in_quotes(type)));
   }
 }
 
@@ -129,12 +131,13 @@ hist::Input HistFactoryReader::scalar_input(const Json& json, const std::string&
   std::optional<Json> reference = json.find("parameter");
   if (const auto list = json.find("parameters")) reference = list->items(1, "modifier")[0];
   const std::string name = reference ? reference->string() : prefix + json.name();
-  const hist::Input input = spec.input(document_.function(name) != nullptr
-                                           ? Scope(document_).named(name, json)
-                                           : document_.parameter(name, json, defaults));
+  const hist::Input input =
+      spec.input(document_.function(name) != nullptr ? Scope(document_).named(name, json)
+                                                     : document_.parameter(name, json, defaults));
   const Variable* centre = document_.variable("nom_" + name);
-  constrain(json, 0, usual,
-            {input, centre != nullptr ? centre->value.value_or(defaults.value) : defaults.value, 1});
+  constrain(
+      json, 0, usual,
+      {input, centre != nullptr ? centre->value.value_or(defaults.value) : defaults.value, 1});
   return input;
 }
 
@@ -169,8 +172,9 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
     for (double& error : errors) {
       if (document_.is_roofit || error == 0) continue;
       error = 1 / error;
-      document_.note("The 'vals' of a shapesys are read as the standard has them, as roots of "
-                     "Poisson counts; in RooFit's dialect they are relative errors.");
+      document_.note(
+          "The 'vals' of a shapesys are read as the standard has them, as roots of "
+          "Poisson counts; in RooFit's dialect they are relative errors.");
     }
   }
   const std::optional<Json> listed = json.find("parameters");
@@ -181,13 +185,14 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
   std::vector<hist::Input>& inputs = sample.bin_factors.emplace_back();
   for (std::size_t bin = 0; bin < bins; ++bin) {
     const std::string name =
-        listed ? names[bin].string()
-               : fmt::format("gamma_{}_bin_{}", is_stat ? "stat_" + channel.name : stem_of(json), bin);
+        listed
+            ? names[bin].string()
+            : fmt::format("gamma_{}_bin_{}", is_stat ? "stat_" + channel.name : stem_of(json), bin);
     const bool is_idle = errors[bin] == 0 || (is_stat && errors[bin] < channel.stat.threshold);
-    inputs.push_back(spec.input(document_.parameter(
-        name, json,
-        ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
-                          is_idle && !is_free && !has_names})));
+    inputs.push_back(spec.input(
+        document_.parameter(name, json,
+                            ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
+                                              is_idle && !is_free && !has_names})));
     // In the standard, a constrained shapefactor has a width of 1.
     const ConstraintKind usual = is_stat ? channel.stat.kind : ConstraintKind::kPoisson;
     constrain(json, bin, is_free ? ConstraintKind::kNone : usual,
@@ -223,9 +228,12 @@ void HistFactoryReader::constrain(const Json& json, std::size_t index, Constrain
     if (const auto value = json.find(key)) stated = value;
   }
   const std::optional<Json> list = json.find("constraints");
-  if (list) stated = list->items(std::max<std::size_t>(json.items_at("parameters").size(), index + 1), "parameter")[index];
+  if (list)
+    stated = list->items(std::max<std::size_t>(json.items_at("parameters").size(), index + 1),
+                         "parameter")[index];
   if (stated && !stated->is_null() &&
-      (list || json.has("constraint_name") || document_.distributions().contains(stated->string()))) {
+      (list || json.has("constraint_name") ||
+       document_.distributions().contains(stated->string()))) {
     named_constraints.push_back(document_.distribution(*stated));
     has_named_constraint_.insert(gaussian.input);
     return;
@@ -240,7 +248,8 @@ void HistFactoryReader::constrain(const Json& json, std::size_t index, Constrain
   const auto [first, is_new] = implied_.try_emplace(gaussian.input, implied);
   if (is_new || (first->second.is_stated && !stated)) return;
   const bool overrides = stated && !first->second.is_stated;
-  if (!overrides && (first->second.kind != kind || first->second.constraint.scale != gaussian.scale)) {
+  if (!overrides &&
+      (first->second.kind != kind || first->second.constraint.scale != gaussian.scale)) {
     json.fail(fmt::format("another modifier gives {} a different constraint",
                           in_quotes(spec.inputs[gaussian.input].name())));
   }
@@ -269,8 +278,9 @@ void HistFactoryReader::settle_shape_variations() {
   const bool is_open = !document_.is_roofit && !document_.is_own && !shape_places_.empty();
   const bool are_shifts = is_open && as_shifts < as_yields;
   if (is_open) {
-    document_.note(fmt::format("The contents of each histosys are read as {}.",
-                               are_shifts ? "shifts from the nominal yields" : "the varied yields"));
+    document_.note(
+        fmt::format("The contents of each histosys are read as {}.",
+                    are_shifts ? "shifts from the nominal yields" : "the varied yields"));
   }
   auto place = shape_places_.begin();
   for_each_variation([&](hist::Variation& variation, const std::vector<double>& nominal) {

@@ -53,7 +53,8 @@ class HistFactoryReader {
   void add_bin_factors(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   void add_custom(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   /// Notes what constrains the modifier's parameter number `index`.
-  void constrain(const Json& json, std::size_t index, ConstraintKind usual, hist::Constraint gaussian);
+  void constrain(const Json& json, std::size_t index, ConstraintKind usual,
+                 hist::Constraint gaussian);
   void settle_shape_variations();
 
   Document& document_;

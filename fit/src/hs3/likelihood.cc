@@ -111,7 +111,8 @@ class LikelihoodReader {
 
   void add_density(const Pair& pair, const Part& part) {
     ModelChannel channel{pair.name, *part.density, {}, pair.data->histogram};
-    if (!part.axes.empty()) channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
+    if (!part.axes.empty())
+      channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
     if (channel.histogram) {
       losses_.push_back(binned_nll(channel.density, *channel.histogram,
                                    part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
@@ -191,8 +192,9 @@ class LikelihoodReader {
       if (found != parameters.end()) {
         if (!first) first = *found;
       } else if (document_.is_defined(name.string())) {
-        document_.note(fmt::format("The likelihood has no parameter {}, which is listed as of interest.",
-                                   in_quotes(name.string())));
+        document_.note(
+            fmt::format("The likelihood has no parameter {}, which is listed as of interest.",
+                        in_quotes(name.string())));
       } else {
         name.fail(fmt::format("{} is not defined", in_quotes(name.string())));
       }

@@ -69,7 +69,8 @@ Quantity MultivariateNormal::cost(bool is_normalised) const {
   constexpr std::size_t kMaxSize = 30;
   const std::size_t size = x_.size();
   if (size > kMaxSize) {
-    throw ModelError("with over 30 variables, the covariances and one of 'x' and 'mean' must be constant");
+    throw ModelError(
+        "with over 30 variables, the covariances and one of 'x' and 'mean' must be constant");
   }
   std::vector<Quantity> c = covariance_;
   std::vector<Quantity> residuals;

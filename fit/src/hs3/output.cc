@@ -14,9 +14,9 @@ bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 
 // Names that a formula would take for a constant or a function.
 bool is_reserved(const std::string& name) {
-  static const std::set<std::string> kReserved{"PI",  "EULER", "pi",  "exp", "log", "pow",  "sqrt",
-                                               "abs", "sin",   "cos", "tan", "erf", "erfc", "min",
-                                               "max"};
+  static const std::set<std::string> kReserved{"PI",  "EULER", "pi",   "exp", "log",
+                                               "pow", "sqrt",  "abs",  "sin", "cos",
+                                               "tan", "erf",   "erfc", "min", "max"};
   return kReserved.contains(name);
 }
 
@@ -35,7 +35,8 @@ std::string json_strings(const std::vector<std::string>& texts) {
 }
 
 std::string json_number(double number) {
-  if (!std::isfinite(number)) refuse_to_write(fmt::format("the number {}", number), "make it finite");
+  if (!std::isfinite(number))
+    refuse_to_write(fmt::format("the number {}", number), "make it finite");
   const std::string text = fmt::format("{}", number);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
@@ -122,7 +123,8 @@ std::string Output::values(std::span<const Quantity> quantities) {
 
 std::string Output::operand(const Quantity& quantity) {
   const detail::QuantityNode& node = node_of(quantity);
-  return node.kind == QuantityKind::kNumber ? "(" + json_number(node.value) + ")" : name_of(quantity);
+  return node.kind == QuantityKind::kNumber ? "(" + json_number(node.value) + ")"
+                                            : name_of(quantity);
 }
 
 std::string Output::expression(const Quantity& quantity) {
@@ -151,7 +153,8 @@ std::string Output::expression(const Quantity& quantity) {
   std::string text = parsed.portable_text(operands);
   // A shape is a density of an observable only if it mentions it.
   for (const Quantity& unused : node.arguments) {
-    if (unused.observables().empty() || std::ranges::count(parsed.names(), unused.name()) > 0) continue;
+    if (unused.observables().empty() || std::ranges::count(parsed.names(), unused.name()) > 0)
+      continue;
     text = fmt::format("({})+0.0*{}", text, operand(unused));
   }
   return text;
@@ -189,7 +192,8 @@ std::string Output::with_variable(const Observable& x, std::string name,
   return written;
 }
 
-std::string Output::add_variable(std::string_view wanted, double value, Range range, bool is_const) {
+std::string Output::add_variable(std::string_view wanted, double value, Range range,
+                                 bool is_const) {
   std::string name = new_name(wanted);
   Members members{{"name", json_string(name)}, {"value", json_number(value)}};
   if (is_const) members.emplace_back("const", "true");
@@ -206,7 +210,8 @@ std::string Output::add_to(Texts& section, std::string_view wanted, std::string_
   return name;
 }
 
-std::string Output::add_distribution(std::string_view wanted, std::string_view type, Members members) {
+std::string Output::add_distribution(std::string_view wanted, std::string_view type,
+                                     Members members) {
   return add_to(distributions, wanted, type, std::move(members));
 }
 
@@ -220,7 +225,8 @@ std::string Output::axes(const Histogram& histogram, const std::vector<Observabl
     const Observable& x = *std::ranges::find(observables, axis.name(), &Observable::name);
     const Range span{axis.edges().front(), axis.edges().back()};
     Members members = range_members(name_of(x), span);
-    if (Axis(Observable(x.name(), span.lower, span.upper), axis.bin_count()).edges() == axis.edges()) {
+    if (Axis(Observable(x.name(), span.lower, span.upper), axis.bin_count()).edges() ==
+        axis.edges()) {
       members.emplace_back("nbins", fmt::format("{}", axis.bin_count()));
     } else {
       members.emplace_back("edges", json_numbers(axis.edges()));

@@ -69,7 +69,8 @@ class Output {
   Texts start_values;
 
  private:
-  std::string add_to(Texts& section, std::string_view wanted, std::string_view type, Members members);
+  std::string add_to(Texts& section, std::string_view wanted, std::string_view type,
+                     Members members);
   std::string add_variable(std::string_view wanted, double value, Range range, bool is_const);
   std::string add_function(const Quantity& quantity);
   std::string operand(const Quantity& quantity);

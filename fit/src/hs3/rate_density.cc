@@ -10,6 +10,7 @@
 
 #include "fit/src/integration/rules.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/model/stitcher.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -23,7 +24,8 @@ Value node_for(const Quantity& quantity, Graph graph, Nodes nodes) {
     if (nodes.contains(&node)) continue;
     std::vector<Value> arguments;
     arguments.reserve(node.arguments.size());
-    for (const Quantity& argument : node.arguments) arguments.push_back(nodes.at(&node_of(argument)));
+    for (const Quantity& argument : node.arguments)
+      arguments.push_back(nodes.at(&node_of(argument)));
     nodes[&node] = node.kind == QuantityKind::kNumber ? graph.constant(node.value)
                                                       : apply_operation(node, arguments);
   }
@@ -49,8 +51,8 @@ Density rate_density(const Quantity& rate) {
   const std::vector<Parameter> parameters = rate.parameters();
   std::vector<Quantity> arguments(parameters.begin(), parameters.end());
   arguments.emplace_back(0.0);  // Brings the graph if there is no parameter.
-  const auto integral = [rate, parameters, rule = rule_over(rate.observables())](
-                            const std::vector<Value>& values) {
+  const auto integral = [rate, parameters,
+                         rule = rule_over(rate.observables())](const std::vector<Value>& values) {
     Graph graph = values[0].graph();
     Nodes nodes;
     for (std::size_t i = 0; i < parameters.size(); ++i) nodes[&node_of(parameters[i])] = values[i];

@@ -81,7 +81,8 @@ Quantity Scope::expression(const Json& text, const std::string& name) {
   }
   // Only a formula of whole numbers divided by each other differs between the dialects.
   const bool differs = document.is_roofit && text.string().find('/') != std::string::npos;
-  return formula(differs ? parsed.portable_text(quoted) : text.string(), std::move(arguments), name);
+  return formula(differs ? parsed.portable_text(quoted) : text.string(), std::move(arguments),
+                 name);
 }
 
 Quantity Scope::named(const std::string& name, const Json& place) {

@@ -49,7 +49,8 @@ class DensityWriter {
                       "a reader would normalise it over its conditions too");
     }
     std::string& name = names_[&node_of(density)];
-    if (name.empty()) name = description.parts.empty() ? write_shape(density) : write_whole(density);
+    if (name.empty())
+      name = description.parts.empty() ? write_shape(density) : write_whole(density);
     return name;
   }
 
@@ -67,7 +68,8 @@ class DensityWriter {
       }
     }
     if (kind == "product" || kind == "joint") {
-      return output_.add_distribution(density.name(), "product_dist", {{"factors", json_strings(parts)}});
+      return output_.add_distribution(density.name(), "product_dist",
+                                      {{"factors", json_strings(parts)}});
     }
     // The dialects spell an extension differently, but agree on a mixture of one.
     return output_.add_distribution(density.name(), "mixture_dist",

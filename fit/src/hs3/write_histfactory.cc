@@ -57,9 +57,10 @@ class HistFactoryWriter {
     Texts list;
     for (const hist::Input input : sample.factors) {
       const std::string name = json_string(output_.name_of(spec_.inputs[input]));
-      list.push_back(node_of(spec_.inputs[input]).arguments.empty()
-                         ? json_object({{"name", name}, {"type", "\"normfactor\""}, {"parameter", name}})
-                         : json_object({{"name", name}, {"type", "\"custom\""}}));
+      list.push_back(
+          node_of(spec_.inputs[input]).arguments.empty()
+              ? json_object({{"name", name}, {"type", "\"normfactor\""}, {"parameter", name}})
+              : json_object({{"name", name}, {"type", "\"custom\""}}));
     }
     for (const hist::Variation& variation : sample.norm_variations) {
       Members members = variation_members(variation, "normsys", json_number(variation.low[0]),
@@ -76,7 +77,8 @@ class HistFactoryWriter {
       list.push_back(json_object(variation_members(variation, "histosys", contents(variation.low),
                                                    contents(variation.high))));
     }
-    for (const std::vector<hist::Input>& inputs : sample.bin_factors) list.push_back(per_bin(inputs));
+    for (const std::vector<hist::Input>& inputs : sample.bin_factors)
+      list.push_back(per_bin(inputs));
     return list;
   }
 

@@ -6,11 +6,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/data/write_file.h"
 #include "fit/src/hs3/output.h"
 #include "fit/src/hs3/shapes.h"
 #include "fit/src/loss/term.h"
 #include "fit/src/model/density_node.h"
-#include "fit/src/results/text_file.h"
 
 namespace stitch::fit {
 namespace hs3 {
@@ -36,8 +36,7 @@ void write_unbinned(Output& output, const TermDescription& term, LikelihoodNames
   }
   Members members{{"axes", json_list(axes)}, {"entries", json_list(rows)}};
   if (events.is_weighted()) members.emplace_back("weights", json_numbers(events.weights()));
-  names.data.push_back(
-      output.add_data(names.distributions.back(), "unbinned", std::move(members)));
+  names.data.push_back(output.add_data(names.distributions.back(), "unbinned", std::move(members)));
 }
 
 void write_binned(Output& output, const TermDescription& term, LikelihoodNames& names) {
@@ -115,14 +114,16 @@ LikelihoodNames write_terms(Output& output, const Loss& loss) {
   // RooFit includes the factors of a channel in every fit, but not `aux_distributions`.
   if (!names.constraints.empty()) {
     names.constraints.insert(names.constraints.begin(), names.distributions[0]);
-    names.distributions[0] = output.add_distribution(names.distributions[0] + "_constrained", "product_dist",
-                                                     {{"factors", json_strings(names.constraints)}});
+    names.distributions[0] =
+        output.add_distribution(names.distributions[0] + "_constrained", "product_dist",
+                                {{"factors", json_strings(names.constraints)}});
   }
   return names;
 }
 
 // What RooFit needs to join the channels into one simultaneous model and one data set.
-std::string roofit_hints(Output& output, const std::string& analysis, const LikelihoodNames& names) {
+std::string roofit_hints(Output& output, const std::string& analysis,
+                         const LikelihoodNames& names) {
   Texts indices;
   std::vector<std::string> labels;
   for (std::size_t i = 0; i < names.data.size(); ++i) {
@@ -138,10 +139,10 @@ std::string roofit_hints(Output& output, const std::string& analysis, const Like
   const std::string config =
       json_object({{"mcName", "\"ModelConfig\""}, {"pdfName", json_string(model)}});
   return json_object(
-      {{"ROOT_internal", json_object({{"ModelConfigs", json_object({{analysis, config}})},
-                                      {"combined_datasets", data},
-                                      {"combined_distributions",
-                                       json_object({{model, json_object(channels)}})}})}});
+      {{"ROOT_internal",
+        json_object({{"ModelConfigs", json_object({{analysis, config}})},
+                     {"combined_datasets", data},
+                     {"combined_distributions", json_object({{model, json_object(channels)}})}})}});
 }
 
 std::string document_text(const Loss& loss, const std::optional<Parameter>& parameter_of_interest) {
@@ -149,7 +150,8 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
   Output output(parameters);
   std::vector<std::string> of_interest;
   if (parameter_of_interest) {
-    if (std::ranges::none_of(parameters, [&](const Parameter& p) { return p.is(*parameter_of_interest); })) {
+    if (std::ranges::none_of(parameters,
+                             [&](const Parameter& p) { return p.is(*parameter_of_interest); })) {
       throw ModelError(fmt::format("the loss does not depend on the parameter of interest '{}'",
                                    parameter_of_interest->name()));
     }
@@ -160,14 +162,17 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
   const std::string likelihood = json_string(output.new_name("likelihood"));
   const std::string globals = analysis + "_global_observables";
   const auto domain = [](std::string_view name, const Texts& axes) {
-    return json_object({{"name", json_string(name)}, {"type", "\"product_domain\""}, {"axes", json_list(axes)}});
+    return json_object(
+        {{"name", json_string(name)}, {"type", "\"product_domain\""}, {"axes", json_list(axes)}});
   };
   const std::vector<std::pair<std::string_view, Texts>> sections{
       {"distributions", output.distributions},
       {"functions", output.functions},
-      {"domains", {domain("default_domain", output.domain), domain(globals, output.global_observables)}},
+      {"domains",
+       {domain("default_domain", output.domain), domain(globals, output.global_observables)}},
       {"parameter_points",
-       {json_object({{"name", "\"default_values\""}, {"parameters", json_list(output.start_values)}})}},
+       {json_object(
+           {{"name", "\"default_values\""}, {"parameters", json_list(output.start_values)}})}},
       {"likelihoods",
        {json_object({{"name", likelihood},
                      {"distributions", json_strings(names.distributions)},
@@ -181,7 +186,9 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
                      {"init", "\"default_values\""}})}},
       {"data", std::move(output.data)}};
 
-  std::string text = "{\n  \"metadata\": {\"hs3_version\": \"0.2\", \"packages\": [{\"name\": \"stitch\", \"version\": \"" STITCH_VERSION "\"}]},\n";
+  std::string text =
+      "{\n  \"metadata\": {\"hs3_version\": \"0.2\", \"packages\": [{\"name\": \"stitch\", "
+      "\"version\": \"" STITCH_VERSION "\"}]},\n";
   for (const auto& [key, items] : sections) {
     if (items.empty()) continue;
     text += fmt::format("  \"{}\": [\n    {}\n  ],\n", key, fmt::join(items, ",\n    "));
@@ -194,7 +201,7 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
 
 void write_hs3(const std::filesystem::path& path, const Loss& loss,
                const std::optional<Parameter>& parameter_of_interest) {
-  write_text_file(path, hs3::document_text(loss, parameter_of_interest));
+  write_file(path, hs3::document_text(loss, parameter_of_interest));
 }
 
 }  // namespace stitch::fit

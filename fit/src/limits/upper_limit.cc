@@ -99,8 +99,8 @@ double first_crossing(const std::vector<ClsResult>& scan, double level, F cls_of
     const double cls = cls_of(point);
     if (std::isnan(cls)) continue;
     if (cls <= level) {
-      const double share = cls > 0 ? std::log(last_cls / level) / std::log(last_cls / cls)
-                                   : 1 - (level / last_cls);
+      const double share =
+          cls > 0 ? std::log(last_cls / level) / std::log(last_cls / cls) : 1 - (level / last_cls);
       return std::lerp(last_value, point.value, share);
     }
     last_value = point.value;

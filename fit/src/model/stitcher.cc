@@ -89,6 +89,13 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
       return blocks_.back().variable;
     case QuantityKind::kObservable:
       return coordinate(point, node.name);
+    default:
+      return apply_operation(node, arguments);
+  }
+}
+
+Value apply_operation(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
+  switch (node.kind) {
     case QuantityKind::kSum:
       return arguments[0] + arguments[1];
     case QuantityKind::kDifference:
@@ -97,10 +104,9 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
       return arguments[0] * arguments[1];
     case QuantityKind::kQuotient:
       return arguments[0] / arguments[1];
-    case QuantityKind::kFunction:
-      break;
+    default:
+      return call(node, arguments);
   }
-  return call(node, arguments);
 }
 
 Stitcher::Block Stitcher::vector(std::vector<Parameter> parameters) {

@@ -71,6 +71,9 @@ class Stitcher {
   int placeholder_count_ = 0;
 };
 
+/// The node of a quantity that has arguments, given theirs.
+Value apply_operation(const detail::QuantityNode& node, const std::vector<Value>& arguments);
+
 /// The coordinates of `observables` alone. Throws ModelError if one is missing.
 Point restricted(const Point& point, const std::vector<Observable>& observables);
 

@@ -28,9 +28,9 @@ void add_density(std::string& text, const Density& density, std::size_t depth) {
   std::vector<std::string> labels;
   labels.reserve(description.arguments.size());
   for (const Quantity& argument : description.arguments) labels.push_back(label_of(argument));
-  text += fmt::format("{:{}}{}{}{}({})\n", "", 2 * depth, description.name,
-                      description.name.empty() ? "" : ": ", description.kind,
-                      fmt::join(labels, ", "));
+  text +=
+      fmt::format("{:{}}{}{}{}({})\n", "", 2 * depth, description.name,
+                  description.name.empty() ? "" : ": ", description.kind, fmt::join(labels, ", "));
   for (const Density& part : description.parts) add_density(text, part, depth + 1);
 }
 
@@ -66,10 +66,10 @@ void add_parameters(std::string& text, const std::vector<Parameter>& parameters)
   const auto fixed = std::ranges::count_if(parameters, &Parameter::is_fixed);
   text += fmt::format("\nparameters: {} free, {} fixed\n", std::ssize(parameters) - fixed, fixed);
   for (const Parameter& parameter : parameters) {
-    text += fmt::format(
-        "  {:{}}  {:>12g}  {}\n", parameter.name(), width, parameter.value(),
-        parameter.is_fixed() ? "fixed"
-                             : fmt::format("in [{:g}, {:g}]", parameter.lower(), parameter.upper()));
+    text += fmt::format("  {:{}}  {:>12g}  {}\n", parameter.name(), width, parameter.value(),
+                        parameter.is_fixed()
+                            ? "fixed"
+                            : fmt::format("in [{:g}, {:g}]", parameter.lower(), parameter.upper()));
   }
 }
 

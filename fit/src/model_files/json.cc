@@ -79,8 +79,8 @@ class StrictBuilder {
   bool parse_error(std::size_t /*position*/, const std::string& token,
                    const Node::exception& error) {
     constexpr std::size_t kLongestMessage = 300;
-    const bool is_special = token.ends_with('N') || token.ends_with('I') ||
-                            token.ends_with("na") || token.ends_with('i');
+    const bool is_special = token.ends_with('N') || token.ends_with('I') || token.ends_with("na") ||
+                            token.ends_with('i');
     fail(fmt::format("not valid JSON{}: {}",
                      is_special ? ", whose numbers cannot be NaN or infinite" : "",
                      without_tag(error.what()).substr(0, kLongestMessage)));
@@ -197,9 +197,9 @@ Json Json::patched(const Json& operations) const {
     try {
       const Node::json_pointer target(path);
       const bool has_source = action == "copy" || action == "move";
-      const Bulk bulk = bulk_of(
-          has_source ? document->root.at(Node::json_pointer(operation.at("from").string()))
-                     : *operation.node_);
+      const Bulk bulk =
+          bulk_of(has_source ? document->root.at(Node::json_pointer(operation.at("from").string()))
+                             : *operation.node_);
       copied += has_source ? bulk.size : 0;
       if (copied > kMostCopied || std::ranges::count(path, '/') + bulk.depth > kMaxDepth) {
         operation.fail("the patch makes the workspace too large or too deeply nested");

@@ -12,7 +12,8 @@
 
 namespace stitch::fit::files {
 
-/// A place in a JSON file. Whatever is not as asked throws FileError, naming the file and the place.
+/// A place in a JSON file. Whatever is not as asked throws FileError, naming the file and the
+/// place.
 class Json {
  public:
   static constexpr std::size_t kMaxDepth = 64;

@@ -30,9 +30,10 @@ void check_digests(const Json& digests, const Json& workspace) {
   const auto check = [](const Json& stated, const std::string& actual) {
     const auto same_digit = [](unsigned char a, char b) { return std::tolower(a) == b; };
     if (std::ranges::equal(stated.string(), actual, same_digit)) return;
-    stated.fail(fmt::format("this patch set is for another workspace than the one given, whose "
-                            "digest is {}",
-                            actual));
+    stated.fail(
+        fmt::format("this patch set is for another workspace than the one given, whose "
+                    "digest is {}",
+                    actual));
   };
   if (const auto stated = digests.find("sha256")) {
     check(*stated, digest_of<SHA256_DIGEST_SIZE>(text, sha256_init, sha256_update, sha256_digest));
@@ -54,7 +55,8 @@ Json chosen_patch(const Json& patches, const std::string& wanted) {
   const auto count = std::ranges::count(names, wanted);
   if (count > 1) patches.fail(fmt::format("{} patches are named {}", count, in_quotes(wanted)));
   if (count == 0) {
-    patches.fail(fmt::format("no patch is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+    patches.fail(
+        fmt::format("no patch is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
   }
   return all[std::ranges::find(names, wanted) - names.begin()];
 }

@@ -30,10 +30,10 @@ void add_modifier(const HistFactory::Sample& sample, std::size_t bins, const Jso
   } else if (type == "staterror") {
     sample.staterror(name, modifier.at("data").numbers(bins, "bin"));
   } else if (type != "normfactor" && type != "shapefactor" && type != "lumi") {
-    modifier.at("type").fail(fmt::format(
-        "unknown modifier type {}; the types are normfactor, lumi, normsys, histosys, "
-        "shapefactor, shapesys and staterror",
-        in_quotes(type)));
+    modifier.at("type").fail(
+        fmt::format("unknown modifier type {}; the types are normfactor, lumi, normsys, histosys, "
+                    "shapefactor, shapesys and staterror",
+                    in_quotes(type)));
   } else if (const auto data = modifier.find("data")) {
     data->fail(fmt::format("a {} takes no data; write null", type));
   } else if (type == "lumi") {
@@ -69,7 +69,8 @@ void add_channels(const HistFactory& model, const Json& workspace,
   workspace.at("channels").require_distinct_names();
   observations.require_distinct_names();
   std::map<std::string_view, Json> unused;
-  for (const Json& observation : observations.items()) unused.emplace(observation.name(), observation);
+  for (const Json& observation : observations.items())
+    unused.emplace(observation.name(), observation);
 
   struct Pending {
     Json json;
@@ -153,9 +154,10 @@ std::vector<std::string> configure_all(detail::HistFactoryState& state, const Js
   }
   for (const auto& [name, set] : state.sets) {
     if (set.role != Role::kLumi || std::ranges::count(entries, name, &Json::name) > 0) continue;
-    config.fail(fmt::format("the lumi modifier {} needs an entry with 'auxdata' and 'sigmas' in "
-                            "'parameters'",
-                            in_quotes(name)));
+    config.fail(
+        fmt::format("the lumi modifier {} needs an entry with 'auxdata' and 'sigmas' in "
+                    "'parameters'",
+                    in_quotes(name)));
   }
   return strays;
 }
@@ -176,9 +178,10 @@ std::optional<Parameter> parameter_of_interest(const detail::HistFactoryState& s
     }
     poi->fail("this modifier has a parameter per bin; name one of them, as in " + in_quotes(name));
   }
-  poi->fail(fmt::format("no modifier is named {}; apply the patch that adds the signal, or write "
-                        "\"\" for no parameter of interest",
-                        in_quotes(poi->string())));
+  poi->fail(
+      fmt::format("no modifier is named {}; apply the patch that adds the signal, or write "
+                  "\"\" for no parameter of interest",
+                  in_quotes(poi->string())));
 }
 
 }  // namespace
@@ -186,8 +189,8 @@ std::optional<Parameter> parameter_of_interest(const detail::HistFactoryState& s
 void check_pyhf_version(const Json& file) {
   const std::optional<Json> version = file.find("version");
   if (version && version->string() != "1.0.0") {
-    version->fail(fmt::format("the version is {}, but only 1.0.0 is known",
-                              in_quotes(version->string())));
+    version->fail(
+        fmt::format("the version is {}, but only 1.0.0 is known", in_quotes(version->string())));
   }
 }
 
@@ -200,8 +203,9 @@ Model read_pyhf(const Json& workspace, const ModelOptions& options) {
 
   const Json measurements = workspace.at("measurements");
   measurements.require_distinct_names();
-  const Json measurement = options.measurement.empty() ? measurements.nonempty_items()[0]
-                                                       : measurements.item_named(options.measurement);
+  const Json measurement = options.measurement.empty()
+                               ? measurements.nonempty_items()[0]
+                               : measurements.item_named(options.measurement);
   measurement.allow_keys({"name", "config"});
   const Json config = measurement.at("config");
   config.allow_keys({"poi", "parameters"});

@@ -44,12 +44,12 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
   }
   const bool is_pyhf = root.has("channels");
   if (!is_pyhf && !root.has("distributions")) {
-    root.fail("neither an HS3 file, which has 'distributions', nor a pyhf workspace, which has "
-              "'channels'");
+    root.fail(
+        "neither an HS3 file, which has 'distributions', nor a pyhf workspace, which has "
+        "'channels'");
   }
-  return root.blame([&] {
-    return is_pyhf ? files::read_pyhf(root, options) : files::read_hs3(root, options);
-  });
+  return root.blame(
+      [&] { return is_pyhf ? files::read_pyhf(root, options) : files::read_hs3(root, options); });
 }
 
 }  // namespace stitch::fit

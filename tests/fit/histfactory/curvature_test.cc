@@ -13,7 +13,9 @@ constexpr Input kSystematics = 5;
 constexpr Input kFactors = 4;
 
 Spec random_spec(std::mt19937& engine, std::size_t channels, std::size_t bins) {
-  const auto uniform = [&](double a, double b) { return std::uniform_real_distribution(a, b)(engine); };
+  const auto uniform = [&](double a, double b) {
+    return std::uniform_real_distribution(a, b)(engine);
+  };
   const auto below = [&](Input count) { return static_cast<Input>(engine() % count); };
   const auto variation = [&](const std::vector<double>& nominal) {
     Variation made{below(kSystematics), static_cast<Interpolation>(below(6)), nominal, nominal};
@@ -23,7 +25,8 @@ Spec random_spec(std::mt19937& engine, std::size_t channels, std::size_t bins) {
     return made;
   };
   Spec spec;
-  for (Input i = 0; i < kSystematics + kFactors; ++i) spec.input(Parameter(fmt::format("p{}", i), 0));
+  for (Input i = 0; i < kSystematics + kFactors; ++i)
+    spec.input(Parameter(fmt::format("p{}", i), 0));
   for (std::size_t c = 0; c < channels; ++c) {
     spec.channels.push_back({"channel", numbered_bins(std::vector<double>(bins)), {}});
     for (int s = 0; s < 3; ++s) {
@@ -33,7 +36,8 @@ Spec random_spec(std::mt19937& engine, std::size_t channels, std::size_t bins) {
       }
       for (Input i = below(4); i > 0; --i) sample.factors.push_back(below(kSystematics + kFactors));
       for (Input i = below(5); i > 0; --i) sample.norm_variations.push_back(variation({1}));
-      for (Input i = below(5); i > 0; --i) sample.shape_variations.push_back(variation(sample.nominal));
+      for (Input i = below(5); i > 0; --i)
+        sample.shape_variations.push_back(variation(sample.nominal));
       for (Input i = below(3); i > 0; --i) {
         std::vector<Input>& inputs = sample.bin_factors.emplace_back(bins);
         for (Input& input : inputs) input = kSystematics + below(kFactors);
@@ -57,9 +61,9 @@ TEST(StructuredHessian, EqualsTheGenericOneAlsoAtZeroAndNegativeFactors) {
     const Yields yields(layout, x);
     // Unlike a Poisson term, this cost is defined for any yield.
     const Value cost = sum(sqrt(1.0 + square(yields.bins - 3.0)));
-    const std::vector<Array> results =
-        Session(graph, {.engine = Engine::kReference})
-            .run({structured_hessian(layout, yields, cost, exp(x)), hessian(cost + sum(exp(x)), x)});
+    const std::vector<Array> results = Session(graph, {.engine = Engine::kReference})
+                                           .run({structured_hessian(layout, yields, cost, exp(x)),
+                                                 hessian(cost + sum(exp(x)), x)});
     for (std::size_t i = 0; i < results[1].size(); ++i) {
       const double generic = results[1].values<double>()[i];
       ASSERT_NEAR(results[0].values<double>()[i], generic, 1e-9 * (1 + std::abs(generic)))

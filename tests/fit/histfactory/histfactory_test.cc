@@ -27,7 +27,8 @@ TEST(HistFactory, InterpolatesAsRootDoes) {
       {Interpolation::kExponential, {5.85662018573853, 8.67040164381123, 11.1560062172983, 14.4}},
       {Interpolation::kQuadratic, {5.25, 8.92, 11.32, 13.5}},
       {Interpolation::kSmoothLinear, {5.5, 8.865232, 11.234752, 14}},
-      {Interpolation::kSmoothExponential, {5.85662018573853, 8.79221019686758, 11.2122414901387, 14.4}},
+      {Interpolation::kSmoothExponential,
+       {5.85662018573853, 8.79221019686758, 11.2122414901387, 14.4}},
       {Interpolation::kSmoothLinearFactor, {5.5, 8.865232, 11.234752, 14}},
   };
   for (const auto& [interpolation, yields] : expected) {

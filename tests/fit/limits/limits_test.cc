@@ -34,7 +34,8 @@ HistFactory counting(double observed, double background) {
 
 double poisson_up_to(int count, double mean) {
   double total = 0;
-  for (int k = 0; k <= count; ++k) total += std::exp((k * std::log(mean)) - mean - std::lgamma(k + 1));
+  for (int k = 0; k <= count; ++k)
+    total += std::exp((k * std::log(mean)) - mean - std::lgamma(k + 1));
   return total;
 }
 
@@ -67,10 +68,11 @@ TEST(Cls, AgreesWithPyhfForBothStatistics) {
   const Parameter mu = model.parameter("mu");
   const ClsResult tilde = cls(model.loss(), mu, 1);
   EXPECT_NEAR(tilde.observed, 0.05251552, 1e-6);
-  EXPECT_THAT(tilde.expected, Pointwise(DoubleNear(1e-6),
-                                        {0.0026064, 0.01382064, 0.06445515, 0.2352609, 0.57304165}));
+  EXPECT_THAT(tilde.expected, Pointwise(DoubleNear(1e-6), {0.0026064, 0.01382064, 0.06445515,
+                                                           0.2352609, 0.57304165}));
   mu.set_limits(-3, 10);
-  EXPECT_NEAR(cls(model.loss(), mu, 1, {.statistic = TestStatistic::kQ}).observed, 0.05257358, 1e-6);
+  EXPECT_NEAR(cls(model.loss(), mu, 1, {.statistic = TestStatistic::kQ}).observed, 0.05257358,
+              1e-6);
   EXPECT_NEAR(cls(model.loss(), mu, 1).observed, 0.05251552, 1e-6);
 }
 
@@ -98,7 +100,8 @@ TEST(Significance, AgreesWithPyhf) {
 TEST(UpperLimit, FindsAnyScaleAndSaysWhenItPassesTheParametersLimit) {
   for (const double error : {1e-6, 1e4}) {
     const Parameter mu("mu", 1, 0, 10);
-    const UpperLimit limit = upper_limit(gaussian_constraint(mu, 0, error), mu, {.confidence = 0.9});
+    const UpperLimit limit =
+        upper_limit(gaussian_constraint(mu, 0, error), mu, {.confidence = 0.9});
     EXPECT_NEAR(limit.observed / error, 1.6448536, 1e-4);
     EXPECT_EQ(limit.warnings.size(), error > 1 ? 1 : 0);
   }

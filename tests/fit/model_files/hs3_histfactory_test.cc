@@ -135,9 +135,11 @@ TEST(Hs3HistFactory, NamesThePlaceOfEachFault) {
       {R"("type": "normsys")", R"("type": "overallsys")", "unknown"},
       {R"("Poisson")", R"("Gamma")", "neither Gauss, Poisson or Const"},
       {R"("Poisson")", R"("Gauss")", "a different constraint"},
-      {R"("constraint_name": "lumiConstraint")", R"("constraint_name": "lumi")", "no distribution is named"},
+      {R"("constraint_name": "lumiConstraint")", R"("constraint_name": "lumi")",
+       "no distribution is named"},
   };
-  for (const auto& [from, to, message] : faults) expect_refused(edited(kRootFile, from, to), message);
+  for (const auto& [from, to, message] : faults)
+    expect_refused(edited(kRootFile, from, to), message);
 }
 
 }  // namespace

@@ -93,22 +93,28 @@ std::vector<double> pull_of(std::string_view fields, std::string_view domains = 
 
 TEST(Hs3, AddsEachConstraintOnce) {
   const auto is = [](double a, double b) { return Pointwise(DoubleNear(1e-7), std::vector{a, b}); };
-  EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "seen", "mean": "a", "sigma": 2)"), is(0.25, 0));
+  EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "seen", "mean": "a", "sigma": 2)"),
+              is(0.25, 0));
   EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "a", "mean": 3, "sigma": 2)"), is(0.25, 0));
   EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "seen", "mean": "a", "sigma": "b")"),
               is(1 / 2.25, (1 / 1.5) - (1 / 3.375)));
-  EXPECT_THAT(pull_of(R"("type": "poisson_dist", "x": 2.5, "mean": "a", "integer": false)"), is(0.375, 0));
-  EXPECT_THAT(pull_of(R"("type": "poisson_dist", "x": 2.5, "mean": "a", "integer": true)"), is(0.5, 0));
+  EXPECT_THAT(pull_of(R"("type": "poisson_dist", "x": 2.5, "mean": "a", "integer": false)"),
+              is(0.375, 0));
+  EXPECT_THAT(pull_of(R"("type": "poisson_dist", "x": 2.5, "mean": "a", "integer": true)"),
+              is(0.5, 0));
   EXPECT_THAT(pull_of(R"("type": "lognormal_dist", "x": "seen", "mu": "b", "sigma": 1)"),
               is(0, 1.5 - std::log(3)));
   EXPECT_THAT(pull_of(R"("type": "bifurkated_gaussian_dist", "x": "a", "mean": "seen",
-                         "sigmaL": 1, "sigmaR": 2)"), is(0.25, 0));
+                         "sigmaL": 1, "sigmaR": 2)"),
+              is(0.25, 0));
   EXPECT_THAT(pull_of(R"j("type": "generic_dist", "expression": "exp(-a*b)")j"), is(1.5, 4));
   EXPECT_THAT(pull_of(R"("type": "multivariate_normal_dist", "x": ["a", "b"], "mean": ["seen", 1.5],
-                         "covariances": [[2, 1], [1, 1]])"), is(1, -1));
+                         "covariances": [[2, 1], [1, 1]])"),
+              is(1, -1));
   // A global observable that ends at the mean halves the integral, whose log then has this slope.
   EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "seen", "mean": "a", "sigma": 2)",
-                      R"({"name": "seen", "max": 4})"), is(0.25 - 0.3989422804, 0));
+                      R"({"name": "seen", "max": 4})"),
+              is(0.25 - 0.3989422804, 0));
 }
 
 TEST(Hs3, FindsTheDensityAndObservablesOfAFileWithoutData) {
@@ -118,7 +124,8 @@ TEST(Hs3, FindsTheDensityAndObservablesOfAFileWithoutData) {
   EXPECT_THAT(to_string(read_text(text)), HasSubstr("model: gaussian(x, a, b)"));
 
   const test::TemporaryFolder folder;
-  for (const auto* table : {"run,x\n7,1\n7,3\n7,4\n7,6\n7,8\n7,9.6\n", "A;X\n0;1\n0;3\n0;4\n0;6\n0;8\n"}) {
+  for (const auto* table :
+       {"run,x\n7,1\n7,3\n7,4\n7,6\n7,8\n7,9.6\n", "A;X\n0;1\n0;3\n0;4\n0;6\n0;8\n"}) {
     const Model model = read_text(text, {.data = folder.write("data.csv", table)});
     EXPECT_NEAR(model.loss.value(), loss_of(gaussian(kX, 4.0, 1.5)), 1e-12);
     EXPECT_EQ(model.rows->kept, 5);
@@ -131,7 +138,8 @@ TEST(Hs3, ReplacesAndCutsTheFilesEvents) {
   const test::TemporaryFolder folder;
   const std::string text = hs3_text(kGaussian);
   EXPECT_EQ(read_text(text, {.data = folder.write("data.csv", "x\n2\n3\n")}).loss.event_count(), 2);
-  EXPECT_THAT(read_text(edited(text, "[8, ", "[18, ")).notes, Contains(HasSubstr("1 of the 5 events")));
+  EXPECT_THAT(read_text(edited(text, "[8, ", "[18, ")).notes,
+              Contains(HasSubstr("1 of the 5 events")));
 }
 
 TEST(Hs3, NamesThePlaceOfEachFault) {
@@ -143,7 +151,8 @@ TEST(Hs3, NamesThePlaceOfEachFault) {
       {R"("mean": "a")", R"("mean": "model")", "is a distribution"},
       {R"("mean": "a")", R"("mean": "a", "skew": 1)", "unknown key 'skew'"},
       {R"("mean": "a", )", "", "the key 'mean' is missing"},
-      {R"("a", "value": 4)", R"("a", "value": 40)", "parameters[2]('a'): parameter 'a': the value 40"},
+      {R"("a", "value": 4)", R"("a", "value": 40)",
+       "parameters[2]('a'): parameter 'a': the value 40"},
       {R"("min": 0, "max": 9)", R"("min": 10, "max": 9)", "is above the maximum"},
       {R"("f", "value")", R"("a", "value")", "used twice"},
       {R"("name": "ramp")", R"("name": "b")", "has this name too"},
@@ -175,7 +184,8 @@ TEST(Hs3, RefusesEndlessChainsAndExplodingTrees) {
     return hs3_text(text + ", " + edited(kGaussian, "model", fmt::format("d{}", length)));
   };
   expect_refused(chain(5000, R"("summands": ["d{0}"])"), "more than 200 deep");
-  expect_refused(chain(60, R"("summands": ["d{0}", "d{0}"], "coefficients": ["f"])"), "over 100000 shapes");
+  expect_refused(chain(60, R"("summands": ["d{0}", "d{0}"], "coefficients": ["f"])"),
+                 "over 100000 shapes");
 }
 
 }  // namespace

@@ -85,7 +85,8 @@ TEST(Pyhf, AppliesPatchSetsAndPatchesInOrder) {
 TEST(Pyhf, RefusesPatchesThatDoNotApplyOrExplode) {
   const test::TemporaryFolder folder;
   const auto refuses = [&](const std::string& operations, const std::string& message) {
-    expect_refused(kWorkspace, message, {.patches = {folder.write("p.json", "[" + operations + "]")}});
+    expect_refused(kWorkspace, message,
+                   {.patches = {folder.write("p.json", "[" + operations + "]")}});
   };
   refuses(R"({"op": "remove", "path": "/channels/7"})", "p.json: [0]: does not apply");
   refuses(R"({"op": "test", "path": "/version", "value": "2"})", "does not apply");
@@ -129,7 +130,8 @@ TEST(Pyhf, NamesThePlaceOfEachFault) {
       {"1.0.0", "2.0.0", "only 1.0.0 is known"},
       {"[93]", std::string(100'000, '['), "nested more than 64"},
   };
-  for (const auto& [from, to, message] : faults) expect_refused(edited(kWorkspace, from, to), message);
+  for (const auto& [from, to, message] : faults)
+    expect_refused(edited(kWorkspace, from, to), message);
 }
 
 TEST(ModelFile, RefusesWhatIsNoModel) {

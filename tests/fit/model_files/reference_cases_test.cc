@@ -18,7 +18,8 @@ void expect_fit(const Loss& loss, const Json& reference) {
     names.emplace_back(parameter.name);
     const Json expected = reference.at("parameters").at(parameter.name);
     const std::optional<Json> error = expected.find("error");
-    EXPECT_NEAR(parameter.value, expected.at("value").number(), error ? 0.02 * error->number() : 2e-3)
+    EXPECT_NEAR(parameter.value, expected.at("value").number(),
+                error ? 0.02 * error->number() : 2e-3)
         << parameter.name;
     if (!error) continue;
     EXPECT_NEAR(parameter.error, error->number(), 0.02 * error->number()) << parameter.name;
@@ -27,7 +28,8 @@ void expect_fit(const Loss& loss, const Json& reference) {
 }
 
 void expect_cls(const Model& model, const Json& reference) {
-  const ClsResult result = cls(model.loss, *model.parameter_of_interest, reference.at("mu").number());
+  const ClsResult result =
+      cls(model.loss, *model.parameter_of_interest, reference.at("mu").number());
   EXPECT_TRUE(result.converged);
   const auto expect_close = [](double actual, double expected) {
     EXPECT_NEAR(actual, expected, std::max(1e-3 * expected, 1e-6));

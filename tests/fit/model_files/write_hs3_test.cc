@@ -31,10 +31,13 @@ Loss spectrum_loss() {
   const Parameter signal("signal", 300, 0, 2000);
   const Parameter rest("rest", 500, 0, 2000);
   const Density first = extended_mixture(
-      {crystal_ball(x, mean, width, alpha, 3.0), exponential(x, slope), uniform(x)}, {signal, rest, 20.0});
-  const Density second = extended(
-      mixture({breit_wigner(y, mean - 0.5, 2.0 * width), polynomial(y, {0.0, 1.0, tilt}),
-               custom(formula("2 + sin(PI * y / 4) / 2", {y}))}, {0.4, 0.3}), signal + rest);
+      {crystal_ball(x, mean, width, alpha, 3.0), exponential(x, slope), uniform(x)},
+      {signal, rest, 20.0});
+  const Density second =
+      extended(mixture({breit_wigner(y, mean - 0.5, 2.0 * width), polynomial(y, {0.0, 1.0, tilt}),
+                        custom(formula("2 + sin(PI * y / 4) / 2", {y}))},
+                       {0.4, 0.3}),
+               signal + rest);
   return unbinned_nll(first, first.sample(900, 1)) +
          binned_nll(second, Histogram({Axis(y, 20)}, second.sample(800, 2)), BinRule::kCentre) +
          gaussian_constraint(alpha, 1.3, 0.2) + poisson_constraint(rest / 10.0, 48.5) +
@@ -95,7 +98,8 @@ TEST(WriteHs3, RefusesWhatAReaderWouldGetWrongAndKeepsTheOldFile) {
   const Observable bands("x", {{0, 0.4}, {0.6, 1}});
   const Dataset events({{x, {0.2}}, {error, {0.5}}});
   const auto refuses = [&](const Loss& loss, const std::string& text) {
-    EXPECT_THAT([&] { write_hs3(path, loss); }, testing::ThrowsMessage<ModelError>(HasSubstr(text)));
+    EXPECT_THAT([&] { write_hs3(path, loss); },
+                testing::ThrowsMessage<ModelError>(HasSubstr(text)));
   };
   refuses(unbinned_nll(custom({x}, [](const Value& v) { return 1 + v; }), events), "a lambda");
   refuses(unbinned_nll(gaussian(x, 0.0, error), events), "conditional");
@@ -128,7 +132,8 @@ TEST(WriteHs3, RooFitFindsTheSameMinimum) {
       std::string name = parameter.name;
       std::ranges::replace(name, '[', '_');
       std::erase(name, ']');
-      EXPECT_NEAR(parameter.value, roofit.at("values").at(name).number(), 0.02 * parameter.error) << name;
+      EXPECT_NEAR(parameter.value, roofit.at("values").at(name).number(), 0.02 * parameter.error)
+          << name;
     }
   }
 }
