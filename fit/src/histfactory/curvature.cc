@@ -48,6 +48,11 @@ class Numbering {
   std::vector<Index> keys_;
 };
 
+// The sum of the outer products of the rows.
+Value outer_products(const Value& a, const Value& b) {
+  return sum(expand_dims(a, 2) * expand_dims(b, 1), 0);
+}
+
 class HalfHessian {
  public:
   HalfHessian(const Layout& layout, const Yields& yields, const Value& bin_cost)
@@ -103,7 +108,7 @@ class HalfHessian {
     const Value jacobian =
         reshape(add_up(terms.of(cell_slopes, slopes_), terms.place, layout_.bin_count * inputs_),
                 {layout_.bin_count, inputs_});
-    matrix = flatten(matmul(transpose(jacobian), expand_dims(0.5 * bin_bends, 1) * jacobian));
+    matrix = flatten(outer_products(jacobian, expand_dims(0.5 * bin_bends, 1) * jacobian));
 
     const Value sum_slopes = add_up(cell_slopes * take(bin_slopes_, bins), factors, factors_);
     diagonal = add_up(take(sum_slopes, members(layout_.entries, &Entry::factor)) * entry_bends,
@@ -191,8 +196,8 @@ class HalfHessian {
       return reshape(add_up(values, sparse.place, rows.size() * columns.size()),
                      {rows.size(), columns.size()});
     };
-    const Value block = matmul(transpose(dense(firsts, take(slopes_, firsts.entry))),
-                               dense(terms, terms.of(weights, slopes_)));
+    const Value block = outer_products(dense(firsts, take(slopes_, firsts.entry)),
+                                       dense(terms, terms.of(weights, slopes_)));
     std::vector<Index> places;
     places.reserve(columns.size() * columns.size());
     for (const Input row : columns.keys()) {

@@ -22,13 +22,17 @@ struct Measurements {
   std::vector<double> poisson;
 
   [[nodiscard]] TermData data() const {
-    return {{Array::copy(bins), Array::copy(gaussian), Array::copy(poisson)},
+    double log_factorials = 0;
+    int sign = 0;  // Without it, lgamma writes to a global variable.
+    for (const double count : bins) log_factorials += lgamma_r(count + 1, &sign);
+    for (const double count : poisson) log_factorials += lgamma_r(count + 1, &sign);
+    return {{Array::copy(bins), Array::copy(gaussian), Array::copy(poisson), log_factorials},
             std::accumulate(bins.begin(), bins.end(), 0.0)};
   }
 };
 
 Value poisson_cost(const Value& counts, const Value& means) {
-  return sum(means - xlogy(counts, means));
+  return sum(means - select(counts != 0.0, counts * log(means), 0.0));
 }
 
 class StitchedModel final : public StitchedTerm {
@@ -49,9 +53,9 @@ class StitchedModel final : public StitchedTerm {
     const Value bin_cost = poisson_cost(inputs[0], means_[0]);
     const Value constraint_cost =
         0.5 * sum(square((means_[1] - inputs[1]) / widths)) + poisson_cost(inputs[2], means_[2]);
-    const Value constant_terms = sum(lgamma(inputs[0] + 1.0)) + sum(lgamma(inputs[2] + 1.0)) +
-                                 sum(log(widths * boost::math::double_constants::root_two_pi));
-    nll = bin_cost + constraint_cost + constant_terms;
+    inputs.push_back(stitcher.placeholder("log_factorials", {}));
+    nll = bin_cost + constraint_cost +
+          (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     if (!derivatives) return;
     derivatives->gradient = gradient(nll, x);
     derivatives->hessian = structured_hessian(
