@@ -68,8 +68,7 @@ class HalfHessian {
     }
     slopes_ = concatenate(slopes);
     const Value link_slopes = elementwise_derivative(yields.factors, yields.sums);
-    // Only an exponential has a second derivative, which is itself.
-    table_ = concatenate({yields.factors, link_slopes, 0.5 * yields.factors});
+    table_ = concatenate({yields.factors, link_slopes, 0.5 * elementwise_derivative(link_slopes, yields.sums)});
 
     add_first_derivatives(elementwise_derivative(bin_slopes_, yields.bins), concatenate(bends));
     add_second_derivatives();
@@ -130,7 +129,7 @@ class HalfHessian {
     for (const Cell& cell : layout_.cells) {
       for (std::size_t i = 0; i < cell.factors.size(); ++i) {
         if (entries_of(cell.factors[i]).empty()) continue;
-        const bool is_bent = layout_.factors[cell.factors[i]].link == Link::kExponential;
+        const bool is_bent = layout_.factors[cell.factors[i]].link != Link::kIdentity;
         for (std::size_t j = is_bent ? i : i + 1; j < cell.factors.size(); ++j) {
           if (entries_of(cell.factors[j]).empty()) continue;
           std::vector<Index> elements = cell.factors;

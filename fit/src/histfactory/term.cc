@@ -15,6 +15,17 @@
 namespace stitch::fit::hist {
 namespace {
 
+// Minus the log of the Poisson probability of a count that equals its mean.
+double cost_of_perfect_fit(double count) {
+  constexpr double kStirlingIsExact = 1e4;
+  if (count == 0) return 0;
+  if (count > kStirlingIsExact) {
+    return (std::log(boost::math::double_constants::two_pi * count) / 2) + (1 / (12 * count));
+  }
+  int sign = 0;  // Without it, lgamma writes to a global variable.
+  return lgamma_r(count + 1, &sign) + count - (count * std::log(count));
+}
+
 // The three arrays of a model's data, or of their expectation.
 struct Measurements {
   std::vector<double> bins;
@@ -22,17 +33,18 @@ struct Measurements {
   std::vector<double> poisson;
 
   [[nodiscard]] TermData data() const {
-    double log_factorials = 0;
-    int sign = 0;  // Without it, lgamma writes to a global variable.
-    for (const double count : bins) log_factorials += lgamma_r(count + 1, &sign);
-    for (const double count : poisson) log_factorials += lgamma_r(count + 1, &sign);
-    return {{Array::copy(bins), Array::copy(gaussian), Array::copy(poisson), log_factorials},
+    double least_cost = 0;
+    for (const double count : bins) least_cost += cost_of_perfect_fit(count);
+    for (const double count : poisson) least_cost += cost_of_perfect_fit(count);
+    return {{Array::copy(bins), Array::copy(gaussian), Array::copy(poisson), least_cost},
             std::accumulate(bins.begin(), bins.end(), 0.0)};
   }
 };
 
+// Less its value at a perfect fit, so that large counts do not drown it in rounding errors.
 Value poisson_cost(const Value& counts, const Value& means) {
-  return sum(means - select(counts != 0.0, counts * log(means), 0.0));
+  const Value ratios = means / counts;
+  return sum(select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), means));
 }
 
 class StitchedModel final : public StitchedTerm {
@@ -53,7 +65,7 @@ class StitchedModel final : public StitchedTerm {
     const Value bin_cost = poisson_cost(inputs[0], means_[0]);
     const Value constraint_cost =
         0.5 * sum(square((means_[1] - inputs[1]) / widths)) + poisson_cost(inputs[2], means_[2]);
-    inputs.push_back(stitcher.placeholder("log_factorials", {}));
+    inputs.push_back(stitcher.placeholder("least_cost", {}));
     nll = bin_cost + constraint_cost +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     if (!derivatives) return;

@@ -3,20 +3,34 @@
 #include <stitch/stitch.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace stitch::fit::hist {
 namespace {
 
-Value linked(const std::vector<Factor>& factors, const Value& sums) {
+// The corner is rounded over a hundred thousandth of the largest variation. A minimum often lies
+// on it, and Newton's method would stall at a sharp one.
+Value clipped_at_zero(const Layout& layout, const Value& sums) {
+  constexpr double kRounding = 1e-5;
+  std::vector<double> reaches(layout.factors.size());
+  for (const Entry& entry : layout.entries) {
+    double& reach = reaches[entry.factor];
+    reach = std::max({reach, kRounding * std::abs(entry.ends.low), kRounding * std::abs(entry.ends.high)});
+  }
+  const Value reach = constant_beside(sums, reaches);
+  return select(sums >= reach, sums, select(sums <= -reach, 0.0, square(sums + reach) / (4.0 * reach)));
+}
+
+Value linked(const Layout& layout, const Value& sums) {
+  const std::vector<Factor>& factors = layout.factors;
   Value result = sums;
   for (const Link link : {Link::kExponential, Link::kClippedAtZero}) {
     if (std::ranges::find(factors, link, &Factor::link) == factors.end()) continue;
     Array mask = Array::uninitialized({factors.size()}, DType::kBool);
     std::ranges::transform(factors, mask.mutable_values<bool>().begin(),
                            [link](const Factor& factor) { return factor.link == link; });
-    const Value is_linked = sums.graph().constant(mask);
-    result = link == Link::kExponential ? select(is_linked, exp(sums), result)
-                                        : select(is_linked && sums < 0.0, 0.0, result);
+    result = select(sums.graph().constant(mask),
+                    link == Link::kExponential ? exp(sums) : clipped_at_zero(layout, sums), result);
   }
   return result;
 }
@@ -36,7 +50,7 @@ Yields::Yields(const Layout& layout, const Value& inputs)
                        entry_values.back());
     first = last;
   }
-  factors = linked(layout.factors, sums);
+  factors = linked(layout, sums);
 
   Products products;
   for (const Cell& cell : layout.cells) products.add(cell.factors);

@@ -32,6 +32,13 @@ bool is_number(const Quantity& quantity, double value) {
   return node_of(quantity).kind == QuantityKind::kNumber && quantity.value() == value;
 }
 
+// Undoes the reader's negation, so that files do not grow as they are read and written.
+Quantity negated(const Quantity& quantity) {
+  const detail::QuantityNode& node = node_of(quantity);
+  const bool is_negation = node.kind == QuantityKind::kProduct && is_number(node.arguments[0], -1);
+  return is_negation ? node.arguments[1] : -quantity;
+}
+
 bool is_always_positive(const Quantity& quantity) {
   const detail::QuantityNode& node = node_of(quantity);
   return (node.kind == QuantityKind::kNumber && node.value > 0) ||
@@ -84,7 +91,7 @@ class DensityWriter {
     std::vector<Quantity> a = description.arguments;
     if (kind == "custom") return write_generic(density, a[0]);
     if (kind == "histogram_template") return write_template(density);
-    if (kind == "exponential") a[1] = -a[1];
+    if (kind == "exponential") a[1] = negated(a[1]);
     if (kind == "uniform") {
       kind = "polynomial";
       a.emplace_back(1.0);
@@ -100,8 +107,10 @@ class DensityWriter {
         if (is_number(a[alpha], kInfinity)) a[alpha] = kNoTail;
       }
     }
-    // RooFit takes a leading 0 for the 1 that it usually leaves out.
-    if (kind == "polynomial" && is_number(a[1], 0)) a[1] = 1.0 * a[1];
+    // RooFit misreads some patterns of plain zeros and ones, but not named numbers.
+    for (std::size_t i = 1; i < a.size() && kind == "polynomial"; ++i) {
+      if (node_of(a[i]).kind == QuantityKind::kNumber) a[i] = 1.0 * a[i];
+    }
 
     if (const std::string_view text = formula_of(kind); !text.empty()) {
       std::vector<std::string_view> places{"a", "b", "c", "d", "e"};

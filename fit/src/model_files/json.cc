@@ -187,7 +187,7 @@ Json Json::read(const std::filesystem::path& file) {
 
 Json Json::patched(const Json& operations) const {
   // A few operations that copy a part into itself would otherwise fill any memory.
-  constexpr std::size_t kMostCopied = 10'000'000;
+  constexpr std::size_t kMostCopied = 500'000;
   auto document = std::make_shared<Document>(
       Document{document_->origin + " patched by " + operations.document_->origin, *node_});
   std::size_t copied = 0;

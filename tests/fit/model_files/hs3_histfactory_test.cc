@@ -58,17 +58,17 @@ TEST(Hs3HistFactory, FindsRootsMinimumForTheObservedData) {
   const Model model = read_text(kRootFile);
   EXPECT_EQ(model.measurement, "simPdf_obsData");
   const FitResult result = minimize(model.loss);
-  // RooFit's fit of the measurement before it was exported.
+  // RooFit's fit of the measurement before it was exported, with errors by central differences.
   EXPECT_NEAR(result.initial_nll - result.nll, 8.655517, 1e-5);
   EXPECT_EQ(result.parameters.size(), 15);
-  for (const auto& [name, value, error] : {std::tuple{"mu", 0.829561, 0.342674},
-                                           {"alpha_jes", 0.064651, 0.871771},
-                                           {"Lumi", 1.00029, 0.029979},
-                                           {"gamma_fs_bin_1", 0.899741, 0.109411},
-                                           {"gamma_stat_cr_bin_0", 0.994964, 0.016808},
-                                           {"gamma_stat_sr_bin_2", 1.001208, 0.054548},
-                                           {"gamma_tshape_bin_0", 0.954998, 0.041654},
-                                           {"gamma_vvshape_bin_2", 1.004338, 0.198434}}) {
+  for (const auto& [name, value, error] : {std::tuple{"mu", 0.829565, 0.343509},
+                                           {"alpha_jes", 0.064650, 0.876107},
+                                           {"Lumi", 1.000289, 0.029979},
+                                           {"gamma_fs_bin_1", 0.899740, 0.109410},
+                                           {"gamma_stat_cr_bin_0", 0.994964, 0.016817},
+                                           {"gamma_stat_sr_bin_2", 1.001208, 0.054648},
+                                           {"gamma_tshape_bin_0", 0.954998, 0.041697},
+                                           {"gamma_vvshape_bin_2", 1.004338, 0.199760}}) {
     EXPECT_NEAR(result[name].value, value, 0.002 * error) << name;
     EXPECT_NEAR(result[name].error, error, 0.002 * error) << name;
   }

@@ -18,8 +18,7 @@ constexpr std::string_view kMembers = R"(,
  {"name": "n", "type": "extend_pdf", "pdf": "g", "norm": "a"},
  {"name": "r", "type": "gauss_model_function", "x": "x", "mean": "f", "sigma": "b"})";
 
-// The losses are from RooFit 6.38, except for IntegerDivision and PerEventError, which are from
-// their integrals.
+// The losses are from RooFit 6.38. Those of Polynomial, IntegerDivision, PerEventError and Multivariate are from integrals, as RooFit fails to import or to normalise them.
 const std::vector<TypeCase> kCases{
     {"Bifurcated", R"("type": "bifurkated_gaussian_dist", "x": "x", "mean": "a", "sigmaL": "b",
         "sigmaR": "2.5")",
@@ -27,7 +26,7 @@ const std::vector<TypeCase> kCases{
     {"LogNormal", R"("type": "lognormal_dist", "x": "x", "mu": "b", "sigma": "f")", 20.705264174},
     {"Uniform", R"("type": "uniform_dist", "x": ["x", "y"])", 14.451858789},
     {"Polynomial", R"("type": "polynomial_dist", "x": "x", "coefficients": ["1.0", "0.0", "f"])",
-     12.452711764},
+     13.952552647},
     {"Chebyshev", R"("type": "chebychev_dist", "x": "x", "coefficients": ["f", -0.2])",
      11.274741832},
     {"Bernstein", R"("type": "bernstein_poly_dist", "x": "x", "coefficients": ["a", "f", "b"])",
@@ -67,7 +66,7 @@ const std::vector<TypeCase> kCases{
      11.002872514},
     {"Multivariate", R"("type": "multivariate_normal_dist", "x": ["x", "y"], "mean": ["a", "b"],
         "covariances": [[4.0, 0.5], [0.5, 1.0]])",
-     17.360441641},
+     14.839125791},
 };
 
 class Hs3Type : public testing::TestWithParam<TypeCase> {

@@ -140,7 +140,7 @@ TEST(ModelFile, RefusesWhatIsNoModel) {
   expect_refused("{}", "neither an HS3 file");
   expect_refused("3", "expected an object");
   expect_refused(std::string("\xFF\xFE{\0}\0", 6), "save it as UTF-8");
-  expect_refused(kWorkspace.substr(0, 400), "unexpected end");
+  expect_refused(kWorkspace.substr(0, kWorkspace.size() - 1), "unexpected end");
   EXPECT_THROW(std::ignore = read_model("no/such/file.json"), FileError);
 }
 
