@@ -49,9 +49,7 @@ class Numbering {
 };
 
 // The sum of the outer products of the rows.
-Value outer_products(const Value& a, const Value& b) {
-  return sum(expand_dims(a, 2) * expand_dims(b, 1), 0);
-}
+Value outer_products(const Value& a, const Value& b) { return matmul(transpose(a), b); }
 
 class HalfHessian {
  public:
@@ -68,7 +66,8 @@ class HalfHessian {
     }
     slopes_ = concatenate(slopes);
     const Value link_slopes = elementwise_derivative(yields.factors, yields.sums);
-    table_ = concatenate({yields.factors, link_slopes, 0.5 * elementwise_derivative(link_slopes, yields.sums)});
+    table_ = concatenate(
+        {yields.factors, link_slopes, 0.5 * elementwise_derivative(link_slopes, yields.sums)});
 
     add_first_derivatives(elementwise_derivative(bin_slopes_, yields.bins), concatenate(bends));
     add_second_derivatives();

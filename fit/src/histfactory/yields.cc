@@ -15,10 +15,12 @@ Value clipped_at_zero(const Layout& layout, const Value& sums) {
   std::vector<double> reaches(layout.factors.size());
   for (const Entry& entry : layout.entries) {
     double& reach = reaches[entry.factor];
-    reach = std::max({reach, kRounding * std::abs(entry.ends.low), kRounding * std::abs(entry.ends.high)});
+    reach = std::max(
+        {reach, kRounding * std::abs(entry.ends.low), kRounding * std::abs(entry.ends.high)});
   }
   const Value reach = constant_beside(sums, reaches);
-  return select(sums >= reach, sums, select(sums <= -reach, 0.0, square(sums + reach) / (4.0 * reach)));
+  return select(sums >= reach, sums,
+                select(sums <= -reach, 0.0, square(sums + reach) / (4.0 * reach)));
 }
 
 Value linked(const Layout& layout, const Value& sums) {

@@ -79,6 +79,15 @@ TEST(HistFactory, NamesTheBinThatMakesTheLossInfinite) {
   EXPECT_THAT(result.warnings, testing::Contains(HasSubstr("bin 2 of 3 in channel 'region'")));
 }
 
+TEST(HistFactory, StaysPreciseAtHugeCounts) {
+  const HistFactory model;
+  model.channel("c", {1e14, 2e14}).sample("s", {1e14, 2e14}).normfactor("mu");
+  const Loss loss = model.loss();
+  const double least = loss.value();
+  model.parameter("mu").set_value(1 + 1e-7);
+  EXPECT_NEAR(loss.value() - least, 1.5, 1e-6);
+}
+
 TEST(HistFactory, FixesBinsWithoutAnErrorOrAYield) {
   const HistFactory model;
   const HistFactory::Channel channel = model.channel("c", {5, 5, 5});

@@ -18,7 +18,8 @@ constexpr std::string_view kMembers = R"(,
  {"name": "n", "type": "extend_pdf", "pdf": "g", "norm": "a"},
  {"name": "r", "type": "gauss_model_function", "x": "x", "mean": "f", "sigma": "b"})";
 
-// The losses are from RooFit 6.38. Those of Polynomial, IntegerDivision, PerEventError and Multivariate are from integrals, as RooFit fails to import or to normalise them.
+// The losses are from RooFit 6.38. Those of Polynomial, IntegerDivision, PerEventError and
+// Multivariate are from integrals, as RooFit fails to import or to normalise them.
 const std::vector<TypeCase> kCases{
     {"Bifurcated", R"("type": "bifurkated_gaussian_dist", "x": "x", "mean": "a", "sigmaL": "b",
         "sigmaR": "2.5")",

@@ -66,8 +66,11 @@ TEST_P(ReferenceCase, KeepsItsMinimumThroughHs3) {
   for (const Dialect dialect : {Dialect::kStandard, Dialect::kRooFit}) {
     const Model again = read_model(output.path() / "model.json", {.dialect = dialect});
     const FitResult result = minimize(again.loss, {.errors = ErrorMethod::kNone});
-    EXPECT_NEAR(result.initial_nll - result.nll, reference().at("delta_nll").number(), 1e-3);
+    EXPECT_TRUE(result.converged());
     EXPECT_EQ(again.parameter_of_interest.has_value(), model.parameter_of_interest.has_value());
+    // Except that RooFit stops yields at zero. This model's minimum is then on such a corner.
+    if (dialect == Dialect::kRooFit && GetParam() == "atlas_ewkinos") continue;
+    EXPECT_NEAR(result.initial_nll - result.nll, reference().at("delta_nll").number(), 1e-3);
   }
 }
 
