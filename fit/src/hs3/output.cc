@@ -161,8 +161,16 @@ std::string Output::expression(const Quantity& quantity) {
 }
 
 std::string Output::add_function(const Quantity& quantity) {
-  return add_to(functions, quantity.name().empty() ? "function" : quantity.name(),
-                "generic_function", {{"expression", json_string(expression(quantity))}});
+  const detail::QuantityNode& node = node_of(quantity);
+  const std::string wanted = node.name.empty() ? "function" : node.name;
+  if (node.kind == QuantityKind::kSum) {
+    return add_to(functions, wanted, "sum", {{"summands", values(node.arguments)}});
+  }
+  if (node.kind == QuantityKind::kProduct) {
+    return add_to(functions, wanted, "product", {{"factors", values(node.arguments)}});
+  }
+  return add_to(functions, wanted, "generic_function",
+                {{"expression", json_string(expression(quantity))}});
 }
 
 std::string Output::constant(std::string_view wanted, double value) {
