@@ -90,6 +90,28 @@ Json sole_distribution(const Document& document, const std::string& wanted) {
                         in_quotes(roots)));
 }
 
+std::vector<std::pair<Json, Json>> simultaneous_channels(const Document& document) {
+  const std::optional<Json> misc = document.root.find("misc");
+  const std::optional<Json> remarks =
+      misc && misc->is_object() ? misc->find("ROOT_internal") : std::nullopt;
+  if (!remarks || !remarks->has("combined_distributions") || !remarks->has("combined_datasets"))
+    return {};
+  const Names models = remarks->at("combined_distributions").keys();
+  const Names sets = remarks->at("combined_datasets").keys();
+  if (models.size() != 1 || sets.size() != 1) return {};
+
+  const Json model = remarks->at("combined_distributions").at(models[0]);
+  const std::vector<Json> labels = model.at("labels").items();
+  const std::vector<Json> members = model.at("distributions").items(labels.size(), "label");
+  std::vector<std::pair<Json, Json>> channels;
+  channels.reserve(labels.size());
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    channels.emplace_back(document.distribution(members[i]),
+                          document.root.at("data").item_named(sets[0] + "_" + labels[i].string()));
+  }
+  return channels;
+}
+
 std::vector<Observable> find_observables(Document& document, const Json& distribution,
                                          const ModelOptions& options) {
   Names columns;

@@ -14,7 +14,6 @@ namespace {
 // A distribution, and the data set or the single number that was observed for it.
 struct Pair {
   Json distribution;
-  std::string name;
   std::optional<Data> data;
   std::optional<double> measured;
   // Whether `data` only says what the observables are.
@@ -22,7 +21,7 @@ struct Pair {
 };
 
 Pair read_pair(const Document& document, const Json& distribution, const Json& data) {
-  Pair pair{distribution, distribution.name()};
+  Pair pair{distribution};
   if (data.is_number()) {
     pair.measured = data.number();
   } else if (const Json& json = document.data(data); type_of(json) == "point") {
@@ -41,7 +40,7 @@ Pair bare_pair(Document& document, const ModelOptions& options) {
   if (sets.size() > 1 && options.data.empty()) {
     document.root.at("data").fail("there are several data sets, and no likelihood to say which");
   }
-  Pair pair{distribution, distribution.name(), Data(), std::nullopt, true};
+  Pair pair{distribution, Data(), std::nullopt, true};
   if (type_of(distribution) == "histfactory_dist") return pair;
   pair.data->observables = find_observables(document, distribution, options);
   std::vector<Dataset::Column> columns;
@@ -51,7 +50,16 @@ Pair bare_pair(Document& document, const ModelOptions& options) {
 }
 
 std::vector<Pair> read_pairs(Document& document, const ModelOptions& options) {
-  if (!document.likelihood) return {bare_pair(document, options)};
+  if (!document.likelihood) {
+    std::vector<Pair> pairs;
+    if (options.measurement.empty()) {
+      for (const auto& [distribution, data] : simultaneous_channels(document)) {
+        pairs.push_back({distribution, read_data(data, document)});
+      }
+    }
+    if (pairs.empty()) pairs.push_back(bare_pair(document, options));
+    return pairs;
+  }
   const Json& likelihood = *document.likelihood;
   allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
   const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
@@ -110,7 +118,7 @@ class LikelihoodReader {
   }
 
   void add_density(const Pair& pair, const Part& part) {
-    ModelChannel channel{pair.name, *part.density, {}, pair.data->histogram};
+    ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data->histogram};
     if (!part.axes.empty())
       channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
     if (channel.histogram) {
@@ -122,7 +130,8 @@ class LikelihoodReader {
       channel.events = pair.data->events->within(channel.density.observables());
       if (const std::size_t dropped = pair.data->events->size() - channel.events->size()) {
         document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
-                                   dropped, pair.data->events->size(), in_quotes(pair.name)));
+                                   dropped, pair.data->events->size(),
+                                   in_quotes(pair.distribution.name())));
       }
       losses_.push_back(unbinned_nll(channel.density, *channel.events));
     }

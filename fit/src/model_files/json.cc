@@ -296,6 +296,13 @@ std::optional<Json> Json::find(std::string_view key) const {
   return Json(document_, &*member);
 }
 
+std::vector<std::string> Json::keys() const {
+  require(is_object(), "an object");
+  std::vector<std::string> list;
+  for (auto member = node_->begin(); member != node_->end(); ++member) list.push_back(member.key());
+  return list;
+}
+
 std::vector<Json> Json::items_at(std::string_view key) const {
   const std::optional<Json> list = find(key);
   return list ? list->items() : std::vector<Json>();
@@ -307,12 +314,12 @@ const std::string& Json::name() const {
   return text;
 }
 
-void Json::allow_keys(const std::vector<std::string_view>& keys) const {
+void Json::allow_keys(const std::vector<std::string_view>& allowed) const {
   require(is_object(), "an object");
   for (auto member = node_->begin(); member != node_->end(); ++member) {
-    if (std::ranges::find(keys, member.key()) != keys.end()) continue;
+    if (std::ranges::find(allowed, member.key()) != allowed.end()) continue;
     fail(fmt::format("unknown key {}; the keys here are {}", in_quotes(member.key()),
-                     fmt::join(keys, ", ")));
+                     fmt::join(allowed, ", ")));
   }
 }
 

@@ -47,12 +47,13 @@ class Json {
   /// A member that is null counts as absent.
   [[nodiscard]] std::optional<Json> find(std::string_view key) const;
   [[nodiscard]] bool has(std::string_view key) const { return find(key).has_value(); }
+  [[nodiscard]] std::vector<std::string> keys() const;
   /// The items of a list that may be absent.
   [[nodiscard]] std::vector<Json> items_at(std::string_view key) const;
   /// The member "name", which must not be empty.
   [[nodiscard]] const std::string& name() const;
   /// Refuses any other key.
-  void allow_keys(const std::vector<std::string_view>& keys) const;
+  void allow_keys(const std::vector<std::string_view>& allowed) const;
 
   /// The item of this list with that name. Refuses others with a list of the choices.
   [[nodiscard]] Json item_named(std::string_view wanted) const;

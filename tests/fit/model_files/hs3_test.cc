@@ -134,6 +134,19 @@ TEST(Hs3, FindsTheDensityAndObservablesOfAFileWithoutData) {
               testing::ThrowsMessage<FileError>(HasSubstr("no column is named like 'x'")));
 }
 
+TEST(Hs3, PairsTheChannelsThatRooFitExportsWithoutALikelihood) {
+  std::string text =
+      hs3_text(kGaussian + R"(, {"name": "flat", "type": "uniform_dist", "x": ["y"]})");
+  text = text.substr(0, text.find("\"likelihoods\"")) + R"("misc": {"ROOT_internal": {
+      "combined_datasets": {"all": {"labels": ["one", "two"]}},
+      "combined_distributions": {"both": {"labels": ["two", "one"], "distributions": ["flat", "model"]}}}}})";
+  text =
+      edited(text, R"({"name": "events")",
+             R"({"name": "all_two", "type": "unbinned", "axes": [{"name": "y"}], "entries": [[2]]},
+                   {"name": "all_one")");
+  EXPECT_NEAR(read_text(text).loss.value(), loss_of(gaussian(kX, 4.0, 1.5)) + std::log(2), 1e-12);
+}
+
 TEST(Hs3, ReplacesAndCutsTheFilesEvents) {
   const test::TemporaryFolder folder;
   const std::string text = hs3_text(kGaussian);

@@ -13,9 +13,8 @@ void expect_fit(const Loss& loss, const Json& reference) {
   const FitResult result = minimize(loss, {.errors = ErrorMethod::kHesse});
   ASSERT_TRUE(result.converged()) << result;
   EXPECT_NEAR(result.initial_nll - result.nll, reference.at("delta_nll").number(), 1e-3);
-  std::vector<std::string_view> names;
+  EXPECT_EQ(result.parameters.size(), reference.at("parameters").keys().size());
   for (const FittedParameter& parameter : result.parameters) {
-    names.emplace_back(parameter.name);
     const Json expected = reference.at("parameters").at(parameter.name);
     const std::optional<Json> error = expected.find("error");
     EXPECT_NEAR(parameter.value, expected.at("value").number(),
@@ -24,7 +23,6 @@ void expect_fit(const Loss& loss, const Json& reference) {
     if (!error) continue;
     EXPECT_NEAR(parameter.error, error->number(), 0.02 * error->number()) << parameter.name;
   }
-  EXPECT_NO_THROW(reference.at("parameters").allow_keys(names));
 }
 
 void expect_cls(const Model& model, const Json& reference) {
