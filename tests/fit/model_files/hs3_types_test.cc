@@ -19,7 +19,8 @@ constexpr std::string_view kMembers = R"(,
  {"name": "r", "type": "gauss_model_function", "x": "x", "mean": "f", "sigma": "b"})";
 
 // The losses are from RooFit 6.38. Those of Polynomial, IntegerDivision, PerEventError and
-// Multivariate are from integrals, as RooFit fails to import or to normalise them.
+// Multivariate are from integrals, as RooFit fails to import or to normalise them. That of Poisson
+// sums over 1 to 9, where RooFit would round the range out to 0.
 const std::vector<TypeCase> kCases{
     {"Bifurcated", R"("type": "bifurkated_gaussian_dist", "x": "x", "mean": "a", "sigmaL": "b",
         "sigmaR": "2.5")",
@@ -43,7 +44,7 @@ const std::vector<TypeCase> kCases{
     {"Landau", R"("type": "landau_dist", "x": "x", "mean": "a", "sigma": "b")", 11.399009204},
     {"Gamma", R"("type": "gamma_dist", "x": "x", "gamma": "a", "beta": "b", "mu": 0.25)",
      12.637215135},
-    {"Poisson", R"("type": "poisson_dist", "x": "x", "mean": "a", "integer": true)", 11.614364020},
+    {"Poisson", R"("type": "poisson_dist", "x": "x", "mean": "a", "integer": true)", 11.521171877},
     {"SwappedGaussian", R"("type": "normal_dist", "x": "a", "mean": "x", "sigma": "b")",
      13.238745331},
     {"IntegerDivision", R"("type": "generic_dist", "expression": "1/2 + x^2*TMath::Pi() + b")",
