@@ -83,10 +83,6 @@ std::vector<Masked> apply_transpose(const std::function<Values(const Values&)>& 
   return pull_back_masked(outputs, inputs, conformed(used_seeds, outputs));
 }
 
-Value or_zero(const Value& value, const Value& like) {
-  return value.empty() ? zero_like(like) : value;
-}
-
 Value mask_of(const Masked& cotangent, const Value& sibling) {
   if (!cotangent.is_live.empty()) return cotangent.is_live;
   return literal(sibling, Array::scalar(!cotangent.value.empty()));

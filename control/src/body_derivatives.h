@@ -32,8 +32,6 @@ std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Value
 std::vector<Masked> apply_transpose(const std::function<Values(const Values&)>& linear,
                                     std::span<const Value> likes, std::span<const Masked> seeds);
 
-/// `value`, or if it is empty a zero derivative with the type of `like`.
-Value or_zero(const Value& value, const Value& like);
 /// The mask of a cotangent as a bool value, even if it is empty or has none.
 Value mask_of(const Masked& cotangent, const Value& sibling);
 

@@ -45,6 +45,19 @@ void require_fit(std::string_view call, std::string_view problem, const Value& a
   throw ShapeError(message);
 }
 
+void require_derivatives(std::string_view call, const Values& derivatives, const Values& values) {
+  if (derivatives.size() != values.size()) {
+    throw ShapeError(fmt::format("{}: its rule gives {} derivatives for {} values; give one each{}",
+                                 call, derivatives.size(), values.size(), CallSite::suffix()));
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (derivatives[i].empty()) continue;
+    require_same_graph(call, node_of(derivatives[i]), node_of(values[i]));
+    require_fit(call, "its rule must give a derivative with the type and shape of the value",
+                derivatives[i], values[i]);
+  }
+}
+
 void require_flag(std::string_view call, const Value& condition) {
   if (is_flag(*node_of(condition).type)) return;
   const std::string message = fmt::format(

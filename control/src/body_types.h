@@ -24,6 +24,8 @@ inline bool fits(const Type& a, const Type& b) {
 }
 /// Throws TypeError or ShapeError, with `problem`, unless the types of `a` and `b` fit.
 void require_fit(std::string_view call, std::string_view problem, const Value& a, const Value& b);
+/// Throws unless a user's rule gave one derivative, or an empty Value, for each of `values`.
+void require_derivatives(std::string_view call, const Values& derivatives, const Values& values);
 /// Throws unless `condition` is a bool scalar.
 void require_flag(std::string_view call, const Value& condition);
 

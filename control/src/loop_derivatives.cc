@@ -7,6 +7,7 @@
 #include "control/src/inlining.h"
 #include "control/src/loop.h"
 #include "gradients/src/activity.h"
+#include "gradients/src/vectorize.h"
 #include "ops/src/primitives.h"
 
 // Forward mode is the loop again, with tangents in its state. Reverse mode runs the loop again to

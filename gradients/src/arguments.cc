@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
+#include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
 #include "ops/src/primitives.h"
 
@@ -65,7 +66,7 @@ void require_seeds(std::string_view call, std::span<const Value> seeds,
 }
 
 Value published(const Value& derivative, const Value& like) {
-  return apply_op(kIdentity, {derivative.empty() ? zero_like(like) : derivative});
+  return apply_op(kIdentity, {or_zero(derivative, like)});
 }
 
 std::vector<Value> published(std::span<const Value> derivatives, std::span<const Value> likes) {

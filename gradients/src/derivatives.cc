@@ -3,6 +3,7 @@
 #include "gradients/src/arguments.h"
 #include "gradients/src/forward.h"
 #include "gradients/src/hessian.h"
+#include "gradients/src/jacobian.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
@@ -10,6 +11,17 @@
 namespace stitch {
 
 using namespace detail;
+
+namespace {
+
+Extents extents_of_both(const Value& a, const Value& b) {
+  Extents sizes = extents(a);
+  const Extents more = extents(b);
+  sizes.insert(sizes.end(), more.begin(), more.end());
+  return sizes;
+}
+
+}  // namespace
 
 std::vector<Value> gradients(const Operand& cost, const ValueList& parameters) {
   const CallSite site(cost);
@@ -36,7 +48,7 @@ Value hessian(const Operand& cost, const ValueList& parameters) {
   const CallSite site(cost);
   const Value& value = require_cost("hessian", cost, parameters.values());
   require_flat_list("hessian", parameters.values());
-  return published(hessian_matrix(value, parameters.values()), value);
+  return published(hessian_part(value, parameters.values(), HessianPart::kMatrix), value);
 }
 
 Value hessian(const Operand& cost, std::initializer_list<Value> parameters) {
@@ -45,10 +57,53 @@ Value hessian(const Operand& cost, std::initializer_list<Value> parameters) {
 
 Value hessian(const Operand& cost, const Value& parameter) {
   const CallSite site(cost);
-  const Extents axes = extents(parameter);
-  Extents twice = axes;
-  twice.insert(twice.end(), axes.begin(), axes.end());
-  return reshape(hessian(cost, {parameter}), twice);
+  return reshape(hessian(cost, {parameter}), extents_of_both(parameter, parameter));
+}
+
+Value hessian_diagonal(const Operand& cost, const ValueList& parameters) {
+  const CallSite site(cost);
+  const Value& value = require_cost("hessian_diagonal", cost, parameters.values());
+  require_flat_list("hessian_diagonal", parameters.values());
+  return published(hessian_part(value, parameters.values(), HessianPart::kDiagonal), value);
+}
+
+Value hessian_diagonal(const Operand& cost, std::initializer_list<Value> parameters) {
+  return hessian_diagonal(cost, ValueList(parameters));
+}
+
+Value hessian_diagonal(const Operand& cost, const Value& parameter) {
+  const CallSite site(cost);
+  return reshape(hessian_diagonal(cost, {parameter}), extents(parameter));
+}
+
+std::vector<Value> hessian_vector_product(const Operand& cost, const ValueList& parameters,
+                                          const ValueList& vectors) {
+  const CallSite site(cost);
+  const std::vector<Value>& inputs = parameters.values();
+  const Value& value = require_cost("hessian_vector_product", cost, inputs);
+  require_seeds("hessian_vector_product", vectors.values(), inputs);
+  const std::vector<Value> slopes =
+      or_zeros(pull_back({&value, 1}, inputs, std::array{literal(value, 1)}), inputs);
+  return published(push_forward(slopes, inputs, vectors.values()), inputs);
+}
+
+Value jacobian(const Operand& output, const ValueList& parameters) {
+  const CallSite site(output);
+  const Value& value = require_value("jacobian", output);
+  require_differentiable("jacobian", {&value, 1}, value);
+  require_differentiable("jacobian", parameters.values(), value);
+  require_flat_list("jacobian", parameters.values());
+  return published(cheapest_jacobian(value, parameters.values()), value);
+}
+
+Value jacobian(const Operand& output, std::initializer_list<Value> parameters) {
+  return jacobian(output, ValueList(parameters));
+}
+
+Value jacobian(const Operand& output, const Value& parameter) {
+  const CallSite site(output);
+  const Value flat = jacobian(output, {parameter});
+  return reshape(flat, extents_of_both(ValueAccess::value(output), parameter));
 }
 
 std::vector<Value> jvp(const ValueList& outputs, const ValueList& inputs,

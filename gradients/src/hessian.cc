@@ -64,8 +64,8 @@ bool suits_entries(const Activity& activity, std::span<const Value> parameters) 
 
 class EntryBuilder : public CurvatureObserver {
  public:
-  EntryBuilder(const Activity& activity, std::span<const Value> parameters)
-      : sibling_(parameters[0]) {
+  EntryBuilder(const Activity& activity, std::span<const Value> parameters, HessianPart part)
+      : sibling_(parameters[0]), is_diagonal_(part == HessianPart::kDiagonal) {
     for (const Value& parameter : parameters) {
       for (std::int64_t i = 0; i < parameter.shape().element_count(); ++i) {
         Forward& direction = directions_.emplace_back(activity);
@@ -89,7 +89,7 @@ class EntryBuilder : public CurvatureObserver {
       if (directions_[j].tangent(root).empty()) continue;
       // Masking each factor takes fewer ops than masking each product.
       const Value column = unmasked({directions_[j].tangent(root), contribution.mask});
-      for (std::size_t i = 0; i <= j; ++i) {
+      for (std::size_t i = is_diagonal_ ? j : 0; i <= j; ++i) {
         if (directions_[i].tangent(operand).empty()) continue;
         if (rows[i].empty())
           rows[i] = unmasked({directions_[i].tangent(operand), contribution.mask});
@@ -98,20 +98,30 @@ class EntryBuilder : public CurvatureObserver {
     }
   }
 
-  [[nodiscard]] Value matrix() const {
+  [[nodiscard]] Value result() const {
     const std::size_t count = directions_.size();
-    std::vector<Value> entries(count * count);
+    std::vector<Value> entries(is_diagonal_ ? count : count * count);
     for (std::size_t j = 0; j < count; ++j) {
+      if (is_diagonal_) {
+        entries[j] = entry(j, j);
+        continue;
+      }
       for (std::size_t i = 0; i <= j; ++i) {
-        Value entry = zero_like(literal(sibling_, 0));
-        for (const Value& term : terms_[i * count + j]) entry += cast(sum(term), entry.dtype());
-        entries[i * count + j] = entries[j * count + i] = entry;
+        entries[i * count + j] = entries[j * count + i] = entry(i, j);
       }
     }
-    return reshape(stack(entries), {count, count});
+    return is_diagonal_ ? stack(entries) : reshape(stack(entries), {count, count});
   }
 
  private:
+  [[nodiscard]] Value entry(std::size_t i, std::size_t j) const {
+    Value total = zero_like(literal(sibling_, 0));
+    for (const Value& term : terms_[i * directions_.size() + j]) {
+      total += cast(sum(term), total.dtype());
+    }
+    return total;
+  }
+
   void push_new_nodes(const Node& root) {
     const auto is_new = [&](const Node& node) {
       return node.id >= first_new_id_ && !is_done_.get(node);
@@ -139,6 +149,7 @@ class EntryBuilder : public CurvatureObserver {
   }
 
   Value sibling_;
+  bool is_diagonal_;
   std::deque<Forward> directions_;
   std::vector<std::vector<Value>> terms_;
   std::size_t first_new_id_;
@@ -146,20 +157,13 @@ class EntryBuilder : public CurvatureObserver {
 };
 
 Value hessian_by_entries(const Value& cost, const Activity& activity,
-                         std::span<const Value> parameters) {
-  EntryBuilder builder(activity, parameters);
+                         std::span<const Value> parameters, HessianPart part) {
+  EntryBuilder builder(activity, parameters, part);
   Masks masks;
   Reverse reverse(activity, masks, &builder);
   reverse.add(node_of(cost), {literal(cost, 1)});
   reverse.sweep();
-  return builder.matrix();
-}
-
-std::vector<Value> or_zeros(std::vector<Value> values, std::span<const Value> likes) {
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (values[i].empty()) values[i] = zero_like(likes[i]);
-  }
-  return values;
+  return builder.result();
 }
 
 Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
@@ -174,11 +178,15 @@ Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
 
 }  // namespace
 
-Value hessian_matrix(const Value& cost, std::span<const Value> parameters) {
+Value hessian_part(const Value& cost, std::span<const Value> parameters, HessianPart part) {
   const InternalNodes internal;
   const Activity activity(std::array{&node_of(cost)}, nodes_of(parameters));
-  return suits_entries(activity, parameters) ? hessian_by_entries(cost, activity, parameters)
-                                             : hessian_batched(cost, parameters);
+  if (suits_entries(activity, parameters))
+    return hessian_by_entries(cost, activity, parameters, part);
+  Value matrix = hessian_batched(cost, parameters);
+  if (part == HessianPart::kMatrix) return matrix;
+  const Value count = size(matrix, 0);
+  return gather(flatten(matrix), arange(cost.graph(), count) * (count + 1));
 }
 
 }  // namespace stitch::detail

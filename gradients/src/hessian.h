@@ -4,7 +4,9 @@
 
 namespace stitch::detail {
 
-/// The [n, n] Hessian over all elements of `parameters`, which have one type.
-Value hessian_matrix(const Value& cost, std::span<const Value> parameters);
+enum class HessianPart : std::uint8_t { kMatrix, kDiagonal };
+
+/// Second derivatives in all elements of `parameters`, which have one type: [n, n] or [n].
+Value hessian_part(const Value& cost, std::span<const Value> parameters, HessianPart part);
 
 }  // namespace stitch::detail

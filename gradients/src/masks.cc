@@ -35,6 +35,18 @@ Masked exported(const Cotangent& cotangent) {
   return {unmasked(cotangent), cotangent.mask == nullptr ? Value() : cotangent.mask->is_live};
 }
 
+std::vector<Masked> without_masks(std::span<const Value> cotangents) {
+  std::vector<Masked> masked;
+  for (const Value& cotangent : cotangents) masked.push_back({cotangent});
+  return masked;
+}
+
+std::vector<Value> values_of(std::span<const Masked> cotangents) {
+  std::vector<Value> values;
+  for (const Masked& cotangent : cotangents) values.push_back(cotangent.value);
+  return values;
+}
+
 Cotangent Masks::imported(const Masked& cotangent) {
   if (cotangent.is_live.empty()) return {cotangent.value};
   return {cotangent.value, narrowed(nullptr, cotangent.is_live)};

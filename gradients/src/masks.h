@@ -31,6 +31,8 @@ struct Cotangent {
 Value unmasked(const Cotangent& cotangent);
 /// The form that rules see.
 Masked exported(const Cotangent& cotangent);
+std::vector<Masked> without_masks(std::span<const Value> cotangents);
+std::vector<Value> values_of(std::span<const Masked> cotangents);
 
 /// Owns masks, and makes each only once so that equal masks have one address.
 class Masks {

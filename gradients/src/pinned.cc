@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "gradients/src/forward.h"
+#include "gradients/src/jacobian.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
@@ -23,13 +24,8 @@
 namespace stitch::detail {
 namespace {
 
-constexpr std::int64_t kMaxUnrolledRows = 16;
 constexpr std::int64_t kMaxBatchedRows = 1024;
 constexpr std::int64_t kMaxBatchedElements = std::int64_t{1} << 20U;
-
-Value or_zero(const Value& derivative, const Value& like) {
-  return derivative.empty() ? zero_like(like) : derivative;
-}
 
 Value converted(const Value& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
 
@@ -46,28 +42,9 @@ Value jacobian_of_one_element(const Value& value, std::span<const Value> inputs)
   return with_more_axes(flatten_all(slopes), value.shape().rank());
 }
 
-Value jacobian_unrolled(const Value& value, std::span<const Value> inputs) {
-  std::vector<Value> rows;
-  for (const Value& input : inputs) {
-    for (std::int64_t i = 0; i < input.shape().element_count(); ++i) {
-      const std::array unit = {unit_tangent(input, i)};
-      rows.push_back(or_zero(push_forward({&value, 1}, {&input, 1}, unit)[0], value));
-    }
-  }
-  return stack(rows);
-}
-
-Value jacobian_batched(const Value& value, std::span<const Value> inputs) {
-  std::vector<Value> direction;
-  for (const Value& input : inputs) direction.push_back(apply_op(kStopGradient, {input}));
-  const std::array row = {or_zero(push_forward({&value, 1}, inputs, direction)[0], value)};
-  return vectorize(row, direction, unit_batches(inputs), total_size(inputs))[0];
-}
-
-Value jacobian(const Value& value, std::span<const Value> inputs) {
+Value jacobian_rows(const Value& value, std::span<const Value> inputs) {
   if (value.shape().element_count() == 1) return jacobian_of_one_element(value, inputs);
-  return total_size(inputs).fixed <= kMaxUnrolledRows ? jacobian_unrolled(value, inputs)
-                                                      : jacobian_batched(value, inputs);
+  return forward_jacobian(value, inputs, 0);
 }
 
 // Sizes stay live, so that their symbols are kept.
@@ -133,7 +110,7 @@ bool PinnedDerivative::is_jacobian_small() const {
   if (columns == 1) return true;
   const std::int64_t rows = total_size(inputs_).fixed;
   if (rows == kDynamic || rows == 0) return false;
-  return rows <= kMaxUnrolledRows ||
+  return rows <= kMaxUnrolledDirections ||
          (rows <= kMaxBatchedRows && columns != kDynamic && columns <= kMaxBatchedElements / rows);
 }
 
@@ -144,7 +121,8 @@ Value PinnedDerivative::pinned_jacobian() const {
   sources.push_back(&node_of(value_));
   NodeStore& store = *node_of(value_).store;
   const Node* matrix = store.find_jacobian(sources);
-  if (matrix == nullptr) matrix = &store.add_jacobian(sources, node_of(jacobian(value_, inputs_)));
+  if (matrix == nullptr)
+    matrix = &store.add_jacobian(sources, node_of(jacobian_rows(value_, inputs_)));
   return apply_op(kPinWith, {value_of(*matrix), root_});
 }
 

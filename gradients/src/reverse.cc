@@ -13,12 +13,6 @@
 namespace stitch::detail {
 namespace {
 
-std::vector<Masked> without_masks(std::span<const Value> cotangents) {
-  std::vector<Masked> masked;
-  for (const Value& cotangent : cotangents) masked.push_back({cotangent});
-  return masked;
-}
-
 std::vector<Masked> apply_vjp(const TupleRules& rules, const VjpContext& op) {
   return rules.vjp != nullptr ? without_masks(rules.vjp(op)) : rules.masked_vjp(op);
 }
@@ -247,10 +241,7 @@ std::vector<Masked> pull_back_masked(std::span<const Value> outputs, std::span<c
 
 std::vector<Value> pull_back(std::span<const Value> outputs, std::span<const Value> inputs,
                              std::span<const Value> cotangents) {
-  const std::vector<Masked> seeds = without_masks(cotangents);
-  std::vector<Value> results;
-  for (const Masked& term : pull_back_masked(outputs, inputs, seeds)) results.push_back(term.value);
-  return results;
+  return values_of(pull_back_masked(outputs, inputs, without_masks(cotangents)));
 }
 
 }  // namespace stitch::detail

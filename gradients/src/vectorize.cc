@@ -165,4 +165,13 @@ Value flatten_all(std::span<const Value> values) {
   return concatenate(parts);
 }
 
+Value or_zero(const Value& derivative, const Value& like) {
+  return derivative.empty() ? zero_like(like) : derivative;
+}
+
+std::vector<Value> or_zeros(std::vector<Value> derivatives, std::span<const Value> likes) {
+  for (std::size_t i = 0; i < likes.size(); ++i) derivatives[i] = or_zero(derivatives[i], likes[i]);
+  return derivatives;
+}
+
 }  // namespace stitch::detail

@@ -25,4 +25,8 @@ Value unit_tangent(const Value& parameter, std::int64_t index);
 /// All elements in one vector.
 Value flatten_all(std::span<const Value> values);
 
+/// `derivative`, or if it is empty a zero with the type of `like`.
+Value or_zero(const Value& derivative, const Value& like);
+std::vector<Value> or_zeros(std::vector<Value> derivatives, std::span<const Value> likes);
+
 }  // namespace stitch::detail

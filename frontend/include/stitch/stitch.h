@@ -4,12 +4,16 @@
 
 #include <stitch/cache/key.h>
 #include <stitch/control/branches.h>
+#include <stitch/control/custom_derivatives.h>
 #include <stitch/control/loops.h>
+#include <stitch/control/user_op.h>
 #include <stitch/control/vmap.h>
 #include <stitch/executor/cached.h>
 #include <stitch/executor/code_cache.h>
 #include <stitch/executor/session.h>
+#include <stitch/frontend/function.h>
 #include <stitch/frontend/scope.h>
+#include <stitch/frontend/warnings.h>
 #include <stitch/gradients/derivatives.h>
 #include <stitch/graph/error.h>
 #include <stitch/graph/graph.h>

@@ -34,6 +34,35 @@ namespace stitch {
 [[nodiscard]] STITCH_API Value hessian(const Operand& cost,
                                        std::initializer_list<Value> parameters);
 
+/// The diagonal of `hessian`: with the shape of one parameter, or flat for a list.
+[[nodiscard]] STITCH_API Value hessian_diagonal(const Operand& cost, const Value& parameter);
+[[nodiscard]] STITCH_API Value hessian_diagonal(const Operand& cost, const ValueList& parameters);
+[[nodiscard]] STITCH_API Value hessian_diagonal(const Operand& cost,
+                                                std::initializer_list<Value> parameters);
+
+/// The Hessian times a vector, which is given and returned as one value per parameter. It costs a
+/// few gradients, however many parameters there are.
+[[nodiscard]] STITCH_API std::vector<Value> hessian_vector_product(const Operand& cost,
+                                                                   const ValueList& parameters,
+                                                                   const ValueList& vectors);
+
+/// The derivative of each element of `output`: its axes, followed by those of `parameter`.
+[[nodiscard]] STITCH_API Value jacobian(const Operand& output, const Value& parameter);
+/// The axes of `output`, followed by one over the elements of all `parameters`.
+[[nodiscard]] STITCH_API Value jacobian(const Operand& output, const ValueList& parameters);
+[[nodiscard]] STITCH_API Value jacobian(const Operand& output,
+                                        std::initializer_list<Value> parameters);
+
+/// A gradient that is `scatter_add(zeros_like(table), indices, rows)`.
+struct SparseGradient {
+  Value indices;  ///< An int64 vector. They are not negative, and may repeat.
+  Value rows;     ///< One per index.
+};
+
+/// The gradient in a table that `cost` reads only with `gather`, `slice` or `at` along axis 0.
+/// Nothing of the table's size is computed. Throws GraphError if it is read in another way.
+[[nodiscard]] STITCH_API SparseGradient sparse_gradient(const Operand& cost, const Value& table);
+
 /// Forward mode: the change of each output as each input moves along its tangent.
 [[nodiscard]] STITCH_API std::vector<Value> jvp(const ValueList& outputs, const ValueList& inputs,
                                                 const ValueList& tangents);

@@ -1,0 +1,163 @@
+#include <stitch/control/custom_derivatives.h>
+#include <stitch/ops/arithmetic.h>
+
+#include <algorithm>
+
+#include "control/src/body_batching.h"
+#include "control/src/body_derivatives.h"
+#include "control/src/body_types.h"
+#include "control/src/closure.h"
+#include "control/src/inlining.h"
+#include "gradients/src/arguments.h"
+#include "gradients/src/reverse.h"
+#include "gradients/src/vectorize.h"
+#include "ops/src/primitives.h"
+
+// A custom derivative is a marker, so the planner drops it and fuses the value like any other.
+// Operands: the value, the inputs, the captures of the rule. ints: the number of inputs. The body
+// is the rule; it takes the result, the seeds and the captures.
+
+namespace stitch {
+namespace detail {
+namespace {
+
+using Rule = std::function<Values(const Value& result, const Values& seeds)>;
+
+// Only the reverse form has a transpose rule.
+bool is_reverse(const Primitive& op) { return op.transpose != nullptr; }
+
+Type infer_custom(const Application& op) {
+  const auto count = static_cast<std::size_t>(op.integer(0));
+  if (count >= op.input_count()) op.fail("an operand is missing");
+  if (op.attributes().bodies.size() != 1) op.fail("it takes one body");
+  const std::vector<Type> operands = operand_types(op, 0);
+  const std::span<const Type> value = std::span(operands).first(1);
+  const std::span<const Type> inputs = std::span(operands).subspan(1, count);
+
+  std::vector<Type> arguments = {operands[0]};
+  append(arguments, is_reverse(op.op()) ? value : inputs);
+  append(arguments, std::span(operands).subspan(1 + count));
+  const Subgraph& rule = checked_body(op, 0, arguments);
+  if (!std::ranges::equal(types_of(rule.results), is_reverse(op.op()) ? inputs : value, fits)) {
+    op.fail_shape("the rule gives other types than those of the derivatives");
+  }
+  return op.type(0);
+}
+
+Value mark(const Primitive& op, const Value& value, const Values& inputs, const Rule& rule) {
+  const Values alone = {value};
+  const Values& from = is_reverse(op) ? alone : inputs;
+  const Values& to = is_reverse(op) ? inputs : alone;
+  Trace trace(value.graph(), types_of(joined(alone, from)));
+  trace.results = rule(trace.parameters[0], part_of(trace.parameters, 1));
+  require_derivatives(op.name, trace.results, to);
+  for (std::size_t i = 0; i < to.size(); ++i) trace.results[i] = or_zero(trace.results[i], to[i]);
+  require_no_assignment(op.name, trace, "assign outside the rule");
+
+  const Closure closure = close(op.name, {&trace, 1});
+  return apply_op(op, joined(Values{stop_gradient(value)}, inputs, closure.captures),
+                  with({.ints = {std::ssize(inputs)}, .bodies = closure.bodies}));
+}
+
+class CustomNode {
+ public:
+  explicit CustomNode(const Operation& op)
+      : result_(op.output), inputs_(part_of(inputs_of(op.node()), 1, op.integer(0))) {}
+
+  [[nodiscard]] const Values& inputs() const { return inputs_; }
+
+  [[nodiscard]] Values apply_rule(const Values& seeds) const {
+    const Node& node = node_of(result_);
+    const Values captures = part_of(inputs_of(node), 1 + inputs_.size());
+    Values derivatives = inline_body(*node.attributes->bodies[0], result_.graph(),
+                                     joined(Values{result_}, seeds, captures));
+    for (Value& derivative : derivatives) derivative = gated_by_value(derivative);
+    return derivatives;
+  }
+
+ private:
+  // A run that overrides the marked value cuts it off from the inputs. A fed leaf is no such case.
+  [[nodiscard]] Value gated_by_value(const Value& derivative) const {
+    const Node& stopped = node_of(result_).input(0);
+    if (!stopped.is(kStopGradient)) return derivative;
+    const Node& value = stopped.input(0);
+    const bool is_input = std::ranges::count(nodes_of(inputs_), &value) > 0;
+    return is_input || value.op->role == Role::kLeaf ? derivative : gated(derivative, value);
+  }
+
+  Value result_;
+  Values inputs_;
+};
+
+Value custom_tangent(const JvpContext& op) {
+  const CustomNode custom(op);
+  Values tangents = part_of(op.tangents, 1, custom.inputs().size());
+  if (without_holes(tangents).empty()) return {};
+  if (is_reverse(*op.node().op)) {
+    const auto linear = [&](const Values& cotangent) { return custom.apply_rule(cotangent); };
+    return apply_transpose(linear, {&op.output, 1}, without_masks(tangents))[0].value;
+  }
+  return custom.apply_rule(or_zeros(std::move(tangents), custom.inputs()))[0];
+}
+
+Value custom_cotangent(const Operation& op, const Value& cotangent, std::size_t operand) {
+  const CustomNode custom(op);
+  if (operand == 0 || operand > custom.inputs().size()) return {};
+  return conform(custom.apply_rule({cotangent})[operand - 1], op.input(operand));
+}
+
+Value batch_custom(const BatchContext& op) {
+  Values inputs(op.integer(0));
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = op.batched(1 + i);
+  const Values captures = part_of(op.operands, 1 + inputs.size());
+  return mark(*op.node().op, op.batched(0), inputs, [&](const Value& result, const Values& seeds) {
+    return batch_all(*op.node().attributes->bodies[0], joined(Values{result}, seeds, captures),
+                     op.batch_size);
+  });
+}
+
+const Primitive kCustomJvp({
+    .name = "custom_jvp",
+    .role = Role::kIdentity,
+    .infer = infer_custom,
+    .jvp = custom_tangent,
+    .batch = batch_custom,
+});
+
+const Primitive kCustomVjp({
+    .name = "custom_vjp",
+    .role = Role::kIdentity,
+    .infer = infer_custom,
+    .jvp = custom_tangent,
+    .transpose = custom_cotangent,
+    .batch = batch_custom,
+});
+
+Value mark_checked(const Primitive& op, const Operand& value, const ValueList& inputs,
+                   const Rule& rule) {
+  const CallSite site(value);
+  const Value& marked = require_value(op.name, value);
+  require_differentiable(op.name, joined(Values{marked}, inputs.values()), marked);
+  return mark(op, marked, inputs.values(), rule);
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Value custom_jvp(const Operand& value, const ValueList& inputs,
+                 const std::function<Value(const Value&, const Values&)>& rule) {
+  return mark_checked(kCustomJvp, value, inputs, [&](const Value& result, const Values& tangents) {
+    return Values{call_user("custom_jvp", rule, result, tangents)};
+  });
+}
+
+Value custom_vjp(const Operand& value, const ValueList& inputs,
+                 const std::function<Values(const Value&, const Value&)>& rule) {
+  return mark_checked(kCustomVjp, value, inputs, [&](const Value& result, const Values& cotangent) {
+    return call_user("custom_vjp", rule, result, cotangent[0]);
+  });
+}
+
+}  // namespace stitch
