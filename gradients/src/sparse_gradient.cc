@@ -3,6 +3,7 @@
 #include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/shapes.h>
 #include <stitch/ops/slicing.h>
 
 #include "gradients/src/arguments.h"
