@@ -7,6 +7,7 @@ namespace stitch::fit::detail {
 /// The library's way between the public handles and what they hold.
 struct Access {
   static QuantityNode& node(const Quantity& quantity) { return *quantity.node_; }
+  static bool is_last_handle(const Quantity& quantity) { return quantity.node_.use_count() == 1; }
   static DensityNode& node(const Density& density) { return *density.node_; }
   static const std::shared_ptr<LossState>& state(const Loss& loss) { return loss.state_; }
 

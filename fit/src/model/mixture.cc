@@ -35,7 +35,8 @@ class Mixture final : public detail::DensityNode {
         throw error(fmt::format("a coefficient depends on the observable '{}'", used.name()));
       }
     }
-    for (const Density& part : parts()) check_part(part);
+    const std::vector<Observable> all = observables();
+    for (const Density& part : parts()) check_part(part, all);
   }
 
   [[nodiscard]] std::vector<Observable> observables() const override {
@@ -112,19 +113,19 @@ class Mixture final : public detail::DensityNode {
     return has_yields() && description.arguments.empty();
   }
 
-  void check_part(const Density& part) const {
+  void check_part(const Density& part, const std::vector<Observable>& all) const {
     if (takes_yields_from_parts() && !part.is_extended()) {
       throw error(fmt::format("the component '{}' is not extended; give yields", part.name()));
     }
-    for (const Observable& x : without(observables(), part.observables())) {
+    for (const Observable& x : without(all, part.observables())) {
       if (has_name(part.conditions(), x.name()) || std::isinf(x.upper() - x.lower())) {
         throw error(fmt::format(
             "the component '{}' is no density of '{}', as others are; multiply it by one",
             part.name(), x.name()));
       }
     }
-    for (const Observable& x : observables()) {
-      if (is_discrete(x.name()) != node_of(part).is_discrete(x.name())) {
+    for (const Observable& x : all) {
+      if (node_of(parts()[0]).is_discrete(x.name()) != node_of(part).is_discrete(x.name())) {
         throw error(fmt::format("'{}' takes whole numbers in only some components", x.name()));
       }
     }

@@ -17,7 +17,9 @@ ModelError undefined(const detail::DensityNode& density, const std::string& plac
 
 Probe::Probe(std::vector<Observable> coordinates, const Builder& build,
              const ParameterValues& values)
-    : coordinates_(std::move(coordinates)), stitcher_(values), session_(stitcher_.graph()) {
+    : coordinates_(std::move(coordinates)),
+      stitcher_(values),
+      session_(stitcher_.graph(), {.threads = 1}) {
   Point point;
   inputs_ = stitcher_.columns(coordinates_, point);
   result_ = broadcast_to(build(stitcher_, point), extents(inputs_[0]));

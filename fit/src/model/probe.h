@@ -17,6 +17,7 @@ namespace stitch::fit {
 using Columns = std::map<std::string, std::vector<double>>;
 
 /// A function of observables on a graph and in a session of its own, at fixed parameter values.
+/// It stays on the calling thread, which may be one of a toy study's.
 class Probe {
  public:
   using Builder = std::function<Value(Stitcher&, const Point&)>;

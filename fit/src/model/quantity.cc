@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
+#include <utility>
 
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/stitcher.h"
@@ -57,6 +58,17 @@ std::vector<Range> checked_ranges(const std::string& name, std::vector<Range> ra
 }
 
 }  // namespace
+
+// A long chain of sums would overflow the stack if each link freed the next.
+QuantityNode::~QuantityNode() {
+  while (!arguments.empty()) {
+    const Quantity last = std::move(arguments.back());
+    arguments.pop_back();
+    if (!Access::is_last_handle(last)) continue;
+    std::ranges::move(std::exchange(Access::node(last).arguments, {}),
+                      std::back_inserter(arguments));
+  }
+}
 
 Quantity::Quantity(double number) : node_(make_node(QuantityKind::kNumber)) {
   if (std::isnan(number)) throw ModelError("a number in a model is NaN");

@@ -23,6 +23,8 @@ enum class QuantityKind : std::uint8_t {
 };
 
 struct detail::QuantityNode {
+  ~QuantityNode();
+
   QuantityKind kind = QuantityKind::kNumber;
   std::string name;
   double value = 0;           ///< Of a number or a parameter.

@@ -48,6 +48,8 @@ TEST(Quantity, MayBeALongChain) {
   Quantity total = 0;
   for (int i = 0; i < 5000; ++i) total = total + a;
   EXPECT_EQ(total.value(), 5000);
+  for (int i = 0; i < 300000; ++i) total = total + a;
+  EXPECT_EQ(total.parameters().size(), 1);
 }
 
 TEST(Quantity, NamesAFaultyFunction) {
