@@ -12,9 +12,12 @@
 #include <stitch/executor/code_cache.h>
 #include <stitch/executor/session.h>
 #include <stitch/frontend/function.h>
+#include <stitch/frontend/prune.h>
 #include <stitch/frontend/scope.h>
+#include <stitch/frontend/stored_graph.h>
 #include <stitch/frontend/warnings.h>
 #include <stitch/gradients/derivatives.h>
+#include <stitch/graph/dot.h>
 #include <stitch/graph/error.h>
 #include <stitch/graph/graph.h>
 #include <stitch/ops/arithmetic.h>

@@ -1,0 +1,57 @@
+#include "frontend/src/stored_extensions.h"
+
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+
+#include "executor/src/pinned/cache_settings.h"
+
+namespace stitch::detail {
+namespace {
+
+StoredExtension describe_cache(const Node& root) {
+  const CacheSettings& settings = settings_of(root);
+  if (settings.key && root.attributes->text.empty()) {
+    throw GraphError(
+        fmt::format("save_graph: the cached value {} has a key callback but no name; give it one "
+                    "in the options of cached(), so that load_graph() can ask for the callback",
+                    describe(root)));
+  }
+  return {static_cast<bool>(settings.key), settings.tags};
+}
+
+bool has_key(const Callbacks& callbacks, const std::string& name) {
+  const auto found = callbacks.keys.find(name);
+  return found != callbacks.keys.end() && found->second;
+}
+
+}  // namespace
+
+StoredExtension describe_extension(const Node& node) {
+  if (node.is(kPin)) return describe_cache(node);
+  throw GraphError(fmt::format("save_graph: {} holds code that cannot be saved", describe(node)));
+}
+
+void require_callbacks(const std::filesystem::path& path, const FileOutline& outline,
+                       const Callbacks& callbacks) {
+  std::vector<std::string> missing;
+  for (const FileOutline::Callback& callback : outline.callbacks) {
+    if (is_key_callback(callback) && !has_key(callbacks, callback.name)) {
+      missing.push_back(fmt::format("the key callback '{}'", callback.name));
+    }
+  }
+  if (missing.empty()) return;
+  throw GraphError(fmt::format("'{}' needs {}; pass that in the Callbacks of load_graph()",
+                               path.string(), fmt::join(missing, " and ")));
+}
+
+std::shared_ptr<const Extension> make_extension(const Primitive& op, const std::string& name,
+                                                const StoredExtension& stored,
+                                                const Callbacks& callbacks) {
+  if (&op == &kPin) {
+    return std::make_shared<const CacheSettings>(
+        stored.has_callback ? callbacks.keys.at(name) : nullptr, stored.tags);
+  }
+  throw GraphError(fmt::format("the op {} takes no callback", op.name));
+}
+
+}  // namespace stitch::detail

@@ -1,0 +1,156 @@
+#include "graph/src/stored/envelope.h"
+
+#include <fmt/format.h>
+#include <stitch/graph/error.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+
+#include "graph/src/stored/files.h"
+#include "graph/src/stored/stored_file.h"
+
+namespace stitch::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "files are little-endian");
+
+// As in PNG, the first and last bytes show a transfer in text mode.
+constexpr std::array<char, 8> kMagic = {'\x89', 's', 't', 'i', 't', 'c', 'h', '\n'};
+
+struct Header {
+  std::array<char, 8> magic = kMagic;
+  std::uint32_t version = kFormatVersion;
+  std::uint32_t message_bytes = 0;
+  std::uint64_t array_bytes = 0;
+};
+static_assert(sizeof(Header) == 24);
+
+class Checksum {
+ public:
+  Checksum() {
+    if (state_ == nullptr) throw std::bad_alloc();
+    XXH3_64bits_reset(state_.get());
+  }
+  void add(const void* bytes, std::size_t count) { XXH3_64bits_update(state_.get(), bytes, count); }
+  [[nodiscard]] std::uint64_t value() const { return XXH3_64bits_digest(state_.get()); }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  XXH3_freeState};
+};
+
+class EnvelopeReader {
+ public:
+  explicit EnvelopeReader(FileContent& content) : content_(content), file_(content.path) {}
+
+  void run() {
+    const Header header = read_header();
+    content_.version = static_cast<int>(header.version);
+    std::string message(header.message_bytes, '\0');
+    read(message.data(), message.size());
+    if (!content_.message->ParseFromString(message)) damaged("its message does not parse");
+    check_indices(content_);
+    read_arrays(header.array_bytes);
+
+    std::uint64_t expected = 0;
+    file_.read(&expected, sizeof expected);
+    if (checksum_.value() != expected) damaged("its checksum does not match");
+  }
+
+ private:
+  Header read_header() {
+    if (file_.size() == 0) refuse("is empty, not a stored graph");
+    Header header;
+    read(&header, std::min<std::uint64_t>(sizeof header, file_.size()));
+    if (header.magic != kMagic) refuse("is not a stored graph; make one with save_graph()");
+    if (header.version > kFormatVersion) {
+      refuse(fmt::format("has format version {}, but this stitch reads up to {}; use a newer one",
+                         header.version, kFormatVersion));
+    }
+    const std::uint64_t other_bytes = sizeof header + header.message_bytes + sizeof(std::uint64_t);
+    if (file_.size() < other_bytes || file_.size() - other_bytes < header.array_bytes) {
+      refuse(fmt::format("is cut off after {} bytes; copy or save it again", file_.size()));
+    }
+    if (file_.size() - other_bytes > header.array_bytes) damaged("it goes on after its end");
+    if (header.version == 0 || header.message_bytes > INT_MAX) damaged("its header is wrong");
+    return header;
+  }
+
+  void read_arrays(std::uint64_t bytes_left) {
+    for (const std::uint32_t index : content_.message->arrays()) {
+      const Type type = plain_type(content_.message->types(index));
+      const std::uint64_t bytes = type.shape.element_count() * size_of(type.dtype);
+      if (!type.shape.is_static() || bytes > bytes_left) damaged("an array has a wrong size");
+      bytes_left -= bytes;
+      Array& array = content_.arrays.emplace_back(Array::uninitialized(type.shape, type.dtype));
+      const std::span raw(static_cast<unsigned char*>(array.mutable_data()), bytes);
+      read(raw.data(), raw.size());
+      if (type.dtype == DType::kBool && std::ranges::any_of(raw, [](int x) { return x > 1; })) {
+        damaged("a bool is neither true nor false");
+      }
+    }
+    if (bytes_left != 0) damaged("an array has a wrong size");
+  }
+
+  void read(void* bytes, std::size_t count) {
+    file_.read(bytes, count);
+    checksum_.add(bytes, count);
+  }
+
+  [[noreturn]] void refuse(std::string_view problem) const {
+    throw FileError(fmt::format("'{}' {}", content_.path.string(), problem));
+  }
+  [[noreturn]] void damaged(std::string_view problem) const { throw_damaged(content_, problem); }
+
+  FileContent& content_;
+  InputFile file_;
+  Checksum checksum_;
+};
+
+}  // namespace
+
+void write_envelope(const FileContent& content) {
+  if (content.message->ByteSizeLong() > INT_MAX) {
+    throw FileError(
+        fmt::format("cannot write '{}': its nodes take more than the limit of 2 GB; prune() the "
+                    "graph, or use loops",
+                    content.path.string()));
+  }
+  const std::string message = content.message->SerializeAsString();
+  Header header{.message_bytes = static_cast<std::uint32_t>(message.size())};
+  for (const Array& array : content.arrays) header.array_bytes += array.byte_count();
+
+  AtomicFile file(content.path);
+  Checksum checksum;
+  const auto write = [&](const void* bytes, std::size_t count) {
+    file.write(bytes, count);
+    checksum.add(bytes, count);
+  };
+  write(&header, sizeof header);
+  write(message.data(), message.size());
+  for (const Array& array : content.arrays) write(array.data(), array.byte_count());
+  const std::uint64_t sum = checksum.value();
+  file.write(&sum, sizeof sum);
+  file.commit();
+}
+
+void read_envelope(FileContent& content) { EnvelopeReader(content).run(); }
+
+void throw_damaged(const FileContent& content, std::string_view problem) {
+  throw FileError(
+      fmt::format("'{}' is damaged: {}; copy or save it again", content.path.string(), problem));
+}
+
+bool StoredFile::has_magic(const std::filesystem::path& path) {
+  std::array<char, kMagic.size()> start{};
+  try {
+    InputFile(path).read(start.data(), start.size());
+  } catch (const FileError&) {
+    return false;
+  }
+  return start == kMagic;
+}
+
+}  // namespace stitch::detail
