@@ -40,6 +40,7 @@ class Pruner {
   };
 
   void add_input(const Node& source) {
+    require_outside_bodies("prune", source);
     if (copies_.get(source).is_input) {
       throw GraphError(fmt::format("prune: {} is given twice; list each input once{}",
                                    describe(source), CallSite::suffix()));
@@ -93,8 +94,9 @@ class Pruner {
   const Node& append(const Node& source, const Primitive& op, std::span<const Node* const> operands,
                      const AttributesPtr& attributes) const {
     NodeStore& store = ValueAccess::store(result_.graph);
-    const Node& copy = append_from({source.scope, source.is_internal, source.where}, store, op,
-                                   operands, attributes);
+    const Node& copy = append_from(
+        {source.scope, source.is_internal, source.store->is_enclosed(source), source.where}, store,
+        op, operands, attributes);
     for (const std::string& name : source.store->names_of(source)) store.add_name(copy, name);
     return copy;
   }

@@ -37,7 +37,8 @@ void add_output(GraphToSave& saved, const Graph& graph, const NamedValue& output
 GraphToSave reachable_part(const Graph& graph, const std::vector<NamedValue>& outputs) {
   GraphToSave saved{.roots = all_nodes(graph), .describe_extension = describe_extension};
   std::erase_if(saved.roots, [](const Node* node) {
-    return !node->is(kVariable) && node->store->names_of(*node).empty();
+    if (node->is(kVariable)) return false;
+    return node->store->names_of(*node).empty() || node->store->is_enclosed(*node);
   });
   for (const NamedValue& output : outputs) add_output(saved, graph, output);
   return saved;

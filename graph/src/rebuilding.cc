@@ -39,7 +39,9 @@ const Node& append_from(const Origin& origin, NodeStore& store, const Primitive&
   if (origin.is_internal) internal.emplace();
   std::optional<WholeScope> scope;
   if (origin.scope != nullptr) scope.emplace(store, *origin.scope);
-  return store.append(op, inputs, attributes);
+  const Node& node = store.append(op, inputs, attributes);
+  if (origin.is_enclosed) store.enclose(std::array{&node});
+  return node;
 }
 
 }  // namespace stitch::detail

@@ -9,10 +9,11 @@ namespace stitch::detail {
 /// In the order of their making.
 std::vector<const Node*> all_nodes(const Graph& graph);
 
-/// What a node otherwise takes from the thread that makes it.
+/// How a node came to be made.
 struct Origin {
   const std::string* scope = nullptr;  ///< As in Node.
   bool is_internal = false;
+  bool is_enclosed = false;
   std::source_location where;
 };
 

@@ -119,6 +119,28 @@ TEST(CachedDerivatives, OfAPinnedDerivative) {
   });
 }
 
+TEST(CachedDerivatives, InsideAndAroundBranchesAndLoops) {
+  using Values = std::vector<Value>;
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const auto step = [&](const Values& state, const Values& entries) -> Scanned {
+      const auto pinned = [&] { return state[0] * pin(a * a * a) + entries[0]; };
+      return {{cond(entries[0] > 0, pinned, [&] { return sin(state[0]); })}, {}};
+    };
+    return Model{a * pin(scan({a}, {graph.constant(ramp(5, 0.0))}, step).state[0]), {a}};
+  });
+}
+
+TEST(CachedDerivatives, UnderVmap) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const auto example = [&](const std::vector<Value>& row) -> std::vector<Value> {
+      return {gradient(square(pin(sin(a * row[0]))), a) * pin(a * a)};
+    };
+    return Model{sum(vmap({graph.constant(ramp(3, 0.0))}, example)[0]), {a}};
+  });
+}
+
 TEST(CachedDerivatives, KeepDeadBranchesOut) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});

@@ -33,6 +33,12 @@ class DamagedGraphFile : public testing::Test {
     const Value parts = concatenate({slice(x, 1, kEnd), picked, max(w, 0)});
     const Value flags = graph.constant(Array::copy({true, false}));
     const Value cost = cached(sum(select(parts > 1, exp(parts), 0))) * sum(select(flags, w, 1));
+    const Value branch =
+        cond(cost > 0, [&] { return sum(solve(w, cumsum(picked))); }, [&] { return cost; });
+    const auto step = [](const std::vector<Value>& state, const std::vector<Value>& entries) {
+      return Scanned{{state[0] * entries[0]}, {state[0]}};
+    };
+    scan({branch}, {x}, step).outputs[0].named("products");
     save_graph(path, graph,
                {{"cost", after(cost, {assign(w, 2 * w)})}, {"slope", gradient(cost, w)}});
     bytes = read_file(path);
@@ -79,7 +85,7 @@ TEST_F(DamagedGraphFile, NeverCrashesEvenWithARightChecksum) {
     try {
       const LoadedGraph loaded = loading(with_checksum_repaired(changed))();
       Session session(loaded.graph, {.threads = 1, .engine = kEngines[trial / 2 % 2]});
-      session.run({"cost", "slope"}, {{"x", Array::copy({1.0, 2.0, 0.5})}});
+      session.run({"cost", "slope", "products"}, {{"x", Array::copy({1.0, 2.0, 0.5})}});
       ++ran;
     } catch (const Error&) {
       ++refused;

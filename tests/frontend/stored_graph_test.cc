@@ -85,6 +85,24 @@ TEST_F(StoredGraph, KeepsWhichDynamicSizesAreShared) {
   EXPECT_EQ(loaded.inputs[3].name, "other");
 }
 
+TEST_F(StoredGraph, KeepsLoopsAndBranches) {
+  using Values = std::vector<Value>;
+  const Value factors = graph.placeholder("factors", {kDynamic});
+  const Variable x = graph.variable("x", 2.0);
+  const auto step = [&](const Values& state, const Values& entries) -> Scanned {
+    const auto scale = [&] { return (state[0] * entries[0] * x).named("product"); };
+    return {{cond(entries[0] > 0, scale, [&] { return state[0]; })}, {}};
+  };
+  const Value y = scan({ones_like(x)}, {factors}, step).state[0];
+  save_graph(path, graph, {{"y", y}, {"curvature", hessian(y, x)}});
+
+  const LoadedGraph loaded = load_graph(path);
+  const std::vector<Feed> feeds = {{"factors", Array::copy({1.0, -7.0, 2.0, 3.0})}};
+  expect_taylor(loaded.graph.find("y"), loaded.graph.find("x"), feeds, {48, 72, 72});
+  EXPECT_EQ(Session(loaded.graph).evaluate("curvature", feeds).item(), 72);
+  EXPECT_THAT(to_dot({loaded.graph.find("y")}), testing::HasSubstr("cond: body 1"));
+}
+
 TEST_F(StoredGraph, GivesTheSameFileAfterLoading) {
   const Value x = graph.placeholder("x", {kDynamic, 2});
   const Value w = graph.variable("w", Array::copy({1.0, 2.0}));

@@ -68,7 +68,7 @@ class Builder {
         stored.has_attributes() ? attributes_for(op, stored.attributes()) : nullptr;
 
     const Origin origin{stored.has_scope() ? &file_.scopes(stored.scope()) : nullptr,
-                        stored.is_internal()};
+                        stored.is_internal(), stored.is_enclosed()};
     const Node& node = append_from(origin, store, op, inputs, attributes);
     for (const std::string& name : stored.names()) store.add_name(require_array(node), name);
     learn_symbols(file_.types(stored.type()), *node.type);

@@ -73,6 +73,7 @@ class Writer {
     }
     for (const std::string& name : node.store->names_of(node)) stored.add_names(name);
     stored.set_is_internal(node.is_internal);
+    stored.set_is_enclosed(node.store->is_enclosed(node));
   }
 
   std::uint32_t add_attributes(const Node& node) {

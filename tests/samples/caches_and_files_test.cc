@@ -1,0 +1,35 @@
+#include <gmock/gmock.h>
+
+#include "tests/support/paths.h"
+#include "tests/support/program.h"
+
+namespace stitch::test {
+namespace {
+
+// The densities and slopes are those of the truncated normal distribution.
+TEST(Samples, CachedIntegralRunsOncePerKey) {
+  const ProgramResult result = run_program("cached_integral");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.out,
+            "first call: density 0.515703, slope of its log 0.500000, integrals 1\n"
+            "another x: density 0.515703, slope of its log -0.500000, integrals 1\n"
+            "wider range: density 0.419128, slope of its log 0.217214, integrals 2\n"
+            "moved mean: density 0.433791, slope of its log 0.055294, integrals 3\n"
+            "invalidated: density 0.433791, slope of its log 0.055294, integrals 4\n");
+}
+
+TEST(Samples, SaveAndLoadCallsAGraphInAnotherProcess) {
+  const TemporaryFolder folder;
+  const std::string file = folder.path() / "model.stitch";
+  const ProgramResult early = run_program("save_and_load", {"call", file});
+  EXPECT_EQ(early.status, 2);
+  EXPECT_THAT(early.err, testing::HasSubstr("cannot read"));
+
+  ASSERT_EQ(run_program("save_and_load", {"save", file}).status, 0);
+  const ProgramResult result = run_program("save_and_load", {"call", file});
+  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(result.out, "input x [?]\nnll 4.375\nslope -4.5\n");
+}
+
+}  // namespace
+}  // namespace stitch::test
