@@ -2,6 +2,7 @@
 #include <stitch/frontend/stored_graph.h>
 #include <stitch/graph/error.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "executor/src/stored_values.h"
