@@ -177,11 +177,13 @@ void append_canonical(const Node& node, std::string& text) {
 
 }  // namespace
 
-Json Json::read(const std::filesystem::path& file) {
+Json Json::read(const std::filesystem::path& file) { return parse(read_text(file), file.string()); }
+
+Json Json::parse(std::string_view text, std::string origin) {
   auto document = std::make_shared<Document>();
-  document->origin = file.string();
+  document->origin = std::move(origin);
   StrictBuilder builder(document->origin, document->root);
-  Node::sax_parse(read_text(file), &builder);
+  Node::sax_parse(text, &builder);
   return {document, &document->root};
 }
 
@@ -234,6 +236,11 @@ bool Json::is_object() const { return node_->is_object(); }
 double Json::number() const {
   require(is_number(), "a number");
   return node_->get<double>();
+}
+
+std::uint64_t Json::natural_number() const {
+  require(node_->is_number_unsigned(), "a whole number that is not negative");
+  return node_->get<std::uint64_t>();
 }
 
 bool Json::boolean() const {

@@ -21,6 +21,8 @@ class Json {
 
   /// Refuses repeated keys, and files past the limits above.
   static Json read(const std::filesystem::path& file);
+  /// `origin` stands for the file in messages.
+  static Json parse(std::string_view text, std::string origin);
 
   /// A copy of the document, changed by a list of RFC 6902 operations.
   [[nodiscard]] Json patched(const Json& operations) const;
@@ -34,6 +36,8 @@ class Json {
   [[nodiscard]] bool is_object() const;
 
   [[nodiscard]] double number() const;
+  /// A whole number that is not negative, with all its digits.
+  [[nodiscard]] std::uint64_t natural_number() const;
   [[nodiscard]] bool boolean() const;
   [[nodiscard]] const std::string& string() const;
   [[nodiscard]] std::vector<double> numbers() const;

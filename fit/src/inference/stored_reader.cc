@@ -1,0 +1,171 @@
+#include <fmt/format.h>
+#include <stitch/fit/toys.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "fit/src/inference/stored_format.h"
+#include "fit/src/model_files/json.h"
+
+namespace stitch::fit {
+namespace {
+
+using files::in_quotes;
+using files::Json;
+
+double number(const Json& json) {
+  if (json.is_null()) return NAN;
+  if (json.is_string() && json.string() == "inf") return kInfinity;
+  if (json.is_string() && json.string() == "-inf") return -kInfinity;
+  return json.number();
+}
+
+double number_at(const Json& json, std::string_view key, double if_null = NAN) {
+  const std::optional<Json> member = json.find(key);
+  return member ? number(*member) : if_null;
+}
+
+std::vector<double> per_parameter(const Json& json, std::size_t count) {
+  std::vector<double> values;
+  values.reserve(count);
+  for (const Json& item : json.items(count, "parameter")) values.push_back(number(item));
+  return values;
+}
+
+std::vector<double> square_matrix(const std::optional<Json>& json, std::size_t size) {
+  std::vector<double> values;
+  if (!json) return values;
+  for (const Json& row : json->items(size, "parameter")) {
+    const std::vector<double> elements = per_parameter(row, size);
+    values.insert(values.end(), elements.begin(), elements.end());
+  }
+  return values;
+}
+
+std::vector<std::string> strings(const Json& json) {
+  std::vector<std::string> texts;
+  for (const Json& item : json.items()) texts.push_back(item.string());
+  return texts;
+}
+
+void check_format(const Json& json, std::string_view format) {
+  const std::optional<Json> found = json.find("format");
+  if (!found || found->string() != format) {
+    json.fail(fmt::format("not a {}: its \"format\" is {}", format,
+                          found ? in_quotes(found->string()) : "missing"));
+  }
+  const std::uint64_t version = json.at("version").natural_number();
+  if (version != stored::kVersion) {
+    json.fail(fmt::format("written in version {} of the format, but this stitch reads version {}",
+                          version, stored::kVersion));
+  }
+}
+
+FitStatus status_of(const Json& json) {
+  for (const FitStatus status : {FitStatus::kConverged, FitStatus::kSaddle, FitStatus::kStalled,
+                                 FitStatus::kOutOfEvaluations, FitStatus::kNotFinite}) {
+    if (json.string() == to_string(status)) return status;
+  }
+  json.fail(fmt::format("{} is not the status of a fit", in_quotes(json.string())));
+}
+
+ErrorMethod errors_of(const Json& json) {
+  const auto* const found = std::ranges::find(stored::kErrorNames, json.string());
+  if (found == stored::kErrorNames.end()) {
+    json.fail(fmt::format("{} is not a kind of errors", in_quotes(json.string())));
+  }
+  return static_cast<ErrorMethod>(found - stored::kErrorNames.begin());
+}
+
+Interval interval_of(const Json& json) {
+  const bool lower_at_limit = json.at("lower_at_limit").boolean();
+  const bool upper_at_limit = json.at("upper_at_limit").boolean();
+  return {number_at(json, "lower", lower_at_limit ? -kInfinity : NAN),
+          number_at(json, "upper", upper_at_limit ? kInfinity : NAN), lower_at_limit,
+          upper_at_limit};
+}
+
+// Tools reorder the keys of an object, so each parameter states its row of the covariance.
+std::vector<FittedParameter> parameters_of(const Json& json) {
+  const std::vector<std::string> names = json.keys();
+  std::vector<FittedParameter> parameters(names.size());
+  std::vector<bool> is_taken(names.size());
+  for (const std::string& name : names) {
+    const Json entry = json.at(name);
+    const std::uint64_t index = entry.at("index").natural_number();
+    if (index >= names.size() || is_taken[index]) {
+      entry.at("index").fail(
+          fmt::format("the indices must be 0 to {}, each once", names.size() - 1));
+    }
+    is_taken[index] = true;
+    parameters[index] = {
+        name,
+        entry.at("value").number(),
+        number_at(entry, "error", entry.at("flat").boolean() ? kInfinity : NAN),
+        {number_at(entry, "lower_limit", -kInfinity), number_at(entry, "upper_limit", kInfinity)},
+        entry.at("at_limit").boolean()};
+    if (const std::optional<Json> interval = entry.find("interval")) {
+      parameters[index].interval = interval_of(*interval);
+    }
+  }
+  return parameters;
+}
+
+FitResult result_of(const Json& json) {
+  check_format(json, stored::kResultFormat);
+  FitResult result{.status = status_of(json.at("status")),
+                   .nll = number_at(json, "nll"),
+                   .initial_nll = number_at(json, "initial_nll"),
+                   .distance = number_at(json, "distance"),
+                   .events = number_at(json, "events"),
+                   .evaluations = static_cast<int>(std::min<std::uint64_t>(
+                       json.at("evaluations").natural_number(), std::numeric_limits<int>::max())),
+                   .parameters = parameters_of(json.at("parameters")),
+                   .errors = errors_of(json.at("errors")),
+                   .warnings = strings(json.at("warnings"))};
+  const Json fixed = json.at("fixed");
+  for (const std::string& name : fixed.keys())
+    result.fixed.push_back({name, fixed.at(name).number()});
+  const std::size_t size = result.parameters.size();
+  result.covariance = square_matrix(json.find("covariance"), size);
+  result.partial_covariance = square_matrix(json.find("partial_covariance"), size);
+  for (const Json& direction : json.at("flat_directions").items()) {
+    result.flat_directions.push_back(per_parameter(direction, size));
+  }
+  return result;
+}
+
+ToyStudy study_of(const Json& json) {
+  check_format(json, stored::kStudyFormat);
+  ToyStudy study{.seed = json.at("seed").natural_number(), .names = strings(json.at("names"))};
+  const std::size_t size = study.names.size();
+  study.truth = per_parameter(json.at("truth"), size);
+  for (const Json& fit : json.at("fits").items(json.at("toys").natural_number(), "toy")) {
+    const std::uint64_t index = fit.at("number").natural_number();
+    if (!study.toys.empty() && index <= study.toys.back().number) {
+      fit.fail("the toys must come by rising number, each once");
+    }
+    study.toys.push_back({index, status_of(fit.at("status")), number_at(fit, "nll"),
+                          number_at(fit, "initial_nll"), number_at(fit, "events"),
+                          per_parameter(fit.at("values"), size),
+                          per_parameter(fit.at("errors"), size)});
+  }
+  return study;
+}
+
+}  // namespace
+
+FitResult FitResult::from_json(std::string_view text) {
+  return result_of(Json::parse(text, "the JSON text"));
+}
+
+FitResult FitResult::load(const std::filesystem::path& path) { return result_of(Json::read(path)); }
+
+ToyStudy ToyStudy::from_json(std::string_view text) {
+  return study_of(Json::parse(text, "the JSON text"));
+}
+
+ToyStudy ToyStudy::load(const std::filesystem::path& path) { return study_of(Json::read(path)); }
+
+}  // namespace stitch::fit

@@ -1,0 +1,58 @@
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "tests/fit/inference/peak_model.h"
+
+namespace stitch::fit::test {
+namespace {
+
+TEST(GoodnessOfFit, IsTheLikelihoodRatioOfCounts) {
+  const Observable x("x", 0, 3);
+  const Histogram counts({Axis(x, 3)}, {0, 4, 8});
+  const Density flat = uniform(x);
+  for (const Density& model : {flat, extended(flat, Parameter("yield", 1, 0))}) {
+    const Loss loss = binned_nll(model, counts);
+    const GoodnessOfFit quality = goodness_of_fit(loss, minimize(loss));
+    EXPECT_NEAR(quality.chi_squared, 16 * std::log(2), 1e-9);
+    EXPECT_EQ(quality.degrees_of_freedom, 2);
+    EXPECT_NEAR(quality.p_value, 1.0 / 256, 1e-12);
+  }
+}
+
+TEST(GoodnessOfFit, SumsSquaresAndConstraintsAndDiscountsFlatDirections) {
+  const Observable y("y");
+  const Quantity level = Parameter("a", 0) + Parameter("b", 0);
+  const Loss loss =
+      least_squares(level, Dataset(y, {1, 5}), y, 2.0) + gaussian_constraint(level, 3, 1);
+  const GoodnessOfFit quality = goodness_of_fit(loss, minimize(loss));
+  EXPECT_NEAR(quality.chi_squared, 2, 1e-12);
+  EXPECT_EQ(quality.degrees_of_freedom, 2);
+  EXPECT_NEAR(quality.p_value, std::exp(-1), 1e-12);
+}
+
+TEST(GoodnessOfFit, UsesTheErrorsOfWeightedBins) {
+  const Observable x("x", 0, 2);
+  const Loss loss = binned_nll(extended(uniform(x), Parameter("yield", 1, 0)),
+                               Histogram({Axis(x, 2)}, {10, 20}, {25, 100}));
+  EXPECT_NEAR(goodness_of_fit(loss, minimize(loss)).chi_squared, 1.25, 1e-8);
+}
+
+TEST(GoodnessOfFit, JudgesAnUnbinnedFitByItsHistogram) {
+  const PeakModel model(5000);
+  const Dataset data = model.density.sample(5000, 1);
+  const Histogram binned({Axis(model.x, 40)}, data);
+  const Loss loss = unbinned_nll(model.density, data);
+  const FitResult best = minimize(loss);
+  EXPECT_THAT([&] { (void)goodness_of_fit(loss, best); },
+              testing::ThrowsMessage<ModelError>(testing::HasSubstr("binned_nll of a histogram")));
+  const GoodnessOfFit quality = goodness_of_fit(binned_nll(model.density, binned), best);
+  EXPECT_EQ(quality.degrees_of_freedom, 35);
+  EXPECT_GT(quality.p_value, 0.001);
+
+  model.width.fix(1);
+  EXPECT_LT(goodness_of_fit(binned_nll(model.density, binned), minimize(loss)).p_value, 1e-9);
+}
+
+}  // namespace
+}  // namespace stitch::fit::test
