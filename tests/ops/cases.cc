@@ -1,0 +1,242 @@
+#include "tests/ops/cases.h"
+
+namespace stitch::test {
+namespace {
+
+using Cases = std::map<std::string, Build>;
+
+Build unary(Value (*function)(const Operand&)) {
+  return [=](Values x) { return function(x[0]); };
+}
+
+Build binary(Value (*function)(const Operand&, const Operand&)) {
+  return [=](Values x) { return function(x[0], x[1]); };
+}
+
+Complex z(Values x) { return {x[0], x[1]}; }
+Complex w(Values x) { return {x[2], x[3]}; }
+Value parts(const Complex& number) { return stack({number.real, number.imag}); }
+
+Value with_reals(Values x) {
+  const Value& real = x[2];
+  return parts((real + z(x)) * 2 - real + (real - z(x)) / real + real * (z(x) + 1) + real / z(x));
+}
+
+Value assigned(Values x) {
+  return assign(x[0].graph().variable("state", Array::zeros({2}, x[0].dtype())), x[0]);
+}
+
+// With a new key in every run, a pinned value follows its inputs.
+Value never_reused(Values x) {
+  return cached(sin(x[0]), [run = std::int64_t{0}]() mutable { return Key(run++); });
+}
+
+Cases unary_cases() {
+  return {
+      {"negative", unary(stitch::operator-)},
+      {"logical_not", unary(stitch::operator!)},
+      {"square", unary(stitch::square)},
+      {"reciprocal", unary(stitch::reciprocal)},
+      {"abs", unary(stitch::abs)},
+      {"sign", unary(stitch::sign)},
+      {"exp", unary(stitch::exp)},
+      {"exp2", unary(stitch::exp2)},
+      {"expm1", unary(stitch::expm1)},
+      {"cbrt", unary(stitch::cbrt)},
+      {"log", unary(stitch::log)},
+      {"log2", unary(stitch::log2)},
+      {"log10", unary(stitch::log10)},
+      {"log1p", unary(stitch::log1p)},
+      {"sqrt", unary(stitch::sqrt)},
+      {"sin", unary(stitch::sin)},
+      {"cos", unary(stitch::cos)},
+      {"tan", unary(stitch::tan)},
+      {"asin", unary(stitch::asin)},
+      {"acos", unary(stitch::acos)},
+      {"atan", unary(stitch::atan)},
+      {"sinh", unary(stitch::sinh)},
+      {"cosh", unary(stitch::cosh)},
+      {"tanh", unary(stitch::tanh)},
+      {"asinh", unary(stitch::asinh)},
+      {"acosh", unary(stitch::acosh)},
+      {"atanh", unary(stitch::atanh)},
+      {"floor", unary(stitch::floor)},
+      {"ceil", unary(stitch::ceil)},
+      {"trunc", unary(stitch::trunc)},
+      {"rint", unary(stitch::rint)},
+      {"round", unary(stitch::round)},
+      {"isnan", unary(stitch::isnan)},
+      {"isinf", unary(stitch::isinf)},
+      {"isfinite", unary(stitch::isfinite)},
+      {"erf", unary(stitch::erf)},
+      {"erfc", unary(stitch::erfc)},
+      {"erfcx", unary(stitch::erfcx)},
+      {"erfinv", unary(stitch::erfinv)},
+      {"ndtr", unary(stitch::ndtr)},
+      {"log_ndtr", unary(stitch::log_ndtr)},
+      {"ndtri", unary(stitch::ndtri)},
+      {"sigmoid", unary(stitch::sigmoid)},
+      {"softplus", unary(stitch::softplus)},
+      {"bessel_i0", unary(stitch::bessel_i0)},
+      {"bessel_i1", unary(stitch::bessel_i1)},
+      {"bessel_i0e", unary(stitch::bessel_i0e)},
+      {"bessel_i1e", unary(stitch::bessel_i1e)},
+      {"lgamma", unary(stitch::lgamma)},
+      {"tgamma", unary(stitch::tgamma)},
+      {"digamma", unary(stitch::digamma)},
+      {"polygamma", [](Values x) { return polygamma(2, x[0]); }},
+      {"cast_to_int64", [](Values x) { return cast(x[0], DType::kInt64); }},
+      {"cast_to_bool", [](Values x) { return cast(x[0], DType::kBool); }},
+      {"cast_to_float64", [](Values x) { return cast(x[0], DType::kFloat64); }},
+  };
+}
+
+Cases broadcasting_cases() {
+  return {
+      {"add", binary(stitch::operator+)},
+      {"subtract", binary(stitch::operator-)},
+      {"multiply", binary(stitch::operator*)},
+      {"divide", binary(stitch::operator/)},
+      {"less", binary(stitch::operator<)},
+      {"less_equal", binary(stitch::operator<=)},
+      {"greater", binary(stitch::operator>)},
+      {"greater_equal", binary(stitch::operator>=)},
+      {"equal", binary(stitch::operator==)},
+      {"not_equal", binary(stitch::operator!=)},
+      {"logical_and", binary(stitch::operator&&)},
+      {"logical_or", binary(stitch::operator||)},
+      {"maximum", binary(stitch::maximum)},
+      {"minimum", binary(stitch::minimum)},
+      {"floor_divide", binary(stitch::floor_divide)},
+      {"remainder", binary(stitch::remainder)},
+      {"atan2", binary(stitch::atan2)},
+      {"hypot", binary(stitch::hypot)},
+      {"fmod", binary(stitch::fmod)},
+      {"copysign", binary(stitch::copysign)},
+      {"logaddexp", binary(stitch::logaddexp)},
+      {"pow", binary(stitch::pow)},
+      {"xlogy", binary(stitch::xlogy)},
+      {"bessel_k", binary(stitch::bessel_k)},
+      {"bessel_ke", binary(stitch::bessel_ke)},
+      {"clip", [](Values x) { return clip(x[0], x[1], x[2]); }},
+      {"select", [](Values x) { return select(x[0], x[1], x[2]); }},
+  };
+}
+
+Cases complex_cases() {
+  return {
+      {"complex_exp", [](Values x) { return parts(exp(z(x))); }},
+      {"complex_log", [](Values x) { return parts(log(z(x))); }},
+      {"complex_sqrt", [](Values x) { return parts(sqrt(z(x))); }},
+      {"complex_conj", [](Values x) { return parts(conj(z(x))); }},
+      {"complex_sum", [](Values x) { return parts(sum(z(x))); }},
+      {"complex_faddeeva", [](Values x) { return parts(faddeeva(z(x))); }},
+      {"complex_abs", [](Values x) { return abs(z(x)); }},
+      {"complex_arg", [](Values x) { return arg(z(x)); }},
+      {"complex_norm", [](Values x) { return norm(z(x)); }},
+      {"complex_negative", [](Values x) { return parts(-z(x)); }},
+      {"complex_polar", [](Values x) { return parts(polar(x[0], x[1])); }},
+      {"complex_select", [](Values x) { return parts(select(x[0] > 0, z(x), w(x))); }},
+      {"complex_arithmetic", [](Values x) { return parts((z(x) + w(x)) * (z(x) - w(x)) / w(x)); }},
+      {"complex_pow", [](Values x) { return parts(pow(z(x), w(x))); }},
+      {"complex_real_pow", [](Values x) { return parts(pow(z(x), x[2])); }},
+      {"complex_with_reals", with_reals},
+  };
+}
+
+Cases array_cases() {
+  return {
+      {"flatten", unary(stitch::flatten)},
+      {"zeros_like", unary(stitch::zeros_like)},
+      {"ones_like", unary(stitch::ones_like)},
+      {"size", unary(stitch::size)},
+      {"argmax", unary(stitch::argmax)},
+      {"argmin", unary(stitch::argmin)},
+      {"broadcast_to", [](Values x) { return broadcast_to(x[0], {2, size(x[0], 0), 3}); }},
+      {"reshape", [](Values x) { return reshape(x[0], {-1, 2}); }},
+      {"expand_dims", [](Values x) { return expand_dims(x[0], 1); }},
+      {"squeeze", [](Values x) { return squeeze(x[0], 1); }},
+      {"transpose", [](Values x) { return transpose(x[0]); }},
+      {"permute", [](Values x) { return transpose(x[0], {1, -1, 0}); }},
+      {"arange", [](Values x) { return arange(x[0].graph(), size(x[0], 0)); }},
+      {"slice", [](Values x) { return slice(x[0], 1, kEnd, 1, 2); }},
+      {"slice_from_end", [](Values x) { return slice(x[0], -3, -1); }},
+      {"at", [](Values x) { return at(x[0], -1, 1); }},
+      {"stack", [](Values x) { return stack({x[0], x[1], x[0]}, 1); }},
+      {"concatenate", [](Values x) { return concatenate({x[0], x[1], x[0]}, -1); }},
+      {"pad", [](Values x) { return pad(x[0], 2, 1, 1, x[1]); }},
+      {"gather", [](Values x) { return gather(x[0], x[1]); }},
+      {"gather_columns", [](Values x) { return gather(x[0], x[1], 1); }},
+      {"scatter_add", [](Values x) { return scatter_add(x[0], x[1], x[2], 1); }},
+      {"after", [](Values x) { return after(x[0], {assert_that(x[0] > 0, "positive")}); }},
+      {"any", [](Values x) { return any(x[0], 1); }},
+      {"all", [](Values x) { return all(x[0], 1); }},
+      {"cumsum", [](Values x) { return cumsum(x[0]); }},
+      {"cumprod", [](Values x) { return cumprod(x[0]); }},
+      {"cumsum_rows", [](Values x) { return cumsum(x[0], -1); }},
+      {"cumprod_rows", [](Values x) { return cumprod(x[0], -1); }},
+      {"argmax_rows", [](Values x) { return argmax(x[0], -1); }},
+      {"argmin_rows", [](Values x) { return argmin(x[0], -1); }},
+      {"searchsorted", [](Values x) { return searchsorted(x[0], x[1]); }},
+      {"searchsorted_right", [](Values x) { return searchsorted(x[0], x[1], Side::kRight); }},
+      {"interp", [](Values x) { return interp(x[0], x[1], x[2]); }},
+      {"compress", [](Values x) { return compress(at(x[0], 0) > 0, x[0], 1); }},
+      {"random_uniform", [](Values x) { return random_uniform(at(x[0], 0), {size(x[0], 0), 2}); }},
+      {"random_normal", [](Values x) { return random_normal(at(x[0], 0), {size(x[0], 0), 2}); }},
+      {"random_key", [](Values x) { return remainder(random_key(at(x[0], 0), x[0]), 1024); }},
+      {"assign", assigned},
+      {"cached", never_reused},
+  };
+}
+
+Cases reduction_cases() {
+  using Reduction = Value (*)(const Operand&, const Axes&, KeepDims);
+  const std::map<std::string, Reduction> reductions = {
+      {"sum", sum},   {"mean", mean},          {"max", max}, {"min", min}, {"prod", prod},
+      {"norm", norm}, {"logsumexp", logsumexp}};
+  Cases cases;
+  for (const auto& entry : reductions) {
+    const Reduction reduce = entry.second;
+    cases[entry.first] = [=](Values x) { return reduce(x[0], {}, KeepDims::kNo); };
+    cases[entry.first + "_rows"] = [=](Values x) { return reduce(x[0], -1, KeepDims::kNo); };
+    cases[entry.first + "_kept"] = [=](Values x) { return reduce(x[0], {2, 0}, KeepDims::kYes); };
+  }
+  return cases;
+}
+
+Cases matrix_cases() {
+  return {
+      {"cholesky", unary(stitch::cholesky)},
+      {"logdet", unary(stitch::logdet)},
+      {"diagonal", unary(stitch::diagonal)},
+      {"matmul", binary(stitch::matmul)},
+      {"solve", binary(stitch::solve)},
+      {"matmul_transposed", [](Values x) { return matmul(transpose(x[0]), transpose(x[1])); }},
+      {"lower_solve", [](Values x) { return triangular_solve(x[0], x[1]); }},
+      {"upper_solve", [](Values x) { return triangular_solve(x[0], x[1], Triangle::kUpper); }},
+      {"eye", [](Values x) { return eye(x[0].graph(), size(x[0], 0), x[0].dtype()); }},
+      {"einsum_product", [](Values x) { return einsum("ij,jk->ik", x); }},
+      {"einsum_implied", [](Values x) { return einsum("kj, ji", x); }},
+      {"einsum_trace", [](Values x) { return einsum("ii", x); }},
+      {"einsum_diagonal", [](Values x) { return einsum("iji->ij", x); }},
+      {"einsum_outer", [](Values x) { return einsum("i,j->ji", x); }},
+      {"einsum_chain", [](Values x) { return einsum("i,ij,j->", x); }},
+      {"einsum_ellipsis", [](Values x) { return einsum("...ij,...j->...i", x); }},
+      {"einsum_pairs", [](Values x) { return einsum("bijk,bkjl->bl", x); }},
+  };
+}
+
+}  // namespace
+
+const std::map<std::string, Build>& op_cases() {
+  static const Cases cases = [] {
+    Cases all_cases;
+    for (const auto group : {unary_cases, broadcasting_cases, complex_cases, array_cases,
+                             reduction_cases, matrix_cases})
+      all_cases.merge(group());
+    return all_cases;
+  }();
+  return cases;
+}
+
+}  // namespace stitch::test

@@ -1,0 +1,221 @@
+"""Prints arrays.txt: inputs for each op, and what NumPy or SciPy gives for them.
+
+Each line is the name of a case in tests/ops, its inputs and its result. An array is its type, its
+rank, its sizes and its elements.
+"""
+
+import numpy as np
+from scipy import linalg, special
+
+rng = np.random.default_rng(1)
+
+
+def r(*shape, low=-2.0, high=2.0):
+    """Distinct numbers, which stay clear of the kinks at multiples of 0.5."""
+    grid = np.arange(low + 0.013, high, 0.02)
+    return rng.choice(grid, shape, replace=False).round(3)
+
+
+def p(*shape):
+    return r(*shape, low=0.4, high=3.0)
+
+
+def unit(*shape):
+    return r(*shape, low=-0.8, high=0.8)
+
+
+def definite(*shape):
+    a = unit(*shape)
+    return (a @ np.swapaxes(a, -1, -2) + np.eye(shape[-1])).round(3)
+
+
+def regular(*shape):
+    """Needs pivoting, and has a positive determinant for three rows."""
+    return (unit(*shape) + 3 * np.roll(np.eye(shape[-1]), 1, axis=0)).round(3)
+
+
+def text(array):
+    array = np.asarray(array)
+    kind = {"f": "float64", "i": "int64", "b": "bool"}[array.dtype.kind]
+    numbers = (array + 0).ravel().tolist()
+    return " ".join(map(str, [kind, array.ndim, *array.shape, *numbers]))
+
+
+def case(name, function, *input_sets):
+    for inputs in input_sets:
+        inputs = [np.asarray(x) for x in (inputs if isinstance(inputs, tuple) else [inputs])]
+        print(name, *map(text, inputs), text(function(*inputs)))
+
+
+def unary(source, names, *input_sets):
+    for name in names.split():
+        name, _, theirs = name.partition("=")
+        case(name, getattr(source, theirs or name), *input_sets)
+
+
+def elementwise():
+    unary(np, "negative square reciprocal abs sign exp exp2 expm1 cbrt sin cos sinh cosh tanh "
+          "atan=arctan asinh=arcsinh floor ceil trunc", np.array([-1.7, -0.3, 0.6, 1.9]))
+    unary(np, "log log2 log10 log1p sqrt", p(3))
+    unary(np, "tan asin=arcsin acos=arccos atanh=arctanh", np.array([-0.7, 0.2, 0.8]))
+    unary(np, "rint", np.array([-1.7, 0.3, 2.6]))
+    unary(np, "round", np.array([-1.7, 0.3, 2.6]))
+    unary(np, "negative abs sign square", np.array([-3, 0, 7]))
+    unary(np, "isnan isinf isfinite", np.array([1, np.nan, np.inf, -np.inf]), np.array([3, 0]))
+    case("acosh", np.arccosh, r(3, low=1.2, high=3))
+    unary(special, "erf erfc erfcx ndtr log_ndtr sigmoid=expit bessel_i0=i0 bessel_i1=i1 "
+          "bessel_i0e=i0e bessel_i1e=i1e", np.array([-1.2, -0.3, 0.6, 1.9]))
+    unary(special, "lgamma=gammaln tgamma=gamma digamma", np.array([-1.5, 0.7, 2.9]))
+    case("softplus", lambda x: np.logaddexp(0, x), r(3))
+    case("erfinv", special.erfinv, unit(3))
+    case("ndtri", special.ndtri, r(3, low=0.2, high=0.8))
+    case("polygamma", lambda x: special.polygamma(2, x), np.array([1.1, 2.9]))
+
+    pair = (np.array([[1.7], [-1.1]]), np.array([0.7, -1.3, 0.45]))
+    whole = (np.array([7, -7, 7, -7, 0]), np.array([2, 2, -2, -2, 3]))
+    unary(np, "add subtract multiply maximum minimum floor_divide remainder less less_equal greater "
+          "greater_equal equal not_equal", pair, whole)
+    unary(np, "add multiply", (r(), r(2, 2)), (r(0, 2), r(2)))
+    unary(np, "less less_equal equal not_equal", (np.array([1, 2, 3]), np.array([2, 2, 2])))
+    unary(np, "divide atan2=arctan2 hypot fmod copysign logaddexp", pair)
+    case("pow", np.power, (p(2, 1), r(2)))
+    case("xlogy", special.xlogy, (r(2, 1), p(2)))
+    unary(special, "bessel_k=kv bessel_ke=kve", (np.array([[-1.3], [0.0], [2.0]]), np.array([1.1, 2.9])))
+    case("clip", np.clip, (np.array([-1.5, 0.2, 1.7]), -1.0, 1.0))
+    flags = (np.array([[True], [False]]), np.array([True, False, False]))
+    unary(np, "logical_and logical_or equal", flags)
+    case("logical_not", np.logical_not, flags[1])
+    case("select", np.where, (flags[1], r(2, 1), r(3)), (flags[1], np.array([1, 2, 3]), 7))
+    case("cast_to_int64", lambda x: x.astype(int), np.array([-1.7, 0.3, 2.6]), flags[1])
+    case("cast_to_bool", lambda x: x != 0, np.array([-2, 0, 3]))
+    case("cast_to_float64", lambda x: x.astype(float), np.array([-2, 0, 3]), flags[1])
+
+
+def complex_numbers():
+    def complex_case(name, function, count=2):
+        def parts(x, y, *rest):
+            z = function(x + 1j * y, *([rest[0] + 1j * rest[1]] if len(rest) == 2 else rest))
+            return np.stack([z.real, z.imag]) if np.iscomplexobj(z) else z
+
+        inputs = [np.array([0.7, -1.1, -0.6]), np.array([0.9, 0.4, -0.8]), p(3), unit(3)]
+        case("complex_" + name, parts, tuple(inputs[:count]))
+
+    for name in "exp log sqrt conj abs negative sum".split():
+        complex_case(name, getattr(np, name))
+    complex_case("arg", np.angle)
+    complex_case("norm", lambda z: abs(z) ** 2)
+    complex_case("faddeeva", special.wofz)
+    complex_case("polar", lambda z: z.real * np.exp(1j * z.imag))
+    complex_case("select", lambda z, w: np.where(z.real > 0, z, w), 4)
+    complex_case("arithmetic", lambda z, w: (z + w) * (z - w) / w, 4)
+    complex_case("pow", np.power, 4)
+    complex_case("real_pow", np.power, 3)
+    complex_case("with_reals", lambda z, x: (x + z) * 2 - x + (x - z) / x + x * (z + 1) + x / z, 3)
+
+
+def arrays():
+    def added_at(x, indices, updates):
+        x = x.copy()
+        np.add.at(x, (slice(None), indices), updates)
+        return x
+
+    matrices = (r(2, 3), r(3, 4), r(0, 3))
+    case("broadcast_to", lambda x: np.broadcast_to(x, (2, len(x), 3)), r(2, 1), r(2, 3), r(0, 1))
+    case("reshape", lambda x: x.reshape(-1, 2), r(2, 3), r(0, 3))
+    case("flatten", np.ravel, r(), *matrices)
+    case("expand_dims", lambda x: x[:, None], r(2, 3))
+    case("squeeze", lambda x: x[:, 0], r(2, 1, 2))
+    case("transpose", np.transpose, *matrices)
+    case("permute", lambda x: x.transpose(1, 2, 0), r(2, 3, 2))
+    unary(np, "zeros_like ones_like size", r(2, 3), r(0, 3))
+    case("arange", lambda x: np.arange(len(x)), r(3), r(0))
+    case("slice", lambda x: x[:, 1::2], r(2, 4), r(2, 1), r(0, 3))
+    case("slice_from_end", lambda x: x[-3:-1], r(5), r(2), r(0))
+    case("at", lambda x: x[:, -1], *matrices)
+    case("stack", lambda a, b: np.stack([a, b, a], 1), (r(2), r(2)), (r(0), r(0)))
+    case("concatenate", lambda a, b: np.concatenate([a, b, a], -1), (r(2), r(3)), (r(2, 1), r(2, 2)),
+         (r(0), r(2)), (np.array([1]), np.array([2, 3])))
+    case("pad", lambda x, fill: np.pad(x, ((0, 0), (2, 1)), constant_values=fill), (r(2, 2), r()), (r(2, 0), r()))
+    indices = np.array([[2, -1], [0, 1]])
+    case("gather", lambda x, i: np.take(x, i, 0), (r(3), indices), (r(3, 2), indices[1]), (r(3), indices[:0, 0]))
+    case("gather_columns", lambda x, i: np.take(x, i, 1), (r(2, 3), indices))
+    case("scatter_add", added_at, (r(2, 3), np.array([2, -1, 0]), r(2, 3)), (r(2, 3), indices, r()),
+         (r(2, 3), indices[:0, 0], r()))
+    case("after", lambda x: x, p(2))
+    case("assign", lambda x: x, r(2))
+    case("cached", np.sin, np.array([0.3, -1.2]))
+
+    for name in "sum mean max min prod norm logsumexp".split():
+        function = {"norm": lambda x, **k: np.sqrt(np.sum(x * x, **k)), "logsumexp": special.logsumexp}.get(name) or getattr(np, name)
+        case(name, function, r(5), r(2, 2))
+        case(name + "_rows", lambda x: function(x, axis=-1), r(2, 3), r(0, 3))
+        case(name + "_kept", lambda x: function(x, axis=(0, 2), keepdims=True), r(2, 3, 2))
+    unary(np, "sum prod", r(0), r(), np.array([3, -2, 5]))
+    unary(np, "max min argmax argmin", np.array([3, -2, 5, 5, -2]))
+    unary(np, "prod cumprod", np.array([1.5, 0, -2]), np.array([0, 1.5, 0, 0.5]), np.array([0.0, 0, 0]))
+    flags = np.array([[True, False], [True, True], [False, False]])
+    case("any", lambda x: x.any(1), flags, flags[:, :0])
+    case("all", lambda x: x.all(1), flags, flags[:, :0])
+    for name in ("cumsum", "cumprod"):
+        case(name, lambda x: getattr(np, name)(x, 0), r(4), r(3, 2), r(0, 2), np.array([3, -2, 5]))
+        case(name + "_rows", lambda x: getattr(np, name)(x, -1), r(2, 3), r(2, 0))
+    for name in ("argmax", "argmin"):
+        case(name, getattr(np, name), r(2, 3), np.array([1, np.nan, 3, np.nan]))
+        case(name + "_rows", lambda x: getattr(np, name)(x, -1), r(3, 4), r(0, 2))
+
+    knots = np.array([-1.0, 0.0, 0.0, 0.5, 1.5])
+    tables = ((knots, np.array([[-2, -1, 0], [0.7, 1.5, np.nan]])), (r(0), r(2)), (knots, r(0)),
+              (np.array([2, 2]), np.array([1, 2, 3])))
+    case("searchsorted", np.searchsorted, *tables)
+    case("searchsorted_right", lambda a, x: np.searchsorted(a, x, "right"), *tables)
+    case("interp", np.interp, (np.array([-1.4, -0.3, 0.8, 1.9]), knots[[0, 1, 4]], r(3)), (r(2), r(1), r(1)),
+         (r(0), knots[:2], r(2)))
+    case("compress", lambda x: x[:, x[0] > 0], np.array([[0.3, -1.1, 0.7], [1.0, 2.0, 3.0]]), -p(2, 2), r(2, 0))
+
+
+def linear_algebra():
+    shapes = [((2, 3), (3, 2)), ((3,), (3, 2)), ((2, 3), (3,)), ((3,), (3,)), ((2, 2, 3), (3, 2)),
+              ((2, 3), (2, 3, 1)), ((3,), (2, 3, 2)), ((2, 1, 1, 2), (3, 2, 2)), ((2, 0), (0, 3)), ((0, 2), (2, 3))]
+    case("matmul", np.matmul, *[(r(*a), r(*b)) for a, b in shapes])
+    case("matmul_transposed", lambda a, b: a.T @ b.T, (r(3, 2), r(2, 3)))
+    for name, subscripts, *operands in [
+            ("product", "ij,jk->ik", (2, 3), (3, 2)), ("implied", "kj, ji", (2, 3), (3, 2)), ("trace", "ii", (3, 3)),
+            ("diagonal", "iji->ij", (2, 3, 2)), ("outer", "i,j->ji", (2,), (3,)), ("chain", "i,ij,j->", (2,), (2, 3), (3,)),
+            ("ellipsis", "...ij,...j->...i", (2, 1, 2, 2), (3, 2)), ("pairs", "bijk,bkjl->bl", (2, 1, 2, 2), (2, 2, 2, 2))]:
+        case("einsum_" + name, lambda *x: np.einsum(subscripts, *x), tuple(r(*shape) for shape in operands))
+    case("einsum_product", np.matmul, (r(2, 0), r(0, 2)), (np.array([[1, 2], [3, 4]]), np.array([[5], [6]])))
+    case("cholesky", np.linalg.cholesky, definite(3, 3), definite(2, 2, 2), np.tril(definite(2, 2)), r(0, 0))
+    case("logdet", lambda a: np.linalg.slogdet(a)[1], regular(3, 3), definite(2, 2, 2), r(0, 0))
+    case("solve", np.linalg.solve, (regular(3, 3), r(3)), (regular(2, 2), r(2, 3)), (regular(2, 2, 2), r(2, 1)),
+         (regular(2, 2), r(3, 2, 2)), (regular(2, 1, 2, 2), r(3, 2, 1)), (regular(2, 2), r(2, 0)))
+    systems = ((definite(3, 3), r(3)), (definite(2, 2), r(2, 3)))
+    case("lower_solve", lambda a, b: linalg.solve_triangular(a, b, lower=True), *systems)
+    case("upper_solve", linalg.solve_triangular, *systems)
+    case("eye", lambda x: np.eye(len(x)), r(3), r(0))
+    case("diagonal", lambda a: np.diagonal(a, 0, -2, -1), r(3, 3), r(2, 2, 2), r(0, 0))
+
+
+def philox(key, counter, stream):
+    """Philox2x64-10, from Salmon et al. (2011)."""
+    words = 2**64
+    key, counter = int(key) % words, int(counter) % words
+    for _ in range(10):
+        high, low = divmod(counter * 0xD2B74407B1CE6E93, words)
+        counter, stream, key = high ^ key ^ stream, low, (key + 0x9E3779B97F4A7C15) % words
+    return counter
+
+
+def random_numbers():
+    def uniform(keys):
+        return np.array([((philox(keys[0], i, 0) >> 12) + 0.5) / 2**52 for i in range(2 * len(keys))]).reshape(-1, 2)
+
+    # The first of the known answers that come with Random123.
+    assert philox(0, 0, 0) == 0xCA00A0459843D731
+    keys = np.array([0, 42, -7])
+    case("random_uniform", uniform, keys)
+    case("random_normal", lambda keys: special.ndtri(uniform(keys)), keys)
+    case("random_key", lambda keys: np.array([philox(keys[0], i, 1) % 1024 for i in keys]), keys)
+
+
+for group in (elementwise, complex_numbers, arrays, linear_algebra, random_numbers):
+    group()
