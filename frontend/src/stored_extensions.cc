@@ -3,6 +3,9 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
+#include <algorithm>
+
+#include "control/src/user_op.h"
 #include "executor/src/pinned/cache_settings.h"
 
 namespace stitch::detail {
@@ -24,11 +27,25 @@ bool has_key(const Callbacks& callbacks, const std::string& name) {
   return found != callbacks.keys.end() && found->second;
 }
 
+const UserOp* find_op(const Callbacks& callbacks, const std::string& name) {
+  const auto found = std::ranges::find(callbacks.ops, name, &UserOp::name);
+  return found == callbacks.ops.end() ? nullptr : &*found;
+}
+
 }  // namespace
 
-StoredExtension describe_extension(const Node& node) {
+StoredExtension ExtensionDescriber::operator()(const Node& node) {
   if (node.is(kPin)) return describe_cache(node);
-  throw GraphError(fmt::format("save_graph: {} holds code that cannot be saved", describe(node)));
+  if (!node.is(kUserOp)) {
+    throw GraphError(fmt::format("save_graph: {} holds code that cannot be saved", describe(node)));
+  }
+  const Node& first = *user_ops_.try_emplace(node.attributes->text, &node).first->second;
+  if (first.attributes->extension != node.attributes->extension) {
+    throw GraphError(fmt::format(
+        "save_graph: {} and {} use two UserOps named '{}'; make the op once, or rename one",
+        describe(first), describe(node), node.attributes->text));
+  }
+  return {.has_callback = true};
 }
 
 void require_callbacks(const std::filesystem::path& path, const FileOutline& outline,
@@ -37,6 +54,8 @@ void require_callbacks(const std::filesystem::path& path, const FileOutline& out
   for (const FileOutline::Callback& callback : outline.callbacks) {
     if (is_key_callback(callback) && !has_key(callbacks, callback.name)) {
       missing.push_back(fmt::format("the key callback '{}'", callback.name));
+    } else if (!is_key_callback(callback) && find_op(callbacks, callback.name) == nullptr) {
+      missing.push_back(fmt::format("the user's op '{}'", callback.name));
     }
   }
   if (missing.empty()) return;
@@ -51,6 +70,7 @@ std::shared_ptr<const Extension> make_extension(const Primitive& op, const std::
     return std::make_shared<const CacheSettings>(
         stored.has_callback ? callbacks.keys.at(name) : nullptr, stored.tags);
   }
+  if (&op == &kUserOp && stored.has_callback) return UserOpCode::of(*find_op(callbacks, name));
   throw GraphError(fmt::format("the op {} takes no callback", op.name));
 }
 

@@ -8,8 +8,14 @@
 
 namespace stitch::detail {
 
-/// Throws GraphError if the node's extension could not be made again.
-StoredExtension describe_extension(const Node& node);
+/// Sees the extensions of one file. Throws GraphError for one that could not be made again.
+class ExtensionDescriber {
+ public:
+  StoredExtension operator()(const Node& node);
+
+ private:
+  std::map<std::string, const Node*> user_ops_;
+};
 
 inline bool is_key_callback(const FileOutline::Callback& callback) { return callback.op == "pin"; }
 

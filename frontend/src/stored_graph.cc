@@ -36,7 +36,7 @@ void add_output(GraphToSave& saved, const Graph& graph, const NamedValue& output
 
 // Nothing else can be reached after loading.
 GraphToSave reachable_part(const Graph& graph, const std::vector<NamedValue>& outputs) {
-  GraphToSave saved{.roots = all_nodes(graph), .describe_extension = describe_extension};
+  GraphToSave saved{.roots = all_nodes(graph), .describe_extension = ExtensionDescriber()};
   std::erase_if(saved.roots, [](const Node* node) {
     if (node->is(kVariable)) return false;
     return node->store->names_of(*node).empty() || node->store->is_enclosed(*node);

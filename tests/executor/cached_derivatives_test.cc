@@ -131,6 +131,16 @@ TEST(CachedDerivatives, InsideAndAroundBranchesAndLoops) {
   });
 }
 
+TEST(CachedDerivatives, UnderVmap) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    const Value a = graph.variable("a", 0.5);
+    const auto example = [&](const std::vector<Value>& row) -> std::vector<Value> {
+      return {gradient(square(pin(sin(a)) * row[0]), a) * pin(a * a)};
+    };
+    return Model{sum(vmap({graph.constant(ramp(3, 0.0))}, example)[0]), {a}};
+  });
+}
+
 TEST(CachedDerivatives, KeepDeadBranchesOut) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});

@@ -36,6 +36,27 @@ TEST_F(Cached, IsComputedOncePerKey) {
   });
 }
 
+TEST_F(Cached, RunsNoneOfItsOpsOnAHit) {
+  int calls = 0;
+  const auto compute = [&](const std::vector<Array>& inputs) {
+    ++calls;
+    return inputs;
+  };
+  const auto rule = [](const auto&, const auto&, const auto& seeds) { return seeds; };
+  const UserOp counted({.name = "counted", .compute = compute, .jvp = rule, .is_pure = false});
+  const Value cost = x * cached(exp(counted({x})[0]), by_version());
+  const std::vector<Value> fetches = {cost, gradient(cost, x), hessian(cost, x)};
+  on_each_engine(graph, [&](Session& session) {
+    calls = 0;
+    for (int i = 0; i < 6; ++i) {
+      version = i / 3;
+      session.run(fetches, {{x, 0.1 * i}});
+      session.evaluate(cost);
+    }
+    EXPECT_EQ(calls, 2);
+  });
+}
+
 TEST_F(Cached, IsInvalidatedByValueTagNameOrAltogether) {
   const Value a = cached(x + 0.0);
   const Value b = cached(x + 0.0, {}, {.tags = {"one", "both"}});

@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include "graph/src/primitive.h"
 #include "tests/support/engines.h"
 #include "tests/support/paths.h"
@@ -19,6 +21,22 @@ TEST(StoredFormat, Version1AlwaysLoads) {
     EXPECT_EQ(session.evaluate("slope", {events, {"model/squares", 1.0}}).item(), 5.5);
     EXPECT_EQ(session.evaluate("cost", {events, {"flag", 0.0}}).item(), 1.375);
   });
+}
+
+// Files hold these names, so none may change or go. Add the names of new ops.
+TEST(StoredFormat, KeepsTheNamesOfOps) {
+  std::istringstream names(
+      "abs acos acosh add after and arange asin asinh assert assign atan atan2 atanh bessel_i "
+      "bessel_ie bessel_ke broadcast cast cbrt ceil checkpoint cholesky concatenate cond "
+      "constant copysign cos cosh cumsum custom_jvp custom_vjp direction divide element equal "
+      "erf erfc erfcx erfinv exp exp2 expm1 faddeeva_imag faddeeva_real floor floor_divide fmod "
+      "gate gather hypot identity less less_equal lgamma log log10 log1p log2 log_ndtr "
+      "log_ndtr_slope logdet loop lu matmul max maximum min minimum multiply ndtri negate "
+      "nonzero normal_shortfall not not_equal or parameter pin pin_with placeholder polygamma "
+      "pow random_bits random_key rearrange reciprocal recurrence remainder reshape rint round "
+      "scatter searchsorted select sign sin sinh size slice solve sqrt stop_gradient subtract "
+      "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
+  for (std::string name; names >> name;) EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
 }
 
 }  // namespace

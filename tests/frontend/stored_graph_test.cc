@@ -136,6 +136,35 @@ TEST_F(StoredGraph, AsksForKeyCallbacksByName) {
               throws_with<GraphError>("no name"));
 }
 
+TEST_F(StoredGraph, AsksForUsersOpsByName) {
+  const UserOpDefinition doubling = {
+      .name = "twice",
+      .compute = [](const std::vector<Array>& x) { return std::vector{Array(2 * x[0].item())}; },
+      .jvp = [](const auto&, const auto&, const auto& seeds) { return std::vector{2 * seeds[0]}; },
+  };
+  const UserOp twice(doubling);
+  const Variable x = graph.variable("x", 3.0);
+  const Value y = twice({twice({x})[0] * x})[0];
+  save_graph(path, graph, {{"y", y}});
+  EXPECT_THAT([&] { return load_graph(path); }, throws_with<GraphError>("op 'twice'"));
+  EXPECT_THAT(inspect_graph(path).user_ops, ElementsAre("twice"));
+
+  const Graph loaded = load_graph(path, {.ops = {UserOp(doubling)}}).graph;
+  expect_taylor(loaded.find("y"), loaded.find("x"), {}, {36, 24, 8});
+  EXPECT_THAT([&] { save_graph(path, graph, {{"y", UserOp(doubling)({y})[0]}}); },
+              throws_with<GraphError>("two UserOps named 'twice'"));
+}
+
+TEST_F(StoredGraph, KeepsCustomDerivatives) {
+  const Variable x = graph.variable("x", 3.0);
+  const auto rule = [](const Value& result, const std::vector<Value>& tangents) {
+    return 2 * result * tangents[0];
+  };
+  save_graph(path, graph, {{"y", custom_jvp(x + 1, {x}, rule)}});
+  const Graph loaded = load_graph(path).graph;
+  expect_taylor(loaded.find("y"), loaded.find("x"), {}, {4, 8, 16});
+}
+
 TEST_F(StoredGraph, RefusesOutputsThatCouldNotBeFound) {
   const Value x = graph.placeholder("x", {});
   const auto saving = [&](const std::vector<NamedValue>& outputs) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/cache/key.h>
+#include <stitch/control/user_op.h>
 #include <stitch/executor/session.h>
 
 #include <filesystem>
@@ -25,8 +26,8 @@ struct NamedValue {
 /// Saves `outputs`, the graph's variables and named nodes, and all that they need. To save less,
 /// `prune` first. Variables are saved with their initial values.
 ///
-/// Throws GraphError if two outputs, or an output and another node, have one name, or if a value
-/// pinned with `cached` has a key callback but no name.
+/// Throws GraphError if one name stands for two outputs, an output and another node, or two
+/// UserOps, or if a value pinned with `cached` has a key callback but no name.
 STITCH_API void save_graph(const std::filesystem::path& path, const Graph& graph,
                            const std::vector<NamedValue>& outputs = {});
 /// As above, but the variables' values in `session` become their initial values in the file.
@@ -35,6 +36,7 @@ STITCH_API void save_graph(const std::filesystem::path& path, const Session& ses
 
 /// The user's code that a file refers to by name.
 struct Callbacks {
+  std::vector<UserOp> ops;
   /// By the name in the options of `cached`.
   std::map<std::string, std::function<Key()>> keys;
 };
