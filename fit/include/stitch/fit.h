@@ -17,6 +17,7 @@
 #include <stitch/fit/minimize.h>
 #include <stitch/fit/model_file.h>
 #include <stitch/fit/npy.h>
+#include <stitch/fit/plot.h>
 #include <stitch/fit/profile.h>
 #include <stitch/fit/propagate.h>
 #include <stitch/fit/quantity.h>

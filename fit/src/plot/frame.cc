@@ -1,0 +1,154 @@
+#include "fit/src/plot/frame.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace stitch::fit::detail {
+namespace {
+
+constexpr Style kThin{.stroke = kInk};
+constexpr double kKeyWidth = 22;
+constexpr double kLineHeight = 19;
+constexpr Point kGap{NAN, NAN};
+
+double tick_length(const Tick& tick) { return tick.label.empty() ? 3.5 : 7; }
+
+void draw_marker(Panel& panel, Point place, bool is_hollow) {
+  panel.circle(place, 2.3, {.stroke = kInk, .fill = is_hollow ? "#fff" : kInk});
+}
+
+}  // namespace
+
+Frame::Frame(Panel& panel, double top, double height, Scale x, Scale y)
+    : panel_(panel),
+      top_left_{kLeftMargin, top},
+      bottom_right_{panel.width() - kRightMargin, top + height},
+      x_(x),
+      y_(y) {}
+
+Point Frame::pixel(Point point) const {
+  return {std::lerp(top_left_.x, bottom_right_.x, std::clamp(x_.fraction(point.x), 0.0, 1.0)),
+          std::lerp(bottom_right_.y, top_left_.y, std::clamp(y_.fraction(point.y), -1e3, 1e3))};
+}
+
+// Cuts a curve where it crosses the top or the bottom, and either lifts the pen or follows the
+// edge.
+std::vector<Point> Frame::clipped(std::span<const Point> points, bool follows_edges) const {
+  std::vector<Point> result;
+  Point last = kGap;
+  for (const Point& point : points) {
+    const Point next = pixel(point);
+    std::array edges = {top_left_.y, bottom_right_.y};
+    if (next.y < last.y) std::swap(edges[0], edges[1]);
+    for (const double edge : edges) {
+      if (!((last.y - edge) * (next.y - edge) < 0)) continue;
+      result.push_back({std::lerp(last.x, next.x, (edge - last.y) / (next.y - last.y)), edge});
+    }
+    const double y = std::clamp(next.y, top_left_.y, bottom_right_.y);
+    result.push_back(y == next.y || follows_edges ? Point{next.x, y} : kGap);
+    last = next;
+  }
+  return result;
+}
+
+void Frame::curve(std::span<const Point> points, const Style& style) {
+  panel_.path(clipped(points, false), style);
+}
+
+void Frame::band(std::span<const Point> lower, std::span<const Point> upper,
+                 std::string_view fill) {
+  std::vector<Point> outline(lower.begin(), lower.end());
+  outline.insert(outline.end(), upper.rbegin(), upper.rend());
+  std::erase_if(outline, [](Point point) { return std::isnan(point.y); });
+  panel_.path(clipped(outline, true), {.fill = fill});
+}
+
+void Frame::box(Point corner, Point opposite, std::string_view fill) {
+  band(std::array{corner, Point{opposite.x, corner.y}},
+       std::array{Point{corner.x, opposite.y}, opposite}, fill);
+}
+
+void Frame::horizontal_line(double y, const Style& style) {
+  curve(std::array{Point{x_.lower(), y}, Point{x_.upper(), y}}, style);
+}
+
+void Frame::vertical_line(double x, const Style& style) {
+  if (!(x >= x_.lower() && x <= x_.upper())) return;
+  curve(std::array{Point{x, y_.lower()}, Point{x, y_.upper()}}, style);
+}
+
+void Frame::marker(Point point, bool is_hollow) {
+  if (point.y >= y_.lower() && point.y <= y_.upper()) draw_marker(panel_, pixel(point), is_hollow);
+}
+
+void Frame::error_bar(Point point, double lower, double upper) {
+  curve(std::array{Point{point.x, lower}, Point{point.x, upper}}, kThin);
+  marker(point);
+}
+
+void Frame::draw_x_axis(std::string_view title) {
+  std::vector<Point> strokes;
+  const double bottom = bottom_right_.y;
+  for (const Tick& tick : x_.ticks((bottom_right_.x - top_left_.x) / 55)) {
+    const double x = pixel({tick.value, 0}).x;
+    strokes.insert(strokes.end(), {{x, bottom}, {x, bottom - tick_length(tick)}, kGap});
+    if (!title.empty()) panel_.text({x, bottom + 17}, tick.label, {.anchor = "middle", .size = 12});
+  }
+  panel_.path(strokes, kThin);
+  panel_.text({bottom_right_.x, bottom + 38}, title, {.anchor = "end", .size = 14});
+}
+
+void Frame::draw_y_axis(std::string_view title) {
+  std::vector<Point> strokes;
+  const double left = top_left_.x;
+  for (const Tick& tick : y_.ticks(std::max(4.5, (bottom_right_.y - top_left_.y) / 40))) {
+    const double y = pixel({0, tick.value}).y;
+    strokes.insert(strokes.end(), {{left, y}, {left + tick_length(tick), y}, kGap});
+    panel_.text({left - 6, y + 4}, tick.label, {.anchor = "end", .size = 12});
+  }
+  panel_.path(strokes, kThin);
+  panel_.rectangle(top_left_, bottom_right_, kThin);
+  panel_.text({18, top_left_.y}, title, {.anchor = "end", .size = 14, .is_upright = true});
+}
+
+void Frame::draw_category(double x, std::string_view name) {
+  panel_.text({pixel({x, 0}).x + 4, bottom_right_.y + 6}, name,
+              {.anchor = "end", .size = 11, .is_upright = true});
+}
+
+void Legend::add(std::string label, const Style& style) {
+  append({std::move(label), Key::kStyle, style});
+}
+
+void Legend::add_marker(std::string label) { append({std::move(label), Key::kMarker}); }
+
+void Legend::add_text(std::string label) { append({std::move(label), Key::kNone}); }
+
+void Legend::append(Entry entry) {
+  const double width = text_width(entry.label) + (entry.key == Key::kNone ? 0 : kKeyWidth + 5);
+  if (next_.x > kLeftMargin && next_.x + width > panel_width_ - 4) {
+    next_ = {kLeftMargin, next_.y + kLineHeight};
+  }
+  entry.place = next_;
+  next_.x += width + 12;
+  entries_.push_back(std::move(entry));
+}
+
+double Legend::bottom() const { return next_.y + 11; }
+
+void Legend::draw(Panel& panel) const {
+  for (const auto& [label, key, style, place] : entries_) {
+    const auto [x, y] = place;
+    panel.text({key == Key::kNone ? x : x + kKeyWidth + 5, y}, label);
+    if (key == Key::kMarker) draw_marker(panel, {x + kKeyWidth / 2, y - 4}, false);
+    if (key != Key::kStyle) continue;
+    if (style.fill == "none") {
+      panel.line({x, y - 4}, {x + kKeyWidth, y - 4}, style);
+    } else {
+      panel.rectangle({x, y - 10}, {x + kKeyWidth, y + 1}, style);
+    }
+  }
+}
+
+}  // namespace stitch::fit::detail
