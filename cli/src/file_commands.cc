@@ -1,0 +1,21 @@
+#include "cli/src/commands.h"
+#include "cli/src/json_reports.h"
+#include "cli/src/load_model.h"
+#include "cli/src/output.h"
+
+namespace stitch::cli {
+
+ExitStatus inspect_command(const Arguments& arguments) {
+  const fit::Model model = load_model(arguments);
+  print(arguments.json ? to_json(model) : to_string(model));
+  return ExitStatus::kDone;
+}
+
+ExitStatus convert_command(const Arguments& arguments) {
+  const fit::Model model = load_model(arguments);
+  write_hs3(arguments.hs3_file, model.loss, model.parameter_of_interest);
+  if (arguments.json) print(to_json(fit::read_model(arguments.hs3_file)));
+  return ExitStatus::kDone;
+}
+
+}  // namespace stitch::cli

@@ -1,0 +1,111 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "cli/src/commands.h"
+#include "cli/src/json_reports.h"
+#include "cli/src/load_model.h"
+#include "cli/src/output.h"
+#include "cli/src/progress.h"
+
+namespace stitch::cli {
+namespace {
+
+constexpr std::size_t kPlotPoints = 61;
+
+// Returns `test(options)` for the user's options, showing its progress.
+template <class Test>
+auto run_test(const Arguments& arguments, Test test) {
+  Progress progress(arguments.toys > 0 ? "toys" : "fitting");
+  return test(fit::TestOptions{.statistic = arguments.statistic,
+                               .toys = arguments.toys,
+                               .seed = arguments.seed,
+                               .fit = arguments.fit,
+                               .progress = [&](std::uint64_t done, std::uint64_t total) {
+                                 progress.update(done, total);
+                                 return true;
+                               }});
+}
+
+std::string method_of(const Arguments& arguments) {
+  return arguments.toys > 0 ? fmt::format("from {} toys", arguments.toys) : "asymptotic";
+}
+
+std::string band_table(double observed, const fit::Band& expected) {
+  constexpr std::array kLabels = {"-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"};
+  std::string text = fmt::format("  observed           {:.5g}\n", observed);
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    text += fmt::format("  expected {:<8}  {:.5g}\n", kLabels[i], expected[i]);
+  }
+  return text;
+}
+
+std::string table_of(const Arguments& arguments, const std::string& name,
+                     const fit::UpperLimit& limit) {
+  std::string text = fmt::format("Upper limit on {} at {:.4g} % CL (CLs, {})\n{}", name,
+                                 100 * arguments.confidence, method_of(arguments),
+                                 band_table(limit.observed, limit.expected));
+  if (arguments.points == 0) return text;
+  text += fmt::format("\n{:>12}  {:>12}  {:>12}\n", name, "observed CLs", "median CLs");
+  for (const fit::ClsResult& test : limit.scan) {
+    text += fmt::format("{:>12.5g}  {:>12.5g}  {:>12.5g}\n", test.value, test.observed,
+                        test.expected[2]);
+  }
+  return text;
+}
+
+}  // namespace
+
+ExitStatus cls_command(const Arguments& arguments) {
+  const fit::Model model = load_model_with_data(arguments);
+  const fit::Parameter signal = chosen_parameter(arguments, model);
+  const fit::ClsResult test = run_test(arguments, [&](const fit::TestOptions& options) {
+    return cls(model.loss, signal, arguments.mu, options);
+  });
+  warn(test.warnings);
+  print(arguments.json
+            ? to_json(signal.name(), test)
+            : fmt::format("CLs of {} = {} ({})\n{}", signal.name(), arguments.mu,
+                          method_of(arguments), band_table(test.observed, test.expected)));
+  return status_of(test.converged);
+}
+
+ExitStatus limit_command(const Arguments& arguments) {
+  const fit::Model model = load_model_with_data(arguments);
+  const fit::Parameter signal = chosen_parameter(arguments, model);
+  const bool wants_plot = !arguments.plot_file.empty();
+  const bool needs_points = wants_plot && arguments.points == 0 && arguments.toys == 0;
+  const fit::UpperLimit limit = run_test(arguments, [&](const fit::TestOptions& options) {
+    return upper_limit(model.loss, signal,
+                       {.confidence = arguments.confidence,
+                        .scan_points = needs_points ? kPlotPoints : arguments.points,
+                        .test = options});
+  });
+  warn(limit.warnings);
+  print(arguments.json ? to_json(signal.name(), limit, arguments.confidence)
+                       : table_of(arguments, signal.name(), limit));
+  if (wants_plot && limit.scan.empty()) {
+    tell("warning", "there is no plot, as no limit was found");
+  } else if (wants_plot) {
+    plot_limit(signal.name(), limit, arguments.confidence).save(arguments.plot_file);
+  }
+  return status_of(limit.converged && std::isfinite(limit.observed));
+}
+
+ExitStatus significance_command(const Arguments& arguments) {
+  const fit::Model model = load_model_with_data(arguments);
+  const fit::Parameter signal = chosen_parameter(arguments, model);
+  const fit::Significance result = run_test(arguments, [&](const fit::TestOptions& options) {
+    return significance(model.loss, signal, options);
+  });
+  warn(result.warnings);
+  print(arguments.json ? to_json(signal.name(), result)
+                       : fmt::format("Significance of {0} > 0 ({1})\n"
+                                     "  observed  {2:.3f} sigma, p = {3:.4g}\n"
+                                     "  expected  {4:.3f} sigma if {0} = {5}\n",
+                                     signal.name(), method_of(arguments), result.observed,
+                                     result.p_value, result.expected, signal.value()));
+  return status_of(result.converged);
+}
+
+}  // namespace stitch::cli

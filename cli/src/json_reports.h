@@ -1,0 +1,39 @@
+#pragma once
+
+#include <stitch/fit/limits.h>
+#include <stitch/fit/model_file.h>
+#include <stitch/fit/profile.h>
+#include <stitch/fit/toys.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+// What the commands print with --json. A number that is not finite is null.
+
+namespace stitch::cli {
+
+struct Scan {
+  std::string parameter;
+  double best = 0;
+  double nll = 0;
+  /// Of one standard deviation. A fixed parameter has none.
+  std::optional<fit::Interval> interval;
+  std::vector<fit::ScanPoint> points;
+  bool converged = false;
+};
+
+using NamedNumbers = std::vector<std::pair<std::string, double>>;
+
+std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows);
+std::string to_json(const Scan& scan);
+std::string to_json(const std::string& parameter, const fit::ClsResult& test);
+std::string to_json(const std::string& parameter, const fit::UpperLimit& limit, double confidence);
+std::string to_json(const std::string& parameter, const fit::Significance& significance);
+/// The pulls, without the single fits.
+std::string to_json(const fit::ToyStudy& study, bool was_interrupted);
+std::string to_json(const fit::Model& model);
+std::string to_json(const NamedNumbers& timings, const fit::FitResult& result);
+
+}  // namespace stitch::cli

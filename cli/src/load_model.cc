@@ -1,0 +1,130 @@
+#include "cli/src/load_model.h"
+
+#include <fmt/core.h>
+#include <stitch/fit/error.h>
+
+#include <algorithm>
+
+#include "cli/src/output.h"
+#include "cli/src/words.h"
+
+namespace stitch::cli {
+namespace {
+
+using fit::Parameter;
+
+[[noreturn]] void throw_unknown(const fit::Loss& loss, std::string_view option,
+                                std::string_view name) {
+  constexpr std::size_t kMostShown = 20;
+  const std::vector<Parameter> parameters = loss.parameters();
+  std::string names;
+  for (std::size_t i = 0; i < std::min(parameters.size(), kMostShown); ++i) {
+    names += (i == 0 ? "" : ", ") + parameters[i].name();
+  }
+  throw fit::ModelError(
+      fmt::format("{}: the model has no parameter '{}'; it has {}{}", option, name,
+                  names.empty() ? "none" : names,
+                  parameters.size() > kMostShown ? " and more (see `stitch inspect`)" : ""));
+}
+
+// A name stands for its per-bin parameters too, and one that ends in * for all that start with it.
+std::vector<Parameter> matching(const fit::Loss& loss, std::string_view option,
+                                const std::string& pattern) {
+  const std::string prefix =
+      pattern.ends_with('*') ? pattern.substr(0, pattern.size() - 1) : pattern + "[";
+  std::vector<Parameter> parameters = loss.parameters();
+  std::erase_if(parameters, [&](const Parameter& parameter) {
+    return parameter.name() != pattern && !parameter.name().starts_with(prefix);
+  });
+  if (parameters.empty()) throw_unknown(loss, option, pattern);
+  return parameters;
+}
+
+fit::Range limits_of(const std::string& word) {
+  const std::vector<std::string> ends = split(word, ':');
+  if (ends.size() != 2) throw Error(fmt::format("--limits needs LOW:HIGH, not '{}'", word));
+  fit::Range limits;
+  if (!ends[0].empty() && ends[0] != "-inf") limits.lower = finite_number("--limits", ends[0]);
+  if (!ends[1].empty() && ends[1] != "inf") limits.upper = finite_number("--limits", ends[1]);
+  return limits;
+}
+
+void change_parameters(const fit::Loss& loss, const ParameterChanges& changes) {
+  // New limits come last, as a new value may lie outside the old ones and the old value outside the
+  // new ones.
+  std::vector<std::pair<Parameter, fit::Range>> new_limits;
+  for (const std::string& word : changes.limits) {
+    const auto [name, ends] = split_assignment("--limits", word, "NAME=LOW:HIGH");
+    for (const Parameter& parameter : matching(loss, "--limits", name)) {
+      new_limits.emplace_back(parameter, limits_of(ends));
+      parameter.set_limits(-fit::kInfinity, fit::kInfinity);
+    }
+  }
+  if (!changes.start_file.empty()) {
+    const fit::FitResult start = fit::FitResult::load(changes.start_file);
+    for (const fit::FittedParameter& saved : start.parameters)
+      matching(loss, "--start", saved.name);
+    start.apply(loss);
+  }
+
+  const auto assign = [&](std::string_view option, const std::string& word) {
+    const auto [name, value] = split_assignment(option, word, "NAME=VALUE");
+    for (const Parameter& parameter : matching(loss, option, name)) {
+      parameter.set_value(finite_number(option, value));
+    }
+    return name;
+  };
+  for (const std::string& word : changes.set) assign("--set", word);
+  for (const std::string& word : changes.fix) {
+    const std::string name = word.find('=') == std::string::npos ? word : assign("--fix", word);
+    for (const Parameter& parameter : matching(loss, "--fix", name)) parameter.fix();
+  }
+  for (const std::string& name : changes.free) {
+    for (const Parameter& parameter : matching(loss, "--free", name)) parameter.release();
+  }
+  for (const auto& [parameter, limits] : new_limits)
+    parameter.set_limits(limits.lower, limits.upper);
+}
+
+void check_data_options(const fit::ModelOptions& options) {
+  const fit::DataOptions& data = options.data_options;
+  const fit::TableOptions& table = data.table;
+  const bool any_given = !data.weight.empty() || !data.selection.empty() || !data.columns.empty() ||
+                         !table.names.empty() || table.separator != 0 || table.decimal_mark != 0 ||
+                         table.drop_missing;
+  if (any_given && options.data.empty()) {
+    throw Error(
+        "--weight, --select and the other options for data apply to a file given with --data");
+  }
+}
+
+}  // namespace
+
+fit::Model load_model(const Arguments& arguments) {
+  check_data_options(arguments.model);
+  fit::Model model = fit::read_model(arguments.file, arguments.model);
+  if (model.rows) tell("note", arguments.model.data.string() + ": " + to_string(*model.rows));
+  for (const std::string& note : model.notes) tell("note", note);
+  change_parameters(model.loss, arguments.changes);
+  return model;
+}
+
+fit::Model load_model_with_data(const Arguments& arguments) {
+  fit::Model model = load_model(arguments);
+  if (!model.has_data)
+    throw FileError(arguments.file + ": the model has no data; give --data FILE");
+  return model;
+}
+
+fit::Parameter chosen_parameter(const Arguments& arguments, const fit::Model& model) {
+  if (arguments.parameter.empty()) {
+    if (model.parameter_of_interest) return *model.parameter_of_interest;
+    throw FileError(arguments.file + ": no parameter of interest is named; give --parameter NAME");
+  }
+  for (const Parameter& parameter : model.loss.parameters()) {
+    if (parameter.name() == arguments.parameter) return parameter;
+  }
+  throw_unknown(model.loss, "--parameter", arguments.parameter);
+}
+
+}  // namespace stitch::cli

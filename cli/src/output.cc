@@ -1,0 +1,69 @@
+#include "cli/src/output.h"
+
+#include <stitch/graph/error.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <iostream>
+
+namespace stitch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+void check_writable(const fs::path& file) {
+  std::error_code ignored;
+  const fs::path folder = file.has_parent_path() ? file.parent_path() : ".";
+  const auto fail = [&](const std::string& cause) {
+    throw FileError(file.string() + ": cannot be written: " + cause);
+  };
+  if (fs::is_directory(file, ignored)) fail("it is a folder");
+  if (!fs::is_directory(folder, ignored)) fail("there is no folder " + folder.string());
+  if (access(fs::exists(file, ignored) ? file.c_str() : folder.c_str(), W_OK) != 0) {
+    fail("permission is denied");
+  }
+}
+
+bool are_same(const fs::path& a, const fs::path& b) {
+  std::error_code ignored;
+  return !b.empty() &&
+         (fs::equivalent(a, b, ignored) || a.lexically_normal() == b.lexically_normal());
+}
+
+}  // namespace
+
+void print(std::string_view text) {
+  std::cout << text << (text.ends_with('\n') ? "" : "\n") << std::flush;
+  if (!std::cout) throw FileError("standard output cannot be written");
+}
+
+void tell(std::string_view kind, std::string_view message) {
+  std::cerr << kind << ": " << message << '\n';
+}
+
+void warn(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) tell("warning", warning);
+}
+
+void check_output_files(const Arguments& arguments) {
+  const fs::path plot_type = fs::path(arguments.plot_file).extension();
+  if (!plot_type.empty() && plot_type != ".svg" && plot_type != ".SVG") {
+    throw FileError(arguments.plot_file +
+                    ": plots are SVG; give the file a name that ends in .svg");
+  }
+  std::vector<fs::path> taken = arguments.model.patches;
+  taken.insert(taken.end(), {arguments.file, arguments.model.data});
+  taken.insert(taken.end(), arguments.files.begin(), arguments.files.end());
+  for (const std::string& file :
+       {arguments.plot_file, arguments.save_file, arguments.hs3_file, arguments.dot_file}) {
+    if (file.empty()) continue;
+    check_writable(file);
+    for (const fs::path& other : taken) {
+      if (!are_same(file, other)) continue;
+      throw FileError(file + ": this command also reads or writes it; choose another name");
+    }
+    taken.emplace_back(file);
+  }
+}
+
+}  // namespace stitch::cli

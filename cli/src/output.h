@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/src/arguments.h"
+
+namespace stitch::cli {
+
+/// Writes a result to standard output, ending it with a line end. Throws FileError if it cannot.
+void print(std::string_view text);
+
+/// Writes "KIND: message" to standard error.
+void tell(std::string_view kind, std::string_view message);
+void warn(const std::vector<std::string>& warnings);
+
+/// Throws FileError, before any long work, if a file to be written cannot be, or is also an input.
+void check_output_files(const Arguments& arguments);
+
+inline ExitStatus status_of(bool converged) {
+  return converged ? ExitStatus::kDone : ExitStatus::kFailed;
+}
+
+}  // namespace stitch::cli

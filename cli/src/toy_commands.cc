@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+#include <stitch/fit/error.h>
+#include <stitch/fit/toys.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+
+#include "cli/src/commands.h"
+#include "cli/src/json_reports.h"
+#include "cli/src/load_model.h"
+#include "cli/src/output.h"
+#include "cli/src/progress.h"
+
+namespace stitch::cli {
+namespace {
+
+constexpr std::uint64_t kDefaultToys = 1000;
+
+std::atomic<bool> is_interrupted = false;
+
+// The first Ctrl-C, or a batch system's SIGTERM, only sets the flag. A second one ends the program.
+void catch_interrupts() {
+  struct sigaction action{};
+  action.sa_handler = [](int) { is_interrupted = true; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+// Toys of a model without a yield have as many events as its data.
+void set_toy_size(const Arguments& arguments, const fit::Model& model) {
+  const auto has_yield = [](const fit::ModelChannel& channel) {
+    return channel.density.is_extended();
+  };
+  const bool predicts_size = std::ranges::all_of(model.channels, has_yield);
+  if (arguments.events == 0) {
+    if (model.has_data || predicts_size) return;
+    throw Error("the model has neither a yield nor data to size the toys; give --events N");
+  }
+  if (predicts_size) throw Error("--events does not apply, as the model's yields size the toys");
+  if (model.channels.size() != 1 || model.channels[0].histogram) {
+    throw Error("--events applies only to a model with one unbinned channel");
+  }
+  model.loss.set_data(model.channels[0].density.sample(arguments.events, arguments.seed));
+}
+
+// Saving comes first, so that the toys outlive a closed pipe or a failed plot.
+ExitStatus report(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
+  if (!arguments.save_file.empty()) study.save(arguments.save_file);
+  print(arguments.json ? to_json(study, was_interrupted) : study.table());
+  if (!arguments.plot_file.empty()) plot_pulls(study).save(arguments.plot_file);
+  return was_interrupted ? ExitStatus::kInterrupted : status_of(study.converged_count() > 0);
+}
+
+fit::ToyStudy simulate(const Arguments& arguments, const fit::Loss& loss, std::uint64_t count) {
+  Progress progress("toys");
+  catch_interrupts();
+  return run_toys(loss, {.count = count,
+                         .seed = arguments.seed,
+                         .first = arguments.first_toy,
+                         .fit = arguments.fit,
+                         .progress = [&](std::uint64_t done) {
+                           progress.update(done, count);
+                           return !is_interrupted;
+                         }});
+}
+
+}  // namespace
+
+ExitStatus toys_command(const Arguments& arguments) {
+  const fit::Model model =
+      arguments.toys_from_fit ? load_model_with_data(arguments) : load_model(arguments);
+  if (arguments.toys_from_fit) {
+    const fit::FitResult best =
+        with_progress("fitting", [&] { return minimize(model.loss, arguments.fit); });
+    warn(best.warnings);
+    if (!best.converged()) {
+      tell("error", "the fit to the data has failed, so there are no values to simulate at");
+      return ExitStatus::kFailed;
+    }
+  }
+  set_toy_size(arguments, model);
+
+  const std::uint64_t count = arguments.toys > 0 ? arguments.toys : kDefaultToys;
+  const fit::ToyStudy study = simulate(arguments, model.loss, count);
+  const bool is_short = study.toys.size() < count;
+  if (is_short)
+    tell("note", fmt::format("interrupted after {} of {} toys", study.toys.size(), count));
+  return report(arguments, study, is_short);
+}
+
+ExitStatus merge_command(const Arguments& arguments) {
+  fit::ToyStudy study = fit::ToyStudy::load(arguments.files[0]);
+  for (const std::string& file : std::span(arguments.files).subspan(1)) {
+    try {
+      study.merge(fit::ToyStudy::load(file));
+    } catch (const fit::ModelError& error) {
+      throw FileError(file + ": " + error.what());
+    }
+  }
+  return report(arguments, study, false);
+}
+
+}  // namespace stitch::cli
