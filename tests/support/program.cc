@@ -12,7 +12,8 @@
 namespace stitch::test {
 
 ProgramResult run_program(std::string_view name, const std::vector<std::string>& arguments,
-                          const std::vector<std::string>& environment) {
+                          const std::vector<std::string>& environment,
+                          const std::function<void(int)>& meanwhile) {
   std::vector<std::string> words = {"env"};
   words.insert(words.end(), environment.begin(), environment.end());
   words.push_back(program_path(name));
@@ -32,6 +33,7 @@ ProgramResult run_program(std::string_view name, const std::vector<std::string>&
   posix_spawn_file_actions_destroy(&actions);
   if (failure != 0) throw std::runtime_error("cannot start " + std::string(name));
 
+  if (meanwhile) meanwhile(child);
   int status = 0;
   waitpid(child, &status, 0);
   return {.status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),

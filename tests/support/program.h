@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +14,9 @@ struct ProgramResult {
 };
 
 /// Runs a program of this build to its end. `environment` holds extra NAME=value entries.
+/// `meanwhile` is called with the process's id once it has started.
 ProgramResult run_program(std::string_view name, const std::vector<std::string>& arguments = {},
-                          const std::vector<std::string>& environment = {});
+                          const std::vector<std::string>& environment = {},
+                          const std::function<void(int)>& meanwhile = {});
 
 }  // namespace stitch::test

@@ -1,0 +1,112 @@
+#include <gmock/gmock.h>
+#include <stitch/fit.h>
+
+#include <cmath>
+
+#include "fit/src/plot/frame.h"
+#include "fit/src/plot/projections.h"
+
+namespace stitch::fit::detail {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::DoubleNear;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using ::testing::Pointwise;
+
+std::vector<std::string> labels_of(const Scale& scale) {
+  std::vector<std::string> labels;
+  for (const Tick& tick : scale.ticks(5)) {
+    if (!tick.label.empty()) labels.push_back(tick.label);
+  }
+  return labels;
+}
+
+auto is_well_formed() {
+  return AllOf(testing::StartsWith("<svg"), testing::EndsWith("</svg>\n"), Not(HasSubstr("nan")),
+               Not(HasSubstr("inf")));
+}
+
+TEST(Scale, LabelsRoundValuesWithTheDigitsThatDiffer) {
+  EXPECT_THAT(labels_of({70, 110}), ElementsAre("70", "80", "90", "100", "110"));
+  EXPECT_THAT(labels_of({-0.25, 0.45}), ElementsAre("\u22120.2", "0", "0.2", "0.4"));
+  EXPECT_THAT(labels_of({91.1869, 91.1881}), ElementsAre("91.1870", "91.1875", "91.1880"));
+  EXPECT_THAT(labels_of({0.5, 2000, true}), ElementsAre("1", "10", "10²", "10³"));
+  for (const double end : {0.0, 1e300, std::nan("")}) EXPECT_GE(labels_of({end, end}).size(), 2);
+}
+
+TEST(Frame, CutsACurveAtItsEdge) {
+  Panel panel(kLeftMargin + 100 + kRightMargin, 100);
+  Frame(panel, 0, 100, {0, 1}, {0, 1}).curve(std::vector<Point>{{0, 0}, {1, 2}}, {});
+  EXPECT_THAT(panel.elements(), HasSubstr("\"M76.0 100.0 126.0 0.0\""));
+}
+
+TEST(Projection, ExpectsTheIntegralOfTheModelInUnevenBins) {
+  const Observable x("x", 0, 3);
+  const Density model =
+      extended_mixture({polynomial(x, {0.0, 1.0}).named("ramp"), uniform(x)}, {90.0, 30.0});
+  const Histogram data({Axis("x", {0, 1, 3})}, {20, 0});
+  const Spectrum spectrum = project({.density = model, .histogram = data}, 0).at(0);
+  EXPECT_THAT(spectrum.expected, Pointwise(DoubleNear(1e-9), {10.0 + 10, 80.0 + 20}));
+  EXPECT_NEAR(pull(spectrum, 0), 0, 1e-6);
+  EXPECT_NEAR(pull(spectrum, 1), -std::sqrt(200), 1e-9);
+  ASSERT_EQ(spectrum.curves.size(), 3);
+  EXPECT_EQ(spectrum.curves[1].name, "ramp");
+  for (const Point point : spectrum.curves[1].points) EXPECT_NEAR(point.y, 20 * point.x, 1e-9);
+}
+
+TEST(Projection, ShowsEachObservableOfTheEventsInRange) {
+  const Observable x("x", 0, 2);
+  const Observable y("y", 0, 1);
+  const Dataset events =
+      Dataset({{x, {0.5, 1.5, 1.6, 0.1}}, {y, {0.1, 0.2, 0.7, 9}}}).with_weights({2, 3, 4, 5});
+  const auto spectra = project({.density = product({uniform(x), uniform(y)}), .events = events}, 2);
+  ASSERT_EQ(spectra.size(), 2);
+  EXPECT_THAT(spectra[0].counts, ElementsAre(2, 7));
+  EXPECT_THAT(spectra[1].counts, ElementsAre(5, 4));
+  EXPECT_NEAR(pull(spectra[0], 1), (7 - 4.5) / 5, 1e-9);
+}
+
+TEST(Projection, GivesEachWholeNumberABin) {
+  const Observable n("n", 0, 40);
+  const Spectrum spectrum =
+      project({.density = poisson(n, 2.0), .events = Dataset(n, {0, 1, 1, 3})}, 0).at(0);
+  EXPECT_EQ(spectrum.counts.at(1), 2);
+  EXPECT_NEAR(spectrum.expected.at(1), 4 * 2 * std::exp(-2), 1e-9);
+}
+
+TEST(Stack, JoinsSamplesByNameAndLosesNoYield) {
+  const HistFactory model;
+  const HistFactory::Channel first = model.channel("first", {5, 6});
+  for (int i = 1; i <= 14; ++i) first.sample("s" + std::to_string(i), {1.0 * i, 1});
+  model.channel("second", {7}).sample("s14", {3}).normfactor("mu");
+  const Spectrum spectrum = stack(channel_yields(model.loss()));
+  EXPECT_THAT(spectrum.counts, ElementsAre(5, 6, 7));
+  EXPECT_THAT(spectrum.expected, ElementsAre(105, 14, 3));
+  EXPECT_EQ(spectrum.layers.front().name, "others");
+  EXPECT_EQ(spectrum.layers.back().name, "s14");
+  EXPECT_THAT(plot_fit(Model{model.loss()}, {.logarithmic = true}).svg, is_well_formed());
+}
+
+TEST(Plot, KeepsNamesAsText) {
+  const std::string svg = plot_scan("<b>&\x01\xFF", {{0, 1, true}, {1, kInfinity, false}}).svg;
+  EXPECT_THAT(svg, AllOf(is_well_formed(), HasSubstr(">&#60;b&#62;&#38; \u00FF<")));
+}
+
+TEST(Plot, DrawsAStudyWithoutToysAndAModelWithoutEventsOrRange) {
+  EXPECT_THAT(plot_pulls({.names = {"a"}, .truth = {1}}).svg, is_well_formed());
+  const Observable x("x");
+  EXPECT_THAT(plot_fit(gaussian(x, 0.0, 1.0), Dataset(x, {})).svg, is_well_formed());
+}
+
+TEST(Plot, RefusesWhatItCannotDraw) {
+  const Observable x("x", 0, 1);
+  EXPECT_THROW((void)plot_fit(uniform(x), Dataset(x, {0.5}), {.bins = 1001}), ModelError);
+  EXPECT_THROW((void)plot_limit("mu", {}), ModelError);
+  EXPECT_THROW(plot_scan("a", {{}}).save("/absent/folder/a.svg"), FileError);
+}
+
+}  // namespace
+}  // namespace stitch::fit::detail
