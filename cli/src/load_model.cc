@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 #include <stitch/fit/error.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <fstream>
 
 #include "cli/src/output.h"
 #include "cli/src/words.h"
@@ -98,11 +100,25 @@ void check_data_options(const fit::ModelOptions& options) {
   }
 }
 
+// A data file is read twice, for its names and for its rows, but a pipe can be read only once.
+std::filesystem::path readable_twice(const std::filesystem::path& file) {
+  std::error_code ignored;
+  if (!std::filesystem::is_fifo(file, ignored)) return file;
+  std::filesystem::path copy = fmt::format("/dev/fd/{}", memfd_create("data", MFD_CLOEXEC));
+  std::ofstream stream(copy, std::ios::binary);
+  stream << std::ifstream(file, std::ios::binary).rdbuf();
+  stream.close();
+  if (!stream) throw FileError(file.string() + ": the pipe is empty or cannot be read");
+  return copy;
+}
+
 }  // namespace
 
 fit::Model load_model(const Arguments& arguments) {
   check_data_options(arguments.model);
-  fit::Model model = fit::read_model(arguments.file, arguments.model);
+  fit::ModelOptions options = arguments.model;
+  options.data = readable_twice(options.data);
+  fit::Model model = fit::read_model(arguments.file, options);
   if (model.rows) tell("note", arguments.model.data.string() + ": " + to_string(*model.rows));
   for (const std::string& note : model.notes) tell("note", note);
   change_parameters(model.loss, arguments.changes);
