@@ -31,6 +31,7 @@ class Parser {
     add_tests();
     add_toys();
     add_tools();
+    add_run();
   }
 
   CLI::App& app() { return app_; }
@@ -112,14 +113,26 @@ class Parser {
     errors_option();
     output_options("");
 
-    model_command("inspect", "Describe a model", inspect_command);
+    model_command("inspect", "Describe a model or a stored graph", inspect_command);
     output_options("");
+    text("--dot", arguments_.dot_file, "FILE", "Write a stored graph for Graphviz");
 
     model_command("convert", "Write a model and its data as HS3", convert_command);
     command_->add_option("OUTPUT", arguments_.hs3_file, "The file to write")
         ->required()
         ->type_name("");
     output_options("");
+  }
+
+  void add_run() {
+    command("run", "Run a stored graph on .npy feeds", run_command);
+    command_->add_option("GRAPH", arguments_.file, "A file from save_graph")
+        ->required()
+        ->type_name("");
+    list("--feed", arguments_.feeds, "NAME=FILE|NUMBER", "The value of an input or any other node");
+    list("--fetch", arguments_.fetches, "NAME", "A node to compute; by default all outputs");
+    output_options("");
+    text("--output", arguments_.output_folder, "FOLDER", "Write each result there as NAME.npy");
   }
 
   void command(const std::string& name, const std::string& purpose,

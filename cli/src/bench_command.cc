@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <functional>
 
 #include "cli/src/commands.h"
@@ -92,6 +93,8 @@ std::string table_of(const NamedNumbers& timings, const fit::FitResult& result) 
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments) {
+  // Machine code from an earlier run would hide the cost of compiling.
+  setenv("STITCH_CODE_CACHE", "off", 1);
   const fit::Model model = load_model_with_data(arguments);
   fit::FitResult result;
   const NamedNumbers timings = measure(model.loss, arguments.fit, result);

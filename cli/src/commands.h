@@ -17,5 +17,7 @@ ExitStatus merge_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus convert_command(const Arguments& arguments);
+ExitStatus run_command(const Arguments& arguments);
+ExitStatus inspect_graph_command(const Arguments& arguments);
 
 }  // namespace stitch::cli

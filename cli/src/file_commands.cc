@@ -1,3 +1,5 @@
+#include <stitch/graph/error.h>
+
 #include "cli/src/commands.h"
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
@@ -6,6 +8,8 @@
 namespace stitch::cli {
 
 ExitStatus inspect_command(const Arguments& arguments) {
+  if (holds_graph(arguments.file)) return inspect_graph_command(arguments);
+  if (!arguments.dot_file.empty()) throw Error("--dot draws stored graphs, not models");
   const fit::Model model = load_model(arguments);
   print(arguments.json ? to_json(model) : to_string(model));
   return ExitStatus::kDone;

@@ -52,6 +52,37 @@ Json json_of(const fit::ChannelYields& channel) {
   return json;
 }
 
+Json json_of(const std::vector<GraphFileSummary::Entry>& entries) {
+  Json list = Json::array();
+  for (const auto& [name, dtype, shape] : entries) {
+    Json sizes = Json::array();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      sizes.push_back(shape[axis] == kDynamic ? Json() : Json(shape[axis]));
+    }
+    list.push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", sizes}});
+  }
+  return list;
+}
+
+template <class T>
+Json nested(std::span<const T> values, const Shape& shape, int axis = 0) {
+  if (axis == shape.rank()) return values[0];
+  Json list = Json::array();
+  const auto count = static_cast<std::size_t>(shape[axis]);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t size = values.size() / count;
+    list.push_back(nested(values.subspan(i * size, size), shape, axis + 1));
+  }
+  return list;
+}
+
+Json json_of(const Array& array) {
+  if (array.dtype() == DType::kFloat64) return nested(array.values<double>(), array.shape());
+  if (array.dtype() == DType::kFloat32) return nested(array.values<float>(), array.shape());
+  if (array.dtype() == DType::kInt64) return nested(array.values<std::int64_t>(), array.shape());
+  return nested(array.values<bool>(), array.shape());
+}
+
 }  // namespace
 
 std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows) {
@@ -151,6 +182,23 @@ std::string to_json(const NamedNumbers& timings, const fit::FitResult& result) {
                {"evaluations", result.evaluations},
                {"events", result.events},
                {"free_parameters", result.parameters.size()}});
+  return text_of(json);
+}
+
+std::string to_json(const GraphFileSummary& summary) {
+  return text_of({{"format", "stored graph"},
+                  {"version", summary.format_version},
+                  {"inputs", json_of(summary.inputs)},
+                  {"variables", json_of(summary.variables)},
+                  {"outputs", json_of(summary.outputs)},
+                  {"nodes", summary.op_counts},
+                  {"user_ops", summary.user_ops},
+                  {"key_callbacks", summary.key_callbacks}});
+}
+
+std::string to_json(const NamedArrays& arrays) {
+  Json json = Json::object();
+  for (const auto& [name, array] : arrays) json[name] = json_of(array);
   return text_of(json);
 }
 

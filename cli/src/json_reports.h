@@ -4,6 +4,7 @@
 #include <stitch/fit/model_file.h>
 #include <stitch/fit/profile.h>
 #include <stitch/fit/toys.h>
+#include <stitch/frontend/stored_graph.h>
 
 #include <optional>
 #include <string>
@@ -25,6 +26,7 @@ struct Scan {
 };
 
 using NamedNumbers = std::vector<std::pair<std::string, double>>;
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
 
 std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows);
 std::string to_json(const Scan& scan);
@@ -35,5 +37,8 @@ std::string to_json(const std::string& parameter, const fit::Significance& signi
 std::string to_json(const fit::ToyStudy& study, bool was_interrupted);
 std::string to_json(const fit::Model& model);
 std::string to_json(const NamedNumbers& timings, const fit::FitResult& result);
+std::string to_json(const GraphFileSummary& summary);
+/// Each array as nested lists.
+std::string to_json(const NamedArrays& arrays);
 
 }  // namespace stitch::cli

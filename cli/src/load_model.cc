@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <stitch/fit/error.h>
+#include <stitch/frontend/stored_graph.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -114,7 +115,15 @@ std::filesystem::path readable_twice(const std::filesystem::path& file) {
 
 }  // namespace
 
+bool holds_graph(const std::string& file) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(file, ignored) && is_graph_file(file);
+}
+
 fit::Model load_model(const Arguments& arguments) {
+  if (holds_graph(arguments.file)) {
+    throw FileError(arguments.file + ": this is a stored graph, not a model; see `stitch run`");
+  }
   check_data_options(arguments.model);
   fit::ModelOptions options = arguments.model;
   options.data = readable_twice(options.data);

@@ -4,6 +4,9 @@
 
 namespace stitch::cli {
 
+/// Whether it is a stored graph. A pipe is left unread, and taken for a model.
+bool holds_graph(const std::string& file);
+
 /// Reads the model, prints its notes, and changes its parameters as the user asks.
 fit::Model load_model(const Arguments& arguments);
 /// The same, but throws if the model has nothing to fit.

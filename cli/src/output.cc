@@ -56,14 +56,17 @@ void check_output_files(const Arguments& arguments) {
   taken.insert(taken.end(), arguments.files.begin(), arguments.files.end());
   for (const std::string& file :
        {arguments.plot_file, arguments.save_file, arguments.hs3_file, arguments.dot_file}) {
-    if (file.empty()) continue;
-    check_writable(file);
-    for (const fs::path& other : taken) {
-      if (!are_same(file, other)) continue;
-      throw FileError(file + ": this command also reads or writes it; choose another name");
-    }
-    taken.emplace_back(file);
+    if (!file.empty()) claim_output_file(file, taken);
   }
+}
+
+void claim_output_file(const fs::path& file, std::vector<fs::path>& taken) {
+  check_writable(file);
+  for (const fs::path& other : taken) {
+    if (!are_same(file, other)) continue;
+    throw FileError(file.string() + ": this command also reads or writes it; choose another name");
+  }
+  taken.push_back(file);
 }
 
 }  // namespace stitch::cli

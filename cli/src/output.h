@@ -17,6 +17,9 @@ void warn(const std::vector<std::string>& warnings);
 
 /// Throws FileError, before any long work, if a file to be written cannot be, or is also an input.
 void check_output_files(const Arguments& arguments);
+/// Checks one such file against those `taken`, and adds it to them.
+void claim_output_file(const std::filesystem::path& file,
+                       std::vector<std::filesystem::path>& taken);
 
 inline ExitStatus status_of(bool converged) {
   return converged ? ExitStatus::kDone : ExitStatus::kFailed;

@@ -27,6 +27,8 @@ std::string without_blanks(std::string_view word) {
 
 }  // namespace
 
+bool is_number(std::string_view word) { return parsed<double>(word).has_value(); }
+
 double finite_number(std::string_view option, std::string_view word) {
   const std::optional<double> value = parsed<double>(word);
   if (value && std::isfinite(*value)) return *value;

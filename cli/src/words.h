@@ -10,6 +10,7 @@
 
 namespace stitch::cli {
 
+bool is_number(std::string_view word);
 double finite_number(std::string_view option, std::string_view word);
 /// It may have an exponent, as in 1e6.
 std::uint64_t whole_number(std::string_view option, std::string_view word, std::uint64_t least,

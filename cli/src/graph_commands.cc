@@ -1,0 +1,154 @@
+#include <fmt/core.h>
+#include <stitch/fit/npy.h>
+#include <stitch/frontend/stored_graph.h>
+#include <stitch/graph/dot.h>
+#include <stitch/stitch.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "cli/src/commands.h"
+#include "cli/src/json_reports.h"
+#include "cli/src/output.h"
+#include "cli/src/progress.h"
+#include "cli/src/words.h"
+
+namespace stitch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Whole numbers and float32 also feed a float64 node.
+Array widened(const Array& array, DType wanted) {
+  if (array.dtype() == wanted || wanted != DType::kFloat64) return array;
+  Graph graph;
+  return Session(graph).evaluate(cast(graph.constant(array), wanted));
+}
+
+std::vector<Feed> read_feeds(const Arguments& arguments, const Graph& graph,
+                             std::vector<fs::path>& files_read) {
+  std::vector<Feed> feeds;
+  for (const std::string& word : arguments.feeds) {
+    const auto [name, source] = split_assignment("--feed", word, "NAME=FILE.npy or NAME=NUMBER");
+    const Value node = graph.find(name);
+    if (is_number(source)) {
+      feeds.emplace_back(node, finite_number("--feed", source));
+    } else {
+      feeds.emplace_back(node,
+                         widened(fit::read_npy(files_read.emplace_back(source)), node.dtype()));
+    }
+  }
+  return feeds;
+}
+
+std::vector<NamedValue> chosen_fetches(const Arguments& arguments, const LoadedGraph& loaded) {
+  if (arguments.fetches.empty() && loaded.outputs.empty()) {
+    throw FileError(arguments.file + ": the graph has no outputs; name nodes with --fetch");
+  }
+  if (arguments.fetches.empty()) return loaded.outputs;
+  std::vector<NamedValue> fetches;
+  fetches.reserve(arguments.fetches.size());
+  for (const std::string& name : arguments.fetches)
+    fetches.push_back({name, loaded.graph.find(name)});
+  return fetches;
+}
+
+// A node's name may hold scopes, but its file stays in the folder.
+std::vector<fs::path> result_files(const fs::path& folder, const std::vector<NamedValue>& fetches,
+                                   std::vector<fs::path> taken) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw FileError(fmt::format("{}: {}", folder.string(), error.message()));
+  std::vector<fs::path> files;
+  for (const NamedValue& fetch : fetches) {
+    std::string name = fetch.name;
+    std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+    claim_output_file(files.emplace_back(folder / (name + ".npy")), taken);
+  }
+  return files;
+}
+
+std::string element_text(const Array& array, std::size_t index) {
+  switch (array.dtype()) {
+    case DType::kFloat64:
+      return fmt::format("{}", array.values<double>()[index]);
+    case DType::kFloat32:
+      return fmt::format("{}", array.values<float>()[index]);
+    case DType::kInt64:
+      return fmt::format("{}", array.values<std::int64_t>()[index]);
+    case DType::kBool:
+      break;
+  }
+  return fmt::format("{}", array.values<bool>()[index]);
+}
+
+std::string table_of(const NamedArrays& results) {
+  constexpr std::size_t kMostShown = 12;
+  std::string text;
+  for (const auto& [name, array] : results) {
+    text += fmt::format("{} {} {}:", name, to_string(array.dtype()), to_string(array.shape()));
+    for (std::size_t i = 0; i < std::min(array.size(), kMostShown); ++i) {
+      text += " " + element_text(array, i);
+    }
+    text += array.size() > kMostShown ? " ... (--output or --json gives all)\n" : "\n";
+  }
+  return text;
+}
+
+std::string table_of(const GraphFileSummary& summary) {
+  std::string text = fmt::format("Stored graph, format version {}\n", summary.format_version);
+  const auto add_entries = [&](std::string_view title, const auto& entries) {
+    if (!entries.empty()) text += fmt::format("\n{}\n", title);
+    for (const auto& [name, dtype, shape] : entries) {
+      text += fmt::format("  {:<24} {} {}\n", name, to_string(dtype), to_string(shape));
+    }
+  };
+  add_entries("Inputs", summary.inputs);
+  add_entries("Variables", summary.variables);
+  add_entries("Outputs", summary.outputs);
+  if (!summary.op_counts.empty()) text += "\nNodes\n";
+  for (const auto& [op, count] : summary.op_counts) text += fmt::format("  {:<24} {}\n", op, count);
+  for (const std::string& name : summary.user_ops) text += "It needs the user's op " + name + "\n";
+  for (const std::string& name : summary.key_callbacks) {
+    text += "It needs the key callback " + name + "\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+ExitStatus run_command(const Arguments& arguments) {
+  const LoadedGraph loaded = load_graph(arguments.file);
+  std::vector<fs::path> files_read = {arguments.file};
+  const std::vector<Feed> feeds = read_feeds(arguments, loaded.graph, files_read);
+  const std::vector<NamedValue> fetches = chosen_fetches(arguments, loaded);
+  std::vector<fs::path> files;
+  if (!arguments.output_folder.empty()) {
+    files = result_files(arguments.output_folder, fetches, files_read);
+  }
+
+  std::vector<Value> nodes(fetches.size());
+  std::ranges::transform(fetches, nodes.begin(), &NamedValue::value);
+  const std::vector<Array> arrays = with_progress(
+      "running", [&] { return Session(loaded.graph, arguments.fit.session).run(nodes, feeds); });
+  NamedArrays results;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    results.emplace_back(fetches[i].name, arrays[i]);
+    if (!files.empty()) fit::write_npy(files[i], arrays[i]);
+  }
+  print(arguments.json ? to_json(results) : table_of(results));
+  return ExitStatus::kDone;
+}
+
+ExitStatus inspect_graph_command(const Arguments& arguments) {
+  const GraphFileSummary summary = inspect_graph(arguments.file);
+  if (!arguments.dot_file.empty()) {
+    const std::string dot = to_dot(load_graph(arguments.file).graph);
+    std::ofstream file(arguments.dot_file);
+    if (!(file << dot << std::flush)) throw FileError(arguments.dot_file + ": cannot be written");
+  }
+  print(arguments.json ? to_json(summary) : table_of(summary));
+  return ExitStatus::kDone;
+}
+
+}  // namespace stitch::cli
