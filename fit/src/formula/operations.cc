@@ -17,9 +17,6 @@ using std::numbers::pi;
 
 Value number(const Value& truth) { return cast(truth, DType::kFloat64); }
 Value truth(const Value& number) { return number != 0.0; }
-Value truncated(const Value& x) { return select(x < 0.0, ceil(x), floor(x)); }
-Value remainder_of(Args a) { return a[0] - a[1] * truncated(a[0] / a[1]); }
-Value power_of(Args a) { return pow(a[0], a[1]); }
 Value bell(const Value& z) { return exp(-0.5 * square(z)); }
 Value breit_wigner(Args a) { return a[2] / (2 * pi * (square(a[0] - a[1]) + 0.25 * square(a[2]))); }
 
@@ -58,33 +55,50 @@ constexpr auto kOperators = std::to_array<Operation>({
     {"-", 2, binary<(stitch::operator-)>, "$0 - $1", Binding::kSum},
     {"*", 2, binary<(stitch::operator*)>, "$0 * $1", Binding::kProduct},
     {"/", 2, binary<(stitch::operator/)>, "$0 / $1", Binding::kProduct},
-    {"%", 2, remainder_of, "fmod($0, $1)", Binding::kProduct},
+    {"%", 2, binary<stitch::fmod>, "fmod($0, $1)", Binding::kProduct},
     {"-", 1, unary<(stitch::operator-)>, "-$0", Binding::kPrefix},
     {"!", 1, [](Args a) { return number(a[0] == 0.0); }, "!$0", Binding::kPrefix},
-    {"^", 2, power_of, "pow($0, $1)", Binding::kPower},
-    {"**", 2, power_of, "pow($0, $1)", Binding::kPower},
+    {"^", 2, binary<stitch::pow>, "pow($0, $1)", Binding::kPower},
+    {"**", 2, binary<stitch::pow>, "pow($0, $1)", Binding::kPower},
 });
 
 constexpr auto kFunctions = std::to_array<Operation>({
     {"abs", 1, unary<stitch::abs>},
+    {"acos", 1, unary<stitch::acos>},
+    {"acosh", 1, unary<stitch::acosh>},
+    {"asin", 1, unary<stitch::asin>},
+    {"asinh", 1, unary<stitch::asinh>},
+    {"atan", 1, unary<stitch::atan>},
+    {"atanh", 1, unary<stitch::atanh>},
+    {"cbrt", 1, unary<stitch::cbrt>},
     {"ceil", 1, unary<stitch::ceil>},
     {"cos", 1, unary<stitch::cos>},
+    {"cosh", 1, unary<stitch::cosh>},
     {"erf", 1, unary<stitch::erf>},
     {"erfc", 1, unary<stitch::erfc>},
     {"exp", 1, unary<stitch::exp>},
+    {"exp2", 1, unary<stitch::exp2>},
     {"expm1", 1, unary<stitch::expm1>},
     {"floor", 1, unary<stitch::floor>},
+    {"lgamma", 1, unary<stitch::lgamma>},
     {"log", 1, unary<stitch::log>},
+    {"log10", 1, unary<stitch::log10>},
     {"log1p", 1, unary<stitch::log1p>},
+    {"log2", 1, unary<stitch::log2>},
+    {"round", 1, unary<stitch::round>},
     {"sin", 1, unary<stitch::sin>},
+    {"sinh", 1, unary<stitch::sinh>},
     {"sqrt", 1, unary<stitch::sqrt>},
+    {"tan", 1, unary<stitch::tan>},
     {"tanh", 1, unary<stitch::tanh>},
-    {"tan", 1, [](Args a) { return sin(a[0]) / cos(a[0]); }},
-    {"trunc", 1, [](Args a) { return truncated(a[0]); }},
+    {"tgamma", 1, unary<stitch::tgamma>},
+    {"trunc", 1, unary<stitch::trunc>},
+    {"atan2", 2, binary<stitch::atan2>},
+    {"fmod", 2, binary<stitch::fmod>},
+    {"hypot", 2, binary<stitch::hypot>},
+    {"pow", 2, binary<stitch::pow>},
     {"max", 2, binary<stitch::maximum>},
     {"min", 2, binary<stitch::minimum>},
-    {"pow", 2, power_of},
-    {"fmod", 2, remainder_of},
     {"sq", 1, unary<stitch::square>, "pow($0, 2.0)"},
     {"sign", 1, unary<stitch::sign>},
     {"sign", 2, [](Args a) { return select(a[1] < 0.0, -abs(a[0]), abs(a[0])); },
@@ -93,6 +107,12 @@ constexpr auto kFunctions = std::to_array<Operation>({
     {"gaus", 2, [](Args a) { return bell(a[0] - a[1]); }, "exp(-0.5 * pow($0 - $1, 2.0))"},
     {"gaus", 3, [](Args a) { return bell((a[0] - a[1]) / a[2]); },
      "exp(-0.5 * pow(($0 - $1) / $2, 2.0))"},
+    {"besseli0", 1, unary<stitch::bessel_i0>, "TMath::BesselI0($0)"},
+    {"besseli1", 1, unary<stitch::bessel_i1>, "TMath::BesselI1($0)"},
+    {"besselk0", 1, [](Args a) { return bessel_k(0.0, a[0]); }, "TMath::BesselK0($0)"},
+    {"besselk1", 1, [](Args a) { return bessel_k(1.0, a[0]); }, "TMath::BesselK1($0)"},
+    {"erfinverse", 1, unary<stitch::erfinv>, "TMath::ErfInverse($0)"},
+    {"freq", 1, unary<stitch::ndtr>, "TMath::Freq($0)"},
     {"breitwigner", 3, breit_wigner, "TMath::BreitWigner($0, $1, $2)"},
 });
 
