@@ -23,6 +23,7 @@ add_subdirectory(cache)
 add_subdirectory(executor)
 add_subdirectory(frontend)
 add_subdirectory(fit)
+add_subdirectory(cli)
 
 if(STITCH_BUILD_SAMPLES)
   add_subdirectory(samples)

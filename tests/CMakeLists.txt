@@ -27,3 +27,5 @@ foreach(folder IN LISTS folders)
   gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
     PROPERTIES TIMEOUT 600 ENVIRONMENT STITCH_CODE_CACHE=${PROJECT_BINARY_DIR}/code-cache)
 endforeach()
+
+add_dependencies(cli_tests stitch_command)
