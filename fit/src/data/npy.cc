@@ -1,11 +1,9 @@
 #include <fmt/core.h>
 #include <stitch/fit/npy.h>
-#include <stitch/graph/error.h>
-
-#include <fstream>
 
 #include "fit/src/data/npy_header.h"
 #include "fit/src/data/text.h"
+#include "fit/src/data/write_file.h"
 
 namespace stitch::fit {
 namespace {
@@ -77,13 +75,11 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
   // The magic, version and length take 10 bytes, and the data start at a multiple of 64.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
 
-  std::ofstream file(path, std::ios::binary);
-  file << detail::kNpyMagic << '\1' << '\0' << static_cast<char>(header.size() % 256)
-       << static_cast<char>(header.size() / 256) << header;
-  file.write(static_cast<const char*>(array.data()),
-             static_cast<std::streamsize>(array.byte_count()));
-  file.close();
-  if (!file) throw FileError(path.string() + ": cannot be written");
+  std::string bytes(detail::kNpyMagic);
+  bytes +=
+      {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  bytes.append(header).append(static_cast<const char*>(array.data()), array.byte_count());
+  write_file(path, bytes);
 }
 
 }  // namespace stitch::fit

@@ -1,14 +1,13 @@
 #include "fit/src/plot/panel.h"
 
 #include <fmt/core.h>
-#include <stitch/graph/error.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <fstream>
 
 #include "fit/src/data/text.h"
+#include "fit/src/data/write_file.h"
 
 namespace stitch::fit {
 namespace detail {
@@ -113,11 +112,6 @@ std::string_view colour(std::size_t index) {
 
 }  // namespace detail
 
-void Plot::save(const std::filesystem::path& path) const {
-  std::ofstream file(path, std::ios::binary);
-  file << svg;
-  file.close();
-  if (!file) throw FileError(path.string() + ": cannot be written");
-}
+void Plot::save(const std::filesystem::path& path) const { write_file(path, svg); }
 
 }  // namespace stitch::fit
