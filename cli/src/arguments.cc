@@ -41,6 +41,7 @@ class Parser {
     model_command("fit", "Fit a model and print its parameters with their errors", fit_command);
     fit_options();
     errors_option();
+    flag("--goodness", arguments_.goodness, "Also give chi-squared and p-value of a binned fit");
     output_options("Draw data, model, components and pulls");
     whole("--bins", arguments_.plot.bins, 1, 1000, "Bins in the plot of unbinned data");
     choice<std::optional<bool>>("--scale", arguments_.plot.logarithmic,

@@ -34,6 +34,7 @@ struct Arguments {
   fit::ModelOptions model;
   ParameterChanges changes;
   fit::FitOptions fit;
+  bool goodness = false;
 
   /// The parameter that is tested or scanned.
   std::string parameter;

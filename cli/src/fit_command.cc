@@ -1,5 +1,8 @@
+#include <fmt/core.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/minimize.h>
+
+#include <algorithm>
 
 #include "cli/src/commands.h"
 #include "cli/src/json_reports.h"
@@ -8,13 +11,33 @@
 #include "cli/src/progress.h"
 
 namespace stitch::cli {
+namespace {
+
+void print_result(const Arguments& arguments, const fit::Model& model,
+                  const fit::FitResult& result) {
+  std::optional<fit::GoodnessOfFit> goodness;
+  if (arguments.goodness && result.converged()) goodness = goodness_of_fit(model.loss, result);
+  if (arguments.json) {
+    warn(result.warnings);
+    return print(to_json(result, model.rows, goodness));
+  }
+  print(result.table());
+  if (!goodness) return;
+  print(fmt::format("\nchi-squared {:.5g} for {} degrees of freedom, p = {:.3g}",
+                    goodness->chi_squared, goodness->degrees_of_freedom, goodness->p_value));
+}
+
+}  // namespace
 
 ExitStatus fit_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
+  const auto is_unbinned = [](const fit::ModelChannel& channel) { return !channel.histogram; };
+  if (arguments.goodness && std::ranges::any_of(model.channels, is_unbinned)) {
+    throw Error("--goodness needs binned data; for events, look at the pulls that --plot draws");
+  }
   const fit::FitResult result =
       with_progress("fitting", [&] { return minimize(model.loss, arguments.fit); });
-  print(arguments.json ? to_json(result, model.rows) : result.table());
-  if (arguments.json) warn(result.warnings);
+  print_result(arguments, model, result);
 
   if (!arguments.save_file.empty()) result.save(arguments.save_file);
   try {

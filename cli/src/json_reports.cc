@@ -85,10 +85,16 @@ Json json_of(const Array& array) {
 
 }  // namespace
 
-std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows) {
-  if (!rows) return result.to_json();
+std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
+                    const std::optional<fit::GoodnessOfFit>& goodness) {
+  if (!rows && !goodness) return result.to_json();
   Json json = Json::parse(result.to_json());
   add_rows(json, rows);
+  if (goodness) {
+    json["goodness"] = {{"chi_squared", goodness->chi_squared},
+                        {"degrees_of_freedom", goodness->degrees_of_freedom},
+                        {"p_value", goodness->p_value}};
+  }
   return text_of(json);
 }
 

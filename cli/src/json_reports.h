@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stitch/fit/goodness_of_fit.h>
 #include <stitch/fit/limits.h>
 #include <stitch/fit/model_file.h>
 #include <stitch/fit/profile.h>
@@ -28,7 +29,8 @@ struct Scan {
 using NamedNumbers = std::vector<std::pair<std::string, double>>;
 using NamedArrays = std::vector<std::pair<std::string, Array>>;
 
-std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows);
+std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
+                    const std::optional<fit::GoodnessOfFit>& goodness);
 std::string to_json(const Scan& scan);
 std::string to_json(const std::string& parameter, const fit::ClsResult& test);
 std::string to_json(const std::string& parameter, const fit::UpperLimit& limit, double confidence);

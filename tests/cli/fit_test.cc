@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <cmath>
 
 #include "tests/cli/command.h"
@@ -115,6 +117,20 @@ TEST_F(Command, FindsTheLimitWhereClsIsOneLessTheConfidence) {
 TEST_F(Command, GivesTheSignificanceOfACount) {
   EXPECT_NEAR(json_from({"significance", counting_}).at("observed"),
               std::sqrt(2 * (130 * std::log(1.3) - 30)), 1e-5);
+}
+
+TEST_F(Command, JudgesABinnedFitAgainstTheSaturatedModel) {
+  const Json goodness = json_from({"fit", counting_, "--fix", "mu=0", "--goodness"}).at("goodness");
+  EXPECT_NEAR(goodness.at("chi_squared"), 2 * (130 * std::log(1.3) - 30), 1e-9);
+  EXPECT_EQ(goodness.at("degrees_of_freedom"), 1);
+}
+
+TEST_F(Command, ReadsDataFromAPipe) {
+  ASSERT_EQ(mkfifo(path("pipe").c_str(), 0600), 0);
+  const auto feed = [&](int /*process*/) { static_cast<void>(write("pipe", "x\n1\n2\n")); };
+  const ProgramResult result =
+      run_program("stitch", {"fit", gaussian_, "--data", path("pipe"), "--json"}, {}, feed);
+  EXPECT_NEAR(value(Json::parse(result.out), "mean"), 1.5, 1e-4);
 }
 
 TEST_F(Command, DescribesAndConvertsAModel) {

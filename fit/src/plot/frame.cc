@@ -90,7 +90,7 @@ void Frame::error_bar(Point point, double lower, double upper) {
 void Frame::draw_x_axis(std::string_view title) {
   std::vector<Point> strokes;
   const double bottom = bottom_right_.y;
-  for (const Tick& tick : x_.ticks((bottom_right_.x - top_left_.x) / 55)) {
+  for (const Tick& tick : x_.ticks(std::max(5.0, (bottom_right_.x - top_left_.x) / 55))) {
     const double x = pixel({tick.value, 0}).x;
     strokes.insert(strokes.end(), {{x, bottom}, {x, bottom - tick_length(tick)}, kGap});
     if (!title.empty()) panel_.text({x, bottom + 17}, tick.label, {.anchor = "middle", .size = 12});

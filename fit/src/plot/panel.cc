@@ -78,7 +78,7 @@ double text_width(std::string_view text) {
   double width = 0;
   for (const char c : text) {
     const bool continues_character = (static_cast<unsigned char>(c) & 0xC0U) == 0x80U;
-    if (!continues_character) width += c >= 'A' && c <= 'Z' ? 9.4 : 7.4;
+    if (!continues_character) width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
   }
   return width;
 }

@@ -45,7 +45,7 @@ bool are_counts(std::span<const double> values, Range range) {
 
 // Bins of a round width if such tile the range.
 std::size_t default_bin_count(std::size_t events, Range range) {
-  const double wanted = std::clamp(std::sqrt(static_cast<double>(events)), 10.0, 100.0);
+  const double wanted = std::clamp(1.5 * std::sqrt(static_cast<double>(events)), 10.0, 100.0);
   const double count =
       (range.upper - range.lower) / round_step((range.upper - range.lower) / wanted);
   const bool tiles = std::abs(count - std::round(count)) < 1e-6;

@@ -70,6 +70,11 @@ Style curve_style(std::size_t index) {
   return {.stroke = colour(index), .width = index == 0 ? 2.2 : 1.7, .is_dashed = index > 0};
 }
 
+// The top layer has the first colour.
+std::string_view layer_colour(const Spectrum& spectrum, std::size_t index) {
+  return colour(spectrum.layers.size() - 1 - index);
+}
+
 Legend legend_of(const Spectrum& spectrum, double width) {
   Legend legend(width);
   if (!spectrum.title.empty()) legend.add_text(spectrum.title + ":");
@@ -78,7 +83,7 @@ Legend legend_of(const Spectrum& spectrum, double width) {
     legend.add(spectrum.curves[i].name, curve_style(i));
   }
   for (std::size_t i = spectrum.layers.size(); i-- > 0;) {
-    legend.add(spectrum.layers[i].name, {.fill = colour(i)});
+    legend.add(spectrum.layers[i].name, {.fill = layer_colour(spectrum, i)});
   }
   return legend;
 }
@@ -87,7 +92,7 @@ void draw_model(Frame& frame, const Spectrum& spectrum) {
   const std::vector<Point> floor = {{spectrum.edges.front(), 0}, {spectrum.edges.back(), 0}};
   for (std::size_t i = 0; i < spectrum.layers.size(); ++i) {
     frame.band(i == 0 ? floor : spectrum.layers[i - 1].points, spectrum.layers[i].points,
-               colour(i));
+               layer_colour(spectrum, i));
   }
   if (!spectrum.layers.empty()) frame.curve(spectrum.layers.back().points, {.stroke = kInk});
   for (std::size_t i = spectrum.curves.size(); i-- > 0;) {
