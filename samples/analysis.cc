@@ -17,7 +17,7 @@ void analyse(const std::filesystem::path& folder) {
   };
 
   const Observable m("m", 100, 160);
-  const Parameter mass("mass", 125, 115, 135), width("width", 2, 0.5, 5);
+  const Parameter mass("mass", 125, 110, 150), width("width", 2, 0.5, 5);
   const Parameter slope("slope", -0.03, -1, 1);
   const Parameter n_sig("n_sig", 150, 0, 1000), n_bkg("n_bkg", 2000, 0, 10000);
   const Density signal = gaussian(m, mass, width).named("signal");
