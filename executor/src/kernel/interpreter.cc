@@ -78,7 +78,7 @@ const void* move(const Instruction& instruction, const Block& block, const void*
 }  // namespace
 
 Interpreter::Interpreter(const Kernel& kernel)
-    : kernel_(kernel), places_(kernel.instructions.size()) {
+    : Executable(1, true), kernel_(kernel), places_(kernel.instructions.size()) {
   // Walking backwards, a value takes a buffer at its last use and gives it up where it is made.
   std::vector<bool> has_buffer(places_.size());
   std::vector<std::uint32_t> free_buffers;

@@ -15,7 +15,6 @@ class Interpreter final : public Executable {
   /// `kernel` outlives the interpreter.
   explicit Interpreter(const Kernel& kernel);
 
-  [[nodiscard]] std::int64_t lanes() const override { return 1; }
   bool run(const KernelArgument* arguments, std::int64_t count) const override;
   /// As `run`, and says which index was bad.
   bool run(const KernelArgument* arguments, std::int64_t count, BadIndex& bad) const;

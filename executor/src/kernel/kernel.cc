@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 
 namespace stitch::detail {
 namespace {
 
 constexpr std::int64_t kCostlyOpCost = 16;
+constexpr std::ptrdiff_t kMaxCompensatedSums = 2;
 
 }  // namespace
 
@@ -22,6 +24,11 @@ std::int64_t Kernel::cost() const {
     total += instruction.op != nullptr && instruction.op->elementwise.is_costly ? kCostlyOpCost : 1;
   }
   return total;
+}
+
+bool Kernel::compensates_lanes() const {
+  const auto is_float_sum = [](const Instruction& i) { return has_errors(i.code, i.dtype); };
+  return std::ranges::count_if(instructions, is_float_sum) <= kMaxCompensatedSums;
 }
 
 std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {

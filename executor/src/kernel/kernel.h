@@ -50,6 +50,9 @@ struct Kernel {
   [[nodiscard]] LaneKernel function(const Instruction& instruction) const;
   /// Roughly the machine instructions per vector of elements.
   [[nodiscard]] std::int64_t cost() const;
+  /// Whether machine code keeps rounding errors per lane. With many sums that would double its
+  /// work; callers still compensate between calls, which are short.
+  [[nodiscard]] bool compensates_lanes() const;
 };
 
 /// All that decides a kernel's machine code, as text for people and for cache keys.
@@ -74,10 +77,20 @@ class Executable {
   static constexpr std::int64_t kMaxLanes = 64;
 
   virtual ~Executable() = default;
-  [[nodiscard]] virtual std::int64_t lanes() const = 0;
+  [[nodiscard]] std::int64_t lanes() const { return lanes_; }
+  /// Whether a sum with a fixed argument also writes the errors of its lanes.
+  [[nodiscard]] bool has_lane_errors() const { return has_lane_errors_; }
   /// `count` is positive, and either less than `lanes` or a multiple of it. Returns false if an
   /// index was outside its table.
   virtual bool run(const KernelArgument* arguments, std::int64_t count) const = 0;
+
+ protected:
+  Executable(std::int64_t lanes, bool has_lane_errors)
+      : lanes_(lanes), has_lane_errors_(has_lane_errors) {}
+
+ private:
+  std::int64_t lanes_;
+  bool has_lane_errors_;
 };
 
 }  // namespace stitch::detail

@@ -21,8 +21,8 @@ constexpr std::size_t kMaxCompiledInstructions = 12'000;
 // Repeats a failed run to say which index was bad.
 class IndexChecker final : public Executable {
  public:
-  explicit IndexChecker(const LoopPlan& plan) : plan_(plan), interpreter_(plan.kernel) {}
-  [[nodiscard]] std::int64_t lanes() const override { return 1; }
+  explicit IndexChecker(const LoopPlan& plan)
+      : Executable(1, true), plan_(plan), interpreter_(plan.kernel) {}
   bool run(const KernelArgument* arguments, std::int64_t count) const override {
     Interpreter::BadIndex bad{};
     if (interpreter_.run(arguments, count, bad)) return true;

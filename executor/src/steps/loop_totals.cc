@@ -10,6 +10,18 @@ namespace {
 
 constexpr std::size_t kMaxKeptBytes = std::size_t{1} << 18U;
 
+// Four chains, so that the additions overlap.
+template <class T>
+double plain_sum(std::span<const T> terms) {
+  std::array<double, 4> chains{};
+  std::size_t i = 0;
+  for (; i + chains.size() <= terms.size(); i += chains.size()) {
+    for (std::size_t k = 0; k < chains.size(); ++k) chains[k] += terms[i + k];
+  }
+  for (; i < terms.size(); ++i) chains[0] += terms[i];
+  return (chains[0] + chains[1]) + (chains[2] + chains[3]);
+}
+
 }  // namespace
 
 void LoopTotals::reset(std::int64_t element_count, std::int64_t copies) {
@@ -33,9 +45,13 @@ void LoopTotals::add_lanes(const KernelArgument& target, const void* values, con
     T& error = *KernelArgument{target.address + plane_}.pointer<T>();
     Accumulator<T> total(code_);
     total.add(value, error);
-    for (std::int64_t lane = 0; lane < lanes; ++lane) {
-      total.add(static_cast<const T*>(values)[lane],
-                errors != nullptr ? static_cast<const T*>(errors)[lane] : T{});
+    const std::span<const T> terms(static_cast<const T*>(values), lanes);
+    if (errors == nullptr && has_errors(code_, dtype_)) {
+      total.add(T(plain_sum(terms)));
+    } else {
+      for (std::int64_t lane = 0; lane < lanes; ++lane) {
+        total.add(terms[lane], errors != nullptr ? static_cast<const T*>(errors)[lane] : T{});
+      }
     }
     value = total.value();
     error = total.error();

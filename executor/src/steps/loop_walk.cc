@@ -69,7 +69,9 @@ bool run_block(const LoopWalk& walk, const Strides& index, std::int64_t count, S
     const void* values = &scratch.lanes[k];
     const bool with_errors =
         argument + 1 < walk.arguments.size() && walk.arguments[argument + 1].is_errors;
-    const void* errors = with_errors ? &scratch.lanes[++k] : nullptr;
+    k += with_errors ? 1 : 0;
+    const void* errors =
+        with_errors && walk.executable.has_lane_errors() ? &scratch.lanes[k] : nullptr;
     walk.arguments[argument].totals->add_lanes({at_index(argument)}, values, errors, lanes);
   }
   return true;

@@ -2,8 +2,6 @@
 
 #include <llvm/IR/Module.h>
 
-#include <algorithm>
-
 #include "executor/src/cpu/llvm/vector_builder.h"
 #include "executor/src/kernel/accumulator.h"
 #include "graph/src/array_access.h"
@@ -16,10 +14,6 @@ namespace {
 
 using V = llvm::Value*;
 
-// With more sums, compensation in the loop would double its work. The caller still compensates
-// between calls, which are short.
-constexpr std::ptrdiff_t kMaxCompensatedSums = 2;
-
 class Emitter {
  public:
   Emitter(const Kernel& kernel, std::span<const Access> accesses, llvm::Module& module)
@@ -30,8 +24,10 @@ class Emitter {
         llvm::Function::Create(type, llvm::Function::ExternalLinkage, kKernelSymbol, module);
     function_->addFnAttr(llvm::Attribute::NoUnwind);
     function_->addFnAttr("prefer-vector-width", std::to_string(host_target().register_bytes * 8));
-    const auto is_float_sum = [](const Instruction& i) { return has_errors(i.code, i.dtype); };
-    compensates_ = std::ranges::count_if(kernel.instructions, is_float_sum) <= kMaxCompensatedSums;
+    // Otherwise spilled vectors straddle cache lines, which can double a kernel's time.
+    function_->addFnAttr("frame-pointer", "all");
+    function_->addFnAttr(
+        llvm::Attribute::getWithStackAlignment(module.getContext(), llvm::Align(64)));
   }
 
   void emit() {
@@ -221,11 +217,11 @@ class Emitter {
       const T value = reduction_identity<T>(instruction.code);
       return constant(instruction.dtype, &value);
     });
-    const bool with_errors = has_errors(instruction.code, instruction.dtype);
+    const bool with_errors = compensates_ && has_errors(instruction.code, instruction.dtype);
     llvm::PHINode* last_total = carried(identity);
     V total = last_total;
     V error = identity;
-    if (with_errors && compensates_) {
+    if (with_errors) {
       llvm::PHINode* last_error = carried(identity);
       error = last_error;
       b_.add_compensated(total, error, term);
@@ -263,7 +259,7 @@ class Emitter {
   std::span<const Access> accesses_;
   VectorBuilder b_;
   llvm::Function* function_;
-  bool compensates_;
+  bool compensates_ = kernel_.compensates_lanes();
   llvm::BasicBlock* entry_ = nullptr;
   llvm::BasicBlock* loop_ = nullptr;
   llvm::BasicBlock* exit_ = nullptr;

@@ -65,7 +65,8 @@ class KernelMemory final : public llvm::RTDyldMemoryManager {
 
 class MachineCode final : public Executable {
  public:
-  explicit MachineCode(const Kernel& kernel) : lanes_(lanes_for(kernel)) {
+  explicit MachineCode(const Kernel& kernel)
+      : Executable(lanes_for(kernel), kernel.compensates_lanes()) {
     for (const Instruction& instruction : kernel.instructions) {
       functions_.push_back(instruction.code == Code::kApply ? kernel.function(instruction)
                                                             : nullptr);
@@ -87,13 +88,11 @@ class MachineCode final : public Executable {
     return !linker.hasError() && memory_.is_executable() && function_ != nullptr;
   }
 
-  [[nodiscard]] std::int64_t lanes() const override { return lanes_; }
   bool run(const KernelArgument* arguments, std::int64_t count) const override {
     return function_(arguments, count, functions_.data());
   }
 
  private:
-  std::int64_t lanes_;
   std::vector<LaneKernel> functions_;
   KernelMemory memory_;
   KernelFunction function_ = nullptr;

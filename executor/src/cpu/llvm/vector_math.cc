@@ -89,19 +89,23 @@ bool fills_avx512(const VectorBuilder& b, V x) {
   return host_target().has_avx512 && b.lanes % lanes_per_register(x) == 0;
 }
 
-// Applies a masked AVX-512 intrinsic to each register of its vector operands.
-V per_register(VectorBuilder& b, llvm::Intrinsic::ID id, std::initializer_list<V> operands) {
+// Applies an AVX-512 intrinsic to each register of its vector operands. Lanes outside `mask` are
+// zero.
+V per_register(VectorBuilder& b, llvm::Intrinsic::ID id, std::initializer_list<V> operands,
+               V mask = nullptr) {
   const int width = lanes_per_register(*operands.begin());
+  llvm::Type* mask_type = b.getIntNTy(width);
   llvm::SmallVector<V> parts;
   for (int first = 0; first < b.lanes; first += width) {
+    const auto part = [&](V whole) {
+      return b.CreateShuffleVector(whole, llvm::createSequentialMask(first, width, 0));
+    };
     llvm::SmallVector<V> arguments;
-    for (V operand : operands) {
-      arguments.push_back(
-          operand->getType()->isVectorTy()
-              ? b.CreateShuffleVector(operand, llvm::createSequentialMask(first, width, 0))
-              : operand);
-    }
-    arguments.append({arguments[0], llvm::Constant::getAllOnesValue(b.getIntNTy(width)),
+    for (V operand : operands)
+      arguments.push_back(operand->getType()->isVectorTy() ? part(operand) : operand);
+    arguments.append({real(arguments[0], 0),
+                      mask != nullptr ? b.CreateBitCast(part(mask), mask_type)
+                                      : llvm::Constant::getAllOnesValue(mask_type),
                       b.getInt32(kCurrentRounding)});
     parts.push_back(b.CreateIntrinsic(id, {}, arguments));
   }
@@ -152,10 +156,10 @@ std::pair<V, V> split_for_log(VectorBuilder& b, V x) {
 // exp(x) = 2^n exp(r), where n is the integer nearest to x / ln(2).
 V VectorBuilder::exp(V x) {
   const ExpFormat& format = is_double(x) ? kDouble : kFloat;
-  // Those lanes compute exp(0), since many CPUs are slow to underflow.
-  V underflows = CreateFCmpOLT(x, real(x, format.underflow));
+  // Many CPUs are slow to underflow, so such lanes are masked off, or compute exp(0).
+  V is_representable = CreateFCmpUGE(x, real(x, format.underflow));
   x = CreateSelect(CreateFCmpOGT(x, real(x, format.overflow)), real(x, format.overflow), x);
-  x = CreateSelect(underflows, real(x, 0), x);
+  if (!fills_avx512(*this, x)) x = CreateSelect(is_representable, x, real(x, 0));
 
   V rounder = real(x, std::ldexp(1.5, format.mantissa_bits));
   V shifted = multiply_add(*this, x, real(x, std::numbers::log2e), rounder);
@@ -164,17 +168,14 @@ V VectorBuilder::exp(V x) {
                      multiply_add(*this, n, real(x, -format.ln2_high), x));
   V reduced = horner(*this, r, format.polynomial);
 
-  V result = nullptr;
   if (fills_avx512(*this, x)) {
-    result = per_register(*this,
-                          is_double(x) ? llvm::Intrinsic::x86_avx512_mask_scalef_pd_512
-                                       : llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
-                          {reduced, n});
-  } else {
-    result = scale_by_power_of_two(
-        *this, reduced, CreateSub(bits_of(*this, shifted), bits_of(*this, rounder)), format);
+    const auto scale = is_double(x) ? llvm::Intrinsic::x86_avx512_mask_scalef_pd_512
+                                    : llvm::Intrinsic::x86_avx512_mask_scalef_ps_512;
+    return per_register(*this, scale, {reduced, n}, is_representable);
   }
-  return CreateSelect(underflows, real(x, 0), result);
+  V power = CreateSub(bits_of(*this, shifted), bits_of(*this, rounder));
+  return CreateSelect(is_representable, scale_by_power_of_two(*this, reduced, power, format),
+                      real(x, 0));
 }
 
 // With f = mantissa - 1 and s = f / (2 + f), log(1 + f) = 2 atanh(s) = f - s (f - s^2 P(s^2)). The

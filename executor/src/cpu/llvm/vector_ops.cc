@@ -41,6 +41,9 @@ constexpr Emit kNotEqual = compare<Predicate::FCMP_UNE, Predicate::ICMP_NE>;
 // The inner select is the CPU's own maximum or minimum, which keeps a NaN in x alone.
 template <Emit kBeats>
 V extremum(Builder& b, V x, V y) {
+  const auto* made = llvm::dyn_cast<llvm::Instruction>(x);
+  // The test for NaN is free on an operand that does not change in the loop.
+  if (made == nullptr || made->getParent() != b.GetInsertBlock()) std::swap(x, y);
   V best = b.CreateSelect(kBeats(b, y, x), y, x);
   return is_float(x) ? b.CreateSelect(b.CreateFCmpUNO(y, y), y, best) : best;
 }
