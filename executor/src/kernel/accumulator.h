@@ -11,6 +11,18 @@ constexpr T reduction_identity(Code code) {
   return code == Code::kReduceSum ? T{} : extremum_identity<T>(code == Code::kReduceMax);
 }
 
+/// Not compensated, and in four chains so that the additions overlap.
+template <class T>
+double plain_sum(std::span<const T> terms) {
+  std::array<double, 4> chains{};
+  std::size_t i = 0;
+  for (; i + chains.size() <= terms.size(); i += chains.size()) {
+    for (std::size_t k = 0; k < chains.size(); ++k) chains[k] += terms[i + k];
+  }
+  for (; i < terms.size(); ++i) chains[0] += terms[i];
+  return (chains[0] + chains[1]) + (chains[2] + chains[3]);
+}
+
 /// Combines partial results of a reduction. Floating-point sums are compensated, in double.
 template <class T>
 class Accumulator {

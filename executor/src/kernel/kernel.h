@@ -78,6 +78,10 @@ class Executable {
 
   virtual ~Executable() = default;
   [[nodiscard]] std::int64_t lanes() const { return lanes_; }
+  /// How many of `left` elements one call can take.
+  [[nodiscard]] std::int64_t next_count(std::int64_t left) const {
+    return left < lanes_ ? left : left - left % lanes_;
+  }
   /// Whether a sum with a fixed argument also writes the errors of its lanes.
   [[nodiscard]] bool has_lane_errors() const { return has_lane_errors_; }
   /// `count` is positive, and either less than `lanes` or a multiple of it. Returns false if an

@@ -53,8 +53,11 @@ std::string line(const LoopPlan& step) {
     }
   }
   const auto ops = std::ranges::count(step.kernel.instructions, Code::kApply, &Instruction::code);
-  return fmt::format("loop over {}: {} ops, {} reductions; reads {}; stores {}",
-                     to_string(step.domain), ops, reductions, listed(arrays), listed(stored));
+  const std::string tiles =
+      step.tiles.empty() ? "" : fmt::format(", {} tiles of products", step.tiles.size());
+  return fmt::format("loop over {}: {} ops, {} reductions{}; reads {}; stores {}",
+                     to_string(step.domain), ops, reductions, tiles, listed(arrays),
+                     listed(stored));
 }
 
 }  // namespace

@@ -40,7 +40,22 @@ struct LoopArgument {
   Code code;  ///< Of the instruction that uses it.
   /// For an output, the base is the node that is written.
   View view;
-  bool is_errors = false;  ///< The companion of a sum.
+  bool is_errors = false;    ///< The companion of a sum.
+  bool is_in_kernel = true;  ///< False for a sum that tiles alone add to.
+};
+
+/// The sums of all products of some rows of a loop's panel with some others.
+struct ProductTile {
+  static constexpr std::size_t kSide = 4;
+
+  struct Target {
+    std::size_t cell;
+    std::uint32_t argument;  ///< The loop's sum that the cell adds to.
+    bool is_negated;
+  };
+
+  std::array<std::uint32_t, 2 * kSide> factors{};
+  std::vector<Target> targets;
 };
 
 /// One pass over a block of elements.
@@ -49,6 +64,9 @@ struct LoopPlan {
   Kernel kernel;
   std::vector<LoopArgument> arguments;
   std::vector<SizeSource> sizes;
+  /// The rows are further arguments of the kernel; see product_tiles.h.
+  std::uint32_t panel_rows = 0;
+  std::vector<ProductTile> tiles;
 };
 
 /// Element-wise ops on scalars, in order.

@@ -5,8 +5,10 @@
 
 #include "executor/src/cpu/code_cache.h"
 #include "executor/src/kernel/interpreter.h"
+#include "executor/src/plan/product_tiles.h"
 #include "executor/src/steps/loop_walk.h"
 #include "executor/src/steps/step.h"
+#include "executor/src/steps/tile_sums.h"
 
 namespace stitch::detail {
 namespace {
@@ -42,7 +44,8 @@ class LoopStep final : public Step {
       : Step(frame),
         plan_(plan),
         context_(context),
-        cost_(plan.kernel.cost()),
+        cost_(plan.kernel.cost() +
+              static_cast<std::int64_t>(plan.tiles.size()) * tile_kernel().cost() / 2),
         shapes_(plan.arguments.size()) {
     for (const LoopArgument& argument : plan.arguments) add_argument(argument);
     for (const SizeSource& source : plan.sizes) {
@@ -138,6 +141,7 @@ class LoopStep final : public Step {
     is_compiled_ = can_compile() && engine != Engine::kInterpreted && layout_.element_count > 0 &&
                    (engine == Engine::kCompiled || !is_tiny) &&
                    plan_.kernel.instructions.size() <= kMaxCompiledInstructions;
+    if (!plan_.tiles.empty()) tile_code_ = TileSums::make_executable(is_compiled_);
     if (!is_compiled_) return interpreter_ ? &*interpreter_ : &interpreter_.emplace(plan_.kernel);
     if (machine_code_ == nullptr || compiled_accesses_ != layout_.accesses) {
       machine_code_ = machine_code_for(plan_.kernel, layout_.accesses);
@@ -174,14 +178,14 @@ class LoopStep final : public Step {
     ++(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
     if (layout_.task_count > 1 && context_.options.threads != 1) ++statistics.loops_parallel;
 
-    const LoopWalk walk{layout_, arguments_, *executable_, context_};
+    const LoopWalk walk{plan_, layout_, arguments_, *executable_, tile_code_.get(), context_};
     std::atomic<bool> has_bad_index = false;
     context_.parallel_for(layout_.task_count, [&walk, &has_bad_index](std::size_t task) {
       if (!walk.run_task(static_cast<std::int64_t>(task))) has_bad_index = true;
     });
     if (!has_bad_index) return;
     const IndexChecker checker(plan_);
-    const LoopWalk again{layout_, arguments_, checker, context_};
+    const LoopWalk again{plan_, layout_, arguments_, checker, tile_code_.get(), context_};
     for (std::int64_t task = 0; task < layout_.task_count; ++task)
       std::ignore = again.run_task(task);
     throw RunError("gather: a computed index is outside its table");
@@ -205,6 +209,7 @@ class LoopStep final : public Step {
   std::optional<Interpreter> interpreter_;
   std::shared_ptr<const Executable> machine_code_;
   std::vector<Access> compiled_accesses_;
+  std::shared_ptr<const Executable> tile_code_;
 };
 
 }  // namespace

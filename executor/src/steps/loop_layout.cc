@@ -38,7 +38,7 @@ void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<
   choose_lane_axis();
   split(plan, shapes, cost_per_element);
 
-  accesses.resize(arguments.size());
+  accesses.assign(arguments.size() + plan.panel_rows, Access::kContiguous);
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::int64_t stride = arguments[i].strides[lane_axis()];
     if (stride == 0 && plan.arguments[i].code != Code::kStore) {
@@ -79,6 +79,9 @@ void LoopLayout::split(const LoopPlan& plan, std::span<const Shape> shapes,
   const double work = static_cast<double>(element_count) * static_cast<double>(cost_per_element);
   const double most = std::clamp(work / kAmpleTaskWork, kUsualTasks, kMaxTasks);
   auto wanted = static_cast<std::int64_t>(std::clamp(work / kMinTaskWork, 1.0, most));
+
+  // Starting a task takes some work for each argument.
+  wanted = std::clamp<std::int64_t>(element_count / std::ssize(arguments), 1, wanted);
 
   const auto granule = [&](int axis) { return axis == lane_axis() ? Executable::kMaxLanes : 1; };
   const auto pieces = [&](int axis) { return std::min(wanted, extents[axis] / granule(axis)); };

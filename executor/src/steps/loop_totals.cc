@@ -10,18 +10,6 @@ namespace {
 
 constexpr std::size_t kMaxKeptBytes = std::size_t{1} << 18U;
 
-// Four chains, so that the additions overlap.
-template <class T>
-double plain_sum(std::span<const T> terms) {
-  std::array<double, 4> chains{};
-  std::size_t i = 0;
-  for (; i + chains.size() <= terms.size(); i += chains.size()) {
-    for (std::size_t k = 0; k < chains.size(); ++k) chains[k] += terms[i + k];
-  }
-  for (; i < terms.size(); ++i) chains[0] += terms[i];
-  return (chains[0] + chains[1]) + (chains[2] + chains[3]);
-}
-
 }  // namespace
 
 void LoopTotals::reset(std::int64_t element_count, std::int64_t copies) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "executor/src/steps/tile_sums.h"
+
 namespace stitch::detail {
 namespace {
 
@@ -19,6 +21,7 @@ struct Scratch {
   std::vector<std::uint32_t> moving;
   std::vector<std::uint32_t> across_lanes;
   std::vector<Lanes> lanes;
+  TileSums tiles;
 };
 
 void prepare(const LoopWalk& walk, std::int64_t task, Scratch& scratch) {
@@ -37,6 +40,7 @@ void prepare(const LoopWalk& walk, std::int64_t task, Scratch& scratch) {
     scratch.origins[i] = {
         address + first * argument.element_bytes,
         argument.table_size >= 0 ? argument.table_size : strides[layout.lane_axis()]};
+    if (!walk.plan.arguments[i].is_in_kernel) continue;
     if (argument.totals != nullptr && layout.accesses[i] == Access::kFixed) {
       scratch.across_lanes.push_back(i);
     } else if (layout.rank > 1 || strides[0] != 0) {
@@ -44,6 +48,9 @@ void prepare(const LoopWalk& walk, std::int64_t task, Scratch& scratch) {
     }
   }
   scratch.current = scratch.origins;
+  scratch.tiles.reset(walk.plan);
+  for (std::size_t row = 0; row < walk.plan.panel_rows; ++row)
+    scratch.current.push_back(scratch.tiles.panel_row(row));
   scratch.lanes.resize(std::max(scratch.lanes.size(), scratch.across_lanes.size()));
   for (std::size_t k = 0; k < scratch.across_lanes.size(); ++k) {
     scratch.current[scratch.across_lanes[k]].address =
@@ -62,6 +69,7 @@ bool run_block(const LoopWalk& walk, const Strides& index, std::int64_t count, S
   for (const std::uint32_t argument : scratch.moving)
     scratch.current[argument].address = at_index(argument);
   if (!walk.executable.run(scratch.current.data(), count)) return false;
+  if (!walk.plan.tiles.empty()) scratch.tiles.add_block(walk.plan, *walk.tile_executable, count);
 
   const std::int64_t lanes = std::min(count, walk.executable.lanes());
   for (std::size_t k = 0; k < scratch.across_lanes.size(); ++k) {
@@ -77,6 +85,16 @@ bool run_block(const LoopWalk& walk, const Strides& index, std::int64_t count, S
   return true;
 }
 
+void add_tile_sums(const LoopWalk& walk, const Scratch& scratch) {
+  for (std::size_t tile = 0; tile < walk.plan.tiles.size(); ++tile) {
+    for (const ProductTile::Target& target : walk.plan.tiles[tile].targets) {
+      const double sum = scratch.tiles.sum(tile, target.cell) * (target.is_negated ? -1 : 1);
+      walk.arguments[target.argument].totals->add_lanes(scratch.origins[target.argument], &sum,
+                                                        nullptr, 1);
+    }
+  }
+}
+
 }  // namespace
 
 bool LoopWalk::run_task(std::int64_t task) const {
@@ -88,13 +106,13 @@ bool LoopWalk::run_task(std::int64_t task) const {
   extents[layout.split_axis] =
       std::min(layout.task_length, extents[layout.split_axis] - task * layout.task_length);
   const int lane_axis = layout.lane_axis();
-  const std::int64_t lanes = executable.lanes();
+  const std::int64_t block = plan.tiles.empty() ? kMaxBlock : TileSums::kBlock;
   Strides index{};
   while (index[lane_axis] < extents[lane_axis]) {
     context.check_cancelled();
     // All rows take one block before the next, so that what they share stays in the cache.
-    const std::int64_t left = std::min(kMaxBlock, extents[lane_axis] - index[lane_axis]);
-    const std::int64_t count = left < lanes ? left : left - left % lanes;
+    const std::int64_t count =
+        executable.next_count(std::min(block, extents[lane_axis] - index[lane_axis]));
     for (int axis = 0; axis >= 0;) {
       if (!run_block(*this, index, count, scratch)) return false;
       for (axis = lane_axis - 1; axis >= 0 && ++index[axis] == extents[axis]; --axis)
@@ -102,6 +120,7 @@ bool LoopWalk::run_task(std::int64_t task) const {
     }
     index[lane_axis] += count;
   }
+  add_tile_sums(*this, scratch);
   return true;
 }
 

@@ -19,9 +19,11 @@ struct LoopWalk {
   /// Thread-safe. Returns false if an index was outside its table.
   [[nodiscard]] bool run_task(std::int64_t task) const;
 
+  const LoopPlan& plan;
   const LoopLayout& layout;
   std::span<const Argument> arguments;
   const Executable& executable;
+  const Executable* tile_executable;  ///< If the plan has tiles.
   const RunContext& context;
 };
 

@@ -79,18 +79,22 @@ const Target& host_target() {
   return target;
 }
 
-// Several registers per value hide the latency of polynomials, as long as they do not spill too
-// much.
+// Several registers per value hide the latency of polynomials, at the price of spills and compile
+// time. A kernel that is mostly sums has enough independent work as it is.
 int lanes_for(const Kernel& kernel) {
+  constexpr int kMaxOpsForFour = 16;
+  constexpr int kMaxOpsForTwo = 1000;
+  constexpr int kManySums = 8;
   std::size_t widest = sizeof(float);
-  std::int64_t ops = 0;
+  int ops = 0;
+  int sums = 0;
   for (const Instruction& instruction : kernel.instructions) {
     widest = std::max(widest, size_of(instruction.dtype));
-    ops += instruction.code >= Code::kApply ? 1 : 0;
+    ops += instruction.code == Code::kApply ? 1 : 0;
+    sums += is_reduction(instruction.code) ? 1 : 0;
   }
-  int registers = ops <= 40 ? 4 : 2;
-  if (ops > 400) registers = 1;
-  if (const char* r = std::getenv("XREG")) registers = atoi(r);
+  int registers = ops + 2 * sums <= kMaxOpsForFour ? 4 : 2;
+  if (ops > kMaxOpsForTwo || (sums >= kManySums && ops <= sums)) registers = 1;
   return registers * host_target().register_bytes / static_cast<int>(widest);
 }
 
