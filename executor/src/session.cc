@@ -18,6 +18,17 @@ std::vector<const Node*> resolve_all(std::string_view call, const SessionState& 
   return nodes;
 }
 
+// A Variable handle can come to point elsewhere, as by `variable += 1`.
+const Node& resolve_variable(std::string_view call, const SessionState& session,
+                             const Value& value) {
+  const Node& node = session.resolve(call, value);
+  if (!node.is(kVariable)) {
+    throw GraphError(fmt::format("{}: {} is not a variable; was its handle given another value?",
+                                 call, describe(node)));
+  }
+  return node;
+}
+
 const Node& resolve_placeholder(std::string_view call, const SessionState& session,
                                 const NodeRef& ref) {
   session.require_idle(call);
@@ -64,13 +75,13 @@ const Graph& Session::graph() const { return state().graph; }
 
 void Session::set(const Variable& variable, const Array& value) {
   state().require_idle("set");
-  const Node& node = state_->resolve("set", variable);
+  const Node& node = resolve_variable("set", *state_, variable);
   Array converted;
   state_->stored.store(state_->stored.entry(node), fitted("set", node, value, converted).owned());
 }
 
 Array Session::get(const Variable& variable) const {
-  return state().stored.entry(state().resolve("get", variable)).value;
+  return state().stored.entry(resolve_variable("get", state(), variable)).value;
 }
 
 void Session::bind(const NodeRef& placeholder, const Array& value) {

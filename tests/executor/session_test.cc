@@ -47,6 +47,12 @@ TEST_P(SessionErrors, NameAWrongShapeOrType) {
   EXPECT_THAT([&] { session.bind(scale, 1.0); }, throws_with<GraphError>("'scale'", "set()"));
 }
 
+TEST_P(SessionErrors, NameAVariableHandleThatNowPointsElsewhere) {
+  Variable shifted = scale;
+  shifted += 1;
+  EXPECT_THAT([&] { session.set(shifted, 1.0); }, throws_with<GraphError>("not a variable"));
+}
+
 TEST_P(SessionErrors, NameDynamicSizesThatDisagree) {
   EXPECT_THAT(running({{x, pair}, {y, Array::copy({1.0})}}),
               throws_with<ShapeError>("'weight'", "broadcast from 1"));
