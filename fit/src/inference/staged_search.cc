@@ -30,7 +30,13 @@ bool have_like_curvatures(const numeric::Point& a, const numeric::Point& b) {
   for (std::size_t i = 0; i < a.size(); ++i) {
     const double first = std::abs(a.curvature(i, i));
     const double second = std::abs(b.curvature(i, i));
-    if (std::max(first, second) > kCurvatureRatio * std::min(first, second)) return false;
+    // A small sample hardly knows a parameter such as the power of a tail, and the curvature in it
+    // falls as its fourth power.
+    const double growth = b.x[i] / a.x[i];
+    const bool follows_growth = (growth > 1) == (second < first) && growth > 0.05 && growth < 20;
+    const double allowed =
+        kCurvatureRatio * (follows_growth ? std::pow(std::max(growth, 1 / growth), 4) : 1);
+    if (std::max(first, second) > allowed * std::min(first, second)) return false;
   }
   return true;
 }

@@ -241,6 +241,19 @@ TEST(Minimize, TakesFewPassesOverALargeSample) {
   EXPECT_EQ(minimize(loss).evaluations, 1);
 }
 
+TEST(Minimize, DoesNotStartAgainForAPowerThatASubsampleHardlyKnows) {
+  const Observable x("x", 0, 10);
+  const Parameter mean("mean", 5, 3, 7), width("width", 0.5, 0.1, 2), share("share", 0.3, 0, 1);
+  const Parameter alpha("alpha", 1.5, 0.2, 5), n("n", 4, 1.1, 50);
+  const Density model = mixture({crystal_ball(x, mean, width, alpha, n), uniform(x)}, {share});
+  const Dataset data = model.sample(200000, 6);
+  mean.set_value(4.8);
+  share.set_value(0.2);
+  const FitResult result = minimize(unbinned_nll(model, data));
+  ASSERT_TRUE(result.converged()) << result;
+  EXPECT_LE(result.evaluations, 8);
+}
+
 TEST(Minimize, FindsAPeakTooSmallForASubsample) {
   for (std::uint64_t seed = 0; seed < 6; ++seed) {
     const PeakModel model(60000);
