@@ -87,9 +87,9 @@ int main(int argc, char** argv) {
   const int repeats = events > 1e4 ? 15 : 500;
   const auto gradient = [&] { return loss.gradient(); };
   const double first_gradient_ms = median_ms(workload, 1, 0, gradient);
-  const double value_ms = median_ms(workload, repeats, 1e-6, [&] { return loss.value(); });
   const double gradient_ms = median_ms(workload, repeats, 1e-6, gradient);
   const double hessian_ms = median_ms(workload, repeats, 1e-6, [&] { return loss.hessian(); });
+  const double value_ms = median_ms(workload, repeats, 1e-6, [&] { return loss.value(); });
   FitResult result;
   const double fit_ms = median_ms(workload, repeats / 5, 0, [&] { result = minimize(loss); });
 

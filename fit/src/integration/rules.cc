@@ -1,6 +1,7 @@
 #include "fit/src/integration/rules.h"
 
 #include <algorithm>
+#include <bit>
 #include <boost/math/quadrature/gauss_kronrod.hpp>
 #include <boost/math/special_functions/legendre.hpp>
 #include <boost/random/sobol.hpp>
@@ -49,8 +50,21 @@ Rule composite_rule(const Panels& panels, const std::vector<Node>& nodes) {
   return rule;
 }
 
+// With a power of two of them, the steps in the weights lie on the strata of Sobol's points.
+Panels padded_to_power_of_two(Panels panels) {
+  while (!std::has_single_bit(panels.size())) {
+    const auto widest =
+        std::ranges::max_element(panels, {}, [](Range r) { return r.upper - r.lower; });
+    const Panels halves = subdivided({*widest}, 2);
+    *widest = halves[1];
+    panels.insert(widest, halves[0]);
+  }
+  return panels;
+}
+
 // Each panel of an axis gets an equal share of the points, so they gather where panels are narrow.
-Rule sobol_rule(const std::vector<Panels>& axes, std::size_t count) {
+Rule sobol_rule(std::vector<Panels> axes, std::size_t count) {
+  std::ranges::transform(axes, axes.begin(), padded_to_power_of_two);
   Rule rule{std::vector<std::vector<double>>(axes.size()), {}};
   boost::random::sobol sequence(axes.size());
   const auto total = static_cast<double>(count);

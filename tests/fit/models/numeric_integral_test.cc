@@ -81,6 +81,15 @@ TEST(NumericIntegral, IsQuasiRandomAboveTwoObservables) {
   expect_counts(Histogram({Axis(x, 2)}, density.sample(20000, 1)).counts(), {9000, 11000});
 }
 
+TEST(NumericIntegral, StaysAccurateWhereParametersCutThreeAxesUnevenly) {
+  const Observable x("x", 0, 10), y("y", 0, 1), z("z", 0, 1);
+  const Density density = custom(1 + Parameter("a", 0.6) * x * y + Parameter("b", 0.2) * x * z);
+  const Dataset origin({{x, {0.0}}, {y, {0.0}}, {z, {0.0}}});
+  EXPECT_NEAR(density.at(origin)[0], 1.0 / 30, 1e-5 / 30);
+  Evaluator evaluator(unbinned_nll(density, origin));
+  EXPECT_TRUE(evaluator.accuracy_warnings().empty());
+}
+
 TEST(Landau, HasItsKnownValuesAndSamples) {
   const Observable x("x");
   const Density density = landau(x, Parameter("location", 0), Parameter("width", 1));
