@@ -67,13 +67,20 @@ void require_flag(std::string_view call, const Value& condition) {
   throw ShapeError(message);
 }
 
-std::optional<SizeOrigin> find_size(const Subgraph& body, Dim symbol, std::size_t first_value) {
-  for (std::size_t i = 0; i < body.parameters.size(); ++i) {
-    const Node& parameter = node_of(body.parameters[i]);
-    const std::span<const Dim> dims = dims_of(parameter.shape());
+std::optional<SizeOrigin> find_symbol(std::span<const Type> types, Dim symbol) {
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const std::span<const Dim> dims = dims_of(types[i].shape);
     const auto axis = std::ranges::find(dims, symbol);
     if (axis != dims.end()) return SizeOrigin{i, static_cast<int>(axis - dims.begin())};
-    if (i >= first_value && parameter.dtype() == DType::kInt64 && dims.empty() &&
+  }
+  return {};
+}
+
+std::optional<SizeOrigin> find_size(const Subgraph& body, Dim symbol, std::size_t first_value) {
+  if (const auto axis = find_symbol(types_of(body.parameters), symbol)) return axis;
+  for (std::size_t i = first_value; i < body.parameters.size(); ++i) {
+    const Node& parameter = node_of(body.parameters[i]);
+    if (parameter.dtype() == DType::kInt64 && parameter.shape().is_scalar() &&
         parameter.store->symbol_for(parameter) == symbol) {
       return SizeOrigin{i, SizeOrigin::kValue};
     }

@@ -35,6 +35,8 @@ struct SizeOrigin {
   std::size_t parameter;
   int axis;  ///< kValue if the parameter is the size.
 };
+/// The first axis among `types` that has this size.
+std::optional<SizeOrigin> find_symbol(std::span<const Type> types, Dim symbol);
 /// Empty if the body computes the size. Only parameters from `first_value` on count as kValue.
 std::optional<SizeOrigin> find_size(const Subgraph& body, Dim symbol, std::size_t first_value);
 

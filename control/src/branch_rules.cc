@@ -41,6 +41,14 @@ Values common_masks(const std::vector<Masked>& terms, const Value& argument) {
   return masks;
 }
 
+bool suits_select(const Subgraph& a, const Subgraph& b) {
+  const auto has_one_shape = [](const Value& x, const Value& y) {
+    return identical(x.shape(), y.shape());
+  };
+  return std::ranges::equal(a.results, b.results, has_one_shape) && can_run_in_vain(a) &&
+         can_run_in_vain(b);
+}
+
 Values batch_by_select(const BatchContext& op) {
   const Values arguments = part_of(op.operands, 1);
   Values results = batch_all(*bodies_of(op)[0], arguments, op.batch_size);
@@ -110,8 +118,7 @@ Values batch_branches(const BatchContext& op) {
   const std::size_t first = first_argument(op.node());
   const std::vector<Body>& bodies = bodies_of(op);
   if (first == 1 && op.is_batched[0]) {
-    const bool can_run_both = can_run_in_vain(*bodies[0]) && can_run_in_vain(*bodies[1]);
-    return can_run_both ? batch_by_select(op) : batch_by_loop(op);
+    return suits_select(*bodies[0], *bodies[1]) ? batch_by_select(op) : batch_by_loop(op);
   }
 
   std::vector<Trace> branches;

@@ -37,6 +37,7 @@ class LoopRun {
       step(loop_.is_reverse ? length_ - 1 - trips : trips);
     }
     std::vector<Array> results;
+    results.reserve(loop_.step.results.size() + 1);
     for (std::size_t i = 0; i < loop_.state_count; ++i) results.push_back(arguments_[i].owned());
     while (outputs_.size() < loop_.output_count()) outputs_.push_back(no_outputs(outputs_.size()));
     append(results, outputs_);

@@ -24,7 +24,7 @@ bool Trace::is_outside(const Node& node) const {
 
 std::vector<const Node*> Trace::reached() const {
   return ancestors(nodes_of(results), [&](const Node& node, std::size_t operand) {
-    return !is_outside(node) && !(node.is(kGate) && operand == 1);
+    return !is_outside(node) && (operand == 0 || !node.is(kGate));
   });
 }
 

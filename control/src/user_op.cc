@@ -21,16 +21,6 @@ const UserOpDefinition& definition_of(const Attributes& attributes) {
   return dynamic_cast<const UserOpCode&>(*attributes.extension).definition;
 }
 
-/// The first operand and axis that have a dynamic size.
-std::optional<std::pair<std::size_t, int>> find_symbol(std::span<const Type> operands, Dim symbol) {
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const std::span<const Dim> dims = dims_of(operands[i].shape);
-    const auto axis = std::ranges::find(dims, symbol);
-    if (axis != dims.end()) return std::pair{i, static_cast<int>(axis - dims.begin())};
-  }
-  return {};
-}
-
 Type infer_user_op(const Application& op) {
   if (dynamic_cast<const UserOpCode*>(op.attributes().extension.get()) == nullptr) {
     op.fail("its code is missing");
@@ -60,7 +50,7 @@ Shape expected_shape(const Evaluation& op, const Shape& declared) {
   std::vector<Dim> dims = copy_dims(declared);
   for (Dim& dim : dims) {
     const auto source = is_symbol(dim) ? find_symbol(operands, dim) : std::nullopt;
-    if (source) dim = op.input(source->first).shape()[source->second];
+    if (source) dim = op.input(source->parameter).shape()[source->axis];
   }
   return shape_of(dims);
 }

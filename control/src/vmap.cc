@@ -1,12 +1,13 @@
-#include <fmt/format.h>
 #include <stitch/control/vmap.h>
 #include <stitch/graph/error.h>
 
 #include "control/src/body_batching.h"
+#include "control/src/body_types.h"
 #include "control/src/closure.h"
 #include "control/src/inlining.h"
 #include "control/src/loop.h"
 #include "gradients/src/arguments.h"
+#include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
@@ -21,6 +22,15 @@ Value with_leading_size(const Value& batch, const Value& like) {
   return broadcast_to(batch, sizes);
 }
 
+// A branch or a user's op may give each example another size, which no batch can hold.
+bool chooses_a_size(const Node* node) {
+  if (!node->is(kElement) || node->input(0).is(kLoop)) return false;
+  const std::vector<Type> operands = types_of(inputs_of(node->input(0)));
+  return std::ranges::any_of(dims_of(node->shape()), [&](Dim dim) {
+    return is_symbol(dim) && !find_symbol(operands, dim);
+  });
+}
+
 Values apply_to_batches(const Closure& closure, Values batches) {
   const InternalNodes internal;
   const Subgraph& body = *closure.bodies[0];
@@ -28,17 +38,19 @@ Values apply_to_batches(const Closure& closure, Values batches) {
   for (Value& batch : batches) batch = with_leading_size(batch, leader);
   const Value batch_size = size(leader, 0);
   const Values arguments = joined(batches, closure.captures);
-  try {
-    return batch_all(body, arguments, batch_size);
-  } catch (const GraphError&) {
-    // An op has no batched form, or a shape on the way varies from example to example.
-    std::vector<bool> is_batched(batches.size(), true);
-    is_batched.resize(arguments.size(), false);
-    const auto one = [&](const Values& example) {
-      return inline_body(body, leader.graph(), example);
-    };
-    return map_examples(one, arguments, is_batched, batch_size);
+  if (std::ranges::none_of(ancestors(nodes_of(body.results)), chooses_a_size)) {
+    try {
+      return batch_all(body, arguments, batch_size);
+    } catch (const GraphError&) {  // NOLINT(bugprone-empty-catch)
+      // An op has no batched form, or a shape on the way varies from example to example.
+    }
   }
+  std::vector<bool> is_batched(batches.size(), true);
+  is_batched.resize(arguments.size(), false);
+  const auto one = [&](const Values& example) {
+    return inline_body(body, leader.graph(), example);
+  };
+  return map_examples(one, arguments, is_batched, batch_size);
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ TEST(Cond, KeepsAHandMadeCache) {
   Graph graph;
   const Variable a = graph.variable("a", 2.0);
   const Variable is_valid = graph.variable("is_valid", Array::scalar(false));
-  const Variable stored = graph.variable("stored", 0.0);
+  Variable stored = graph.variable("stored", 0.0);
   const Value y = cond(
       is_valid, [&] { return stored; },
       [&] { return after(assign(stored, a * a), {assign(is_valid, true)}); });

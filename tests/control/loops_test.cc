@@ -55,7 +55,7 @@ TEST(WhileLoop, NestsWithLoopsAndBranches) {
   const Value x = graph.variable("x", 2.0);
   // x + x^2 - x + x^4: the term k = 3 takes the other branch.
   const auto step = [&](const Values& state) {
-    const Value k = state[1];
+    const Value& k = state[1];
     const Value term = cond(k != 3, [&] { return power_by_loop(x, k); }, [&] { return -x; });
     return Values{state[0] + term, k + 1};
   };

@@ -78,6 +78,15 @@ TEST(Vmap, TakesOneBranchPerExample) {
   }
 }
 
+TEST(Vmap, LetsBranchesDifferInSize) {
+  Graph graph;
+  const Value rows = graph.placeholder("rows", {2, kDynamic});
+  const Value totals = mapped(rows, [&](const Value& row) {
+    return sum(cond(sum(row) > 5, [&] { return slice(row, 1, kEnd); }, [&] { return -row; }));
+  });
+  expect_result(totals, {{rows, Array::copy({1.0, 2.0, 3.0, 4.0}, {2, 2})}}, {-3, 4});
+}
+
 TEST(Vmap, TakesOneBranchForAllExamples) {
   Graph graph;
   const Value x = graph.constant(Array::copy({1.0, 2.0}));
