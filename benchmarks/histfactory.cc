@@ -55,6 +55,7 @@ void report(std::string_view name, int repeats, Work work) {
   }
   std::ranges::sort(times);
   fmt::print("{:<12} {:10.3f} ms\n", name, times[times.size() / 2]);
+  std::fflush(stdout);
 }
 
 }  // namespace

@@ -117,10 +117,13 @@ Histogram read_histogram(const Json& binned, std::vector<Axis> axes) {
     }
     errors = uncertainty->at("sigma");
   }
-  std::vector<double> variances = errors ? errors->numbers(count, "bin") : std::vector<double>();
-  for (double& error : variances) {
-    if (error < 0) errors->fail("an error is negative");
-    error *= error;
+  std::vector<double> variances;
+  for (const Json& item : errors ? errors->items(count, "bin") : std::vector<Json>()) {
+    // ROOT scales a relative error by the content, and writes null for that of an empty bin.
+    const double content = contents[variances.size()];
+    const double error = content == 0 && item.is_null() ? 0 : item.number();
+    if (error < 0 && content >= 0) item.fail("the error is negative");
+    variances.push_back(error * error);
   }
   return binned.blame(
       [&] { return Histogram(std::move(axes), std::move(contents), std::move(variances)); });

@@ -105,6 +105,7 @@ Part DistributionReader::read(const Json& json) {
     return read_extension(json);
   }
   if (type == "rate_density_dist" || type == "bincounts_density_dist") return read_rate(json);
+  if (type == "weighted_sum_dist") return read_function_sum(json);
   if (type == "efficiency_product_pdf_dist") return read_efficiency(json);
   if (type == "binsampling" || type == "binsampling_dist") return read_sampled(json);
   if (type == "histogram_dist") return read_template(json);
@@ -204,6 +205,18 @@ Part DistributionReader::read_rate(const Json& json) {
   return whole;
 }
 
+Part DistributionReader::read_function_sum(const Json& json) {
+  allow_fields(json, {"samples", "coefficients", "extended"});
+  const std::size_t count = json.at("samples").nonempty_items().size();
+  std::vector<Quantity> terms = scope_.list(json.at("samples"));
+  std::vector<Quantity> weights = scope_.list(json.at("coefficients"));
+  if (!weights.empty() && weights.size() + 1 == count) weights.push_back(1.0 - sum_of(weights));
+  if (weights.size() != count) json.at("coefficients").fail("needs one per sample, or one fewer");
+  for (std::size_t i = 0; i < count; ++i) terms[i] = weights[i] * terms[i];
+  const bool is_extended = json.has("extended") && json.at("extended").boolean();
+  return {.density = is_extended ? rate_density(sum_of(terms)) : custom(sum_of(terms))};
+}
+
 Part DistributionReader::read_efficiency(const Json& json) {
   allow_fields(json, {"pdf", "eff"});
   Part whole;
@@ -257,7 +270,7 @@ Part DistributionReader::read_decay(const Json& json) {
 
 std::vector<std::string> references_of(const Json& distribution) {
   std::vector<Json> strings;
-  for (const auto* key : {"summands", "factors", "pdf", "dist", "resolutionModel"}) {
+  for (const auto* key : {"summands", "factors", "samples", "pdf", "dist", "resolutionModel"}) {
     add_strings(distribution, key, strings);
   }
   for (const Json& sample : distribution.items_at("samples")) {

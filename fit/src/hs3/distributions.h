@@ -41,6 +41,7 @@ class DistributionReader {
   Part read_product(const Json& json);
   Part read_extension(const Json& json);
   Part read_rate(const Json& json);
+  Part read_function_sum(const Json& json);
   Part read_efficiency(const Json& json);
   Part read_sampled(const Json& json);
   Part read_template(const Json& json);

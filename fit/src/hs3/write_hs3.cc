@@ -111,12 +111,13 @@ LikelihoodNames write_terms(Output& output, const Loss& loss) {
     }
   }
   if (names.distributions.empty()) refuse_to_write("constraints alone", "add a channel with data");
-  // RooFit includes the factors of a channel in every fit, but not `aux_distributions`.
-  if (!names.constraints.empty()) {
-    names.constraints.insert(names.constraints.begin(), names.distributions[0]);
-    names.distributions[0] =
-        output.add_distribution(names.distributions[0] + "_constrained", "product_dist",
-                                {{"factors", json_strings(names.constraints)}});
+  // RooFit includes the factors of a channel in every fit, but not `aux_distributions`. It drops a
+  // constraint whose parameter is in no product, so each channel becomes one.
+  for (std::size_t i = 0; i < names.distributions.size() && !names.constraints.empty(); ++i) {
+    std::vector<std::string> factors = i == 0 ? names.constraints : std::vector<std::string>();
+    factors.insert(factors.begin(), names.distributions[i]);
+    names.distributions[i] = output.add_distribution(factors[0] + "_channel", "product_dist",
+                                                     {{"factors", json_strings(factors)}});
   }
   return names;
 }

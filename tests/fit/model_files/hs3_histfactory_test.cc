@@ -118,6 +118,13 @@ TEST(Hs3HistFactory, EvaluatesACustomModifierAtBinCentres) {
   expect_yields(R"({"type": "custom", "name": "tilt"})", {10, 60});
 }
 
+TEST(Hs3HistFactory, TakesRootsNullForTheErrorOfAnEmptyBin) {
+  const std::string text = edited(kOneSample, "MODIFIER", R"({"type": "staterror"})");
+  const Model model = read_text(edited(text, "[10, 20]", R"([10, 0], "errors": [1, null])"));
+  EXPECT_THAT(model.loss.hessian(), Pointwise(DoubleNear(1e-9), {100.0}));
+  expect_refused(edited(text, "[10, 20]", R"([10, 20], "errors": [1, null])"), "found null");
+}
+
 TEST(Hs3HistFactory, ReadsTheValsOfAShapesysByDialect) {
   const std::string_view shapesys =
       R"({"type": "shapesys", "name": "g", "constraint": "Poisson", "data": {"vals": [4, 0]}})";

@@ -44,6 +44,9 @@ TEST(Hs3, ReadsTheStandardsSpellings) {
   EXPECT_NEAR(loss(model_of(R"("type": "rate_extended_dist", "rate": "a", "dist": "u")") +
                    R"(, {"name": "u", "type": "uniform_dist", "x": "x"})"),
               4 - (5 * std::log(4.0 / 9)), 1e-12);
+  EXPECT_NEAR(loss(model_of(
+                  R"("type": "weighted_sum_dist", "samples": ["ramp", 2], "coefficients": ["f"])")),
+              loss_of(polynomial(kX, {1.4, 0.03})), 1e-9);
   // The rate 0.1 x integrates to 4.5.
   EXPECT_NEAR(loss(model_of(R"("type": "rate_density_dist", "x": "x", "density": "ramp")")),
               4.5 - std::log(0.1 * 0.3 * 0.4 * 0.6 * 0.8), 1e-9);
