@@ -2,8 +2,6 @@
 
 #include <stitch/stitch.h>
 
-#include <unordered_map>
-
 // With w and W the first and second derivatives of the cost in the bins, J the Jacobian of the
 // bins, and D that of the factors' sums u, the Hessian is
 //
@@ -30,22 +28,6 @@ struct SlopeTerms {
   [[nodiscard]] Value of(const Value& values, const Value& slopes) const {
     return take(values, value) * take(slopes, entry);
   }
-};
-
-// Numbers keys in the order of their first use.
-class Numbering {
- public:
-  Index operator()(Index key) {
-    const auto [entry, is_new] = numbers_.try_emplace(key, size());
-    if (is_new) keys_.push_back(key);
-    return entry->second;
-  }
-  [[nodiscard]] const std::vector<Index>& keys() const { return keys_; }
-  [[nodiscard]] Index size() const { return std::ssize(keys_); }
-
- private:
-  std::unordered_map<Index, Index> numbers_;
-  std::vector<Index> keys_;
 };
 
 // The sum of the outer products of the rows.

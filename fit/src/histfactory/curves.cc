@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cmath>
+#include <functional>
 #include <vector>
 
 namespace stitch::fit::hist {
@@ -39,12 +40,6 @@ Value column(const Value& x, const Item& items, Function function) {
   return x.graph().constant(Array::view(numbers));
 }
 
-// Every shift is its odd part, a line, plus a multiple of a function that is 1 at both ends.
-Value shift(const Value& x, std::span<const CurveEnds> ends, const Value& even_shape) {
-  return column(x, ends, [](CurveEnds e) { return (e.high - e.low) / 2; }) * x +
-         column(x, ends, [](CurveEnds e) { return (e.high + e.low) / 2; }) * even_shape;
-}
-
 Value joined(const Value& x, std::span<const CurveEnds> ends) {
   std::vector<Polynomial> polynomials;
   polynomials.reserve(ends.size());
@@ -64,23 +59,27 @@ Value log_of_exponentials(const Value& x, std::span<const CurveEnds> ends) {
 
 }  // namespace
 
-Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends) {
-  const Value distance = abs(x);
-  const Value is_inside = distance < 1.0;
+bool is_shift(Curve curve) {
+  return curve != Curve::kSmoothExponential && curve != Curve::kLogSmoothExponential;
+}
+
+Value even_shape(Curve shift, const Value& x) {
+  Value distance = abs(x);
+  if (shift == Curve::kBrokenLine) return distance;
   const Value x2 = x * x;
-  switch (curve) {
-    case Curve::kBrokenLine:
-      return shift(x, ends, distance);
-    case Curve::kParabola:
-      return shift(x, ends, select(is_inside, x2, 2.0 * distance - 1.0));
-    case Curve::kSmoothLine:
-      return shift(x, ends, select(is_inside, x2 * (1.875 + x2 * (0.375 * x2 - 1.25)), distance));
-    case Curve::kSmoothExponential:
-      return select(is_inside, joined(x, ends), exp(log_of_exponentials(x, ends)));
-    case Curve::kLogSmoothExponential:
-      break;
+  if (shift == Curve::kParabola) return select(distance < 1.0, x2, 2.0 * distance - 1.0);
+  return select(distance < 1.0, x2 * (1.875 + x2 * (0.375 * x2 - 1.25)), distance);
+}
+
+Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends) {
+  if (is_shift(curve)) {
+    return column(x, ends, std::mem_fn(&CurveEnds::odd)) * x +
+           column(x, ends, std::mem_fn(&CurveEnds::even)) * even_shape(curve, x);
   }
-  return select(is_inside, log(joined(x, ends)), log_of_exponentials(x, ends));
+  const Value inside = joined(x, ends);
+  const Value log_outside = log_of_exponentials(x, ends);
+  return curve == Curve::kSmoothExponential ? select(abs(x) < 1.0, inside, exp(log_outside))
+                                            : select(abs(x) < 1.0, log(inside), log_outside);
 }
 
 bool has_logarithm(CurveEnds ends) {

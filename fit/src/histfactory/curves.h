@@ -21,7 +21,14 @@ enum class Curve : std::uint8_t {
 struct CurveEnds {
   double low = 0;
   double high = 0;
+
+  [[nodiscard]] double odd() const { return (high - low) / 2; }
+  [[nodiscard]] double even() const { return (high + low) / 2; }
 };
+
+/// A shift is `odd() * x + even() * even_shape(x)`.
+bool is_shift(Curve curve);
+Value even_shape(Curve shift, const Value& x);
 
 /// The curve through `ends[i]` at `x[i]`, for each i.
 Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends);

@@ -37,6 +37,32 @@ Value linked(const Layout& layout, const Value& sums) {
   return result;
 }
 
+// Shifts are linear in the inputs and their even shapes. Where many of a matrix's elements would
+// be in use, a product with it beats gathering and scattering.
+std::optional<Value> with_dense_shifts(const Value& sums, std::span<const Entry> group,
+                                       const Value& inputs) {
+  constexpr Index kMostElementsPerEntry = 5;
+  if (!is_shift(group[0].curve)) return std::nullopt;
+  Numbering rows;
+  Numbering columns;
+  for (const Entry& entry : group) {
+    rows(entry.factor);
+    columns(entry.input);
+  }
+  if (rows.size() * columns.size() > kMostElementsPerEntry * std::ssize(group)) return std::nullopt;
+
+  std::vector<double> weights(rows.size() * 2 * columns.size());
+  for (const Entry& entry : group) {
+    const Index place = (rows(entry.factor) * 2 * columns.size()) + columns(entry.input);
+    weights[place] += entry.ends.odd();
+    weights[place + columns.size()] += entry.ends.even();
+  }
+  const Value x = take(inputs, columns.keys());
+  const Value matrix = x.graph().constant(Array::view(weights, {rows.size(), 2 * columns.size()}));
+  return scatter_add(sums, constant_beside(x, rows.keys()),
+                     matmul(matrix, concatenate({x, even_shape(group[0].curve, x)})));
+}
+
 }  // namespace
 
 Yields::Yields(const Layout& layout, const Value& inputs)
@@ -48,8 +74,10 @@ Yields::Yields(const Layout& layout, const Value& inputs)
     const std::span<const Entry> group(first, last);
     entry_inputs.push_back(take(inputs, members(group, &Entry::input)));
     entry_values.push_back(evaluate(curve, entry_inputs.back(), members(group, &Entry::ends)));
-    sums = scatter_add(sums, constant_beside(inputs, members(group, &Entry::factor)),
-                       entry_values.back());
+    const std::optional<Value> dense = with_dense_shifts(sums, group, inputs);
+    sums = dense ? *dense
+                 : scatter_add(sums, constant_beside(inputs, members(group, &Entry::factor)),
+                               entry_values.back());
     first = last;
   }
   factors = linked(layout, sums);

@@ -3,6 +3,7 @@
 #include <stitch/graph/graph.h>
 
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "fit/src/histfactory/layout.h"
@@ -36,6 +37,22 @@ class Products {
  private:
   std::vector<std::vector<Index>> layers_{1};
   Index size_ = 0;
+};
+
+/// Numbers keys in the order of their first use.
+class Numbering {
+ public:
+  Index operator()(Index key) {
+    const auto [entry, is_new] = numbers_.try_emplace(key, size());
+    if (is_new) keys_.push_back(key);
+    return entry->second;
+  }
+  [[nodiscard]] const std::vector<Index>& keys() const { return keys_; }
+  [[nodiscard]] Index size() const { return std::ssize(keys_); }
+
+ private:
+  std::unordered_map<Index, Index> numbers_;
+  std::vector<Index> keys_;
 };
 
 /// `gather` and `scatter_add` into zeros, with constant indices.

@@ -28,6 +28,22 @@ std::string stem_of(const Json& modifier) {
                                                             : modifier.name();
 }
 
+// ROOT lists per-bin parameters in another order than the bins' contents.
+std::vector<hist::Input> from_first_axis_fastest(const std::vector<hist::Input>& inputs,
+                                                 const std::vector<Axis>& axes) {
+  std::vector<hist::Input> ordered(inputs.size());
+  for (std::size_t listed = 0; listed < inputs.size(); ++listed) {
+    std::size_t bin = 0;
+    std::size_t rest = listed;
+    for (const Axis& axis : axes) {
+      bin = (bin * axis.bin_count()) + (rest % axis.bin_count());
+      rest /= axis.bin_count();
+    }
+    ordered[bin] = inputs[listed];
+  }
+  return ordered;
+}
+
 }  // namespace
 
 HistFactoryReader::ConstraintKind HistFactoryReader::kind_named(const Json& name) {
@@ -198,6 +214,7 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
     constrain(json, bin, is_free ? ConstraintKind::kNone : usual,
               {inputs.back(), 1, is_free && !document_.is_roofit ? 1 : errors[bin]});
   }
+  if (document_.is_roofit) inputs = from_first_axis_fastest(inputs, channel.axes);
 }
 
 void HistFactoryReader::add_custom(const Json& json, const ChannelContext& channel,

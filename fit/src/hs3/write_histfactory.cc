@@ -29,14 +29,16 @@ class HistFactoryWriter {
 
  private:
   void write_channel(const hist::Channel& channel, LikelihoodNames& names) {
+    // Readers order the parameters of several axes differently, so those become one.
+    const Histogram flat = channel.observed.axes().size() == 1
+                               ? channel.observed
+                               : hist::numbered_bins(channel.observed.counts());
     // RooFit keeps the bins with the variable, so each channel needs its own.
-    std::vector<Axis> axes;
-    std::vector<Observable> observables;
-    for (const Axis& axis : channel.observed.axes()) {
-      axes.emplace_back(fmt::format("{}_{}", axis.name(), channel.name), axis.edges());
-      observables.emplace_back(axes.back().name(), axis.edges().front(), axis.edges().back());
-    }
-    const Histogram observed(std::move(axes), channel.observed.counts());
+    const Axis axis(fmt::format("{}_{}", flat.axes()[0].name(), channel.name),
+                    flat.axes()[0].edges());
+    const std::vector observables{
+        Observable(axis.name(), axis.edges().front(), axis.edges().back())};
+    const Histogram observed({axis}, flat.counts());
     Texts samples;
     for (const hist::Sample& sample : channel.samples) {
       samples.push_back(json_object({{"name", json_string(output_.new_name(sample.name))},

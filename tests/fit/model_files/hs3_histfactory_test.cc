@@ -118,6 +118,19 @@ TEST(Hs3HistFactory, EvaluatesACustomModifierAtBinCentres) {
   expect_yields(R"({"type": "custom", "name": "tilt"})", {10, 60});
 }
 
+TEST(Hs3HistFactory, OrdersTheParametersOfTwoAxesByDialect) {
+  std::string text = edited(kOneSample, "MODIFIER",
+                            R"({"type": "shapefactor", "parameters": ["a", "p", "c", "d"]})");
+  text = edited(edited(text, "[10, 20]", "[1, 1, 1, 1]"), "[0, 0]", "[0, 0, 0, 0]");
+  for (int i = 0; i < 2; ++i)
+    text = edited(text, R"("nbins": 2}])", R"("nbins": 2}, {"name": "y", "edges": [0, 1, 2]}])");
+  const auto yields = [&](Dialect dialect) {
+    return channel_yields(read_text(text, {.dialect = dialect}).loss)[0].samples[0].expected;
+  };
+  EXPECT_THAT(yields(Dialect::kStandard), testing::ElementsAre(1, 2, 1, 1));
+  EXPECT_THAT(yields(Dialect::kRooFit), testing::ElementsAre(1, 1, 2, 1));
+}
+
 TEST(Hs3HistFactory, TakesRootsNullForTheErrorOfAnEmptyBin) {
   const std::string text = edited(kOneSample, "MODIFIER", R"({"type": "staterror"})");
   const Model model = read_text(edited(text, "[10, 20]", R"([10, 0], "errors": [1, null])"));
