@@ -209,6 +209,9 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
         document_.parameter(name, json,
                             ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
                                               is_idle && !is_free && !has_names})));
+    if (is_stat && errors[bin] == 0 && !has_names && !is_constant(spec.inputs[inputs.back()])) {
+      document_.note(fmt::format("{} is free, but has no error to constrain it.", in_quotes(name)));
+    }
     // In the standard, a constrained shapefactor has a width of 1.
     const ConstraintKind usual = is_stat ? channel.stat.kind : ConstraintKind::kPoisson;
     constrain(json, bin, is_free ? ConstraintKind::kNone : usual,

@@ -120,7 +120,7 @@ TEST(Hs3HistFactory, EvaluatesACustomModifierAtBinCentres) {
 
 TEST(Hs3HistFactory, OrdersTheParametersOfTwoAxesByDialect) {
   std::string text = edited(kOneSample, "MODIFIER",
-                            R"({"type": "shapefactor", "parameters": ["a", "p", "c", "d"]})");
+                            R"({"type": "shapefactor", "parameters": ["g", "p", "h", "i"]})");
   text = edited(edited(text, "[10, 20]", "[1, 1, 1, 1]"), "[0, 0]", "[0, 0, 0, 0]");
   for (int i = 0; i < 2; ++i)
     text = edited(text, R"("nbins": 2}])", R"("nbins": 2}, {"name": "y", "edges": [0, 1, 2]}])");
