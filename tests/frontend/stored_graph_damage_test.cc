@@ -34,7 +34,7 @@ class DamagedGraphFile : public testing::Test {
     const Value flags = graph.constant(Array::copy({true, false}));
     const Value cost = cached(sum(select(parts > 1, exp(parts), 0))) * sum(select(flags, w, 1));
     const Value branch =
-        cond(cost > 0, [&] { return sum(matmul(w, cumsum(picked))); }, [&] { return cost; });
+        cond(cost > 0, [&] { return sum(matmul(w, cumsum(picked))); }, [&] { return -cost; });
     const auto step = [](const std::vector<Value>& state, const std::vector<Value>& entries) {
       return Scanned{{state[0] * entries[0]}, {state[0]}};
     };

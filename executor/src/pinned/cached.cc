@@ -14,7 +14,7 @@ namespace {
 void require_no_assignment(const Node& value) {
   // An inner pin has been checked.
   const auto is_unchecked = [](const Node& node, std::size_t operand) {
-    return !is_pin(node) && !(node.is(kGate) && operand == 1);
+    return !is_pin(node) && (!node.is(kGate) || operand != 1);
   };
   for (const Node* node : ancestors(std::array{&value}, is_unchecked)) {
     if (!node->is(kAssign)) continue;

@@ -51,7 +51,7 @@ class Builder {
       built.parameters.push_back(value_of(*nodes[index]));
     }
     for (const std::uint32_t index : stored.results()) {
-      built.results.push_back(value_of(require_array(*nodes[index])));
+      built.results.push_back(value_of(require_array(nodes[index])));
     }
     return built;
   }
@@ -62,7 +62,7 @@ class Builder {
     const Primitive& op = *ops_[stored.op()];
     std::vector<const Node*> inputs;
     for (const std::uint32_t input : stored.inputs()) {
-      inputs.push_back(&op == &kElement ? earlier[input] : &require_array(*earlier[input]));
+      inputs.push_back(&op == &kElement ? earlier[input] : &require_array(earlier[input]));
     }
     const AttributesPtr attributes =
         stored.has_attributes() ? attributes_for(op, stored.attributes()) : nullptr;
@@ -70,14 +70,14 @@ class Builder {
     const Origin origin{stored.has_scope() ? &file_.scopes(stored.scope()) : nullptr,
                         stored.is_internal(), stored.is_enclosed()};
     const Node& node = append_from(origin, store, op, inputs, attributes);
-    for (const std::string& name : stored.names()) store.add_name(require_array(node), name);
+    for (const std::string& name : stored.names()) store.add_name(require_array(&node), name);
     learn_symbols(file_.types(stored.type()), *node.type);
     return node;
   }
 
-  static const Node& require_array(const Node& node) {
-    if (node.type->is_tuple) throw GraphError("a tuple stands in the place of an array");
-    return node;
+  static const Node& require_array(const Node* node) {
+    if (node->type->is_tuple) throw GraphError("a tuple stands in the place of an array");
+    return *node;
   }
 
   AttributesPtr attributes_for(const Primitive& op, std::uint32_t index) {
