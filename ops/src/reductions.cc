@@ -6,7 +6,6 @@
 #include <stitch/ops/shapes.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/src/array_access.h"
 #include "ops/src/compensated_sum.h"
@@ -39,7 +38,10 @@ Array evaluate_sum(const Evaluation& op) {
       for (const T term : run) total.add(term);
       return T(total.value());
     } else {
-      return T(std::accumulate(run.begin(), run.end(), std::uint64_t{0}));
+      // Integers wrap around.
+      std::uint64_t total = 0;
+      for (const T term : run) total += term;
+      return T(total);
     }
   });
 }

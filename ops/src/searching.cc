@@ -43,7 +43,11 @@ template <class T, class Precedes>
 std::int64_t count_preceding(const T* table, std::int64_t size, Precedes precedes) {
   if (size == 0) return 0;
   std::int64_t first = 0;
-  for (; size > 1; size -= size / 2) first += (size / 2) * precedes(table[first + size / 2]);
+  while (size > 1) {
+    const std::int64_t half = size / 2;
+    first += half * precedes(table[first + half]);
+    size -= half;
+  }
   return first + precedes(table[first]);
 }
 

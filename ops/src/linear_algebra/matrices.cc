@@ -36,7 +36,7 @@ Extent merged_extent(const Value& sibling, std::span<const Extent> sizes) {
   return product;
 }
 
-const Value& require_square(std::string_view call, const Value& a) {
+Value require_square(std::string_view call, const Value& a) {
   if (!is_square(a.shape())) {
     throw ShapeError(fmt::format("{}: the last two axes of {} must be those of a square matrix{}",
                                  call, describe(node_of(a)), CallSite::suffix()));
@@ -56,7 +56,7 @@ Value eye(const Graph& graph, const Extent& size, DType dtype, std::source_locat
 
 Value diagonal(const Operand& a) {
   const CallSite site(a);
-  const Value& matrices = require_square("diagonal", require_value("diagonal", a));
+  const Value matrices = require_square("diagonal", require_value("diagonal", a));
   Extents sizes = extents(matrices);
   sizes.pop_back();
   // With dynamic sizes, the reshape is what checks that the matrices are square.

@@ -31,6 +31,6 @@ Value depth_below_diagonal(const Value& a);
 /// The product of the sizes.
 Extent merged_extent(const Value& sibling, std::span<const Extent> sizes);
 /// Throws ShapeError, naming `call`, unless it may be a batch of square matrices.
-const Value& require_square(std::string_view call, const Value& a);
+Value require_square(std::string_view call, const Value& a);
 
 }  // namespace stitch::detail

@@ -220,7 +220,7 @@ Extents leading_extents(const Value& matrices, std::size_t at_most) {
 
 Value solve_broadcasting(std::string_view call, const Operand& a, const Operand& b, Form form) {
   const CallSite site(a);
-  const Value& matrices = require_square(call, require_floating(call, a));
+  const Value matrices = require_square(call, require_floating(call, a));
   const Value& given = require_floating(call, b);
   const bool is_vector = given.shape().rank() == 1;
   const Value columns = is_vector ? expand_dims(given, 1) : given;
