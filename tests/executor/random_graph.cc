@@ -19,7 +19,7 @@ bool broadcasts(const Shape& a, const Shape& b) {
 
 }  // namespace
 
-RandomGraph::RandomGraph(unsigned seed, int op_count, bool smooth)
+RandomGraph::RandomGraph(unsigned seed, int op_count, bool smooth, bool pins)
     : random_(seed), is_smooth_(smooth) {
   for (const Shape& shape :
        {Shape{kDynamic}, Shape{kDynamic}, Shape{kDynamic, 3}, Shape{19}, Shape{}}) {
@@ -34,8 +34,13 @@ RandomGraph::RandomGraph(unsigned seed, int op_count, bool smooth)
 
   for (int i = 0; i < op_count; ++i) {
     const Value a = any_value();
-    const int kind = pick(10);
-    if (kind < 2) {
+    // Half of the graphs keep to the ops that fuse, which makes their loops long.
+    const int kind = pick(seed % 2 == 0 ? 10 : 15);
+    if (pins && pick(12) == 0) {
+      values.push_back(cached(a, [key = key] { return Key(*key); }));
+    } else if (kind >= 10) {
+      values.push_back(kind < 12 ? special_op(a) : kind < 14 ? array_op(a) : control_op(a));
+    } else if (kind < 2) {
       values.push_back(layout_op(a));
     } else if (kind < 3) {
       values.push_back(reduction_op(a));

@@ -11,7 +11,7 @@ namespace stitch::test {
 class RandomGraph {
  public:
   /// Only `smooth` ops are safe for finite differences.
-  RandomGraph(unsigned seed, int op_count, bool smooth);
+  RandomGraph(unsigned seed, int op_count, bool smooth, bool pins = false);
 
   /// New values for all placeholders, with `events` as the dynamic size.
   std::vector<Feed> random_feeds(std::int64_t events);
@@ -26,6 +26,8 @@ class RandomGraph {
   std::vector<Value> placeholders;
   std::vector<Value> values;  ///< All float64.
   Value cost;
+  /// The key of the values that the graph pins with `cached`, if it was asked to.
+  std::shared_ptr<int> key = std::make_shared<int>(0);
 
  private:
   Value partner(const Value& a);
@@ -33,6 +35,10 @@ class RandomGraph {
   Value rough_op(const Value& a);
   Value layout_op(const Value& a);
   Value reduction_op(const Value& a);
+  // See random_graph_wide.cc.
+  Value special_op(const Value& a);
+  Value array_op(const Value& a);
+  Value control_op(const Value& a);
 
   std::mt19937 random_;
   bool is_smooth_;

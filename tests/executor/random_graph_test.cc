@@ -80,7 +80,7 @@ TEST(RandomGraphs, FollowEveryChangeWhateverTheCacheBudget) {
   for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     constexpr std::int64_t kEvents = 40;
-    RandomGraph random(seed, 25, false);
+    RandomGraph random(seed, 25, false, seed % 5 < 2);
     const std::vector<Value> fetches = fetches_with_derivatives(random);
     const std::size_t budget = std::array<std::size_t, 3>{0, 2000, 1 << 20}[seed % 3];
     Session reference(random.graph, {.engine = Engine::kReference});
@@ -107,7 +107,11 @@ TEST(RandomGraphs, FollowEveryChangeWhateverTheCacheBudget) {
       } else if (change == 5) {
         feeds.push_back(reuse(node, reference.evaluate(node)));
       }
+      // The key follows the inputs, as a user's must, and the reference keeps no pinned value.
+      *random.key += change <= 4 ? 1 : 0;
+      reference.invalidate();
       expect_same(session.run(fetches, feeds), reference.run(fetches, feeds));
+      *random.key += change == 4 ? 1 : 0;
     }
   }
 }
