@@ -69,8 +69,15 @@ void Reverse::pull(const Node& node, const Cotangent& cotangent) {
   }
 }
 
+// A rule may use the op's result, as that of exp does. If the node is also a parameter, moving it
+// must not move its own slope, so the rule gets a twin, which the planner merges with it again.
+Value Reverse::subject_of_rule(const Node& node) const {
+  return activity_.is_input(node) ? apply_op(*node.op, inputs_of(node), node.attributes)
+                                  : value_of(node);
+}
+
 void Reverse::pull_elementwise(const Node& node, const Cotangent& cotangent) {
-  const Operation op{ValueAccess::value(cotangent.value, node)};
+  const Operation op{subject_of_rule(node)};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!activity_.is_active(node, i)) continue;
     const Node& operand = node.input(i);
@@ -179,7 +186,7 @@ void Reverse::pull_through_jvp(const Node& node, std::span<const Cotangent> cota
     inputs.push_back(&node_of(tangents[i]));
   }
   if (node.op->jvp == nullptr && node.op->tuple.jvp == nullptr) throw_not_differentiable(node);
-  const JvpContext context{{value_of(node)}, tangents};
+  const JvpContext context{{subject_of_rule(node)}, tangents};
   const std::vector<Value> results =
       node.op->jvp != nullptr ? std::vector{node.op->jvp(context)} : node.op->tuple.jvp(context);
 

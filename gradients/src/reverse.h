@@ -33,6 +33,7 @@ class Reverse {
 
  private:
   void pull(const Node& node, const Cotangent& cotangent);
+  [[nodiscard]] Value subject_of_rule(const Node& node) const;
   void pull_elementwise(const Node& node, const Cotangent& cotangent);
   void pull_movement(const Node& node, const Cotangent& cotangent);
   void pull_general(const Node& node, const Cotangent& cotangent);

@@ -143,5 +143,19 @@ TEST(Hessian, GrowsLinearlyWithHundredsOfParameters) {
   EXPECT_LT(added_nodes(500, transform), 500 * 50);
 }
 
+TEST(Hessian, TakesAParameterThatDependsOnAnother) {
+  Graph graph;
+  const Value a = graph.variable("a", 0.5);
+  const Value y = exp(a);
+  const Value cost = y * y * y + a * y;
+  const double e = std::exp(0.5);
+  const double mixed = 6 * e * e + 1;
+  const std::vector<double> expected = {9 * e * e * e + 2.5 * e, mixed, mixed, 6 * e};
+  on_each_engine(graph, [&](Session& session) {
+    expect_close(session.evaluate(hessian(cost, {a, y})), expected, 1e-13);
+    expect_close(session.evaluate(jacobian(gradient(cost, {a, y}), {a, y})), expected, 1e-13);
+  });
+}
+
 }  // namespace
 }  // namespace stitch::test
