@@ -176,7 +176,7 @@ std::vector<ScanPoint> scan(const Loss& loss, const FitResult& best, const Param
 std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best, const Parameter& x,
                                   const Parameter& y, double coverage, std::size_t count,
                                   const FitOptions& options) {
-  if (!(coverage > 0 && coverage < 1)) {
+  if (std::isnan(coverage) || coverage <= 0 || coverage >= 1) {
     throw ModelError(fmt::format(
         "contour: the coverage is {}, but must lie between 0 and 1, such as 0.95", coverage));
   }

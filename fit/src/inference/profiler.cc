@@ -32,11 +32,10 @@ struct Bracket {
   double failed = HUGE_VAL;
 
   [[nodiscard]] double next(double newton, double limit) const {
-    if (std::isfinite(outside) && !(newton > inside && newton < outside)) {
-      newton = (inside + outside) / 2;
-    } else if (std::isinf(outside) && !(newton > inside && newton < kLargestGrowth * inside)) {
-      newton = kLargestGrowth * inside;
-    }
+    const bool is_open = std::isinf(outside);
+    const double farthest = is_open ? kLargestGrowth * inside : outside;
+    const bool is_within = newton > inside && newton < farthest;
+    if (!is_within) newton = is_open ? farthest : (inside + outside) / 2;
     return std::min({newton, limit, failed > inside ? failed : HUGE_VAL});
   }
 };

@@ -17,6 +17,7 @@ constexpr std::size_t kFewestEvents = 3000;
 constexpr int kEvaluationsPerStage = 60;
 // Curvatures of consecutive stages that differ by more than this are not of the same minimum.
 constexpr double kCurvatureRatio = 3;
+constexpr double kSignificance = 8;
 
 std::size_t longest_column(const LossData& data) {
   std::size_t longest = 0;
@@ -36,22 +37,38 @@ bool have_like_curvatures(const numeric::Point& a, const numeric::Point& b) {
     const bool follows_growth = (growth > 1) == (second < first) && growth > 0.05 && growth < 20;
     const double allowed =
         kCurvatureRatio * (follows_growth ? std::pow(std::max(growth, 1 / growth), 4) : 1);
-    if (std::max(first, second) > allowed * std::min(first, second)) return false;
+    if (std::max(first, second) >= allowed * std::min(first, second)) return false;
   }
   return true;
 }
 
+// Whether a parameter may be the yield of a peak that is only noise. The loss of a subsample is
+// scaled up, and its curvature with it.
+bool has_insignificant_parameter(const numeric::Point& point, const numeric::Box& box,
+                                 std::size_t stride) {
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    const double x = point.x[i];
+    const double distance = std::min({std::abs(x), x - box.lower[i], box.upper[i] - x});
+    const double error = std::sqrt(static_cast<double>(stride) / std::abs(point.curvature(i, i)));
+    if (!(distance > kSignificance * error)) return true;
+  }
+  return false;
+}
+
 struct Stages {
   // A small sample may show a peak that is only noise, and hide the real one. So the minimum of the
-  // last stage counts only if this stage finds one of the same shape beside it.
-  Outcome search(const numeric::StopRule& rule, numeric::Point& point) {
+  // last stage counts only if this stage finds a clear one, or one of the same shape, beside it.
+  Outcome search(std::size_t stride, const numeric::StopRule& rule, numeric::Point& point) {
     if (!last) {
       point.x = start;
       return newton.minimize(objective, box, rule, point);
     }
     point.x = last->x;
     Outcome warm = newton.minimize(objective, box, rule, point);
-    if (warm.stop == Stop::kConverged && have_like_curvatures(*last, point)) return warm;
+    if (warm.stop == Stop::kConverged &&
+        (have_like_curvatures(*last, point) || !has_insignificant_parameter(point, box, stride))) {
+      return warm;
+    }
 
     numeric::Point fresh{.x = start};
     Outcome cold = newton.minimize(objective, box, rule, fresh);
@@ -68,7 +85,7 @@ struct Stages {
     rule.max_evaluations = kEvaluationsPerStage;
     rule.is_rough = true;
     numeric::Point point;
-    const bool has_converged = search(rule, point).stop == Stop::kConverged;
+    const bool has_converged = search(stride, rule, point).stop == Stop::kConverged;
     const double gain = objective.value(start) - point.value;
     last.reset();
     if (has_converged && gain > noise * static_cast<double>(start.size() + 4)) {
@@ -100,7 +117,7 @@ Outcome minimize_in_stages(numeric::Newton& newton, LossObjective& objective,
     }
     evaluator.subsample(1);
   }
-  Outcome outcome = stages.search(rule, point);
+  Outcome outcome = stages.search(1, rule, point);
   if (stages.last) outcome.initial_value = objective.value(stages.start);
   return outcome;
 }

@@ -223,6 +223,20 @@ TEST(Minimize, RefusesOptionsThatMakeNoSense) {
   EXPECT_THROW(minimize(loss, {.errors = ErrorMethod::kScatter}), ModelError);
 }
 
+TEST(Minimize, DoesWithoutAHessianThatIsTooLarge) {
+  constexpr std::size_t kBins = 5000;
+  std::vector<double> counts(kBins);
+  for (std::size_t i = 0; i < kBins; ++i) counts[i] = static_cast<double>(1 + i % 80);
+  const HistFactory model;
+  model.channel("all", counts).sample("flat", std::vector(kBins, 10.0)).shapefactor("f");
+  const FitResult result = minimize(model.loss());
+  ASSERT_TRUE(result.converged()) << result.warnings[0];
+  EXPECT_EQ(result.errors, ErrorMethod::kNone);
+  for (std::size_t i = 0; i < kBins; ++i) {
+    EXPECT_NEAR(10 * result.parameters[i].value, counts[i], 1e-3 * std::sqrt(counts[i]));
+  }
+}
+
 TEST(Minimize, TakesFewPassesOverALargeSample) {
   const PeakModel model(200000);
   const Dataset data = model.density.sample(200000, 3);
