@@ -75,7 +75,7 @@ double peak_memory_mb() {
 int main(int argc, char** argv) {
   const std::string_view name = argc == 3 ? argv[1] : "";
   const double events = argc == 3 ? std::strtod(argv[2], nullptr) : 0;
-  if ((name != "peak" && name != "tails") || !(events >= 1 && events <= 1e10)) {
+  if ((name != "peak" && name != "tails") || !(events >= 1) || events > 1e10) {
     fmt::print(stderr, "usage: bench_unbinned {{peak,tails}} EVENTS\n");
     return 2;
   }

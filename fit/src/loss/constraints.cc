@@ -32,7 +32,7 @@ Matrix cholesky_rows(const std::vector<double>& covariance, std::size_t n) {
       for (std::size_t k = 0; k < j; ++k) rest -= rows[i][k] * rows[j][k];
       rows[i].push_back(i == j ? std::sqrt(rest) : rest / rows[j][j]);
     }
-    if (!(rows[i][i] > 0 && std::isfinite(rows[i][i]))) {
+    if (rows[i][i] <= 0 || !std::isfinite(rows[i][i])) {
       throw ModelError(fmt::format(
           "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1));
     }

@@ -2,7 +2,6 @@
 #include <stitch/fit/composite_densities.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
@@ -122,11 +121,12 @@ class Product final : public Joint {
   [[nodiscard]] Height marginal(Stitcher& stitcher, const std::string& kept,
                                 const Point& point) const override {
     std::vector<Density> needed;
-    const std::vector<Density> ordered = factors();
-    for (auto factor = ordered.rbegin(); factor != ordered.rend(); ++factor) {
-      const auto is_needed_by = [&](const Density& other) { return needs(other, *factor); };
-      if (has_name(factor->observables(), kept) || std::ranges::any_of(needed, is_needed_by)) {
-        needed.push_back(*factor);
+    std::vector<Density> backwards = factors();
+    std::ranges::reverse(backwards);
+    for (const Density& factor : backwards) {
+      const auto is_needed_by = [&](const Density& other) { return needs(other, factor); };
+      if (has_name(factor.observables(), kept) || std::ranges::any_of(needed, is_needed_by)) {
+        needed.push_back(factor);
       }
     }
     if (needed.size() == 1) return node_of(needed[0]).marginal(stitcher, kept, point);

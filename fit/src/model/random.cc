@@ -23,7 +23,7 @@ void Random::refill() {
 double Random::normal() { return boost::random::normal_distribution<double>()(*this); }
 
 double Random::poisson(double mean) {
-  if (!(mean >= 0 && mean <= 1e15)) {
+  if (!(mean >= 0) || mean > 1e15) {
     throw ModelError(fmt::format("cannot draw a count whose expected value is {}", mean));
   }
   if (mean == 0) return 0;

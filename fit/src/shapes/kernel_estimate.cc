@@ -95,7 +95,7 @@ Density kernel_estimate(const Observable& x, const Dataset& data, std::optional<
   }
   const std::span<const double> values = events.column(x.name());
   const double width = bandwidth ? *bandwidth : silverman_bandwidth(events, values);
-  if (!(width > 0 && std::isfinite(width))) {
+  if (width <= 0 || !std::isfinite(width)) {
     throw ModelError(
         fmt::format("kernel_estimate: the bandwidth is {}; give a positive one", width));
   }

@@ -52,7 +52,7 @@ class Poisson final : public detail::DensityNode {
   }
 
   [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
-    const Height height = shape(stitcher, point);
+    Height height = shape(stitcher, point);
     const Value rate = stitcher(mean(), point);
     if (std::isfinite(x().upper()))
       return divided(height, total(counts_up_to(x().upper(), true), rate));

@@ -125,6 +125,7 @@ TEST(Conditions, AreAveragedInAProjectionAndKeptInASample) {
 
   const Dataset events = density.sample(uniform(error).sample(20000, 1), 2);
   std::vector<double> pulls;
+  pulls.reserve(events.size());
   for (std::size_t i = 0; i < events.size(); ++i) {
     pulls.push_back((events.column("x")[i] - 1) / events.column("error")[i]);
   }

@@ -107,6 +107,7 @@ TEST(Landau, HasItsKnownValuesAndSamples) {
   x.set_range(-2, 10);
   const Axis axis(x, 12);
   std::vector<double> counts;
+  counts.reserve(axis.bin_count());
   for (std::size_t bin = 0; bin < axis.bin_count(); ++bin) {
     counts.push_back(20000 * density.probability(x, {axis.edges()[bin], axis.edges()[bin + 1]}));
   }
