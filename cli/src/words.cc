@@ -14,9 +14,8 @@ template <class T>
 std::optional<T> parsed(std::string_view word) {
   if (word.starts_with('+')) word.remove_prefix(1);
   T value{};
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, value);
-  return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+  const auto [stop, error] = std::from_chars(word.begin(), word.end(), value);
+  return error == std::errc() && stop == word.end() ? std::optional(value) : std::nullopt;
 }
 
 std::string without_blanks(std::string_view word) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
 #include "fit/src/data/columns.h"
 #include "fit/src/data/npy_header.h"
@@ -12,7 +13,8 @@ namespace stitch::fit::detail {
 namespace {
 
 constexpr std::size_t kRowsPerRelease = 4096;
-constexpr std::int64_t kMostColumns = 100'000;
+// An array that is wider than this and than its length holds one event per column.
+constexpr std::int64_t kMostColumns = 100;
 
 std::vector<std::string> names_of(const FileBytes& file, const NpyHeader& header,
                                   const TableOptions& options) {
@@ -23,7 +25,8 @@ std::vector<std::string> names_of(const FileBytes& file, const NpyHeader& header
         rank));
   }
   if (header.shape[0] == 0) file.fail("the array has no rows");
-  if (rank == 2 && header.shape[1] > kMostColumns) {
+  if (rank == 2 && header.shape[1] > kMostColumns && header.shape[1] > header.shape[0] &&
+      std::cmp_not_equal(header.shape[1], options.names.size())) {
     file.fail(fmt::format("the array has {} rows and {} columns; transpose it", header.shape[0],
                           header.shape[1]));
   }

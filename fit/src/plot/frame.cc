@@ -74,7 +74,7 @@ void Frame::horizontal_line(double y, const Style& style) {
 }
 
 void Frame::vertical_line(double x, const Style& style) {
-  if (!(x >= x_.lower() && x <= x_.upper())) return;
+  if (x < x_.lower() || x > x_.upper()) return;
   curve(std::array{Point{x, y_.lower()}, Point{x, y_.upper()}}, style);
 }
 

@@ -85,6 +85,7 @@ TEST_F(Npy, NamesWhatIsWrong) {
   fails(file("'<f8'", "(1,)", two), "one array per file");
   fails(file("'<f8'", "(1, 2)", two), "2 columns have no names");
   fails(file("'<f8'", "(2, 1, 1)", two), "3 axes");
+  fails(file("'|i1'", "(1, 200)", std::string(200, 'a')), "transpose it");
   fails(file("'<c16'", "(1,)", two), "'<c16'");
   fails(file("'|O'", "(2,)", two), "Python objects");
   fails(file("'<f8'", "(4611686018427387904, 4)", ""), "header");
