@@ -182,7 +182,7 @@ NpyHeader read_npy_header(const FileBytes& file) {
   if (version < 1 || version > 3) file.fail(fmt::format(".npy version {} is unknown", version));
   const NpyField length{.size = version == 1 ? 2U : 4U};
 
-  HeaderParser parser(file, take(length.bits(take(length.size).data())));
+  HeaderParser parser(file, take(length.bits(take(length.size).begin())));
   NpyHeader header = parser.parse();
   const std::size_t size = parser.product(header.element_size, header.shape);
   if (size != rest.size()) {

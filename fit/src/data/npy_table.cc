@@ -31,6 +31,7 @@ std::vector<std::string> names_of(const FileBytes& file, const NpyHeader& header
                           header.shape[1]));
   }
   std::vector<std::string> names;
+  names.reserve(header.fields.size());
   for (const NpyField& field : header.fields) names.push_back(field.name);
   if (rank == 2) names.resize(header.shape[1]);
   return effective_names(file, std::move(names), options);

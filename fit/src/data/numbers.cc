@@ -13,10 +13,10 @@ namespace {
 
 std::optional<double> parse_plain(std::string_view text, char decimal_mark) {
   double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = fast_float::from_chars_advanced(
-      text.data(), end, value, fast_float::parse_options(fast_float::general, decimal_mark));
-  if (error != std::errc() || stop != end) return std::nullopt;
+  const auto [stop, error] =
+      fast_float::from_chars_advanced(text.begin(), text.end(), value,
+                                      fast_float::parse_options(fast_float::general, decimal_mark));
+  if (error != std::errc() || stop != text.end()) return std::nullopt;
   return value;
 }
 

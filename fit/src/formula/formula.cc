@@ -45,7 +45,7 @@ const std::string& Formula::text() const { return program_->text; }
 
 const std::vector<std::string>& Formula::names() const { return program_->names; }
 
-Value Formula::build(Graph graph, std::span<const Value> values) const {
+Value Formula::build(const Graph& graph, std::span<const Value> values) const {
   check_count(*this, values.size());
   std::vector<Value> built;
   std::vector<Value> arguments;
@@ -53,7 +53,7 @@ Value Formula::build(Graph graph, std::span<const Value> values) const {
     arguments.clear();
     for (const std::size_t index : term.arguments) arguments.push_back(built[index]);
     if (term.is_number()) {
-      built.push_back(graph.constant(term.number));
+      built.push_back(Graph(graph).constant(term.number));
     } else if (term.name) {
       const Value& value = values[*term.name];
       built.push_back(value.dtype() == DType::kFloat64 ? value : cast(value, DType::kFloat64));
@@ -66,10 +66,11 @@ Value Formula::build(Graph graph, std::span<const Value> values) const {
   return built.back();
 }
 
-Value Formula::build(Graph graph, const std::function<Value(const std::string&)>& lookup) const {
+Value Formula::build(const Graph& graph,
+                     const std::function<Value(const std::string&)>& lookup) const {
   std::vector<Value> values;
   for (const std::string& name : names()) values.push_back(lookup(name));
-  return build(std::move(graph), values);
+  return build(graph, values);
 }
 
 std::string Formula::portable_text(std::span<const std::string> replacements) const {

@@ -49,9 +49,9 @@ class STITCH_API Formula {
 
   /// Adds its nodes to `graph`, with one value for each of `names()`. The values broadcast against
   /// each other, and the result is float64.
-  [[nodiscard]] Value build(Graph graph, std::span<const Value> values) const;
+  [[nodiscard]] Value build(const Graph& graph, std::span<const Value> values) const;
   /// The same, calling `lookup` once for each name.
-  [[nodiscard]] Value build(Graph graph,
+  [[nodiscard]] Value build(const Graph& graph,
                             const std::function<Value(const std::string& name)>& lookup) const;
 
   /// The formula spelt so that RooFit and the HS3 standard read it alike, as far as both have its
