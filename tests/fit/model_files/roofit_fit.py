@@ -1,4 +1,8 @@
-"""Fits HS3 files with RooFit. For each, writes FILE.roofit.json with the fall of the NLL and the values."""
+"""Fits HS3 files with RooFit.
+
+For each, writes FILE.roofit.json with the fall of the NLL and the values.
+"""
+
 import json
 import sys
 

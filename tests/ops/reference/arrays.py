@@ -4,58 +4,65 @@ Each line is the name of a case in tests/ops, its inputs and its result. An arra
 rank, its sizes and its elements.
 """
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 from scipy import linalg, special
 
 rng = np.random.default_rng(1)
 
 
-def r(*shape, low=-2.0, high=2.0):
+def r(*shape: int, low: float = -2.0, high: float = 2.0) -> np.ndarray:
     """Distinct numbers, which stay clear of the kinks at multiples of 0.5."""
     grid = np.arange(low + 0.013, high, 0.02)
     return rng.choice(grid, shape, replace=False).round(3)
 
 
-def p(*shape):
+def p(*shape: int) -> np.ndarray:
     return r(*shape, low=0.4, high=3.0)
 
 
-def unit(*shape):
+def unit(*shape: int) -> np.ndarray:
     return r(*shape, low=-0.8, high=0.8)
 
 
-def definite(*shape):
+def definite(*shape: int) -> np.ndarray:
     a = unit(*shape)
     return (a @ np.swapaxes(a, -1, -2) + np.eye(shape[-1])).round(3)
 
 
-def regular(*shape):
+def regular(*shape: int) -> np.ndarray:
     """Needs pivoting, and has a positive determinant for three rows."""
     return (unit(*shape) + 3 * np.roll(np.eye(shape[-1]), 1, axis=0)).round(3)
 
 
-def text(array):
+def text(array: Any) -> str:
     array = np.asarray(array)
     kind = {"f": "float64", "i": "int64", "b": "bool"}[array.dtype.kind]
     numbers = (array + 0).ravel().tolist()
     return " ".join(map(str, [kind, array.ndim, *array.shape, *numbers]))
 
 
-def case(name, function, *input_sets):
+def case(name: str, function: Callable[..., Any], *input_sets: Sequence[Any]) -> None:
     for inputs in input_sets:
         inputs = [np.asarray(x) for x in (inputs if isinstance(inputs, tuple) else [inputs])]
         print(name, *map(text, inputs), text(function(*inputs)))
 
 
-def unary(source, names, *input_sets):
+def unary(source: Any, names: str, *input_sets: Sequence[Any]) -> None:
     for name in names.split():
         name, _, theirs = name.partition("=")
         case(name, getattr(source, theirs or name), *input_sets)
 
 
-def elementwise():
-    unary(np, "negative square reciprocal abs sign exp exp2 expm1 cbrt sin cos sinh cosh tanh "
-          "atan=arctan asinh=arcsinh floor ceil trunc", np.array([-1.7, -0.3, 0.6, 1.9]))
+def elementwise() -> None:
+    unary(
+        np,
+        "negative square reciprocal abs sign exp exp2 expm1 cbrt sin cos sinh cosh tanh "
+        "atan=arctan asinh=arcsinh floor ceil trunc",
+        np.array([-1.7, -0.3, 0.6, 1.9]),
+    )
     unary(np, "log log2 log10 log1p sqrt", p(3))
     unary(np, "tan asin=arcsin acos=arccos atanh=arctanh", np.array([-0.7, 0.2, 0.8]))
     unary(np, "rint", np.array([-1.7, 0.3, 2.6]))
@@ -63,8 +70,12 @@ def elementwise():
     unary(np, "negative abs sign square", np.array([-3, 0, 7]))
     unary(np, "isnan isinf isfinite", np.array([1, np.nan, np.inf, -np.inf]), np.array([3, 0]))
     case("acosh", np.arccosh, r(3, low=1.2, high=3))
-    unary(special, "erf erfc erfcx ndtr log_ndtr sigmoid=expit bessel_i0=i0 bessel_i1=i1 "
-          "bessel_i0e=i0e bessel_i1e=i1e", np.array([-1.2, -0.3, 0.6, 1.9]))
+    unary(
+        special,
+        "erf erfc erfcx ndtr log_ndtr sigmoid=expit bessel_i0=i0 bessel_i1=i1 "
+        "bessel_i0e=i0e bessel_i1e=i1e",
+        np.array([-1.2, -0.3, 0.6, 1.9]),
+    )
     unary(special, "lgamma=gammaln tgamma=gamma digamma", np.array([-1.5, 0.7, 2.9]))
     case("softplus", lambda x: np.logaddexp(0, x), r(3))
     case("erfinv", special.erfinv, unit(3))
@@ -73,14 +84,23 @@ def elementwise():
 
     pair = (np.array([[1.7], [-1.1]]), np.array([0.7, -1.3, 0.45]))
     whole = (np.array([7, -7, 7, -7, 0]), np.array([2, 2, -2, -2, 3]))
-    unary(np, "add subtract multiply maximum minimum floor_divide remainder less less_equal greater "
-          "greater_equal equal not_equal", pair, whole)
+    unary(
+        np,
+        "add subtract multiply maximum minimum floor_divide remainder less less_equal greater "
+        "greater_equal equal not_equal",
+        pair,
+        whole,
+    )
     unary(np, "add multiply", (r(), r(2, 2)), (r(0, 2), r(2)))
     unary(np, "less less_equal equal not_equal", (np.array([1, 2, 3]), np.array([2, 2, 2])))
     unary(np, "divide atan2=arctan2 hypot fmod copysign logaddexp", pair)
     case("pow", np.power, (p(2, 1), r(2)))
     case("xlogy", special.xlogy, (r(2, 1), p(2)))
-    unary(special, "bessel_k=kv bessel_ke=kve", (np.array([[-1.3], [0.0], [2.0]]), np.array([1.1, 2.9])))
+    unary(
+        special,
+        "bessel_k=kv bessel_ke=kve",
+        (np.array([[-1.3], [0.0], [2.0]]), np.array([1.1, 2.9])),
+    )
     case("clip", np.clip, (np.array([-1.5, 0.2, 1.7]), -1.0, 1.0))
     flags = (np.array([[True], [False]]), np.array([True, False, False]))
     unary(np, "logical_and logical_or equal", flags)
@@ -91,9 +111,9 @@ def elementwise():
     case("cast_to_float64", lambda x: x.astype(float), np.array([-2, 0, 3]), flags[1])
 
 
-def complex_numbers():
-    def complex_case(name, function, count=2):
-        def parts(x, y, *rest):
+def complex_numbers() -> None:
+    def complex_case(name: str, function: Callable[..., Any], count: int = 2) -> None:
+        def parts(x: np.ndarray, y: np.ndarray, *rest: np.ndarray) -> Any:
             z = function(x + 1j * y, *([rest[0] + 1j * rest[1]] if len(rest) == 2 else rest))
             return np.stack([z.real, z.imag]) if np.iscomplexobj(z) else z
 
@@ -113,8 +133,8 @@ def complex_numbers():
     complex_case("with_reals", lambda z, x: (x + z) * 2 - x + (x - z) / x + x * (z + 1) + x / z, 3)
 
 
-def arrays():
-    def added_at(x, indices, updates):
+def arrays() -> None:
+    def added_at(x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
         x = x.copy()
         np.add.at(x, (slice(None), indices), updates)
         return x
@@ -133,26 +153,57 @@ def arrays():
     case("slice_from_end", lambda x: x[-3:-1], r(5), r(2), r(0))
     case("at", lambda x: x[:, -1], *matrices)
     case("stack", lambda a, b: np.stack([a, b, a], 1), (r(2), r(2)), (r(0), r(0)))
-    case("concatenate", lambda a, b: np.concatenate([a, b, a], -1), (r(2), r(3)), (r(2, 1), r(2, 2)),
-         (r(0), r(2)), (np.array([1]), np.array([2, 3])))
-    case("pad", lambda x, fill: np.pad(x, ((0, 0), (2, 1)), constant_values=fill), (r(2, 2), r()), (r(2, 0), r()))
+    case(
+        "concatenate",
+        lambda a, b: np.concatenate([a, b, a], -1),
+        (r(2), r(3)),
+        (r(2, 1), r(2, 2)),
+        (r(0), r(2)),
+        (np.array([1]), np.array([2, 3])),
+    )
+    case(
+        "pad",
+        lambda x, fill: np.pad(x, ((0, 0), (2, 1)), constant_values=fill),
+        (r(2, 2), r()),
+        (r(2, 0), r()),
+    )
     indices = np.array([[2, -1], [0, 1]])
-    case("gather", lambda x, i: np.take(x, i, 0), (r(3), indices), (r(3, 2), indices[1]), (r(3), indices[:0, 0]))
+    case(
+        "gather",
+        lambda x, i: np.take(x, i, 0),
+        (r(3), indices),
+        (r(3, 2), indices[1]),
+        (r(3), indices[:0, 0]),
+    )
     case("gather_columns", lambda x, i: np.take(x, i, 1), (r(2, 3), indices))
-    case("scatter_add", added_at, (r(2, 3), np.array([2, -1, 0]), r(2, 3)), (r(2, 3), indices, r()),
-         (r(2, 3), indices[:0, 0], r()))
+    case(
+        "scatter_add",
+        added_at,
+        (r(2, 3), np.array([2, -1, 0]), r(2, 3)),
+        (r(2, 3), indices, r()),
+        (r(2, 3), indices[:0, 0], r()),
+    )
     case("after", lambda x: x, p(2))
     case("assign", lambda x: x, r(2))
     case("cached", np.sin, np.array([0.3, -1.2]))
 
     for name in "sum mean max min prod norm logsumexp".split():
-        function = {"norm": lambda x, **k: np.sqrt(np.sum(x * x, **k)), "logsumexp": special.logsumexp}.get(name) or getattr(np, name)
+        function = {
+            "norm": lambda x, **k: np.sqrt(np.sum(x * x, **k)),
+            "logsumexp": special.logsumexp,
+        }.get(name) or getattr(np, name)
         case(name, function, r(5), r(2, 2))
         case(name + "_rows", lambda x: function(x, axis=-1), r(2, 3), r(0, 3))
         case(name + "_kept", lambda x: function(x, axis=(0, 2), keepdims=True), r(2, 3, 2))
     unary(np, "sum prod", r(0), r(), np.array([3, -2, 5]))
     unary(np, "max min argmax argmin", np.array([3, -2, 5, 5, -2]))
-    unary(np, "prod cumprod", np.array([1.5, 0, -2]), np.array([0, 1.5, 0, 0.5]), np.array([0.0, 0, 0]))
+    unary(
+        np,
+        "prod cumprod",
+        np.array([1.5, 0, -2]),
+        np.array([0, 1.5, 0, 0.5]),
+        np.array([0.0, 0, 0]),
+    )
     flags = np.array([[True, False], [True, True], [False, False]])
     case("any", lambda x: x.any(1), flags, flags[:, :0])
     case("all", lambda x: x.all(1), flags, flags[:, :0])
@@ -164,30 +215,85 @@ def arrays():
         case(name + "_rows", lambda x: getattr(np, name)(x, -1), r(3, 4), r(0, 2))
 
     knots = np.array([-1.0, 0.0, 0.0, 0.5, 1.5])
-    tables = ((knots, np.array([[-2, -1, 0], [0.7, 1.5, np.nan]])), (r(0), r(2)), (knots, r(0)),
-              (np.array([2, 2]), np.array([1, 2, 3])))
+    tables = (
+        (knots, np.array([[-2, -1, 0], [0.7, 1.5, np.nan]])),
+        (r(0), r(2)),
+        (knots, r(0)),
+        (np.array([2, 2]), np.array([1, 2, 3])),
+    )
     case("searchsorted", np.searchsorted, *tables)
     case("searchsorted_right", lambda a, x: np.searchsorted(a, x, "right"), *tables)
-    case("interp", np.interp, (np.array([-1.4, -0.3, 0.8, 1.9]), knots[[0, 1, 4]], r(3)), (r(2), r(1), r(1)),
-         (r(0), knots[:2], r(2)))
-    case("compress", lambda x: x[:, x[0] > 0], np.array([[0.3, -1.1, 0.7], [1.0, 2.0, 3.0]]), -p(2, 2), r(2, 0))
+    case(
+        "interp",
+        np.interp,
+        (np.array([-1.4, -0.3, 0.8, 1.9]), knots[[0, 1, 4]], r(3)),
+        (r(2), r(1), r(1)),
+        (r(0), knots[:2], r(2)),
+    )
+    case(
+        "compress",
+        lambda x: x[:, x[0] > 0],
+        np.array([[0.3, -1.1, 0.7], [1.0, 2.0, 3.0]]),
+        -p(2, 2),
+        r(2, 0),
+    )
 
 
-def linear_algebra():
-    shapes = [((2, 3), (3, 2)), ((3,), (3, 2)), ((2, 3), (3,)), ((3,), (3,)), ((2, 2, 3), (3, 2)),
-              ((2, 3), (2, 3, 1)), ((3,), (2, 3, 2)), ((2, 1, 1, 2), (3, 2, 2)), ((2, 0), (0, 3)), ((0, 2), (2, 3))]
+def linear_algebra() -> None:
+    shapes = [
+        ((2, 3), (3, 2)),
+        ((3,), (3, 2)),
+        ((2, 3), (3,)),
+        ((3,), (3,)),
+        ((2, 2, 3), (3, 2)),
+        ((2, 3), (2, 3, 1)),
+        ((3,), (2, 3, 2)),
+        ((2, 1, 1, 2), (3, 2, 2)),
+        ((2, 0), (0, 3)),
+        ((0, 2), (2, 3)),
+    ]
     case("matmul", np.matmul, *[(r(*a), r(*b)) for a, b in shapes])
     case("matmul_transposed", lambda a, b: a.T @ b.T, (r(3, 2), r(2, 3)))
     for name, subscripts, *operands in [
-            ("product", "ij,jk->ik", (2, 3), (3, 2)), ("implied", "kj, ji", (2, 3), (3, 2)), ("trace", "ii", (3, 3)),
-            ("diagonal", "iji->ij", (2, 3, 2)), ("outer", "i,j->ji", (2,), (3,)), ("chain", "i,ij,j->", (2,), (2, 3), (3,)),
-            ("ellipsis", "...ij,...j->...i", (2, 1, 2, 2), (3, 2)), ("pairs", "bijk,bkjl->bl", (2, 1, 2, 2), (2, 2, 2, 2))]:
-        case("einsum_" + name, lambda *x: np.einsum(subscripts, *x), tuple(r(*shape) for shape in operands))
-    case("einsum_product", np.matmul, (r(2, 0), r(0, 2)), (np.array([[1, 2], [3, 4]]), np.array([[5], [6]])))
-    case("cholesky", np.linalg.cholesky, definite(3, 3), definite(2, 2, 2), np.tril(definite(2, 2)), r(0, 0))
+        ("product", "ij,jk->ik", (2, 3), (3, 2)),
+        ("implied", "kj, ji", (2, 3), (3, 2)),
+        ("trace", "ii", (3, 3)),
+        ("diagonal", "iji->ij", (2, 3, 2)),
+        ("outer", "i,j->ji", (2,), (3,)),
+        ("chain", "i,ij,j->", (2,), (2, 3), (3,)),
+        ("ellipsis", "...ij,...j->...i", (2, 1, 2, 2), (3, 2)),
+        ("pairs", "bijk,bkjl->bl", (2, 1, 2, 2), (2, 2, 2, 2)),
+    ]:
+        case(
+            "einsum_" + name,
+            lambda *x: np.einsum(subscripts, *x),
+            tuple(r(*shape) for shape in operands),
+        )
+    case(
+        "einsum_product",
+        np.matmul,
+        (r(2, 0), r(0, 2)),
+        (np.array([[1, 2], [3, 4]]), np.array([[5], [6]])),
+    )
+    case(
+        "cholesky",
+        np.linalg.cholesky,
+        definite(3, 3),
+        definite(2, 2, 2),
+        np.tril(definite(2, 2)),
+        r(0, 0),
+    )
     case("logdet", lambda a: np.linalg.slogdet(a)[1], regular(3, 3), definite(2, 2, 2), r(0, 0))
-    case("solve", np.linalg.solve, (regular(3, 3), r(3)), (regular(2, 2), r(2, 3)), (regular(2, 2, 2), r(2, 1)),
-         (regular(2, 2), r(3, 2, 2)), (regular(2, 1, 2, 2), r(3, 2, 1)), (regular(2, 2), r(2, 0)))
+    case(
+        "solve",
+        np.linalg.solve,
+        (regular(3, 3), r(3)),
+        (regular(2, 2), r(2, 3)),
+        (regular(2, 2, 2), r(2, 1)),
+        (regular(2, 2), r(3, 2, 2)),
+        (regular(2, 1, 2, 2), r(3, 2, 1)),
+        (regular(2, 2), r(2, 0)),
+    )
     systems = ((definite(3, 3), r(3)), (definite(2, 2), r(2, 3)))
     case("lower_solve", lambda a, b: linalg.solve_triangular(a, b, lower=True), *systems)
     case("upper_solve", linalg.solve_triangular, *systems)
@@ -195,7 +301,7 @@ def linear_algebra():
     case("diagonal", lambda a: np.diagonal(a, 0, -2, -1), r(3, 3), r(2, 2, 2), r(0, 0))
 
 
-def philox(key, counter, stream):
+def philox(key: int, counter: int, stream: int) -> Any:
     """Philox2x64-10, from Salmon et al. (2011)."""
     words = 2**64
     key, counter = int(key) % words, int(counter) % words
@@ -205,9 +311,11 @@ def philox(key, counter, stream):
     return counter
 
 
-def random_numbers():
-    def uniform(keys):
-        return np.array([((philox(keys[0], i, 0) >> 12) + 0.5) / 2**52 for i in range(2 * len(keys))]).reshape(-1, 2)
+def random_numbers() -> None:
+    def uniform(keys: np.ndarray) -> np.ndarray:
+        return np.array(
+            [((philox(keys[0], i, 0) >> 12) + 0.5) / 2**52 for i in range(2 * len(keys))]
+        ).reshape(-1, 2)
 
     # The first of the known answers that come with Random123.
     assert philox(0, 0, 0) == 0xCA00A0459843D731

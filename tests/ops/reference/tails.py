@@ -8,15 +8,15 @@ import mpmath as mp
 mp.mp.dps = 420
 
 
-def erfcx(x):
+def erfcx(x: mp.mpf) -> mp.mpf:
     return mp.exp(x * x) * mp.erfc(x)
 
 
-def faddeeva(x, y):
+def faddeeva(x: mp.mpf, y: mp.mpf) -> mp.mpc:
     return erfcx(-1j * mp.mpc(x, y))
 
 
-def ndtri(p):
+def ndtri(p: mp.mpf) -> mp.mpf:
     return mp.sqrt(2) * mp.erfinv(2 * p - 1)
 
 
