@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "fit/src/hs3/interpolation.h"
 #include "fit/src/hs3/scope.h"
@@ -224,10 +225,10 @@ void HistFactoryReader::add_custom(const Json& json, const ChannelContext& chann
                                    hist::Sample& sample) {
   const auto factor_at = [&](std::size_t bin) {
     std::map<std::string, Quantity> centres;
-    for (auto axis = channel.axes.rbegin(); axis != channel.axes.rend(); ++axis) {
-      const std::size_t i = bin % axis->bin_count();
-      centres.emplace(axis->name(), std::midpoint(axis->edges()[i], axis->edges()[i + 1]));
-      bin /= axis->bin_count();
+    for (const Axis& axis : std::views::reverse(channel.axes)) {
+      const std::size_t i = bin % axis.bin_count();
+      centres.emplace(axis.name(), std::midpoint(axis.edges()[i], axis.edges()[i + 1]));
+      bin /= axis.bin_count();
     }
     return Scope(document_, std::move(centres))(json.at("name"));
   };

@@ -52,9 +52,9 @@ TEST(StructuredHessian, EqualsTheGenericOneAlsoAtZeroAndNegativeFactors) {
   std::mt19937 engine(7);
   for (int trial = 0; trial < 30; ++trial) {
     const Layout layout(random_spec(engine, 1 + (trial % 2), 1 + (trial % 3)));
-    std::vector<double> point;
-    for (Input i = 0; i < layout.input_count; ++i) {
-      point.push_back(engine() % 4 == 0 ? 0 : std::uniform_real_distribution(-1.5, 1.5)(engine));
+    std::vector<double> point(layout.input_count);
+    for (double& value : point) {
+      value = engine() % 4 == 0 ? 0 : std::uniform_real_distribution(-1.5, 1.5)(engine);
     }
     Graph graph;
     const Variable x = graph.variable("x", Array::copy(point));
