@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
+
 #include "executor/src/cpu/llvm/vector_builder.h"
 #include "executor/src/kernel/accumulator.h"
 #include "graph/src/array_access.h"
@@ -13,6 +15,12 @@ namespace stitch::detail {
 namespace {
 
 using V = llvm::Value*;
+
+// A long loop body keeps the CPU from running far enough ahead to hide the latency of memory. With
+// many streams, as in a tile of products, the data are in a cache already.
+constexpr std::size_t kPrefetchBytes = 2048;
+constexpr std::size_t kCacheLineBytes = 64;
+constexpr std::ptrdiff_t kMaxPrefetchedStreams = 7;
 
 class Emitter {
  public:
@@ -105,6 +113,21 @@ class Emitter {
                           dtype);
   }
 
+  V stream(std::uint32_t argument, DType dtype) {
+    V pointers = elements(argument, dtype);
+    const bool prefetches =
+        accesses_[argument] == Access::kContiguous &&
+        std::ranges::count(accesses_, Access::kContiguous) <= kMaxPrefetchedStreams;
+    for (std::size_t line = 0; prefetches && line < b_.lanes * size_of(dtype);
+         line += kCacheLineBytes) {
+      // For reading, into all levels, as data.
+      b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                         {b_.CreateConstGEP1_64(b_.getInt8Ty(), pointers, kPrefetchBytes + line),
+                          b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});
+    }
+    return load(pointers, dtype, mask_);
+  }
+
   V store(V value, V pointers, DType dtype) {
     const llvm::Align align(size_of(dtype));
     return pointers->getType()->isVectorTy()
@@ -127,8 +150,7 @@ class Emitter {
       case Code::kImmediate:
         return constant(dtype, &instruction.bits);
       case Code::kLoad:
-        if (accesses_[argument] != Access::kFixed)
-          return load(elements(argument, dtype), dtype, mask_);
+        if (accesses_[argument] != Access::kFixed) return stream(argument, dtype);
         return in(entry_, [&] {
           return b_.from_memory(
               splat(b_.CreateLoad(b_.scalar_type(dtype, true), address(argument))), dtype);
