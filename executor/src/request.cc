@@ -15,7 +15,7 @@ bool runs_on_reference(const SessionOptions& options) {
   return options.engine == Engine::kReference || options.find_nan;
 }
 
-const Signature& with_distinct_feeds(const Signature& signature) {
+Signature with_distinct_feeds(Signature signature) {
   std::unordered_set<const Node*> seen;
   for (const FedNode& feed : signature.feeds) {
     require_outside_bodies("feed", *feed.node);
@@ -41,11 +41,10 @@ const Signature& with_distinct_feeds(const Signature& signature) {
 }  // namespace
 
 Request::Request(Signature signature, RunContext& context, StoredValues& stored)
-    : signature_(std::move(signature)),
+    : signature_(with_distinct_feeds(std::move(signature))),
       context_(context),
       stored_(stored),
-      lowered_(lower(with_distinct_feeds(signature_), !runs_on_reference(context.options),
-                     *context.pinned)),
+      lowered_(lower(signature_, !runs_on_reference(context.options), *context.pinned)),
       bindings_(lowered_.inputs.size()),
       converted_(signature_.feeds.size()),
       fitted_feeds_(signature_.feeds.size()) {
@@ -79,7 +78,7 @@ void Request::bind_inputs(std::span<const Array> feeds) {
                                 feeds.size(), signature_.feeds.size()));
   }
   for (std::size_t i = 0; i < feeds.size(); ++i) {
-    fitted_feeds_[i] = &fitted("feed", *signature_.feeds[i].node, feeds[i], converted_[i]);
+    fitted_feeds_[i] = fitted("feed", *signature_.feeds[i].node, feeds[i], converted_[i]);
   }
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     const StoredValues::Entry* entry = entries_[i];

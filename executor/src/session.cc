@@ -77,7 +77,7 @@ void Session::set(const Variable& variable, const Array& value) {
   state().require_idle("set");
   const Node& node = resolve_variable("set", *state_, variable);
   Array converted;
-  state_->stored.store(state_->stored.entry(node), fitted("set", node, value, converted).owned());
+  state_->stored.store(state_->stored.entry(node), fitted("set", node, value, converted)->owned());
 }
 
 Array Session::get(const Variable& variable) const {
@@ -87,7 +87,7 @@ Array Session::get(const Variable& variable) const {
 void Session::bind(const NodeRef& placeholder, const Array& value) {
   const Node& node = resolve_placeholder("bind", state(), placeholder);
   Array converted;
-  state_->stored.store(state_->stored.entry(node), fitted("bind", node, value, converted));
+  state_->stored.store(state_->stored.entry(node), *fitted("bind", node, value, converted));
 }
 
 void Session::touch(const NodeRef& placeholder) {

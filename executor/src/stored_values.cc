@@ -27,20 +27,20 @@ bool has_shape(const Node& node, const Shape& shape) {
 
 }  // namespace
 
-const Array& fitted(std::string_view call, const Node& node, const Array& value, Array& converted) {
+const Array* fitted(std::string_view call, const Node& node, const Array& value, Array& converted) {
   if (!has_shape(node, value.shape())) {
     throw ShapeError(fmt::format("{}: {} cannot take an array of shape {}; give it the shape {}",
                                  call, describe(node), to_string(value.shape()),
                                  to_string(node.shape())));
   }
-  if (value.dtype() == node.dtype()) return value;
+  if (value.dtype() == node.dtype()) return &value;
   const bool is_plain_number = value.dtype() == DType::kFloat64 && value.shape().is_scalar();
   if (!is_plain_number || !can_hold(node.dtype(), value.item())) {
     throw TypeError(fmt::format("{}: {} cannot take {} values; give it the type {}", call,
                                 describe(node), to_string(value.dtype()), to_string(node.dtype())));
   }
   converted = dispatch(node.dtype(), [&]<class T>(T) { return Array::scalar(T(value.item())); });
-  return converted;
+  return &converted;
 }
 
 StoredValues::Entry& StoredValues::entry(const Node& node) {

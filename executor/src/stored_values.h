@@ -7,9 +7,9 @@
 
 namespace stitch::detail {
 
-/// Returns `value` if it fits `node`, or else `converted` holding a plain number in the node's
+/// Points to `value` if it fits `node`, or else to `converted` holding a plain number in the node's
 /// type. Throws ShapeError or TypeError, which name `call`.
-const Array& fitted(std::string_view call, const Node& node, const Array& value, Array& converted);
+const Array* fitted(std::string_view call, const Node& node, const Array& value, Array& converted);
 
 /// The values that a session holds for variables and bound placeholders.
 class StoredValues {

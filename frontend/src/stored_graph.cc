@@ -122,7 +122,7 @@ void restore_variables(const std::filesystem::path& path, Session& session) {
                       describe(node_of(variable))));
     }
     Array converted;
-    matches.emplace_back(variable, fitted(call, node_of(variable), values.front(), converted));
+    matches.emplace_back(variable, *fitted(call, node_of(variable), values.front(), converted));
     values.pop_front();
   }
   for (const auto& [variable, value] : matches) session.set(variable, value);

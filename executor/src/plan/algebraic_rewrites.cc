@@ -45,7 +45,7 @@ Value simplify_sum(const Value& total) {
 }
 
 Value simplify_difference(const Value& difference) {
-  const Value a = input_of(difference, 0);
+  Value a = input_of(difference, 0);
   const Value b = input_of(difference, 1);
   if (is_number(b, 0)) return a;
   return is(b, kNegate) ? a + input_of(b, 0) : Value();

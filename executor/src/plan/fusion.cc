@@ -36,7 +36,7 @@ bool fills(const Shape& operand, const Shape& domain) {
 }
 
 bool is_lane_operand(const Node& user, Kind kind, std::size_t index) {
-  return kind == Kind::kReduction || (kind == Kind::kFused && !(user.is(kGather) && index == 0));
+  return kind == Kind::kReduction || (kind == Kind::kFused && (!user.is(kGather) || index > 0));
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ Value sink_broadcasts(const Value& value) {
 }
 
 Value simplify_broadcast(const Value& broadcast) {
-  const Value operand = input_of(broadcast, 0);
+  Value operand = input_of(broadcast, 0);
   if (identical(operand.shape(), broadcast.shape())) return operand;
   if (!is_plain_broadcast(node_of(operand))) return {};
   return broadcast_to(input_of(operand, 0), extents(broadcast));
@@ -37,7 +37,7 @@ Value simplify_broadcast(const Value& broadcast) {
 // Not bit-exact: one rounded product replaces a compensated sum of equal terms.
 Value sum_of_uniform(const Value& total) {
   const Node& node = node_of(total);
-  const Value operand = input_of(total, 0);
+  Value operand = input_of(total, 0);
   if (node.ints().empty()) return operand;
   const Node* term = uniform_source(node.input(0));
   if (term == nullptr) return {};
@@ -62,7 +62,7 @@ Value move_uniform(const Value& moved) {
 
 Value simplify_rearrange(const Value& value) {
   const Node& node = node_of(value);
-  const Value operand = input_of(value, 0);
+  Value operand = input_of(value, 0);
   std::vector<std::int64_t> sources = node.attributes->ints;
   // An element taken from an array stays a scalar, so that scalars can be packed without a loop.
   if (node_of(operand).is(kRearrange) && !operand.shape().is_scalar()) {
@@ -98,7 +98,7 @@ Value simplify_reshape(const Value& value) {
 }
 
 Value simplify_slice(const Value& value) {
-  const Value operand = input_of(value, 0);
+  Value operand = input_of(value, 0);
   const Node& whole = node_of(operand);
   const auto axis = static_cast<int>(node_of(value).ints()[0]);
   if (whole.shape()[axis] == kDynamic) return {};

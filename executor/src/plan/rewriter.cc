@@ -105,7 +105,7 @@ const Node& Rewriter::make(const Primitive& op, std::span<const Node* const> inp
     if (++entry_count_ * 2 > table_.size()) grow_table();
   }
   note_symbols(node);
-  return *(replacements_[node] = &rewritten(node));
+  return *(replacements_[node] = rewritten(node));
 }
 
 Rewriter::Entry& Rewriter::find(std::size_t hash, const Primitive& op,
@@ -133,8 +133,8 @@ void Rewriter::grow_table() {
   table_ = std::move(larger);
 }
 
-const Node& Rewriter::rewritten(const Node& node) {
-  if (node.op->role == Role::kLeaf) return node;
+const Node* Rewriter::rewritten(const Node& node) {
+  if (node.op->role == Role::kLeaf) return &node;
   if (node.is(kSize)) return resolve_size(node);
 
   const auto [entry, is_new] = rules_.try_emplace(node.op);
@@ -149,23 +149,23 @@ const Node& Rewriter::rewritten(const Node& node) {
     }
   }
   if (simplify_) {
-    if (const Value constant = folded(node); !constant.empty()) return node_of(constant);
+    if (const Value constant = folded(node); !constant.empty()) return &node_of(constant);
   }
   const Value value = value_of(node);
   for (const Rewrite* rule : rules) {
-    if (const Value simpler = rule->apply(value); !simpler.empty()) return node_of(simpler);
+    if (const Value simpler = rule->apply(value); !simpler.empty()) return &node_of(simpler);
   }
-  return node;
+  return &node;
 }
 
 // A size is read where its symbol first appears, so that nothing is computed for its size alone.
-const Node& Rewriter::resolve_size(const Node& size) {
+const Node* Rewriter::resolve_size(const Node& size) {
   const Dim dim = dims_of(size.input(0).shape())[size.ints()[0]];
-  if (!is_symbol(dim)) return node_of(index_literal(value_of(size), dim));
+  if (!is_symbol(dim)) return &node_of(index_literal(value_of(size), dim));
   const SizeSource source = size_sources_.at(dim);
-  if (source.axis < 0) return *source.node;
-  if (source.node == size.inputs[0] && source.axis == size.ints()[0]) return size;
-  return make(kSize, std::array{source.node}, with_ints({source.axis}));
+  if (source.axis < 0) return source.node;
+  if (source.node == size.inputs[0] && source.axis == size.ints()[0]) return &size;
+  return &make(kSize, std::array{source.node}, with_ints({source.axis}));
 }
 
 void Rewriter::note_symbols(const Node& node) {

@@ -34,8 +34,8 @@ class Rewriter final : public Interceptor {
   Entry& find(std::size_t hash, const Primitive& op, std::span<const Node* const> inputs,
               const AttributesPtr& attributes);
   void grow_table();
-  const Node& rewritten(const Node& node);
-  const Node& resolve_size(const Node& size);
+  const Node* rewritten(const Node& node);
+  const Node* resolve_size(const Node& size);
   void note_symbols(const Node& node);
 
   Graph graph_;

@@ -29,9 +29,9 @@ struct NodeRefs {
 
 /// A value for any node, for one run.
 ///
-/// It overrides the node: what only that node needed is not run, and derivatives do not flow through
-/// it. The array has the node's shape and type; a plain number also feeds a scalar of another type
-/// that can hold it.
+/// It overrides the node: what only that node needed is not run, and derivatives do not flow
+/// through it. The array has the node's shape and type; a plain number also feeds a scalar of
+/// another type that can hold it.
 struct Feed {
   Feed(NodeRef target, Array array) : node(std::move(target)), value(std::move(array)) {}
   NodeRef node;
@@ -39,7 +39,8 @@ struct Feed {
   bool is_reuse = false;
 };
 
-/// A feed that says "this is the node's current value, do not compute it". Derivatives flow through.
+/// A feed that says "this is the node's current value, do not compute it". Derivatives flow
+/// through.
 inline Feed reuse(NodeRef node, Array value) {
   Feed feed(std::move(node), std::move(value));
   feed.is_reuse = true;
