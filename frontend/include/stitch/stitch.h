@@ -26,6 +26,7 @@
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
+#include <stitch/ops/other_names.h>
 #include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/searching.h>

@@ -12,6 +12,9 @@ namespace stitch {
 struct Axes {
   Axes() = default;
   Axes(int axis) : listed(std::vector<int>{axis}) {}
+  /// The larger of x and 0.5 is maximum(x, 0.5).
+  template <std::floating_point T>
+  Axes(T) = delete;
   Axes(std::initializer_list<int> axes) : listed(axes) {}
   Axes(std::vector<int> axes) : listed(std::move(axes)) {}
   std::optional<std::vector<int>> listed;
@@ -20,7 +23,8 @@ struct Axes {
 /// Whether reduced axes stay, with size 1.
 enum class KeepDims : std::uint8_t { kNo, kYes };
 
-/// Compensated, and with the same bits on any number of threads.
+/// Has the same bits on any number of threads. It is compensated between blocks of 4096 terms, and
+/// within them too unless its loop has more than two sums.
 STITCH_API Value sum(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 STITCH_API Value mean(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 /// NaN if any element is, and the type's lowest value for no elements. Ties share the derivative.
