@@ -55,7 +55,7 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored)
     for (int axis = 0; axis < input.node->shape().rank(); ++axis) {
       const Dim dim = dims_of(input.node->shape())[axis];
       if (!is_symbol(dim)) continue;
-      const auto [first, is_new] = first_with_symbol.try_emplace(dim, i, axis);
+      const auto [first, is_new] = first_with_symbol.try_emplace(lowered_.canonical(dim), i, axis);
       if (!is_new) shared_sizes_.push_back({i, axis, first->second.first, first->second.second});
     }
   }
@@ -98,7 +98,8 @@ void Request::check_shared_sizes() const {
     const Shape& other = bindings_[shared.other_input].value->shape();
     if (shape[shared.axis] == other[shared.other_axis]) continue;
     throw ShapeError(
-        fmt::format("{} and {} share a dynamic size, but were given the shapes {} and {}",
+        fmt::format("{} and {} share a dynamic size, but were given the shapes {} and {}; dynamic "
+                    "sizes must be equal, and do not broadcast from 1",
                     detail::describe(*lowered_.inputs[shared.other_input].source),
                     detail::describe(*lowered_.inputs[shared.input].source), to_string(other),
                     to_string(shape)));

@@ -48,6 +48,8 @@ Value gated(const Value& derivative, const Node& node) {
   return apply_op(kGate, {derivative, ValueAccess::value(derivative, node)});
 }
 
+bool is_gate(const Node& node) { return node.is(kGate) || node.is(kSeedGate); }
+
 Value scaled(const Value& x, const Partial& partial) {
   const Value product = partial.factor.empty() ? x : x * partial.factor;
   return partial.is_negated ? -product : product;

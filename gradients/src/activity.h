@@ -44,6 +44,8 @@ class Activity {
 
 /// `derivative`, or zero in a run that overrides `node`.
 Value gated(const Value& derivative, const Node& node);
+/// Whether `node` is a gate of either kind, which its own derivatives pass through too.
+bool is_gate(const Node& node);
 /// `x` scaled by a partial derivative, whose condition is left to the caller.
 Value scaled(const Value& x, const Partial& partial);
 [[noreturn]] void throw_not_differentiable(const Node& node);

@@ -81,7 +81,7 @@ Value Forward::through_rule(const Node& node) {
   }
   if (operands.empty()) return {};
   if (passes_derivatives(node)) {
-    return node.is(kGate) ? apply_op(kGate, {operands[0], value_of(node.input(1))}) : operands[0];
+    return is_gate(node) ? apply_op(*node.op, {operands[0], value_of(node.input(1))}) : operands[0];
   }
 
   const JvpContext context{{value_of(node)}, operands};

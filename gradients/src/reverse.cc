@@ -2,6 +2,7 @@
 
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/reductions.h>
 
 #include <ranges>
 
@@ -51,9 +52,9 @@ void Reverse::pull(const Node& node, const Cotangent& cotangent) {
     elements.resize(node.input(0).type->elements.size());
     Cotangent& total = elements[node.ints()[0]];
     total = masks_.sum(total, cotangent);
-  } else if (node.is(kGate)) {
+  } else if (is_gate(node)) {
     add(node.input(0),
-        {apply_op(kGate, {cotangent.value, value_of(node.input(1))}), cotangent.mask});
+        {apply_op(*node.op, {cotangent.value, value_of(node.input(1))}), cotangent.mask});
   } else if (is_pin(node)) {
     pull_pin(node, cotangent);
   } else if (passes_derivatives(node)) {
@@ -99,12 +100,17 @@ void Reverse::pull_movement(const Node& node, const Cotangent& cotangent) {
   const Operation op{ValueAccess::value(cotangent.value, node)};
   const Mask* mask = cotangent.mask;
   const Value values = unmasked(cotangent);
+  // Events that a cut drops are dead too. On static axes the masks would cost indexing its sparse
+  // gradients.
+  const bool is_cut = (node.is(kGather) || node.is(kSlice)) &&
+                      node.input(0).shape()[static_cast<int>(node.ints()[0])] == kDynamic;
+  if (is_cut && mask == nullptr) mask = masks_.narrowed(nullptr, literal(values, 1, DType::kBool));
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!activity_.is_active(node, i)) continue;
     Cotangent term{node.op->transpose(op, values, i)};
     if (mask != nullptr && activity_.has_active_operand(node.input(i))) {
       term.mask = mask;
-      if (!mask->is_live.shape().is_scalar()) {
+      if (is_cut || !mask->is_live.shape().is_scalar()) {
         const Value counts = conform(cast(mask->is_live, node.dtype()), values);
         term.mask = masks_.narrowed(nullptr, node.op->transpose(op, counts, i) > 0);
       }
@@ -168,9 +174,16 @@ void Reverse::pull_tuple(const Node& node) {
     context.is_wanted.push_back(activity_.is_active(node, i));
     context.wants_mask.push_back(activity_.has_active_operand(node.input(i)));
   }
-  const std::vector<Masked> terms = apply_vjp(node.op->tuple, context);
+  std::vector<Masked> terms = apply_vjp(node.op->tuple, context);
+  Value all_seeds;
+  for (const Value& seed : values) {
+    if (seed.empty()) continue;
+    const Value total = cast(sum(seed), DType::kFloat64);
+    all_seeds = all_seeds.empty() ? total : all_seeds + total;
+  }
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!context.is_wanted[i]) continue;
+    if (!context.is_wanted[i] || terms[i].value.empty()) continue;
+    terms[i].value = apply_op(kSeedGate, {terms[i].value, all_seeds});
     contribute(node.input(i), terms[i].is_live.empty() ? Cotangent{terms[i].value, liveness.mask}
                                                        : masks_.imported(terms[i]));
   }

@@ -36,6 +36,13 @@ const Primitive kGate({
     .differentiable_operands = 1,
 });
 
+const Primitive kSeedGate({
+    .name = "seed_gate",
+    .role = Role::kIdentity,
+    .infer = first_type<2>,
+    .differentiable_operands = 1,
+});
+
 const Primitive kZero({
     .name = "zero",
     .role = Role::kLeaf,

@@ -16,6 +16,9 @@ extern const Primitive kExp, kPow;
 extern const Primitive kIdentity, kStopGradient;
 /// Operand 0, or zero in a run that overrides operand 1. It stops derivatives at fed nodes.
 extern const Primitive kGate;
+/// Operand 0, or zero if operand 1 is a symbolic zero. It drops the derivative of an op with bodies
+/// when feeds have cut off its cotangents. Operand 1 is not computed for it.
+extern const Primitive kSeedGate;
 /// The scalar zero of a derivative, which cancels even NaN. Has `type`.
 extern const Primitive kZero;
 

@@ -34,7 +34,8 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "log_ndtr_slope logdet loop lu matmul max maximum min minimum multiply ndtri negate "
       "nonzero normal_shortfall not not_equal or parameter pin pin_with placeholder polygamma "
       "pow random_bits random_key rearrange reciprocal recurrence remainder reshape rint round "
-      "scatter searchsorted select sign sin sinh size slice solve sqrt stop_gradient subtract "
+      "scatter searchsorted seed_gate select sign sin sinh size slice solve sqrt stop_gradient "
+      "subtract "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   for (std::string name; names >> name;) EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
 }

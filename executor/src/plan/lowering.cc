@@ -59,6 +59,7 @@ class Lowering {
       copies_[node] = &resolve_marker(node);
       return;
     }
+    if (node.op->role == Role::kElementwise) note_equal_sizes(node);
     operands_.clear();
     for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
     const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
@@ -81,6 +82,8 @@ class Lowering {
     if (node.is(kGate)) {
       const FedNode* feed = feeds_.get(node.input(1));
       if (feed != nullptr && !feed->is_reuse) return node_of(zero_like(value_of(value)));
+    } else if (node.is(kSeedGate)) {
+      if (is_symbolic_zero(*copies_[node.input(1)])) return node_of(zero_like(value_of(value)));
     } else if (node.is(kAssign)) {
       result_.assignments.push_back({node.inputs[1], result_.outputs.size()});
       result_.outputs.push_back(&value);
@@ -89,6 +92,20 @@ class Lowering {
       for (const Node* effect : node.inputs.subspan(1)) result_.outputs.push_back(copies_[*effect]);
     }
     return value;
+  }
+
+  // A rewrite may drop the op that would have checked them.
+  void note_equal_sizes(const Node& node) {
+    for (const Node* input : node.inputs) {
+      const std::span<const Dim> dims = dims_of(input->shape());
+      const std::span<const Dim> full = dims_of(node.shape()).last(dims.size());
+      for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+        if (dims[axis] == full[axis] || !is_symbol(dims[axis]) || !is_symbol(full[axis])) continue;
+        const Dim own = result_.canonical(dims[axis]);
+        const Dim other = result_.canonical(full[axis]);
+        if (own != other) result_.equal_symbols[std::min(own, other)] = std::max(own, other);
+      }
+    }
   }
 
   // For messages and printed plans.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "graph/src/node.h"
 
 namespace stitch::detail {
@@ -43,6 +45,13 @@ struct Lowered {
   /// The fetches, and then what must run for its effect.
   std::vector<const Node*> outputs;
   std::vector<Assignment> assignments;
+  /// Leads from a symbol to an older one that must have the same size.
+  std::unordered_map<Dim, Dim> equal_symbols;
+
+  [[nodiscard]] Dim canonical(Dim symbol) const {
+    while (equal_symbols.contains(symbol)) symbol = equal_symbols.at(symbol);
+    return symbol;
+  }
 };
 
 /// `pinned` outlives the result.
