@@ -41,7 +41,8 @@ int main(int argc, char** argv) {
   }
   try {
     const FitResult result = fit_z_peak(file);
-    std::cout << (json ? result.to_json() : result.table());
+    std::cout << (json ? result.to_json() : result.table()) << std::flush;
+    if (!std::cout) throw stitch::FileError("the result could not be written");
     return result.converged() ? 0 : 1;
   } catch (const stitch::Error& error) {
     std::cerr << "z_peak: " << error.what() << '\n';

@@ -47,6 +47,7 @@ Callable::Callable(std::shared_ptr<SessionState> session, std::shared_ptr<Reques
 
 std::span<const Array> Callable::operator()(std::span<const Array> inputs) {
   if (session_ == nullptr) throw Error("this Callable was moved from");
+  session_->begin_run();
   // The inputs may be the last results, which the run is about to replace.
   const bool feeds_back = !inputs.empty() && std::less_equal()(results_.data(), inputs.data()) &&
                           std::less()(inputs.data(), results_.data() + results_.size());
@@ -84,6 +85,12 @@ Array Session::get(const Variable& variable) const {
   return state().stored.entry(resolve_variable("get", state(), variable)).value;
 }
 
+void Session::set(std::string_view name, const Array& value) {
+  set(Variable(graph().find(name)), value);
+}
+
+Array Session::get(std::string_view name) const { return get(Variable(graph().find(name))); }
+
 void Session::bind(const NodeRef& placeholder, const Array& value) {
   const Node& node = resolve_placeholder("bind", state(), placeholder);
   Array converted;
@@ -96,11 +103,17 @@ void Session::touch(const NodeRef& placeholder) {
   if (!entry.has_value) {
     throw FeedError(fmt::format("touch: {} is not bound; bind() it first", describe(node)));
   }
+  if (!entry.value.is_view() && entry.value.size() > 0) {
+    throw FeedError(
+        fmt::format("touch: {} is bound to a copy, which cannot have changed; bind an Array::view, "
+                    "or bind() the new values",
+                    describe(node)));
+  }
   entry.version = state_->context.new_version();
 }
 
 std::vector<Array> Session::run(const NodeRefs& fetches, const std::vector<Feed>& feeds) {
-  state().require_idle("run");
+  state().begin_run();
   Signature signature{.fetches = resolve_all("run", *state_, fetches)};
   std::vector<Array> values;
   values.reserve(feeds.size());

@@ -39,8 +39,6 @@ std::shared_ptr<Request> SessionState::request_for(Signature signature) {
 
 void SessionState::run(Request& request, std::span<const Array> feeds,
                        std::vector<Array>& results) {
-  require_idle("run");
-  context.is_cancelled.store(false, std::memory_order_relaxed);
   is_running_ = true;
   try {
     request.run(feeds, results);

@@ -20,6 +20,11 @@ class SessionState {
 
   /// The most recently used plans are kept.
   std::shared_ptr<Request> request_for(Signature signature);
+  /// Comes before planning, so that a cancellation which arrives meanwhile is kept.
+  void begin_run() {
+    require_idle("run");
+    context.is_cancelled.store(false, std::memory_order_relaxed);
+  }
   void run(Request& request, std::span<const Array> feeds, std::vector<Array>& results);
   /// Throws if called from within a run, as by a user's op.
   void require_idle(std::string_view call) const {

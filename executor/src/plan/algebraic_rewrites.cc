@@ -91,10 +91,6 @@ Value simplify_select(const Value& choice) {
     simpler = select(condition, input_of(a, 1), b);
   } else if (selects_again(b)) {
     simpler = select(condition, a, input_of(b, 2));
-  } else if (is(a, kNegate) && is_number(b, 0)) {
-    simpler = -select(condition, input_of(a, 0), b);
-  } else if (is(b, kNegate) && is_number(a, 0)) {
-    simpler = -select(condition, a, input_of(b, 0));
   }
   return simpler.empty() ? simpler : conform(simpler, choice);
 }

@@ -58,12 +58,14 @@ class STITCH_API Session {
 
   /// Copies `value` if it is a view. Throws ShapeError or TypeError if it does not fit.
   void set(const Variable& variable, const Array& value);
+  void set(std::string_view name, const Array& value);
   [[nodiscard]] Array get(const Variable& variable) const;
+  [[nodiscard]] Array get(std::string_view name) const;
 
   /// Gives a placeholder a value for all runs that do not feed it. A view is not copied, and counts
   /// as unchanged until `touch`, so work that depends on it alone is done once.
   void bind(const NodeRef& placeholder, const Array& value);
-  /// Says that the memory bound to `placeholder` has changed.
+  /// Says that the memory of the view bound to `placeholder` has changed.
   void touch(const NodeRef& placeholder);
 
   /// Computes `fetches`. The results own their memory. Throws FeedError if a feed is missing, and
