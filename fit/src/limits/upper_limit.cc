@@ -143,6 +143,31 @@ void add_warnings(const Parameter& signal, UpperLimit& limit) {
   }
 }
 
+// At an expected limit, the toys with signal that lie beyond the edge's quantile are a share
+// (1 - confidence) * CLb of all. If that is less than one toy, or if chance has put the edge on the
+// wrong side of one nearer the median, its value is noise.
+void drop_unresolved_edges(const LimitOptions& options, UpperLimit& limit) {
+  constexpr std::array<std::size_t, 5> kFromMedian{2, 1, 0, 3, 4};
+  constexpr double kToysToResolve = 10;
+  for (const std::size_t i : kFromMedian) {
+    const double sigmas = limits::kBandSigmas[i];
+    const double share = (1 - options.confidence) * limits::upper_tail(-sigmas);
+    const auto toys = static_cast<double>(options.test.toys);
+    bool is_resolved = share * toys >= 1;
+    for (std::size_t inner = std::min<std::size_t>(i, 2); inner <= std::max<std::size_t>(i, 2);
+         ++inner) {
+      if (sigmas * (limit.expected[i] - limit.expected[inner]) < 0) is_resolved = false;
+    }
+    if (is_resolved) continue;
+    limit.expected[i] = kNan;
+    limit.warnings.push_back(
+        fmt::format("{} toys cannot resolve the expected limit at {:+g} sigma, so it is left out; "
+                    "use {:.0f} or more.",
+                    options.test.toys, sigmas,
+                    std::max(1000 * std::ceil(kToysToResolve / share / 1000), 4 * toys)));
+  }
+}
+
 }  // namespace
 
 UpperLimit upper_limit(const Loss& loss, const Parameter& signal, const LimitOptions& options) {
@@ -178,6 +203,7 @@ UpperLimit upper_limit(const Loss& loss, const Parameter& signal, const LimitOpt
   }
   limit.converged = profiler.report(limit.warnings);
   add_warnings(signal, limit);
+  if (test.toys > 0) drop_unresolved_edges(options, limit);
   return limit;
 }
 

@@ -136,6 +136,32 @@ TEST(ToyLimit, IsThreeEventsIfNoneIsSeen) {
   EXPECT_NEAR(limit.observed, -std::log(0.05), 0.4);
 }
 
+TEST(ToyLimit, LeavesOutAnEdgeThatTheToysCannotResolve) {
+  const HistFactory model = two_bins({51, 48});
+  // 300 toys put 0.34 of a toy beyond the limit at -2 sigma, and 2.4 beyond that at -1 sigma.
+  const UpperLimit limit =
+      upper_limit(model.loss(), model.parameter("mu"), {.test = {.toys = 300}});
+  EXPECT_TRUE(limit.converged);
+  EXPECT_TRUE(std::isnan(limit.expected[0]));
+  EXPECT_THAT(limit.warnings, Contains(HasSubstr("cannot resolve the expected limit at -2 sigma")));
+  for (std::size_t i = 2; i < limit.expected.size(); ++i) {
+    EXPECT_LT(limit.expected[i - 1], limit.expected[i]);
+  }
+}
+
+TEST(ToyLimit, NeverHasAFallingBand) {
+  const HistFactory model = two_bins({51, 48});
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    const UpperLimit limit =
+        upper_limit(model.loss(), model.parameter("mu"), {.test = {.toys = 130, .seed = seed}});
+    double last = 0;
+    for (const double edge : limit.expected) {
+      EXPECT_FALSE(edge < last) << "seed " << seed;
+      last = std::fmax(last, edge);
+    }
+  }
+}
+
 TEST(ToySignificance, GivesTheExactPoissonAnswerAndCanBeStopped) {
   const HistFactory model = counting(6, 3);
   TestOptions options{.toys = 4000, .seed = 3};
