@@ -148,7 +148,7 @@ class LikelihoodReader {
     if (rows_) fail_several_channels();
     const std::vector<Observable> used = density.observables();
     std::vector<Observable> in_order = without(data.observables, without(data.observables, used));
-    data.events = read_dataset(options_.data, in_order, options_.data_options, &rows_.emplace());
+    data.events = files::read_replacement(in_order, options_, rows_.emplace());
     if (!data.histogram) return;
     data.histogram = Histogram(data.histogram->axes(), *data.events);
     data.events.reset();

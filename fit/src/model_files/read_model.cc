@@ -5,6 +5,16 @@
 
 namespace stitch::fit {
 
+Dataset files::read_replacement(const std::vector<Observable>& observables,
+                                const ModelOptions& options, RowCounts& rows) {
+  try {
+    return read_dataset(options.data, observables, options.data_options, &rows);
+  } catch (const Error& error) {
+    // Any other kind of error would be blamed on the model's file.
+    throw FileError(error.what());
+  }
+}
+
 RowCounts files::replace_counts(hist::Spec& spec, const ModelOptions& options) {
   const DataOptions& data = options.data_options;
   const auto fail = [&](std::string_view problem) {
@@ -15,7 +25,7 @@ RowCounts files::replace_counts(hist::Spec& spec, const ModelOptions& options) {
   const Observable column(names.size() == 1 && !names[0].empty() && data.columns.empty() ? names[0]
                                                                                          : "count");
   RowCounts rows;
-  const Dataset table = read_dataset(options.data, {column}, data, &rows);
+  const Dataset table = read_replacement({column}, options, rows);
   std::span<const double> counts = table.column(column.name());
 
   std::size_t bins = 0;

@@ -20,4 +20,9 @@ Json apply_patches(Json document, const ModelOptions& options);
 /// Puts the counts of `options.data` into the channels of `spec`.
 RowCounts replace_counts(hist::Spec& spec, const ModelOptions& options);
 
+/// Reads `options.data`. A mistake in it or its options throws a FileError that leaves the model's
+/// file unnamed.
+Dataset read_replacement(const std::vector<Observable>& observables, const ModelOptions& options,
+                         RowCounts& rows);
+
 }  // namespace stitch::fit::files

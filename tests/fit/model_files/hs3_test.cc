@@ -158,6 +158,23 @@ TEST(Hs3, ReplacesAndCutsTheFilesEvents) {
               Contains(HasSubstr("1 of the 5 events")));
 }
 
+TEST(Hs3, DoesNotBlameTheModelForAMistakeInTheSelection) {
+  const test::TemporaryFolder folder;
+  ModelOptions options{.data = folder.write("data.csv", "x\n2\n3\n")};
+  options.data_options.selection = "x >";
+  EXPECT_THAT([&] { return read_text(hs3_text(kGaussian), options); },
+              testing::ThrowsMessage<FileError>(testing::StartsWith("the selection")));
+}
+
+TEST(Hs3, ReportsALossThatIsNanAsAFailedFit) {
+  const FitResult result = minimize(
+      read_text(hs3_text(R"({"name": "model", "type": "generic_dist", "expression": "a - x + 2"})"))
+          .loss);
+  EXPECT_EQ(result.status, FitStatus::kNotFinite);
+  EXPECT_THAT(result.warnings, Contains(HasSubstr("The loss is NaN at the start")));
+  EXPECT_THAT(result.warnings, testing::Not(Contains(HasSubstr(".cc"))));
+}
+
 TEST(Hs3, NamesThePlaceOfEachFault) {
   const std::vector<std::array<std::string, 3>> faults{
       {"gaussian_dist", "gauss_dist", "distributions[0]('model').type: unknown distribution type"},

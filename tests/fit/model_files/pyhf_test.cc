@@ -105,6 +105,14 @@ TEST(Pyhf, TakesCountsFromATable) {
               testing::ThrowsMessage<FileError>(HasSubstr("n.csv: has 2 counts")));
 }
 
+TEST(Pyhf, DoesNotBlameTheModelForAMistakeInTheSelection) {
+  const test::TemporaryFolder folder;
+  ModelOptions options{.data = folder.write("n.csv", "n\n1\n2\n3\n")};
+  options.data_options.selection = "n >";
+  EXPECT_THAT([&] { return read_text(kWorkspace, options); },
+              testing::ThrowsMessage<FileError>(testing::StartsWith("the selection")));
+}
+
 TEST(Pyhf, NamesThePlaceOfEachFault) {
   const std::vector<std::array<std::string, 3>> faults{
       {"\"normsys\"", "\"normsis\"",
