@@ -41,9 +41,13 @@ std::string describe_flat(const FitResult& result, const std::vector<double>& di
       describe_direction(result, direction));
 }
 
+bool is_nearer_lower_limit(const FittedParameter& parameter) {
+  return parameter.value - parameter.limits.lower <= parameter.limits.upper - parameter.value;
+}
+
 std::string describe_limit(const FittedParameter& parameter) {
   const Range& limits = parameter.limits;
-  const bool is_lower = parameter.value - limits.lower <= limits.upper - parameter.value;
+  const bool is_lower = is_nearer_lower_limit(parameter);
   return fmt::format(
       "'{}' is at its limit, the {} one of {}. It has no symmetric error, and the other errors "
       "hold "
@@ -170,12 +174,22 @@ void set_errors(std::vector<double> covariance, const std::vector<bool>& is_held
   result.covariance = std::move(covariance);
 }
 
+// A search may end a rounding error short of a limit. It stays there only if the loss is undefined
+// on the limit itself.
+void move_onto_limit(Fitter& fitter, std::size_t k, FittedParameter& parameter) {
+  const Range& limits = parameter.limits;
+  std::vector<double> x = fitter.point().x;
+  x[k] = is_nearer_lower_limit(parameter) ? limits.lower : limits.upper;
+  if (x[k] != parameter.value && std::isfinite(fitter.objective().value(x))) parameter.value = x[k];
+}
+
 void examine_minimum(Fitter& fitter, const Minimum& minimum, ErrorMethod errors,
                      FitResult& result) {
   numeric::Curvature curvature =
       analyse_curvature(fitter.objective(), fitter.point(), fitter.box(), fitter.stop_rule());
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
     result.parameters[k].at_limit = curvature.is_at_limit[k];
+    if (curvature.is_at_limit[k]) move_onto_limit(fitter, k, result.parameters[k]);
   }
   // A kink holds the minimum, though the curvature beside it may be zero or negative.
   if (!minimum.kinks.empty() &&
