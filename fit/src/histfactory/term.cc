@@ -41,10 +41,19 @@ struct Measurements {
   }
 };
 
+// A negative mean must not pay, or the loss has no lower bound. Minima often lie right at 0, where
+// a search would stall on a sharp corner, so the corner is rounded on the negative side.
+Value cost_of_no_events(const Value& means) {
+  constexpr double kCorner = 2e-3;
+  const Value floored = select(means < -kCorner, -kCorner, means);
+  return select(means < 0.0, floored + square(floored) / (2 * kCorner), means);
+}
+
 // Less its value at a perfect fit, so that large counts do not drown it in rounding errors.
 Value poisson_cost(const Value& counts, const Value& means) {
   const Value ratios = means / counts;
-  return sum(select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), means));
+  return sum(
+      select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)));
 }
 
 class StitchedModel final : public StitchedTerm {

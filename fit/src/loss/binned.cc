@@ -71,7 +71,7 @@ class StitchedBinned final : public StitchedTerm {
 
     Value terms = select(counts == 0.0, 0.0, counts * log_height);
     // An empty bin would otherwise reward a negative expectation.
-    if (!at_centres) terms += select(shares_ < 0.0, std::nan(""), 0.0);
+    terms += select(shares_ < 0.0, std::nan(""), 0.0);
     nll = model_.is_extended() ? total_ - sum(terms) : -sum(terms);
   }
 

@@ -71,6 +71,38 @@ TEST(HistFactory, HasDerivativesWhereNothingIsExpectedOrObserved) {
   EXPECT_THAT(loss.hessian(), ElementsAre(0));
 }
 
+TEST(HistFactory, GainsNextToNothingFromANegativeExpectationInAnEmptyBin) {
+  const HistFactory model;
+  model.channel("c", {0}).sample("s", {1}).histosys("alpha", {-9}, {11});
+  const Parameter alpha = model.parameter("alpha");
+  // The bin expects 1 + 10 alpha. Its constraint alone should cost anything below -0.1.
+  alpha.set_value(-0.1);
+  const double at_zero = model.loss().value();
+  alpha.set_value(-3);
+  EXPECT_NEAR(model.loss().value() - at_zero, (9 - 0.01) / 2, 1.1e-3);
+  for (const double start : {-3.0, 0.0, 2.0}) {
+    alpha.set_value(start);
+    EXPECT_TRUE(minimize(model.loss()).converged());
+    EXPECT_NEAR(alpha.value(), -0.1, 3e-4);
+  }
+}
+
+// The slope is zero on the limit, so the search does not run into it.
+TEST(HistFactory, ReportsAParameterAtItsLimitWithExactlyThatValue) {
+  const HistFactory model;
+  const HistFactory::Channel channel = model.channel("c", {50, 60});
+  channel.sample("signal", {5, 10}).normfactor("mu");
+  channel.sample("background", {50, 60}).shapesys("g", {5, 12});
+  const Parameter mu = model.parameter("mu");
+  for (const double start : {0.5, 1.0, 2.0, 3.0}) {
+    mu.set_value(start);
+    const FitResult result = minimize(model.loss(), {.tolerance = 1e-16});
+    EXPECT_TRUE(result[mu].at_limit);
+    EXPECT_EQ(result[mu].value, 0);
+    EXPECT_EQ(mu.value(), 0);
+  }
+}
+
 TEST(HistFactory, NamesTheBinThatMakesTheLossInfinite) {
   const Loss loss = three_bins({4, 1, 0}, 1);
   EXPECT_EQ(loss.value(), kInfinity);

@@ -51,6 +51,21 @@ TEST_F(Losses, BinCentresEqualWeightedEvents) {
   EXPECT_FALSE(Evaluator(binned).is_weighted());
 }
 
+TEST_F(Losses, AnEmptyBinMayExpectNothingButNotLess) {
+  const Axis axis("x", {0, 2, 4});
+  const Density left = histogram_template({x_}, Histogram({axis}, {1, 0}));
+  const Density right = histogram_template({x_}, Histogram({axis}, {0, 1}));
+  const Parameter yield("yield", 0);
+  for (const BinRule rule : {BinRule::kIntegral, BinRule::kCentre}) {
+    const Loss loss =
+        binned_nll(extended_mixture({left, right}, {3.0, yield}), Histogram({axis}, {3, 0}), rule);
+    yield.set_value(0);
+    EXPECT_THAT(loss.gradient(), testing::ElementsAre(DoubleNear(1, 1e-12)));
+    yield.set_value(-1);
+    EXPECT_TRUE(std::isnan(loss.value()));
+  }
+}
+
 TEST_F(Losses, BinsMayCoverAPartOfTheRange) {
   const Histogram data({{"x", {0, 1, 2}}}, {3, 4});
   EXPECT_NEAR(binned_nll(line_, data).value(), -3 * std::log(1.25 / 3) - 4 * std::log(1.75 / 3),
