@@ -17,6 +17,9 @@ inline constexpr Band kBandSigmas{-2, -1, 0, 1, 2};
 double upper_tail(double z);
 double sigmas_of(double probability);
 
+/// Throws ModelError if events have weights, which scale a likelihood ratio by an unknown factor.
+void require_unweighted(const Loss& loss);
+
 /// The lowest fitted signal that `statistic` allows.
 double lowest_signal(TestStatistic statistic);
 

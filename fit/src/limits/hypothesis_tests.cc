@@ -1,11 +1,41 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "fit/src/limits/calculators.h"
+#include "fit/src/loss/term.h"
 
 namespace stitch::fit {
+namespace {
+
+// Weights of 0 and 1, and errors that are the roots of their counts, leave plain counts.
+bool has_weights(const std::shared_ptr<Term>& term) {
+  const TermDescription& description = term->description();
+  if (description.kind == "unbinned_nll" && description.dataset) {
+    return std::ranges::any_of(description.dataset->weights(),
+                               [](double weight) { return weight != 0 && weight != 1; });
+  }
+  if (description.kind != "binned_nll" || !description.histogram) return false;
+  const auto is_poisson = [](double variance, double count) {
+    constexpr double kRounding = 1e-4;
+    return std::abs(variance - count) <= kRounding * count;
+  };
+  const Histogram& bins = *description.histogram;
+  return !bins.variances().empty() &&
+         !std::ranges::equal(bins.variances(), bins.counts(), is_poisson);
+}
+
+}  // namespace
+
+void limits::require_unweighted(const Loss& loss) {
+  if (std::ranges::none_of(terms_of(loss), has_weights)) return;
+  throw ModelError(
+      "the data have event weights, for which CLs, limits and significances are not valid; test "
+      "unweighted data, or use the errors and profile intervals of a fit, which are corrected for "
+      "weights");
+}
 
 ClsResult cls(const Loss& loss, const Parameter& signal, double value, const TestOptions& options) {
   const double lowest = std::max(signal.lower(), 0.0);
@@ -13,6 +43,7 @@ ClsResult cls(const Loss& loss, const Parameter& signal, double value, const Tes
     throw ModelError(fmt::format("cannot test {} = {}: the value must be finite and in [{}, {}]",
                                  signal.name(), value, lowest, signal.upper()));
   }
+  limits::require_unweighted(loss);
   limits::Profiler profiler(loss, signal, limits::lowest_signal(options.statistic), 0, options.fit);
   limits::ToyCount count{0, 2 * options.toys};
   ClsResult result = options.toys == 0 ? limits::asymptotic_cls(profiler, value, options.statistic)
@@ -22,6 +53,7 @@ ClsResult cls(const Loss& loss, const Parameter& signal, double value, const Tes
 }
 
 Significance significance(const Loss& loss, const Parameter& signal, const TestOptions& options) {
+  limits::require_unweighted(loss);
   limits::Profiler profiler(loss, signal, 0, signal.value(), options.fit);
   Significance result;
   if (options.toys == 0) {

@@ -180,6 +180,7 @@ UpperLimit upper_limit(const Loss& loss, const Parameter& signal, const LimitOpt
     throw ModelError(fmt::format("a limit's scan has at most {} points, not {}", kMostPoints,
                                  options.scan_points));
   }
+  limits::require_unweighted(loss);
   const TestOptions& test = options.test;
   Profiler profiler(loss, signal, limits::lowest_signal(test.statistic), 0, test.fit);
   UpperLimit limit{.observed = kNan, .expected = {kNan, kNan, kNan, kNan, kNan}};
