@@ -62,6 +62,64 @@ Names named_like_columns(const Document& document, const Names& columns, const N
   return names;
 }
 
+Names arguments_of(const Json& shape) {
+  Names names;
+  for (const std::string& key : shape.keys()) {
+    if (key == "name" || key == "type") continue;
+    const Json value = shape.at(key);
+    for (const Json& item : value.is_array() ? value.items() : std::vector<Json>(1, value)) {
+      if (item.is_string()) names.push_back(item.string());
+    }
+  }
+  return names;
+}
+
+// Whether `name` stands first in just one shape, and nothing else in that shape is free.
+bool may_be_constrained(const Document& document, const Json& distribution,
+                        const std::string& name) {
+  const auto times_first = [&](const Json& json, const std::string& variable) {
+    return std::ranges::count(variates_of(json, document), variable,
+                              [](const Json& variate) { return variate.string(); });
+  };
+  const auto constrains = [&](const auto& entry) {
+    const Json& shape = entry.second;
+    const auto is_settled = [&](const std::string& other) {
+      const Variable* variable = document.variable(other);
+      if (variable == nullptr) return !document.is_defined(other);
+      return variable->is_const.value_or(false) || times_first(shape, other) > 0;
+    };
+    return references_of(shape).empty() && times_first(shape, name) > 0 &&
+           std::ranges::all_of(arguments_of(shape), is_settled);
+  };
+  return times_first(distribution, name) == 1 &&
+         std::ranges::any_of(document.distributions(), constrains);
+}
+
+// The columns decide what is an observable, so a missing or a stray one changes the model.
+void check_roles(Document& document, const Json& distribution, const Names& observables,
+                 const Names& variates, const std::filesystem::path& table) {
+  for (const std::string& name : variates) {
+    if (std::ranges::count(observables, name) > 0) continue;
+    if (!may_be_constrained(document, distribution, name)) {
+      throw FileError(fmt::format(
+          "{}: no column is named like the observable {}; add or rename one, say which column "
+          "holds it, or make the variable 'const' in the model",
+          table.string(), in_quotes(name)));
+    }
+    document.note(fmt::format(
+        "No column is named like {}, so it is a parameter, and its distribution a constraint.",
+        in_quotes(name)));
+  }
+  if (variates.empty() && observables.size() == 1) return;
+  for (const std::string& name : observables) {
+    if (std::ranges::count(variates, name) > 0) continue;
+    document.note(
+        fmt::format("{} is an observable, as the data have a column for it. If it is meant to be a "
+                    "parameter, rename that column.",
+                    in_quotes(name)));
+  }
+}
+
 }  // namespace
 
 Json sole_distribution(const Document& document, const std::string& wanted) {
@@ -138,6 +196,7 @@ std::vector<Observable> find_observables(Document& document, const Json& distrib
           "{}: no column is named like {} of the model; there is {}", options.data.string(),
           variates.empty() ? "a variable" : in_quotes(variates), in_quotes(columns)));
     }
+    check_roles(document, distribution, names, variates, options.data);
   }
   std::vector<Observable> observables;
   observables.reserve(names.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "fit/src/data/columns.h"
 #include "fit/src/hs3/bare_model.h"
 #include "fit/src/hs3/constraints.h"
 #include "fit/src/hs3/distributions.h"
@@ -72,6 +73,39 @@ std::vector<Pair> read_pairs(Document& document, const ModelOptions& options) {
   return pairs;
 }
 
+// Weighting by another column says that the rows are events.
+bool holds_bin_counts(const ModelOptions& options) {
+  const DataOptions& data = options.data_options;
+  const std::vector<std::string> names = read_column_names(options.data, data.table);
+  const auto found = detail::matching_columns(names, "count");
+  return !found.empty() &&
+         (data.weight.empty() || detail::matching_columns(names, data.weight) == found);
+}
+
+Histogram read_bin_counts(const std::vector<Axis>& axes, const ModelOptions& options,
+                          RowCounts& rows) {
+  std::vector<Observable> observables;
+  observables.reserve(axes.size());
+  for (const Axis& axis : axes) observables.emplace_back(axis.name());
+  DataOptions data = options.data_options;
+  if (data.weight.empty()) data.weight = "count";
+  const Dataset table = read_dataset(options.data, observables, data, &rows);
+  const Histogram rows_in_bins(axes, table.with_weights(std::vector(table.size(), 1.0)));
+  const std::size_t bins = bin_count(axes);
+  const auto filled = static_cast<std::size_t>(std::ranges::count(rows_in_bins.counts(), 1.0));
+  if (filled != bins || table.size() != bins) {
+    throw FileError(fmt::format(
+        "{}: a table with the column 'count' needs one row at the centre of each of the model's {} "
+        "bins, but it has {} rows, and {} bins have just one; if the rows are events, rename that "
+        "column",
+        options.data.string(), bins, table.size(), filled));
+  }
+  if (std::ranges::min(table.weights()) < 0) {
+    throw FileError(fmt::format("{}: a count is negative", options.data.string()));
+  }
+  return {axes, Histogram(axes, table).counts()};
+}
+
 class LikelihoodReader {
  public:
   LikelihoodReader(const Json& root, const ModelOptions& options)
@@ -113,7 +147,7 @@ class LikelihoodReader {
       return histfactory_.add_channel(*part.histfactory, pair.is_blank ? nullptr : &*pair.data);
     }
     if (!part.density) pair.distribution.fail("depends on none of the observables of its data");
-    if (!options_.data.empty()) take_replacement_events(*part.density, *pair.data);
+    if (!options_.data.empty()) take_replacement_data(part, *pair.data);
     pair.distribution.blame([&] { add_density(pair, part); });
   }
 
@@ -144,15 +178,23 @@ class LikelihoodReader {
   }
 
   // Data that the file has in bins stay in those bins.
-  void take_replacement_events(const Density& density, Data& data) {
+  void take_replacement_data(const Part& part, Data& data) {
     if (rows_) fail_several_channels();
-    const std::vector<Observable> used = density.observables();
+    const std::vector<Axis> axes = data.histogram ? data.histogram->axes() : part.axes;
+    if (!axes.empty() && holds_bin_counts(options_)) {
+      data.histogram = read_bin_counts(axes, options_, rows_.emplace());
+      data.events.reset();
+      return document_.note("The column 'count' is read as the counts of the model's bins.");
+    }
+    const std::vector<Observable> used = part.density->observables();
     std::vector<Observable> in_order = without(data.observables, without(data.observables, used));
     data.events = files::read_replacement(in_order, options_, rows_.emplace());
     if (!data.histogram) return;
     data.histogram = Histogram(data.histogram->axes(), *data.events);
     data.events.reset();
-    document_.note("The events are counted in the bins of the file's own data.");
+    document_.note(
+        "The events are counted in the bins of the file's own data. If the rows are bins, name the "
+        "column of their contents 'count'.");
   }
 
   void take_replacement_counts() {
