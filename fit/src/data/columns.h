@@ -29,6 +29,7 @@ std::string describe_column(std::span<const std::string> names, std::size_t inde
 
 /// Ends a message about a value that `drop_missing` would have dropped.
 inline constexpr std::string_view kMissingAdvice =
-    "; correct it, or have such rows dropped (--drop-missing)";
+    "; correct it, or have such rows dropped (the library's drop_missing, the stitch command's "
+    "--drop-missing)";
 
 }  // namespace stitch::fit::detail
