@@ -7,6 +7,7 @@
 #include <iterator>
 #include <mutex>
 #include <numeric>
+#include <optional>
 
 #include "fit/src/inference/toy_loop.h"
 
@@ -22,6 +23,15 @@ ToyFit summarise(std::uint64_t number, const FitResult& result) {
     toy.errors.push_back(parameter.error);
   }
   return toy;
+}
+
+// The size that all toys have, if they are too many to share it by chance.
+std::optional<double> fixed_size(const std::vector<ToyFit>& toys) {
+  constexpr std::size_t kFewestToys = 10;
+  if (toys.size() < kFewestToys) return std::nullopt;
+  const double size = toys[0].events;
+  if (std::ranges::count(toys, size, &ToyFit::events) != std::ssize(toys)) return std::nullopt;
+  return size;
 }
 
 }  // namespace
@@ -88,6 +98,13 @@ void ToyStudy::merge(const ToyStudy& other) {
     throw ModelError(
         "toy studies cannot be merged unless their free parameters and generating values are the "
         "same");
+  }
+  const std::optional<double> size = fixed_size(toys);
+  const std::optional<double> other_size = fixed_size(other.toys);
+  if (size && other_size && *size != *other_size) {
+    throw ModelError(fmt::format(
+        "toy studies of {} and of {} events per toy cannot be merged; give all jobs one size",
+        *size, *other_size));
   }
   std::vector<ToyFit> merged;
   std::ranges::merge(toys, other.toys, std::back_inserter(merged), {}, &ToyFit::number,
