@@ -16,7 +16,7 @@ ExitStatus inspect_command(const Arguments& arguments) {
 }
 
 ExitStatus convert_command(const Arguments& arguments) {
-  const fit::Model model = load_model(arguments);
+  const fit::Model model = load_model_with_data(arguments);
   write_hs3(arguments.hs3_file, model.loss, model.parameter_of_interest);
   if (arguments.json) print(to_json(fit::read_model(arguments.hs3_file)));
   return ExitStatus::kDone;

@@ -44,9 +44,37 @@ void set_toy_size(const Arguments& arguments, const fit::Model& model) {
   model.loss.set_data(model.channels[0].density.sample(arguments.events, arguments.seed));
 }
 
+bool is_weighted(const fit::ModelChannel& channel) {
+  return (channel.events && channel.events->is_weighted()) ||
+         (channel.histogram && !channel.histogram->variances().empty());
+}
+
+void note_missing_pulls(const fit::ToyStudy& study) {
+  constexpr std::size_t kMostShown = 10;
+  const std::size_t converged = study.converged_count();
+  if (converged < study.toys.size()) {
+    tell("note", fmt::format("all pulls leave out the {} of {} toys whose fit has failed",
+                             study.toys.size() - converged, study.toys.size()));
+  }
+  std::string list;
+  std::size_t affected = 0;
+  for (const std::string& name : study.names) {
+    const std::size_t missing = converged - study.pulls(name).values.size();
+    if (missing == 0 || ++affected > kMostShown) continue;
+    list += fmt::format("{}{} for {}", list.empty() ? "" : ", ", missing, name);
+  }
+  if (affected == 0) return;
+  if (affected > kMostShown) list += fmt::format(", and some for {} more", affected - kMostShown);
+  tell("note", fmt::format("pulls leave out toys in which the parameter has no error, as it ends "
+                           "at a limit or on a flat direction, and this can bias them: of {} "
+                           "converged toys, {}",
+                           converged, list));
+}
+
 // Saving comes first, so that the toys outlive a closed pipe or a failed plot.
 ExitStatus report(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
   if (!arguments.save_file.empty()) study.save(arguments.save_file);
+  note_missing_pulls(study);
   print(arguments.json ? to_json(study, was_interrupted) : study.table());
   if (!arguments.plot_file.empty()) plot_pulls(study).save(arguments.plot_file);
   return was_interrupted ? ExitStatus::kInterrupted : status_of(study.converged_count() > 0);
@@ -80,6 +108,11 @@ ExitStatus toys_command(const Arguments& arguments) {
     }
   }
   set_toy_size(arguments, model);
+  if (std::ranges::any_of(model.channels, is_weighted)) {
+    tell("note",
+         "the data have event weights, but toys are drawn without, so their spread and pulls are "
+         "not those of the weighted fit");
+  }
 
   const std::uint64_t count = arguments.toys > 0 ? arguments.toys : kDefaultToys;
   const fit::ToyStudy study = simulate(arguments, model.loss, count);
