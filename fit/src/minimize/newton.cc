@@ -5,6 +5,8 @@
 #include <limits>
 #include <optional>
 
+#include "fit/src/minimize/lone_steps.h"
+
 namespace stitch::fit::numeric {
 namespace {
 
@@ -19,6 +21,11 @@ constexpr double kLooseTolerance = 1e-4;
 constexpr double kCurvatureOverSlope = 100;
 constexpr double kLongestLeap = 2;
 constexpr int kMaxCuts = 3;
+// A parameter in tiny units may look as if it were beside a pole, at step after step.
+constexpr int kMaxFalsePoles = 3;
+constexpr double kLoneGrowth = 4;
+// The coarseness of floating-point positions excuses no greater distance of a likelihood.
+constexpr double kCoarsestTolerance = 1e-2;
 constexpr int kMaxPolishingSteps = 6;
 constexpr double kSaddleCurvature = 1e-9;
 constexpr double kTrustedCurvature = 1e-11;
@@ -41,7 +48,7 @@ bool step_off_limits(std::vector<double>& x, const Box& box) {
   bool has_moved = false;
   for (std::size_t i = 0; i < x.size(); ++i) {
     if (box.holds(i) || (x[i] > box.lower[i] && x[i] < box.upper[i])) continue;
-    const double step = 0.01 * std::min(box.upper[i] - box.lower[i], std::max(std::abs(x[i]), 1.0));
+    const double step = modest_step(i, x[i], box);
     x[i] += x[i] == box.lower[i] ? step : -step;
     has_moved = true;
   }
@@ -87,14 +94,21 @@ class Newton::Search {
       if (!step_off_limits(trial_.x, box_) || !evaluate(trial_)) return false;
       std::swap(point_, trial_);
     }
+    start_afresh();
+    return true;
+  }
+
+  void start_afresh() {
     model_.reset();
     build_model();
     radius_ = rule_.is_least_squares ? model_.extent() : std::max(2 * model_.slope(), 10.0);
     if (radius_ == 0) radius_ = std::max(model_.slope(), 1.0);
-    return true;
+    is_radius_tested_ = is_trusted_ = false;
+    refusals_ = polishing_steps_ = 0;
   }
 
   std::optional<Stop> iterate() {
+    if (leave_pole()) return std::nullopt;
     const bool is_near = model_.distance() <= tolerance();
     const bool is_exhausted = evaluations_ >= rule_.max_evaluations;
     if (is_near && (is_exhausted || !needs_polishing())) return conclude();
@@ -106,8 +120,41 @@ class Newton::Search {
       attempt(proposal, radius_);
       return std::nullopt;
     }
-    if (model_.distance() <= std::max(kLooseTolerance * unit(), noise())) return conclude();
+    if (model_.distance() <= loose_tolerance()) return conclude();
     return Stop::kStalled;
+  }
+
+  bool leave_pole() {
+    if (rule_.is_least_squares || false_poles_ == kMaxFalsePoles) return false;
+    const std::optional<LoneStep> step = step_from_pole(point_, box_, loose_tolerance());
+    if (!step) return false;
+    const bool has_left = search_along(*step);
+    false_poles_ += has_left ? 0 : 1;
+    return has_left;
+  }
+
+  // Shortens the step until the objective falls, then lengthens it while it does. The right length
+  // may be many orders of magnitude away. Returns whether the point has moved.
+  bool search_along(const LoneStep& step) {
+    const std::size_t i = step.parameter;
+    const double origin = point_.x[i];
+    const auto moves_down = [&](double length) {
+      if (evaluations_ >= rule_.max_evaluations) return false;
+      trial_.x = point_.x;
+      trial_.x[i] = box_.clamp(i, origin + step.direction * length);
+      if (trial_.x == point_.x || !evaluate(trial_) || !(trial_.value < point_.value)) return false;
+      std::swap(point_, trial_);
+      return true;
+    };
+    double length = step.length;
+    while (!moves_down(length)) {
+      length = std::min(length / kLoneGrowth, std::sqrt(length * step.shortest));
+      if (!(length > step.shortest)) return false;
+    }
+    length *= kLoneGrowth;
+    while (length < step.room && moves_down(length)) length *= kLoneGrowth;
+    start_afresh();
+    return true;
   }
 
   // A model is rarely good all the way to a distant limit, and a fit that lands on one, such as a
@@ -120,8 +167,14 @@ class Newton::Search {
     return proposal;
   }
 
-  // At a stationary point: leaves it if it is a saddle, and else takes the last small step.
+  // Where the model is stationary: leaves if a slope says otherwise or it is a saddle, and else
+  // takes the last small step.
   std::optional<Stop> conclude() {
+    const double least_fall = 2 * std::max(tolerance(), loose_tolerance());
+    if (const std::optional<LoneStep> step = best_lone_step(point_, box_, least_fall)) {
+      if (search_along(*step)) return std::nullopt;
+      return evaluations_ < rule_.max_evaluations ? Stop::kStalled : Stop::kOutOfEvaluations;
+    }
     if (model_.negative_curvature() > kSaddleCurvature) {
       const Proposal proposal = model_.leave_saddle(escape_radius_, trial_.x);
       if (proposal.fall <= std::max(tolerance(), noise())) return Stop::kConverged;
@@ -247,8 +300,15 @@ class Newton::Search {
   // The scaled distance between neighbouring floating-point positions.
   [[nodiscard]] double resolution() const { return 2 * kEpsilon * model_.extent(); }
 
+  // Residuals are rounded as coarsely as the position is. But a likelihood may have one enormous
+  // curvature, which says nothing of how well the other parameters can be found.
   [[nodiscard]] double tolerance() const {
-    return std::max(rule_.tolerance * unit(), resolution() * resolution());
+    const double coarsest = rule_.is_least_squares ? HUGE_VAL : kCoarsestTolerance;
+    return std::max(rule_.tolerance * unit(), std::min(resolution() * resolution(), coarsest));
+  }
+
+  [[nodiscard]] double loose_tolerance() const {
+    return std::max(kLooseTolerance * unit(), noise());
   }
 
   [[nodiscard]] double noise() const {
@@ -273,6 +333,7 @@ class Newton::Search {
   bool is_trusted_ = false;
   int refusals_ = 0;
   int polishing_steps_ = 0;
+  int false_poles_ = 0;
 };
 
 Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Point& point) {

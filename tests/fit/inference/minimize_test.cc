@@ -41,6 +41,24 @@ TEST(Minimize, GivesTheSampleMeanAndWidthOfAGaussian) {
   }
 }
 
+TEST(Minimize, FindsTheSameMinimumFromAYieldOfZero) {
+  const PeakModel model(2000);
+  std::vector<double> events;
+  for (int i = 0; i < 1400; ++i) events.push_back(-std::log1p(-0.95 * (i + 0.5) / 1400) / 0.3);
+  for (int i = 0; i < 600; ++i) events.push_back(5 + 0.3 * std::log((i + 0.5) / (599.5 - i)));
+  const Loss loss = unbinned_nll(model.density, Dataset(model.x, events));
+  const double lowest = minimize(loss).nll;
+  for (const double width : {0.15, 0.2, 0.3, 0.5}) {
+    model.move_off();
+    model.width.set_value(width);
+    model.background.set_value(0);
+    const FitResult result = minimize(loss);
+    EXPECT_TRUE(result.converged()) << result;
+    EXPECT_NEAR(result.nll, lowest, 1e-6) << width;
+    EXPECT_LT(result.evaluations, 60) << width;
+  }
+}
+
 TEST(Minimize, LeavesFixedParametersAlone) {
   const Parameter a("a", 0);
   const Parameter b("b", 3);

@@ -96,6 +96,45 @@ TEST(Newton, StepsOffALimitWhereTheValueIsInfinite) {
   EXPECT_EQ(run(ClosedForm(poisson), {-1}).outcome.stop, Stop::kNotFinite);
 }
 
+TEST(Newton, LeavesAPoleInFewSteps) {
+  for (const double tiny : {1e-12, 1e-40, 1e-140}) {
+    for (const double lower : {0.0, -HUGE_VAL}) {
+      const auto yield = [&](const Jets& x) { return x[0] - 3000 * ln(x[0] + tiny); };
+      const Found found = run(ClosedForm(yield), {0}, {{lower}, {HUGE_VAL}});
+      EXPECT_EQ(found.outcome.stop, Stop::kConverged);
+      EXPECT_NEAR(found.point.x[0], 3000, 1e-4);
+      EXPECT_LT(found.outcome.evaluations, 25);
+    }
+  }
+}
+
+TEST(Newton, LeavesAPoleWhereItsStepsAreLostInRounding) {
+  const auto fraction = [](const Jets& x) {
+    return square(x[1] - 50) - 300 * ln(x[0]) - 700 * ln(1 - x[0] + 1e-60);
+  };
+  for (const double upper : {1.0, 2.0}) {
+    const Found found = run(ClosedForm(fraction), {1, 0}, {{0, -99}, {upper, 99}});
+    EXPECT_EQ(found.outcome.stop, Stop::kConverged);
+    EXPECT_THAT(found.point.x, ElementsAre(DoubleNear(0.3, 1e-7), DoubleNear(50, 1e-7)));
+  }
+}
+
+TEST(Newton, DoesNotLetOneHugeCurvatureExcuseTheOthers) {
+  const auto stiff = [](const Jets& x) { return 1e40 * square(x[0] - 1) + square(x[1] - 50); };
+  const Found found = run(ClosedForm(stiff), {1, 0});
+  EXPECT_EQ(found.outcome.stop, Stop::kConverged);
+  EXPECT_LT(found.outcome.distance, 0.01);
+  EXPECT_NEAR(found.point.x[1], 50, 1e-7);
+}
+
+// The shape of a component whose yield is almost 0 has almost no curvature of its own.
+TEST(Newton, SeesASlopeThatTheScalesHide) {
+  const auto faint = [](const Jets& x) { return square(x[0] - 5) + x[0] * square(x[1] - 1); };
+  const Found found = run(ClosedForm(faint), {1e-100, 0}, {{0, -9}, {9, 9}});
+  EXPECT_EQ(found.outcome.stop, Stop::kConverged);
+  EXPECT_THAT(found.point.x, ElementsAre(DoubleNear(5, 1e-6), DoubleNear(1, 1e-6)));
+}
+
 TEST(Newton, LeavesASaddle) {
   const auto wells = [](const Jets& x) { return square(square(x[0]) - 1) + square(x[1]); };
   for (const double b : {0.0, 1.0}) {
