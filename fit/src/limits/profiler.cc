@@ -25,13 +25,22 @@ std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal)
     throw ModelError(fmt::format("the signal '{}' cannot be positive, as its upper limit is {}",
                                  signal.name(), signal.upper()));
   }
+  if (signal.lower() > 0) {
+    throw ModelError(fmt::format(
+        "a test compares with no signal, but '{}' cannot be 0, as its lower limit is {}; set that "
+        "limit to 0, or choose a yield or a signal strength as the signal",
+        signal.name(), signal.lower()));
+  }
   return found - parameters.begin();
 }
 
 }  // namespace
 
 Ratios::Ratios(Fitter& fitter, std::size_t signal, Range range, std::span<const double> start)
-    : fitter_(fitter), signal_(signal), start_(start.begin(), start.end()) {
+    : fitter_(fitter),
+      signal_(signal),
+      lowest_signal_(range.lower),
+      start_(start.begin(), start.end()) {
   fitter_.set_limits(signal_, range);
   best_ = fitter_.minimize(start_);
   if (best_.converged()) return;
@@ -62,14 +71,39 @@ const Minimum& Ratios::held_at(double value) {
     failures_.push_back(
         fmt::format("ended as {} with the signal at {:g}", to_string(minimum.status), value));
   }
+  if (value >= lowest_signal_ && best_.converged()) refit_if_below_best(minimum);
   return held_.emplace_back(std::move(minimum));
 }
 
+// A held fit can only be lower than the free one if that has ended in a local minimum.
+void Ratios::refit_if_below_best(const Minimum& held) {
+  constexpr double kNegligibleFall = 1e-3;
+  const numeric::StopRule rule = fitter_.stop_rule();
+  const double slack = kNegligibleFall + rule.tolerance + numeric::rounding_of(best_.nll, rule);
+  const double fall = best_.nll - held.nll;
+  if (!(fall > slack)) return;
+  const Minimum& refitted = fitter_.minimize(held.values);
+  const bool is_mended = refitted.converged() && refitted.nll <= held.nll + slack;
+  if (is_mended) best_ = refitted;
+  if (is_mended && !has_given_ratio_) return;
+  failures_.push_back(fmt::format(
+      "ended in a local minimum with the signal free: the loss is lower by {:.3g} with the signal "
+      "at {:g}; start from there",
+      fall, held.values[signal_]));
+}
+
 double Ratios::exclusion(double value) {
+  // The held fit comes first, as it may move the best one.
+  if (best_.values[signal_] < value) held_at(value);
+  has_given_ratio_ = true;
   return best_.values[signal_] >= value ? 0 : twice_the_rise(value);
 }
 
-double Ratios::discovery() { return best_.values[signal_] <= 0 ? 0 : twice_the_rise(0); }
+double Ratios::discovery() {
+  if (best_.values[signal_] > 0) held_at(0);
+  has_given_ratio_ = true;
+  return best_.values[signal_] <= 0 ? 0 : twice_the_rise(0);
+}
 
 double Ratios::twice_the_rise(double value) {
   return std::max(2 * (held_at(value).nll - best_.nll), 0.0);

@@ -17,7 +17,7 @@ class Ratios {
   Ratios(Fitter& fitter, std::size_t signal, Range range, std::span<const double> start);
 
   [[nodiscard]] const Minimum& best() const { return best_; }
-  /// The best fit with the signal held at `value`.
+  /// The best fit with the signal held at `value`. If it is below `best`, that is fitted again.
   const Minimum& held_at(double value);
   /// Twice the rise of the loss at `value`; 0 if the fitted signal is above it.
   double exclusion(double value);
@@ -29,13 +29,16 @@ class Ratios {
 
  private:
   double twice_the_rise(double value);
+  void refit_if_below_best(const Minimum& held);
 
   Fitter& fitter_;
   std::size_t signal_;
+  double lowest_signal_;
   std::vector<double> start_;
   Minimum best_;
   std::vector<Minimum> held_;
   std::vector<std::string> failures_;
+  bool has_given_ratio_ = false;
 };
 
 /// The fits that all tests of one signal need: to the real data, and to Asimov data.

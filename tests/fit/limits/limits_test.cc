@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "fit/src/limits/profiler.h"
+
 namespace stitch::fit {
 namespace {
 
@@ -192,6 +194,33 @@ TEST(Asimov, HasItsMinimumAtTheCurrentValuesAndLeavesTheLossAlone) {
   const double before = loss.value();
   EXPECT_THAT(asimov(loss).gradient(), testing::Each(DoubleNear(0, 1e-10)));
   EXPECT_EQ(loss.value(), before);
+}
+
+// The loss has a local minimum near 1 and its lowest near 4, with a ridge between them.
+TEST(Cls, DoesNotTrustAFreeFitThatAHeldOneBeats) {
+  const Parameter mu("mu", 1, 0, 10);
+  const Loss loss =
+      gaussian_constraint((mu - 1) * (mu - 4), 0, 0.5) + gaussian_constraint(mu, 4, 1);
+  const ClsResult mended = cls(loss, mu, 4.1);
+  EXPECT_NEAR(mended.test_statistic, std::pow(0.31 / 0.5, 2) + 0.01, 1e-6);
+
+  // Here the lower minimum shows only after a ratio has been taken from the local one.
+  limits::Profiler profiler(loss, mu, 0, 0, {});
+  std::vector<std::string> warnings;
+  EXPECT_GT(profiler.observed().exclusion(2), 0);
+  EXPECT_TRUE(profiler.report(warnings));
+  profiler.observed().exclusion(4.1);
+  EXPECT_FALSE(profiler.report(warnings));
+  EXPECT_THAT(warnings, Contains(HasSubstr("local minimum")));
+}
+
+TEST(Cls, RefusesASignalThatCannotBeZero) {
+  const Parameter mu("mu", 3, 2, 10);
+  const Loss loss = gaussian_constraint(mu, 3, 1);
+  const auto refusal = ThrowsMessage<ModelError>(HasSubstr("'mu' cannot be 0"));
+  EXPECT_THAT([&] { return cls(loss, mu, 4); }, refusal);
+  EXPECT_THAT([&] { return upper_limit(loss, mu); }, refusal);
+  EXPECT_THAT([&] { return significance(loss, mu); }, refusal);
 }
 
 TEST(Cls, RefusesWhatCannotBeTested) {
