@@ -7,6 +7,7 @@
 #include <memory>
 #include <random>
 
+#include "fit/src/minimize/lone_steps.h"
 #include "fit/src/minimize/newton.h"
 
 namespace stitch::fit::numeric {
@@ -17,6 +18,8 @@ constexpr int kScaleProbes = 8;
 constexpr double kProbeStep = 1e-4;
 // The estimate of the distance ignores correlations, so it is a lower bound.
 constexpr double kLooseTolerance = 1e-5;
+// Of a modest step: a parameter this close to a limit counts as on it.
+constexpr double kOnLimit = 1e-6;
 
 /// Runs NLopt in rounds, each in coordinates scaled to about one error and centred on its start,
 /// until a round gains nothing.
@@ -27,17 +30,19 @@ class Search {
     best_.hessian.clear();
     best_.gradient.resize(size_);
     trial_ = best_;
-    for (const double x : best_.x) scales_.push_back(1 / std::max(std::abs(x), 1.0));
+    guess_scales();
   }
 
   Outcome run() {
     const bool is_finite = evaluate(best_);
     Outcome outcome{Stop::kNotFinite, best_.value, HUGE_VAL, evaluations_};
     if (!is_finite) return outcome;
+    leave_limits();
     for (double gain = HUGE_VAL; gain > tolerance() && evaluations_ < rule_.max_evaluations;) {
       const double before = best_.value;
       estimate_scales();
       run_round();
+      leave_limits();
       gain = before - best_.value;
       outcome.distance = std::max(gain, distance());
     }
@@ -73,6 +78,35 @@ class Search {
       if (!box_.blocks(i, best_)) sum += std::pow(best_.gradient[i] / scales_[i], 2);
     }
     return sum / 2;
+  }
+
+  void guess_scales() {
+    scales_.clear();
+    for (const double x : best_.x) scales_.push_back(1 / std::max(std::abs(x), 1.0));
+  }
+
+  // Beside a yield of zero the curvature is so large that scaled steps get nowhere. So parameters
+  // on a limit whose slope points away from it try a step that ignores the scales.
+  void leave_limits() {
+    for (const double share : {1.0, 1e-2, 1e-4}) {
+      double promised = 0;
+      trial_.x = best_.x;
+      for (std::size_t i = 0; i < size_; ++i) {
+        const double x = best_.x[i];
+        const double slope = best_.gradient[i];
+        const double step = modest_step(i, x, box_);
+        const double behind = slope < 0 ? x - box_.lower[i] : box_.upper[i] - x;
+        if (slope == 0 || behind >= kOnLimit * step) continue;
+        trial_.x[i] -= std::copysign(share * step, slope);
+        promised += share * step * std::abs(slope);
+      }
+      if (promised <= tolerance() || evaluations_ >= rule_.max_evaluations) return;
+      if (evaluate(trial_) && trial_.value < best_.value) {
+        best_ = trial_;
+        guess_scales();
+        return;
+      }
+    }
   }
 
   // Equilibrates the Hessian from its products with random signs, taken by finite differences.

@@ -44,6 +44,7 @@ TEST(Minimize, GivesTheSampleMeanAndWidthOfAGaussian) {
 TEST(Minimize, FindsTheSameMinimumFromAYieldOfZero) {
   const PeakModel model(2000);
   std::vector<double> events;
+  events.reserve(2000);
   for (int i = 0; i < 1400; ++i) events.push_back(-std::log1p(-0.95 * (i + 0.5) / 1400) / 0.3);
   for (int i = 0; i < 600; ++i) events.push_back(5 + 0.3 * std::log((i + 0.5) / (599.5 - i)));
   const Loss loss = unbinned_nll(model.density, Dataset(model.x, events));
@@ -56,6 +57,13 @@ TEST(Minimize, FindsTheSameMinimumFromAYieldOfZero) {
     EXPECT_TRUE(result.converged()) << result;
     EXPECT_NEAR(result.nll, lowest, 1e-6) << width;
     EXPECT_LT(result.evaluations, 60) << width;
+
+    model.move_off();
+    model.width.set_value(width);
+    model.background.set_value(0);
+    const FitResult by_slopes =
+        minimize(loss, {.method = Method::kLbfgs, .errors = ErrorMethod::kNone});
+    EXPECT_NEAR(by_slopes.nll, lowest, 1e-4) << width;
   }
 }
 
