@@ -95,14 +95,18 @@ const Node& Rewriter::make(const Primitive& op, std::span<const Node* const> inp
     return make(op, std::array{inputs[1], inputs[0]}, attributes);
   }
   const std::size_t hash = hash_of(op, inputs, attributes);
-  Entry& entry = find(hash, op, inputs, attributes);
+  Entry& first =
+      inputs.empty() ? table_[0] : first_users_[*std::ranges::max(inputs, {}, &Node::id)];
+  const bool is_first =
+      !inputs.empty() && (first.node == nullptr || matches(first, hash, op, inputs, attributes));
+  Entry& entry = is_first ? first : find(hash, op, inputs, attributes);
   if (entry.node != nullptr) return *replacements_[*entry.node];
 
   const Node& node = store_.append(op, inputs, attributes);
   replacements_[node] = &node;
   if (simplify_ && &op != &kPlaceholder && is_pure(node)) {
     entry = {hash, &node};
-    if (++entry_count_ * 2 > table_.size()) grow_table();
+    if (!is_first && ++entry_count_ * 2 > table_.size()) grow_table();
   }
   note_symbols(node);
   return *(replacements_[node] = rewritten(node));
@@ -113,13 +117,15 @@ Rewriter::Entry& Rewriter::find(std::size_t hash, const Primitive& op,
                                 const AttributesPtr& attributes) {
   for (std::size_t probe = hash;; ++probe) {
     Entry& entry = table_[probe & (table_.size() - 1)];
-    if (entry.node == nullptr) return entry;
-    if (entry.hash == hash && entry.node->is(op) &&
-        std::ranges::equal(entry.node->inputs, inputs) &&
-        same_attributes(entry.node->attributes, attributes)) {
-      return entry;
-    }
+    if (entry.node == nullptr || matches(entry, hash, op, inputs, attributes)) return entry;
   }
+}
+
+bool Rewriter::matches(const Entry& entry, std::size_t hash, const Primitive& op,
+                       std::span<const Node* const> inputs, const AttributesPtr& attributes) {
+  return entry.hash == hash && entry.node->is(op) &&
+         std::ranges::equal(entry.node->inputs, inputs) &&
+         same_attributes(entry.node->attributes, attributes);
 }
 
 void Rewriter::grow_table() {

@@ -33,6 +33,8 @@ class Rewriter final : public Interceptor {
 
   Entry& find(std::size_t hash, const Primitive& op, std::span<const Node* const> inputs,
               const AttributesPtr& attributes);
+  static bool matches(const Entry& entry, std::size_t hash, const Primitive& op,
+                      std::span<const Node* const> inputs, const AttributesPtr& attributes);
   void grow_table();
   const Node* rewritten(const Node& node);
   const Node* resolve_size(const Node& size);
@@ -42,7 +44,10 @@ class Rewriter final : public Interceptor {
   NodeStore& store_;
   bool simplify_;
   std::unordered_map<const Primitive*, std::vector<const Rewrite*>> rules_;
-  /// Open addressing: a node-based map would dominate the planning of large graphs.
+  /// Most nodes are the first user of their newest operand, and are found there without a cache
+  /// miss.
+  NodeMap<Entry> first_users_;
+  /// The others, with open addressing.
   std::vector<Entry> table_;
   std::size_t entry_count_ = 0;
   NodeMap<const Node*> replacements_;
