@@ -11,7 +11,8 @@
 
 // Tests of one free parameter of any loss, the `signal`, where 0 means that there is no signal.
 // Fits start from the parameters' current values, and no parameter is changed. These functions
-// throw ModelError if `signal` is fixed or not one of the loss's, or an option is out of range.
+// throw ModelError if `signal` is fixed, cannot be 0 or is not one of the loss's, if events have
+// weights, or if an option is out of range.
 
 namespace stitch::fit {
 

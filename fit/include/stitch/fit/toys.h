@@ -57,7 +57,8 @@ struct STITCH_API ToyStudy {
   [[nodiscard]] Pulls pulls(std::string_view name) const;
 
   /// Adds the toys of another job. Throws ModelError, and changes nothing, unless seed, names and
-  /// generating values are the same, and no toy is in both.
+  /// generating values are the same, and no toy is in both. It also refuses two evident fixed sizes
+  /// that differ, but cannot tell whether the model was the same.
   void merge(const ToyStudy& other);
 
   /// The counts, and a line of pulls per parameter.
