@@ -1,9 +1,7 @@
-#include <nanobind/stl/array.h>
-#include <nanobind/stl/function.h>
+#include "bindings/python/src/inference.h"
+
 #include <stitch/fit.h>
 #include <stitch/fit/evaluate.h>
-
-#include "bindings/python/src/module.h"
 
 namespace stitch::python {
 namespace {
@@ -15,21 +13,6 @@ const std::initializer_list<std::pair<std::string_view, ErrorMethod>> kErrorMeth
     {"auto", ErrorMethod::kAuto},       {"none", ErrorMethod::kNone},
     {"hesse", ErrorMethod::kHesse},     {"sandwich", ErrorMethod::kSandwich},
     {"scatter", ErrorMethod::kScatter}, {"profile", ErrorMethod::kProfile}};
-
-FitOptions read_fit_options(Options& options) {
-  FitOptions fit;
-  options.read("method", fit.method,
-               {{"auto", Method::kAuto},
-                {"newton", Method::kNewton},
-                {"levenberg_marquardt", Method::kLevenbergMarquardt},
-                {"lbfgs", Method::kLbfgs}});
-  options.read("errors", fit.errors, kErrorMethods);
-  options.read("tolerance", fit.tolerance);
-  options.read("max_evaluations", fit.max_evaluations);
-  options.read(fit.session);
-  options.finish();
-  return fit;
-}
 
 FitOptions fit_options(const nb::dict& given) {
   Options options(given);
@@ -75,12 +58,6 @@ void bind_losses(nb::module_& module) {
   module.def("poisson_constraint", poisson_constraint);
 }
 
-nb::object to_tuple(const std::optional<Interval>& interval) {
-  if (!interval) return nb::none();
-  return nb::make_tuple(interval->lower, interval->upper, interval->lower_at_limit,
-                        interval->upper_at_limit);
-}
-
 nb::dict fields_of_result(const FitResult& result) {
   nb::list free;
   for (const FittedParameter& p : result.parameters) {
@@ -109,24 +86,6 @@ nb::dict fields_of_result(const FitResult& result) {
   return fields;
 }
 
-nb::list scan_points(const Loss& loss, const FitResult& best, const Parameter& parameter,
-                     const Doubles& values, const FitOptions& options) {
-  const auto points = without_gil([&] { return scan(loss, best, parameter, values, options); });
-  nb::list rows;
-  for (const ScanPoint& p : points) rows.append(nb::make_tuple(p.value, p.delta_nll, p.converged));
-  return rows;
-}
-
-nb::list contour_points(const Loss& loss, const FitResult& best, const Parameter& x,
-                        const Parameter& y, double coverage, std::size_t count,
-                        const FitOptions& options) {
-  const auto points =
-      without_gil([&] { return contour(loss, best, x, y, {coverage, count, options}); });
-  nb::list rows;
-  for (const auto& p : points) rows.append(nb::make_tuple(p.x, p.y, p.at_limit, p.converged));
-  return rows;
-}
-
 void bind_fits(nb::module_& module) {
   const nb::class_<FitOptions> options(module, "FitOptions");
   module.def("fit_options", fit_options);
@@ -139,114 +98,39 @@ void bind_fits(nb::module_& module) {
       .def("save", [](const FitResult& self, const nb::bytes& path) { self.save(path_from(path)); })
       .def_static("load", [](const nb::bytes& path) { return FitResult::load(path_from(path)); });
   module.def("minimize", minimize, kUnlocked);
-  module.def("scan", scan_points);
-  module.def("contour", contour_points);
-  module.def("profile_interval", [](const Loss& loss, const FitResult& best, const Parameter& which,
-                                    double sigmas, const FitOptions& fit) {
-    const Interval interval =
-        without_gil([&] { return profile_interval(loss, best, which, {sigmas, fit}); });
-    return to_tuple(interval);
-  });
-  module.def("propagate", [](const FitResult& result, const Quantity& quantity) {
-    const auto [value, error] = without_gil([&] { return propagate(result, quantity); });
-    return std::pair(value, error);
-  });
-  module.def("propagate_covariance", propagate_covariance, kUnlocked);
-  module.def("sweights", sweights, kUnlocked);
   module.def("goodness_of_fit", [](const Loss& loss, const FitResult& best) {
     const GoodnessOfFit found = without_gil([&] { return goodness_of_fit(loss, best); });
     return nb::make_tuple(found.chi_squared, found.degrees_of_freedom, found.p_value);
   });
 }
 
-using Progress = std::optional<std::function<bool(std::uint64_t done, std::uint64_t total)>>;
-
-ToyStudy toys(const Loss& loss, const Progress& progress, const nb::dict& given) {
-  ToyOptions study;
-  Options options(given);
-  options.read("count", study.count);
-  options.read("seed", study.seed);
-  options.read("first", study.first);
-  study.fit = read_fit_options(options);
-  study.progress = progress.value_or(nullptr);
-  const Unlocked unlocked;
-  return run_toys(loss, study);
-}
-
-nb::tuple fields_of_study(const ToyStudy& study) {
-  nb::list fits;
-  for (const ToyFit& toy : study.toys) {
-    fits.append(nb::make_tuple(toy.number, to_string(toy.status), toy.nll, toy.initial_nll,
-                               toy.events, toy.values, toy.errors));
-  }
-  return nb::make_tuple(study.seed, study.names, study.truth, fits);
-}
-
-void bind_toys(nb::module_& module) {
-  module.def("run_toys", toys);
-  nb::class_<ToyStudy>(module, "ToyStudy")
-      .def("fields", fields_of_study)
-      .def("table", &ToyStudy::table)
-      .def("to_json", &ToyStudy::to_json)
-      .def_static("from_json", &ToyStudy::from_json)
-      .def("save", [](const ToyStudy& self, const nb::bytes& path) { self.save(path_from(path)); })
-      .def_static("load", [](const nb::bytes& path) { return ToyStudy::load(path_from(path)); })
-      .def("merged",
-           [](ToyStudy study, const ToyStudy& other) {
-             study.merge(other);
-             return study;
-           })
-      .def("pulls", [](const ToyStudy& study, std::string_view name) {
-        const Pulls p = study.pulls(name);
-        return nb::make_tuple(p.values, p.mean, p.mean_error, p.width, p.width_error);
-      });
-}
-
-HypothesisOptions test_options(const Progress& progress, const nb::dict& given) {
-  HypothesisOptions test{.progress = progress.value_or(nullptr)};
-  Options options(given);
-  options.read("statistic", test.statistic,
-               {{"qtilde", TestStatistic::kQTilde}, {"q", TestStatistic::kQ}});
-  options.read("toys", test.toys);
-  options.read("seed", test.seed);
-  test.fit = read_fit_options(options);
-  return test;
-}
-
-nb::tuple to_tuple(const ClsResult& r) {
-  return nb::make_tuple(r.value, r.observed, nb::tuple(nb::cast(r.expected)), r.cl_sb, r.cl_b,
-                        r.test_statistic, r.converged, r.warnings);
-}
-
-void bind_limits(nb::module_& module) {
-  const nb::class_<HypothesisOptions> options(module, "HypothesisOptions");
-  module.def("test_options", test_options);
-  module.def("cls", [](const Loss& loss, const Parameter& signal, double value,
-                       const HypothesisOptions& test) {
-    const ClsResult result = without_gil([&] { return cls(loss, signal, value, test); });
-    return to_tuple(result);
-  });
-  module.def("upper_limit", [](const Loss& loss, const Parameter& signal, double confidence,
-                               std::size_t points, const HypothesisOptions& test) {
-    const UpperLimit limit =
-        without_gil([&] { return upper_limit(loss, signal, {confidence, points, test}); });
-    nb::list tested;
-    for (const ClsResult& point : limit.scan) tested.append(to_tuple(point));
-    return nb::make_tuple(limit.observed, nb::tuple(nb::cast(limit.expected)), tested,
-                          limit.converged, limit.warnings);
-  });
-  module.def("significance",
-             [](const Loss& loss, const Parameter& signal, const HypothesisOptions& test) {
-               const Significance z = without_gil([&] { return significance(loss, signal, test); });
-               return nb::make_tuple(z.observed, z.p_value, z.expected, z.converged, z.warnings);
-             });
-}
-
 }  // namespace
+
+FitOptions read_fit_options(Options& options) {
+  FitOptions fit;
+  options.read("method", fit.method,
+               {{"auto", Method::kAuto},
+                {"newton", Method::kNewton},
+                {"levenberg_marquardt", Method::kLevenbergMarquardt},
+                {"lbfgs", Method::kLbfgs}});
+  options.read("errors", fit.errors, kErrorMethods);
+  options.read("tolerance", fit.tolerance);
+  options.read("max_evaluations", fit.max_evaluations);
+  options.read(fit.session);
+  options.finish();
+  return fit;
+}
+
+nb::object to_tuple(const std::optional<Interval>& interval) {
+  if (!interval) return nb::none();
+  return nb::make_tuple(interval->lower, interval->upper, interval->lower_at_limit,
+                        interval->upper_at_limit);
+}
 
 void bind_inference(nb::module_& module) {
   bind_losses(module);
   bind_fits(module);
+  bind_profiles(module);
   bind_toys(module);
   bind_limits(module);
 }
