@@ -91,7 +91,7 @@ module stitch_c
     integer(c_size_t) :: size = 0
     integer(c_int) :: method = 0, errors = 0
     real(c_double) :: tolerance = 0
-    integer(c_int64_t) :: max_evaluations = 0
+    integer(c_int64_t) :: max_evaluations = 0, starts = 0, start_seed = 0
   end type
 
   type, bind(c) :: c_result_summary

@@ -232,10 +232,11 @@ contains
   end subroutine
 
   !> A fit that does not converge is no error: see `result%converged`.
-  subroutine fit(self, result, method, errors, tolerance, max_evaluations, stat, errmsg)
+  subroutine fit(self, result, method, errors, tolerance, max_evaluations, stat, errmsg, starts, &
+      start_seed)
     class(stitch_model), intent(in) :: self
     type(stitch_result), intent(out), target :: result
-    integer, intent(in), optional :: method, errors, max_evaluations
+    integer, intent(in), optional :: method, errors, max_evaluations, starts, start_seed
     real(c_double), intent(in), optional :: tolerance
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -247,6 +248,8 @@ contains
     if (present(errors)) options%errors = errors
     if (present(tolerance)) options%tolerance = tolerance
     if (present(max_evaluations)) options%max_evaluations = max_evaluations
+    if (present(starts)) options%starts = starts
+    if (present(start_seed)) options%start_seed = start_seed
     status = c_model_fit(self%handle, options, handle)
     if (status == stitch_ok) status = read_result(handle, result)
     call c_result_free(handle)

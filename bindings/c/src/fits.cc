@@ -45,19 +45,20 @@ namespace {
 fit::FitOptions fit_options_from(const stitch_fit_options* options, const SessionOptions& session) {
   using fit::ErrorMethod;
   using fit::Method;
-  const stitch_fit_options given = read_struct(options, "the fit's options");
-  if (!std::in_range<int>(given.max_evaluations)) {
-    throw ArgumentError(fmt::format(
-        "max_evaluations is {}, which is out of range; 0 is the default", given.max_evaluations));
-  }
+  const stitch_fit_options given =
+      read_struct(options, "the fit's options", offsetof(stitch_fit_options, starts));
+  const auto count = [](const char* name, std::int64_t value) {
+    if (std::in_range<int>(value)) return static_cast<int>(value);
+    throw ArgumentError(fmt::format("{} is {}, which is out of range; 0 is the default", name, value));
+  };
   return {.method =
               chosen(given.method, "the method", {Method::kAuto, Method::kNewton, Method::kLbfgs}),
           .errors = chosen(given.errors, "the kind of errors",
                            {ErrorMethod::kAuto, ErrorMethod::kNone, ErrorMethod::kHesse,
                             ErrorMethod::kSandwich, ErrorMethod::kProfile}),
           .tolerance = given.tolerance != 0 ? given.tolerance : fit::FitOptions().tolerance,
-          .max_evaluations = static_cast<int>(given.max_evaluations),
-          .session = session};
+          .max_evaluations = count("max_evaluations", given.max_evaluations),
+          .session = session, .starts = given.starts != 0 ? count("starts", given.starts) : 1, .start_seed = static_cast<std::uint64_t>(given.start_seed)};
 }
 
 const fit::FitResult& fit_of(const stitch_result* result) {

@@ -116,6 +116,8 @@ FitOptions read_fit_options(Options& options) {
   options.read("errors", fit.errors, kErrorMethods);
   options.read("tolerance", fit.tolerance);
   options.read("max_evaluations", fit.max_evaluations);
+  options.read("starts", fit.starts);
+  options.read("start_seed", fit.start_seed);
   options.read(fit.session);
   options.finish();
   return fit;

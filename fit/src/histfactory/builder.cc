@@ -56,6 +56,7 @@ ParameterSet& grown_set(HistFactoryState& state, const std::string& name, Role r
   for (std::size_t i = known_count(state, name, role); i < count; ++i) {
     added.emplace_back(convention.is_per_bin ? fmt::format("{}[{}]", name, i) : name,
                        convention.start, convention.limits.lower, convention.limits.upper);
+    make_limits_soft(added.back());
     if (state.parameters.contains(added.back().name())) {
       throw ModelError(fmt::format("two modifiers have a parameter named '{}'; rename one",
                                    added.back().name()));

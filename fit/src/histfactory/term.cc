@@ -9,6 +9,7 @@
 
 #include "fit/src/histfactory/curvature.h"
 #include "fit/src/histfactory/model.h"
+#include "fit/src/histfactory/second_minima.h"
 #include "fit/src/integration/quadrature.h"
 #include "fit/src/loss/term.h"
 
@@ -77,6 +78,7 @@ class StitchedModel final : public StitchedTerm {
     inputs.push_back(stitcher.placeholder("least_cost", {}));
     nll = bin_cost + constraint_cost +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
+    second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
     if (!derivatives) return;
     const Value constraint_slopes = gradient(constraint_cost, x);
     derivatives->gradient = yields.pull_back(gradient(bin_cost, yields.bins), constraint_slopes);
@@ -119,6 +121,10 @@ class StitchedModel final : public StitchedTerm {
                          means.poisson[i]);
     }
     return {};
+  }
+
+  [[nodiscard]] std::vector<ParameterValue> second_minima(Session& session) const override {
+    return (*second_minima_)(session);
   }
 
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,
@@ -191,6 +197,7 @@ class StitchedModel final : public StitchedTerm {
 
   std::shared_ptr<const Spec> spec_;
   std::vector<Value> means_;
+  std::optional<SecondMinima> second_minima_;
 };
 
 class ModelTerm final : public Term {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/model/quantity_node.h"
+
 namespace stitch::fit::hs3 {
 namespace {
 
@@ -251,6 +253,7 @@ Parameter Document::parameter(const std::string& name, const Json& place,
   }
   Parameter made =
       given.place.blame([&] { return Parameter(name, value, limits.lower, limits.upper); });
+  if (!given.limits) make_limits_soft(made);
   if (given.is_const.value_or(!given.value && defaults && defaults->is_const)) made.fix();
   parameters_.emplace(name, made);
   return made;

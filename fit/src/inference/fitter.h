@@ -7,7 +7,7 @@
 
 #include "fit/src/inference/loss_objective.h"
 #include "fit/src/loss/evaluator.h"
-#include "fit/src/minimize/newton.h"
+#include "fit/src/minimize/search.h"
 
 namespace stitch::fit {
 
@@ -19,8 +19,6 @@ struct Minimum {
   double initial_nll = 0;
   double distance = 0;
   int evaluations = 0;
-  /// Places in `Fitter::free` of the parameters whose slope jumps here.
-  std::vector<std::size_t> kinks;
 
   [[nodiscard]] bool converged() const { return status == FitStatus::kConverged; }
 };
@@ -29,7 +27,7 @@ struct Minimum {
 /// Parameter, and keeps nothing from fit to fit; the evaluator keeps its refined integrals.
 ///
 /// Parameters are given by their index in `Evaluator::parameters`. Which are free, and their
-/// limits, are read when the fitter is made.
+/// limits, are read when the fitter is made. A default limit that nobody wrote does not count.
 class Fitter {
  public:
   /// Throws ModelError for options that are out of range or do not suit the loss.
@@ -45,6 +43,8 @@ class Fitter {
   /// their limits; the others are first moved within theirs. It computes no errors. The result is
   /// valid until the next call.
   const Minimum& minimize(std::span<const double> start, std::span<const std::size_t> held = {});
+  /// `minimize` without further starts: the minimum that lies below `start`.
+  const Minimum& descend(std::span<const double> start, std::span<const std::size_t> held = {});
 
   /// `minimize` with nothing held, then errors and warnings. It adds no profile intervals.
   FitResult fit(std::span<const double> start);
@@ -53,26 +53,32 @@ class Fitter {
 
   /// The end of the last minimisation, over the free parameters, held ones too. The Hessian is
   /// empty after L-BFGS.
-  [[nodiscard]] const numeric::Point& point() const { return point_; }
+  [[nodiscard]] const numeric::Point& point() const { return solution_.point; }
+  [[nodiscard]] const numeric::Solution& solution() const { return solution_; }
+  /// What the Hessian says there, with parameters that have breaks held. The minimisation has
+  /// converged, with a Hessian.
+  const numeric::Curvature& curvature();
   /// The limits of the last minimisation.
   [[nodiscard]] const numeric::Box& box() const { return box_; }
   [[nodiscard]] numeric::StopRule stop_rule() const;
   [[nodiscard]] LossObjective& objective() { return objective_; }
 
  private:
+  [[nodiscard]] numeric::Problem problem();
   void begin(std::span<const double> start, std::span<const std::size_t> held);
-  numeric::Outcome search();
-  void finish(numeric::Outcome outcome);
+  void restart(const numeric::Problem& problem);
+  const Minimum& finish();
   FitResult report();
 
   FitOptions options_;
   bool skips_errors_ = false;
   LossObjective objective_;
+  std::vector<numeric::Trait> traits_;
   numeric::Box limits_;
   numeric::Box box_;
-  numeric::Newton newton_;
+  numeric::Search search_;
   std::vector<double> start_;
-  numeric::Point point_;
+  numeric::Solution solution_;
   Minimum minimum_;
 };
 

@@ -26,35 +26,38 @@ std::span<const double> LossObjective::expand(std::span<const double> x) {
   return values_;
 }
 
-double LossObjective::value(std::span<const double> x) { return evaluator_.value(expand(x)); }
-
-double LossObjective::gradient(std::span<const double> x, std::span<double> gradient) {
-  if (free_.empty()) return value(x);
-  const double result = evaluator_.gradient(expand(x), gradient_);
-  for (std::size_t k = 0; k < free_.size(); ++k) gradient[k] = gradient_[free_[k]];
-  return result;
-}
-
-double LossObjective::hessian(std::span<const double> x, std::span<double> gradient,
-                              std::span<double> hessian) {
-  if (free_.empty()) return value(x);
-  if (are_all_free()) return evaluator_.hessian(x, gradient, hessian);
-  const std::size_t all = values_.size();
-  hessian_.resize(all * all);
-  const double result = evaluator_.hessian(expand(x), gradient_, hessian_);
-  auto out = hessian.begin();
-  for (std::size_t k = 0; k < free_.size(); ++k) {
-    gradient[k] = gradient_[free_[k]];
-    for (const std::size_t j : free_) *out++ = hessian_[free_[k] * all + j];
+std::vector<numeric::Alternative> LossObjective::alternatives(std::span<const double> x) {
+  std::vector<numeric::Alternative> found;
+  for (const auto& [parameter, value] : evaluator_.second_minima(expand(x))) {
+    if (const std::optional<std::size_t> k = position_of(parameter)) found.push_back({*k, value});
   }
-  return result;
+  return found;
 }
 
-double LossObjective::gauss_newton(std::span<const double> x, std::span<double> gradient,
-                                   std::span<double> matrix) {
-  if (free_.empty()) return value(x);
-  return summed_over_ranks(evaluator_.ranks(), expand(x), gradient, matrix,
-                           [&] { return own_gauss_newton(gradient, matrix); });
+void LossObjective::take_free_gradient(numeric::Point& point) const {
+  for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = gradient_[free_[k]];
+}
+
+void LossObjective::compute_gradient(numeric::Point& point) {
+  point.value =
+      free_.empty() ? compute_value(point.x) : evaluator_.gradient(expand(point.x), gradient_);
+  take_free_gradient(point);
+}
+
+void LossObjective::compute_hessian(numeric::Point& point, numeric::Curvatures curvatures) {
+  const std::span<double> matrix = point.hessian.dense(free_.size());
+  if (free_.empty()) {
+    point.value = compute_value(point.x);
+  } else if (curvatures == numeric::Curvatures::kGaussNewton) {
+    point.value = summed_over_ranks(evaluator_.ranks(), expand(point.x), point.gradient, matrix,
+                                    [&] { return own_gauss_newton(point.gradient, matrix); });
+  } else if (free_.size() == values_.size()) {
+    point.value = evaluator_.hessian(point.x, point.gradient, matrix);
+  } else {
+    point.value = evaluator_.hessian(expand(point.x), gradient_, hessian_.dense(values_.size()));
+    take_free_gradient(point);
+    point.hessian.assign_part(hessian_, free_);
+  }
 }
 
 double LossObjective::own_gauss_newton(std::span<double> gradient, std::span<double> matrix) {
@@ -89,8 +92,12 @@ double LossObjective::scatter(std::span<const double> x) {
 }
 
 std::vector<double> LossObjective::sandwich(std::span<const double> x) {
+  const std::vector<double> all = evaluator_.sandwich(expand(x));
   std::vector<double> result;
-  numeric::take_submatrix(evaluator_.sandwich(expand(x)), values_.size(), free_, result);
+  result.reserve(free_.size() * free_.size());
+  for (const std::size_t i : free_) {
+    for (const std::size_t j : free_) result.push_back(all[i * values_.size() + j]);
+  }
   return result;
 }
 

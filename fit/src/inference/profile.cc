@@ -33,7 +33,7 @@ class Refit {
     for (std::size_t k = 0; k < best.parameters.size(); ++k) {
       start[fitter_.free()[k]] = best.parameters[k].value;
     }
-    const Minimum& minimum = fitter_.minimize(start);
+    const Minimum& minimum = fitter_.descend(start);
     if (!minimum.converged() || std::abs(minimum.nll - best.nll) >
                                     kSameMinimum + 2 * best.distance + 1e-10 * std::abs(best.nll)) {
       refuse(fmt::format("the fit ended at a loss of {:.10g}, but the loss there is now {:.10g}",
@@ -87,7 +87,7 @@ std::vector<double> variance_ratios(Fitter& fitter, const ProfileCentre& centre,
     const std::size_t diagonal = k * size + k;
     const double ratio = centre.inverse_hessian[diagonal] > 0
                              ? covariance[diagonal] / centre.inverse_hessian[diagonal]
-                             : middle[diagonal] / centre.point.hessian[diagonal];
+                             : middle[diagonal] / centre.point.hessian.diagonal(k);
     if (ratio > 0 && std::isfinite(ratio)) ratios[k] = ratio;
   }
   return ratios;

@@ -21,8 +21,6 @@ constexpr double kLargestGrowth = 4;
 constexpr double kHorizon = 1e7;
 // In units of the level.
 constexpr double kLowerMinimum = 0.01;
-// Lets a Hessian with a flat direction be factored.
-constexpr double kPadding = 1e-10;
 
 /// What a search along a ray knows of the crossing.
 struct Bracket {
@@ -54,7 +52,7 @@ double ProfileCentre::width(std::size_t position) const {
   if (!inverse_hessian.empty()) {
     const double variance = inverse_hessian[position * point.size() + position];
     if (variance > 0) return std::sqrt(variance);
-    const double scale = std::max(std::sqrt(std::abs(point.curvature(position, position))),
+    const double scale = std::max(std::sqrt(std::abs(point.hessian.diagonal(position))),
                                   std::abs(point.gradient[position]));
     if (scale > 0 && std::isfinite(scale)) return 1 / scale;
   }
@@ -81,31 +79,17 @@ void Profiler::add_derivatives(const numeric::Point& point, ProfilePoint& result
   result.tangents.assign(held_.size(), std::vector<double>(result.values.size()));
   if (!result.converged) return;
 
-  std::vector<std::size_t> others;
-  for (std::size_t k = 0; k < point.size() && !point.hessian.empty(); ++k) {
-    if (std::ranges::count(held_, free[k]) == 0 && !centre_.limits.blocks(k, point) &&
-        point.curvature(k, k) > 0) {
-      others.push_back(k);
-    }
+  std::vector<std::size_t> positions;
+  for (const std::size_t i : held_) {
+    if (const auto position = fitter_.objective().position_of(i)) positions.push_back(*position);
   }
-  std::vector<double> matrix;
-  numeric::take_submatrix(point.hessian, point.size(), others, matrix);
-  for (std::size_t k = 0; k < others.size(); ++k) matrix[k * others.size() + k] *= 1 + kPadding;
-  numeric::Cholesky factor;
-  if (!factor.factor(matrix, others.size())) others.clear();
-
-  std::vector<double> column(others.size());
+  const auto tangents = profile_tangents(point, centre_.limits, positions);
+  std::size_t next = 0;
   for (std::size_t h = 0; h < held_.size(); ++h) {
-    const std::optional<std::size_t> position = fitter_.objective().position_of(held_[h]);
-    if (!position) continue;
-    result.slopes[h] = point.gradient[*position];
-    if (others.empty()) continue;
-    for (std::size_t k = 0; k < others.size(); ++k)
-      column[k] = point.curvature(others[k], *position);
-    factor.solve(column);
-    for (std::size_t k = 0; k < others.size(); ++k) {
-      if (std::isfinite(column[k])) result.tangents[h][free[others[k]]] = -column[k];
-    }
+    if (!fitter_.objective().position_of(held_[h])) continue;
+    result.slopes[h] = point.gradient[positions[next]];
+    for (std::size_t k = 0; k < free.size(); ++k) result.tangents[h][free[k]] = tangents[next][k];
+    ++next;
   }
 }
 

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/minimize/curvature.h"
+#include "fit/src/inference/rough_errors.h"
 #include "fit/src/minimize/linear_algebra.h"
+#include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
 namespace {
@@ -55,6 +56,15 @@ std::string describe_limit(const FittedParameter& parameter) {
       parameter.name, is_lower ? "lower" : "upper", is_lower ? limits.lower : limits.upper);
 }
 
+std::string describe_break(const FittedParameter& parameter, bool is_jump, ErrorMethod errors) {
+  return fmt::format("The loss has a {} in '{}' near the minimum{}.", is_jump ? "jump" : "kink",
+                     parameter.name,
+                     errors == ErrorMethod::kNone ? ""
+                     : std::isnan(parameter.error)
+                         ? ", and its profile gives no error; look at a scan"
+                         : ", so its error is taken from the profile");
+}
+
 std::string describe_non_finite(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
   if (!std::isfinite(minimum.nll)) {
     const std::string cause = fitter.evaluator().explain_non_finite(minimum.values);
@@ -69,7 +79,7 @@ std::string describe_non_finite(Fitter& fitter, const Minimum& minimum, const Fi
   };
   for (std::size_t k = 0; k < point.size(); ++k) {
     if (!std::isfinite(point.gradient[k])) return named(k);
-    if (!point.hessian.empty() && !std::isfinite(point.curvature(k, k))) return named(k);
+    if (!point.hessian.empty() && !std::isfinite(point.hessian.diagonal(k))) return named(k);
   }
   return "A second derivative of the loss is not finite at the start.";
 }
@@ -80,7 +90,7 @@ std::string find_edge(Fitter& fitter) {
   if (point.hessian.empty()) return {};
   std::vector<double> x = point.x;
   for (std::size_t k = 0; k < x.size(); ++k) {
-    const double curvature = std::abs(point.curvature(k, k));
+    const double curvature = std::abs(point.hessian.diagonal(k));
     const double reach = curvature > 0 ? 1 / std::sqrt(curvature) : std::abs(x[k]);
     if (fitter.box().blocks(k, point) || point.gradient[k] == 0) continue;
     x[k] = fitter.box().clamp(k, x[k] - std::copysign(0.01 * reach, point.gradient[k]));
@@ -90,11 +100,22 @@ std::string find_edge(Fitter& fitter) {
 
 std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
   if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
+  const std::string negative = fitter.evaluator().explain_negative(minimum.values);
+  if (!negative.empty()) {
+    return fmt::format(
+        "The fit has gained likelihood where there are no events: {}. Use a form or limits that keep "
+        "the density positive, or a range that the events fill.",
+        negative);
+  }
   if (minimum.status == FitStatus::kOutOfEvaluations) {
     return fmt::format(
         "The fit has not converged in {} evaluations. The loss may have no minimum; if it has one, "
         "start closer to it or allow more evaluations.",
         minimum.evaluations);
+  }
+  if (fitter.solution().stop == numeric::Stop::kUnsettled) {
+    return "The fit has stalled: each refinement of its numeric integrals moves the minimum again. "
+           "A shape may have a feature that is too narrow for them.";
   }
   const std::string edge = find_edge(fitter);
   if (!edge.empty()) {
@@ -103,8 +124,8 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
         "beyond it, {}. Limits on the parameters can keep the fit inside.",
         edge);
   }
-  return "The fit has stalled: no step lowers the loss, though its slope is not zero. It may have "
-         "a kink or a jump here, or no minimum.";
+  return "The fit has stalled: no step lowers the loss, though its gradient is not zero. It may have "
+         "wrong derivatives here, or no minimum.";
 }
 
 FitResult list_parameters(Fitter& fitter, const Minimum& minimum) {
@@ -119,8 +140,10 @@ FitResult list_parameters(Fitter& fitter, const Minimum& minimum) {
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const double value = minimum.values[i];
     if (const std::optional<std::size_t> k = fitter.objective().position_of(i)) {
-      const Range limits{fitter.box().lower[*k], fitter.box().upper[*k]};
+      Range limits{fitter.box().lower[*k], fitter.box().upper[*k]};
       const bool at_limit = value == limits.lower || value == limits.upper;
+      // A default limit is shown until the fit has passed it.
+      if (limits == node_of(parameters[i]).hard_limits) limits = limits_at(parameters[i], value);
       result.parameters.push_back({parameters[i].name(), value, NAN, limits, at_limit});
     } else {
       result.fixed.push_back({parameters[i].name(), value});
@@ -139,17 +162,16 @@ std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curv
   if (result.error_method == ErrorMethod::kSandwich) {
     std::vector<double> middle = fitter.objective().sandwich(point.x);
     for (std::size_t k = 0; k < point.size(); ++k) {
-      if (curvature.is_at_limit[k]) clear_row_and_column(middle, point.size(), k, 0);
+      if (curvature.inverse[k * point.size() + k] == 0) clear_row_and_column(middle, point.size(), k, 0);
     }
     return numeric::sandwich(curvature.inverse, middle, point.size());
   }
   if (result.error_method != ErrorMethod::kScatter) return curvature.inverse;
 
-  GaussNewtonObjective squares(fitter.objective());
   numeric::Point linear{.x = point.x};
-  linear.evaluate(squares);
-  numeric::Curvature of_squares =
-      analyse_curvature(squares, linear, fitter.box(), fitter.stop_rule());
+  fitter.objective().evaluate(linear, numeric::Curvatures::kGaussNewton);
+  numeric::Curvature of_squares = analyse_curvature(
+      fitter.objective(), linear, fitter.solution().smooth_part(fitter.box()), fitter.stop_rule());
   result.flat_directions = std::move(of_squares.flat_directions);
   const double scatter = fitter.objective().scatter(point.x);
   if (std::isnan(scatter)) {
@@ -183,20 +205,11 @@ void move_onto_limit(Fitter& fitter, std::size_t k, FittedParameter& parameter) 
   if (x[k] != parameter.value && std::isfinite(fitter.objective().value(x))) parameter.value = x[k];
 }
 
-void examine_minimum(Fitter& fitter, const Minimum& minimum, ErrorMethod errors,
-                     FitResult& result) {
-  numeric::Curvature curvature =
-      analyse_curvature(fitter.objective(), fitter.point(), fitter.box(), fitter.stop_rule());
+void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
+  const numeric::Curvature& curvature = fitter.curvature();
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
     result.parameters[k].at_limit = curvature.is_at_limit[k];
     if (curvature.is_at_limit[k]) move_onto_limit(fitter, k, result.parameters[k]);
-  }
-  // A kink holds the minimum, though the curvature beside it may be zero or negative.
-  if (!minimum.kinks.empty() &&
-      !(curvature.falling_direction.empty() && curvature.flat_directions.empty())) {
-    numeric::Box box = fitter.box();
-    for (const std::size_t k : minimum.kinks) box.hold(k, fitter.point().x[k]);
-    curvature = analyse_curvature(fitter.objective(), fitter.point(), box, fitter.stop_rule());
   }
   if (!curvature.falling_direction.empty()) {
     result.status = FitStatus::kSaddle;
@@ -205,14 +218,17 @@ void examine_minimum(Fitter& fitter, const Minimum& minimum, ErrorMethod errors,
         describe_direction(result, curvature.falling_direction)));
     return;
   }
-  result.flat_directions = std::move(curvature.flat_directions);
+  result.flat_directions = curvature.flat_directions;
   result.error_method = errors;
   if (errors == ErrorMethod::kAuto || errors == ErrorMethod::kProfile) {
     result.error_method =
         fitter.evaluator().is_weighted() ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
   }
   if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
-    set_errors(covariance_of(fitter, curvature, result), curvature.is_at_limit, result);
+    std::vector<double> covariance = covariance_of(fitter, curvature, result);
+    std::vector<bool> is_held = curvature.is_at_limit;
+    add_rough_errors(fitter, result.error_method, covariance, is_held);
+    set_errors(std::move(covariance), is_held, result);
   }
 }
 
@@ -222,18 +238,23 @@ FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors
   FitResult result = list_parameters(fitter, minimum);
   if (!minimum.converged()) {
     result.warnings.push_back(describe_failure(fitter, minimum, result));
-  } else if (fitter.point().hessian.size() == fitter.point().size() * fitter.point().size()) {
-    examine_minimum(fitter, minimum, errors, result);
+  } else if (fitter.point().has_hessian()) {
+    examine_minimum(fitter, errors, result);
   }
   for (const FittedParameter& parameter : result.parameters) {
     if (parameter.at_limit && result.converged())
       result.warnings.push_back(describe_limit(parameter));
   }
-  for (const std::size_t k : minimum.kinks) {
+  for (const numeric::Break& found : fitter.solution().breaks) {
+    const FittedParameter& parameter = result.parameters[found.parameter];
+    if (result.converged() && !parameter.at_limit) {
+      result.warnings.push_back(describe_break(parameter, found.is_jump, result.error_method));
+    }
+  }
+  if (fitter.solution().is_cut_short && result.converged()) {
     result.warnings.push_back(fmt::format(
-        "The loss has a kink in '{}' at the minimum. Errors from the curvature beside it are "
-        "unreliable; use profile intervals.",
-        result.parameters[k].name));
+        "The search for a lower minimum was cut short after {} evaluations; allow more.",
+        minimum.evaluations));
   }
   for (const std::vector<double>& direction : result.flat_directions) {
     result.warnings.push_back(describe_flat(result, direction));

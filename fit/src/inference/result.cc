@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "fit/src/inference/result_values.h"
+#include "fit/src/model/quantity_node.h"
 #include "host/float_mode.h"
 
 namespace stitch::fit {
@@ -49,9 +50,10 @@ void FitResult::apply(const Loss& loss) const {
   const std::vector<Parameter> all = loss.parameters();
   const std::vector<double> values = match_values(*this, all).values;
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!std::isfinite(values[i]) || values[i] < all[i].lower() || values[i] > all[i].upper()) {
+    const Range limits = node_of(all[i]).hard_limits;
+    if (!std::isfinite(values[i]) || values[i] < limits.lower || values[i] > limits.upper) {
       throw ModelError(fmt::format("the fit has '{}' at {}, beyond its present limits [{}, {}]",
-                                   all[i].name(), values[i], all[i].lower(), all[i].upper()));
+                                   all[i].name(), values[i], limits.lower, limits.upper));
     }
   }
   for (std::size_t i = 0; i < all.size(); ++i) all[i].set_value(values[i]);

@@ -1,14 +1,16 @@
 #pragma once
 
-#include "fit/src/inference/loss_objective.h"
-#include "fit/src/minimize/newton.h"
+#include <vector>
+
+#include "fit/src/loss/evaluator.h"
+#include "fit/src/minimize/search.h"
 
 namespace stitch::fit {
 
-/// As `newton.minimize`, but a loss with many events is first minimised on ever larger subsamples.
-/// Only passes over all events count as evaluations.
-numeric::Outcome minimize_in_stages(numeric::Newton& newton, LossObjective& objective,
-                                    const numeric::Box& box, const numeric::StopRule& rule,
-                                    numeric::Point& point);
+/// A better start for a loss with many events, from fits to ever larger subsamples. It is `start`
+/// itself if there are few events, or if no subsample can tell a better one.
+std::vector<double> start_from_subsamples(numeric::Search& search, const numeric::Problem& problem,
+                                          const numeric::Box& box, Evaluator& evaluator,
+                                          const std::vector<double>& start);
 
 }  // namespace stitch::fit

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/minimize/linear_algebra.h"
+#include "fit/src/minimize/matrix.h"
 #include "host/float_mode.h"
 
 namespace stitch::fit {
@@ -71,7 +71,8 @@ Columns shares_of(const Density& model, const Dataset& data) {
 numeric::Cholesky information_of(const Columns& shares, const Dataset& data) {
   const std::span<const double> weights = data.weights();
   const std::size_t size = shares.size();
-  std::vector<double> matrix(size * size);
+  numeric::SymmetricMatrix whole;
+  const std::span<double> matrix = whole.dense(size);
   for (std::size_t i = 0; i < size; ++i) {
     for (std::size_t j = 0; j < size; ++j) {
       for (std::size_t e = 0; e < shares[i].size(); ++e) {
@@ -80,10 +81,11 @@ numeric::Cholesky information_of(const Columns& shares, const Dataset& data) {
     }
   }
   data.communicator().sum(matrix, {.purpose = "sweights"});
-  std::vector<double> reduced = matrix;
+  numeric::SymmetricMatrix less = whole;
+  const std::span<double> reduced = less.dense(size);
   for (std::size_t i = 0; i < size; ++i) reduced[i * size + i] *= 1 - kSmallestPivot;
   numeric::Cholesky factor;
-  if (!factor.factor(reduced, size) || !factor.factor(matrix, size)) {
+  if (!factor.factor(less) || !factor.factor(whole)) {
     throw ModelError(
         "sweights: the data cannot tell the components apart; some have the same shape, or there "
         "are too few events in range");

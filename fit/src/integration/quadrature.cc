@@ -16,6 +16,20 @@ namespace {
 
 Value log_magnitude(const Height& integral) { return log_of({integral.log, abs(integral.factor)}); }
 
+// `panels`, cut also where those of `others` start.
+Panels cut_as(const Panels& panels, const Panels& others) {
+  Panels parts;
+  auto other = others.begin();
+  for (Range panel : panels) {
+    for (; other != others.end() && other->lower < panel.upper; ++other) {
+      if (other->lower <= panel.lower) continue;
+      parts.push_back({std::exchange(panel.lower, other->lower), other->lower});
+    }
+    parts.push_back(panel);
+  }
+  return parts;
+}
+
 /// Splits only the panels that need it. For one axis and no conditions.
 class AdaptiveQuadrature final : public Quadrature {
  public:
@@ -50,12 +64,24 @@ class AdaptiveQuadrature final : public Quadrature {
     mesh.shortfall = error > kAcceptableError ? error : 0;
 
     std::vector<Array> fresh = arrays_of(kronrod_rule(panels));
-    if (mesh.level > 0) {
+    if (!mesh.panels.empty()) {
+      const auto agree = [&](double a, double b) { return std::abs(a - b) <= std::max(1e-9, error); };
+      const double present = session.evaluate(checked_).item();
       const double accurate = session.evaluate(checked_, feeds(fresh)).item();
-      const double change = std::abs(accurate - session.evaluate(checked_).item());
-      if (!std::isfinite(accurate) || change <= std::max(1e-9, error)) return false;
+      if (!std::isfinite(accurate) || agree(accurate, present)) return false;
+      // The present rule may be the right one, if it has met a narrow peak that the fresh one steps
+      // over. Panels with the cuts of both decide, so that a fit cannot swing between the two.
+      Panels both = cut_as(panels, mesh.panels[0]);
+      adapt(both, function);
+      std::vector<Array> finest = arrays_of(kronrod_rule(both));
+      const double best = session.evaluate(checked_, feeds(finest)).item();
+      if (agree(best, present)) return false;
+      if (!agree(best, accurate)) {
+        panels = std::move(both);
+        fresh = std::move(finest);
+      }
     }
-    mesh.level = 1;
+    mesh.panels = {std::move(panels)};
     mesh.arrays = std::move(fresh);
     return true;
   }

@@ -79,7 +79,7 @@ const Minimum& Ratios::held_at(double value) {
 void Ratios::refit_if_below_best(const Minimum& held) {
   constexpr double kNegligibleFall = 1e-3;
   const numeric::StopRule rule = fitter_.stop_rule();
-  const double slack = kNegligibleFall + rule.tolerance + numeric::rounding_of(best_.nll, rule);
+  const double slack = kNegligibleFall + rule.tolerance + rule.rounding_at(best_.nll);
   const double fall = best_.nll - held.nll;
   if (!(fall > slack)) return;
   const Minimum& refitted = fitter_.minimize(held.values);

@@ -206,6 +206,8 @@ TermData bins_in_range(const Density& model, const Histogram& histogram, BinRule
     }
   }
   TermData data{.event_count = total_of(columns[kCounts]), .is_weighted = is_weighted};
+  for (const double count : columns[kCounts]) data.weight_sums[0] += std::abs(count);
+  data.weight_sums[1] = total_of(columns[kVariances]);
   for (const std::vector<double>& column : columns) data.arrays.push_back(Array::copy(column));
   return data;
 }

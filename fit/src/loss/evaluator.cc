@@ -1,7 +1,10 @@
 #include "fit/src/loss/evaluator.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "fit/src/loss/loss_state.h"
 #include "fit/src/loss/split_loss.h"
@@ -9,6 +12,16 @@
 
 namespace stitch::fit {
 namespace {
+
+// The best fit of a density that comes close to zero dips just below it in many samples. That does
+// no harm while the negative part stands for this many events at most, and for this share of all.
+constexpr double kMostNegativeEvents = 3;
+constexpr double kMostNegativeShare = 0.008;
+
+double typical_weight(const TermData& data) {
+  const auto [magnitudes, squares] = data.weight_sums;
+  return data.is_weighted && std::isnormal(squares / magnitudes) ? squares / magnitudes : 1;
+}
 
 double run(Workspace& w, int order, std::span<const double> values, std::span<double> gradient,
            std::span<double> hessian) {
@@ -56,6 +69,9 @@ Evaluator::~Evaluator() {
 const std::vector<Parameter>& Evaluator::parameters() const {
   return workspace_->stitched->parameters();
 }
+const std::vector<numeric::Trait>& Evaluator::traits() const {
+  return workspace_->stitched->traits();
+}
 std::vector<double> Evaluator::current_values() const { return workspace_->current_values(); }
 
 void Evaluator::vary(std::size_t parameter) {
@@ -76,6 +92,16 @@ double Evaluator::hessian(std::span<const double> values, std::span<double> grad
 }
 
 bool Evaluator::is_weighted() const { return std::ranges::any_of(data(), &TermData::is_weighted); }
+
+double Evaluator::unit() const {
+  return std::ranges::min(data() | std::views::transform(typical_weight));
+}
+
+bool Evaluator::has_custom_term() const {
+  return std::ranges::any_of(loss_->terms(), [](const auto& term) {
+    return term->description().kind == "custom_loss";
+  });
+}
 
 std::vector<double> Evaluator::sandwich(std::span<const double> values) {
   Workspace& w = *workspace_;
@@ -146,6 +172,37 @@ std::string Evaluator::explain_non_finite(std::span<const double> values) {
     cause = w.stitched->terms()[t]->explain_non_finite(w.session, (*w.bound())[t]);
   });
   return first_text(w.ranks(), t, cause);
+}
+
+std::string Evaluator::explain_negative(std::span<const double> values) {
+  Workspace& w = *workspace_;
+  w.set_values(values);
+  std::size_t t = 0;
+  std::string cause;
+  w.ranks().together([&] {
+    for (; t < data().size(); ++t) {
+      const auto part = w.stitched->terms()[t]->negative_part(w.session, data()[t]);
+      const double events = std::abs(data()[t].event_count) / typical_weight(data()[t]);
+      if (part && getenv("SM_DEBUG")) fprintf(stderr, "NEG %g %g\n", part->share, part->share * events);
+      if (!part || part->share <= std::min(kMostNegativeShare, kMostNegativeEvents / events)) continue;
+      cause = fmt::format("'{}' is negative around {}, with {:.2g} % of its area", part->density,
+                          part->place, 100 * part->share);
+      break;
+    }
+  });
+  return w.ranks().size() == 1 ? cause : first_text(w.ranks(), t, cause);
+}
+
+std::vector<numeric::Alternative> Evaluator::second_minima(std::span<const double> values) {
+  Workspace& w = *workspace_;
+  w.set_values(values);
+  std::vector<numeric::Alternative> all;
+  for (const auto& term : w.stitched->terms()) {
+    for (const auto& [parameter, value] : term->second_minima(w.session)) {
+      all.push_back({w.stitched->place_of(parameter), value});
+    }
+  }
+  return all;
 }
 
 std::vector<std::optional<Deviance>> Evaluator::deviances(std::span<const double> values) {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "fit/src/loss/term.h"
+#include "fit/src/minimize/objective.h"
 
 namespace stitch::fit {
 
@@ -38,6 +39,7 @@ class Evaluator {
   ~Evaluator();
 
   [[nodiscard]] const std::vector<Parameter>& parameters() const;
+  [[nodiscard]] const std::vector<numeric::Trait>& traits() const;
   /// The values that the Parameter objects have now.
   [[nodiscard]] std::vector<double> current_values() const;
 
@@ -53,6 +55,11 @@ class Evaluator {
 
   /// Whether the covariance is H^-1 C H^-1 rather than H^-1.
   [[nodiscard]] bool is_weighted() const;
+  /// Twice the rise of the loss over one standard error: 1, or the typical weight of an event. Of
+  /// terms that differ, it is the least.
+  [[nodiscard]] double unit() const;
+  /// Whether a term is a `custom_loss`, whose events, if it has any, are not known.
+  [[nodiscard]] bool has_custom_term() const;
   /// C: the sum of w^2 g g^T over weighted events, plus the Hessians of all other terms.
   [[nodiscard]] std::vector<double> sandwich(std::span<const double> values);
 
@@ -67,6 +74,11 @@ class Evaluator {
   [[nodiscard]] double event_count() const;
   /// Names the event, bin or constraint that makes the loss infinite or NaN; empty if it is finite.
   [[nodiscard]] std::string explain_non_finite(std::span<const double> values);
+
+  /// Names a density that is negative over enough of its range to bias a fit; else empty.
+  [[nodiscard]] std::string explain_negative(std::span<const double> values);
+  /// At a minimum: other values, each for one parameter, near which there may be a lower one.
+  [[nodiscard]] std::vector<numeric::Alternative> second_minima(std::span<const double> values);
 
   /// One per term, for the observed data.
   [[nodiscard]] std::vector<std::optional<Deviance>> deviances(std::span<const double> values);

@@ -18,7 +18,7 @@ std::size_t packed_size(std::size_t slopes, bool has_matrix) {
 
 void join(TermData& data, const Dataset& events) {
   const Communicator& ranks = events.communicator();
-  std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0};
+  std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0, data.weight_sums[0], data.weight_sums[1]};
   ranks.sum(totals, {.purpose = "counting events"});
   if (totals[1] != 0 && totals[1] != ranks.size()) {
     throw DataError(
@@ -27,6 +27,7 @@ void join(TermData& data, const Dataset& events) {
   }
   data.share = {ranks, detail::run_of(data.arrays[0].size(), ranks)};
   data.event_count = totals[0];
+  data.weight_sums = {totals[2], totals[3]};
   data.is_weighted = events.is_weighted() && data.share->rows.total > 0;
 }
 

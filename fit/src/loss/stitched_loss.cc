@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "fit/src/loss/traits.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -59,6 +60,7 @@ StitchedLoss::StitchedLoss(const std::vector<std::shared_ptr<Term>>& terms)
     slots_.push_back({block.variable, places_of(block.parameters)});
     if (block.variable.shape().is_scalar()) scalars_[slots_.back().places[0]] = block.variable;
   }
+  traits_ = traits_of(terms, stitcher_, scalars_);
 }
 
 void StitchedLoss::watch(const Term& term) {
@@ -79,10 +81,14 @@ bool StitchedLoss::is_current() const {
                              [](const Watch& watch) { return *watch.version == watch.seen; });
 }
 
+std::size_t StitchedLoss::place_of(const Parameter& parameter) const {
+  return places_.at(&node_of(parameter));
+}
+
 std::vector<std::size_t> StitchedLoss::places_of(const std::vector<Parameter>& parameters) const {
   std::vector<std::size_t> places;
   places.reserve(parameters.size());
-  for (const Parameter& parameter : parameters) places.push_back(places_.at(&node_of(parameter)));
+  for (const Parameter& parameter : parameters) places.push_back(place_of(parameter));
   return places;
 }
 

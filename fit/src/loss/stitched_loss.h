@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fit/src/loss/term.h"
+#include "fit/src/minimize/objective.h"
 
 namespace stitch::fit {
 
@@ -40,6 +41,9 @@ class StitchedLoss {
 
   [[nodiscard]] Graph graph() const { return stitcher_.graph(); }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
+  [[nodiscard]] std::size_t place_of(const Parameter& parameter) const;
+  /// One per parameter.
+  [[nodiscard]] const std::vector<numeric::Trait>& traits() const { return traits_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
   [[nodiscard]] const std::vector<std::unique_ptr<StitchedTerm>>& terms() const { return terms_; }
   [[nodiscard]] const auto& quadratures() const { return stitcher_.quadratures(); }
@@ -82,6 +86,7 @@ class StitchedLoss {
   std::unordered_map<const detail::QuantityNode*, std::size_t> places_;
   std::vector<Variable> scalars_;  // By place; empty for a parameter that only vectors hold.
   std::vector<Slot> slots_;
+  std::vector<numeric::Trait> traits_;
   std::vector<std::unique_ptr<StitchedTerm>> terms_;
   std::vector<Watch> watches_;
   std::vector<Quantity> watched_;  // Keeps alive what `set_argument` may replace.

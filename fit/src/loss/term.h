@@ -3,6 +3,7 @@
 #include <stitch/executor/session.h>
 #include <stitch/fit/loss.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -34,7 +35,9 @@ struct TermData {
   bool is_weighted = false;
   /// Keeps the memory of views alive.
   std::shared_ptr<const void> owner;
-  /// Set if the arrays hold only this rank's events. The count and the flag above cover all ranks.
+  /// If it is weighted, the sums of the weights' magnitudes and of their squares.
+  std::array<double, 2> weight_sums{};
+  /// Set if the arrays hold only this rank's events. The counts and the flag above cover all ranks.
   std::optional<Share> share;
 
   /// Where the arrays' rows lie among all.
@@ -51,6 +54,20 @@ struct Deviance {
   void add_pull(double pull);
   /// A count of 0 where none is expected measures nothing.
   void add_count(double count, double mean);
+};
+
+/// Where a density is negative.
+struct NegativePart {
+  std::string density;
+  /// Of its lowest value, such as "x = 1.5".
+  std::string place;
+  /// Of the integral of the density's magnitude.
+  double share = 0;
+};
+
+struct ParameterValue {
+  Parameter parameter;
+  double value = 0;
 };
 
 /// The call that made a term. Fields that it does not take are empty.
@@ -110,6 +127,16 @@ class StitchedTerm {
   /// Why `nll` is not finite, such as "bin 2 of 'signal' holds 1 event, but none is expected".
   [[nodiscard]] virtual std::string explain_non_finite(Session& session,
                                                        const TermData& data) const = 0;
+
+  /// A negative part of the term's density, which `nll` does not show.
+  [[nodiscard]] virtual std::optional<NegativePart> negative_part(Session& /*session*/,
+                                                                  const TermData& /*data*/) const {
+    return std::nullopt;
+  }
+  /// At a minimum: other values, each for one parameter, near which there may be a lower one.
+  [[nodiscard]] virtual std::vector<ParameterValue> second_minima(Session& /*session*/) const {
+    return {};
+  }
 
   /// Empty if no fit of the term is perfect. By default, that of `residuals`.
   [[nodiscard]] virtual std::optional<Deviance> deviance(Session& session,

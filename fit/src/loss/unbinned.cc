@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "fit/src/loss/described_term.h"
+#include "fit/src/loss/sign_check.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/sampling/chooser.h"
 #include "fit/src/sampling/expected_events.h"
@@ -48,6 +49,9 @@ class StitchedUnbinned final : public StitchedTerm {
     const Height height = node_of(model_).intensity(stitcher, point);
     log_heights_ = broadcast_to(log_of(height), extents(inputs[0]));
     heights_ = broadcast_to(value_of(height), extents(inputs[0]));
+    if (!is_constraint) {
+      sign_check_.emplace(stitcher, model_, std::vector(inputs.begin(), inputs.end() - 2), heights_);
+    }
     scores = select(weights == 0.0, 0.0, log_heights_);
     variances = square(weights);
     count_ = stitcher(node_of(model_).expected_count().value_or(0.0));
@@ -107,6 +111,11 @@ class StitchedUnbinned final : public StitchedTerm {
                          describe_row(coordinates_, columns_of(data), row));
     }
     return fmt::format("'{}' expects {} events", model_.name(), results[2].item());
+  }
+
+  [[nodiscard]] std::optional<NegativePart> negative_part(Session& session,
+                                                          const TermData& data) const override {
+    return sign_check_ ? (*sign_check_)(session, columns_of(data)) : std::nullopt;
   }
 
   [[nodiscard]] std::optional<TermData> subsample(const TermData& data,
@@ -205,6 +214,7 @@ class StitchedUnbinned final : public StitchedTerm {
   Value log_heights_;
   Value heights_;
   Value count_;
+  std::optional<SignCheck> sign_check_;
   Forms with_count_;
   Forms without_count_;  // For all ranks but the first.
   std::vector<std::pair<Parameter, Variable>> variables_;
@@ -229,6 +239,10 @@ class UnbinnedTerm final : public DescribedTerm {
     TermData data = pack(columns, events->weights(), events);
     data.event_count = is_constraint() ? 0 : events->sum_of_weights();
     data.is_weighted = events->is_weighted() && events->size() > 0;
+    for (const double weight : events->weights()) {
+      data.weight_sums[0] += std::abs(weight);
+      data.weight_sums[1] += weight * weight;
+    }
     return data;
   }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "fit/src/minimize/linear_algebra.h"
-#include "fit/src/minimize/newton.h"
 
 namespace stitch::fit::numeric {
 namespace {
@@ -13,13 +12,15 @@ namespace {
 constexpr double kFlat = 1e-12;
 constexpr double kFalling = -1e-6;
 constexpr double kNegligibleShare = 1e-6;
+// Lets a Hessian with a flat direction be factored.
+constexpr double kPadding = 1e-10;
 // In errors. A minimum that lies exactly on a limit may be approached from inside.
 constexpr double kTouchingDistance = 1e-6;
 
 bool touches_limit(const Point& point, const Box& box, const StopRule& rule, std::size_t i) {
   const double distance = std::min(point.x[i] - box.lower[i], box.upper[i] - point.x[i]);
-  const double scale = std::sqrt(std::abs(point.curvature(i, i)) / unit_of(point.value, rule));
-  const double span = std::min(box.upper[i] - box.lower[i], std::max(std::abs(point.x[i]), 1.0));
+  const double scale = std::sqrt(std::abs(point.hessian.diagonal(i)) / rule.unit_at(point.value));
+  const double span = box.magnitude(i, point.x[i]);
   return distance <= 0 || std::max(distance * scale, distance / span) < kTouchingDistance;
 }
 
@@ -27,12 +28,12 @@ bool touches_limit(const Point& point, const Box& box, const StopRule& rule, std
 // rounding alone. Scaling hides that, so a tiny curvature is checked against the objective itself.
 bool has_no_effect(Objective& objective, const Point& point, const Box& box, const StopRule& rule,
                    std::size_t i) {
-  const double curvature = std::abs(point.curvature(i, i));
+  const double curvature = std::abs(point.hessian.diagonal(i));
   const double span = std::max(std::abs(point.x[i]), 1.0);
-  const double noise = 100 * rounding_of(point.value, rule);
+  const double noise = 100 * rule.rounding_at(point.value);
   if (curvature == 0 || curvature * span * span > noise) return false;
 
-  const double error = std::sqrt(unit_of(point.value, rule) / curvature);
+  const double error = std::sqrt(rule.unit_at(point.value) / curvature);
   std::vector<double> x = point.x;
   for (const double side : {error, -error}) {
     x[i] = box.clamp(i, point.x[i] + side);
@@ -47,15 +48,12 @@ class ScaledHessian {
  public:
   ScaledHessian(const Point& point, std::vector<std::size_t> indices)
       : all_(point.size()), size_(indices.size()), indices_(std::move(indices)) {
-    scales_.reserve(size_);
+    factors_.reserve(size_);
     for (const std::size_t i : indices_) {
-      const double curvature = std::abs(point.curvature(i, i));
-      scales_.push_back(curvature > 0 ? std::sqrt(curvature) : 1);
+      const double curvature = std::abs(point.hessian.diagonal(i));
+      factors_.push_back(curvature > 0 ? 1 / std::sqrt(curvature) : 1);
     }
-    take_submatrix(point.hessian, all_, indices_, matrix_);
-    for (std::size_t k = 0; k < size_; ++k) {
-      for (std::size_t l = 0; l < size_; ++l) matrix_[k * size_ + l] /= scales_[k] * scales_[l];
-    }
+    matrix_.assign_part(point.hessian, indices_, factors_);
   }
 
   void describe(Curvature& curvature) {
@@ -67,14 +65,14 @@ class ScaledHessian {
     for (std::size_t k = 0; k < size_; ++k) {
       for (std::size_t l = 0; l < size_; ++l) {
         curvature.inverse[indices_[k] * all_ + indices_[l]] =
-            inverse_[k * size_ + l] / (scales_[k] * scales_[l]);
+            inverse_[k * size_ + l] * (factors_[k] * factors_[l]);
       }
     }
   }
 
  private:
   bool invert_all() {
-    if (!factor_.factor(matrix_, size_)) return false;
+    if (!factor_.factor(matrix_)) return false;
     inverse_ = factor_.inverse();
     for (std::size_t k = 0; k < size_; ++k) {
       if (!(inverse_[k * size_ + k] * kFlat < 1)) return false;
@@ -84,11 +82,11 @@ class ScaledHessian {
 
   // Returns the rows that were left out.
   std::vector<std::size_t> invert_independent() {
-    std::vector<std::size_t> rows = independent_rows(matrix_, size_, kFlat);
-    std::vector<double> part;
-    take_submatrix(matrix_, size_, rows, part);
-    if (!factor_.factor(part, rows.size())) rows.clear();
-    if (!rows.empty()) part = factor_.inverse();
+    std::vector<std::size_t> rows = matrix_.independent_rows(kFlat);
+    SymmetricMatrix independent;
+    independent.assign_part(matrix_, rows);
+    if (!factor_.factor(independent)) rows.clear();
+    const std::vector<double> part = rows.empty() ? std::vector<double>() : factor_.inverse();
     inverse_.assign(size_ * size_, 0);
     for (std::size_t k = 0; k < rows.size(); ++k) {
       for (std::size_t l = 0; l < rows.size(); ++l) {
@@ -104,8 +102,10 @@ class ScaledHessian {
 
   // The direction in which row `k` moves by 1, and the independent rows keep their slopes at 0.
   [[nodiscard]] std::vector<double> valley_of(std::size_t k) const {
+    std::vector<double> row(size_);
     std::vector<double> direction(size_);
-    multiply(inverse_, std::span(matrix_).subspan(k * size_, size_), direction);
+    matrix_.row(k, row);
+    multiply(inverse_, row, direction);
     for (double& element : direction) element = -element;
     direction[k] = 1;
     return direction;
@@ -117,7 +117,7 @@ class ScaledHessian {
     double lowest = kFalling;
     for (const std::size_t k : dependent) {
       const std::vector<double> valley = valley_of(k);
-      multiply(matrix_, valley, product);
+      matrix_.multiply(valley, product);
       if (product[k] >= kFalling) curvature.flat_directions.push_back(unscaled(valley));
       for (const std::size_t l : dependent) {
         const double bend = l == k ? product[k] : -std::abs(product[l]);
@@ -140,7 +140,7 @@ class ScaledHessian {
     double largest = 0;
     for (std::size_t k = 0; k < size_; ++k) {
       if (std::abs(direction[k]) < kNegligibleShare * length) continue;
-      const double element = result[indices_[k]] = direction[k] / scales_[k];
+      const double element = result[indices_[k]] = direction[k] * factors_[k];
       if (std::abs(element) > std::abs(largest) * (1 + kNegligibleShare)) largest = element;
     }
     for (double& element : result) element = element == 0 ? 0 : element / largest;
@@ -150,8 +150,8 @@ class ScaledHessian {
   std::size_t all_;
   std::size_t size_;
   std::vector<std::size_t> indices_;
-  std::vector<double> scales_;
-  std::vector<double> matrix_;
+  std::vector<double> factors_;
+  SymmetricMatrix matrix_;
   std::vector<double> inverse_;
   Cholesky factor_;
 };
@@ -175,6 +175,38 @@ Curvature analyse_curvature(Objective& objective, const Point& point, const Box&
   }
   ScaledHessian(point, std::move(interior)).describe(curvature);
   return curvature;
+}
+
+std::vector<std::vector<double>> profile_tangents(const Point& point, const Box& box,
+                                                  std::span<const std::size_t> held) {
+  std::vector<std::size_t> others;
+  std::vector<double> factors;
+  for (std::size_t i = 0; i < point.hessian.size(); ++i) {
+    const double curvature = point.hessian.diagonal(i);
+    if (std::ranges::count(held, i) > 0 || box.blocks(i, point) || !(curvature > 0)) continue;
+    others.push_back(i);
+    factors.push_back(1 / std::sqrt(curvature));
+  }
+  SymmetricMatrix matrix;
+  matrix.assign_part(point.hessian, others, factors);
+  Cholesky factor;
+  if (!factor.factor(matrix, kPadding)) others.clear();
+
+  std::vector<std::vector<double>> tangents;
+  std::vector<double> row(point.size());
+  std::vector<double> column(others.size());
+  for (const std::size_t h : held) {
+    std::vector<double>& tangent = tangents.emplace_back(point.size());
+    tangent[h] = 1;
+    if (others.empty()) continue;
+    point.hessian.row(h, row);
+    for (std::size_t k = 0; k < others.size(); ++k) column[k] = row[others[k]] * factors[k];
+    factor.solve(column);
+    for (std::size_t k = 0; k < others.size(); ++k) {
+      if (std::isfinite(column[k])) tangent[others[k]] = -column[k] * factors[k];
+    }
+  }
+  return tangents;
 }
 
 }  // namespace stitch::fit::numeric

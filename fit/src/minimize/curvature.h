@@ -24,4 +24,10 @@ struct Curvature {
 Curvature analyse_curvature(Objective& objective, const Point& point, const Box& box,
                             const StopRule& rule);
 
+/// For each parameter h of `held`, the direction in which it moves by 1 and the parameters o that
+/// are neither held nor blocked keep their gradients at zero: they move by -H_oo^-1 H_oh. Where that
+/// is not known, they stay.
+std::vector<std::vector<double>> profile_tangents(const Point& point, const Box& box,
+                                                  std::span<const std::size_t> held);
+
 }  // namespace stitch::fit::numeric

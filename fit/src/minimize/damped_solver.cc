@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "fit/src/minimize/linear_algebra.h"
+
 namespace stitch::fit::numeric {
 namespace {
 
@@ -22,9 +24,8 @@ constexpr int kInverseIterations = 40;
 
 }  // namespace
 
-void DampedSolver::prepare(std::span<const double> matrix, std::size_t size) {
-  matrix_ = matrix;
-  size_ = size;
+void DampedSolver::prepare(const SymmetricMatrix& matrix) {
+  matrix_ = &matrix;
   factored_shift_ = kNothing;
   if (use_shift(0) && factor_.smallest_pivot() > kSmallestPivot) {
     least_shift_ = 0;
@@ -37,7 +38,7 @@ void DampedSolver::prepare(std::span<const double> matrix, std::size_t size) {
 
 bool DampedSolver::use_shift(double shift) {
   if (shift == factored_shift_) return true;
-  const bool is_positive = factor_.factor(matrix_, size_, shift);
+  const bool is_positive = factor_.factor(*matrix_, shift);
   factored_shift_ = is_positive ? shift : kNothing;
   return is_positive;
 }
@@ -61,7 +62,7 @@ void DampedSolver::find_least_shift() {
   least_shift_ = kShiftMargin * works;
 }
 
-double DampedSolver::fall(std::span<const double> gradient) {
+double DampedSolver::decrease(std::span<const double> gradient) {
   if (std::isinf(least_shift_) || !use_shift(least_shift_)) return HUGE_VAL;
   work_.assign(gradient.begin(), gradient.end());
   factor_.forward(work_);
@@ -88,7 +89,7 @@ double DampedSolver::solve(std::span<const double> gradient, double radius,
 void DampedSolver::lowest_direction(std::span<double> direction) {
   use_shift(least_shift_);
   // Any start will do that no symmetry of a problem can make orthogonal to the answer.
-  for (std::size_t i = 0; i < size_; ++i) direction[i] = std::sin(static_cast<double>(i * i + 1));
+  for (std::size_t i = 0; i < direction.size(); ++i) direction[i] = std::sin(static_cast<double>(i * i + 1));
   for (int iteration = 0; iteration < kInverseIterations; ++iteration) {
     factor_.solve(direction);
     const double length = norm(direction);

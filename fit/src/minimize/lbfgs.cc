@@ -1,19 +1,13 @@
 #include "fit/src/minimize/lbfgs.h"
 
-#include <nlopt.h>
-
 #include <cmath>
-#include <exception>
-#include <memory>
 #include <random>
 
-#include "fit/src/minimize/lone_steps.h"
-#include "fit/src/minimize/newton.h"
+#include "fit/src/minimize/nlopt_run.h"
 
 namespace stitch::fit::numeric {
 namespace {
 
-constexpr unsigned kRememberedSteps = 30;
 constexpr int kScaleProbes = 8;
 constexpr double kProbeStep = 1e-4;
 // The estimate of the distance ignores correlations, so it is a lower bound.
@@ -26,19 +20,18 @@ constexpr double kOnLimit = 1e-6;
 class Search {
  public:
   Search(Objective& objective, const Box& box, const StopRule& rule, Point& best)
-      : objective_(objective), box_(box), rule_(rule), best_(best), size_(best.size()) {
+      : objective_(objective), box_(box), rule_(rule), best_(best), size_(best.size()),
+ allowed_(std::min(rule.max_evaluations, objective.evaluations_left())) {
     best_.hessian.clear();
-    best_.gradient.resize(size_);
     trial_ = best_;
     guess_scales();
   }
 
   Outcome run() {
-    const bool is_finite = evaluate(best_);
-    Outcome outcome{Stop::kNotFinite, best_.value, HUGE_VAL, evaluations_};
-    if (!is_finite) return outcome;
+    Outcome outcome{Stop::kNotFinite, HUGE_VAL};
+    if (!is_usable(best_)) return outcome;
     leave_limits();
-    for (double gain = HUGE_VAL; gain > tolerance() && evaluations_ < rule_.max_evaluations;) {
+    for (double gain = HUGE_VAL; gain > tolerance() && allowed_ > 0;) {
       const double before = best_.value;
       estimate_scales();
       run_round();
@@ -46,20 +39,23 @@ class Search {
       gain = before - best_.value;
       outcome.distance = std::max(gain, distance());
     }
-    if (outcome.distance <= std::max(kLooseTolerance * unit_of(best_.value, rule_), tolerance())) {
+    if (outcome.distance <= std::max(kLooseTolerance * rule_.unit_at(best_.value), tolerance())) {
       outcome.stop = Stop::kConverged;
     } else {
       outcome.stop =
-          evaluations_ < rule_.max_evaluations ? Stop::kStalled : Stop::kOutOfEvaluations;
+          allowed_ > 0 ? Stop::kStalled : Stop::kOutOfEvaluations;
     }
-    outcome.evaluations = evaluations_;
     return outcome;
   }
 
  private:
   bool evaluate(Point& point) {
-    ++evaluations_;
-    point.value = objective_.gradient(point.x, point.gradient);
+    --allowed_;
+    objective_.evaluate_gradient(point);
+    return is_usable(point);
+  }
+
+  bool is_usable(Point& point) const {
     for (std::size_t i = 0; i < size_; ++i) {
       if (std::isfinite(point.gradient[i])) continue;
       if (!box_.blocks(i, point)) return false;
@@ -69,7 +65,7 @@ class Search {
   }
 
   [[nodiscard]] double tolerance() const {
-    return std::max(rule_.tolerance * unit_of(best_.value, rule_), rounding_of(best_.value, rule_));
+    return std::max(rule_.tolerance * rule_.unit_at(best_.value), rule_.rounding_at(best_.value));
   }
 
   [[nodiscard]] double distance() const {
@@ -94,13 +90,13 @@ class Search {
       for (std::size_t i = 0; i < size_; ++i) {
         const double x = best_.x[i];
         const double slope = best_.gradient[i];
-        const double step = modest_step(i, x, box_);
+        const double step = box_.modest_step(i, x);
         const double behind = slope < 0 ? x - box_.lower[i] : box_.upper[i] - x;
         if (slope == 0 || behind >= kOnLimit * step) continue;
         trial_.x[i] -= std::copysign(share * step, slope);
         promised += share * step * std::abs(slope);
       }
-      if (promised <= tolerance() || evaluations_ >= rule_.max_evaluations) return;
+      if (promised <= tolerance() || allowed_ <= 0) return;
       if (evaluate(trial_) && trial_.value < best_.value) {
         best_ = trial_;
         guess_scales();
@@ -112,7 +108,7 @@ class Search {
   // Equilibrates the Hessian from its products with random signs, taken by finite differences.
   void estimate_scales() {
     std::mt19937 bits;
-    for (int probe = 0; probe < kScaleProbes; ++probe) {
+    for (int probe = 0; probe < kScaleProbes && allowed_ > 0; ++probe) {
       for (std::size_t i = 0; i < size_; ++i) {
         const double step = ((bits() & 1U) != 0 ? kProbeStep : -kProbeStep) / scales_[i];
         trial_.x[i] = box_.clamp(i, best_.x[i] + step);
@@ -129,44 +125,20 @@ class Search {
   }
 
   void run_round() {
-    const std::unique_ptr<nlopt_opt_s, decltype(&nlopt_destroy)> optimizer(
-        nlopt_create(NLOPT_LD_LBFGS, size_), nlopt_destroy);
-    if (optimizer == nullptr) throw std::bad_alloc();
-    optimizer_ = optimizer.get();
     origin_ = best_.x;
     origin_value_ = best_.value;
-    origin_unit_ = unit_of(best_.value, rule_);
+    origin_unit_ = rule_.unit_at(best_.value);
     lower_.resize(size_);
     upper_.resize(size_);
     for (std::size_t i = 0; i < size_; ++i) {
       lower_[i] = (box_.lower[i] - origin_[i]) / stride(i);
       upper_[i] = (box_.upper[i] - origin_[i]) / stride(i);
     }
-    nlopt_set_min_objective(optimizer_, &callback, this);
-    nlopt_set_lower_bounds(optimizer_, lower_.data());
-    nlopt_set_upper_bounds(optimizer_, upper_.data());
-    nlopt_set_vector_storage(optimizer_, kRememberedSteps);
-    nlopt_set_ftol_abs(optimizer_, 1e-3 * tolerance() / origin_unit_);
-    nlopt_set_maxeval(optimizer_, std::max(rule_.max_evaluations - evaluations_, 1));
-    std::vector<double> position(size_);
-    double value = 0;
-    // NLopt's verdict is not used: it calls rounding at the minimum a failure.
-    nlopt_optimize(optimizer_, position.data(), &value);
-    if (failure_) std::rethrow_exception(failure_);
+    const NloptRun run{.method = NLOPT_LD_LBFGS, .lower = lower_, .upper = upper_, .value_tolerance = 1e-3 * tolerance() / origin_unit_, .max_evaluations = allowed_};
+    run(std::bind_front(&Search::scaled, this));
   }
 
   [[nodiscard]] double stride(std::size_t i) const { return std::sqrt(origin_unit_) / scales_[i]; }
-
-  static double callback(unsigned size, const double* position, double* gradient, void* self) {
-    auto& search = *static_cast<Search*>(self);
-    try {
-      return search.scaled({position, size}, {gradient, gradient != nullptr ? size : 0});
-    } catch (...) {
-      search.failure_ = std::current_exception();
-      nlopt_force_stop(search.optimizer_);
-      return 0;
-    }
-  }
 
   double scaled(std::span<const double> position, std::span<double> gradient) {
     for (std::size_t i = 0; i < size_; ++i) {
@@ -174,7 +146,7 @@ class Search {
       if (position[i] <= lower_[i]) trial_.x[i] = box_.lower[i];
       if (position[i] >= upper_[i]) trial_.x[i] = box_.upper[i];
     }
-    if (!evaluate(trial_)) return wall(position, gradient);
+    if (allowed_ <= 0 || !evaluate(trial_)) return wall(position, gradient);
     for (std::size_t i = 0; i < gradient.size(); ++i) {
       gradient[i] = trial_.gradient[i] * stride(i) / origin_unit_;
     }
@@ -199,18 +171,16 @@ class Search {
   const StopRule& rule_;
   Point& best_;
   std::size_t size_;
+  std::int64_t allowed_;
   Point trial_;
   std::vector<double> scales_;
-  int evaluations_ = 0;
 
   // Of the round in progress.
-  nlopt_opt optimizer_ = nullptr;
   std::vector<double> origin_;
   double origin_value_ = 0;
   double origin_unit_ = 1;
   std::vector<double> lower_;
   std::vector<double> upper_;
-  std::exception_ptr failure_;
 };
 
 }  // namespace

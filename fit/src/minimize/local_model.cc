@@ -27,27 +27,24 @@ void LocalModel::build(const Point& point, const Box& box, double memory) {
   }
   update_scales(memory);
   fill_scaled();
-  if (std::ranges::any_of(matrix_, [](double a) { return std::abs(a) > kLargestElement; })) {
-    balance_scales();
-    fill_scaled();
-  }
-  solver_.prepare(matrix_, movable_.size());
-  distance_ = solver_.fall(gradient_);
+  if (balance_scales()) fill_scaled();
+  solver_.prepare(matrix_);
+  distance_ = solver_.decrease(gradient_);
 }
 
 void LocalModel::update_scales(double memory) {
   scales_.resize(point_->size());
   for (const std::size_t i : movable_) {
-    scales_[i] = std::max(std::sqrt(std::abs(point_->curvature(i, i))), memory * scales_[i]);
+    scales_[i] = std::max(std::sqrt(std::abs(point_->hessian.diagonal(i))), memory * scales_[i]);
   }
   // With no curvature of its own, a parameter takes whatever else has its inverse unit.
   for (const std::size_t i : movable_) {
     if (scales_[i] > kSmallestScale) continue;
+    std::vector<double> row(point_->size());
+    point_->hessian.row(i, row);
     double scale = 0;
     for (const std::size_t j : movable_) {
-      if (scales_[j] > kSmallestScale) {
-        scale = std::max(scale, std::abs(point_->curvature(i, j)) / scales_[j]);
-      }
+      if (scales_[j] > kSmallestScale) scale = std::max(scale, std::abs(row[j]) / scales_[j]);
     }
     if (scale < kSmallestScale) scale = std::abs(point_->gradient[i]);
     if (scale < kSmallestScale) scale = 1 / std::max(std::abs(point_->x[i]), 1.0);
@@ -56,15 +53,14 @@ void LocalModel::update_scales(double memory) {
 }
 
 // Near an inflection the diagonal is tiny, and alone would allow an enormous step.
-void LocalModel::balance_scales() {
-  const std::size_t size = movable_.size();
-  for (std::size_t i = 0; i < size; ++i) {
-    double largest = 1;
-    for (std::size_t j = 0; j < size; ++j) {
-      largest = std::max(largest, std::abs(matrix_[i * size + j]));
-    }
-    scales_[movable_[i]] *= std::sqrt(largest);
+bool LocalModel::balance_scales() {
+  std::vector<double>& largest = product_;
+  for (std::size_t k = 0; k < movable_.size(); ++k) largest[k] = matrix_.largest_in_row(k);
+  if (std::ranges::none_of(largest, [](double a) { return a > kLargestElement; })) return false;
+  for (std::size_t k = 0; k < movable_.size(); ++k) {
+    scales_[movable_[k]] *= std::sqrt(std::max(largest[k], 1.0));
   }
+  return true;
 }
 
 void LocalModel::fill_scaled() {
@@ -77,30 +73,24 @@ void LocalModel::fill_scaled() {
     room_below_[k] = (box_->lower[i] - point_->x[i]) * scales_[i];
     room_above_[k] = (box_->upper[i] - point_->x[i]) * scales_[i];
   }
-  matrix_.resize(size * size);
-  for (std::size_t k = 0; k < size; ++k) {
-    const double* row = &point_->hessian[movable_[k] * point_->size()];
-    for (std::size_t l = 0; l < size; ++l) {
-      matrix_[k * size + l] = row[movable_[l]] * inverse_scales[k] * inverse_scales[l];
-    }
-  }
+  matrix_.assign_part(point_->hessian, movable_, inverse_scales);
 }
 
 double LocalModel::extent() const {
   double sum = 0;
   for (const std::size_t i : movable_) {
-    sum += point_->x[i] * point_->x[i] * std::abs(point_->curvature(i, i));
+    sum += point_->x[i] * point_->x[i] * std::abs(point_->hessian.diagonal(i));
   }
   return std::sqrt(sum);
 }
 
 Proposal LocalModel::descend(double radius, std::vector<double>& x) {
   std::ranges::fill(best_, 0.0);
-  best_fall_ = 0;
+  best_decrease_ = 0;
   const double shift = solver_.solve(gradient_, radius, step_);
   if (fits(step_)) {
     best_ = step_;
-    best_fall_ = 0.5 * (shift * dot(step_, step_) - dot(gradient_, step_));
+    best_decrease_ = 0.5 * (shift * dot(step_, step_) - dot(gradient_, step_));
     return finish(x);
   }
   consider_up_to_limit(step_, 1);
@@ -111,7 +101,7 @@ Proposal LocalModel::descend(double radius, std::vector<double>& x) {
 
 Proposal LocalModel::leave_saddle(double radius, std::vector<double>& x) {
   std::ranges::fill(best_, 0.0);
-  best_fall_ = 0;
+  best_decrease_ = 0;
   solver_.lowest_direction(step_);
   for (const double factor : {radius, -radius}) {
     consider(step_, factor);
@@ -127,8 +117,8 @@ bool LocalModel::fits(std::span<const double> step) const {
   return true;
 }
 
-double LocalModel::fall_of(std::span<const double> step) {
-  multiply(matrix_, step, product_);
+double LocalModel::decrease_of(std::span<const double> step) {
+  matrix_.multiply(step, product_);
   return -dot(gradient_, step) - 0.5 * dot(step, product_);
 }
 
@@ -137,9 +127,9 @@ void LocalModel::consider(std::span<const double> direction, double factor) {
   for (std::size_t k = 0; k < direction.size(); ++k) {
     candidate_[k] = std::clamp(factor * direction[k], room_below_[k], room_above_[k]);
   }
-  const double fall = fall_of(candidate_);
-  if (fall > best_fall_) {
-    best_fall_ = fall;
+  const double decrease = decrease_of(candidate_);
+  if (decrease > best_decrease_) {
+    best_decrease_ = decrease;
     best_ = candidate_;
   }
 }
@@ -157,9 +147,9 @@ void LocalModel::consider_up_to_limit(std::span<const double> direction, double 
 
 // The step down the gradient is poor, but it always gains something.
 void LocalModel::consider_steepest(double radius) {
-  const double length = slope();
+  const double length = gradient_norm();
   if (length == 0) return;
-  multiply(matrix_, gradient_, product_);
+  matrix_.multiply(gradient_, product_);
   const double curvature = dot(gradient_, product_) / (length * length);
   const double factor = -std::min(radius / length, curvature > 0 ? 1 / curvature : HUGE_VAL);
   consider(gradient_, factor);
@@ -178,12 +168,12 @@ void LocalModel::consider_faces(double radius) {
 
     step_ = candidate_;
     for (const std::size_t k : face_) step_[k] = 0;
-    multiply(matrix_, step_, product_);
+    matrix_.multiply(step_, product_);
     face_gradient_.clear();
     for (const std::size_t k : face_) face_gradient_.push_back(gradient_[k] + product_[k]);
-    take_submatrix(matrix_, movable_.size(), face_, face_matrix_);
+    face_matrix_.assign_part(matrix_, face_);
     face_step_.resize(face_.size());
-    face_solver_.prepare(face_matrix_, face_.size());
+    face_solver_.prepare(face_matrix_);
     const double room = std::max(radius * radius - dot(step_, step_), 0.25 * radius * radius);
     face_solver_.solve(face_gradient_, std::sqrt(room), face_step_);
     for (std::size_t f = 0; f < face_.size(); ++f) step_[face_[f]] = face_step_[f];
@@ -192,7 +182,6 @@ void LocalModel::consider_faces(double radius) {
 }
 
 Proposal LocalModel::finish(std::vector<double>& x) const {
-  Proposal proposal{.fall = best_fall_, .length = norm(best_)};
   x = point_->x;
   for (std::size_t k = 0; k < movable_.size(); ++k) {
     const std::size_t i = movable_[k];
@@ -203,11 +192,8 @@ Proposal LocalModel::finish(std::vector<double>& x) const {
     } else {
       x[i] = box_->clamp(i, x[i] + best_[k] / scales_[i]);
     }
-    if (x[i] == box_->lower[i] || x[i] == box_->upper[i]) {
-      proposal.leap = std::max(proposal.leap, std::abs(best_[k]));
-    }
   }
-  return proposal;
+  return {.decrease = best_decrease_, .length = norm(best_)};
 }
 
 }  // namespace stitch::fit::numeric

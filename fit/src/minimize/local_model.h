@@ -4,16 +4,15 @@
 #include <vector>
 
 #include "fit/src/minimize/damped_solver.h"
+#include "fit/src/minimize/linear_algebra.h"
 #include "fit/src/minimize/objective.h"
 
 namespace stitch::fit::numeric {
 
 /// What the model expects of a step.
 struct Proposal {
-  double fall = 0;
+  double decrease = 0;
   double length = 0;
-  /// The longest move of a parameter that ends on a limit.
-  double leap = 0;
 };
 
 /// The quadratic model of an objective about a point, over the parameters that can move.
@@ -29,28 +28,28 @@ class LocalModel {
     face_solver_.reset();
   }
   /// Both must outlive their use here. A scale is at least `memory` times that of the last point.
-  void build(const Point& point, const Box& box, double memory);
+  void build(const Point& point, const Box& box, double memory = 0);
 
-  /// The fall to the model's minimum, ignoring limits that are not yet reached.
+  /// The decrease to the model's minimum, ignoring limits that are not yet reached.
   [[nodiscard]] double distance() const { return distance_; }
-  [[nodiscard]] double slope() const { return norm(gradient_); }
+  [[nodiscard]] double gradient_norm() const { return norm(gradient_); }
   /// The length of the position itself, which sets how finely it can be resolved.
   [[nodiscard]] double extent() const;
   [[nodiscard]] double weakest_curvature() const { return solver_.weakest_curvature(); }
   [[nodiscard]] double negative_curvature() const { return solver_.least_shift(); }
 
-  /// Write the end of a step within the limits and about `radius`: one that follows the slope, or
+  /// Write the end of a step within the limits and about `radius`: one that follows the gradient, or
   /// one along the most negative curvature.
   Proposal descend(double radius, std::vector<double>& x);
   Proposal leave_saddle(double radius, std::vector<double>& x);
 
  private:
   void update_scales(double memory);
-  void balance_scales();
+  bool balance_scales();
   void fill_scaled();
 
   [[nodiscard]] bool fits(std::span<const double> step) const;
-  double fall_of(std::span<const double> step);
+  double decrease_of(std::span<const double> step);
   void consider(std::span<const double> direction, double factor);
   void consider_up_to_limit(std::span<const double> direction, double factor);
   void consider_steepest(double radius);
@@ -62,7 +61,7 @@ class LocalModel {
   std::vector<double> scales_;        // Per parameter.
   std::vector<std::size_t> movable_;  // All below is scaled, and has one element per entry here.
   std::vector<double> gradient_;
-  std::vector<double> matrix_;
+  SymmetricMatrix matrix_;
   std::vector<double> room_below_;
   std::vector<double> room_above_;
   DampedSolver solver_;
@@ -72,12 +71,12 @@ class LocalModel {
   std::vector<double> candidate_;
   std::vector<double> product_;
   std::vector<double> best_;
-  double best_fall_ = 0;
+  double best_decrease_ = 0;
 
   // The smaller problem left when some parameters are pinned to their limits.
   std::vector<std::size_t> face_;
   std::vector<double> face_gradient_;
-  std::vector<double> face_matrix_;
+  SymmetricMatrix face_matrix_;
   std::vector<double> face_step_;
   DampedSolver face_solver_;
 };

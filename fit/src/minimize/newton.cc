@@ -5,314 +5,345 @@
 #include <limits>
 #include <optional>
 
-#include "fit/src/minimize/lone_steps.h"
-
 namespace stitch::fit::numeric {
 namespace {
 
-constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-// Of the predicted fall: the share at which a step is taken, and the radius shrinks or grows.
+// Of the predicted decrease: the share at which a step is taken, and the radius shrinks or grows.
 constexpr double kAcceptable = 0.01;
 constexpr double kPoor = 0.25;
 constexpr double kGood = 0.75;
-// A search that can go no further has still converged if it is within 1.4 % of an error.
-constexpr double kLooseTolerance = 1e-4;
-// A curvature that is not this many times the slope may be an effect of missing the minimum.
-constexpr double kCurvatureOverSlope = 100;
-constexpr double kLongestLeap = 2;
-constexpr int kMaxCuts = 3;
-// A parameter in tiny units may look as if it were beside a pole, at step after step.
-constexpr int kMaxFalsePoles = 3;
-constexpr double kLoneGrowth = 4;
-// The coarseness of floating-point positions excuses no greater distance of a likelihood.
-constexpr double kCoarsestTolerance = 1e-2;
-constexpr int kMaxPolishingSteps = 6;
-constexpr double kSaddleCurvature = 1e-9;
-constexpr double kTrustedCurvature = 1e-11;
+// By this factor the radius, and the steps along one axis, grow and shrink.
+constexpr double kGrowth = 4;
+// So many steps in a row make a pattern: of refusals, or of a curvature that collapses.
+constexpr int kPatience = 3;
+// A smaller eigenvalue of the scaled Hessian is rounding.
+constexpr double kNoCurvature = 1e-10;
+// An eigenvalue that is not this many times the gradient may be an effect of missing the minimum.
+constexpr double kCurvatureOverGradient = 100;
 
-bool is_usable(const Point& point, const Box& box) {
+// `movable` is only memory to work in.
+bool is_usable(const Point& point, const Box& box, std::vector<std::size_t>& movable) {
   if (!std::isfinite(point.value)) return false;
-  const std::size_t size = point.size();
-  for (std::size_t i = 0; i < size; ++i) {
+  movable.clear();
+  for (std::size_t i = 0; i < point.size(); ++i) {
     if (box.blocks(i, point)) continue;
     if (!std::isfinite(point.gradient[i])) return false;
-    for (std::size_t j = 0; j < size; ++j) {
-      if (!std::isfinite(point.curvature(i, j)) && !box.blocks(j, point)) return false;
-    }
+    movable.push_back(i);
   }
-  return true;
-}
-
-// A start on a limit, such as a yield of zero, is often just outside the objective's domain.
-bool step_off_limits(std::vector<double>& x, const Box& box) {
-  bool has_moved = false;
-  for (std::size_t i = 0; i < x.size(); ++i) {
-    if (box.holds(i) || (x[i] > box.lower[i] && x[i] < box.upper[i])) continue;
-    const double step = modest_step(i, x[i], box);
-    x[i] += x[i] == box.lower[i] ? step : -step;
-    has_moved = true;
-  }
-  return has_moved;
+  return point.hessian.is_finite(movable);
 }
 
 }  // namespace
 
-double rounding_of(double value, const StopRule& rule) {
-  return 16 * kEpsilon * (std::abs(value) + (rule.is_least_squares ? 0 : rule.terms));
+bool is_usable(const Point& point, const Box& box) {
+  std::vector<std::size_t> movable;
+  movable.reserve(point.size());
+  return is_usable(point, box, movable);
 }
 
-double unit_of(double value, const StopRule& rule) {
-  if (!rule.is_least_squares) return 1;
-  return std::clamp(2 * value / rule.terms, 1e-200, 1.0);
+double evaluate_start(Objective& objective, const Box& box, Point& point, Curvatures curvatures) {
+  objective.evaluate(point, curvatures);
+  const double value = point.value;
+  if (is_usable(point, box) || objective.is_exhausted()) return value;
+  Point inside{.x = point.x};
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (point.x[i] == box.lower[i]) inside.x[i] += box.modest_step(i, point.x[i]);
+    if (point.x[i] == box.upper[i]) inside.x[i] -= box.modest_step(i, point.x[i]);
+  }
+  if (inside.x == point.x) return value;
+  objective.evaluate(inside, curvatures);
+  if (is_usable(inside, box)) point = std::move(inside);
+  return value;
 }
 
-class Newton::Search {
+class Newton::Run {
  public:
-  Search(Newton& memory, Objective& objective, const Box& box, const StopRule& rule, Point& point)
+  Run(Newton& memory, Objective& objective, const Box& box, const StopRule& rule, Point& point,
+      Curvatures curvatures)
       : objective_(objective),
         box_(box),
         rule_(rule),
+        curvatures_(curvatures),
         point_(point),
         trial_(memory.trial_),
         corrected_(memory.corrected_),
         model_(memory.model_),
-        trial_model_(memory.trial_model_) {}
+        trial_model_(memory.trial_model_),
+        movable_(memory.movable_),
+        allowed_(std::min(rule.max_evaluations, objective.evaluations_left())) {}
 
   Outcome run() {
-    if (!start()) return {Stop::kNotFinite, initial_value_, HUGE_VAL, evaluations_};
+    if (!is_usable(point_, box_, movable_)) return {Stop::kNotFinite, HUGE_VAL};
+    start_afresh();
     std::optional<Stop> stop;
     while (!stop) stop = iterate();
-    return {*stop, initial_value_, model_.distance(), evaluations_};
+    return {*stop, model_.distance()};
   }
 
  private:
-  bool start() {
-    const bool is_finite = evaluate(point_);
-    initial_value_ = point_.value;
-    if (!is_finite) {
-      trial_.x = point_.x;
-      if (!step_off_limits(trial_.x, box_) || !evaluate(trial_)) return false;
-      std::swap(point_, trial_);
-    }
-    start_afresh();
-    return true;
-  }
-
   void start_afresh() {
     model_.reset();
     build_model();
-    radius_ = rule_.is_least_squares ? model_.extent() : std::max(2 * model_.slope(), 10.0);
-    if (radius_ == 0) radius_ = std::max(model_.slope(), 1.0);
-    is_radius_tested_ = is_trusted_ = false;
-    refusals_ = polishing_steps_ = 0;
+    const double gradient = model_.gradient_norm();
+    radius_ = rule_.is_least_squares ? model_.extent() : std::max(2 * gradient, 10 * error());
+    if (radius_ == 0) radius_ = std::max(gradient, error());
+    escape_radius_ = error();
+    has_shrunk_ = false;
+    refusals_ = polishing_steps_ = collapses_ = 0;
   }
 
+  // Each call that gives no verdict evaluates the objective, so the loop ends.
   std::optional<Stop> iterate() {
-    if (leave_pole()) return std::nullopt;
     const bool is_near = model_.distance() <= tolerance();
-    const bool is_exhausted = evaluations_ >= rule_.max_evaluations;
-    if (is_near && (is_exhausted || !needs_polishing())) return conclude();
-    if (is_exhausted) return Stop::kOutOfEvaluations;
+    if (is_near && (is_exhausted() || !needs_polishing())) return conclude();
+    if (is_exhausted()) return Stop::kOutOfEvaluations;
+    if (collapses_ >= kPatience) {
+      collapses_ = 0;
+      if (const std::optional<std::size_t> axis = most_promising_axis(unit())) search_axis(*axis);
+      return std::nullopt;
+    }
+    if (is_beside_saddle() && leave_saddle()) return std::nullopt;
 
-    const Proposal proposal = propose(is_near ? std::min(radius_, 10 * model_.slope()) : radius_);
-    if (proposal.fall > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
+    const double radius = is_near ? std::min(radius_, 10 * model_.gradient_norm()) : radius_;
+    const Proposal proposal = model_.descend(radius, trial_.x);
+    if (proposal.decrease > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
       polishing_steps_ += is_near ? 1 : 0;
       attempt(proposal, radius_);
       return std::nullopt;
     }
-    if (model_.distance() <= loose_tolerance()) return conclude();
-    return Stop::kStalled;
+    return conclude();
   }
 
-  bool leave_pole() {
-    if (rule_.is_least_squares || false_poles_ == kMaxFalsePoles) return false;
-    const std::optional<LoneStep> step = step_from_pole(point_, box_, loose_tolerance());
-    if (!step) return false;
-    const bool has_left = search_along(*step);
-    false_poles_ += has_left ? 0 : 1;
-    return has_left;
-  }
-
-  // Shortens the step until the objective falls, then lengthens it while it does. The right length
-  // may be many orders of magnitude away. Returns whether the point has moved.
-  bool search_along(const LoneStep& step) {
-    const std::size_t i = step.parameter;
-    const double origin = point_.x[i];
-    const auto moves_down = [&](double length) {
-      if (evaluations_ >= rule_.max_evaluations) return false;
-      trial_.x = point_.x;
-      trial_.x[i] = box_.clamp(i, origin + step.direction * length);
-      if (trial_.x == point_.x || !evaluate(trial_) || !(trial_.value < point_.value)) return false;
-      std::swap(point_, trial_);
-      return true;
-    };
-    double length = step.length;
-    while (!moves_down(length)) {
-      length = std::min(length / kLoneGrowth, std::sqrt(length * step.shortest));
-      if (!(length > step.shortest)) return false;
-    }
-    length *= kLoneGrowth;
-    while (length < step.room && moves_down(length)) length *= kLoneGrowth;
-    start_afresh();
-    return true;
-  }
-
-  // A model is rarely good all the way to a distant limit, and a fit that lands on one, such as a
-  // yield of zero, may not find its way back. So that takes a model which has just proved right.
-  Proposal propose(double radius) {
-    Proposal proposal = model_.descend(radius, trial_.x);
-    for (int cut = 0; cut < kMaxCuts && !is_trusted_ && proposal.leap > kLongestLeap; ++cut) {
-      proposal = model_.descend(0.5 * proposal.length, trial_.x);
-    }
-    return proposal;
-  }
-
-  // Where the model is stationary: leaves if a slope says otherwise or it is a saddle, and else
-  // takes the last small step.
+  // Where the model offers no further step: leaves if one parameter's own gradient says otherwise
+  // or it is a saddle, and else takes the last small step.
   std::optional<Stop> conclude() {
-    const double least_fall = 2 * std::max(tolerance(), loose_tolerance());
-    if (const std::optional<LoneStep> step = best_lone_step(point_, box_, least_fall)) {
-      if (search_along(*step)) return std::nullopt;
-      return evaluations_ < rule_.max_evaluations ? Stop::kStalled : Stop::kOutOfEvaluations;
+    const double negligible = std::max({tolerance(), rule_.negligible_at(point_.value), noise()});
+    if (const std::optional<std::size_t> axis = most_promising_axis(2 * negligible)) {
+      if (search_axis(*axis)) return std::nullopt;
+      return is_exhausted() ? Stop::kOutOfEvaluations : Stop::kStalled;
     }
-    if (model_.negative_curvature() > kSaddleCurvature) {
-      const Proposal proposal = model_.leave_saddle(escape_radius_, trial_.x);
-      if (proposal.fall <= std::max(tolerance(), noise())) return Stop::kConverged;
-      if (evaluations_ >= rule_.max_evaluations) return Stop::kOutOfEvaluations;
-      if (attempt(proposal, escape_radius_)) {
-        radius_ = std::max(radius_, escape_radius_);
-        polishing_steps_ = 0;
-      }
-      return std::nullopt;
+    if (model_.distance() > negligible) return Stop::kStalled;
+    if (model_.negative_curvature() > kNoCurvature) {
+      if (is_exhausted()) return Stop::kOutOfEvaluations;
+      return leave_saddle() ? std::nullopt : std::optional(Stop::kConverged);
     }
-    if (model_.weakest_curvature() > kTrustedCurvature && model_.distance() <= tolerance()) {
+    if (model_.weakest_curvature() > kNoCurvature && model_.distance() <= tolerance()) {
       take_last_step();
     }
     return Stop::kConverged;
-  }
-
-  void take_last_step() {
-    point_.value -= model_.descend(HUGE_VAL, trial_.x).fall;
-    for (std::size_t i = 0; i < point_.size(); ++i) {
-      const double move = trial_.x[i] - point_.x[i];
-      if (move == 0) continue;
-      for (std::size_t j = 0; j < point_.size(); ++j) {
-        if (std::isfinite(point_.curvature(i, j))) {
-          point_.gradient[j] += move * point_.curvature(i, j);
-        }
-      }
-    }
-    point_.x = trial_.x;
-  }
-
-  // Beside a bent flat valley the Hessian looks regular, or like a saddle. Only on the valley's
-  // floor, which short steps reach, does it show what it is.
-  [[nodiscard]] bool needs_polishing() const {
-    if (rule_.is_rough) return false;
-    const double slope = model_.slope() / std::sqrt(unit());
-    const double curvature = std::max(model_.weakest_curvature(), model_.negative_curvature());
-    return polishing_steps_ < kMaxPolishingSteps && slope > 1e-13 &&
-           model_.slope() > resolution() && curvature < kCurvatureOverSlope * slope;
-  }
-
-  [[nodiscard]] bool is_stuck(const Proposal& proposal) const {
-    return refusals_ >= 3 && proposal.fall < 1e-3 * std::min(tolerance(), noise());
   }
 
   // Evaluates `trial_`, moves there if it is better, and adapts `radius`.
   bool attempt(const Proposal& proposal, double& radius) {
     if (!evaluate(trial_)) {
       ++refusals_;
-      is_radius_tested_ = true;
-      radius = 0.25 * proposal.length;
+      has_shrunk_ = true;
+      radius = proposal.length / kGrowth;
       return false;
     }
-    double fall = measured_fall(proposal);
-    const double shrunk_length = proposal.length * shrinkage(fall);
-    if (fall < kAcceptable * proposal.fall && correct(proposal)) fall = point_.value - trial_.value;
-    const double agreement = fall / proposal.fall;
-    is_trusted_ = std::abs(agreement - 1) < 0.01;
+    double decrease = measured_decrease(proposal);
+    const double shrunk_length = proposal.length * shrinkage(decrease);
+    if (decrease < kAcceptable * proposal.decrease && correct(proposal)) {
+      decrease = point_.value - trial_.value;
+    }
+    const double agreement = decrease / proposal.decrease;
     if (!(agreement >= kPoor)) {
       radius = shrunk_length;
-      is_radius_tested_ = true;
+      has_shrunk_ = true;
     } else if (agreement > kGood) {
-      radius = std::max(radius, (is_radius_tested_ ? 2 : 4) * proposal.length);
+      radius = std::max(radius, (has_shrunk_ ? 2 : kGrowth) * proposal.length);
     }
     if (!(agreement > kAcceptable)) {
       ++refusals_;
       return false;
     }
     refusals_ = 0;
+    collapses_ = has_collapsed() ? collapses_ + 1 : 0;
     std::swap(point_, trial_);
     build_model();
     return true;
   }
 
-  // A straight step along a bent valley ends high on its side. The derivatives there are already
-  // paid for: if they promise a short way down, `trial_` takes it. Returns whether it did.
+  // The second-order correction. A straight step along a bent valley ends high on its side. The
+  // derivatives there are already paid for: if they promise a short way down, `trial_` takes it.
   bool correct(const Proposal& proposal) {
-    const double excess = trial_.value - (point_.value - proposal.fall);
-    if (excess < 100 * noise() || evaluations_ >= rule_.max_evaluations) return false;
+    const double excess = trial_.value - (point_.value - proposal.decrease);
+    if (excess < 100 * noise() || is_exhausted()) return false;
     trial_model_.reset();
-    trial_model_.build(trial_, box_, 0);
+    trial_model_.build(trial_, box_);
     const double radius = std::min(0.5 * proposal.length, 2 * std::sqrt(2 * excess));
-    const double promised = trial_.value - trial_model_.descend(radius, corrected_.x).fall;
-    if (!(promised < point_.value - kPoor * proposal.fall) || !evaluate(corrected_)) return false;
+    const double promised = trial_.value - trial_model_.descend(radius, corrected_.x).decrease;
+    if (!(promised < point_.value - kPoor * proposal.decrease)) return false;
+    if (!evaluate(corrected_)) return false;
     std::swap(trial_, corrected_);
-    is_radius_tested_ = true;
+    has_shrunk_ = true;
     return true;
   }
 
-  // A fall that is lost in the rounding of the values still shows in the slopes.
-  [[nodiscard]] double measured_fall(const Proposal& proposal) const {
-    const double fall = point_.value - trial_.value;
-    if (std::max(std::abs(fall), proposal.fall) > 10 * noise()) return fall;
-    return -0.5 * (slope_along_step(point_) + slope_along_step(trial_));
+  // A decrease that is lost in the rounding of the values still shows in the gradients.
+  [[nodiscard]] double measured_decrease(const Proposal& proposal) const {
+    const double decrease = point_.value - trial_.value;
+    if (std::max(std::abs(decrease), proposal.decrease) > 10 * noise()) return decrease;
+    return -0.5 * (derivative_along_step(point_) + derivative_along_step(trial_));
   }
 
-  // Where the parabola through both values and the first slope has its minimum.
-  [[nodiscard]] double shrinkage(double fall) const {
-    const double slope = slope_along_step(point_);
-    const double fraction = 0.5 * slope / (slope + fall);
-    return fraction > 0 ? std::clamp(fraction, 0.2, 0.5) : 0.25;
+  // Where the parabola through both values and the first derivative has its minimum.
+  [[nodiscard]] double shrinkage(double decrease) const {
+    const double derivative = derivative_along_step(point_);
+    const double fraction = 0.5 * derivative / (derivative + decrease);
+    return fraction > 0 ? std::clamp(fraction, 0.2, 0.5) : 1 / kGrowth;
   }
 
-  [[nodiscard]] double slope_along_step(const Point& at) const {
-    double slope = 0;
+  [[nodiscard]] double derivative_along_step(const Point& at) const {
+    double sum = 0;
     for (std::size_t i = 0; i < point_.size(); ++i) {
-      if (trial_.x[i] != point_.x[i]) slope += at.gradient[i] * (trial_.x[i] - point_.x[i]);
+      if (trial_.x[i] != point_.x[i]) sum += at.gradient[i] * (trial_.x[i] - point_.x[i]);
     }
-    return slope;
+    return sum;
+  }
+
+  [[nodiscard]] bool is_stuck(const Proposal& proposal) const {
+    return refusals_ >= kPatience && proposal.decrease < 1e-3 * std::min(tolerance(), noise());
+  }
+
+  // A symmetric start gives no gradient across the symmetry, so Newton's steps would converge to
+  // the saddle before they left it. The direction of negative curvature is tried as soon as it
+  // promises more than they do.
+  [[nodiscard]] bool is_beside_saddle() const {
+    const double curvature = model_.negative_curvature();
+    return refusals_ == 0 && curvature > kAcceptable &&
+           curvature * escape_radius_ * escape_radius_ > 2 * model_.distance() &&
+           curvature * error() > model_.gradient_norm();
+  }
+
+  // Returns whether a step along the most negative curvature was worth trying.
+  bool leave_saddle() {
+    const Proposal proposal = model_.leave_saddle(escape_radius_, trial_.x);
+    if (proposal.decrease <= std::max(tolerance(), noise())) return false;
+    if (attempt(proposal, escape_radius_)) {
+      radius_ = std::max(radius_, escape_radius_);
+      polishing_steps_ = 0;
+    }
+    return true;
+  }
+
+  // Beside a bent flat valley the Hessian looks regular, or like a saddle. Only on the valley's
+  // floor, which a few short steps reach, does it show what it is.
+  [[nodiscard]] bool needs_polishing() const {
+    if (rule_.is_rough || polishing_steps_ >= 2 * kPatience) return false;
+    const double gradient = model_.gradient_norm() / error();
+    const double curvature = std::max(model_.weakest_curvature(), model_.negative_curvature());
+    return gradient > 1e-13 && model_.gradient_norm() > resolution() &&
+           curvature < kCurvatureOverGradient * gradient;
+  }
+
+  void take_last_step() {
+    point_.value -= model_.descend(HUGE_VAL, trial_.x).decrease;
+    std::vector<double>& step = corrected_.x;
+    std::vector<double>& change = corrected_.gradient;
+    step.resize(point_.size());
+    change.resize(point_.size());
+    std::ranges::transform(trial_.x, point_.x, step.begin(), std::minus());
+    point_.hessian.multiply(step, change);
+    for (std::size_t i = 0; i < point_.size(); ++i) {
+      if (std::isfinite(change[i])) point_.gradient[i] += change[i];
+    }
+    point_.x = trial_.x;
+  }
+
+  // Beside a yield of zero a likelihood is like -log(yield), where each of Newton's steps only
+  // doubles the yield: the gradient halves, and the curvature falls to a quarter.
+  [[nodiscard]] bool has_collapsed() const {
+    for (std::size_t i = 0; i < point_.size(); ++i) {
+      const double curvature = trial_.hessian.diagonal(i);
+      if (curvature > 0 && 3 * curvature < point_.hessian.diagonal(i) &&
+          3 * trial_.gradient[i] / point_.gradient[i] > 1 && !box_.blocks(i, trial_)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] double room_downhill(std::size_t i) const {
+    return point_.gradient[i] < 0 ? box_.upper[i] - point_.x[i] : point_.x[i] - box_.lower[i];
+  }
+
+  // The length of Newton's step if only parameter `i` moves.
+  [[nodiscard]] double own_step(std::size_t i) const {
+    return std::min({std::abs(point_.gradient[i] / point_.hessian.diagonal(i)), room_downhill(i),
+                     std::max(std::abs(point_.x[i]), 1.0)});
+  }
+
+  // The parameter that promises the greatest decrease on its own, if that is above `least`. No
+  // scale of the model, remembered or borrowed from other parameters, can hide it.
+  [[nodiscard]] std::optional<std::size_t> most_promising_axis(double least) const {
+    std::optional<std::size_t> best;
+    for (std::size_t i = 0; i < point_.size(); ++i) {
+      if (box_.blocks(i, point_) || point_.gradient[i] == 0) continue;
+      const double decrease = 0.5 * std::abs(point_.gradient[i]) * own_step(i);
+      if (decrease <= least) continue;
+      least = decrease;
+      best = i;
+    }
+    return best;
+  }
+
+  // Moves one parameter downhill by steps that shrink until the objective decreases, and then grow
+  // while it does. The right length may be many orders of magnitude from the model's.
+  bool search_axis(std::size_t i) {
+    const double origin = point_.x[i];
+    const double direction = point_.gradient[i] < 0 ? 1 : -1;
+    const double room = room_downhill(i);
+    const double shortest = rule_.negligible_at(point_.value) / std::abs(point_.gradient[i]);
+    const auto descends = [&](double length) {
+      trial_.x = point_.x;
+      trial_.x[i] = box_.clamp(i, origin + direction * length);
+      if (is_exhausted() || trial_.x == point_.x) return false;
+      if (!evaluate(trial_) || !(trial_.value < point_.value)) return false;
+      std::swap(point_, trial_);
+      return true;
+    };
+    double length = std::min(std::max(own_step(i), box_.modest_step(i, origin)), room);
+    while (!descends(length)) {
+      length = std::min(length / kGrowth, std::sqrt(length * shortest));
+      if (!(length > shortest)) return false;
+    }
+    length *= kGrowth;
+    while (length < room && descends(length)) length *= kGrowth;
+    start_afresh();
+    return true;
   }
 
   bool evaluate(Point& point) {
-    ++evaluations_;
-    point.evaluate(objective_);
-    return is_usable(point, box_);
+    --allowed_;
+    objective_.evaluate(point, curvatures_);
+    return is_usable(point, box_, movable_);
   }
+  [[nodiscard]] bool is_exhausted() const { return allowed_ <= 0; }
 
   // Least squares keeps the largest scale seen, so that a parameter whose effect fades cannot run
   // away. A likelihood's curvature falls by many orders as a small yield grows, and must follow.
   void build_model() { model_.build(point_, box_, rule_.is_least_squares ? 1 : 0.5); }
 
-  [[nodiscard]] double unit() const { return unit_of(point_.value, rule_); }
+  [[nodiscard]] double unit() const { return rule_.unit_at(point_.value); }
+  // The scaled length of one standard error.
+  [[nodiscard]] double error() const { return std::sqrt(unit()); }
 
   // The scaled distance between neighbouring floating-point positions.
-  [[nodiscard]] double resolution() const { return 2 * kEpsilon * model_.extent(); }
+  [[nodiscard]] double resolution() const {
+    return 2 * std::numeric_limits<double>::epsilon() * model_.extent();
+  }
 
-  // Residuals are rounded as coarsely as the position is. But a likelihood may have one enormous
-  // curvature, which says nothing of how well the other parameters can be found.
+  // With huge parameters, neighbouring doubles are far apart and the tolerance must grow. For a
+  // likelihood it is capped, so that one stiff parameter cannot make an unfinished fit look done.
   [[nodiscard]] double tolerance() const {
-    const double coarsest = rule_.is_least_squares ? HUGE_VAL : kCoarsestTolerance;
-    return std::max(rule_.tolerance * unit(), std::min(resolution() * resolution(), coarsest));
+    const double cap = rule_.is_least_squares ? HUGE_VAL : 0.01 * unit();
+    return std::max(rule_.tolerance * unit(), std::min(resolution() * resolution(), cap));
   }
 
-  [[nodiscard]] double loose_tolerance() const {
-    return std::max(kLooseTolerance * unit(), noise());
-  }
-
+  // Residuals are rounded as coarsely as the position is.
   [[nodiscard]] double noise() const {
-    const double of_sum = rounding_of(point_.value, rule_);
+    const double of_sum = rule_.rounding_at(point_.value);
     if (!rule_.is_least_squares) return of_sum;
     return of_sum + resolution() * std::sqrt(2 * std::abs(point_.value));
   }
@@ -320,24 +351,25 @@ class Newton::Search {
   Objective& objective_;
   const Box& box_;
   const StopRule& rule_;
+  Curvatures curvatures_;
   Point& point_;
   Point& trial_;
   Point& corrected_;
   LocalModel& model_;
   LocalModel& trial_model_;
-  double initial_value_ = 0;
+  std::vector<std::size_t>& movable_;
+  std::int64_t allowed_;
   double radius_ = 0;
-  double escape_radius_ = 1;
-  int evaluations_ = 0;
-  bool is_radius_tested_ = false;
-  bool is_trusted_ = false;
+  double escape_radius_ = 0;
+  bool has_shrunk_ = false;
   int refusals_ = 0;
   int polishing_steps_ = 0;
-  int false_poles_ = 0;
+  int collapses_ = 0;
 };
 
-Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Point& point) {
-  return Search(*this, objective, box, rule, point).run();
+Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Point& point,
+                         Curvatures curvatures) {
+  return Run(*this, objective, box, rule, point, curvatures).run();
 }
 
 }  // namespace stitch::fit::numeric

@@ -26,6 +26,13 @@ Bounds bounds_of(const Stitcher& stitcher, Range range);
 /// An interval per observable, by name.
 using Box = std::unordered_map<std::string, Bounds>;
 
+/// How a density depends on one of its arguments, before it is normalised.
+enum class ArgumentUse : std::uint8_t {
+  kShape,
+  kLinear,
+  kEdge,  ///< It moves a place where the density has a step or a kink.
+};
+
 /// What a Density handle holds: the recipe for its nodes.
 ///
 /// A `point` has a coordinate for each observable and condition. None of the functions that make
@@ -62,6 +69,12 @@ class detail::DensityNode {
   [[nodiscard]] virtual std::vector<Landmark> landmarks(const std::string& observable) const;
   /// Whether the observable takes whole numbers only.
   [[nodiscard]] virtual bool is_discrete(const std::string& observable) const;
+
+  [[nodiscard]] virtual ArgumentUse use_of(std::size_t /*argument*/) const {
+    return ArgumentUse::kShape;
+  }
+  /// Whether it can be negative though its parts and coefficients are not.
+  [[nodiscard]] virtual bool has_signed_shape() const { return false; }
 
   /// Of a sum: densities of all its observables, and their fractions or yields.
   [[nodiscard]] virtual std::vector<Density> summands() const { return {}; }

@@ -50,6 +50,10 @@ class Mixture final : public detail::DensityNode {
     return has_yields() ? std::optional(total_of(coefficients())) : std::nullopt;
   }
 
+  [[nodiscard]] ArgumentUse use_of(std::size_t /*argument*/) const override {
+    return ArgumentUse::kLinear;
+  }
+
   [[nodiscard]] std::vector<Density> summands() const override {
     const std::vector<Observable> all = observables();
     std::vector<Density> padded;

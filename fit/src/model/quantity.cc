@@ -101,9 +101,8 @@ Quantity Quantity::combine(char operation, const Quantity& a, const Quantity& b)
 Parameter::Parameter(std::string name, double value, double lower, double upper)
     : Quantity(make_node(QuantityKind::kParameter, std::move(name))) {
   if (this->name().empty()) throw ModelError("a parameter needs a name");
-  check_parameter(this->name(), value, {lower, upper});
   Access::node(*this).value = value;
-  Access::node(*this).limits = {lower, upper};
+  set_limits(lower, upper);
 }
 
 double Parameter::lower() const { return node_of(*this).limits.lower; }
@@ -111,13 +110,27 @@ double Parameter::upper() const { return node_of(*this).limits.upper; }
 bool Parameter::is_fixed() const { return node_of(*this).is_fixed; }
 
 void Parameter::set_value(double value) const {
-  check_parameter(name(), value, node_of(*this).limits);
-  Access::node(*this).value = value;
+  detail::QuantityNode& node = Access::node(*this);
+  check_parameter(name(), value, node.hard_limits);
+  node.value = value;
+  node.limits = limits_at(*this, value);
 }
 
 void Parameter::set_limits(double lower, double upper) const {
   check_parameter(name(), value(), {lower, upper});
-  Access::node(*this).limits = {lower, upper};
+  Access::node(*this).limits = Access::node(*this).hard_limits = {lower, upper};
+}
+
+void make_limits_soft(const Parameter& parameter) {
+  Range& hard = Access::node(parameter).hard_limits;
+  hard.upper = kInfinity;
+  if (hard.lower < 0) hard.lower = -kInfinity;
+}
+
+Range limits_at(const Parameter& parameter, double value) {
+  const detail::QuantityNode& node = node_of(parameter);
+  return {value < node.limits.lower ? node.hard_limits.lower : node.limits.lower,
+          value > node.limits.upper ? node.hard_limits.upper : node.limits.upper};
 }
 
 void Parameter::fix() const { Access::node(*this).is_fixed = true; }

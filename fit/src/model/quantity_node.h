@@ -29,6 +29,8 @@ struct detail::QuantityNode {
   std::string name;
   double value = 0;           ///< Of a number or a parameter.
   Range limits;               ///< Of a parameter.
+  /// How far `limits` give way. Only a default that nobody wrote does.
+  Range hard_limits;
   bool is_fixed = false;      ///< Of a parameter.
   std::vector<Range> ranges;  ///< Of an observable.
   std::uint64_t version = 0;  ///< Rises when the ranges change.
@@ -40,6 +42,12 @@ struct detail::QuantityNode {
 inline const detail::QuantityNode& node_of(const Quantity& quantity) {
   return detail::Access::node(quantity);
 }
+
+/// Marks the limits of a parameter as defaults that nobody wrote. They then give way to any fit or
+/// value that reaches them, except for a lower one that keeps it from being negative.
+void make_limits_soft(const Parameter& parameter);
+/// Its limits, with one that `value` is beyond lifted if it is soft.
+Range limits_at(const Parameter& parameter, double value);
 
 /// All that `roots` are made of, each once and after its arguments.
 std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots);

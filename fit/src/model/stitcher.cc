@@ -75,7 +75,18 @@ Value Stitcher::operator()(const Quantity& quantity, const Point& point) {
     }
     (varies ? per_event : scalars_).emplace(&node, Known{part, make_node(part, arguments, point)});
   }
-  return known(quantity);
+  Value result = known(quantity);
+  first_per_event_.merge(per_event);
+  return result;
+}
+
+Value Stitcher::any_node_of(const Quantity& quantity) const {
+  for (const Memo* memo : {&scalars_, &first_per_event_}) {
+    if (const auto found = memo->find(&node_of(quantity)); found != memo->end()) {
+      return found->second.value;
+    }
+  }
+  return {};
 }
 
 Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& arguments,

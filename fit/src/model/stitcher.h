@@ -38,6 +38,8 @@ class Stitcher {
 
   /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
   Value operator()(const Quantity& quantity, const Point& point = {});
+  /// A node that has been made for `quantity`, at any point. Empty if there is none.
+  [[nodiscard]] Value any_node_of(const Quantity& quantity) const;
   /// A new vector variable, for a term with many parameters that supplies its own derivatives.
   Block vector(std::vector<Parameter> parameters);
 
@@ -66,6 +68,7 @@ class Stitcher {
   ParameterValues overrides_;
   Graph graph_;
   Memo scalars_;
+  Memo first_per_event_;
   std::vector<Block> blocks_;
   std::vector<std::shared_ptr<const Quadrature>> quadratures_;
   int placeholder_count_ = 0;

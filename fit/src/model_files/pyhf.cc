@@ -155,6 +155,7 @@ void configure(ParameterSet& set, const Json& config) {
     parameter.set_limits(-kInfinity, kInfinity);
     if (!starts.empty()) parameter.set_value(starts[i]);
     parameter.set_limits(limits[0], limits[1]);
+    if (bounds.empty()) make_limits_soft(parameter);
     if (const auto fixed = config.find("fixed")) {
       fixed->boolean() ? parameter.fix() : parameter.release();
     }

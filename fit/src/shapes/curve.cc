@@ -57,6 +57,14 @@ class CurveNode final : public detail::DensityNode {
     return curve_.landmarks(other_arguments());
   }
 
+  [[nodiscard]] ArgumentUse use_of(std::size_t argument) const override {
+    if (curve_.edge && (argument == 0 || argument == *curve_.edge + 1)) return ArgumentUse::kEdge;
+    return curve_.is_linear && argument > 0 ? ArgumentUse::kLinear : ArgumentUse::kShape;
+  }
+  [[nodiscard]] bool has_signed_shape() const override {
+    return curve_.is_linear && description.arguments.size() > 1;
+  }
+
  private:
   [[nodiscard]] const Quantity& x() const { return description.arguments[0]; }
   [[nodiscard]] std::vector<Quantity> other_arguments() const {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -40,6 +41,10 @@ struct Curve {
   std::function<std::vector<Landmark>(const std::vector<Quantity>&)> landmarks;
   /// Whether `x` must be an observable with finite ends.
   bool needs_span = false;
+  /// Whether the shape is linear in the arguments after `x`, and so can be negative.
+  bool is_linear = false;
+  /// If the shape ends with a step or a kink, the argument after `x` that says where.
+  std::optional<std::size_t> edge;
 };
 
 /// For curves whose first two arguments are a centre and a width.

@@ -31,6 +31,11 @@ class Custom final : public detail::DensityNode {
     return landmarks_at_parameters(observable);
   }
 
+  [[nodiscard]] ArgumentUse use_of(std::size_t /*argument*/) const override {
+    return ArgumentUse::kLinear;
+  }
+  [[nodiscard]] bool has_signed_shape() const override { return true; }
+
  private:
   std::vector<Observable> given_;
 };

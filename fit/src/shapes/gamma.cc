@@ -89,7 +89,7 @@ Density gamma(const Quantity& x, const Quantity& shape, const Quantity& scale,
   return make_curve(
       description_of("gamma",
                      {{"x", x}, {"shape", shape}, {"scale", scale}, {"location", location}}),
-      {.shape = gamma_shape, .integral = gamma_area, .landmarks = landmarks});
+      {.shape = gamma_shape, .integral = gamma_area, .landmarks = landmarks, .edge = 2});
 }
 
 Density argus(const Quantity& x, const Quantity& endpoint, const Quantity& slope,
@@ -100,7 +100,7 @@ Density argus(const Quantity& x, const Quantity& endpoint, const Quantity& slope
   return make_curve(
       description_of("argus",
                      {{"x", x}, {"endpoint", endpoint}, {"slope", slope}, {"power", power}}),
-      {.shape = argus_shape, .integral = argus_area, .landmarks = landmarks});
+      {.shape = argus_shape, .integral = argus_area, .landmarks = landmarks, .edge = 0});
 }
 
 }  // namespace stitch::fit

@@ -75,7 +75,7 @@ Density make_polynomial(std::string kind, const Quantity& x, std::vector<Quantit
   append_arguments(description, "coefficients", std::move(coefficients));
   return make_curve(std::move(description), {.shape = shape,
                                              .integral = std::bind_front(polynomial_area, shape),
-                                             .needs_span = needs_span});
+                                             .needs_span = needs_span, .is_linear = true});
 }
 
 }  // namespace

@@ -75,6 +75,8 @@ class HistogramTemplate final : public detail::DensityNode {
     return all;
   }
 
+  [[nodiscard]] bool has_signed_shape() const override { return std::ranges::min(counts()) < 0; }
+
  private:
   [[nodiscard]] const std::vector<Axis>& axes() const { return description.histogram->axes(); }
   [[nodiscard]] const std::vector<double>& counts() const {

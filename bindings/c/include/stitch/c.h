@@ -344,7 +344,9 @@ typedef struct stitch_fit_options {
   int method;               ///< A STITCH_METHOD_ constant.
   int errors;               ///< A STITCH_ERRORS_ constant.
   double tolerance;         ///< How close to its minimum the loss must be; 1e-9.
-  int64_t max_evaluations;  ///< 1000 for Newton's method, and 10000 for L-BFGS.
+  int64_t max_evaluations;  ///< For the whole search; 30000 for each start.
+  int64_t starts;           ///< The parameters' values, and the rest at random; 1.
+  int64_t start_seed;
 } stitch_fit_options;
 
 typedef struct stitch_result_summary {

@@ -35,13 +35,18 @@ class FitOptions(SessionOptions, total=False):
     errors: "auto" is "sandwich" for weighted data and otherwise "hesse". "scatter" is for least
         squares with unknown errors, and "profile" adds a MINOS interval for each parameter.
     tolerance: the fit ends when the loss is estimated to be this close to its minimum; 1e-9.
-    max_evaluations: 0, the default, allows 1000 for Newton's method and 10000 for the others.
+    max_evaluations: the most passes over the data that the whole search may take; 0, the
+        default, allows 30000 for each start.
+    starts, start_seed: the fit also starts from `starts - 1` random points of that seed, and keeps
+        the lowest minimum; 1 and 0.
     """
 
     method: Literal["auto", "newton", "levenberg_marquardt", "lbfgs"]
     errors: Literal["auto", "none", "hesse", "sandwich", "scatter", "profile"]
     tolerance: float
     max_evaluations: int
+    starts: int
+    start_seed: int
 
 
 @dataclass(frozen=True, eq=False)

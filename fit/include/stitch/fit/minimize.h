@@ -18,9 +18,14 @@ struct FitOptions {
   /// The fit ends when the loss is estimated to be this close to its minimum. The default is
   /// 0.00005 standard errors.
   double tolerance = 1e-9;
-  /// 0 allows 1000 for Newton's method, and 10000 for the others, whose evaluations are cheaper.
+  /// The most passes over the data that the whole search may take. 0 allows 30000 for each of
+  /// `starts`, of which one run of Newton's method may take 1000, and one of another method 10000.
   int max_evaluations = 0;
   SessionOptions session;
+  /// The fit starts from the parameters' values, and from `starts - 1` random points, and keeps the
+  /// lowest minimum. The points depend on `start_seed`, the values and the limits alone.
+  int starts = 1;
+  std::uint64_t start_seed = 0;
 };
 
 /// Minimises `loss` over its free parameters, within their limits. It starts from their current

@@ -1,0 +1,82 @@
+#include "fit/src/loss/traits.h"
+
+#include <stitch/gradients/dependence.h>
+
+#include "fit/src/model/density_node.h"
+
+namespace stitch::fit {
+namespace {
+
+/// The nodes of a model's arguments, by how it uses them.
+struct Uses {
+  std::vector<Value> linear;
+  std::vector<Value> shaping;
+  std::vector<Value> edges;
+  std::vector<Value> peaks;
+};
+
+Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& stitcher) {
+  Uses uses;
+  const auto add = [&](const Quantity& quantity, ArgumentUse use) {
+    const Value node = stitcher.any_node_of(quantity);
+    if (node.empty()) return;
+    (use == ArgumentUse::kLinear ? uses.linear : uses.shaping).push_back(node);
+    if (use == ArgumentUse::kEdge) uses.edges.push_back(node);
+  };
+  const auto add_peak = [&](const Quantity& quantity) {
+    if (const Value node = stitcher.any_node_of(quantity); !node.empty()) uses.peaks.push_back(node);
+  };
+  for (const auto& term : terms) {
+    const TermDescription& description = term->description();
+    const bool is_constraint = !description.measured.empty();
+    if (is_constraint || description.kind == "histfactory") continue;
+    if (description.density) {
+      for (const detail::DensityNode* node : node_of(*description.density).tree()) {
+        const std::vector<Quantity>& arguments = node->description.arguments;
+        for (std::size_t i = 0; i < arguments.size(); ++i) add(arguments[i], node->use_of(i));
+      }
+      for (const Observable& x : description.density->observables()) {
+        for (const Landmark& landmark : node_of(*description.density).landmarks(x.name())) {
+          for (const Parameter& parameter : landmark.centre.parameters()) add_peak(parameter);
+        }
+      }
+      continue;
+    }
+    for (std::size_t i = 0; i < description.quantities.size(); ++i) {
+      const bool is_curve = i == 0 && description.kind == "least_squares";
+      add(description.quantities[i], is_curve ? ArgumentUse::kLinear : ArgumentUse::kShape);
+      add_peak(description.quantities[i]);
+    }
+  }
+  return uses;
+}
+
+}  // namespace
+
+std::vector<numeric::Trait> traits_of(const std::vector<std::shared_ptr<Term>>& terms,
+                                      const Stitcher& stitcher,
+                                      const std::vector<Variable>& variables) {
+  std::vector<Value> scalars;
+  for (const Variable& variable : variables) {
+    if (!variable.empty()) scalars.push_back(variable);
+  }
+  const Uses uses = uses_in(terms, stitcher);
+  const auto linear = stitch::detail::dependence(uses.linear, scalars);
+  const auto shaping = stitch::detail::dependence(uses.shaping, scalars);
+  const auto edges = stitch::detail::dependence(uses.edges, scalars);
+  const auto peaks = stitch::detail::dependence(uses.peaks, scalars);
+
+  std::vector<numeric::Trait> traits(variables.size(), {numeric::Role::kNuisance});
+  std::size_t k = 0;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (variables[i].empty()) continue;
+    if (linear[k].exists) traits[i].role = numeric::Role::kAmplitude;
+    if (linear[k].is_nonlinear || shaping[k].exists) traits[i].role = numeric::Role::kShape;
+    traits[i].moves_edge = edges[k].exists || linear[k].is_piecewise || shaping[k].is_piecewise;
+    traits[i].moves_peak = peaks[k].exists && traits[i].role == numeric::Role::kShape;
+    ++k;
+  }
+  return traits;
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,179 @@
+#include "fit/src/minimize/descent.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "fit/src/minimize/direct_search.h"
+#include "fit/src/minimize/lbfgs.h"
+
+namespace stitch::fit::numeric {
+namespace {
+
+// Where a first method hands over to Newton's.
+constexpr double kHandOverTolerance = 1e-7;
+// The methods without an exact Hessian take more steps, which are cheaper.
+constexpr std::int64_t kFirstOrderAllowance = 10;
+// Amplitudes have settled when Newton's step would change none by more than this share.
+constexpr double kSettled = 0.5;
+constexpr int kMostRefinements = 20;
+
+StopRule first_order(StopRule rule) {
+  rule.max_evaluations *= kFirstOrderAllowance;
+  return rule;
+}
+
+bool has_role(const Problem& problem, const Box& box, Role role) {
+  for (std::size_t i = 0; i < problem.traits.size(); ++i) {
+    if (problem.traits[i].role == role && !box.holds(i)) return true;
+  }
+  return false;
+}
+
+std::vector<std::size_t> parameters_of(const std::vector<Break>& breaks) {
+  std::vector<std::size_t> parameters(breaks.size());
+  std::ranges::transform(breaks, parameters.begin(), &Break::parameter);
+  return parameters;
+}
+
+// A parameter that moves an edge stays rough once it is found to be. Any other is rough only while
+// it stands on its kink, which shows when Newton's method stalls.
+std::vector<Break> find_breaks(const Problem& problem, const Box& box, const LocalMinimum& end) {
+  std::vector<Break> breaks = end.breaks;
+  const bool had_kinks = std::erase_if(breaks, [&](const Break& known) {
+                           return !problem.traits[known.parameter].moves_edge;
+                         }) > 0;
+  Box others = box;
+  const auto add = [&](const std::vector<Break>& found) {
+    for (const Break& one : found) others.hold(one.parameter, end.point.x[one.parameter]);
+    breaks.insert(breaks.end(), found.begin(), found.end());
+  };
+  add(std::exchange(breaks, {}));
+
+  std::vector<std::size_t> suspects;
+  for (std::size_t i = 0; i < problem.traits.size(); ++i) {
+    if (problem.traits[i].moves_edge && !others.holds(i)) suspects.push_back(i);
+  }
+  add(breaks_near(problem.objective, others, problem.rule, end.point, suspects));
+  if (had_kinks || end.stop == Stop::kStalled) {
+    add(breaks_at(problem.objective, others, problem.rule, end.point));
+  }
+  std::ranges::sort(breaks, {}, &Break::parameter);
+  return breaks;
+}
+
+}  // namespace
+
+void Descent::run(const Problem& problem, const Box& box, LocalMinimum& end) {
+  end.breaks.clear();
+  approach(problem, box, end);
+  if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
+  const bool has_edges = std::ranges::any_of(problem.traits, &Trait::moves_edge);
+  if (end.point.has_hessian() && (has_edges || end.stop == Stop::kStalled)) {
+    pass_breaks(problem, box, end);
+  }
+  if (end.breaks.empty() && end.stop != Stop::kOutOfEvaluations &&
+      problem.objective.refine(end.point.x)) {
+    static_cast<Outcome&>(end) = converge(problem, box, end.point);
+    if (end.stop == Stop::kStalled && end.point.has_hessian()) pass_breaks(problem, box, end);
+  }
+  if (end.converged() && !problem.objective.is_valid(end.point.x)) end.stop = Stop::kInvalid;
+}
+
+// To the minimum of the objective as it is, taking it to be smooth.
+void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end) {
+  const auto& [objective, traits, rule, method] = problem;
+  Outcome& outcome = end;
+  Point& point = end.point;
+  const StopRule rough = first_order(rule.roughened(kHandOverTolerance));
+  if (method == Approach::kNewton) {
+    end.initial_value = evaluate_start(objective, box, point);
+    settle_amplitudes(problem, box, point, Curvatures::kExact);
+    outcome = newton_.minimize(objective, box, rule, point);
+    return;
+  }
+  if (method == Approach::kGaussNewton) {
+    end.initial_value = evaluate_start(objective, box, point, Curvatures::kGaussNewton);
+    settle_amplitudes(problem, box, point, Curvatures::kGaussNewton);
+    outcome = newton_.minimize(objective, box, rough, point, Curvatures::kGaussNewton);
+  } else {
+    objective.evaluate_gradient(point);
+    end.initial_value = point.value;
+    outcome =
+        minimize_lbfgs(objective, box, method == Approach::kLbfgs ? rough : first_order(rule), point);
+  }
+  if (method == Approach::kLbfgsAlone || outcome.stop == Stop::kNotFinite) return;
+  if (outcome.stop == Stop::kOutOfEvaluations || objective.is_exhausted()) {
+    outcome.stop = Stop::kOutOfEvaluations;
+    return;
+  }
+  objective.evaluate(point);
+  outcome = newton_.minimize(objective, box, rule, point);
+}
+
+// The curvature in a shape is proportional to its amplitude, so while that is far off, the
+// quadratic model is wrong for the shape, and one step can throw a peak away. With the shapes held
+// the problem is convex, or nearly so.
+void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& point,
+                                Curvatures curvatures) {
+  if (!has_role(problem, box, Role::kShape)) return;
+  narrowed_ = box;
+  bool is_settled = true;
+  const double unit = problem.rule.unit_at(point.value);
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (problem.traits[i].role != Role::kAmplitude) {
+      narrowed_.hold(i, point.x[i]);
+    } else if (!box.blocks(i, point)) {
+      const double step = std::abs(point.gradient[i] / point.hessian.diagonal(i));
+      const bool matters = step * std::abs(point.gradient[i]) > unit;
+      is_settled = is_settled && !(matters && step > kSettled * std::abs(point.x[i]));
+    }
+  }
+  if (is_settled) return;
+  newton_.minimize(problem.objective, narrowed_, problem.rule.roughened(0.5), point, curvatures);
+}
+
+// Minimises and refines the integrals in turn, until refining no longer moves the minimum.
+Outcome Descent::converge(const Problem& problem, const Box& box, Point& point) {
+  const auto& [objective, traits, rule, method] = problem;
+  for (int round = 0; round < kMostRefinements; ++round) {
+    if (objective.is_exhausted()) return {Stop::kOutOfEvaluations, HUGE_VAL};
+    const bool has_hessian = method != Approach::kLbfgsAlone;
+    has_hessian ? objective.evaluate(point) : objective.evaluate_gradient(point);
+    const double before = point.value;
+    Outcome outcome = has_hessian ? newton_.minimize(objective, box, rule, point)
+                                  : minimize_lbfgs(objective, box, first_order(rule), point);
+    if (outcome.stop == Stop::kNotFinite) outcome.stop = Stop::kStalled;
+    const bool has_moved = before - point.value > rule.negligible_at(point.value);
+    if (outcome.stop == Stop::kOutOfEvaluations || !has_moved || !objective.refine(point.x)) {
+      return outcome;
+    }
+  }
+  return {Stop::kUnsettled, HUGE_VAL};
+}
+
+// Alternates Newton's method in the smooth parameters with a direct search in the others.
+void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& end) {
+  const auto& [objective, traits, rule, method] = problem;
+  while (!objective.is_exhausted()) {
+    const std::vector<std::size_t> held = parameters_of(end.breaks);
+    end.breaks = find_breaks(problem, box, end);
+    const std::vector<std::size_t> rough = parameters_of(end.breaks);
+    if (objective.is_exhausted()) break;
+    if (rough.empty() && held.empty()) return;
+
+    const std::vector<double> before = end.point.x;
+    const double decrease = direct_search(objective, traits, box, rule, rough, end.point);
+    if (objective.is_exhausted()) break;
+    const bool is_done = rough == held && decrease <= rule.negligible_at(end.point.value);
+    if (is_done) end.point.x = before;
+    objective.refine(end.point.x);
+    if (is_done) return;
+
+    static_cast<Outcome&>(end) = converge(problem, end.smooth_part(box), end.point);
+    if (end.stop == Stop::kOutOfEvaluations || end.stop == Stop::kUnsettled) return;
+  }
+  end.stop = Stop::kOutOfEvaluations;
+}
+
+}  // namespace stitch::fit::numeric

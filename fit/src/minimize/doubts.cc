@@ -1,0 +1,92 @@
+#include "fit/src/minimize/doubts.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace stitch::fit::numeric {
+namespace {
+
+// In standard errors. A fluctuation of the background does not reach it, wherever one looks.
+constexpr double kSignificance = 5;
+// A yield switches its component off at 0, and a fraction switches one off at either value.
+constexpr std::array kOffValues = {0.0, 1.0};
+
+bool is_free(const Problem& problem, const Box& box, std::size_t i, Role role) {
+  return problem.traits[i].role == role && !box.holds(i);
+}
+
+bool is_degenerate(const Curvature& curvature, std::size_t i) {
+  return curvature.is_at_limit[i] ||
+         std::ranges::any_of(curvature.flat_directions,
+                             [i](const std::vector<double>& flat) { return flat[i] != 0; });
+}
+
+// The shapes on which the objective no longer depends at all with one amplitude off.
+std::vector<std::size_t> shapes_behind(const Problem& problem, const Box& box, const Point& point,
+                                       Alternative off) {
+  Point probe{.x = point.x};
+  // Other components that are off now would lose their shapes to this one.
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (problem.traits[i].role != Role::kAmplitude) continue;
+    if (probe.x[i] == 0) probe.x[i] = 1e-6;
+    if (probe.x[i] == 1) probe.x[i] -= 1e-6;
+  }
+  probe.x[off.parameter] = off.value;
+  problem.objective.evaluate(probe);
+  std::vector<std::size_t> shapes;
+  for (std::size_t i = 0; i < point.size() && std::isfinite(probe.value); ++i) {
+    const bool is_gone = probe.gradient[i] == 0 && probe.hessian.diagonal(i) == 0;
+    if (is_gone && is_free(problem, box, i, Role::kShape)) shapes.push_back(i);
+  }
+  return shapes;
+}
+
+}  // namespace
+
+bool is_insignificant(const Problem& problem, const Point& point, const Curvature& curvature,
+                      Alternative off) {
+  const std::size_t i = off.parameter;
+  const double variance = std::max(curvature.inverse[i * point.size() + i],
+                                   1 / std::abs(point.hessian.diagonal(i)));
+  const double error = std::sqrt(problem.rule.unit_at(point.value) * variance);
+  return !(std::abs(point.x[i] - off.value) > kSignificance * error);
+}
+
+std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
+                                           const Point& point, const Curvature* curvature) {
+  std::vector<std::size_t> degenerate;
+  bool has_peaks = false;
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (!is_free(problem, box, i, Role::kShape)) continue;
+    has_peaks = has_peaks || problem.traits[i].moves_peak;
+    if (curvature == nullptr || is_degenerate(*curvature, i)) degenerate.push_back(i);
+  }
+  if (degenerate.empty() && !has_peaks) return {};
+  const auto moves_peak = [&](std::size_t i) { return problem.traits[i].moves_peak; };
+  std::vector<Component> components;
+  std::vector<std::size_t> unclaimed = degenerate;
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (problem.traits[i].role != Role::kAmplitude) continue;
+    for (const double value : kOffValues) {
+      const Alternative off{i, value};
+      const bool is_fraction = point.x[i] >= 0 && point.x[i] <= 1;
+      if ((value == 1 && !is_fraction) || problem.objective.is_exhausted()) continue;
+      const bool is_weak = curvature == nullptr || is_insignificant(problem, point, *curvature, off);
+      if (!is_weak && degenerate.empty()) continue;
+
+      Component component{off, shapes_behind(problem, box, point, off)};
+      const auto is_own = [&](std::size_t j) { return std::ranges::count(component.shapes, j) > 0; };
+      const bool has_degenerate = std::erase_if(unclaimed, is_own) > 0;
+      // No shape matters while its amplitude is held at zero.
+      if (box.holds(i) && point.x[i] == value) continue;
+      if (has_degenerate || (is_weak && std::ranges::any_of(component.shapes, moves_peak))) {
+        components.push_back(std::move(component));
+      }
+    }
+  }
+  if (!unclaimed.empty()) components.push_back({std::nullopt, std::move(unclaimed)});
+  return components;
+}
+
+}  // namespace stitch::fit::numeric

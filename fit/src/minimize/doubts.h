@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "fit/src/minimize/curvature.h"
+#include "fit/src/minimize/descent.h"
+
+namespace stitch::fit::numeric {
+
+/// A part of the model that may have missed what it was meant to describe.
+struct Component {
+  /// Its amplitude, with the value that switches it off. Empty if it has none.
+  std::optional<Alternative> off;
+  /// The free parameters that act through it alone, rising. There is at least one.
+  std::vector<std::size_t> shapes;
+};
+
+/// Whether an amplitude is within five standard errors of `off`.
+bool is_insignificant(const Problem& problem, const Point& point, const Curvature& curvature,
+                      Alternative off);
+
+/// The components that `point` leaves in doubt: peaks whose amplitude is insignificant, and those with a shape that is on a limit or in a flat direction.
+/// Without `curvature`, as after a failure, all are in doubt. A minimum beyond doubt costs no
+/// evaluation.
+std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
+                                           const Point& point, const Curvature* curvature);
+
+}  // namespace stitch::fit::numeric

@@ -1,0 +1,185 @@
+#include "fit/src/minimize/search.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <utility>
+
+#include "fit/src/minimize/starts.h"
+
+namespace stitch::fit::numeric {
+namespace {
+
+// For one component, from the best places of its survey.
+constexpr int kDescents = 4;
+// In standard errors. A start this close to a known minimum would only find it again.
+constexpr double kBasin = 2;
+
+bool is_in_basin(const Problem& problem, const Point& minimum, const Component& component,
+                 std::span<const double> x) {
+  double squares = 0;
+  for (const std::size_t i : component.shapes) {
+    const double curvature = minimum.hessian.diagonal(i);
+    if (!(curvature > 0)) return false;
+    squares += curvature * (x[i] - minimum.x[i]) * (x[i] - minimum.x[i]);
+  }
+  return squares < kBasin * kBasin * problem.rule.unit_at(minimum.value);
+}
+
+}  // namespace
+
+const Curvature& curvature_of(const Problem& problem, const Box& box, Solution& solution) {
+  if (solution.curvature) return *solution.curvature;
+  solution.curvature = analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
+  for (const auto& [i, is_jump] : solution.breaks) {
+    const double x = solution.point.x[i];
+    solution.curvature->is_at_limit[i] = x == box.lower[i] || x == box.upper[i];
+  }
+  return *solution.curvature;
+}
+
+class Search::Restarts {
+ public:
+  Restarts(Search& memory, const Problem& problem, const Box& box, std::span<const double> start,
+           Solution& best)
+      : descent_(memory.descent_),
+        trial_(memory.trial_),
+        problem_(problem),
+        objective_(problem.objective),
+        box_(box),
+        start_(start),
+        best_(best) {}
+
+  void run(int random_starts, std::uint64_t seed) {
+    for (int number = 1; number <= random_starts && can_go_on(); ++number) {
+      try_from(random_start(problem_, box_, start_, seed, number));
+    }
+    // Each round but the last has lowered the minimum.
+    while (try_alternatives() || try_components()) {
+    }
+    restore();
+  }
+
+ private:
+  bool can_go_on() {
+    best_.is_cut_short = objective_.is_exhausted();
+    return !best_.is_cut_short;
+  }
+
+  // Other descents have left the integrals refined for their own ends.
+  void restore() {
+    if (std::exchange(has_left_, false)) objective_.refine(best_.point.x);
+  }
+
+  bool try_alternatives() {
+    if (!best_.converged()) return false;
+    restore();
+    bool has_improved = false;
+    for (const auto& [i, value] : objective_.alternatives(best_.point.x)) {
+      std::vector<double> x = best_.point.x;
+      x[i] = box_.clamp(i, value);
+      if (x[i] == best_.point.x[i] || !can_go_on()) continue;
+      has_improved = try_from(std::move(x)) || has_improved;
+    }
+    return has_improved;
+  }
+
+  bool try_components() {
+    const auto is_shape = [](const Trait& trait) { return trait.role == Role::kShape; };
+    if (!best_.point.has_hessian() || std::ranges::none_of(problem_.traits, is_shape)) return false;
+    restore();
+    const bool has_failed = !best_.converged();
+    // A descent that has failed may have run far away, so the user's start is the better base.
+    const Point base = has_failed ? Point{.x = {start_.begin(), start_.end()}} : Point();
+    const Point& centre = has_failed ? base : best_.point;
+    const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
+    for (const Component& component : doubtful_components(problem_, box_, centre, curvature)) {
+      if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
+      if (!explore(component, centre.x)) continue;
+      explored_ = {component.shapes};
+      return true;
+    }
+    return false;
+  }
+
+  // Fits the rest of the model without the component, and looks where it would gain most.
+  bool explore(const Component& component, std::vector<double> base) {
+    if (component.off && !box_.holds(component.off->parameter)) {
+      const auto [amplitude, value] = *component.off;
+      Box without = box_;
+      base[amplitude] = box_.clamp(amplitude, value);
+      without.hold(amplitude, base[amplitude]);
+      for (const std::size_t i : component.shapes) without.hold(i, base[i]);
+      Problem rough = problem_;
+      rough.rule = rough.rule.roughened(0.01);
+      trial_.point.x = base;
+      descent_.run(rough, without, trial_);
+      if (trial_.converged()) base = trial_.point.x;
+    }
+    std::vector<Point> known;
+    if (best_.converged()) known.push_back(best_.point);
+    int descents = 0;
+    bool has_improved = false;
+    for (Candidate& candidate : survey(problem_, box_, start_, base, component)) {
+      const auto is_near = [&](const Point& minimum) {
+        return is_in_basin(problem_, minimum, component, candidate.x);
+      };
+      if (std::ranges::any_of(known, is_near)) continue;
+      if (descents++ == kDescents || !can_go_on()) break;
+      const bool is_better = try_from(std::move(candidate.x));
+      if (is_better || trial_.converged()) known.push_back(is_better ? best_.point : trial_.point);
+      has_improved = has_improved || is_better;
+    }
+    return has_improved;
+  }
+
+  bool try_from(std::vector<double> x) {
+    restore();
+    const double bar = value_to_beat();
+    has_left_ = true;
+    objective_.refine(x);
+    trial_.point.x = std::move(x);
+    descent_.run(problem_, box_, trial_);
+    if (trial_.stop == Stop::kOutOfEvaluations) can_go_on();
+    if (!trial_.converged() || !(trial_.point.value < bar)) return false;
+    trial_.initial_value = best_.initial_value;
+    std::swap<LocalMinimum>(best_, trial_);
+    best_.curvature.reset();
+    return true;
+  }
+
+  // A minimum that is no lower, such as one with two components swapped, does not replace the one
+  // below the user's start. And none is the answer while a valid point is known to lie lower.
+  double value_to_beat() {
+    const double value = best_.point.value;
+    const double margin = 10 * problem_.rule.negligible_at(value) + problem_.rule.tolerance * problem_.rule.unit_at(value);
+    if (best_.converged()) return value - margin;
+    return std::isfinite(value) && objective_.is_valid(best_.point.x) ? value + margin : HUGE_VAL;
+  }
+
+  Descent& descent_;
+  LocalMinimum& trial_;
+  const Problem& problem_;
+  Objective& objective_;
+  const Box& box_;
+  std::span<const double> start_;
+  Solution& best_;
+  // Since the minimum last moved, by their shapes.
+  std::set<std::vector<std::size_t>> explored_;
+  bool has_left_ = false;
+};
+
+void Search::descend(const Problem& problem, const Box& box, Solution& solution) {
+  solution.curvature.reset();
+  solution.is_cut_short = false;
+  descent_.run(problem, box, solution);
+}
+
+void Search::restart(const Problem& problem, const Box& box, std::span<const double> start,
+                     int random_starts, std::uint64_t seed, Solution& solution) {
+  // A start outside the domain is a mistake that the user should hear of.
+  if (solution.stop == Stop::kNotFinite && random_starts == 0) return;
+  Restarts(*this, problem, box, start, solution).run(random_starts, seed);
+}
+
+}  // namespace stitch::fit::numeric

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <stitch/graph/value.h>
+
+#include <vector>
+
+namespace stitch::detail {
+
+/// How some nodes depend on one of their inputs, as far as the graph's form shows.
+struct Dependence {
+  bool exists = false;
+  /// Whether it passes through more than sums, and products with other nodes.
+  bool is_nonlinear = false;
+  /// Whether it decides between pieces in the elements of an array, as in `x < input` or
+  /// `abs(x - input)`. The pieces may still join smoothly.
+  bool is_piecewise = false;
+};
+
+/// One per input. It takes one pass over the graph, however many inputs there are.
+[[nodiscard]] STITCH_API std::vector<Dependence> dependence(const std::vector<Value>& outputs,
+                                                            const std::vector<Value>& inputs);
+
+}  // namespace stitch::detail
