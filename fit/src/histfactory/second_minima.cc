@@ -78,7 +78,6 @@ std::vector<ParameterValue> SecondMinima::operator()(Session& session) const {
         lowest = bound;
         place = a + move;
       }
-      if (getenv("SM_DEBUG") && lowest < 0) fprintf(stderr, "%s a=%g f=%g bound=%g at %g\n", parameter.name().c_str(), a, force, lowest, place);
       if (lowest < -1e-3) found.push_back({parameter, place});
     }
   }

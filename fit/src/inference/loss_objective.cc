@@ -34,6 +34,14 @@ std::vector<numeric::Alternative> LossObjective::alternatives(std::span<const do
   return found;
 }
 
+const std::optional<NegativePart>& LossObjective::negative_part(std::span<const double> x) {
+  if (!checked_ || !std::ranges::equal(*checked_, x)) {
+    negative_part_ = evaluator_.negative_part(expand(x));
+    checked_.emplace(x.begin(), x.end());
+  }
+  return negative_part_;
+}
+
 void LossObjective::take_free_gradient(numeric::Point& point) const {
   for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = gradient_[free_[k]];
 }

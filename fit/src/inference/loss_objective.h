@@ -21,16 +21,22 @@ class LossObjective : public numeric::Objective {
   [[nodiscard]] std::optional<std::size_t> position_of(std::size_t parameter) const;
 
   /// Takes values for all parameters, and keeps those of the fixed ones.
-  void set_fixed(std::span<const double> values) { values_.assign(values.begin(), values.end()); }
+  void set_fixed(std::span<const double> values) { values_.assign(values.begin(), values.end()); checked_.reset(); }
   /// The values of all parameters, with `x` for the free ones. Valid until the next call.
   std::span<const double> expand(std::span<const double> x);
 
   bool refine(std::span<const double> x) override { return evaluator_.refine(expand(x)); }
   bool is_valid(std::span<const double> x) override {
-    return evaluator_.explain_negative(expand(x)).empty();
+    const std::optional<NegativePart>& part = negative_part(x);
+    return !part || !part->matters;
+  }
+  void set_barrier(std::span<const double> x, double weight) override {
+    evaluator_.set_barrier(expand(x), weight);
   }
   std::vector<numeric::Alternative> alternatives(std::span<const double> x) override;
 
+  /// It is remembered until `set_fixed`, as both the search and its report ask.
+  const std::optional<NegativePart>& negative_part(std::span<const double> x);
   /// For least squares: chi-squared per degree of freedom, or NaN if there are none.
   double scatter(std::span<const double> x);
   /// The middle factor of the sandwich covariance.
@@ -52,6 +58,8 @@ class LossObjective : public numeric::Objective {
   numeric::SymmetricMatrix hessian_;
   std::vector<double> residuals_;
   std::vector<double> jacobian_;
+  std::optional<std::vector<double>> checked_;
+  std::optional<NegativePart> negative_part_;
 };
 
 }  // namespace stitch::fit

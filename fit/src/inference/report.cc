@@ -56,8 +56,25 @@ std::string describe_limit(const FittedParameter& parameter) {
       parameter.name, is_lower ? "lower" : "upper", is_lower ? limits.lower : limits.upper);
 }
 
+std::string describe_negative(const NegativePart& part) {
+  return fmt::format("'{}' is negative around {}, over {:.2g} % of its area", part.density,
+                     part.place, 100 * part.share);
+}
+
+// For a converged fit; empty if all densities are positive.
+std::string describe_sign(Fitter& fitter) {
+  if (fitter.solution().is_on_boundary) {
+    return "The fit has ended where a density touches zero, and would go on if it could be "
+           "negative. Its errors ignore that boundary; profile intervals do not.";
+  }
+  const std::optional<NegativePart>& part = fitter.objective().negative_part(fitter.point().x);
+  return part ? fmt::format("At the minimum {}, which is too little to bias the fit.",
+                            describe_negative(*part))
+              : "";
+}
+
 std::string describe_break(const FittedParameter& parameter, bool is_jump, ErrorMethod errors) {
-  return fmt::format("The loss has a {} in '{}' near the minimum{}.", is_jump ? "jump" : "kink",
+  return fmt::format("The loss has a {} in '{}'{}.", is_jump ? "jump" : "kink",
                      parameter.name,
                      errors == ErrorMethod::kNone ? ""
                      : std::isnan(parameter.error)
@@ -100,12 +117,11 @@ std::string find_edge(Fitter& fitter) {
 
 std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
   if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
-  const std::string negative = fitter.evaluator().explain_negative(minimum.values);
-  if (!negative.empty()) {
+  if (fitter.solution().stop == numeric::Stop::kInvalid) {
     return fmt::format(
-        "The fit has gained likelihood where there are no events: {}. Use a form or limits that keep "
-        "the density positive, or a range that the events fill.",
-        negative);
+        "The fit has gained likelihood where there are no events: {}. Start it where the density is "
+        "positive, or use a form that always is.",
+        describe_negative(fitter.objective().negative_part(fitter.point().x).value_or(NegativePart())));
   }
   if (minimum.status == FitStatus::kOutOfEvaluations) {
     return fmt::format(
@@ -250,6 +266,10 @@ FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors
     if (result.converged() && !parameter.at_limit) {
       result.warnings.push_back(describe_break(parameter, found.is_jump, result.error_method));
     }
+  }
+  if (result.converged()) {
+    std::string sign = describe_sign(fitter);
+    if (!sign.empty()) result.warnings.push_back(std::move(sign));
   }
   if (fitter.solution().is_cut_short && result.converged()) {
     result.warnings.push_back(fmt::format(

@@ -1,7 +1,5 @@
 #include "fit/src/loss/evaluator.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -15,8 +13,8 @@ namespace {
 
 // The best fit of a density that comes close to zero dips just below it in many samples. That does
 // no harm while the negative part stands for this many events at most, and for this share of all.
-constexpr double kMostNegativeEvents = 3;
-constexpr double kMostNegativeShare = 0.008;
+constexpr double kMostNegativeEvents = 10;
+constexpr double kMostNegativeShare = 0.009;
 
 double typical_weight(const TermData& data) {
   const auto [magnitudes, squares] = data.weight_sums;
@@ -174,23 +172,46 @@ std::string Evaluator::explain_non_finite(std::span<const double> values) {
   return first_text(w.ranks(), t, cause);
 }
 
-std::string Evaluator::explain_negative(std::span<const double> values) {
+std::optional<NegativePart> Evaluator::negative_part(std::span<const double> values) {
   Workspace& w = *workspace_;
   w.set_values(values);
-  std::size_t t = 0;
-  std::string cause;
+  NegativePart worst;
   w.ranks().together([&] {
-    for (; t < data().size(); ++t) {
-      const auto part = w.stitched->terms()[t]->negative_part(w.session, data()[t]);
+    for (std::size_t t = 0; t < data().size(); ++t) {
+      auto part = w.stitched->terms()[t]->negative_part(w.session, data()[t]);
+      if (!part) continue;
       const double events = std::abs(data()[t].event_count) / typical_weight(data()[t]);
-      if (part && getenv("SM_DEBUG")) fprintf(stderr, "NEG %g %g\n", part->share, part->share * events);
-      if (!part || part->share <= std::min(kMostNegativeShare, kMostNegativeEvents / events)) continue;
-      cause = fmt::format("'{}' is negative around {}, with {:.2g} % of its area", part->density,
-                          part->place, 100 * part->share);
-      break;
+      part->matters = part->share > std::min(kMostNegativeShare, kMostNegativeEvents / events);
+      if (std::pair(part->matters, part->share) > std::pair(worst.matters, worst.share)) {
+        worst = std::move(*part);
+      }
     }
   });
-  return w.ranks().size() == 1 ? cause : first_text(w.ranks(), t, cause);
+  if (w.ranks().size() > 1) {
+    // Each rank takes conditions from its own events, so they may not agree.
+    const auto all = w.ranks().gather(std::array{worst.matters ? 1.0 : 0.0, worst.share});
+    const auto largest = std::ranges::max_element(all);
+    const std::size_t priority = largest - all.begin() == w.ranks().rank() ? 0 : 1;
+    if ((*largest)[1] == 0) return std::nullopt;
+    worst = {first_text(w.ranks(), priority, worst.density),
+             first_text(w.ranks(), priority, worst.place), (*largest)[1], (*largest)[0] != 0};
+  }
+  return worst.share > 0 ? std::optional(std::move(worst)) : std::nullopt;
+}
+
+void Evaluator::set_barrier(std::span<const double> values, double events) {
+  Workspace& w = *workspace_;
+  w.bind(w.data);
+  if (events == 0) return;
+  w.set_values(values);
+  const auto guarded = std::make_shared<LossData>();
+  w.ranks().together([&] {
+    for (std::size_t t = 0; t < data().size(); ++t) {
+      const double weight = events * typical_weight(data()[t]);
+      guarded->push_back(w.stitched->terms()[t]->with_barrier(w.session, data()[t], weight));
+    }
+  });
+  w.bind(guarded);
 }
 
 std::vector<numeric::Alternative> Evaluator::second_minima(std::span<const double> values) {

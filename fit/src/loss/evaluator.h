@@ -75,8 +75,11 @@ class Evaluator {
   /// Names the event, bin or constraint that makes the loss infinite or NaN; empty if it is finite.
   [[nodiscard]] std::string explain_non_finite(std::span<const double> values);
 
-  /// Names a density that is negative over enough of its range to bias a fit; else empty.
-  [[nodiscard]] std::string explain_negative(std::span<const double> values);
+  /// The largest part of a density that is negative between its events, if there is one.
+  [[nodiscard]] std::optional<NegativePart> negative_part(std::span<const double> values);
+  /// From now on a logarithmic barrier keeps densities positive where they are at `values`. It has
+  /// the weight of `events` events; 0 takes it away.
+  void set_barrier(std::span<const double> values, double events);
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
   [[nodiscard]] std::vector<numeric::Alternative> second_minima(std::span<const double> values);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/integration/quadrature.h"
 #include "fit/src/model/probe.h"
 
 namespace stitch::fit {
@@ -31,42 +32,58 @@ bool SignCheck::has_positive_form(Session& session) const {
          });
 }
 
-std::optional<NegativePart> SignCheck::operator()(
-    Session& session, const std::vector<std::span<const double>>& events) const {
+SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
   const bool lacks_conditions = columns_.size() > domains_.size() && events[0].empty();
-  if (domains_.empty() || lacks_conditions || has_positive_form(session)) return std::nullopt;
-
+  if (domains_.empty() || lacks_conditions) return {};
   std::vector<Panels> axes;
   axes.reserve(domains_.size());
   for (const Domain& domain : domains_) {
     axes.push_back(domains_.size() == 1 ? domain.fine_panels(session)
                                         : domain.coarse_panels(session));
   }
-  Rule rule = rule_at_level(axes, 0, 0).value();
-  const std::size_t size = rule.weights.size();
+  Grid grid{rule_at_level(axes, 0, 0).value()};
   for (std::size_t a = domains_.size(); a < columns_.size(); ++a) {
-    std::vector<double>& column = rule.nodes.emplace_back(size);
-    for (std::size_t n = 0; n < size; ++n) column[n] = events[a][n % events[a].size()];
+    std::vector<double>& column = grid.nodes.emplace_back(grid.weights.size());
+    for (std::size_t n = 0; n < column.size(); ++n) column[n] = events[a][n % events[a].size()];
   }
-  const std::vector<std::span<const double>> nodes(rule.nodes.begin(), rule.nodes.end());
   std::vector<Feed> feeds;
-  feeds.reserve(nodes.size());
-  for (std::size_t a = 0; a < nodes.size(); ++a) feeds.emplace_back(columns_[a], Array::view(nodes[a]));
-  const Array result = session.evaluate(heights_, feeds);
-  const std::span<const double> heights = result.values<double>();
+  feeds.reserve(columns_.size());
+  for (std::size_t a = 0; a < columns_.size(); ++a) {
+    feeds.emplace_back(columns_[a], Array::view(grid.nodes[a]));
+  }
+  grid.heights = to_vector(session.evaluate(heights_, feeds));
+  return grid;
+}
 
+std::optional<NegativePart> SignCheck::negative_part(Session& session, const Events& events) const {
+  if (has_positive_form(session)) return std::nullopt;
+  const Grid points = grid(session, events);
   double positive = 0;
   double negative = 0;
   std::size_t lowest = 0;
-  for (std::size_t n = 0; n < size; ++n) {
-    if (!std::isfinite(heights[n])) continue;
-    (heights[n] < 0 ? negative : positive) += std::abs(heights[n]) * rule.weights[n];
-    if (!(heights[n] >= heights[lowest])) lowest = n;
+  for (std::size_t n = 0; n < points.heights.size(); ++n) {
+    const double height = points.heights[n];
+    if (!std::isfinite(height)) continue;
+    (height < 0 ? negative : positive) += std::abs(height) * points.weights[n];
+    if (!(height >= points.heights[lowest])) lowest = n;
   }
   if (negative == 0) return std::nullopt;
   return NegativePart{.density = model_.name(),
-                      .place = describe_row(node_of(model_).coordinates(), nodes, lowest),
+                      .place = describe_row(node_of(model_).coordinates(),
+                                            {points.nodes.begin(), points.nodes.end()}, lowest),
                       .share = negative / (positive + negative)};
+}
+
+std::vector<std::vector<double>> SignCheck::positive_points(Session& session,
+                                                            const Events& events) const {
+  std::vector<std::vector<double>> columns(columns_.size());
+  if (has_positive_shapes_ && coefficients_.empty()) return columns;
+  const Grid points = grid(session, events);
+  for (std::size_t n = 0; n < points.heights.size(); ++n) {
+    if (!std::isnormal(points.heights[n]) || points.heights[n] < 0) continue;
+    for (std::size_t a = 0; a < columns.size(); ++a) columns[a].push_back(points.nodes[a][n]);
+  }
+  return columns;
 }
 
 }  // namespace stitch::fit

@@ -16,11 +16,20 @@ class SignCheck {
   /// `heights` is the density or intensity at `columns`, which has one per coordinate of `model`.
   SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value> columns, Value heights);
 
-  /// At the session's parameter values. Conditions take their values from `events`.
-  [[nodiscard]] std::optional<NegativePart> operator()(
-      Session& session, const std::vector<std::span<const double>>& events) const;
+  /// These look at a grid over the observables' ranges, at the session's parameter values.
+  /// Conditions take their values from `events`.
+  using Events = std::vector<std::span<const double>>;
+  [[nodiscard]] std::optional<NegativePart> negative_part(Session& session, const Events& events) const;
+  /// The points of the grid where the density is positive, with a column per coordinate. None if it
+  /// cannot become negative.
+  [[nodiscard]] std::vector<std::vector<double>> positive_points(Session& session, const Events& events) const;
 
  private:
+  /// A rule with a column of nodes per coordinate, and the density at each node.
+  struct Grid : Rule {
+    std::vector<double> heights;
+  };
+  [[nodiscard]] Grid grid(Session& session, const Events& events) const;
   [[nodiscard]] bool has_positive_form(Session& session) const;
 
   Density model_;

@@ -63,6 +63,8 @@ struct NegativePart {
   std::string place;
   /// Of the integral of the density's magnitude.
   double share = 0;
+  /// Whether it is large enough to bias a fit.
+  bool matters = false;
 };
 
 struct ParameterValue {
@@ -132,6 +134,12 @@ class StitchedTerm {
   [[nodiscard]] virtual std::optional<NegativePart> negative_part(Session& /*session*/,
                                                                   const TermData& /*data*/) const {
     return std::nullopt;
+  }
+  /// `data` with a logarithmic barrier against such a part: further events of that total `weight`,
+  /// spread over where the density is positive now.
+  [[nodiscard]] virtual TermData with_barrier(Session& /*session*/, const TermData& data,
+                                              double /*weight*/) const {
+    return data;
   }
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
   [[nodiscard]] virtual std::vector<ParameterValue> second_minima(Session& /*session*/) const {

@@ -72,6 +72,7 @@ std::vector<numeric::Trait> traits_of(const std::vector<std::shared_ptr<Term>>& 
     if (variables[i].empty()) continue;
     if (linear[k].exists) traits[i].role = numeric::Role::kAmplitude;
     if (linear[k].is_nonlinear || shaping[k].exists) traits[i].role = numeric::Role::kShape;
+    traits[i].is_edge = edges[k].exists;
     traits[i].moves_edge = edges[k].exists || linear[k].is_piecewise || shaping[k].is_piecewise;
     traits[i].moves_peak = peaks[k].exists && traits[i].role == numeric::Role::kShape;
     ++k;

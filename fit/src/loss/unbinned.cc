@@ -115,7 +115,26 @@ class StitchedUnbinned final : public StitchedTerm {
 
   [[nodiscard]] std::optional<NegativePart> negative_part(Session& session,
                                                           const TermData& data) const override {
-    return sign_check_ ? (*sign_check_)(session, columns_of(data)) : std::nullopt;
+    return sign_check_ ? sign_check_->negative_part(session, columns_of(data)) : std::nullopt;
+  }
+
+  [[nodiscard]] TermData with_barrier(Session& session, const TermData& data,
+                                      double weight) const override {
+    if (!sign_check_) return data;
+    const std::vector<std::span<const double>> events = columns_of(data);
+    std::vector<std::vector<double>> columns = sign_check_->positive_points(session, events);
+    const std::size_t added = columns[0].size();
+    if (added == 0) return data;
+    for (std::size_t a = 0; a < events.size(); ++a) {
+      columns[a].insert(columns[a].begin(), events[a].begin(), events[a].end());
+    }
+    std::vector<double>& weights = columns.emplace_back(events[0].size(), 1.0);
+    std::ranges::copy(weights_of(data), weights.begin());
+    const int ranks = data.share ? data.share->ranks.size() : 1;
+    weights.insert(weights.end(), added, weight / static_cast<double>(added) / ranks);
+    TermData guarded = data;
+    for (std::size_t a = 0; a < columns.size(); ++a) guarded.arrays[a] = Array::copy(columns[a]);
+    return guarded;
   }
 
   [[nodiscard]] std::optional<TermData> subsample(const TermData& data,

@@ -1,6 +1,7 @@
 #include "fit/src/minimize/descent.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -16,6 +17,8 @@ constexpr double kHandOverTolerance = 1e-7;
 constexpr std::int64_t kFirstOrderAllowance = 10;
 // Amplitudes have settled when Newton's step would change none by more than this share.
 constexpr double kSettled = 0.5;
+// In units. The last is as far from the constrained minimum as a negligible decrease.
+constexpr std::array kBarrierWeights = {1.0, 1e-2, 1e-4};
 constexpr int kMostRefinements = 20;
 
 StopRule first_order(StopRule rule) {
@@ -65,6 +68,49 @@ std::vector<Break> find_breaks(const Problem& problem, const Box& box, const Loc
 }  // namespace
 
 void Descent::run(const Problem& problem, const Box& box, LocalMinimum& end) {
+  start_ = end.point.x;
+  end.is_on_boundary = false;
+  descend(problem, box, end);
+  if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
+  if (problem.objective.is_valid(end.point.x)) return;
+  end.stop = Stop::kInvalid;
+  follow_barrier(problem, box, end);
+}
+
+// The interior-point method: from the start again, behind a barrier that gets ever weaker.
+void Descent::follow_barrier(const Problem& problem, const Box& box, LocalMinimum& end) {
+  Objective& objective = problem.objective;
+  LocalMinimum inside;
+  inside.point.x = start_;
+  for (const double weight : kBarrierWeights) {
+    if (objective.evaluations_left() < 2) inside.stop = Stop::kOutOfEvaluations;
+    if (!inside.converged()) break;
+    objective.refine(start_);
+    objective.set_barrier(start_, weight);
+    descend(problem, box, inside);
+  }
+  objective.set_barrier(start_, 0);
+  if (!inside.converged() || objective.is_exhausted() || !objective.is_valid(inside.point.x)) {
+    objective.refine(end.point.x);
+    return;
+  }
+  // The barrier may only have kept the descent from straying on its way to an ordinary minimum.
+  LocalMinimum released = inside;
+  descend(problem, box, released);
+  if (released.converged() && objective.is_valid(released.point.x)) {
+    inside = std::move(released);
+  } else if (!objective.is_exhausted()) {
+    objective.refine(inside.point.x);
+    inside.point.value = objective.value(inside.point.x);
+    inside.is_on_boundary = true;
+  } else {
+    return;
+  }
+  inside.initial_value = end.initial_value;
+  end = std::move(inside);
+}
+
+void Descent::descend(const Problem& problem, const Box& box, LocalMinimum& end) {
   end.breaks.clear();
   approach(problem, box, end);
   if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
@@ -77,7 +123,6 @@ void Descent::run(const Problem& problem, const Box& box, LocalMinimum& end) {
     static_cast<Outcome&>(end) = converge(problem, box, end.point);
     if (end.stop == Stop::kStalled && end.point.has_hessian()) pass_breaks(problem, box, end);
   }
-  if (end.converged() && !problem.objective.is_valid(end.point.x)) end.stop = Stop::kInvalid;
 }
 
 // To the minimum of the objective as it is, taking it to be smooth.

@@ -31,6 +31,9 @@ struct LocalMinimum : Outcome {
   double initial_value = 0;
   /// By rising parameter.
   std::vector<Break> breaks;
+  /// Whether it lies on the boundary of where the objective is valid. The derivatives then include
+  /// those of the barrier that keeps it there.
+  bool is_on_boundary = false;
 
   [[nodiscard]] bool converged() const { return stop == Stop::kConverged; }
   /// `box`, with the parameters that have breaks held here.
@@ -48,6 +51,8 @@ class Descent {
   void run(const Problem& problem, const Box& box, LocalMinimum& end);
 
  private:
+  void descend(const Problem& problem, const Box& box, LocalMinimum& end);
+  void follow_barrier(const Problem& problem, const Box& box, LocalMinimum& end);
   void approach(const Problem& problem, const Box& box, LocalMinimum& end);
   void settle_amplitudes(const Problem& problem, const Box& box, Point& point,
                          Curvatures curvatures);
@@ -56,6 +61,7 @@ class Descent {
 
   Newton newton_;
   Box narrowed_;
+  std::vector<double> start_;
 };
 
 }  // namespace stitch::fit::numeric

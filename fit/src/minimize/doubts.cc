@@ -7,8 +7,6 @@
 namespace stitch::fit::numeric {
 namespace {
 
-// In standard errors. A fluctuation of the background does not reach it, wherever one looks.
-constexpr double kSignificance = 5;
 // A yield switches its component off at 0, and a fraction switches one off at either value.
 constexpr std::array kOffValues = {0.0, 1.0};
 
@@ -63,7 +61,6 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
     if (curvature == nullptr || is_degenerate(*curvature, i)) degenerate.push_back(i);
   }
   if (degenerate.empty() && !has_peaks) return {};
-  const auto moves_peak = [&](std::size_t i) { return problem.traits[i].moves_peak; };
   std::vector<Component> components;
   std::vector<std::size_t> unclaimed = degenerate;
   for (std::size_t i = 0; i < point.size(); ++i) {
@@ -80,7 +77,7 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
       const bool has_degenerate = std::erase_if(unclaimed, is_own) > 0;
       // No shape matters while its amplitude is held at zero.
       if (box.holds(i) && point.x[i] == value) continue;
-      if (has_degenerate || (is_weak && std::ranges::any_of(component.shapes, moves_peak))) {
+      if (has_degenerate || (is_weak && component.is_peak(problem.traits))) {
         components.push_back(std::move(component));
       }
     }

@@ -8,12 +8,19 @@
 
 namespace stitch::fit::numeric {
 
+/// In standard errors. A fluctuation of the data does not reach it, wherever one looks.
+inline constexpr double kSignificance = 5;
+
 /// A part of the model that may have missed what it was meant to describe.
 struct Component {
   /// Its amplitude, with the value that switches it off. Empty if it has none.
   std::optional<Alternative> off;
   /// The free parameters that act through it alone, rising. There is at least one.
   std::vector<std::size_t> shapes;
+
+  [[nodiscard]] bool is_peak(std::span<const Trait> traits) const {
+    return off && std::ranges::any_of(shapes, [&](std::size_t i) { return traits[i].moves_peak; });
+  }
 };
 
 /// Whether an amplitude is within five standard errors of `off`.

@@ -61,6 +61,8 @@ struct Trait {
   Role role = Role::kShape;
   /// Whether it may move a kink or a step across events, each of which then leaves one in the loss.
   bool moves_edge = false;
+  /// Whether it is known to, as the end point of an ARGUS shape is.
+  bool is_edge = false;
   /// Whether it may move a peak, which can then settle on any fluctuation of the data.
   bool moves_peak = false;
 };
@@ -112,6 +114,9 @@ class Objective {
   virtual bool refine(std::span<const double> /*x*/) { return false; }
   /// False where the objective is finite but means nothing, as where a density is negative.
   virtual bool is_valid(std::span<const double> /*x*/) { return true; }
+  /// From now on it adds a logarithmic barrier of that weight, in units, which keeps it about as
+  /// valid as it is at `x`. A weight of 0 takes it away.
+  virtual void set_barrier(std::span<const double> /*x*/, double /*weight*/) {}
   /// What the model knows of other minima, seen from the minimum `x`.
   virtual std::vector<Alternative> alternatives(std::span<const double> /*x*/) { return {}; }
 

@@ -10,10 +10,20 @@
 namespace stitch::fit::numeric {
 namespace {
 
+// The places that are tried for a peak, which meet one whose width is a fiftieth of its range, and
+// for any other shapes.
+constexpr std::size_t kPlacesForPeak = 128;
+constexpr std::size_t kPlacesForShapes = 16;
 // For one component, from the best places of its survey.
 constexpr int kDescents = 4;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
+
+/// A start, and the value that the objective is expected to reach from it.
+struct Candidate {
+  std::vector<double> x;
+  double estimate = 0;
+};
 
 bool is_in_basin(const Problem& problem, const Point& minimum, const Component& component,
                  std::span<const double> x) {
@@ -30,7 +40,16 @@ bool is_in_basin(const Problem& problem, const Point& minimum, const Component& 
 
 const Curvature& curvature_of(const Problem& problem, const Box& box, Solution& solution) {
   if (solution.curvature) return *solution.curvature;
-  solution.curvature = analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
+  const Box smooth = solution.smooth_part(box);
+  // A barrier's curvature would make errors vanish, so it serves only if it is what holds the point.
+  if (solution.is_on_boundary) {
+    Point bare{.x = solution.point.x};
+    problem.objective.evaluate(bare);
+    solution.curvature = analyse_curvature(problem.objective, bare, smooth, problem.rule);
+  }
+  if (!solution.curvature || !solution.curvature->falling_direction.empty()) {
+    solution.curvature = analyse_curvature(problem.objective, solution.point, smooth, problem.rule);
+  }
   for (const auto& [i, is_jump] : solution.breaks) {
     const double x = solution.point.x[i];
     solution.curvature->is_at_limit[i] = x == box.lower[i] || x == box.upper[i];
@@ -93,7 +112,16 @@ class Search::Restarts {
     const Point base = has_failed ? Point{.x = {start_.begin(), start_.end()}} : Point();
     const Point& centre = has_failed ? base : best_.point;
     const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
-    for (const Component& component : doubtful_components(problem_, box_, centre, curvature)) {
+    std::vector<Component> components = doubtful_components(problem_, box_, centre, curvature);
+    // Each event makes a local minimum for an edge, and the other parameters adapt to that.
+    for (std::size_t i = 0; i < centre.size(); ++i) {
+      const Trait& trait = problem_.traits[i];
+      const bool has_break = std::ranges::count(best_.breaks, i, &Break::parameter) > 0;
+      if (!box_.holds(i) && (trait.is_edge || (trait.moves_edge && has_break))) {
+        components.push_back({std::nullopt, {i}});
+      }
+    }
+    for (const Component& component : components) {
       if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
       if (!explore(component, centre.x)) continue;
       explored_ = {component.shapes};
@@ -102,25 +130,72 @@ class Search::Restarts {
     return false;
   }
 
-  // Fits the rest of the model without the component, and looks where it would gain most.
-  bool explore(const Component& component, std::vector<double> base) {
-    if (component.off && !box_.holds(component.off->parameter)) {
-      const auto [amplitude, value] = *component.off;
-      Box without = box_;
+  // A rough minimum with some parameters held where they are, in `trial_`.
+  bool profile(std::vector<double> x, std::span<const std::size_t> held) {
+    Box narrowed = box_;
+    for (const std::size_t i : held) narrowed.hold(i, x[i]);
+    Problem rough = problem_;
+    rough.rule = rough.rule.roughened(0.01);
+    has_left_ = true;
+    objective_.refine(x);
+    trial_.point.x = std::move(x);
+    descent_.run(rough, narrowed, trial_);
+    return trial_.converged();
+  }
+
+  // Fits the rest of the model without the peak, and asks at each place what its amplitude would
+  // gain there. That is the score test, which takes one evaluation.
+  std::vector<Candidate> survey_peak(const Component& peak, std::vector<double> base) {
+    if (const auto [amplitude, value] = *peak.off; !box_.holds(amplitude)) {
+      std::vector<std::size_t> held = peak.shapes;
+      held.push_back(amplitude);
       base[amplitude] = box_.clamp(amplitude, value);
-      without.hold(amplitude, base[amplitude]);
-      for (const std::size_t i : component.shapes) without.hold(i, base[i]);
-      Problem rough = problem_;
-      rough.rule = rough.rule.roughened(0.01);
-      trial_.point.x = base;
-      descent_.run(rough, without, trial_);
-      if (trial_.converged()) base = trial_.point.x;
+      if (profile(base, held)) base = trial_.point.x;
     }
+    std::vector<Candidate> candidates;
+    Point& point = trial_.point;
+    Box amplitudes = box_;
+    LocalModel model;
+    for (std::vector<double>& x : even_starts(box_, start_, base, peak.shapes, kPlacesForPeak)) {
+      if (!can_go_on()) break;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (problem_.traits[i].role != Role::kAmplitude) amplitudes.hold(i, x[i]);
+      }
+      point.x = x;
+      objective_.evaluate(point);
+      if (!is_usable(point, amplitudes)) continue;
+      model.reset();
+      model.build(point, amplitudes);
+      candidates.push_back({std::move(x), point.value - model.distance()});
+    }
+    return candidates;
+  }
+
+  // Takes the profile at each place, and keeps those from which the best may be within reach.
+  std::vector<Candidate> survey_shapes(std::span<const std::size_t> shapes,
+                                       std::span<const double> base) {
+    const double value = best_.point.value;
+    const double reach = problem_.rule.unit_at(value) * kSignificance * kSignificance / 2;
+    std::vector<Candidate> candidates;
+    for (std::vector<double>& x : even_starts(box_, start_, base, shapes, kPlacesForShapes)) {
+      if (!can_go_on()) break;
+      if (!profile(std::move(x), shapes)) continue;
+      if (best_.converged() && trial_.point.value > value + reach) continue;
+      candidates.push_back({trial_.point.x, trial_.point.value});
+    }
+    return candidates;
+  }
+
+  bool explore(const Component& component, const std::vector<double>& base) {
+    std::vector<Candidate> candidates = component.is_peak(problem_.traits)
+                                            ? survey_peak(component, base)
+                                            : survey_shapes(component.shapes, base);
+    std::ranges::stable_sort(candidates, {}, &Candidate::estimate);
     std::vector<Point> known;
     if (best_.converged()) known.push_back(best_.point);
     int descents = 0;
     bool has_improved = false;
-    for (Candidate& candidate : survey(problem_, box_, start_, base, component)) {
+    for (Candidate& candidate : candidates) {
       const auto is_near = [&](const Point& minimum) {
         return is_in_basin(problem_, minimum, component, candidate.x);
       };
@@ -134,7 +209,6 @@ class Search::Restarts {
   }
 
   bool try_from(std::vector<double> x) {
-    restore();
     const double bar = value_to_beat();
     has_left_ = true;
     objective_.refine(x);
@@ -150,11 +224,11 @@ class Search::Restarts {
 
   // A minimum that is no lower, such as one with two components swapped, does not replace the one
   // below the user's start. And none is the answer while a valid point is known to lie lower.
-  double value_to_beat() {
+  [[nodiscard]] double value_to_beat() const {
     const double value = best_.point.value;
     const double margin = 10 * problem_.rule.negligible_at(value) + problem_.rule.tolerance * problem_.rule.unit_at(value);
     if (best_.converged()) return value - margin;
-    return std::isfinite(value) && objective_.is_valid(best_.point.x) ? value + margin : HUGE_VAL;
+    return std::isfinite(value) && best_.stop != Stop::kInvalid ? value + margin : HUGE_VAL;
   }
 
   Descent& descent_;

@@ -1,19 +1,20 @@
 #include "fit/src/minimize/starts.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/minimize/local_model.h"
 #include "fit/src/model/random.h"
 
 namespace stitch::fit::numeric {
 namespace {
 
-// Enough to meet a peak whose width is a fiftieth of its range.
-constexpr std::size_t kSurveyPoints = 128;
 // A plausible start is wrong by at most this factor.
 constexpr double kStartFactor = 4;
+
+// Three starts of four come from the whole range.
+bool is_wide(std::uint64_t number) { return number % 4 != 0; }
 
 // Each of these maps `u` in (0, 1) to a value of parameter `i`.
 
@@ -45,53 +46,34 @@ std::vector<double> even_steps(std::size_t dimensions) {
 
 }  // namespace
 
-std::vector<Candidate> survey(const Problem& problem, const Box& box, std::span<const double> start,
-                              std::span<const double> base, const Component& component) {
-  const std::vector<std::size_t>& shapes = component.shapes;
+std::vector<std::vector<double>> even_starts(const Box& box, std::span<const double> start,
+                                             std::span<const double> base,
+                                             std::span<const std::size_t> shapes, std::size_t count) {
   const std::vector<double> steps = even_steps(shapes.size());
-  const bool has_peak = component.off && std::ranges::any_of(shapes, [&](std::size_t i) {
-    return problem.traits[i].moves_peak;
-  });
-  const std::size_t count = has_peak ? kSurveyPoints : kSurveyPoints / 8;
-  std::vector<Candidate> candidates;
-  Point point{.x = {base.begin(), base.end()}};
-  Box amplitudes = box;
-  LocalModel model;
-  for (std::size_t n = 0; n < count && !problem.objective.is_exhausted(); ++n) {
-    // Three points of four come from the whole range, and each kind has a sequence of its own.
-    const bool is_wide = n % 4 != 0;
-    const std::size_t place = is_wide ? n - n / 4 : n / 4;
-    for (std::size_t k = 0; k < shapes.size(); ++k) {
-      const std::size_t i = shapes[k];
-      const bool has_range = is_wide && is_bounded(box, i);
-      const std::size_t index = is_wide && !has_range ? place + count : place;
-      const double u = std::fmod(0.5 + static_cast<double>(index) * steps[k], 1);
-      point.x[i] =
-          has_range ? within(box.lower[i], box.upper[i], u) : around_start(box, i, start[i], u);
+  std::vector<std::vector<double>> starts(count, {base.begin(), base.end()});
+  for (std::size_t k = 0; k < shapes.size(); ++k) {
+    const std::size_t i = shapes[k];
+    // Each kind of draw has its own place in the sequence, and the first is the start itself.
+    std::array places = {0.0, 1.0};
+    for (std::size_t n = 0; n < count; ++n) {
+      const bool is_within = is_wide(n) && is_bounded(box, i);
+      const double u = std::fmod(0.5 + places[is_within ? 1 : 0]++ * steps[k], 1);
+      starts[n][i] =
+          is_within ? within(box.lower[i], box.upper[i], u) : around_start(box, i, start[i], u);
     }
-    for (std::size_t i = 0; i < point.size(); ++i) {
-      if (problem.traits[i].role != Role::kAmplitude) amplitudes.hold(i, point.x[i]);
-    }
-    problem.objective.evaluate(point);
-    if (!is_usable(point, amplitudes)) continue;
-    model.reset();
-    model.build(point, amplitudes);
-    candidates.push_back({point.x, point.value - model.distance()});
   }
-  std::ranges::stable_sort(candidates, {}, &Candidate::estimate);
-  return candidates;
+  return starts;
 }
 
 std::vector<double> random_start(const Problem& problem, const Box& box,
                                  std::span<const double> start, std::uint64_t seed,
                                  std::uint64_t number) {
   Random random(seed, number);
-  const bool is_wide = number % 4 != 0;
   std::vector<double> x(start.size());
   for (std::size_t i = 0; i < x.size(); ++i) {
     const double u = random.uniform();
     const double reach = kStartFactor * box.magnitude(i, start[i]);
-    if (!is_wide || problem.traits[i].role == Role::kNuisance) {
+    if (!is_wide(number) || problem.traits[i].role == Role::kNuisance) {
       x[i] = around_start(box, i, start[i], u);
     } else if (is_bounded(box, i)) {
       x[i] = box.clamp(i, within(box.lower[i], box.upper[i], u));

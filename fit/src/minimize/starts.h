@@ -4,23 +4,18 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/minimize/doubts.h"
+#include "fit/src/minimize/descent.h"
 
 // Further starts for a search. Each is drawn either from a parameter's whole range, or from around
 // the user's start at all scales, as its limits may be far wider than what is plausible.
 
 namespace stitch::fit::numeric {
 
-/// A start, and the value that the objective is expected to reach from it in the amplitudes alone.
-struct Candidate {
-  std::vector<double> x;
-  double estimate = 0;
-};
-
-/// `base` with other shapes for `component`, the most promising first. They are the user's `start`
-/// and then points that fill the space evenly, the same for every fit. Each costs one evaluation.
-std::vector<Candidate> survey(const Problem& problem, const Box& box, std::span<const double> start,
-                              std::span<const double> base, const Component& component);
+/// `base` with other values for `shapes`: those of the user's `start`, and then points that fill
+/// the space evenly, `count` in all.
+std::vector<std::vector<double>> even_starts(const Box& box, std::span<const double> start,
+                                             std::span<const double> base,
+                                             std::span<const std::size_t> shapes, std::size_t count);
 
 /// Start `number` of `seed`, in which all free parameters are drawn. The objective is finite there
 /// if it is at `start`.

@@ -37,22 +37,23 @@ class ClosedForm : public Objective {
  public:
   explicit ClosedForm(std::function<Jet(const Jets&)> formula) : formula_(std::move(formula)) {}
 
-  double value(std::span<const double> x) override { return along(x, 0, 0).v; }
-  double gradient(std::span<const double> x, std::span<double> gradient) override {
-    for (std::size_t i = 0; i < x.size(); ++i) gradient[i] = along(x, i, i).a;
-    return value(x);
+ private:
+  double compute_value(std::span<const double> x) override { return along(x, 0, 0).v; }
+  void compute_gradient(Point& point) override {
+    for (std::size_t i = 0; i < point.size(); ++i) point.gradient[i] = along(point.x, i, i).a;
+    point.value = compute_value(point.x);
   }
-  double hessian(std::span<const double> x, std::span<double> slopes,
-                 std::span<double> hessian) override {
-    for (std::size_t i = 0; i < x.size(); ++i) {
+  void compute_hessian(Point& point, Curvatures /*curvatures*/) override {
+    const std::size_t size = point.size();
+    const std::span<double> hessian = point.hessian.dense(size);
+    for (std::size_t i = 0; i < size; ++i) {
       for (std::size_t j = 0; j <= i; ++j) {
-        hessian[i * x.size() + j] = hessian[j * x.size() + i] = along(x, i, j).ab;
+        hessian[i * size + j] = hessian[j * size + i] = along(point.x, i, j).ab;
       }
     }
-    return gradient(x, slopes);
+    compute_gradient(point);
   }
 
- private:
   [[nodiscard]] Jet along(std::span<const double> x, std::size_t i, std::size_t j) const {
     Jets jets(x.begin(), x.end());
     jets[i].a = 1;
@@ -82,32 +83,34 @@ class Bowl : public Objective {
   Bowl(std::vector<double> centre, std::vector<double> scales, double coupling)
       : centre_(std::move(centre)), scales_(std::move(scales)), coupling_(coupling) {}
 
-  double value(std::span<const double> x) override {
-    std::vector<double> slopes(x.size());
-    return gradient(x, slopes);
+ private:
+  double compute_value(std::span<const double> x) override {
+    Point point{.x = {x.begin(), x.end()}, .gradient = std::vector<double>(x.size())};
+    compute_gradient(point);
+    return point.value;
   }
-  double gradient(std::span<const double> x, std::span<double> gradient) override {
+  void compute_gradient(Point& point) override {
+    const std::vector<double>& x = point.x;
     double total = 0;
     for (std::size_t i = 0; i < x.size(); ++i) total += scales_[i] * (x[i] - centre_[i]);
-    double sum = 0;
+    point.value = 0;
     for (std::size_t i = 0; i < x.size(); ++i) {
       const double own = scales_[i] * (x[i] - centre_[i]);
-      gradient[i] = scales_[i] * ((1 - coupling_) * own + coupling_ * total);
-      sum += gradient[i] * (x[i] - centre_[i]) / 2;
+      point.gradient[i] = scales_[i] * ((1 - coupling_) * own + coupling_ * total);
+      point.value += point.gradient[i] * (x[i] - centre_[i]) / 2;
     }
-    return sum;
   }
-  double hessian(std::span<const double> x, std::span<double> slopes,
-                 std::span<double> hessian) override {
-    for (std::size_t i = 0; i < x.size(); ++i) {
-      for (std::size_t j = 0; j < x.size(); ++j) {
-        hessian[i * x.size() + j] = scales_[i] * scales_[j] * (i == j ? 1 : coupling_);
+  void compute_hessian(Point& point, Curvatures /*curvatures*/) override {
+    const std::size_t size = point.size();
+    const std::span<double> hessian = point.hessian.dense(size);
+    for (std::size_t i = 0; i < size; ++i) {
+      for (std::size_t j = 0; j < size; ++j) {
+        hessian[i * size + j] = scales_[i] * scales_[j] * (i == j ? 1 : coupling_);
       }
     }
-    return gradient(x, slopes);
+    compute_gradient(point);
   }
 
- private:
   std::vector<double> centre_;
   std::vector<double> scales_;
   double coupling_;

@@ -9,12 +9,15 @@
 namespace stitch::fit::numeric::test {
 namespace {
 
-constexpr StopRule kRule{.max_evaluations = 20000};
+Outcome run(Objective& objective, const Box& box, Point& point) {
+  objective.evaluate_gradient(point);
+  return minimize_lbfgs(objective, box, {.max_evaluations = 20000}, point);
+}
 
 TEST(Lbfgs, FollowsABentValley) {
   ClosedForm valley(rosenbrock);
   Point point{.x = std::vector(10, 3.0)};
-  EXPECT_EQ(minimize_lbfgs(valley, unlimited(10), kRule, point).stop, Stop::kConverged);
+  EXPECT_EQ(run(valley, unlimited(10), point).stop, Stop::kConverged);
   EXPECT_THAT(point.x, testing::Each(testing::DoubleNear(1, 1e-4)));
 }
 
@@ -28,9 +31,9 @@ TEST(Lbfgs, CopesWithManyParametersInUnlikeUnits) {
   }
   Bowl bowl(centre, scales, 0.001);
   Point point{.x = std::vector(kSize, 0.0)};
-  const Outcome outcome = minimize_lbfgs(bowl, unlimited(kSize), kRule, point);
+  const Outcome outcome = run(bowl, unlimited(kSize), point);
   EXPECT_EQ(outcome.stop, Stop::kConverged);
-  EXPECT_LT(outcome.evaluations, 500);
+  EXPECT_LT(bowl.evaluations(), 500);
   EXPECT_LT(point.value, 1e-8);
 }
 
@@ -39,19 +42,19 @@ TEST(Lbfgs, KeepsToLimitsAndToTheDomain) {
       [](const Jets& x) { return x[0] - 3 * ln(x[0]) + square(x[1] + 2) + square(x[2] - x[0]); });
   const Box box{{-HUGE_VAL, 0, 3}, {HUGE_VAL, 9, 3}};
   Point point{.x = {500, 5, 3}};
-  EXPECT_EQ(minimize_lbfgs(counts, box, kRule, point).stop, Stop::kConverged);
+  EXPECT_EQ(run(counts, box, point).stop, Stop::kConverged);
   EXPECT_THAT(point.x, testing::ElementsAre(testing::DoubleNear(3, 1e-4), 0, 3));
 
   ClosedForm alone([](const Jets& x) { return x[0] - 3 * ln(x[0]); });
   point = {.x = {500}};
-  EXPECT_EQ(minimize_lbfgs(alone, unlimited(1), kRule, point).stop, Stop::kConverged);
+  EXPECT_EQ(run(alone, unlimited(1), point).stop, Stop::kConverged);
   EXPECT_NEAR(point.x[0], 3, 1e-4);
 }
 
 TEST(Lbfgs, DoesNotClaimAMinimumAtACliff) {
   ClosedForm cliff([](const Jets& x) { return x[0].v > 1 ? Jet(NAN) : square(x[0] - 3); });
   Point point{.x = {0}};
-  EXPECT_NE(minimize_lbfgs(cliff, unlimited(1), kRule, point).stop, Stop::kConverged);
+  EXPECT_NE(run(cliff, unlimited(1), point).stop, Stop::kConverged);
 }
 
 TEST(Lbfgs, PassesAnExceptionOn) {
@@ -60,7 +63,7 @@ TEST(Lbfgs, PassesAnExceptionOn) {
     return square(x[0] - 3);
   });
   Point point{.x = {0}};
-  EXPECT_THROW(minimize_lbfgs(failing, unlimited(1), kRule, point), std::range_error);
+  EXPECT_THROW(run(failing, unlimited(1), point), std::range_error);
 }
 
 }  // namespace

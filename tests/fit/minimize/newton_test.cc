@@ -18,12 +18,16 @@ struct Found {
   Outcome outcome;
   Point point;
   Curvature curvature;
+  std::int64_t evaluations = 0;
 };
 
 Found run(Objective&& objective, std::vector<double> start, Box box = {}, StopRule rule = {}) {
   if (box.lower.empty()) box = unlimited(start.size());
   Found found{.point = {.x = std::move(start)}};
+  objective.allow(rule.max_evaluations);
+  evaluate_start(objective, box, found.point);
   found.outcome = Newton().minimize(objective, box, rule, found.point);
+  found.evaluations = objective.evaluations();
   if (found.outcome.stop == Stop::kConverged) {
     found.curvature = analyse_curvature(objective, found.point, box, rule);
   }
@@ -35,7 +39,7 @@ TEST(Newton, FollowsABentValley) {
     const Found found = run(ClosedForm(rosenbrock), std::vector(size, 3.0));
     EXPECT_EQ(found.outcome.stop, Stop::kConverged);
     EXPECT_THAT(found.point.x, Each(DoubleNear(1, 1e-6)));
-    EXPECT_LT(found.outcome.evaluations, 50);
+    EXPECT_LT(found.evaluations, 50);
   }
 }
 
@@ -43,7 +47,7 @@ TEST(Newton, TakesTheSameStepsInAnyUnits) {
   const Found plain = run(ClosedForm(rosenbrock), {-1.2, 1});
   const auto stretched = [](const Jets& x) { return rosenbrock({x[0] * 0x1p-30, x[1] * 0x1p20}); };
   const Found found = run(ClosedForm(stretched), {-1.2 * 0x1p30, 0x1p-20});
-  EXPECT_EQ(found.outcome.evaluations, plain.outcome.evaluations);
+  EXPECT_EQ(found.evaluations, plain.evaluations);
   EXPECT_THAT(found.point.x, ElementsAre(plain.point.x[0] * 0x1p30, plain.point.x[1] * 0x1p-20));
 }
 
@@ -52,7 +56,7 @@ TEST(Newton, SolvesALargeQuadraticInOneStep) {
   scales.reserve(200);
   for (int i = 0; i < 200; ++i) scales.push_back(std::pow(10, i % 13 - 6));
   const Found found = run(Bowl(std::vector(200, 2.0), scales, 0.3), std::vector(200, 1.0));
-  EXPECT_LE(found.outcome.evaluations, 3);
+  EXPECT_LE(found.evaluations, 3);
   for (std::size_t i = 0; i < 200; ++i) EXPECT_NEAR(found.point.x[i], 2, 1e-7 / scales[i]);
   // The inverse of (1 - c) I + c 1 1'.
   const double variance = (1 - 0.3 / (0.7 + 200 * 0.3)) / 0.7;
@@ -71,7 +75,7 @@ TEST(Newton, MeetsTheConditionsOfAMinimumWithinRandomLimits) {
       const Box box{std::vector(size, -1.0), std::vector(size, 1.0)};
       const Found found = run(Bowl(centre, scales, coupling), std::vector(size, 0.0), box);
       ASSERT_EQ(found.outcome.stop, Stop::kConverged) << size << " " << coupling;
-      EXPECT_LT(found.outcome.evaluations, 25);
+      EXPECT_LT(found.evaluations, 25);
       EXPECT_TRUE(found.curvature.falling_direction.empty());
       for (std::size_t i = 0; i < size; ++i) {
         EXPECT_LE(std::abs(found.point.x[i]), 1);
@@ -103,7 +107,7 @@ TEST(Newton, LeavesAPoleInFewSteps) {
       const Found found = run(ClosedForm(yield), {0}, {{lower}, {HUGE_VAL}});
       EXPECT_EQ(found.outcome.stop, Stop::kConverged);
       EXPECT_NEAR(found.point.x[0], 3000, 1e-4);
-      EXPECT_LT(found.outcome.evaluations, 25);
+      EXPECT_LT(found.evaluations, 25);
     }
   }
 }
@@ -190,7 +194,7 @@ TEST(Newton, DoesNotClaimAMinimumWhereThereIsNone) {
   EXPECT_EQ(run(ClosedForm(cliff), {0}).outcome.stop, Stop::kStalled);
   const Found short_run = run(ClosedForm(rosenbrock), {-1.2, 1}, {}, {.max_evaluations = 5});
   EXPECT_EQ(short_run.outcome.stop, Stop::kOutOfEvaluations);
-  EXPECT_EQ(short_run.outcome.evaluations, 5);
+  EXPECT_EQ(short_run.evaluations, 5);
 }
 
 TEST(Curvature, FindsTheFlatDirectionOfABentValley) {
@@ -201,7 +205,7 @@ TEST(Curvature, FindsTheFlatDirectionOfABentValley) {
     const Found found = run(ClosedForm(product), {start, 7, 0});
     const std::vector<double>& x = found.point.x;
     EXPECT_NEAR(x[0] * x[1], 100, 1e-6);
-    EXPECT_LT(found.outcome.evaluations, 30);
+    EXPECT_LT(found.evaluations, 30);
     EXPECT_TRUE(found.curvature.falling_direction.empty());
     ASSERT_EQ(found.curvature.flat_directions.size(), 1) << start;
     const std::vector<double>& flat = found.curvature.flat_directions[0];
@@ -233,7 +237,7 @@ TEST(Curvature, NamesTheFallingDirectionOfASaddle) {
     ClosedForm saddle(
         [&](const Jets& x) { return x[0] * x[1] + diagonal * (square(x[0]) + square(x[1])); });
     Point point{.x = {0, 0}};
-    point.evaluate(saddle);
+    saddle.evaluate(point);
     const Curvature curvature = analyse_curvature(saddle, point, unlimited(2), {});
     ASSERT_EQ(curvature.falling_direction.size(), 2);
     EXPECT_LT(saddle.value(curvature.falling_direction), 0);
