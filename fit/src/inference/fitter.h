@@ -39,6 +39,8 @@ class Fitter {
   /// Replaces the limits of a free parameter, for this fitter alone.
   void set_limits(std::size_t parameter, Range limits);
 
+  void set_tolerance(double tolerance) { options_.tolerance = tolerance; }
+
   /// `start` has a value for every parameter. Fixed ones and those in `held` keep it, even beyond
   /// their limits; the others are first moved within theirs. It computes no errors. The result is
   /// valid until the next call.

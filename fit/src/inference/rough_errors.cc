@@ -14,7 +14,7 @@ namespace {
 // parabola has if both agree at three standard errors.
 constexpr double kSigmasAtJump = 3;
 // A ragged profile does not define its width any better.
-constexpr double kAccuracy = 0.005;
+constexpr double kAccuracy = 0.01;
 constexpr int kMostFits = 60;
 
 /// The profile of the loss in one parameter that has a break.
@@ -87,6 +87,7 @@ void add_rough_errors(Fitter& original, ErrorMethod errors, std::vector<double>&
   const numeric::Solution& centre = original.solution();
   if (centre.breaks.empty()) return;
   Fitter fitter = original;
+  fitter.set_tolerance(kAccuracy / 10);
   LossObjective& objective = original.objective();
   const std::span<const double> expanded = objective.expand(centre.point.x);
   const std::vector<double> values(expanded.begin(), expanded.end());
@@ -115,11 +116,12 @@ void add_rough_errors(Fitter& original, ErrorMethod errors, std::vector<double>&
         chord_of(fitter, centre, original.box(), values, held, unit * sigmas * sigmas / 2);
     is_held[k] = chord.empty();
     double factor = 1 / (4 * sigmas * sigmas);
-    if (!middle.empty() && !chord.empty()) {
-      // The weights of the events that decide this parameter may be larger than the typical one.
+    if (!middle.empty() && !chord.empty() && !is_jump) {
+      // The sandwich along the chord. At a jump the events' gradients say nothing of the variance.
       std::vector<double> product(size);
       numeric::multiply(middle, chord, product);
-      factor *= std::max(1.0, factor * numeric::dot(chord, product) / (unit * unit));
+      const double ratio = factor * numeric::dot(chord, product) / (unit * unit);
+      if (std::isnormal(ratio)) factor *= ratio;
     }
     for (std::size_t a = 0; a < chord.size(); ++a) {
       for (std::size_t b = 0; b < size; ++b) covariance[a * size + b] += factor * chord[a] * chord[b];

@@ -55,6 +55,11 @@ class Segment {
     Point middle{.x = first_.x};
     for (const std::size_t i : suspects_) middle.x[i] = std::midpoint(first_.x[i], last_.x[i]);
     objective_.evaluate(middle);
+    cut_at(std::move(middle));
+  }
+
+  /// Keeps the part on the less smooth side of `middle`.
+  void cut_at(Point middle) {
     Mismatch before = compare(first_, middle);
     Mismatch after = compare(middle, last_);
     const bool keeps_first = std::isfinite(first_.value) || std::isfinite(middle.value);
@@ -150,6 +155,8 @@ std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopR
       tried.emplace(objective, box, rule, point, suspects, 2);
     }
     Segment& segment = *tried;
+    // Steps may cancel between the ends alone.
+    segment.cut_at(point);
     for (int i = 0; i < kHalvings && !segment.is_smooth() && !objective.is_exhausted(); ++i) {
       segment.halve();
     }
@@ -162,14 +169,14 @@ std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopR
 }
 
 std::vector<Break> breaks_at(Objective& objective, const Box& box, const StopRule& rule,
-                             const Point& point) {
+                             const Point& point, double reach) {
   std::vector<std::size_t> suspects;
   for (std::size_t i = 0; i < point.size(); ++i) {
     const bool is_inside = point.x[i] > box.lower[i] && point.x[i] < box.upper[i];
     if (is_inside) suspects.push_back(i);
   }
   if (suspects.empty() || objective.evaluations_left() < 2) return {};
-  const Segment segment(objective, box, rule, point, suspects, kBreakResolution);
+  const Segment segment(objective, box, rule, point, suspects, reach);
   return segment.leaves_domain() ? std::vector<Break>() : segment.breaks();
 }
 

@@ -22,14 +22,12 @@ struct Break {
 std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopRule& rule,
                                const Point& point, std::vector<std::size_t> suspects);
 
-/// Those of all parameters that have a break at `point` itself, as where Newton's method stalls.
-/// The end of the objective's domain is not counted.
+/// Those of all parameters that have a break within `reach` standard errors of `point`, which is a
+/// small fraction. The end of the objective's domain is not counted. It takes two evaluations.
 std::vector<Break> breaks_at(Objective& objective, const Box& box, const StopRule& rule,
-                             const Point& point);
+                             const Point& point, double reach);
 
 /// A standard error of parameter `i` with all others held, or a guess where it has no curvature.
 double standard_step(const Point& point, const Box& box, const StopRule& rule, std::size_t i);
-/// Breaks are located to this share of that.
-inline constexpr double kBreakResolution = 1e-7;
 
 }  // namespace stitch::fit::numeric

@@ -19,6 +19,10 @@ constexpr std::int64_t kFirstOrderAllowance = 10;
 constexpr double kSettled = 0.5;
 // In units. The last is as far from the constrained minimum as a negligible decrease.
 constexpr std::array kBarrierWeights = {1.0, 1e-2, 1e-4};
+// Enough for Newton's method on nearly any smooth objective.
+constexpr std::int64_t kBriefRun = 50;
+// In standard errors: how far from a kink a search may have stalled.
+constexpr std::array kStallReaches = {1e-6, 1e-4, 1e-2};
 constexpr int kMostRefinements = 20;
 
 StopRule first_order(StopRule rule) {
@@ -58,8 +62,9 @@ std::vector<Break> find_breaks(const Problem& problem, const Box& box, const Loc
     if (problem.traits[i].moves_edge && !others.holds(i)) suspects.push_back(i);
   }
   add(breaks_near(problem.objective, others, problem.rule, end.point, suspects));
-  if (had_kinks || end.stop == Stop::kStalled) {
-    add(breaks_at(problem.objective, others, problem.rule, end.point));
+  for (const double reach : kStallReaches) {
+    if (end.converged() && !(had_kinks && reach == kStallReaches[0])) break;
+    add(breaks_at(problem.objective, others, problem.rule, end.point, reach));
   }
   std::ranges::sort(breaks, {}, &Break::parameter);
   return breaks;
@@ -96,7 +101,9 @@ void Descent::follow_barrier(const Problem& problem, const Box& box, LocalMinimu
   }
   // The barrier may only have kept the descent from straying on its way to an ordinary minimum.
   LocalMinimum released = inside;
-  descend(problem, box, released);
+  Problem brief = problem;
+  brief.rule.max_evaluations = std::min(problem.rule.max_evaluations, kBriefRun);
+  descend(brief, box, released);
   if (released.converged() && objective.is_valid(released.point.x)) {
     inside = std::move(released);
   } else if (!objective.is_exhausted()) {
@@ -111,18 +118,36 @@ void Descent::follow_barrier(const Problem& problem, const Box& box, LocalMinimu
 }
 
 void Descent::descend(const Problem& problem, const Box& box, LocalMinimum& end) {
+  Outcome& outcome = end;
   end.breaks.clear();
-  approach(problem, box, end);
-  if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
   const bool has_edges = std::ranges::any_of(problem.traits, &Trait::moves_edge);
-  if (end.point.has_hessian() && (has_edges || end.stop == Stop::kStalled)) {
-    pass_breaks(problem, box, end);
+  // Among many kinks Newton's method may crawl on for long, so it is interrupted to look for them.
+  Problem first = problem;
+  if (has_edges) first.rule.max_evaluations = std::min(problem.rule.max_evaluations, kBriefRun);
+  approach(first, box, end);
+  if (end.stop == Stop::kNotFinite) hold_edges_without_derivatives(problem, box, end);
+  if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
+
+  const bool has_hessian = problem.approach != Approach::kLbfgsAlone;
+  if (has_hessian && (has_edges || !end.converged())) pass_breaks(problem, box, end);
+  if (!end.breaks.empty() || problem.objective.is_exhausted()) return;
+  const bool is_unfinished = end.stop == Stop::kOutOfEvaluations;
+  if (is_unfinished ? has_edges : problem.objective.refine(end.point.x)) {
+    outcome = converge(problem, box, end.point);
+    if (has_hessian && !end.converged()) pass_breaks(problem, box, end);
   }
-  if (end.breaks.empty() && end.stop != Stop::kOutOfEvaluations &&
-      problem.objective.refine(end.point.x)) {
-    static_cast<Outcome&>(end) = converge(problem, box, end.point);
-    if (end.stop == Stop::kStalled && end.point.has_hessian()) pass_breaks(problem, box, end);
+}
+
+// Below a threshold such as sqrt(max(x - c, 0)), the derivative in c is infinity times zero.
+void Descent::hold_edges_without_derivatives(const Problem& problem, const Box& box,
+                                             LocalMinimum& end) {
+  const Point& point = end.point;
+  for (std::size_t i = 0; i < point.hessian.size() && std::isfinite(point.value); ++i) {
+    const bool is_finite = std::isfinite(point.gradient[i] + point.hessian.diagonal(i));
+    if (!is_finite && problem.traits[i].moves_edge && !box.holds(i)) end.breaks.push_back({i});
   }
+  if (end.breaks.empty() || !is_usable(point, end.smooth_part(box))) return;
+  static_cast<Outcome&>(end) = converge(problem, end.smooth_part(box), end.point);
 }
 
 // To the minimum of the objective as it is, taking it to be smooth.
@@ -133,13 +158,12 @@ void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end
   const StopRule rough = first_order(rule.roughened(kHandOverTolerance));
   if (method == Approach::kNewton) {
     end.initial_value = evaluate_start(objective, box, point);
-    settle_amplitudes(problem, box, point, Curvatures::kExact);
+    settle_amplitudes(problem, box, point);
     outcome = newton_.minimize(objective, box, rule, point);
     return;
   }
   if (method == Approach::kGaussNewton) {
     end.initial_value = evaluate_start(objective, box, point, Curvatures::kGaussNewton);
-    settle_amplitudes(problem, box, point, Curvatures::kGaussNewton);
     outcome = newton_.minimize(objective, box, rough, point, Curvatures::kGaussNewton);
   } else {
     objective.evaluate_gradient(point);
@@ -159,8 +183,7 @@ void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end
 // The curvature in a shape is proportional to its amplitude, so while that is far off, the
 // quadratic model is wrong for the shape, and one step can throw a peak away. With the shapes held
 // the problem is convex, or nearly so.
-void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& point,
-                                Curvatures curvatures) {
+void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& point) {
   if (!has_role(problem, box, Role::kShape)) return;
   narrowed_ = box;
   bool is_settled = true;
@@ -175,7 +198,7 @@ void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& p
     }
   }
   if (is_settled) return;
-  newton_.minimize(problem.objective, narrowed_, problem.rule.roughened(0.5), point, curvatures);
+  newton_.minimize(problem.objective, narrowed_, problem.rule.roughened(0.5), point);
 }
 
 // Minimises and refines the integrals in turn, until refining no longer moves the minimum.
@@ -200,6 +223,8 @@ Outcome Descent::converge(const Problem& problem, const Box& box, Point& point) 
 // Alternates Newton's method in the smooth parameters with a direct search in the others.
 void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& end) {
   const auto& [objective, traits, rule, method] = problem;
+  // Numeric integrals over an edge are a little noisy, so only a new record counts as progress.
+  double record = HUGE_VAL;
   while (!objective.is_exhausted()) {
     const std::vector<std::size_t> held = parameters_of(end.breaks);
     end.breaks = find_breaks(problem, box, end);
@@ -208,7 +233,9 @@ void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& 
     if (rough.empty() && held.empty()) return;
 
     const std::vector<double> before = end.point.x;
-    const double decrease = direct_search(objective, traits, box, rule, rough, end.point);
+    const double lowest = direct_search(objective, traits, box, rule, rough, end.point);
+    const double decrease = std::min(record, end.point.value) - lowest;
+    record = std::min(record, lowest);
     if (objective.is_exhausted()) break;
     const bool is_done = rough == held && decrease <= rule.negligible_at(end.point.value);
     if (is_done) end.point.x = before;
@@ -216,7 +243,7 @@ void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& 
     if (is_done) return;
 
     static_cast<Outcome&>(end) = converge(problem, end.smooth_part(box), end.point);
-    if (end.stop == Stop::kOutOfEvaluations || end.stop == Stop::kUnsettled) return;
+    if (end.stop == Stop::kUnsettled) return;
   }
   end.stop = Stop::kOutOfEvaluations;
 }

@@ -53,9 +53,9 @@ class Descent {
  private:
   void descend(const Problem& problem, const Box& box, LocalMinimum& end);
   void follow_barrier(const Problem& problem, const Box& box, LocalMinimum& end);
+  void hold_edges_without_derivatives(const Problem& problem, const Box& box, LocalMinimum& end);
   void approach(const Problem& problem, const Box& box, LocalMinimum& end);
-  void settle_amplitudes(const Problem& problem, const Box& box, Point& point,
-                         Curvatures curvatures);
+  void settle_amplitudes(const Problem& problem, const Box& box, Point& point);
   Outcome converge(const Problem& problem, const Box& box, Point& point);
   void pass_breaks(const Problem& problem, const Box& box, LocalMinimum& end);
 

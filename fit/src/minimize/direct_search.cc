@@ -19,7 +19,11 @@ constexpr double kGrowth = 4;
 // Lengths on a line stay within 4^20 = 1e12 of the first guess.
 constexpr int kMostGrowths = 20;
 constexpr int kEvenSamples = 16;
-constexpr int kAdaptiveSamples = 64;
+// The dips that they look for get shallower, from one unit to a fiftieth.
+constexpr int kAdaptiveSamples = 128;
+constexpr double kShallowest = 0.02;
+// In standard errors, unless the tolerance is coarser.
+constexpr double kFinestResolution = 1e-8;
 constexpr double kGoldenSection = 0.381966;
 constexpr std::int64_t kSimplexEvaluations = 1000;
 
@@ -28,13 +32,13 @@ class Line {
  public:
   /// `function` is `value` at 0, which lies between `lower` and `upper`. It is infinite outside its
   /// domain, and once no evaluation is left.
-  Line(std::function<double(double)> function, double value, double lower, double upper)
-      : function_(std::move(function)), lower_(lower), upper_(upper), samples_{{0, value}} {}
+  Line(std::function<double(double)> function, double value, double lower, double upper, double resolution)
+      : function_(std::move(function)), lower_(lower), upper_(upper), resolution_(resolution), samples_{{0, value}} {}
 
   /// For a function with one minimum nearby, which may well be at 0.
   void search_nearby(double error) {
-    bracket(kBreakResolution * error, 0);
-    narrow_down(kBreakResolution * error);
+    bracket(resolution_ * error, 0);
+    narrow_down(resolution_ * error);
   }
 
   /// For a function with a dip at every event.
@@ -46,8 +50,10 @@ class Line {
       rise(std::lerp(lower_, upper_, static_cast<double>(i) / kEvenSamples));
     }
     bracket(error, kOutOfReach);
-    for (int i = 0; i < kAdaptiveSamples; ++i) rise(most_promising_place());
-    narrow_down(kBreakResolution * error);
+    for (int i = 0; i < kAdaptiveSamples; ++i) {
+      rise(most_promising_place(std::pow(kShallowest, static_cast<double>(i) / kAdaptiveSamples)));
+    }
+    narrow_down(resolution_ * error);
   }
 
  private:
@@ -69,9 +75,9 @@ class Line {
   }
 
   // Kushner's rule: a likelihood with a break at each event is like a random walk, which is most
-  // likely to dip one unit below the best value in the gap where this product is least.
-  [[nodiscard]] double most_promising_place() const {
-    const double target = samples_.at(best_) - 1;
+  // likely to dip by `depth` below the best value in the gap where this product is least.
+  [[nodiscard]] double most_promising_place(double depth) const {
+    const double target = samples_.at(best_) - depth;
     // Beyond the domain it is infinite, but the minimum may lie right beside that.
     const auto height = [&](double value) {
       return std::isfinite(value) ? value - target : kOutOfReach;
@@ -103,6 +109,7 @@ class Line {
   std::function<double(double)> function_;
   double lower_;
   double upper_;
+  double resolution_;
   std::map<double, double> samples_;
   double best_ = 0;
 };
@@ -117,13 +124,14 @@ class Subspace {
         rough_(rough),
         tangents_(profile_tangents(point, box, rough)),
         unit_(rule.unit_at(point.value)),
+        resolution_(std::max(rule.tolerance, kFinestResolution)),
         best_(point.x) {
     for (const std::size_t i : rough) errors_.push_back(standard_step(point, box, rule, i));
     objective.refine(best_);
     first_value_ = best_value_ = objective.value(best_);
   }
 
-  [[nodiscard]] double decrease() const { return first_value_ - best_value_; }
+  [[nodiscard]] double lowest() const { return best_value_; }
 
   void search_line(std::size_t k, bool is_ragged) {
     const std::vector<double> origin = best_;
@@ -133,7 +141,7 @@ class Subspace {
       moves[k] = move;
       return value(origin, moves);
     };
-    Line line(along, -decrease() / unit_, box_.lower[i] - origin[i], box_.upper[i] - origin[i]);
+    Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i], box_.upper[i] - origin[i], resolution_);
     is_ragged ? line.search_everywhere(errors_[k]) : line.search_nearby(errors_[k]);
   }
 
@@ -141,7 +149,7 @@ class Subspace {
   void search_simplex(std::span<const std::size_t> members) {
     const std::vector<double> origin = best_;
     NloptRun run{.method = NLOPT_LN_NELDERMEAD,
-                 .position_tolerance = kBreakResolution,
+                 .position_tolerance = resolution_,
                  .max_evaluations = std::min(kSimplexEvaluations, objective_.evaluations_left())};
     for (const std::size_t k : members) {
       run.lower.push_back((box_.lower[rough_[k]] - origin[rough_[k]]) / errors_[k]);
@@ -181,6 +189,7 @@ class Subspace {
   std::vector<std::vector<double>> tangents_;
   std::vector<double> errors_;
   double unit_;
+  double resolution_;
   std::vector<double>& best_;
   double first_value_ = 0;
   double best_value_ = 0;
@@ -190,7 +199,7 @@ class Subspace {
 
 double direct_search(Objective& objective, std::span<const Trait> traits, const Box& box,
                      const StopRule& rule, std::span<const std::size_t> rough, Point& point) {
-  if (objective.is_exhausted()) return 0;
+  if (objective.is_exhausted()) return point.value;
   Subspace subspace(objective, box, rule, rough, point);
   // An interpolation has its kink at one value of its own parameter, so lines are enough for it.
   std::vector<std::size_t> coupled;
@@ -199,7 +208,7 @@ double direct_search(Objective& objective, std::span<const Trait> traits, const 
     if (traits[rough[k]].role != Role::kNuisance) coupled.push_back(k);
   }
   if (coupled.size() > 1) subspace.search_simplex(coupled);
-  return subspace.decrease();
+  return subspace.lowest();
 }
 
 }  // namespace stitch::fit::numeric

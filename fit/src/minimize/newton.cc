@@ -14,8 +14,10 @@ constexpr double kPoor = 0.25;
 constexpr double kGood = 0.75;
 // By this factor the radius, and the steps along one axis, grow and shrink.
 constexpr double kGrowth = 4;
-// So many steps in a row make a pattern: of refusals, or of a curvature that collapses.
+// So many steps in a row show that a curvature collapses.
 constexpr int kPatience = 3;
+// In standard errors. A search has stalled when its trust region is smaller, as it is on a kink.
+constexpr double kSmallestRadius = 1e-6;
 // A smaller eigenvalue of the scaled Hessian is rounding.
 constexpr double kNoCurvature = 1e-10;
 // An eigenvalue that is not this many times the gradient may be an effect of missing the minimum.
@@ -89,7 +91,8 @@ class Newton::Run {
     if (radius_ == 0) radius_ = std::max(gradient, error());
     escape_radius_ = error();
     has_shrunk_ = false;
-    refusals_ = polishing_steps_ = collapses_ = 0;
+    has_moved_ = true;
+    polishing_steps_ = collapses_ = 0;
   }
 
   // Each call that gives no verdict evaluates the objective, so the loop ends.
@@ -106,7 +109,8 @@ class Newton::Run {
 
     const double radius = is_near ? std::min(radius_, 10 * model_.gradient_norm()) : radius_;
     const Proposal proposal = model_.descend(radius, trial_.x);
-    if (proposal.decrease > 0 && trial_.x != point_.x && (is_near || !is_stuck(proposal))) {
+    const bool has_room = is_near || radius > kSmallestRadius * error();
+    if (has_room && proposal.decrease > 0 && trial_.x != point_.x) {
       polishing_steps_ += is_near ? 1 : 0;
       attempt(proposal, radius_);
       return std::nullopt;
@@ -135,8 +139,8 @@ class Newton::Run {
 
   // Evaluates `trial_`, moves there if it is better, and adapts `radius`.
   bool attempt(const Proposal& proposal, double& radius) {
+    has_moved_ = false;
     if (!evaluate(trial_)) {
-      ++refusals_;
       has_shrunk_ = true;
       radius = proposal.length / kGrowth;
       return false;
@@ -154,10 +158,9 @@ class Newton::Run {
       radius = std::max(radius, (has_shrunk_ ? 2 : kGrowth) * proposal.length);
     }
     if (!(agreement > kAcceptable)) {
-      ++refusals_;
       return false;
     }
-    refusals_ = 0;
+    has_moved_ = true;
     collapses_ = has_collapsed() ? collapses_ + 1 : 0;
     std::swap(point_, trial_);
     build_model();
@@ -202,16 +205,12 @@ class Newton::Run {
     return sum;
   }
 
-  [[nodiscard]] bool is_stuck(const Proposal& proposal) const {
-    return refusals_ >= kPatience && proposal.decrease < 1e-3 * std::min(tolerance(), noise());
-  }
-
   // A symmetric start gives no gradient across the symmetry, so Newton's steps would converge to
   // the saddle before they left it. The direction of negative curvature is tried as soon as it
   // promises more than they do.
   [[nodiscard]] bool is_beside_saddle() const {
     const double curvature = model_.negative_curvature();
-    return refusals_ == 0 && curvature > kAcceptable &&
+    return has_moved_ && curvature > kAcceptable &&
            curvature * escape_radius_ * escape_radius_ > 2 * model_.distance() &&
            curvature * error() > model_.gradient_norm();
   }
@@ -362,7 +361,7 @@ class Newton::Run {
   double radius_ = 0;
   double escape_radius_ = 0;
   bool has_shrunk_ = false;
-  int refusals_ = 0;
+  bool has_moved_ = true;  // In the last attempt.
   int polishing_steps_ = 0;
   int collapses_ = 0;
 };

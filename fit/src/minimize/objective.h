@@ -167,9 +167,10 @@ struct StopRule {
     return 16 * std::numeric_limits<double>::epsilon() *
            (std::abs(value) + (is_least_squares ? 0 : terms));
   }
-  /// A decrease that no result depends on: that of a move by 1.4 % of a standard error.
+  /// A decrease that no result depends on: that of a move by 1.4 % of a standard error, or the
+  /// tolerance.
   [[nodiscard]] double negligible_at(double value) const {
-    return std::max(1e-4 * unit_at(value), rounding_at(value));
+    return std::max(std::max(tolerance, 1e-4) * unit_at(value), rounding_at(value));
   }
   /// For a search that ends within `rough_tolerance`.
   [[nodiscard]] StopRule roughened(double rough_tolerance) const {

@@ -16,6 +16,8 @@ constexpr std::size_t kPlacesForPeak = 128;
 constexpr std::size_t kPlacesForShapes = 16;
 // For one component, from the best places of its survey.
 constexpr int kDescents = 4;
+// The alternatives of at most so many minima are tried in one round.
+constexpr std::size_t kMostBranches = 8;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
 
@@ -90,17 +92,33 @@ class Search::Restarts {
     if (std::exchange(has_left_, false)) objective_.refine(best_.point.x);
   }
 
+  // The lowest minimum may differ in two parameters, so the alternatives of those that are nearly
+  // as low as the best are followed too.
   bool try_alternatives() {
     if (!best_.converged()) return false;
-    restore();
     bool has_improved = false;
-    for (const auto& [i, value] : objective_.alternatives(best_.point.x)) {
-      std::vector<double> x = best_.point.x;
-      x[i] = box_.clamp(i, value);
-      if (x[i] == best_.point.x[i] || !can_go_on()) continue;
-      has_improved = try_from(std::move(x)) || has_improved;
+    std::vector<Candidate> minima = {{best_.point.x, best_.point.value}};
+    for (std::size_t m = 0; m < std::min(minima.size(), kMostBranches); ++m) {
+      for (const auto& [i, value] : objective_.alternatives(minima[m].x)) {
+        std::vector<double> x = minima[m].x;
+        x[i] = box_.clamp(i, value);
+        if (x[i] == minima[m].x[i] || !can_go_on()) continue;
+        if (try_from(std::move(x))) {
+          has_improved = true;
+          continue;
+        }
+        const double found = trial_.point.value;
+        const auto is_same = [&](const Candidate& known) {
+          return std::abs(known.estimate - found) <= margin_at(found);
+        };
+        if (trial_.converged() && found < best_.point.value + problem_.rule.unit_at(found) &&
+            std::ranges::none_of(minima, is_same)) {
+          minima.push_back({trial_.point.x, found});
+        }
+      }
+      if (has_improved) return true;
     }
-    return has_improved;
+    return false;
   }
 
   bool try_components() {
@@ -113,14 +131,7 @@ class Search::Restarts {
     const Point& centre = has_failed ? base : best_.point;
     const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
     std::vector<Component> components = doubtful_components(problem_, box_, centre, curvature);
-    // Each event makes a local minimum for an edge, and the other parameters adapt to that.
-    for (std::size_t i = 0; i < centre.size(); ++i) {
-      const Trait& trait = problem_.traits[i];
-      const bool has_break = std::ranges::count(best_.breaks, i, &Break::parameter) > 0;
-      if (!box_.holds(i) && (trait.is_edge || (trait.moves_edge && has_break))) {
-        components.push_back({std::nullopt, {i}});
-      }
-    }
+    std::ranges::move(edges(), std::back_inserter(components));
     for (const Component& component : components) {
       if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
       if (!explore(component, centre.x)) continue;
@@ -130,10 +141,26 @@ class Search::Restarts {
     return false;
   }
 
+  // Each event makes a local minimum for an edge. The direct search gets past those, unless the
+  // smooth parameters have adapted to a wrong place.
+  [[nodiscard]] std::vector<Component> edges() const {
+    std::vector<Component> found;
+    bool has_smooth = false;
+    for (std::size_t i = 0; i < start_.size(); ++i) {
+      if (box_.holds(i)) continue;
+      const Trait& trait = problem_.traits[i];
+      const bool has_break = std::ranges::count(best_.breaks, i, &Break::parameter) > 0;
+      if (trait.is_edge || (trait.moves_edge && has_break)) found.push_back({std::nullopt, {i}});
+      has_smooth = has_smooth || !has_break;
+    }
+    return has_smooth ? found : std::vector<Component>();
+  }
+
   // A rough minimum with some parameters held where they are, in `trial_`.
   bool profile(std::vector<double> x, std::span<const std::size_t> held) {
     Box narrowed = box_;
     for (const std::size_t i : held) narrowed.hold(i, x[i]);
+    for (const Break& one : best_.breaks) narrowed.hold(one.parameter, x[one.parameter]);
     Problem rough = problem_;
     rough.rule = rough.rule.roughened(0.01);
     has_left_ = true;
@@ -193,14 +220,15 @@ class Search::Restarts {
     std::ranges::stable_sort(candidates, {}, &Candidate::estimate);
     std::vector<Point> known;
     if (best_.converged()) known.push_back(best_.point);
-    int descents = 0;
+    // A descent past breaks costs as much as dozens of others, and searches widely itself.
+    int descents = best_.breaks.empty() ? kDescents : kDescents / 2;
     bool has_improved = false;
     for (Candidate& candidate : candidates) {
       const auto is_near = [&](const Point& minimum) {
         return is_in_basin(problem_, minimum, component, candidate.x);
       };
       if (std::ranges::any_of(known, is_near)) continue;
-      if (descents++ == kDescents || !can_go_on()) break;
+      if (descents-- == 0 || !can_go_on()) break;
       const bool is_better = try_from(std::move(candidate.x));
       if (is_better || trial_.converged()) known.push_back(is_better ? best_.point : trial_.point);
       has_improved = has_improved || is_better;
@@ -222,11 +250,16 @@ class Search::Restarts {
     return true;
   }
 
+  // Minima that differ by less are taken to be the same.
+  [[nodiscard]] double margin_at(double value) const {
+    return 3 * problem_.rule.negligible_at(value);
+  }
+
   // A minimum that is no lower, such as one with two components swapped, does not replace the one
   // below the user's start. And none is the answer while a valid point is known to lie lower.
   [[nodiscard]] double value_to_beat() const {
     const double value = best_.point.value;
-    const double margin = 10 * problem_.rule.negligible_at(value) + problem_.rule.tolerance * problem_.rule.unit_at(value);
+    const double margin = margin_at(value);
     if (best_.converged()) return value - margin;
     return std::isfinite(value) && best_.stop != Stop::kInvalid ? value + margin : HUGE_VAL;
   }

@@ -227,7 +227,8 @@ TEST(Minimize, FindsTheMedianOfALaplaceDensity) {
   ASSERT_TRUE(result.converged()) << result;
   EXPECT_NEAR(centre.value(), 4, 1e-7);
   EXPECT_NEAR(scale.value(), 2.6, 1e-7);
-  EXPECT_TRUE(std::isnan(result[centre].error));
+  // The profile is 5 log(13 + |m - 4|) and a constant, up to the next event.
+  EXPECT_NEAR(result[centre].error, 13 * std::expm1(0.1), 0.03);
   EXPECT_NEAR(result[scale].error, 2.6 / std::sqrt(5), 1e-4);
 }
 
