@@ -2,10 +2,20 @@
 #
 # The serial build is not safe to call from several threads, and the pthread build starts threads
 # on loading. The shared library's name may resolve to either.
+#
+# No OpenMP library is linked. The linker sends the archive's calls for threads and memory to
+# host/openblas_runtime.cc, which says why.
 include_guard(GLOBAL)
 
-find_package(OpenMP REQUIRED COMPONENTS C)
 find_library(STITCH_OPENBLAS_ARCHIVE libopenblas.a PATH_SUFFIXES openblas-openmp REQUIRED)
 
-add_library(stitch::openblas INTERFACE IMPORTED GLOBAL)
-target_link_libraries(stitch::openblas INTERFACE ${STITCH_OPENBLAS_ARCHIVE} ${OpenMP_C_LIBRARIES})
+block()
+  set(replaced blas_memory_alloc blas_memory_free blas_thread_init gotoblas_dynamic_quit
+    GOMP_parallel omp_get_max_threads omp_get_num_places omp_get_num_threads omp_get_thread_num
+    omp_in_parallel omp_set_num_threads)
+  list(TRANSFORM replaced PREPEND LINKER:--wrap=)
+
+  add_library(stitch::openblas INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(stitch::openblas INTERFACE ${STITCH_OPENBLAS_ARCHIVE})
+  target_link_options(stitch::openblas INTERFACE ${replaced})
+endblock()

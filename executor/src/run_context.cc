@@ -53,7 +53,7 @@ void RunContext::require_reachable(std::string_view call, const Array& array) co
 
 void RunContext::parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
   if (count <= 1 || options.threads == 1 || options.engine == Engine::kReference ||
-      !host::prepare_workers()) {
+      !host::prepare_workers(options.threads)) {
     for (std::size_t i = 0; i < count; ++i) task(i);
     return;
   }

@@ -25,7 +25,7 @@ add_library(plugin MODULE ../outside/plugin.cc)
 target_link_libraries(plugin PRIVATE stitch::stitch)
 add_executable(plugin_host ../outside/plugin_host.cc)
 target_link_libraries(plugin_host PRIVATE ${CMAKE_DL_LIBS})
-add_dependencies(embedding_tests plugin plugin_host)
+add_dependencies(embedding_tests plugin plugin_host stitch_command)
 
 set(other_llvm "")
 if(STITCH_WITH_LLVM)

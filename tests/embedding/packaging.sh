@@ -146,7 +146,7 @@ check_symbols() {
   ! grep -vE '^((typeinfo|typeinfo name|vtable) for )?stitch(::|_)' <<<"$exported" ||
     fail "these symbols are not stitch's"
   imported=$(nm --dynamic --undefined-only --just-symbols "$library" | c++filt --no-params)
-  ! grep -E -e 'llvm::|LLVM|openblas|^[ds](gemm|potrf)_' -e '^(setlocale|std::locale::global)' \
+  ! grep -E -e 'llvm::|LLVM|openblas|^(omp|GOMP)_|^[ds](gemm|potrf)_' -e '^(setlocale|std::locale::global)' \
     <<<"$imported" || fail "these would use or change what is the host's"
   [[ $loops != compiled ]] ||
     [[ $(nm --dynamic --defined-only --just-symbols "$build"/lib/stitch-codegen-"$version".so) == \

@@ -12,7 +12,6 @@
 #include <locale>
 #include <thread>
 
-#include "host/blas_threads.h"
 #include "tests/embedding/analysis.h"
 #include "tests/support/paths.h"
 #include "tests/support/threads.h"
@@ -145,12 +144,6 @@ TEST(Locale, ChangesNothing) {
     std::locale::global(std::locale::classic());
     expect_plain_results(lines);
   }
-}
-
-TEST(OpenMp, KeepsTheHostsThreadCount) {
-  omp_set_num_threads(5);
-  use_graphs();
-  EXPECT_EQ(omp_get_max_threads(), 5);
 }
 
 TEST(Output, NothingIsPrinted) {

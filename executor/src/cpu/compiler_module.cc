@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "executor/src/cpu/compiler_status.h"
+#include "host/address_space.h"
 #include "host/float_mode.h"
 
 namespace stitch::detail {
@@ -17,6 +18,10 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kModuleName = STITCH_MODULE_NAME;
 constexpr bool kIsBuiltWithModule = !kModuleName.empty();
+// LLVM ends the process if memory runs out, so it is not entered with less address space than this.
+// The module takes 30 MiB, and a typical kernel a few more.
+constexpr std::size_t kRoomToOpen = std::size_t{64} << 20U;
+constexpr std::size_t kRoomToCompile = std::size_t{16} << 20U;
 
 fs::path find_library_folder() {
   const host::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
@@ -43,6 +48,9 @@ Opened open_module() {
   if (!kIsBuiltWithModule) return {.problem = "this build of stitch has no LLVM"};
   // A bare name would be looked for in other folders.
   if (!library_folder.is_absolute()) return {.problem = "stitch cannot find its own folder"};
+  if (host::address_space_left() < kRoomToOpen) {
+    return {.problem = "the limit on address space leaves no room for the code generator"};
+  }
   const std::string path = library_folder / kModuleName;
   void* handle = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -81,6 +89,11 @@ bool compiles_loops(Engine engine) {
 const std::string& compiler_identity() { return required_module().compiler_identity(); }
 
 std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
+  if (host::address_space_left() < kRoomToCompile) {
+    throw host::OutOfMemory(
+        "out of memory: compiling a loop needs 16 MiB of address space; raise the limit of "
+        "`ulimit -v` or `ulimit -d`");
+  }
   return required_module().compile(kernel, accesses);
 }
 

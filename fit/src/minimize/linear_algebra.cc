@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "host/blas_threads.h"
-
 // Fortran stores by columns, so its "upper" triangle is our lower one.
 extern "C" {
 void dpotrf_(const char* triangle, const int* size, double* matrix, const int* stride, int* info);
@@ -29,7 +27,6 @@ namespace {
 constexpr std::size_t kInlineSize = 24;
 
 void solve_triangle(const std::vector<double>& lower, const char* transpose, std::span<double> x) {
-  const host::OneBlasThread one_thread;
   const int size = static_cast<int>(x.size());
   const int step = 1;
   dtrsv_("U", transpose, "N", &size, lower.data(), &size, x.data(), &step);
@@ -59,7 +56,6 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
   std::vector<double> half(size * size);
   std::vector<double> result(size * size);
   if (size == 0) return result;
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(size);
   const double one = 1;
   const double zero = 0;
@@ -72,7 +68,6 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
 void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result) {
   std::ranges::fill(result, 0.0);
   if (matrix.empty()) return;
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(columns);
   const int rows = static_cast<int>(matrix.size() / columns);
   const double one = 1;
@@ -92,7 +87,6 @@ void take_submatrix(std::span<const double> matrix, std::size_t size,
 std::vector<std::size_t> independent_rows(std::span<const double> matrix, std::size_t size,
                                           double threshold) {
   if (size == 0) return {};
-  const host::OneBlasThread one_thread;
   std::vector<double> copy(matrix.begin(), matrix.end());
   std::vector<double> work(2 * size);
   std::vector<int> order(size);
@@ -112,7 +106,6 @@ bool Cholesky::factor(std::span<const double> matrix, std::size_t size, double s
   for (std::size_t i = 0; i < size; ++i) lower_[i * size + i] += shift;
   if (size <= kInlineSize) return factor_inline();
 
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(size);
   int info = 0;
   dpotrf_("U", &n, lower_.data(), &n, &info);
@@ -166,7 +159,6 @@ std::vector<double> Cholesky::inverse() const {
       solve(std::span(result).subspan(i * size_, size_));
     }
   } else {
-    const host::OneBlasThread one_thread;
     const int n = static_cast<int>(size_);
     int info = 0;
     result = lower_;

@@ -4,7 +4,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "host/blas_threads.h"
 #include "ops/src/linear_algebra/wide_product.h"
 
 // Fortran stores by columns, so it sees the transpose of each of our matrices.
@@ -63,7 +62,6 @@ constexpr T kNone = 0;
 
 template <class T, class ForDouble, class ForFloat, class... Arguments>
 void call(ForDouble* for_double, ForFloat* for_float, const Arguments&... arguments) {
-  const host::OneBlasThread one_thread;
   if constexpr (std::is_same_v<T, double>) {
     for_double(arguments...);
   } else {
