@@ -7,6 +7,7 @@
 
 #include "cache/src/digest.h"
 #include "host/output_file.h"
+#include "host/private_folder.h"
 
 // An entry is a digest of its key and content, and then the content.
 
@@ -24,7 +25,10 @@ std::string checksum(const std::string& key, std::string_view content) {
 }  // namespace
 
 std::optional<std::string> DiskStore::read(const std::string& key) const {
-  const fs::path file = folder_ / (key + std::string(kExtension));
+  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kFail);
+  if (!folder) return std::nullopt;
+  const fs::path file = *folder / (key + std::string(kExtension));
+  if (!host::is_private_file(file)) return std::nullopt;
   std::error_code error;
   if (fs::file_size(file, error) > max_bytes_ || error) return std::nullopt;
   std::ostringstream stream;
@@ -39,10 +43,9 @@ std::optional<std::string> DiskStore::read(const std::string& key) const {
 }
 
 void DiskStore::write(const std::string& key, std::string_view content) const {
-  std::error_code error;
-  if (fs::create_directories(folder_, error)) fs::permissions(folder_, fs::perms::owner_all, error);
-
-  host::try_to_write(folder_ / (key + std::string(kExtension)), {checksum(key, content), content},
+  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kMake);
+  if (!folder) return;
+  host::try_to_write(*folder / (key + std::string(kExtension)), {checksum(key, content), content},
                      host::Keeping::kCached);
 }
 
@@ -52,10 +55,12 @@ void DiskStore::trim() const {
     std::size_t bytes;
     fs::path path;
   };
-  host::remove_leftovers(folder_);
+  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kFail);
+  if (!folder) return;
+  host::remove_leftovers(*folder);
   std::vector<Entry> entries;
   std::error_code error;
-  for (fs::directory_iterator file(folder_, error); !error && file != fs::directory_iterator();
+  for (fs::directory_iterator file(*folder, error); !error && file != fs::directory_iterator();
        file.increment(error)) {
     if (file->path().extension() != kExtension) continue;
     std::error_code vanished;

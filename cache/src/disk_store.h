@@ -9,7 +9,8 @@ namespace stitch::detail {
 
 /// A bounded store of byte strings in a folder, which several processes may use at once. It is only
 /// a cache, so nothing here throws: what cannot be read is a miss, and what cannot be written is
-/// lost.
+/// lost. Its entries are run as machine code, so it leaves alone a folder or file that someone else
+/// could have filled.
 class DiskStore {
  public:
   DiskStore(std::filesystem::path folder, std::size_t max_bytes)

@@ -47,6 +47,13 @@ TEST_F(CodeCache, LetsASecondProcessCompileNothing) {
   EXPECT_THAT(report_of_new_process(folder.path()), testing::HasSubstr("compiled 0, loaded 1"));
 }
 
+TEST_F(CodeCache, LoadsNothingFromAFolderThatOthersMayWrite) {
+  const TemporaryFolder folder;
+  report_of_new_process(folder.path());
+  fs::permissions(folder.path(), fs::perms::all);
+  EXPECT_THAT(report_of_new_process(folder.path()), testing::HasSubstr("compiled 1, loaded 0"));
+}
+
 TEST_F(CodeCache, RebuildsADamagedEntry) {
   const TemporaryFolder folder;
   report_of_new_process(folder.path());

@@ -12,7 +12,7 @@
 namespace stitch {
 
 struct CodeCacheOptions {
-  /// Empty keeps nothing on disk. Code is run from here, so only people you trust may write to it.
+  /// Empty keeps nothing on disk. So does a folder that someone else owns or may write to.
   std::filesystem::path folder;
   /// Beyond this, the files used least recently are removed.
   std::size_t max_disk_bytes = std::size_t{256} << 20U;
