@@ -78,5 +78,24 @@ TEST_F(InstalledLibraries, AToolkitMayKeepThemInLib) {
   EXPECT_THAT(result.err, HasSubstr("finds no GPU"));
 }
 
+TEST_F(InstalledLibraries, PipMayHavePutThemInTheActiveEnvironment) {
+  install_emulator_as("libcuda.so.1");
+  const fs::path nvidia = "lib/python3.12/site-packages/nvidia";
+  const auto run_in = [&](const std::string& variable, const std::string& driver) {
+    return run({"STITCH_CUDA_LIBRARIES=", "CUDA_HOME=", "CUDA_PATH=", "VIRTUAL_ENV=",
+                "CONDA_PREFIX=", folder_as("LD_LIBRARY_PATH"), folder_as(variable),
+                "STITCH_EMULATOR_DRIVER_VERSION=" + driver});
+  };
+  // A real NVRTC would not do, since the emulator cannot load its code.
+  for (const auto& [file, driver] : {std::pair("cu13/lib/libnvrtc.so.13", "13000"),
+                                     std::pair("cuda_nvrtc/lib/libnvrtc.so.12", "12040")}) {
+    install_emulator_as(nvidia / file);
+    for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+      const ProgramResult result = run_in(variable, driver);
+      EXPECT_EQ(result.status, 0) << file << " in " << variable << ": " << result.err;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace stitch::test

@@ -1,11 +1,13 @@
 """Threads, signals, other processes and the interpreter's exit."""
 
 import concurrent.futures
+import ctypes.util
 import os
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,6 +121,87 @@ def test_importing_loads_nothing_heavy(run_script):
         print("codegen" in open("/proc/self/maps").read())
     """
     assert run_script(code) == "set() 0 False"
+
+
+def test_openmp_settings_leave_the_cpus_alone(run_script, monkeypatch):
+    monkeypatch.setenv("OMP_PROC_BIND", "true")
+    code = """
+        import os
+        cpus = os.sched_getaffinity(0)
+        import numpy, stitch
+        graph = stitch.Graph()
+        stitch.Session(graph).run(stitch.cholesky(graph.variable("a", numpy.eye(300))))
+        print(os.sched_getaffinity(0) == cpus, "libgomp" in open("/proc/self/maps").read())
+    """
+    assert run_script(code) == "True False"
+
+
+@pytest.mark.skipif(not ctypes.util.find_library("gomp"), reason="there is no libgomp")
+def test_the_hosts_openmp_keeps_its_setting_and_changes_no_bits(run_script):
+    code = """
+        import ctypes, os
+        openmp = ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+        import numpy, stitch
+        graph = stitch.Graph()
+        a = graph.variable("a", numpy.random.default_rng(1).normal(size=(400, 400)))
+        threads, results = len(os.listdir("/proc/self/task")), set()
+        for count in 1, 5:
+            openmp.omp_set_num_threads(count)
+            results.add(stitch.Session(graph, threads=1).run(stitch.solve(a, a @ a)).tobytes())
+        print(len(results), openmp.omp_get_max_threads(), end=" ")
+        print(len(os.listdir("/proc/self/task")) - threads)
+    """
+    assert run_script(code) == "1 5 0"
+
+
+def test_importing_reserves_little_and_linear_algebra_says_what_it_lacks(run_script):
+    code = """
+        import resource, numpy
+        pages = int(open("/proc/self/statm").read().split()[0])
+        cap = pages * resource.getpagesize() + (100 << 20)
+        resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
+        import stitch
+        graph = stitch.Graph()
+        session, lower = stitch.Session(graph), stitch.cholesky(graph.variable("a", numpy.eye(300)))
+        try:
+            session.run(lower)
+        except MemoryError as error:
+            print("ulimit -v" in str(error), end=" ")
+        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        print(session.run(lower).sum())
+    """
+    assert run_script(code) == "True 300.0"
+
+
+def test_cudas_libraries_are_found_where_pip_puts_them(run_script, tmp_path, monkeypatch):
+    emulator = Path(stitch._core.__file__).parents[2] / "lib" / "cuda-emulator" / "libcuda.so.1"
+    if not emulator.exists():
+        pytest.skip("it needs the GPU's emulator")
+    files = "cuda_nvrtc/lib/libnvrtc.so.12", "cublas/lib/libcublas.so.12"
+    for file in [tmp_path / "packages" / "nvidia" / name for name in files]:
+        file.parent.mkdir(parents=True)
+        file.symlink_to(emulator)
+    for name in "STITCH_CUDA_LIBRARIES", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(emulator.parent))
+    monkeypatch.setenv("STITCH_EMULATOR_DRIVER_VERSION", "12040")
+    monkeypatch.setenv("STITCH_CODE_CACHE", "off")
+    code = """
+        import ctypes, os, sys, numpy, stitch
+        try:
+            ctypes.CDLL("libnvrtc.so.12")
+            print("the system's")
+            sys.exit()
+        except OSError:
+            sys.path += [os.path.abspath("packages"), 1]
+        graph = stitch.Graph()
+        a = graph.variable("a", numpy.ones((20, 20)))
+        print(stitch.Session(graph, device="cuda").run((2 * a @ a).sum()))
+    """
+    printed = run_script(code)
+    if printed == "the system's":
+        pytest.skip("the system's own CUDA 12 comes first")
+    assert printed == "16000.0"
 
 
 def test_the_package_loads_its_own_library(tmp_path):

@@ -24,7 +24,7 @@ constexpr const char* kStandard = "--std=c++17";
 struct Nvrtc {
   Library library{"CUDA's compiler", toolkit_files("libnvrtc"),
                   "install a CUDA toolkit that is no newer than the driver, and add its lib64 to "
-                  "LD_LIBRARY_PATH"};
+                  "LD_LIBRARY_PATH, or pip install nvidia-cuda-nvrtc-cu12"};
   STITCH_CUDA_FUNCTION(nvrtcVersion);
   STITCH_CUDA_FUNCTION(nvrtcGetErrorString);
   STITCH_CUDA_FUNCTION(nvrtcGetNumSupportedArchs);

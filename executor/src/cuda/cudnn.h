@@ -15,8 +15,8 @@ class Backend;
 struct Cudnn {
   Library library{"cuDNN 9",
                   {"libcudnn.so.9"},
-                  "convolution and pooling on a GPU need it; install it, and add its folder to "
-                  "LD_LIBRARY_PATH"};
+                  "convolution and pooling on a GPU need it; install it with pip, or add its "
+                  "folder to LD_LIBRARY_PATH"};
 
   STITCH_CUDA_FUNCTION(cudnnGetErrorString);
   STITCH_CUDA_FUNCTION(cudnnCreate);

@@ -11,6 +11,7 @@
 #include <filesystem>
 
 #include "executor/src/cuda/gpu.h"
+#include "executor/src/pip_libraries.h"
 
 namespace stitch::detail::cuda {
 namespace {
@@ -35,6 +36,7 @@ std::vector<std::string> prefixes() {
     const std::string root = variable(name);
     if (!root.empty()) found.insert(found.end(), {root + "/lib64/", root + "/lib/"});
   }
+  for (const std::filesystem::path& folder : pip_library_folders()) found.push_back(folder / "");
   found.emplace_back("/usr/local/cuda/lib64/");
   return found;
 }
@@ -44,8 +46,9 @@ std::vector<std::string> prefixes() {
 Library::Library(std::string_view title, const std::vector<std::string>& files,
                  std::string_view remedy) {
   std::string reason;
+  const std::vector<std::string> places = prefixes();
   for (const std::string& file : files) {
-    for (const std::string& prefix : prefixes()) {
+    for (const std::string& prefix : places) {
       file_ = prefix + file;
       handle_ = dlopen(file_.c_str(), RTLD_NOW | RTLD_LOCAL);
       if (handle_ != nullptr) return;

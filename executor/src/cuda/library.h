@@ -10,7 +10,7 @@ namespace stitch::detail::cuda {
 class Library {
  public:
   /// Opens the first of `files` that it finds: in $STITCH_CUDA_LIBRARIES alone if that is set, and
-  /// else where the system or a toolkit has it. Throws DeviceError, which ends with `remedy`.
+  /// else where the system, a toolkit or pip has it. Throws DeviceError, which ends with `remedy`.
   Library(std::string_view title, const std::vector<std::string>& files, std::string_view remedy);
 
   /// Throws DeviceError if the library is too old to have it.

@@ -22,9 +22,9 @@ constexpr std::size_t kWorkspaceBytes = std::size_t{32} << 20U;
 constexpr std::int64_t kMaxSize = std::numeric_limits<int>::max();
 
 struct Cublas {
-  Library library{
-      "cuBLAS", toolkit_files("libcublas"),
-      "matrix products on a GPU need it; install it, and add its folder to LD_LIBRARY_PATH"};
+  Library library{"cuBLAS", toolkit_files("libcublas"),
+                  "matrix products on a GPU need it; install it with pip, or add its folder to "
+                  "LD_LIBRARY_PATH"};
   STITCH_CUDA_FUNCTION(cublasGetStatusString);
   STITCH_CUDA_FUNCTION(cublasCreate);
   STITCH_CUDA_FUNCTION(cublasDestroy);
