@@ -16,6 +16,12 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 
+// Empty in the GPU bundle, where a script starts each program through the loader.
+std::string loader() {
+  Dl_info info{};
+  return dladdr(std::bit_cast<void*>(getauxval(AT_BASE)), &info) != 0 ? info.dli_fname : "";
+}
+
 class InstalledLibraries : public OnEmulator {
  protected:
   void install(const fs::path& name, const fs::path& library) const {
@@ -32,12 +38,10 @@ class InstalledLibraries : public OnEmulator {
     const fs::path file = folder_.path() / "graph.stitch";
     save_graph(file, graph, {{"y", 2 * graph.variable("x", Array::copy({1.0, 2.0}))}});
     environment.emplace_back("STITCH_CODE_CACHE=off");
-    Dl_info loader{};
-    if (dladdr(std::bit_cast<void*>(getauxval(AT_BASE)), &loader) == 0) {
-      // In the GPU bundle a script starts each program through the loader.
+    if (loader().empty()) {
       return run_program("stitch", {"run", file, "--device", "cuda"}, environment);
     }
-    return run_program(loader.dli_fname,
+    return run_program(loader(),
                        {"--inhibit-cache", program_path("stitch"), "run", file, "--device", "cuda"},
                        environment);
   }
@@ -79,6 +83,7 @@ TEST_F(InstalledLibraries, AToolkitMayKeepThemInLib) {
 }
 
 TEST_F(InstalledLibraries, PipMayHavePutThemInTheActiveEnvironment) {
+  if (loader().empty()) GTEST_SKIP() << "the system's own NVRTC may come first";
   install_emulator_as("libcuda.so.1");
   const fs::path nvidia = "lib/python3.12/site-packages/nvidia";
   const auto run_in = [&](const std::string& variable, const std::string& driver) {
