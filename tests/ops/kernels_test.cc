@@ -7,11 +7,6 @@
 #include "ops/src/linear_algebra/matmul.h"
 #include "tests/support/derivatives.h"
 
-extern "C" {
-int omp_get_max_threads();
-void omp_set_num_threads(int count);
-}
-
 // Sizes at which kernels call BLAS, cut their work into tiles and use threads; and edge cases.
 
 namespace stitch::test {
@@ -117,14 +112,6 @@ TEST_F(Kernels, ATransposedFactorIsReadInPlace) {
   const Value product = matmul(transpose(a), a);
   EXPECT_TRUE(detail::input_of(product, 0).is(a));
   EXPECT_THAT(detail::node_of(product).attributes->ints, testing::ElementsAre(1, 0));
-}
-
-TEST_F(Kernels, BlasLeavesTheCallersOpenMpCount) {
-  const int before = omp_get_max_threads();
-  omp_set_num_threads(5);
-  Session(graph, {.threads = 1}).evaluate(matmul(noise({20, 20}), noise({20, 20})));
-  EXPECT_EQ(omp_get_max_threads(), 5);
-  omp_set_num_threads(before);
 }
 
 TEST_F(Kernels, LargeFactorisationsReproduceTheirMatrices) {

@@ -1,5 +1,6 @@
 #include "bindings/python/src/module.h"
 
+#include <stitch/executor/python_path.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/formula.h>
 #include <stitch/frontend/warnings.h>
@@ -51,6 +52,16 @@ void warn(std::string_view message) {
   from_errors("warn")(decoded(message));
 }
 
+// As `import` does, it passes over entries that are not strings.
+std::vector<std::filesystem::path> python_path() {
+  const nb::object encode = nb::module_::import_("os").attr("fsencode");
+  std::vector<std::filesystem::path> folders;
+  for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
+    if (nb::isinstance<nb::str>(entry)) folders.emplace_back(nb::bytes(encode(entry)).c_str());
+  }
+  return folders;
+}
+
 }  // namespace
 
 std::vector<ValueType> types_from(const std::vector<TypeTuple>& tuples) {
@@ -74,6 +85,7 @@ void Options::read(SessionOptions& session) {
         {"interpreted", Engine::kInterpreted},
         {"reference", Engine::kReference}});
   read("device", session.device, {{"cpu", Device::kCpu}, {"cuda", Device::kCuda}});
+  if (session.device == Device::kCuda) set_python_path(python_path());
   read("device_index", session.device_index);
   read("cache_bytes", session.cache_bytes);
   read("pinned_bytes", session.pinned_bytes);
