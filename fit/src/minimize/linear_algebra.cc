@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "host/blas_threads.h"
 
 // Fortran stores by columns, so its "upper" triangle is our lower one.
 extern "C" {
@@ -39,7 +38,6 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
   std::vector<double> half(size * size);
   std::vector<double> result(size * size);
   if (size == 0) return result;
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(size);
   const double one = 1;
   const double zero = 0;
@@ -52,7 +50,6 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
 void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result) {
   std::ranges::fill(result, 0.0);
   if (matrix.empty()) return;
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(columns);
   const int rows = static_cast<int>(matrix.size() / columns);
   const double one = 1;

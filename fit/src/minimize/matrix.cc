@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "fit/src/minimize/linear_algebra.h"
-#include "host/blas_threads.h"
 
 // Fortran stores by columns, so its "upper" triangle is our lower one.
 extern "C" {
@@ -23,7 +22,6 @@ namespace {
 constexpr std::size_t kInlineSize = 24;
 
 void solve_triangle(const std::vector<double>& lower, const char* transpose, std::span<double> x) {
-  const host::OneBlasThread one_thread;
   const int size = static_cast<int>(x.size());
   const int step = 1;
   dtrsv_("U", transpose, "N", &size, lower.data(), &size, x.data(), &step);
@@ -77,7 +75,6 @@ std::span<double> SymmetricMatrix::dense(std::size_t size) {
 
 std::vector<std::size_t> SymmetricMatrix::independent_rows(double threshold) const {
   if (empty()) return {};
-  const host::OneBlasThread one_thread;
   std::vector<double> copy = elements_;
   std::vector<double> work(2 * size_);
   std::vector<int> order(size_);
@@ -97,7 +94,6 @@ bool Cholesky::factor(const SymmetricMatrix& matrix, double shift) {
   for (std::size_t i = 0; i < size_; ++i) lower_[i * size_ + i] += shift;
   if (size_ <= kInlineSize) return factor_inline();
 
-  const host::OneBlasThread one_thread;
   const int n = static_cast<int>(size_);
   int info = 0;
   dpotrf_("U", &n, lower_.data(), &n, &info);
@@ -156,7 +152,6 @@ std::vector<double> Cholesky::inverse() const {
       solve(std::span(result).subspan(i * size_, size_));
     }
   } else {
-    const host::OneBlasThread one_thread;
     const int n = static_cast<int>(size_);
     int info = 0;
     result = lower_;
