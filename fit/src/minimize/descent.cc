@@ -225,23 +225,26 @@ void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& 
   const auto& [objective, traits, rule, method] = problem;
   // Numeric integrals over an edge are a little noisy, so only a new record counts as progress.
   double record = HUGE_VAL;
-  while (!objective.is_exhausted()) {
-    const std::vector<std::size_t> held = parameters_of(end.breaks);
-    end.breaks = find_breaks(problem, box, end);
-    const std::vector<std::size_t> rough = parameters_of(end.breaks);
+  for (int idle_rounds = 0; !objective.is_exhausted();) {
+    std::vector<Break> breaks = find_breaks(problem, box, end);
+    const std::vector<std::size_t> rough = parameters_of(breaks);
     if (objective.is_exhausted()) break;
-    if (rough.empty() && held.empty()) return;
+    if (rough.empty() && end.breaks.empty()) return;
 
     const std::vector<double> before = end.point.x;
     const double lowest = direct_search(objective, traits, box, rule, rough, end.point);
-    const double decrease = std::min(record, end.point.value) - lowest;
-    record = std::min(record, lowest);
     if (objective.is_exhausted()) break;
-    const bool is_done = rough == held && decrease <= rule.negligible_at(end.point.value);
+    const bool is_idle = std::min(record, end.point.value) - lowest <= rule.negligible_at(lowest);
+    idle_rounds = is_idle && !(lowest < record - rule.negligible_at(lowest)) ? idle_rounds + 1 : 0;
+    record = std::min(record, lowest);
+    // Parameters that come and go without any progress would do so for ever.
+    const bool is_done = is_idle && (rough == parameters_of(end.breaks) ||
+                                     idle_rounds > (end.converged() ? 2 : 4));
     if (is_done) end.point.x = before;
     objective.refine(end.point.x);
     if (is_done) return;
 
+    end.breaks = std::move(breaks);
     static_cast<Outcome&>(end) = converge(problem, end.smooth_part(box), end.point);
     if (end.stop == Stop::kUnsettled) return;
   }

@@ -22,7 +22,7 @@ constexpr int kEvenSamples = 16;
 // The dips that they look for get shallower, from one unit to a fiftieth.
 constexpr int kAdaptiveSamples = 128;
 constexpr double kShallowest = 0.02;
-// In standard errors, unless the tolerance is coarser.
+// In standard errors. A coarser tolerance serves among many breaks.
 constexpr double kFinestResolution = 1e-8;
 constexpr double kGoldenSection = 0.381966;
 constexpr std::int64_t kSimplexEvaluations = 1000;
@@ -32,17 +32,17 @@ class Line {
  public:
   /// `function` is `value` at 0, which lies between `lower` and `upper`. It is infinite outside its
   /// domain, and once no evaluation is left.
-  Line(std::function<double(double)> function, double value, double lower, double upper, double resolution)
-      : function_(std::move(function)), lower_(lower), upper_(upper), resolution_(resolution), samples_{{0, value}} {}
+  Line(std::function<double(double)> function, double value, double lower, double upper)
+      : function_(std::move(function)), lower_(lower), upper_(upper), samples_{{0, value}} {}
 
   /// For a function with one minimum nearby, which may well be at 0.
   void search_nearby(double error) {
-    bracket(resolution_ * error, 0);
-    narrow_down(resolution_ * error);
+    bracket(kFinestResolution * error, 0);
+    narrow_down(kFinestResolution * error);
   }
 
   /// For a function with a dip at every event.
-  void search_everywhere(double error) {
+  void search_everywhere(double error, double resolution) {
     for (int i = 0; i < kMostGrowths && std::min(rise(error), rise(-error)) > kOutOfReach; ++i) {
       error /= kGrowth;
     }
@@ -53,7 +53,7 @@ class Line {
     for (int i = 0; i < kAdaptiveSamples; ++i) {
       rise(most_promising_place(std::pow(kShallowest, static_cast<double>(i) / kAdaptiveSamples)));
     }
-    narrow_down(resolution_ * error);
+    narrow_down(resolution * error);
   }
 
  private:
@@ -109,7 +109,6 @@ class Line {
   std::function<double(double)> function_;
   double lower_;
   double upper_;
-  double resolution_;
   std::map<double, double> samples_;
   double best_ = 0;
 };
@@ -141,8 +140,8 @@ class Subspace {
       moves[k] = move;
       return value(origin, moves);
     };
-    Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i], box_.upper[i] - origin[i], resolution_);
-    is_ragged ? line.search_everywhere(errors_[k]) : line.search_nearby(errors_[k]);
+    Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i], box_.upper[i] - origin[i]);
+    is_ragged ? line.search_everywhere(errors_[k], resolution_) : line.search_nearby(errors_[k]);
   }
 
   /// Nelder and Mead's simplex follows a kink that runs along no axis, where lines get stuck.
