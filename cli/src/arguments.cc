@@ -19,7 +19,7 @@ constexpr const char* kFooter = R"(Examples:
   stitch train network.toml --set train.steps=500
 
 `stitch COMMAND --help` lists a command's options.
-Exit status: 0 done, 1 a fit or training failed, 2 bad input, 130 interrupted.)";
+Exit status: 0 done, 1 a fit, test or training failed, 2 bad input, 130 interrupted.)";
 
 // Declares the commands and their options, which write into `arguments`.
 class Parser {
@@ -85,6 +85,7 @@ class Parser {
 
     model_command("significance", "Find the significance of an excess", significance_command);
     test_options();
+    real("--mu", arguments_.mu, "The signal to expect; by default its value in the model or --set");
     fit_options();
     output_options("");
   }
@@ -245,6 +246,8 @@ class Parser {
     text("--parameter", arguments_.parameter, "NAME", "By default the parameter of interest");
     whole("--toys", arguments_.toys, 1, kMostToys,
           "Use this many toys per hypothesis, not formulas");
+    flag("--asymptotic", arguments_.asymptotic,
+         "Use the formulas even for few events, as pyhf does");
     seed_option();
   }
 

@@ -38,9 +38,10 @@ struct Arguments {
 
   /// The parameter that is tested or scanned.
   std::string parameter;
-  double mu = 1;
+  std::optional<double> mu;
   double confidence = 0.95;
   fit::TestStatistic statistic = fit::TestStatistic::kQTilde;
+  bool asymptotic = false;
   std::optional<double> from;
   std::optional<double> to;
   std::size_t points = 0;

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "cli/src/commands.h"
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
@@ -26,26 +24,32 @@ auto run_test(const Arguments& arguments, Test test) {
                                            progress.update(done, total);
                                            return true;
                                          },
-                                     .communicator = arguments.model.communicator});
+                                     .communicator = arguments.model.communicator,
+                                     .asymptotic = arguments.asymptotic});
 }
 
-std::string method_of(const Arguments& arguments) {
-  return arguments.toys > 0 ? fmt::format("from {} toys", arguments.toys) : "asymptotic";
+std::string method_of(std::uint64_t toys) {
+  return toys > 0 ? fmt::format("from {} toys", toys) : "asymptotic";
 }
 
-std::string band_table(double observed, const fit::Band& expected) {
+std::string error_text(double error) { return error > 0 ? fmt::format(" +- {:.2g}", error) : ""; }
+
+// For a ClsResult or an UpperLimit.
+template <class Result>
+std::string band_table(const Result& result) {
   constexpr std::array kLabels = {"-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma"};
-  std::string text = fmt::format("  observed           {:.5g}\n", observed);
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    text += fmt::format("  expected {:<8}  {:.5g}\n", kLabels[i], expected[i]);
+  std::string text = fmt::format("  observed           {:.5g}{}\n", result.observed,
+                                 error_text(result.observed_error));
+  for (std::size_t i = 0; i < kLabels.size(); ++i) {
+    text += fmt::format("  expected {:<8}  {:.5g}{}\n", kLabels[i], result.expected[i],
+                        error_text(result.expected_errors[i]));
   }
   return text;
 }
 
 std::string table_of(const Arguments& arguments, const fit::UpperLimit& limit) {
   std::string text = fmt::format("Upper limit on {} at {:.4g} % CL (CLs, {})\n{}", limit.parameter,
-                                 100 * limit.confidence, method_of(arguments),
-                                 band_table(limit.observed, limit.expected));
+                                 100 * limit.confidence, method_of(limit.toys), band_table(limit));
   if (arguments.points == 0) return text;
   text += fmt::format("\n{:>12}  {:>12}  {:>12}\n", limit.parameter, "observed CLs", "median CLs");
   for (const fit::ClsResult& test : limit.scan) {
@@ -61,13 +65,12 @@ ExitStatus cls_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
   const fit::Parameter signal = chosen_parameter(arguments, model);
   const fit::ClsResult test = run_test(arguments, [&](const fit::HypothesisOptions& options) {
-    return cls(model.loss, signal, arguments.mu, options);
+    return cls(model.loss, signal, arguments.mu.value_or(1), options);
   });
   warn(test.warnings);
-  print(arguments.json
-            ? to_json(signal.name(), test)
-            : fmt::format("CLs of {} = {} ({})\n{}", signal.name(), arguments.mu,
-                          method_of(arguments), band_table(test.observed, test.expected)));
+  print(arguments.json ? to_json(signal.name(), test)
+                       : fmt::format("CLs of {} = {} ({})\n{}", signal.name(), test.value,
+                                     method_of(test.toys), band_table(test)));
   return status_of(test.converged);
 }
 
@@ -89,23 +92,27 @@ ExitStatus limit_command(const Arguments& arguments) {
   } else if (wants_plot) {
     save(plot_limit(limit), arguments.plot_file);
   }
-  return status_of(limit.converged && std::isfinite(limit.observed));
+  return status_of(limit.converged);
 }
 
 ExitStatus significance_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
   const fit::Parameter signal = chosen_parameter(arguments, model);
-  const fit::Significance result = run_test(arguments, [&](const fit::HypothesisOptions& options) {
+  const fit::Significance result = run_test(arguments, [&](fit::HypothesisOptions options) {
+    options.expected_signal = arguments.mu;
     return significance(model.loss, signal, options);
   });
   warn(result.warnings);
   print(arguments.json ? to_json(signal.name(), result)
                        : fmt::format("Significance of {0} > 0 ({1})\n"
-                                     "  observed  {2:.3f} sigma, p = {3:.4g}\n"
-                                     "  expected  {4:.3f} sigma if {0} = {5}\n",
-                                     signal.name(), method_of(arguments), result.observed,
-                                     result.p_value, result.expected, signal.value()));
-  return status_of(result.converged);
+                                     "  observed  {2:.3f}{3} sigma, p = {4:.4g}{5}\n"
+                                     "  expected  {6:.3f} sigma if {0} = {7}\n",
+                                     signal.name(), method_of(result.toys), result.observed,
+                                     error_text(result.observed_error), result.p_value,
+                                     error_text(result.p_value_error), result.expected,
+                                     result.expected_signal));
+  // If no toy is as extreme as the data, the toys have not found the significance.
+  return status_of(result.converged && (result.toys == 0 || result.p_value > 0));
 }
 
 }  // namespace stitch::cli

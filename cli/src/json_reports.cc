@@ -23,10 +23,18 @@ void add_rows(Json& json, const std::optional<fit::RowCounts>& rows) {
 }
 
 Json json_of(const fit::ClsResult& test) {
-  return {{"mu", test.value},           {"observed", test.observed},
-          {"expected", test.expected},  {"cl_sb", test.cl_sb},
-          {"cl_b", test.cl_b},          {"test_statistic", test.test_statistic},
-          {"converged", test.converged}};
+  return {{"mu", test.value},
+          {"observed", test.observed},
+          {"expected", test.expected},
+          {"cl_sb", test.cl_sb},
+          {"cl_b", test.cl_b},
+          {"test_statistic", test.test_statistic},
+          {"converged", test.converged},
+          {"toys", test.toys},
+          {"observed_error", test.observed_error},
+          {"expected_errors", test.expected_errors},
+          {"cl_sb_error", test.cl_sb_error},
+          {"cl_b_error", test.cl_b_error}};
 }
 
 Json json_of(const fit::ModelChannel& channel) {
@@ -123,9 +131,15 @@ std::string to_json(const std::string& parameter, const fit::ClsResult& test) {
 }
 
 std::string to_json(const fit::UpperLimit& limit) {
-  Json json = {{"parameter", limit.parameter}, {"confidence", limit.confidence},
-               {"observed", limit.observed},   {"expected", limit.expected},
-               {"converged", limit.converged}, {"warnings", limit.warnings},
+  Json json = {{"parameter", limit.parameter},
+               {"confidence", limit.confidence},
+               {"observed", limit.observed},
+               {"expected", limit.expected},
+               {"converged", limit.converged},
+               {"warnings", limit.warnings},
+               {"toys", limit.toys},
+               {"observed_error", limit.observed_error},
+               {"expected_errors", limit.expected_errors},
                {"scan", Json::array()}};
   for (const fit::ClsResult& test : limit.scan) json["scan"].push_back(json_of(test));
   return text_of(json);
@@ -137,7 +151,11 @@ std::string to_json(const std::string& parameter, const fit::Significance& signi
                   {"p_value", significance.p_value},
                   {"expected", significance.expected},
                   {"converged", significance.converged},
-                  {"warnings", significance.warnings}});
+                  {"warnings", significance.warnings},
+                  {"toys", significance.toys},
+                  {"observed_error", significance.observed_error},
+                  {"p_value_error", significance.p_value_error},
+                  {"mu", significance.expected_signal}});
 }
 
 std::string to_json(const fit::ToyStudy& study, bool was_interrupted) {

@@ -158,6 +158,10 @@ TEST_F(Docs, HypothesisTestsOnACount) {
   EXPECT_NEAR(test.observed, two_tails, 0.01);
   EXPECT_NEAR(limit.observed, 1.96, 0.02);
   EXPECT_NEAR(z.observed, 0, 1e-3);
+#include "hypothesis-tests/expected-significance.inc"
+  EXPECT_NEAR(for_three.expected, 3, 0.02);
+#include "hypothesis-tests/few-events.inc"
+  EXPECT_EQ(as_in_pyhf.observed, limit.observed);
 #include "hypothesis-tests/toys.inc"
   EXPECT_NEAR(from_toys.expected[2], test.expected[2], 0.05);
 #include "hypothesis-tests/asimov-data.inc"

@@ -41,12 +41,18 @@ struct Measurements {
   }
 };
 
+constexpr double kCorner = 2e-3;
+
 // A negative mean must not pay, or the loss has no lower bound. Minima often lie right at 0, where
 // a search would stall on a sharp corner, so the corner is rounded on the negative side.
 Value cost_of_no_events(const Value& means) {
-  constexpr double kCorner = 2e-3;
   const Value floored = select(means < -kCorner, -kCorner, means);
   return select(means < 0.0, floored + square(floored) / (2 * kCorner), means);
+}
+
+double cost_of_no_events(double mean) {
+  const double floored = std::max(mean, -kCorner);
+  return mean < 0 ? floored + (floored * floored / (2 * kCorner)) : mean;
 }
 
 // Less its value at a perfect fit, so that large counts do not drown it in rounding errors.
@@ -84,8 +90,8 @@ class StitchedModel final : public StitchedTerm {
         structured_hessian(layout, yields, bin_cost, elementwise_derivative(constraint_slopes, x));
   }
 
-  [[nodiscard]] Generator generator(Session& session, const TermData& /*observed*/) const override {
-    return [spec = spec_, means = simulated_means(session)](Random& random) {
+  [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
+    return [spec = spec_, means = simulated_means(session, observed)](Random& random) {
       Measurements toy = means;
       for (double& count : toy.bins) count = random.poisson(count);
       for (std::size_t i = 0; i < toy.gaussian.size(); ++i) {
@@ -96,8 +102,24 @@ class StitchedModel final : public StitchedTerm {
     };
   }
 
-  [[nodiscard]] TermData asimov(Session& session, const TermData& /*observed*/) const override {
-    return simulated_means(session).data();
+  [[nodiscard]] TermData asimov(Session& session, const TermData& observed) const override {
+    return simulated_means(session, observed).data();
+  }
+
+  [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
+    std::vector<double> means = expected(session).bins;
+    double total = 0;
+    for (const double mean : means) total += cost_of_no_events(mean);
+    return {to_vector(data.arrays[0]), std::move(means), total};
+  }
+
+  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
+                                     double weight) const override {
+    Measurements joined{to_vector(data.arrays[0]), to_vector(data.arrays[1]),
+                        to_vector(data.arrays[2])};
+    const double* added = extra.arrays[0].values<double>().data();
+    for (double& count : joined.bins) count += weight * *added++;
+    return joined.data();
   }
 
   [[nodiscard]] std::string explain_non_finite(Session& session,
@@ -170,9 +192,12 @@ class StitchedModel final : public StitchedTerm {
     return {to_vector(means[0]), to_vector(means[1]), to_vector(means[2])};
   }
 
-  Measurements simulated_means(Session& session) const {
+  Measurements simulated_means(Session& session, const TermData& observed) const {
     Measurements means = expected(session);
+    const std::span<const double> counts = observed.arrays[0].values<double>();
     for (std::size_t bin = 0; bin < means.bins.size(); ++bin) {
+      // The loss counts a negative mean in an empty bin as 0, so a fit may well end at one.
+      if (counts[bin] == 0 && means.bins[bin] < 0) means.bins[bin] = 0;
       if (std::isfinite(means.bins[bin]) && means.bins[bin] >= 0) continue;
       throw ModelError(fmt::format("cannot simulate data: the model expects {} events in {}",
                                    means.bins[bin], name_of_bin(bin)));

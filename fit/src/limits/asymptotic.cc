@@ -39,10 +39,6 @@ double log_cls_at(Position position) {
 
 double upper_tail(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
 
-double lowest_signal(TestStatistic statistic) {
-  return statistic == TestStatistic::kQTilde ? 0 : -kInfinity;
-}
-
 double log_expected_cls(double asimov_statistic, double sigmas) {
   return log_cls_at({std::sqrt(asimov_statistic) - sigmas, -sigmas});
 }

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "fit/src/limits/calculators.h"
+#include "fit/src/limits/counting_bound.h"
 #include "fit/src/loss/term.h"
+#include "fit/src/model/quantity_node.h"
 #include "host/float_mode.h"
 
 namespace stitch::fit {
@@ -29,9 +31,32 @@ bool has_weights(const std::shared_ptr<Term>& term) {
          !std::ranges::equal(bins.variances(), bins.counts(), is_poisson);
 }
 
+// The formulas, unless they break the counting bound.
+ClsResult automatic_cls(limits::Profiler& profiler, double value, HypothesisOptions options,
+                        limits::ToyCount& count) {
+  // A signal that the bound itself lets data exclude by five standard deviations is not worth toys.
+  constexpr double kLowestBoundForToys = 2.87e-7;
+  ClsResult result = limits::asymptotic_cls(profiler, value, options.statistic);
+  if (options.asymptotic || profiler.has_failed()) return result;
+  const double lowest = std::min(result.observed, result.expected.front());
+  const std::optional<double> bound = limits::enforce_bound(profiler, result);
+  if (!bound || !limits::breaks(*bound, lowest) || *bound < kLowestBoundForToys) return result;
+  options.toys = limits::kToysForFewEvents;
+  result = limits::toy_cls(profiler, value, options, count).result;
+  result.warnings.insert(result.warnings.begin(), limits::few_events_warning(*bound, lowest));
+  return result;
+}
+
 }  // namespace
 
-void limits::require_unweighted(const Loss& loss) {
+void limits::require_testable(const Loss& loss, const HypothesisOptions& options) {
+  constexpr std::uint64_t kMostToys = 100'000'000;
+  if (options.toys > kMostToys) {
+    throw ModelError(fmt::format("a test takes at most {} toys, not {}", kMostToys, options.toys));
+  }
+  if (options.asymptotic && options.toys > 0) {
+    throw ModelError("a test is either asymptotic or uses toys; give only one of these options");
+  }
   if (std::ranges::none_of(terms_of(loss), has_weights)) return;
   throw ModelError(
       "the data have event weights, for which CLs, limits and significances are not valid; test "
@@ -42,34 +67,45 @@ void limits::require_unweighted(const Loss& loss) {
 ClsResult cls(const Loss& loss, const Parameter& signal, double value,
               const HypothesisOptions& options) {
   const host::StandardFloatMode float_mode;
-  const double lowest = std::max(signal.lower(), 0.0);
-  if (!std::isfinite(value) || value < lowest || value > signal.upper()) {
-    throw ModelError(fmt::format("cannot test {} = {}: the value must be finite and in [{}, {}]",
-                                 signal.name(), value, lowest, signal.upper()));
+  if (!std::isfinite(value) || value < 0) {
+    throw ModelError(fmt::format("cannot test {} = {}: the value must be finite and not negative",
+                                 signal.name(), value));
   }
-  limits::require_unweighted(loss);
-  limits::Profiler profiler(loss, signal, limits::lowest_signal(options.statistic), 0, options.fit);
-  limits::ToyCount count{0, 2 * options.toys};
-  ClsResult result = options.toys == 0 ? limits::asymptotic_cls(profiler, value, options.statistic)
-                                       : limits::toy_cls(profiler, value, options, count);
-  result.converged = profiler.report(result.warnings) && !std::isnan(result.cl_sb + result.cl_b);
+  limits::require_testable(loss, options);
+  limits::Profiler profiler(loss, signal, options.statistic, 0, options.fit);
+  limits::ToyCount count;
+  ClsResult result = options.toys == 0 ? automatic_cls(profiler, value, options, count)
+                                       : limits::toy_cls(profiler, value, options, count).result;
+  const bool are_toys_good = count.report(result.warnings);
+  result.converged =
+      profiler.report(std::array{value}, result.warnings) && are_toys_good &&
+      std::ranges::none_of(limits::numbers_of(result), [](double x) { return std::isnan(x); });
   return result;
 }
 
 Significance significance(const Loss& loss, const Parameter& signal,
                           const HypothesisOptions& options) {
   const host::StandardFloatMode float_mode;
-  limits::require_unweighted(loss);
-  limits::Profiler profiler(loss, signal, 0, signal.value(), options.fit);
-  Significance result;
+  Significance result{.expected_signal = options.expected_signal.value_or(
+                          std::max(node_of(signal).stated_value, 0.0))};
+  if (!std::isfinite(result.expected_signal) || result.expected_signal < 0) {
+    throw ModelError(fmt::format("cannot expect {} = {}: the value must be finite and not negative",
+                                 signal.name(), result.expected_signal));
+  }
+  limits::require_testable(loss, options);
+  limits::Profiler profiler(loss, signal, TestStatistic::kQTilde, result.expected_signal,
+                            options.fit);
+  limits::ToyCount count;
   if (options.toys == 0) {
     result.observed = std::sqrt(profiler.observed().discovery());
     result.p_value = limits::upper_tail(result.observed);
   } else {
-    limits::toy_significance(profiler, options, result);
+    limits::toy_significance(profiler, options, count, result);
   }
   result.expected = std::sqrt(profiler.asimov().discovery());
-  result.converged = profiler.report(result.warnings) && !std::isnan(result.p_value);
+  const bool are_toys_good = count.report(result.warnings);
+  result.converged = profiler.report(std::array{0.0}, result.warnings) && are_toys_good &&
+                     !std::isnan(result.p_value) && !std::isnan(result.expected);
   return result;
 }
 

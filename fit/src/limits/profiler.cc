@@ -4,8 +4,10 @@
 #include <stitch/fit/error.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <cctype>
+#include <set>
+
+#include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::limits {
 namespace {
@@ -34,90 +36,53 @@ std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal)
   return found - parameters.begin();
 }
 
+// An earlier fit may have left the parameters on an edge, but the stated values are rarely near
+// one.
+std::vector<double> values_inside(const Evaluator& evaluator, std::size_t signal) {
+  std::vector<double> values;
+  for (const Parameter& p : evaluator.parameters()) {
+    values.push_back(p.is_fixed() ? p.value()
+                                  : std::clamp(node_of(p).stated_value, p.lower(), p.upper()));
+  }
+  if (values[signal] <= 0)
+    values[signal] = std::min(1.0, evaluator.parameters()[signal].upper() / 2);
+  return values;
+}
+
+// Two fits word one warning alike but for its numbers. Those within names, as in g[1], stay.
+std::string without_numbers(std::string_view sentence) {
+  const auto is_digit = [](char c) { return std::isdigit(static_cast<unsigned char>(c)) != 0; };
+  std::string words;
+  for (std::size_t i = 0; i < sentence.size();) {
+    const std::size_t end = std::min(sentence.find(' ', i), sentence.size());
+    const std::string_view word = sentence.substr(i, end - i);
+    const std::size_t first = word.find_first_not_of("(-+");
+    if (first == std::string_view::npos || !is_digit(word[first])) words += word;
+    i = end + 1;
+  }
+  return words;
+}
+
 }  // namespace
 
-Ratios::Ratios(Fitter& fitter, std::size_t signal, Range range, std::span<const double> start)
-    : fitter_(fitter),
-      signal_(signal),
-      lowest_signal_(range.lower),
-      start_(start.begin(), start.end()) {
-  fitter_.set_limits(signal_, range);
-  best_ = fitter_.minimize(start_);
-  if (best_.converged()) return;
-  std::string failure = fmt::format("ended as {} with the signal free", to_string(best_.status));
-  if (best_.status == FitStatus::kNotFinite) {
-    const std::string cause = fitter_.evaluator().explain_non_finite(best_.values);
-    if (!cause.empty()) failure += ": " + cause;
-  }
-  failures_.push_back(std::move(failure));
-}
-
-const Minimum& Ratios::held_at(double value) {
-  const auto known = std::ranges::find_if(
-      held_, [&](const Minimum& minimum) { return minimum.values[signal_] == value; });
-  if (known != held_.end()) return *known;
-
-  const auto fit_from = [&](std::vector<double> start) {
-    start[signal_] = value;
-    return fitter_.minimize(start, std::array{signal_});
-  };
-  Minimum minimum = fit_from(best_.values);
-  if (!minimum.converged() && start_ != best_.values) {
-    Minimum retried = fit_from(start_);
-    if (retried.converged() || !std::isfinite(minimum.nll)) minimum = std::move(retried);
-  }
-  // Data that are impossible under the hypothesis reject it; that is an answer, not a failure.
-  if (!minimum.converged() && minimum.nll != kInfinity) {
-    failures_.push_back(
-        fmt::format("ended as {} with the signal at {:g}", to_string(minimum.status), value));
-  }
-  if (value >= lowest_signal_ && best_.converged()) refit_if_below_best(minimum);
-  return held_.emplace_back(std::move(minimum));
-}
-
-// A held fit can only be lower than the free one if that has ended in a local minimum.
-void Ratios::refit_if_below_best(const Minimum& held) {
-  constexpr double kNegligibleFall = 1e-3;
-  const numeric::StopRule rule = fitter_.stop_rule();
-  const double slack = kNegligibleFall + rule.tolerance + numeric::rounding_of(best_.nll, rule);
-  const double fall = best_.nll - held.nll;
-  if (!(fall > slack)) return;
-  const Minimum& refitted = fitter_.minimize(held.values);
-  const bool is_mended = refitted.converged() && refitted.nll <= held.nll + slack;
-  if (is_mended) best_ = refitted;
-  if (is_mended && !has_given_ratio_) return;
-  failures_.push_back(fmt::format(
-      "ended in a local minimum with the signal free: the loss is lower by {:.3g} with the signal "
-      "at {:g}; start from there",
-      fall, held.values[signal_]));
-}
-
-double Ratios::exclusion(double value) {
-  // The held fit comes first, as it may move the best one.
-  if (best_.values[signal_] < value) held_at(value);
-  has_given_ratio_ = true;
-  return best_.values[signal_] >= value ? 0 : twice_the_rise(value);
-}
-
-double Ratios::discovery() {
-  if (best_.values[signal_] > 0) held_at(0);
-  has_given_ratio_ = true;
-  return best_.values[signal_] <= 0 ? 0 : twice_the_rise(0);
-}
-
-double Ratios::twice_the_rise(double value) {
-  return std::max(2 * (held_at(value).nll - best_.nll), 0.0);
-}
-
-Profiler::Profiler(const Loss& loss, const Parameter& signal, double lowest, double asimov_signal,
-                   const FitOptions& options)
+Profiler::Profiler(const Loss& loss, const Parameter& signal, TestStatistic statistic,
+                   double asimov_signal, const FitOptions& options)
     : loss_(loss),
+      signal_(signal),
       evaluator_(loss, options.session),
-      signal_(index_of_signal(evaluator_, signal)),
-      range_{std::max(signal.lower(), lowest), signal.upper()},
+      settings_{.signal = index_of_signal(evaluator_, signal),
+                .upper = signal.upper(),
+                .allows_negative = statistic == TestStatistic::kQ,
+                .wants_warnings = true},
       asimov_signal_(asimov_signal),
       fitter_(evaluator_, options),
-      observed_(fitter_, signal_, range_, evaluator_.current_values()) {}
+      barrier_(values_inside(evaluator_, settings_.signal)),
+      observed_(fitter_, barrier_, settings_, evaluator_.current_values()) {}
+
+Barrier& Profiler::barrier() {
+  barrier_.prepare(evaluator_);
+  return barrier_;
+}
 
 Ratios& Profiler::observed() {
   if (has_asimov_data_) evaluator_.set_data(evaluator_.observed());
@@ -132,22 +97,54 @@ Ratios& Profiler::asimov() {
     const std::vector<double> truth = observed().held_at(asimov_signal_).values;
     asimov_data_ = evaluator_.asimov(truth);
     evaluator_.set_data(asimov_data_);
-    asimov_.emplace(fitter_, signal_, range_, truth);
+    // The free fit starts at its minimum, so the signal needs no room on either side.
+    asimov_.emplace(fitter_, barrier_,
+                    Ratios::Settings{.signal = settings_.signal, .wants_warnings = true}, truth);
   }
   has_asimov_data_ = true;
   return *asimov_;
 }
 
-bool Profiler::report(std::vector<std::string>& warnings) const {
-  const std::size_t before = warnings.size();
-  const auto add = [&](const Ratios& ratios, std::string_view data) {
+bool Profiler::has_failed() const {
+  return !observed_.failures().empty() || (asimov_ && !asimov_->failures().empty());
+}
+
+bool Profiler::report(std::span<const double> values, std::vector<std::string>& warnings) const {
+  const std::string name = "'" + signal_.name() + "'";
+  std::set<std::string> said;
+  const auto pass_on = [&](const Fit& fit, const std::string& which) {
+    for (const std::string& warning : fit.warnings) {
+      // The test itself puts the signal on a limit, by holding it or by keeping it above 0.
+      if (warning.starts_with(name + " is at its limit")) continue;
+      if (said.insert(without_numbers(warning)).second) {
+        warnings.push_back(fmt::format("In the fit to the {}: {}", which, warning));
+      }
+    }
+  };
+  std::vector<double> held(values.begin(), values.end());
+  held.push_back(asimov_signal_);
+  const auto add = [&](const Ratios& ratios, const std::string& data) {
     for (const std::string& failure : ratios.failures()) {
       warnings.push_back(fmt::format("The fit to the {} {}.", data, failure));
+    }
+    pass_on(ratios.best(), data);
+    for (const double value : held) {
+      if (const Fit* fit = ratios.find_held(value)) {
+        pass_on(*fit, fmt::format("{} with the signal at {:.4g}", data, value));
+      }
     }
   };
   add(observed_, "data");
   if (asimov_) add(*asimov_, "Asimov data");
-  return warnings.size() == before;
+
+  held.push_back(observed_.best_signal());
+  // A fit that the yields stop at the limit may pass it by a rounding error.
+  constexpr double kRounding = 1e-6;
+  if (std::ranges::any_of(held, [&](double x) { return x > signal_.upper() * (1 + kRounding); })) {
+    warnings.push_back(
+        fmt::format("The test has gone past {:g}, the upper limit of {}.", signal_.upper(), name));
+  }
+  return !has_failed();
 }
 
 }  // namespace stitch::fit::limits

@@ -74,6 +74,9 @@ class StitchedBinned final : public StitchedTerm {
     // An empty bin would otherwise reward a negative expectation.
     terms += select(shares_ < 0.0, std::nan(""), 0.0);
     nll = model_.is_extended() ? total_ - sum(terms) : -sum(terms);
+    // Toys scale the shares to the total, which those at the bins' centres do not quite add up to.
+    if (at_centres)
+      toy_correction = select(sum(counts) == 0.0, 0.0, sum(counts) * log(sum(shares_) / total_));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -88,6 +91,25 @@ class StitchedBinned final : public StitchedTerm {
 
   [[nodiscard]] TermData asimov(Session& session, const TermData& observed) const override {
     return with_counts(observed, expected(session, observed));
+  }
+
+  [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
+    EventRates result{to_vector(data.arrays[kCounts]), to_vector(session.evaluate(shares_)), {}};
+    const double total = session.evaluate(total_).item();
+    if (model_.is_extended()) {
+      result.total = total;
+    } else {
+      for (double& rate : result.rates) rate /= total;
+    }
+    return result;
+  }
+
+  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
+                                     double weight) const override {
+    std::vector<double> counts = to_vector(data.arrays[kCounts]);
+    const double* added = extra.arrays[kCounts].values<double>().data();
+    for (double& count : counts) count += weight * *added++;
+    return with_counts(data, counts);
   }
 
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,

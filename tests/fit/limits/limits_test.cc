@@ -2,44 +2,20 @@
 #include <stitch/fit.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "fit/src/limits/profiler.h"
+#include "tests/fit/limits/models.h"
 
 namespace stitch::fit {
 namespace {
 
 using testing::Contains;
 using testing::DoubleNear;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 using testing::Pointwise;
 using testing::ThrowsMessage;
-
-double above(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
-
-HistFactory two_bins(std::vector<double> observed) {
-  HistFactory model;
-  const HistFactory::Channel channel = model.channel("c", std::move(observed));
-  channel.sample("signal", {12, 11}).normfactor("mu");
-  channel.sample("background", {50, 52}).shapesys("g", {3, 7});
-  return model;
-}
-
-HistFactory counting(double observed, double background) {
-  HistFactory model;
-  const HistFactory::Channel channel = model.channel("c", {observed});
-  channel.sample("signal", {1}).normfactor("s");
-  channel.sample("background", {background});
-  model.parameter("s").set_limits(0, 50);
-  return model;
-}
-
-double poisson_up_to(int count, double mean) {
-  double total = 0;
-  for (int k = 0; k <= count; ++k)
-    total += std::exp((k * std::log(mean)) - mean - std::lgamma(k + 1));
-  return total;
-}
 
 // For a Gaussian measurement the asymptotic formulas are exact, and both statistics agree.
 TEST(Cls, IsExactForAGaussianMeasurement) {
@@ -106,6 +82,59 @@ TEST(Significance, AgreesWithPyhf) {
   EXPECT_EQ(significance(deficit.loss(), deficit.parameter("mu")).observed, 0);
 }
 
+TEST(Significance, ExpectsTheStatedSignalWhateverWasFittedSince) {
+  const HistFactory model = counting(75, 50);
+  const Loss loss = model.loss();
+  const Parameter s = model.parameter("s");
+  const auto median_at = [](double signal) { return std::sqrt(deviance(50 + signal, 50)); };
+  s.set_value(10);
+  const FitResult best = minimize(loss);
+  ASSERT_NEAR(s.value(), 25, 1e-3);
+  EXPECT_NEAR(significance(loss, s).expected, median_at(10), 1e-7);
+  EXPECT_EQ(significance(loss, s).expected_signal, 10);
+
+  s.set_value(20);
+  best.apply(loss);
+  EXPECT_NEAR(significance(loss, s).expected, median_at(20), 1e-7);
+  EXPECT_NEAR(significance(loss, s, {.expected_signal = 80}).expected, median_at(80), 1e-7);
+}
+
+TEST(Warnings, NameANuisanceParameterAtItsLimitOnce) {
+  const Parameter mu("mu", 1, 0, 10);
+  const Parameter shift("shift", 0, -1, 1);
+  const Loss loss = gaussian_constraint(mu + shift, 3, 1) + gaussian_constraint(shift, 5, 0.1);
+  const auto once = ElementsAre(HasSubstr("'shift' is at its limit"));
+  EXPECT_THAT(cls(loss, mu, 4).warnings, once);
+  EXPECT_THAT(cls(loss, mu, 4, {.toys = 100}).warnings, once);
+  EXPECT_THAT(upper_limit(loss, mu).warnings, once);
+  EXPECT_THAT(significance(loss, mu).warnings, once);
+}
+
+TEST(Warnings, NameAFlatDirectionOnce) {
+  const Parameter mu("mu", 1, 0, 10);
+  const Quantity product = Parameter("a", 1) * Parameter("b", 2);
+  const Loss loss = gaussian_constraint(mu + product, 5, 1) + gaussian_constraint(product, 3, 1);
+  EXPECT_THAT(upper_limit(loss, mu).warnings, ElementsAre(HasSubstr("flat along (a, b)")));
+}
+
+TEST(Warnings, NameAnInaccurateIntegralOnce) {
+  const Observable x("x", 0, 1);
+  const Parameter s("s", 1, 0, 50);
+  const Density ripple = custom(formula("1.5 + sin(1e7 * x^2)", {x})).named("ripple");
+  const Loss loss =
+      binned_nll(extended(ripple, s + 20.0), Histogram({Axis(x, 1)}, {25.0}), BinRule::kCentre);
+  EXPECT_THAT(significance(loss, s).warnings, ElementsAre(HasSubstr("normalisation of 'ripple'")));
+}
+
+TEST(Warnings, LeaveOutTheSignalAtZeroAndTheValuesThatASearchPasses) {
+  // The search starts at 9, where the shift is on its limit. At the highest limit it is -1.9.
+  const Parameter mu("mu", 9, 0, 10);
+  const Parameter shift("shift", 0, -3, 3);
+  const Loss loss = gaussian_constraint(mu + shift, -0.5, 1) + gaussian_constraint(shift, 0, 1);
+  EXPECT_THAT(upper_limit(loss, mu).warnings, IsEmpty());
+  EXPECT_THAT(cls(loss, mu, 9).warnings, ElementsAre(HasSubstr("'shift' is at its limit")));
+}
+
 TEST(UpperLimit, FindsAnyScaleAndSaysWhenItPassesTheParametersLimit) {
   for (const double error : {1e-6, 1e4}) {
     const Parameter mu("mu", 1, 0, 10);
@@ -127,67 +156,14 @@ TEST(UpperLimit, SaysSoIfTheDataHaveNoSensitivity) {
   EXPECT_THAT(limit.warnings, Contains(HasSubstr("does not fall")));
 }
 
-TEST(ToyCls, GivesTheExactPoissonAnswerOnAnyNumberOfThreads) {
-  const HistFactory model = counting(2, 3);
-  HypothesisOptions options{.toys = 4000, .seed = 1};
-  const ClsResult result = cls(model.loss(), model.parameter("s"), 2, options);
-  EXPECT_NEAR(result.cl_sb, poisson_up_to(2, 5), 0.021);
-  EXPECT_NEAR(result.cl_b, poisson_up_to(2, 3), 0.031);
-  EXPECT_NEAR(result.expected[2], poisson_up_to(3, 5) / poisson_up_to(3, 3), 0.05);
-  options.fit.session.threads = 1;
-  EXPECT_EQ(cls(model.loss(), model.parameter("s"), 2, options).observed, result.observed);
-}
-
-TEST(ToyLimit, IsThreeEventsIfNoneIsSeen) {
-  const HistFactory model = counting(0, 0.5);
-  const UpperLimit limit = upper_limit(model.loss(), model.parameter("s"),
-                                       {.scan_points = 6, .test = {.toys = 2000, .seed = 2}});
-  EXPECT_NEAR(limit.observed, -std::log(0.05), 0.4);
-}
-
-TEST(ToyLimit, LeavesOutAnEdgeThatTheToysCannotResolve) {
-  const HistFactory model = two_bins({51, 48});
-  // 300 toys put 0.34 of a toy beyond the limit at -2 sigma, and 2.4 beyond that at -1 sigma.
-  const UpperLimit limit =
-      upper_limit(model.loss(), model.parameter("mu"), {.test = {.toys = 300}});
-  EXPECT_TRUE(limit.converged);
-  EXPECT_TRUE(std::isnan(limit.expected[0]));
-  EXPECT_THAT(limit.warnings, Contains(HasSubstr("cannot resolve the expected limit at -2 sigma")));
-  for (std::size_t i = 2; i < limit.expected.size(); ++i) {
-    EXPECT_LT(limit.expected[i - 1], limit.expected[i]);
-  }
-}
-
-TEST(ToyLimit, NeverHasAFallingBand) {
-  const HistFactory model = two_bins({51, 48});
-  for (std::uint64_t seed = 0; seed < 12; ++seed) {
-    const UpperLimit limit =
-        upper_limit(model.loss(), model.parameter("mu"), {.test = {.toys = 130, .seed = seed}});
-    double last = 0;
-    for (const double edge : limit.expected) {
-      EXPECT_FALSE(edge < last) << "seed " << seed;
-      last = std::fmax(last, edge);
-    }
-  }
-}
-
-TEST(ToySignificance, GivesTheExactPoissonAnswerAndCanBeStopped) {
-  const HistFactory model = counting(6, 3);
-  HypothesisOptions options{.toys = 4000, .seed = 3};
-  EXPECT_NEAR(significance(model.loss(), model.parameter("s"), options).p_value,
-              1 - poisson_up_to(5, 3), 0.018);
-  options.progress = [](std::uint64_t done, std::uint64_t /*total*/) { return done < 10; };
-  EXPECT_THROW(std::ignore = significance(model.loss(), model.parameter("s"), options), Cancelled);
-}
-
 // With one shape for both, the events only count, so the answers are those of one bin.
 TEST(Cls, WorksForAnUnbinnedLoss) {
   const Observable x("x", 0, 1);
   const Parameter s("s", 1, 0, 50);
   const Loss loss = unbinned_nll(extended(exponential(x, -1.0), s + 3.0), Dataset(x, {0.1, 0.7}));
   const HistFactory model = counting(2, 3);
-  const ClsResult binned = cls(model.loss(), model.parameter("s"), 4);
-  const ClsResult unbinned = cls(loss, s, 4);
+  const ClsResult binned = cls(model.loss(), model.parameter("s"), 4, {.asymptotic = true});
+  const ClsResult unbinned = cls(loss, s, 4, {.asymptotic = true});
   EXPECT_NEAR(unbinned.observed, binned.observed, 1e-7);
   EXPECT_THAT(unbinned.expected, Pointwise(DoubleNear(1e-7), binned.expected));
 }
@@ -212,12 +188,12 @@ TEST(Cls, DoesNotTrustAFreeFitThatAHeldOneBeats) {
   EXPECT_NEAR(mended.test_statistic, std::pow(0.31 / 0.5, 2) + 0.01, 1e-6);
 
   // Here the lower minimum shows only after a ratio has been taken from the local one.
-  limits::Profiler profiler(loss, mu, 0, 0, {});
+  limits::Profiler profiler(loss, mu, TestStatistic::kQTilde, 0, {});
   std::vector<std::string> warnings;
   EXPECT_GT(profiler.observed().exclusion(2), 0);
-  EXPECT_TRUE(profiler.report(warnings));
+  EXPECT_TRUE(profiler.report({}, warnings));
   profiler.observed().exclusion(4.1);
-  EXPECT_FALSE(profiler.report(warnings));
+  EXPECT_FALSE(profiler.report({}, warnings));
   EXPECT_THAT(warnings, Contains(HasSubstr("local minimum")));
 }
 
@@ -236,7 +212,9 @@ TEST(Cls, RefusesWhatCannotBeTested) {
   const auto refuses = [](const auto& call, const std::string& text) {
     EXPECT_THAT(call, ThrowsMessage<ModelError>(HasSubstr(text)));
   };
-  refuses([&] { return cls(model.loss(), mu, 11); }, "in [0, 10]");
+  refuses([&] { return cls(model.loss(), mu, -1); }, "not negative");
+  refuses([&] { return significance(model.loss(), mu, {.expected_signal = -1}); }, "not negative");
+  refuses([&] { return cls(model.loss(), mu, 1, {.toys = 10, .asymptotic = true}); }, "only one");
   refuses([&] { return cls(model.loss(), mu, NAN); }, "finite");
   refuses([&] { return cls(model.loss(), Parameter("other", 1), 1); }, "does not depend");
   refuses([&] { return upper_limit(model.loss(), mu, {.confidence = 95}); }, "between 0.5 and 1");

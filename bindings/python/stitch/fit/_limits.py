@@ -1,6 +1,7 @@
 """Tests of one free parameter, the signal, where 0 means that there is none.
 
-Fits start from the parameters' current values, and no parameter is changed.
+Fits start from the parameters' current values, and no parameter is changed. A test goes past the
+signal's upper limit where it needs to.
 """
 
 from __future__ import annotations
@@ -23,14 +24,18 @@ _BAND_HEADER = "observed", "-2σ", "-1σ", "expected", "+1σ", "+2σ"
 class HypothesisOptions(FitOptions, total=False):
     """The keyword options of `cls`, `upper_limit` and `significance`, beside those of their fits.
 
-    statistic: "qtilde", the default, keeps the fitted signal from going below 0; "q" does not.
-    toys, seed: toys for each hypothesis; 0, the default, takes the asymptotic formulas.
+    statistic: "qtilde", the default, keeps the fitted signal from going below 0; "q" lets it be as
+        negative as the yields allow.
+    toys, seed: toys for each hypothesis. 0, the default, takes the asymptotic formulas, unless they
+        put a CLs below exp(-expected signal events); the test then uses 2000 toys and says so.
+    asymptotic: takes the formulas however few the events are, as pyhf does.
     progress: as in `run_toys`, but returning False raises Cancelled.
     """
 
     statistic: Literal["qtilde", "q"]
     toys: int
     seed: int
+    asymptotic: bool
     progress: Progress | None
 
 
@@ -39,7 +44,8 @@ class ClsResult:
     """The CLs of one value of the signal, which is `cl_sb / cl_b`.
 
     `expected` is that without a signal, at -2 to 2 standard deviations. Trust none of the numbers
-    unless the fits have `converged`.
+    unless the fits have `converged`. `toys` is their number for each hypothesis, and the errors are
+    their Monte Carlo standard errors; all are 0 for an asymptotic result.
     """
 
     value: float
@@ -50,15 +56,22 @@ class ClsResult:
     test_statistic: float
     converged: bool
     warnings: list[str]
+    toys: int
+    observed_error: float
+    expected_errors: Band
+    cl_sb_error: float
+    cl_b_error: float
 
     def _repr_html_(self) -> str:
-        row = self.observed, *self.expected
-        return html_table(f"CLs at {self.value:g}", _BAND_HEADER, [row], self.warnings)
+        return _band_table(f"CLs at {self.value:g}", self)
 
 
 @dataclass(frozen=True)
 class UpperLimit:
-    """A limit is NaN, with a warning, where CLs does not fall to 1 - confidence."""
+    """A limit is NaN, with a warning, where CLs does not fall to 1 - confidence.
+
+    `toys` and the errors are as in `ClsResult`.
+    """
 
     parameter: str
     confidence: float
@@ -67,28 +80,50 @@ class UpperLimit:
     scan: list[ClsResult]
     converged: bool
     warnings: list[str]
+    toys: int
+    observed_error: float
+    expected_errors: Band
 
     def _repr_html_(self) -> str:
         caption = f"Upper limit on {self.parameter} at {100 * self.confidence:g} % confidence"
-        return html_table(caption, _BAND_HEADER, [(self.observed, *self.expected)], self.warnings)
+        return _band_table(caption, self)
 
 
 @dataclass(frozen=True)
 class Significance:
-    """One-sided, in standard deviations. `expected` is the median at the signal's current value."""
+    """One-sided, in standard deviations. `expected` is the median at `expected_signal`.
+
+    `toys` and the errors are as in `ClsResult`.
+    """
 
     observed: float
     p_value: float
     expected: float
     converged: bool
     warnings: list[str]
+    toys: int
+    observed_error: float
+    p_value_error: float
+    expected_signal: float
 
     def _repr_html_(self) -> str:
-        header, row = (
-            ("observed", "p-value", "expected"),
-            (self.observed, self.p_value, self.expected),
+        header = "observed", "p-value", f"expected at {self.expected_signal:g}"
+        row = (
+            _with_error(self.observed, self.observed_error),
+            _with_error(self.p_value, self.p_value_error),
+            self.expected,
         )
         return html_table("Significance", header, [row], self.warnings)
+
+
+def _with_error(value: float, error: float) -> float | str:
+    return f"{value:.4g} ± {error:.2g}" if error > 0 else value
+
+
+def _band_table(caption: str, result: ClsResult | UpperLimit) -> str:
+    values = result.observed, *result.expected
+    errors = result.observed_error, *result.expected_errors
+    return html_table(caption, _BAND_HEADER, [map(_with_error, values, errors)], result.warnings)
 
 
 def _core_options(options: HypothesisOptions) -> Any:
@@ -114,8 +149,8 @@ def upper_limit(
 ) -> UpperLimit:
     """The value of `signal` at which CLs falls to 1 - confidence.
 
-    The result's `scan` holds CLs at `scan_points` values, for `plot_limit`. With toys, the limits
-    are interpolated between them, and 0 means 12.
+    The result's `scan` holds CLs at `scan_points` values, for `plot_limit`. If `toys` is given, the
+    limits are interpolated between them, 0 means 12, and more follow if CLs is still too high.
     """
     tested = parameter_in(loss, signal)
     settings = float(confidence), integer(scan_points, "scan_points", 0), _core_options(options)
@@ -125,8 +160,17 @@ def upper_limit(
 
 
 def significance(
-    loss: Loss, signal: Parameter | str, **options: Unpack[HypothesisOptions]
+    loss: Loss,
+    signal: Parameter | str,
+    *,
+    expected_signal: float | None = None,
+    **options: Unpack[HypothesisOptions],
 ) -> Significance:
-    """How strongly the data reject a signal of 0 in favour of a positive one."""
+    """How strongly the data reject a signal of 0 in favour of a positive one.
+
+    The expected significance is for `expected_signal`. By default that is the value which you or
+    the model file last gave the signal; fits do not change it.
+    """
     tested = parameter_in(loss, signal)._core
-    return Significance(*_core.significance(loss._core, tested, _core_options(options)))
+    expected = None if expected_signal is None else float(expected_signal)
+    return Significance(*_core.significance(loss._core, tested, expected, _core_options(options)))

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fit/src/inference/fitter.h"
+#include "fit/src/limits/barrier.h"
+
+namespace stitch::fit::limits {
+
+/// Profile likelihood ratios in the signal, on the data that a fitter's evaluator has at the time.
+class Ratios {
+ public:
+  struct Settings {
+    std::size_t signal = 0;
+    /// The free fit looks between 0 and here first, and goes higher if a ratio depends on it.
+    double upper = kInfinity;
+    /// Whether a free fit that ends at 0 goes on below it.
+    bool allows_negative = false;
+    /// Warnings cost a factorisation of the Hessian for each fit.
+    bool wants_warnings = false;
+  };
+
+  /// Makes the free fit, from `start`.
+  Ratios(Fitter& fitter, Barrier& barrier, const Settings& settings, std::span<const double> start);
+
+  [[nodiscard]] const Fit& best() const { return best_; }
+  [[nodiscard]] double best_signal() const { return best_.minimum.values[settings_.signal]; }
+  /// The best fit with the signal held at `value`. If it is below `best`, that is fitted again.
+  const Minimum& held_at(double value);
+  /// Twice the rise of the loss at `value`; 0 if the fitted signal is above it.
+  double exclusion(double value);
+  /// Twice the rise of the loss at 0; 0 if the fitted signal is below that.
+  double discovery();
+
+  /// The held fits of a search get no warnings, as no result rests on them.
+  void set_searching(bool is_searching) { is_searching_ = is_searching; }
+  /// The fit with the signal held at `value`, or null if none was made.
+  [[nodiscard]] const Fit* find_held(double value) const;
+  /// A clause for each fit that failed.
+  [[nodiscard]] const std::vector<std::string>& failures() const { return failures_; }
+
+ private:
+  /// These keep the signal in `range`, which holds it if its ends are equal.
+  Fit fit_once(std::span<const double> start, Range range, bool wants_warnings);
+  std::optional<Fit> fit_with_barrier(std::span<const double> start, Range range);
+  Fit fit(std::span<const double> start, Range range);
+
+  void continue_best_in(Range range);
+  void lift_upper_limit();
+  void note_failure(const Minimum& minimum, const std::string& signal_state);
+  void refit_if_below_best(const Minimum& held);
+  double twice_the_rise(double value);
+
+  Fitter& fitter_;
+  Barrier& barrier_;
+  Settings settings_;
+  std::vector<double> start_;
+  Fit best_;
+  std::deque<Fit> held_;
+  std::vector<std::string> failures_;
+  bool has_given_ratio_ = false;
+  bool is_searching_ = false;
+};
+
+}  // namespace stitch::fit::limits
