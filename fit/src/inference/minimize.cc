@@ -5,6 +5,7 @@
 #include "fit/src/histfactory/model.h"
 #include "fit/src/inference/fitter.h"
 #include "fit/src/inference/profiler.h"
+#include "fit/src/model/quantity_node.h"
 #include "host/float_mode.h"
 
 namespace stitch::fit {
@@ -45,7 +46,7 @@ FitResult minimize(const Loss& loss, const FitOptions& options) {
   FitResult result = fitter.fit_from_afar(evaluator.current_values());
   result.warnings.insert(result.warnings.end(), warnings.begin(), warnings.end());
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
-    evaluator.parameters()[fitter.free()[k]].set_value(result.parameters[k].value);
+    set_fitted_value(evaluator.parameters()[fitter.free()[k]], result.parameters[k].value);
   }
   if (options.errors == ErrorMethod::kProfile && result.converged()) add_intervals(fitter, result);
   return result;

@@ -56,7 +56,7 @@ void FitResult::apply(const Loss& loss) const {
                                    all[i].name(), values[i], limits.lower, limits.upper));
     }
   }
-  for (std::size_t i = 0; i < all.size(); ++i) all[i].set_value(values[i]);
+  for (std::size_t i = 0; i < all.size(); ++i) set_fitted_value(all[i], values[i]);
 }
 
 MatchedValues match_values(const FitResult& result, const std::vector<Parameter>& parameters) {

@@ -130,6 +130,16 @@ class StitchedPoisson final : public StitchedConstraint {
     };
   }
 
+  [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
+    const double mean = session.evaluate(predicted_[0]).item();
+    return {{data.arrays[0].item()}, {mean}, mean};
+  }
+
+  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
+                                     double weight) const override {
+    return {.arrays = {data.arrays[0].item() + (weight * std::max(extra.arrays[0].item(), 0.0))}};
+  }
+
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,
                                                  const TermData& data) const override {
     Deviance result;

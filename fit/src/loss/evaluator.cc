@@ -290,6 +290,36 @@ LossData Evaluator::asimov(std::span<const double> values) {
   return expected;
 }
 
+double Evaluator::toy_nll(std::span<const double> values) {
+  double nll = value(values);
+  for (const auto& term : workspace_->stitched->terms()) {
+    // A term without data, such as a penalty, plays no part in drawing toys.
+    if (term->inputs.empty()) nll -= workspace_->session.evaluate(term->nll).item();
+    if (!term->toy_correction.empty()) {
+      nll += workspace_->session.evaluate(term->toy_correction).item();
+    }
+  }
+  return nll;
+}
+
+std::vector<EventRates> Evaluator::event_rates(std::span<const double> values) {
+  workspace_->set_values(values);
+  std::vector<EventRates> rates;
+  rates.reserve(data().size());
+  for (std::size_t t = 0; t < data().size(); ++t) {
+    rates.push_back(workspace_->stitched->terms()[t]->event_rates(workspace_->session, data()[t]));
+  }
+  return rates;
+}
+
+LossData Evaluator::with_events(const LossData& extra, double weight) const {
+  LossData joined;
+  for (std::size_t t = 0; t < data().size(); ++t) {
+    joined.push_back(workspace_->stitched->terms()[t]->with_events(data()[t], extra[t], weight));
+  }
+  return joined;
+}
+
 bool Evaluator::subsample(std::size_t stride) {
   Workspace& w = *workspace_;
   // A GPU passes over all events sooner than the host can pick some and copy them there.

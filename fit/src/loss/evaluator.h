@@ -104,6 +104,14 @@ class Evaluator {
   /// Data whose best fit is `values`. Unbinned terms get weighted quadrature points.
   [[nodiscard]] LossData asimov(std::span<const double> values);
 
+  /// Minus the log of the probability that `toy` draws the present data at `values`, up to a
+  /// constant.
+  [[nodiscard]] double toy_nll(std::span<const double> values);
+  /// One per term. The present data must be Asimov data.
+  [[nodiscard]] std::vector<EventRates> event_rates(std::span<const double> values);
+  /// The present data, and the events of the Asimov data `extra` scaled by `weight`.
+  [[nodiscard]] LossData with_events(const LossData& extra, double weight) const;
+
   /// From now on unbinned terms use about every `stride`-th event, scaled up; 1 restores all. Terms
   /// keep at least a few thousand events. Returns whether any term is thinned.
   bool subsample(std::size_t stride);

@@ -72,6 +72,16 @@ struct ParameterValue {
   double value = 0;
 };
 
+/// What a model expects of the events that a term counts. Up to a constant, their part of the loss
+/// is total - sum(counts * log(rates)).
+struct EventRates {
+  /// The count in each bin, or the weight of each event.
+  std::vector<double> counts;
+  std::vector<double> rates;
+  /// Empty unless the model predicts the number of events.
+  std::optional<double> total;
+};
+
 /// The call that made a term. Fields that it does not take are empty.
 struct TermDescription {
   /// The name of the public function: "unbinned_nll", "gaussian_constraint".
@@ -126,6 +136,19 @@ class StitchedTerm {
   [[nodiscard]] virtual Generator generator(Session& session, const TermData& observed) const = 0;
   /// The data that the session's parameter values predict, free of fluctuations.
   [[nodiscard]] virtual TermData asimov(Session& session, const TermData& observed) const = 0;
+  /// Set if `generator` does not draw with the probability exp(-nll): what to add to `nll` for
+  /// that.
+  Value toy_correction;
+  /// For Asimov data. Empty if the term counts no events.
+  [[nodiscard]] virtual EventRates event_rates(Session& /*session*/,
+                                               const TermData& /*data*/) const {
+    return {};
+  }
+  /// `data`, and the events of the Asimov data `extra` with their weights scaled by `weight`.
+  [[nodiscard]] virtual TermData with_events(const TermData& data, const TermData& /*extra*/,
+                                             double /*weight*/) const {
+    return data;
+  }
   /// Why `nll` is not finite, such as "bin 2 of 'signal' holds 1 event, but none is expected".
   [[nodiscard]] virtual std::string explain_non_finite(Session& session,
                                                        const TermData& data) const = 0;

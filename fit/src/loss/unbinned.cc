@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/integration/quadrature.h"
 #include "fit/src/loss/described_term.h"
 #include "fit/src/loss/sign_check.h"
 #include "fit/src/model/quantity_node.h"
@@ -92,6 +93,31 @@ class StitchedUnbinned final : public StitchedTerm {
     const double total = std::accumulate(events.weights.begin(), events.weights.end(), 0.0);
     for (double& weight : events.weights) weight *= count / total;
     return data_of(std::move(events), count);
+  }
+
+  [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
+    if (is_constraint_) return {};
+    EventRates result{.counts = {weights_of(data).begin(), weights_of(data).end()}};
+    if (!result.counts.empty()) result.rates = to_vector(session.evaluate(heights_));
+    if (model_.is_extended()) result.total = session.evaluate(count_).item();
+    return result;
+  }
+
+  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
+                                     double weight) const override {
+    // Of split data, the first rank takes them all.
+    if (is_constraint_ || (data.share && data.share->ranks.rank() > 0)) return data;
+    WeightedEvents events{{}, {weights_of(data).begin(), weights_of(data).end()}};
+    events.weights.resize(data.arrays[0].size(), 1.0);
+    for (const double own : weights_of(extra)) events.weights.push_back(weight * std::abs(own));
+    for (std::size_t a = 0; a < coordinates_.size(); ++a) {
+      std::vector<double>& column = events.columns[coordinates_[a].name()];
+      column = to_vector(data.arrays[a]);
+      std::ranges::copy(extra.arrays[a].values<double>(), std::back_inserter(column));
+    }
+    TermData joined = data_of(std::move(events), data.event_count);
+    joined.share = data.share;
+    return joined;
   }
 
   [[nodiscard]] std::string explain_non_finite(Session& session,

@@ -101,7 +101,7 @@ Quantity Quantity::combine(char operation, const Quantity& a, const Quantity& b)
 Parameter::Parameter(std::string name, double value, double lower, double upper)
     : Quantity(make_node(QuantityKind::kParameter, std::move(name))) {
   if (this->name().empty()) throw ModelError("a parameter needs a name");
-  Access::node(*this).value = value;
+  Access::node(*this).value = Access::node(*this).stated_value = value;
   set_limits(lower, upper);
 }
 
@@ -110,10 +110,15 @@ double Parameter::upper() const { return node_of(*this).limits.upper; }
 bool Parameter::is_fixed() const { return node_of(*this).is_fixed; }
 
 void Parameter::set_value(double value) const {
-  detail::QuantityNode& node = Access::node(*this);
-  check_parameter(name(), value, node.hard_limits);
+  set_fitted_value(*this, value);
+  Access::node(*this).stated_value = value;
+}
+
+void set_fitted_value(const Parameter& parameter, double value) {
+  detail::QuantityNode& node = Access::node(parameter);
+  check_parameter(parameter.name(), value, node.hard_limits);
   node.value = value;
-  node.limits = limits_at(*this, value);
+  node.limits = limits_at(parameter, value);
 }
 
 void Parameter::set_limits(double lower, double upper) const {

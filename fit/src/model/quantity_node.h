@@ -37,6 +37,8 @@ struct detail::QuantityNode {
   std::vector<Quantity> arguments;
   std::optional<NodeFunction> function;
   std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
+  /// The value that the user or a model file last gave a parameter. Fits leave it alone.
+  double stated_value = 0;
 };
 
 inline const detail::QuantityNode& node_of(const Quantity& quantity) {
@@ -48,6 +50,9 @@ inline const detail::QuantityNode& node_of(const Quantity& quantity) {
 void make_limits_soft(const Parameter& parameter);
 /// Its limits, with one that `value` is beyond lifted if it is soft.
 Range limits_at(const Parameter& parameter, double value);
+
+/// `Parameter::set_value` for the result of a fit, which does not replace the stated value.
+void set_fitted_value(const Parameter& parameter, double value);
 
 /// All that `roots` are made of, each once and after its arguments.
 std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots);
