@@ -232,6 +232,9 @@ class Parser {
          "How near the NLL must be to its minimum (default 1e-9)");
     whole("--max-evaluations", arguments_.fit.max_evaluations, 1, 1'000'000'000,
           "Give up after this many");
+    whole("--starts", arguments_.fit.starts, 1, 10'000,
+          "Also start from N - 1 random points, and keep the lowest minimum");
+    whole("--start-seed", arguments_.fit.start_seed, 0, kMostWhole, "Of those points (default 0)");
   }
 
   void errors_option() {

@@ -1,6 +1,7 @@
 #include "bindings/c/src/models.h"
 
 #include <fmt/core.h>
+#include <stitch/fit/parameter_state.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/evaluate.h>
 
@@ -133,11 +134,18 @@ stitch_status stitch_model_set(stitch_model* model, size_t index,
     const fit::Parameter& own = parameter_at(model, index);
     const stitch_parameter given =
         read_struct(&required(parameter, "the parameter"), "the parameter");
-    require_within(own, given.value, given.lower, given.upper);
-    // The old value may lie outside the new limits, and the new value outside the old ones.
-    own.set_limits(-fit::kInfinity, fit::kInfinity);
-    own.set_value(given.value);
-    own.set_limits(given.lower, given.upper);
+    if (given.lower == own.lower() && given.upper == own.upper()) {
+      // Limits that are only handed back are not written ones.
+      const fit::Range hard = fit::detail::hidden_state(own).hard_limits;
+      require_within(own, given.value, hard.lower, hard.upper);
+      own.set_value(given.value);
+    } else {
+      require_within(own, given.value, given.lower, given.upper);
+      // The old value may lie outside the new limits, and the new value outside the old ones.
+      own.set_limits(-fit::kInfinity, fit::kInfinity);
+      own.set_value(given.value);
+      own.set_limits(given.lower, given.upper);
+    }
     if (given.is_fixed != 0) return own.fix();
     own.release();
   });
@@ -156,7 +164,8 @@ stitch_status stitch_model_evaluate(stitch_model* model, const double* point, si
     std::vector<double> values(parameters.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = point != nullptr ? point[i] : parameters[i].value();
-      require_within(parameters[i], values[i], parameters[i].lower(), parameters[i].upper());
+      const fit::Range hard = fit::detail::hidden_state(parameters[i]).hard_limits;
+      require_within(parameters[i], values[i], hard.lower, hard.upper);
     }
     const int order = hessian != nullptr ? 2 : gradient != nullptr ? 1 : 0;
     const fit::LossAtPoint found =

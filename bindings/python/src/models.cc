@@ -1,5 +1,6 @@
 #include <nanobind/stl/map.h>
 #include <stitch/fit.h>
+#include <stitch/fit/parameter_state.h>
 
 #include "bindings/python/src/module.h"
 
@@ -41,6 +42,15 @@ void bind_quantities(nb::module_& module) {
       .def("is_fixed", &Parameter::is_fixed)
       .def("set_value", &Parameter::set_value)
       .def("set_limits", &Parameter::set_limits)
+      .def("hidden_state",
+           [](const Parameter& self) {
+             const auto [stated, hard] = fit::detail::hidden_state(self);
+             return nb::make_tuple(stated, hard.lower, hard.upper);
+           })
+      .def("set_hidden_state",
+           [](const Parameter& self, double stated, double lower, double upper) {
+             fit::detail::set_hidden_state(self, {stated, {lower, upper}});
+           })
       .def("fix", nb::overload_cast<>(&Parameter::fix, nb::const_))
       .def("release", &Parameter::release);
   nb::class_<Observable, Quantity>(module, "Observable")

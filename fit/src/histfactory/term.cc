@@ -115,13 +115,12 @@ class StitchedModel final : public StitchedTerm {
     return {to_vector(data.arrays[0]), std::move(means), total};
   }
 
-  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
-                                     double weight) const override {
-    Measurements joined{to_vector(data.arrays[0]), to_vector(data.arrays[1]),
-                        to_vector(data.arrays[2])};
-    const double* added = extra.arrays[0].values<double>().data();
-    for (double& count : joined.bins) count += weight * *added++;
-    return joined.data();
+  [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
+                                                     double weight) const override {
+    Measurements guarded{to_vector(data.arrays[0]), to_vector(data.arrays[1]),
+                         to_vector(data.arrays[2])};
+    spread_over_bins(weight, expected(session).bins, guarded.bins);
+    return guarded.data();
   }
 
   [[nodiscard]] std::string explain_non_finite(Session& session,

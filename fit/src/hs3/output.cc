@@ -98,7 +98,8 @@ std::string Output::name_of(const Quantity& quantity) {
     return known;
   }
   if (node.kind == QuantityKind::kParameter) {
-    name = add_variable(node.name, node.value, node.limits, node.is_fixed);
+    // A default limit would become a written one, which decides results.
+    name = add_variable(node.name, node.value, node.hard_limits, node.is_fixed);
     return names_.emplace(&node, Named{quantity, name}).first->second.name;
   }
   // Arguments first, so that a long chain of functions needs no deep recursion.

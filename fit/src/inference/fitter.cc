@@ -108,6 +108,15 @@ const Minimum& Fitter::minimize(std::span<const double> start, std::span<const s
   return finish();
 }
 
+const Minimum& Fitter::minimize_inside(std::span<const double> start) {
+  begin(start, {});
+  numeric::Problem task = problem();
+  task.stays_inside = true;
+  search_.descend(task, box_, solution_);
+  restart(task);
+  return finish();
+}
+
 const Minimum& Fitter::descend(std::span<const double> start, std::span<const std::size_t> held) {
   begin(start, held);
   search_.descend(problem(), box_, solution_);

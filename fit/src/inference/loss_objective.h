@@ -30,8 +30,8 @@ class LossObjective : public numeric::Objective {
     const std::optional<NegativePart>& part = negative_part(x);
     return !part || !part->matters;
   }
-  void set_barrier(std::span<const double> x, double weight) override {
-    evaluator_.set_barrier(expand(x), weight);
+  bool set_barrier(std::span<const double> x, double weight) override {
+    return evaluator_.set_barrier(expand(x), weight);
   }
   std::vector<numeric::Alternative> alternatives(std::span<const double> x) override;
 

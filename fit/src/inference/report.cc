@@ -64,8 +64,7 @@ std::string describe_negative(const NegativePart& part) {
 // For a converged fit; empty if all densities are positive.
 std::string describe_sign(Fitter& fitter) {
   if (fitter.solution().is_on_boundary) {
-    return "The fit has ended where a density touches zero, and would go on if it could be "
-           "negative. Its errors ignore that boundary; profile intervals do not.";
+    return fmt::format("{}, and would go on if that could be negative. Its errors are rough there; use profile intervals.", kOnBoundary);
   }
   const std::optional<NegativePart>& part = fitter.objective().negative_part(fitter.point().x);
   return part ? fmt::format("At the minimum {}, which is too little to bias the fit.",

@@ -7,6 +7,7 @@
 #include <cctype>
 #include <set>
 
+#include "fit/src/inference/report.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::limits {
@@ -76,13 +77,8 @@ Profiler::Profiler(const Loss& loss, const Parameter& signal, TestStatistic stat
                 .wants_warnings = true},
       asimov_signal_(asimov_signal),
       fitter_(evaluator_, options),
-      barrier_(values_inside(evaluator_, settings_.signal)),
-      observed_(fitter_, barrier_, settings_, evaluator_.current_values()) {}
-
-Barrier& Profiler::barrier() {
-  barrier_.prepare(evaluator_);
-  return barrier_;
-}
+      inside_(values_inside(evaluator_, settings_.signal)),
+      observed_(fitter_, inside_, settings_, evaluator_.current_values()) {}
 
 Ratios& Profiler::observed() {
   if (has_asimov_data_) evaluator_.set_data(evaluator_.observed());
@@ -98,7 +94,7 @@ Ratios& Profiler::asimov() {
     asimov_data_ = evaluator_.asimov(truth);
     evaluator_.set_data(asimov_data_);
     // The free fit starts at its minimum, so the signal needs no room on either side.
-    asimov_.emplace(fitter_, barrier_,
+    asimov_.emplace(fitter_, inside_,
                     Ratios::Settings{.signal = settings_.signal, .wants_warnings = true}, truth);
   }
   has_asimov_data_ = true;
@@ -116,6 +112,8 @@ bool Profiler::report(std::span<const double> values, std::vector<std::string>& 
     for (const std::string& warning : fit.warnings) {
       // The test itself puts the signal on a limit, by holding it or by keeping it above 0.
       if (warning.starts_with(name + " is at its limit")) continue;
+      // It needs no errors either, so a fit may end wherever the yields stop it.
+      if (warning.starts_with(kOnBoundary)) continue;
       if (said.insert(without_numbers(warning)).second) {
         warnings.push_back(fmt::format("In the fit to the {}: {}", which, warning));
       }

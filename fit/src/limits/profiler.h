@@ -23,9 +23,9 @@ class Profiler {
   [[nodiscard]] const Loss& loss() const { return loss_; }
   [[nodiscard]] const Ratios::Settings& settings() const { return settings_; }
   /// A positive value that the model allows, and that no earlier fit has changed.
-  [[nodiscard]] double typical_signal() const { return barrier_.inside()[settings_.signal]; }
-  /// Ready to be shared by the fits of toys.
-  Barrier& barrier();
+  [[nodiscard]] double typical_signal() const { return inside_[settings_.signal]; }
+  /// Values of all parameters with such a signal.
+  [[nodiscard]] std::span<const double> inside() const { return inside_; }
 
   /// Each puts its data into the evaluator, so a result serves until the other is called.
   Ratios& observed();
@@ -45,7 +45,7 @@ class Profiler {
   Ratios::Settings settings_;
   double asimov_signal_;
   Fitter fitter_;
-  Barrier barrier_;
+  std::vector<double> inside_;
   Ratios observed_;
   std::optional<Ratios> asimov_;
   LossData asimov_data_;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <utility>
 
 #include "fit/src/inference/report.h"
 
@@ -20,9 +19,9 @@ bool tells_more(const Minimum& minimum, const Minimum& other) {
 
 }  // namespace
 
-Ratios::Ratios(Fitter& fitter, Barrier& barrier, const Settings& settings,
+Ratios::Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings,
                std::span<const double> start)
-    : fitter_(fitter), barrier_(barrier), settings_(settings), start_(start.begin(), start.end()) {
+    : fitter_(fitter), inside_(inside), settings_(settings), start_(start.begin(), start.end()) {
   best_ = fit(start_, {0, settings_.upper});
   if (!best_.minimum.converged()) {
     note_failure(best_.minimum, "free");
@@ -31,7 +30,7 @@ Ratios::Ratios(Fitter& fitter, Barrier& barrier, const Settings& settings,
   }
 }
 
-Fit Ratios::fit_once(std::span<const double> start, Range range, bool wants_warnings) {
+Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_inside) {
   Fit fit;
   if (range.lower == range.upper) {
     std::vector<double> values(start.begin(), start.end());
@@ -39,50 +38,39 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool wants_warn
     fit.minimum = fitter_.minimize(values, std::array{settings_.signal});
   } else {
     fitter_.set_limits(settings_.signal, range);
-    fit.minimum = fitter_.minimize(start);
+    fit.minimum = stays_inside ? fitter_.minimize_inside(start) : fitter_.minimize(start);
   }
   const bool is_muted = is_searching_ && range.lower == range.upper;
-  if (wants_warnings && settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
+  if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
     fit.warnings = make_report(fitter_, fit.minimum, ErrorMethod::kNone).warnings;
   }
   return fit;
 }
 
-std::optional<Fit> Ratios::fit_with_barrier(std::span<const double> start, Range range) {
-  return barrier_.minimize(fitter_.evaluator(), start,
-                           [&](std::span<const double> from, bool wants_warnings) {
-                             return fit_once(from, range, wants_warnings);
-                           });
-}
-
 // The values that suit one signal may give a negative yield with another, so other starts follow
-// a failure. A fit that fails under way has usually run into the edge where a yield reaches 0.
-Fit Ratios::fit(std::span<const double> start, Range range) {
-  const std::array<std::span<const double>, 3> starts{start, start_, barrier_.inside()};
+// a failure.
+Fit Ratios::fit(std::span<const double> start, Range range, bool stays_inside) {
+  const std::array<std::span<const double>, 3> starts{start, stays_inside ? start : start_, inside_};
   Fit result;
-  bool has_tried_barrier = false;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     if (i > 0 && std::ranges::equal(starts[i], starts[i - 1])) continue;
-    Fit attempt = fit_once(starts[i], range, true);
+    Fit attempt = fit_once(starts[i], range, stays_inside);
     if (attempt.minimum.converged()) return attempt;
-    if (std::isfinite(attempt.minimum.nll) && !std::exchange(has_tried_barrier, true)) {
-      std::optional<Fit> inside = fit_with_barrier(starts[i], range);
-      if (inside && inside->minimum.converged()) return *inside;
-    }
     if (i == 0 || tells_more(attempt.minimum, result.minimum)) result = std::move(attempt);
   }
   return result;
 }
 
-// Beyond the signal's own limits only the yields bound it.
+// Beyond the signal's own limits only the yields bound it. The fit starts with some signal, so that
+// it also guards the bins that hold nothing else.
 void Ratios::continue_best_in(Range range) {
-  const std::vector<double> start = best_.minimum.values;
-  std::optional<Fit> further = fit_with_barrier(start, range);
-  if (!further) further = fit_once(start, range, true);
-  if (!further->minimum.converged()) {
-    note_failure(further->minimum, fmt::format("free to pass {:g}", best_signal()));
-  } else if (further->minimum.nll < best_.minimum.nll) {
-    best_ = std::move(*further);
+  std::vector<double> start = best_.minimum.values;
+  if (best_signal() <= 0) start[settings_.signal] = inside_[settings_.signal];
+  Fit further = fit(start, range, true);
+  if (!further.minimum.converged()) {
+    note_failure(further.minimum, fmt::format("free to pass {:g}", best_signal()));
+  } else if (further.minimum.nll < best_.minimum.nll) {
+    best_ = std::move(further);
   }
 }
 

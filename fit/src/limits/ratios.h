@@ -1,15 +1,19 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "fit/src/inference/fitter.h"
-#include "fit/src/limits/barrier.h"
 
 namespace stitch::fit::limits {
+
+/// A minimum, and what `minimize` would say about it.
+struct Fit {
+  Minimum minimum;
+  std::vector<std::string> warnings;
+};
 
 /// Profile likelihood ratios in the signal, on the data that a fitter's evaluator has at the time.
 class Ratios {
@@ -24,8 +28,9 @@ class Ratios {
     bool wants_warnings = false;
   };
 
-  /// Makes the free fit, from `start`.
-  Ratios(Fitter& fitter, Barrier& barrier, const Settings& settings, std::span<const double> start);
+  /// Makes the free fit, from `start`. `inside` has values of all parameters at which both signal and
+  /// background are present, and must outlive this.
+  Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings, std::span<const double> start);
 
   [[nodiscard]] const Fit& best() const { return best_; }
   [[nodiscard]] double best_signal() const { return best_.minimum.values[settings_.signal]; }
@@ -45,9 +50,8 @@ class Ratios {
 
  private:
   /// These keep the signal in `range`, which holds it if its ends are equal.
-  Fit fit_once(std::span<const double> start, Range range, bool wants_warnings);
-  std::optional<Fit> fit_with_barrier(std::span<const double> start, Range range);
-  Fit fit(std::span<const double> start, Range range);
+  Fit fit_once(std::span<const double> start, Range range, bool stays_inside);
+  Fit fit(std::span<const double> start, Range range, bool stays_inside = false);
 
   void continue_best_in(Range range);
   void lift_upper_limit();
@@ -56,7 +60,7 @@ class Ratios {
   double twice_the_rise(double value);
 
   Fitter& fitter_;
-  Barrier& barrier_;
+  std::span<const double> inside_;
   Settings settings_;
   std::vector<double> start_;
   Fit best_;

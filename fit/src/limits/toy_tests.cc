@@ -53,7 +53,6 @@ std::vector<Toy> simulate(Profiler& profiler, const Hypotheses& hypotheses, bool
   const double tested = is_discovery ? 0 : hypotheses.signal[settings.signal];
   settings.upper = std::max(settings.upper, tested);
   settings.wants_warnings = false;
-  Barrier& barrier = profiler.barrier();
 
   // The two hypotheses take different toy numbers, and so independent random numbers.
   ToyOptions toys{.count = options.toys,
@@ -71,7 +70,7 @@ std::vector<Toy> simulate(Profiler& profiler, const Hypotheses& hypotheses, bool
   std::vector<double> numbers(2 * options.toys);
   for_each_toy(profiler.loss(), truth, toys, [&](Fitter& fitter, std::uint64_t number) {
     const std::uint64_t place = 2 * (number - toys.first);
-    Ratios ratios(fitter, barrier, settings, truth);
+    Ratios ratios(fitter, profiler.inside(), settings, truth);
     const double q = is_discovery ? ratios.discovery() : ratios.exclusion(tested);
     numbers[place] = ratios.failures().empty() ? q : kNan;
     if (!is_discovery) numbers[place + 1] = log_ratio_of(fitter.evaluator(), hypotheses);

@@ -104,11 +104,10 @@ class StitchedBinned final : public StitchedTerm {
     return result;
   }
 
-  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
-                                     double weight) const override {
+  [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
+                                                     double weight) const override {
     std::vector<double> counts = to_vector(data.arrays[kCounts]);
-    const double* added = extra.arrays[kCounts].values<double>().data();
-    for (double& count : counts) count += weight * *added++;
+    spread_over_bins(weight, to_vector(session.evaluate(shares_)), counts);
     return with_counts(data, counts);
   }
 

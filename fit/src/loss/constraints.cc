@@ -135,9 +135,10 @@ class StitchedPoisson final : public StitchedConstraint {
     return {{data.arrays[0].item()}, {mean}, mean};
   }
 
-  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
-                                     double weight) const override {
-    return {.arrays = {data.arrays[0].item() + (weight * std::max(extra.arrays[0].item(), 0.0))}};
+  [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
+                                                     double weight) const override {
+    if (!(session.evaluate(predicted_[0]).item() > 0)) return std::nullopt;
+    return TermData{.arrays = {data.arrays[0].item() + weight}};
   }
 
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,

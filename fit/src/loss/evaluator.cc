@@ -199,19 +199,24 @@ std::optional<NegativePart> Evaluator::negative_part(std::span<const double> val
   return worst.share > 0 ? std::optional(std::move(worst)) : std::nullopt;
 }
 
-void Evaluator::set_barrier(std::span<const double> values, double events) {
+bool Evaluator::set_barrier(std::span<const double> values, double events) {
   Workspace& w = *workspace_;
   w.bind(w.data);
-  if (events == 0) return;
+  if (events == 0) return false;
   w.set_values(values);
-  const auto guarded = std::make_shared<LossData>();
+  const auto guarded = std::make_shared<LossData>(data());
+  bool has_barrier = false;
   w.ranks().together([&] {
     for (std::size_t t = 0; t < data().size(); ++t) {
       const double weight = events * typical_weight(data()[t]);
-      guarded->push_back(w.stitched->terms()[t]->with_barrier(w.session, data()[t], weight));
+      if (auto part = w.stitched->terms()[t]->with_barrier(w.session, data()[t], weight)) {
+        (*guarded)[t] = std::move(*part);
+        has_barrier = true;
+      }
     }
   });
   w.bind(guarded);
+  return detail::on_any_rank(has_barrier, w.ranks());
 }
 
 std::vector<numeric::Alternative> Evaluator::second_minima(std::span<const double> values) {
@@ -310,14 +315,6 @@ std::vector<EventRates> Evaluator::event_rates(std::span<const double> values) {
     rates.push_back(workspace_->stitched->terms()[t]->event_rates(workspace_->session, data()[t]));
   }
   return rates;
-}
-
-LossData Evaluator::with_events(const LossData& extra, double weight) const {
-  LossData joined;
-  for (std::size_t t = 0; t < data().size(); ++t) {
-    joined.push_back(workspace_->stitched->terms()[t]->with_events(data()[t], extra[t], weight));
-  }
-  return joined;
 }
 
 bool Evaluator::subsample(std::size_t stride) {

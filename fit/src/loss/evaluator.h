@@ -77,9 +77,9 @@ class Evaluator {
 
   /// The largest part of a density that is negative between its events, if there is one.
   [[nodiscard]] std::optional<NegativePart> negative_part(std::span<const double> values);
-  /// From now on a logarithmic barrier keeps densities positive where they are at `values`. It has
-  /// the weight of `events` events; 0 takes it away.
-  void set_barrier(std::span<const double> values, double events);
+  /// From now on a logarithmic barrier keeps densities and yields positive where they are at `values`. It has
+  /// the weight of `events` events; 0 takes it away. Returns whether any term has one.
+  bool set_barrier(std::span<const double> values, double events);
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
   [[nodiscard]] std::vector<numeric::Alternative> second_minima(std::span<const double> values);
 
@@ -109,8 +109,6 @@ class Evaluator {
   [[nodiscard]] double toy_nll(std::span<const double> values);
   /// One per term. The present data must be Asimov data.
   [[nodiscard]] std::vector<EventRates> event_rates(std::span<const double> values);
-  /// The present data, and the events of the Asimov data `extra` scaled by `weight`.
-  [[nodiscard]] LossData with_events(const LossData& extra, double weight) const;
 
   /// From now on unbinned terms use about every `stride`-th event, scaled up; 1 restores all. Terms
   /// keep at least a few thousand events. Returns whether any term is thinned.

@@ -46,4 +46,12 @@ void Term::set_data(const Histogram& /*data*/) {
   throw ModelError("set_data: " + description().kind + " takes no Histogram");
 }
 
+void spread_over_bins(double weight, std::span<const double> means, std::vector<double>& counts) {
+  const auto is_positive = [](double mean) { return mean > 0; };
+  const auto bins = static_cast<double>(std::ranges::count_if(means, is_positive));
+  for (std::size_t bin = 0; bin < means.size(); ++bin) {
+    if (is_positive(means[bin])) counts[bin] += weight / bins;
+  }
+}
+
 }  // namespace stitch::fit

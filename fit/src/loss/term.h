@@ -8,6 +8,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -144,11 +145,6 @@ class StitchedTerm {
                                                const TermData& /*data*/) const {
     return {};
   }
-  /// `data`, and the events of the Asimov data `extra` with their weights scaled by `weight`.
-  [[nodiscard]] virtual TermData with_events(const TermData& data, const TermData& /*extra*/,
-                                             double /*weight*/) const {
-    return data;
-  }
   /// Why `nll` is not finite, such as "bin 2 of 'signal' holds 1 event, but none is expected".
   [[nodiscard]] virtual std::string explain_non_finite(Session& session,
                                                        const TermData& data) const = 0;
@@ -158,11 +154,12 @@ class StitchedTerm {
                                                                   const TermData& /*data*/) const {
     return std::nullopt;
   }
-  /// `data` with a logarithmic barrier against such a part: further events of that total `weight`,
-  /// spread over where the density is positive now.
-  [[nodiscard]] virtual TermData with_barrier(Session& /*session*/, const TermData& data,
-                                              double /*weight*/) const {
-    return data;
+  /// `data` with a logarithmic barrier against a negative density or yield: further events of that
+  /// total `weight`, spread over where the model is positive now. Empty if the term counts none.
+  [[nodiscard]] virtual std::optional<TermData> with_barrier(Session& /*session*/,
+                                                             const TermData& /*data*/,
+                                                             double /*weight*/) const {
+    return std::nullopt;
   }
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
   [[nodiscard]] virtual std::vector<ParameterValue> second_minima(Session& /*session*/) const {
@@ -185,6 +182,9 @@ class StitchedTerm {
     return std::nullopt;
   }
 };
+
+/// For `with_barrier`: adds `weight` in all, evenly, to the counts of the bins with a positive mean.
+void spread_over_bins(double weight, std::span<const double> means, std::vector<double>& counts);
 
 /// A recipe for one summand of a loss. Sums of losses share it.
 class Term {

@@ -103,23 +103,6 @@ class StitchedUnbinned final : public StitchedTerm {
     return result;
   }
 
-  [[nodiscard]] TermData with_events(const TermData& data, const TermData& extra,
-                                     double weight) const override {
-    // Of split data, the first rank takes them all.
-    if (is_constraint_ || (data.share && data.share->ranks.rank() > 0)) return data;
-    WeightedEvents events{{}, {weights_of(data).begin(), weights_of(data).end()}};
-    events.weights.resize(data.arrays[0].size(), 1.0);
-    for (const double own : weights_of(extra)) events.weights.push_back(weight * std::abs(own));
-    for (std::size_t a = 0; a < coordinates_.size(); ++a) {
-      std::vector<double>& column = events.columns[coordinates_[a].name()];
-      column = to_vector(data.arrays[a]);
-      std::ranges::copy(extra.arrays[a].values<double>(), std::back_inserter(column));
-    }
-    TermData joined = data_of(std::move(events), data.event_count);
-    joined.share = data.share;
-    return joined;
-  }
-
   [[nodiscard]] std::string explain_non_finite(Session& session,
                                                const TermData& data) const override {
     const std::vector<Array> results = session.run({log_heights_, heights_, count_});
@@ -144,13 +127,13 @@ class StitchedUnbinned final : public StitchedTerm {
     return sign_check_ ? sign_check_->negative_part(session, columns_of(data)) : std::nullopt;
   }
 
-  [[nodiscard]] TermData with_barrier(Session& session, const TermData& data,
+  [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
                                       double weight) const override {
-    if (!sign_check_) return data;
+    if (!sign_check_) return std::nullopt;
     const std::vector<std::span<const double>> events = columns_of(data);
     std::vector<std::vector<double>> columns = sign_check_->positive_points(session, events);
     const std::size_t added = columns[0].size();
-    if (added == 0) return data;
+    if (added == 0) return std::nullopt;
     for (std::size_t a = 0; a < events.size(); ++a) {
       columns[a].insert(columns[a].begin(), events[a].begin(), events[a].end());
     }

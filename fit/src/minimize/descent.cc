@@ -17,8 +17,10 @@ constexpr double kHandOverTolerance = 1e-7;
 constexpr std::int64_t kFirstOrderAllowance = 10;
 // Amplitudes have settled when Newton's step would change none by more than this share.
 constexpr double kSettled = 0.5;
-// In units. The last is as far from the constrained minimum as a negligible decrease.
-constexpr std::array kBarrierWeights = {1.0, 1e-2, 1e-4};
+// From one unit, the barrier shrinks by this factor. A stage misses the minimum in proportion to
+// its weight, and so by this share of what it has gained.
+constexpr double kBarrierShrinkage = 0.01;
+constexpr int kMostBarrierStages = 7;
 // Enough for Newton's method on nearly any smooth objective.
 constexpr std::int64_t kBriefRun = 50;
 // In standard errors: how far from a kink a search may have stalled.
@@ -77,44 +79,74 @@ void Descent::run(const Problem& problem, const Box& box, LocalMinimum& end) {
   end.is_on_boundary = false;
   descend(problem, box, end);
   if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
-  if (problem.objective.is_valid(end.point.x)) return;
-  end.stop = Stop::kInvalid;
-  follow_barrier(problem, box, end);
+  if (!problem.objective.is_valid(end.point.x)) end.stop = Stop::kInvalid;
+  const bool must_return = problem.stays_inside || end.stop == Stop::kInvalid;
+  if (!must_return && end.stop != Stop::kStalled) return;
+
+  std::optional<LocalMinimum> inside = follow_barrier(problem, box);
+  const double margin = problem.rule.negligible_at(end.point.value);
+  const double excess = inside ? inside->point.value - end.point.value : HUGE_VAL;
+  const bool is_same = end.converged() && std::abs(excess) <= margin;
+  if (inside && !is_same && (must_return || excess <= margin)) {
+    inside->initial_value = end.initial_value;
+    end = std::move(*inside);
+  }
+  problem.objective.refine(end.point.x);
 }
 
 // The interior-point method: from the start again, behind a barrier that gets ever weaker.
-void Descent::follow_barrier(const Problem& problem, const Box& box, LocalMinimum& end) {
+std::optional<LocalMinimum> Descent::follow_barrier(const Problem& problem, const Box& box) {
   Objective& objective = problem.objective;
-  LocalMinimum inside;
-  inside.point.x = start_;
-  for (const double weight : kBarrierWeights) {
-    if (objective.evaluations_left() < 2) inside.stop = Stop::kOutOfEvaluations;
-    if (!inside.converged()) break;
+  const auto stage = [&](std::vector<double> x, double weight) -> std::optional<LocalMinimum> {
     objective.refine(start_);
-    objective.set_barrier(start_, weight);
-    descend(problem, box, inside);
+    if (objective.is_exhausted() || !objective.set_barrier(start_, weight)) return std::nullopt;
+    LocalMinimum found;
+    found.point.x = std::move(x);
+    descend(problem, box, found);
+    objective.set_barrier(start_, 0);
+    if (!found.converged() || objective.is_exhausted()) return std::nullopt;
+    found.point.value = objective.value(found.point.x);
+    return std::isfinite(found.point.value) ? std::optional(std::move(found)) : std::nullopt;
+  };
+
+  double weight = 1;
+  std::optional<LocalMinimum> inside = stage(start_, weight);
+  if (!inside) return std::nullopt;
+  const SymmetricMatrix first_hessian = inside->point.hessian;
+  const double negligible = problem.rule.negligible_at(inside->point.value);
+  std::vector<double> predicted = inside->point.x;
+  double gain = HUGE_VAL;
+  for (int i = 1; i < kMostBarrierStages && gain > negligible / 10; ++i) {
+    weight *= kBarrierShrinkage;
+    std::optional<LocalMinimum> next = stage(predicted, weight);
+    if (!next && predicted != inside->point.x) next = stage(inside->point.x, weight);
+    if (!next) break;
+    gain = std::abs(inside->point.value - next->point.value);
+    // The minimum moves nearly linearly with the weight, which predicts the next one.
+    for (std::size_t k = 0; k < predicted.size(); ++k) {
+      const double move = next->point.x[k] - inside->point.x[k];
+      predicted[k] = box.clamp(k, next->point.x[k] + kBarrierShrinkage * move);
+    }
+    inside = std::move(next);
   }
-  objective.set_barrier(start_, 0);
-  if (!inside.converged() || objective.is_exhausted() || !objective.is_valid(inside.point.x)) {
-    objective.refine(end.point.x);
-    return;
+  if (gain * kBarrierShrinkage > negligible || objective.is_exhausted() ||
+      !objective.is_valid(inside->point.x)) {
+    return std::nullopt;
   }
+
   // The barrier may only have kept the descent from straying on its way to an ordinary minimum.
-  LocalMinimum released = inside;
+  LocalMinimum released = *inside;
   Problem brief = problem;
   brief.rule.max_evaluations = std::min(problem.rule.max_evaluations, kBriefRun);
   descend(brief, box, released);
-  if (released.converged() && objective.is_valid(released.point.x)) {
-    inside = std::move(released);
-  } else if (!objective.is_exhausted()) {
-    objective.refine(inside.point.x);
-    inside.point.value = objective.value(inside.point.x);
-    inside.is_on_boundary = true;
-  } else {
-    return;
+  const bool has_left = released.point.value < inside->point.value - negligible;
+  if (released.converged() && !(problem.stays_inside && has_left) &&
+      objective.is_valid(released.point.x)) {
+    return released;
   }
-  inside.initial_value = end.initial_value;
-  end = std::move(inside);
+  inside->point.hessian = first_hessian;
+  inside->is_on_boundary = true;
+  return inside;
 }
 
 void Descent::descend(const Problem& problem, const Box& box, LocalMinimum& end) {
@@ -152,7 +184,7 @@ void Descent::hold_edges_without_derivatives(const Problem& problem, const Box& 
 
 // To the minimum of the objective as it is, taking it to be smooth.
 void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end) {
-  const auto& [objective, traits, rule, method] = problem;
+  const auto& [objective, traits, rule, method, stays_inside] = problem;
   Outcome& outcome = end;
   Point& point = end.point;
   const StopRule rough = first_order(rule.roughened(kHandOverTolerance));
@@ -203,7 +235,7 @@ void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& p
 
 // Minimises and refines the integrals in turn, until refining no longer moves the minimum.
 Outcome Descent::converge(const Problem& problem, const Box& box, Point& point) {
-  const auto& [objective, traits, rule, method] = problem;
+  const auto& [objective, traits, rule, method, stays_inside] = problem;
   for (int round = 0; round < kMostRefinements; ++round) {
     if (objective.is_exhausted()) return {Stop::kOutOfEvaluations, HUGE_VAL};
     const bool has_hessian = method != Approach::kLbfgsAlone;
@@ -222,7 +254,7 @@ Outcome Descent::converge(const Problem& problem, const Box& box, Point& point) 
 
 // Alternates Newton's method in the smooth parameters with a direct search in the others.
 void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& end) {
-  const auto& [objective, traits, rule, method] = problem;
+  const auto& [objective, traits, rule, method, stays_inside] = problem;
   // Numeric integrals over an edge are a little noisy, so only a new record counts as progress.
   double record = HUGE_VAL;
   for (int idle_rounds = 0; !objective.is_exhausted();) {

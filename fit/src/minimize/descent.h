@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct Problem {
   std::span<const Trait> traits;
   StopRule rule;
   Approach approach = Approach::kNewton;
+  /// Whether to keep behind the objective's barrier even where it would be valid without.
+  bool stays_inside = false;
 };
 
 /// Where one descent has ended.
@@ -31,8 +34,8 @@ struct LocalMinimum : Outcome {
   double initial_value = 0;
   /// By rising parameter.
   std::vector<Break> breaks;
-  /// Whether it lies on the boundary of where the objective is valid. The derivatives then include
-  /// those of the barrier that keeps it there.
+  /// Whether it lies on the boundary of where the objective is valid. The Hessian is then that with
+  /// a barrier of one unit, as with a weaker one errors across the boundary would vanish.
   bool is_on_boundary = false;
 
   [[nodiscard]] bool converged() const { return stop == Stop::kConverged; }
@@ -52,7 +55,7 @@ class Descent {
 
  private:
   void descend(const Problem& problem, const Box& box, LocalMinimum& end);
-  void follow_barrier(const Problem& problem, const Box& box, LocalMinimum& end);
+  std::optional<LocalMinimum> follow_barrier(const Problem& problem, const Box& box);
   void hold_edges_without_derivatives(const Problem& problem, const Box& box, LocalMinimum& end);
   void approach(const Problem& problem, const Box& box, LocalMinimum& end);
   void settle_amplitudes(const Problem& problem, const Box& box, Point& point);

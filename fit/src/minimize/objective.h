@@ -115,8 +115,8 @@ class Objective {
   /// False where the objective is finite but means nothing, as where a density is negative.
   virtual bool is_valid(std::span<const double> /*x*/) { return true; }
   /// From now on it adds a logarithmic barrier of that weight, in units, which keeps it about as
-  /// valid as it is at `x`. A weight of 0 takes it away.
-  virtual void set_barrier(std::span<const double> /*x*/, double /*weight*/) {}
+  /// valid as it is at `x`. A weight of 0 takes it away. Returns whether it has one.
+  virtual bool set_barrier(std::span<const double> /*x*/, double /*weight*/) { return false; }
   /// What the model knows of other minima, seen from the minimum `x`.
   virtual std::vector<Alternative> alternatives(std::span<const double> /*x*/) { return {}; }
 

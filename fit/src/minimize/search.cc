@@ -42,16 +42,7 @@ bool is_in_basin(const Problem& problem, const Point& minimum, const Component& 
 
 const Curvature& curvature_of(const Problem& problem, const Box& box, Solution& solution) {
   if (solution.curvature) return *solution.curvature;
-  const Box smooth = solution.smooth_part(box);
-  // A barrier's curvature would make errors vanish, so it serves only if it is what holds the point.
-  if (solution.is_on_boundary) {
-    Point bare{.x = solution.point.x};
-    problem.objective.evaluate(bare);
-    solution.curvature = analyse_curvature(problem.objective, bare, smooth, problem.rule);
-  }
-  if (!solution.curvature || !solution.curvature->falling_direction.empty()) {
-    solution.curvature = analyse_curvature(problem.objective, solution.point, smooth, problem.rule);
-  }
+  solution.curvature = analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
   for (const auto& [i, is_jump] : solution.breaks) {
     const double x = solution.point.x[i];
     solution.curvature->is_at_limit[i] = x == box.lower[i] || x == box.upper[i];

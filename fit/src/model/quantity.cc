@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
+#include <stitch/fit/parameter_state.h>
 #include <stitch/fit/quantity.h>
 
 #include <algorithm>
@@ -124,6 +125,15 @@ void set_fitted_value(const Parameter& parameter, double value) {
 void Parameter::set_limits(double lower, double upper) const {
   check_parameter(name(), value(), {lower, upper});
   Access::node(*this).limits = Access::node(*this).hard_limits = {lower, upper};
+}
+
+detail::HiddenState detail::hidden_state(const Parameter& parameter) {
+  return {node_of(parameter).stated_value, node_of(parameter).hard_limits};
+}
+
+void detail::set_hidden_state(const Parameter& parameter, const HiddenState& state) {
+  Access::node(parameter).stated_value = state.stated_value;
+  Access::node(parameter).hard_limits = state.hard_limits;
 }
 
 void make_limits_soft(const Parameter& parameter) {

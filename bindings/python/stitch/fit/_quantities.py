@@ -169,11 +169,12 @@ class Parameter(Quantity):
         return f"Parameter({self.name!r}, {self.value}{limits}{', is_fixed=True' * self.is_fixed})"
 
     def __getstate__(self) -> Any:
-        return self.value, self.limits, self.is_fixed
+        return self.value, self.limits, self.is_fixed, self._core.hidden_state()
 
     def __setstate__(self, state: Any) -> None:
         self.limits = None, None
-        self.value, self.limits, is_fixed = state
+        self.value, self.limits, is_fixed, hidden = state
+        self._core.set_hidden_state(*hidden)
         self.fix() if is_fixed else self.release()
 
 
