@@ -49,6 +49,16 @@ class CModel : public testing::Test {
   stitch_result* result = nullptr;
 };
 
+TEST_F(CModel, TriesManyStarts) {
+  ASSERT_OK(load(gaussian, {.columns = &columns}));
+  ASSERT_OK(fit({.starts = 20, .start_seed = 1}));
+  EXPECT_NEAR(fitted("sigma").value, std::sqrt(15.0 / 8), 1e-6);
+  stitch_result_summary summary{.size = sizeof summary};
+  ASSERT_OK(stitch_result_summarize(result, &summary));
+  EXPECT_GT(summary.evaluations, 40);
+  EXPECT_TRUE(fails(fit({.starts = -1}), STITCH_ERROR_MODEL, "starts is -1"));
+}
+
 TEST_F(CModel, EvaluatesTheLossOfTheHostsColumns) {
   ASSERT_OK(load(gaussian, {.columns = &columns}));
   Numbers point = {0, 1};

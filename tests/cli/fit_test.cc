@@ -79,6 +79,13 @@ TEST_F(Command, ExitsWithOneAfterAFailedFit) {
   EXPECT_EQ(Json::parse(result.out).at("converged"), false);
 }
 
+TEST_F(Command, TriesManyStarts) {
+  const Json one = json_from({"fit", gaussian_, "--data", events_});
+  const Json many = json_from({"fit", gaussian_, "--data", events_, "--starts", "5", "--start-seed", "3"});
+  EXPECT_NEAR(many.at("nll"), one.at("nll"), 1e-8);
+  EXPECT_GT(many.at("evaluations"), one.at("evaluations").get<int>() + 4);
+}
+
 TEST_F(Command, AppliesPatchesInOrder) {
   const auto observing = [&](const std::string& count) {
     return write(

@@ -60,7 +60,7 @@ INSTANTIATE_TEST_SUITE_P(Command, ReferenceCase,
                          testing::Values("z_peak", "upsilon", "simultaneous", "product_2d",
                                          "generic_formula", "binned", "weighted", "pyhf_two_bins",
                                          "pyhf_fixed_parameters", "pyhf_all_modifiers",
-                                         "atlas_sbottom", "atlas_1lbb", "atlas_ewkinos"),
+                                         "pyhf_one_sided_expected", "pyhf_one_sided_observed", "atlas_sbottom", "atlas_1lbb", "atlas_ewkinos"),
                          [](const auto& test) { return std::string(test.param); });
 
 }  // namespace

@@ -237,3 +237,10 @@ def test_the_sample_fits_the_z_peak(shared, run_script, request):
     sample = (request.config.rootpath / "samples" / "z_peak.py").read_text()
     text = run_script(sample, folder / case["data"], "--json")
     assert_matches_case(fit.FitResult.from_json(text), case)
+
+
+def test_many_starts_find_the_lower_well():
+    loss = fit.custom_loss(fit.derived([fit.Parameter("a", 1)], lambda a: 5 * (a * a - 1) ** 2 + a))
+    lowest, _, nearest = np.sort(np.roots([20, 0, -20, 1]))
+    assert fit.minimize(loss)["a"].value == pytest.approx(nearest)
+    assert fit.minimize(loss, starts=12, start_seed=1)["a"].value == pytest.approx(lowest)

@@ -98,3 +98,15 @@ def test_a_model_from_a_file_needs_the_file_no_more(peak, tmp_path):
     assert loss() == model.loss() and loss.parameter("n_sig") is signal
     with pytest.raises(pickle.PicklingError, match="changed or gone"):
         pickle.dumps(model)
+
+
+def test_a_model_keeps_its_stated_signal_and_its_default_limits_soft(clone):
+    model = fit.HistFactory()
+    channel = model.channel("c", [130.0])
+    channel.sample("signal", [1.0]).normfactor("mu")
+    channel.sample("background", [100.0])
+    loss = model.loss()
+    assert fit.minimize(clone(loss))["mu"].value == pytest.approx(30)
+    fit.minimize(loss)
+    expected = np.sqrt(2 * (101 * np.log(1.01) - 1))
+    assert fit.significance(clone(loss), "mu").expected == pytest.approx(expected)
