@@ -36,8 +36,8 @@ void improve(numeric::Search& search, numeric::Problem problem, const numeric::B
   // A small sample may show a peak that is only noise, and hide the real one.
   x = found.point.x;
   const numeric::Curvature& curvature = curvature_of(problem, box, found);
-  for (const auto& [off, shapes] : doubtful_components(problem, box, found.point, &curvature)) {
-    if (off && !is_insignificant(problem, found.point, curvature, *off)) {
+  for (const auto& [off, shapes] : doubtful_components(problem, box, found.point, &curvature, start)) {
+    if (off && !is_weak(problem, found.point, curvature, *off, start)) {
       for (const std::size_t i : shapes) x[i] = curvature.is_at_limit[i] ? start[i] : x[i];
       continue;
     }

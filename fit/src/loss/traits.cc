@@ -3,6 +3,7 @@
 #include <stitch/gradients/dependence.h>
 
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
 namespace {
@@ -37,7 +38,8 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
       }
       for (const Observable& x : description.density->observables()) {
         for (const Landmark& landmark : node_of(*description.density).landmarks(x.name())) {
-          for (const Parameter& parameter : landmark.centre.parameters()) add_peak(parameter);
+          if (landmark.centre.parameters().empty()) continue;
+          for (const Parameter& one : parameters_of({landmark.centre, landmark.width})) add_peak(one);
         }
       }
       continue;

@@ -32,13 +32,6 @@ StopRule first_order(StopRule rule) {
   return rule;
 }
 
-bool has_role(const Problem& problem, const Box& box, Role role) {
-  for (std::size_t i = 0; i < problem.traits.size(); ++i) {
-    if (problem.traits[i].role == role && !box.holds(i)) return true;
-  }
-  return false;
-}
-
 std::vector<std::size_t> parameters_of(const std::vector<Break>& breaks) {
   std::vector<std::size_t> parameters(breaks.size());
   std::ranges::transform(breaks, parameters.begin(), &Break::parameter);
@@ -212,24 +205,25 @@ void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end
   outcome = newton_.minimize(objective, box, rule, point);
 }
 
-// The curvature in a shape is proportional to its amplitude, so while that is far off, the
-// quadratic model is wrong for the shape, and one step can throw a peak away. With the shapes held
+// The curvature in a peak's place and width is proportional to its amplitude, so while that is far
+// off, the quadratic model is wrong for them, and one step can throw the peak away. With them held
 // the problem is convex, or nearly so.
 void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& point) {
-  if (!has_role(problem, box, Role::kShape)) return;
   narrowed_ = box;
+  bool has_peak = false;
   bool is_settled = true;
   const double unit = problem.rule.unit_at(point.value);
   for (std::size_t i = 0; i < point.size(); ++i) {
-    if (problem.traits[i].role != Role::kAmplitude) {
+    if (problem.traits[i].moves_peak && !box.holds(i)) {
       narrowed_.hold(i, point.x[i]);
-    } else if (!box.blocks(i, point)) {
+      has_peak = true;
+    } else if (problem.traits[i].role == Role::kAmplitude && !box.blocks(i, point)) {
       const double step = std::abs(point.gradient[i] / point.hessian.diagonal(i));
       const bool matters = step * std::abs(point.gradient[i]) > unit;
       is_settled = is_settled && !(matters && step > kSettled * std::abs(point.x[i]));
     }
   }
-  if (is_settled) return;
+  if (is_settled || !has_peak) return;
   newton_.minimize(problem.objective, narrowed_, problem.rule.roughened(0.5), point);
 }
 

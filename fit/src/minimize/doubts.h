@@ -23,14 +23,15 @@ struct Component {
   }
 };
 
-/// Whether an amplitude is within five standard errors of `off`.
-bool is_insignificant(const Problem& problem, const Point& point, const Curvature& curvature,
-                      Alternative off);
+/// Whether an amplitude is within five standard errors of `off`, or has passed it on its way from
+/// `start`, so that a peak has become a dip.
+bool is_weak(const Problem& problem, const Point& point, const Curvature& curvature,
+                      Alternative off, std::span<const double> start);
 
-/// The components that `point` leaves in doubt: peaks whose amplitude is insignificant, and those with a shape that is on a limit or in a flat direction.
+/// The components that `point` leaves in doubt: peaks whose amplitude is weak, and those with a shape that is on a limit or in a flat direction.
 /// Without `curvature`, as after a failure, all are in doubt. A minimum beyond doubt costs no
 /// evaluation.
 std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
-                                           const Point& point, const Curvature* curvature);
+                                           const Point& point, const Curvature* curvature, std::span<const double> start);
 
 }  // namespace stitch::fit::numeric

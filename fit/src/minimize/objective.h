@@ -63,7 +63,7 @@ struct Trait {
   bool moves_edge = false;
   /// Whether it is known to, as the end point of an ARGUS shape is.
   bool is_edge = false;
-  /// Whether it may move a peak, which can then settle on any fluctuation of the data.
+  /// Whether it may be the place or width of a peak that moves, and so can settle on any fluctuation of the data.
   bool moves_peak = false;
 };
 

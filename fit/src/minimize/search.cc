@@ -27,15 +27,16 @@ struct Candidate {
   double estimate = 0;
 };
 
+// The basin of a faint peak ends sooner, where half of its gain over `plateau` is lost.
 bool is_in_basin(const Problem& problem, const Point& minimum, const Component& component,
-                 std::span<const double> x) {
+                 std::span<const double> x, double plateau) {
   double squares = 0;
   for (const std::size_t i : component.shapes) {
     const double curvature = minimum.hessian.diagonal(i);
     if (!(curvature > 0)) return false;
     squares += curvature * (x[i] - minimum.x[i]) * (x[i] - minimum.x[i]);
   }
-  return squares < kBasin * kBasin * problem.rule.unit_at(minimum.value);
+  return squares < std::min(kBasin * kBasin * problem.rule.unit_at(minimum.value), plateau - minimum.value);
 }
 
 }  // namespace
@@ -121,7 +122,7 @@ class Search::Restarts {
     const Point base = has_failed ? Point{.x = {start_.begin(), start_.end()}} : Point();
     const Point& centre = has_failed ? base : best_.point;
     const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
-    std::vector<Component> components = doubtful_components(problem_, box_, centre, curvature);
+    std::vector<Component> components = doubtful_components(problem_, box_, centre, curvature, start_);
     std::ranges::move(edges(), std::back_inserter(components));
     for (const Component& component : components) {
       if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
@@ -164,15 +165,17 @@ class Search::Restarts {
   // Fits the rest of the model without the peak, and asks at each place what its amplitude would
   // gain there. That is the score test, which takes one evaluation.
   std::vector<Candidate> survey_peak(const Component& peak, std::vector<double> base) {
+    Box amplitudes = box_;
     if (const auto [amplitude, value] = *peak.off; !box_.holds(amplitude)) {
       std::vector<std::size_t> held = peak.shapes;
       held.push_back(amplitude);
       base[amplitude] = box_.clamp(amplitude, value);
       if (profile(base, held)) base = trial_.point.x;
+      // A dip would promise a gain without end wherever there are no events.
+      (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] = base[amplitude];
     }
     std::vector<Candidate> candidates;
     Point& point = trial_.point;
-    Box amplitudes = box_;
     LocalModel model;
     for (std::vector<double>& x : even_starts(box_, start_, base, peak.shapes, kPlacesForPeak)) {
       if (!can_go_on()) break;
@@ -198,7 +201,8 @@ class Search::Restarts {
     for (std::vector<double>& x : even_starts(box_, start_, base, shapes, kPlacesForShapes)) {
       if (!can_go_on()) break;
       if (!profile(std::move(x), shapes)) continue;
-      if (best_.converged() && trial_.point.value > value + reach) continue;
+      // So few places in several dimensions come close to no minimum.
+      if (best_.converged() && shapes.size() == 1 && trial_.point.value > value + reach) continue;
       candidates.push_back({trial_.point.x, trial_.point.value});
     }
     return candidates;
@@ -216,7 +220,7 @@ class Search::Restarts {
     bool has_improved = false;
     for (Candidate& candidate : candidates) {
       const auto is_near = [&](const Point& minimum) {
-        return is_in_basin(problem_, minimum, component, candidate.x);
+        return is_in_basin(problem_, minimum, component, candidate.x, candidates.back().estimate);
       };
       if (std::ranges::any_of(known, is_near)) continue;
       if (descents-- == 0 || !can_go_on()) break;
