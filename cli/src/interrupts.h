@@ -2,8 +2,8 @@
 
 namespace stitch::cli {
 
-/// From now on the first Ctrl-C, or a batch system's SIGTERM, only makes `is_interrupted` true. A
-/// second one ends the program.
+/// From now on Ctrl-C and SIGTERM only make `is_interrupted` true. A later Ctrl-C ends the program.
+/// SIGTERM never does, since `timeout` and batch systems send it more than once.
 void catch_interrupts();
 bool is_interrupted();
 

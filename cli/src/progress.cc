@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <cstdio>
 #include <mutex>
@@ -27,6 +28,7 @@ Progress::Progress(std::string label) : label_(std::move(label)) {
 }
 
 void Progress::update(std::uint64_t done, std::uint64_t total) {
+  if (done_ == 0) done_before_ = done - std::min<std::uint64_t>(done, 1);
   total_ = total;
   done_ = done;
 }
@@ -55,8 +57,10 @@ std::string Progress::line() const {
   constexpr std::size_t kBarWidth = 24;
   const double fraction = static_cast<double>(done) / static_cast<double>(total);
   const std::string bar(static_cast<std::size_t>(fraction * kBarWidth), '#');
+  const double pace =
+      elapsed / static_cast<double>(std::max<std::uint64_t>(done - done_before_, 1));
   return fmt::format("{} [{:<{}}] {}/{}, {} left", label_, bar, kBarWidth, done, total,
-                     minutes_and_seconds(elapsed / fraction - elapsed));
+                     minutes_and_seconds(pace * static_cast<double>(total - done)));
 }
 
 }  // namespace stitch::cli

@@ -25,6 +25,7 @@ class Progress {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::atomic<std::uint64_t> done_ = 0;
   std::atomic<std::uint64_t> total_ = 0;
+  std::atomic<std::uint64_t> done_before_ = 0;  // By the run that this one resumes.
   std::jthread thread_;
 };
 

@@ -89,11 +89,6 @@ ExitStatus scan_command(const Arguments& arguments) {
     return ExitStatus::kFailed;
   }
 
-  if (best.error_method == fit::ErrorMethod::kSandwich) {
-    tell("note",
-         "the interval is corrected for the event weights, but the curve of delta NLL is not, so "
-         "the interval does not end where the curve has risen by 0.5");
-  }
   const Scan scan = run_scan(arguments, model.loss, best, parameter);
   print(arguments.json ? to_json(scan) : table_of(scan));
   const fit::ScanPoint lowest = std::ranges::min(scan.points, {}, &fit::ScanPoint::delta_nll);

@@ -3,6 +3,7 @@
 #include <stitch/fit/toys.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "cli/src/commands.h"
 #include "cli/src/interrupts.h"
@@ -60,29 +61,58 @@ void note_missing_pulls(const fit::ToyStudy& study) {
                            converged, list));
 }
 
-ExitStatus report(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
-  const auto print_study = [&] {
-    note_missing_pulls(study);
-    print(arguments.json ? to_json(study, was_interrupted) : study.table());
-  };
-  save_and_print([&] { save(study, arguments.save_file); }, print_study);
+void print_study(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
+  note_missing_pulls(study);
+  print(arguments.json ? to_json(study, was_interrupted) : study.table());
+}
+
+ExitStatus plot_and_judge(const Arguments& arguments, const fit::ToyStudy& study,
+                          bool was_interrupted) {
   if (!arguments.plot_file.empty()) save(plot_pulls(study), arguments.plot_file);
   return was_interrupted ? ExitStatus::kInterrupted : status_of(study.converged_count() > 0);
 }
 
 fit::ToyStudy simulate(const Arguments& arguments, const fit::Loss& loss, std::uint64_t count) {
-  Progress progress("toys");
-  catch_interrupts();
-  return run_toys(loss, {.count = count,
-                         .seed = arguments.seed,
-                         .first = arguments.first_toy,
-                         .fit = arguments.fit,
-                         .progress =
-                             [&](std::uint64_t done, std::uint64_t total) {
-                               progress.update(done, total);
-                               return !is_interrupted();
-                             },
-                         .communicator = arguments.model.communicator});
+  fit::ToyStudy salvaged;
+  try {
+    Progress progress("toys");
+    catch_interrupts();
+    return run_toys(loss, {.count = count,
+                           .seed = arguments.seed,
+                           .first = arguments.first_toy,
+                           .fit = arguments.fit,
+                           .progress =
+                               [&](std::uint64_t done, std::uint64_t total) {
+                                 progress.update(done, total);
+                                 return !is_interrupted();
+                               },
+                           .communicator = arguments.model.communicator,
+                           .save = arguments.save_file,
+                           .salvage = [&](fit::ToyStudy done) { salvaged = std::move(done); }});
+  } catch (const FileError&) {
+    // Toys that cannot be saved are still reported.
+    if (!salvaged.toys.empty()) print_study(arguments, salvaged, salvaged.toys.size() < count);
+    throw;
+  }
+}
+
+// Merging again may replace the file of an earlier merge, but no toy may be lost by it.
+void refuse_to_lose_toys(const std::string& file, const fit::ToyStudy& merged) {
+  std::error_code error;
+  const bool has_content = std::filesystem::file_size(file, error) > 0 && !error;
+  if (!has_content) return;
+  try {
+    fit::ToyStudy old = fit::ToyStudy::load(file);
+    const auto number = &fit::ToyFit::number;
+    if (std::ranges::includes(merged.toys, old.toys, {}, number, number)) {
+      old.toys.clear();
+      old.merge(merged);
+      return;
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is refused below.
+  }
+  throw FileError(file +
+                  ": it is not a part of the merged study; remove it, or choose another name");
 }
 
 }  // namespace
@@ -109,21 +139,34 @@ ExitStatus toys_command(const Arguments& arguments) {
   const std::uint64_t count = arguments.toys > 0 ? arguments.toys : kDefaultToys;
   const fit::ToyStudy study = simulate(arguments, model.loss, count);
   const bool is_short = study.toys.size() < count;
-  if (is_short)
-    tell("note", fmt::format("interrupted after {} of {} toys", study.toys.size(), count));
-  return report(arguments, study, is_short);
+  if (is_short) {
+    tell("note", fmt::format("interrupted after {} of {} toys{}", study.toys.size(), count,
+                             arguments.save_file.empty() ? "" : "; the same command resumes"));
+  }
+  print_study(arguments, study, is_short);
+  return plot_and_judge(arguments, study, is_short);
 }
 
 ExitStatus merge_command(const Arguments& arguments) {
-  fit::ToyStudy study = fit::ToyStudy::load(arguments.files[0]);
+  const auto load = [&](const std::string& file) {
+    fit::ToyStudy part = fit::ToyStudy::load(file);
+    if (part.fingerprint.empty() && arguments.files.size() > 1) {
+      tell("note", file + " does not record its model and settings, so they are not compared");
+    }
+    return part;
+  };
+  fit::ToyStudy study = load(arguments.files[0]);
   for (const std::string& file : std::span(arguments.files).subspan(1)) {
     try {
-      study.merge(fit::ToyStudy::load(file));
+      study.merge(load(file));
     } catch (const fit::ModelError& error) {
       throw FileError(file + ": " + error.what());
     }
   }
-  return report(arguments, study, false);
+  refuse_to_lose_toys(arguments.save_file, study);
+  save_and_print([&] { save(study, arguments.save_file); },
+                 [&] { print_study(arguments, study, false); });
+  return plot_and_judge(arguments, study, false);
 }
 
 }  // namespace stitch::cli

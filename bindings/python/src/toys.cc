@@ -1,3 +1,4 @@
+#include <nanobind/stl/map.h>
 #include <stitch/fit/toys.h>
 
 #include "bindings/python/src/inference.h"
@@ -7,7 +8,9 @@ namespace {
 
 using namespace fit;
 
-ToyStudy toys(const Loss& loss, const Progress& progress, const nb::dict& given) {
+// The study is appended to `kept`, also when an exception has cut it short.
+void toys(const Loss& loss, const Progress& progress, const nb::bytes& save, nb::list& kept,
+          const nb::dict& given) {
   ToyOptions study;
   Options options(given);
   options.read("count", study.count);
@@ -15,17 +18,28 @@ ToyStudy toys(const Loss& loss, const Progress& progress, const nb::dict& given)
   options.read("first", study.first);
   study.fit = read_fit_options(options);
   study.progress = progress.value_or(nullptr);
-  const Unlocked unlocked;
-  return run_toys(loss, study);
+  study.save = path_from(save);
+  study.salvage = [&](ToyStudy finished) {
+    const Locked gil;
+    kept.append(std::move(finished));
+  };
+  kept.append(without_gil([&] { return run_toys(loss, study); }));
 }
 
+// The floats go in one array, since an array for each toy would take seconds for a million.
 nb::tuple fields_of_study(const ToyStudy& study) {
-  nb::list fits;
+  nb::list numbers;
+  nb::list status;
+  std::vector<double> rows;
   for (const ToyFit& toy : study.toys) {
-    fits.append(nb::make_tuple(toy.number, to_string(toy.status), toy.nll, toy.initial_nll,
-                               toy.events, toy.values, toy.errors));
+    numbers.append(toy.number);
+    status.append(to_string(toy.status));
+    rows.insert(rows.end(), {toy.nll, toy.initial_nll, toy.events});
+    rows.insert(rows.end(), toy.values.begin(), toy.values.end());
+    rows.insert(rows.end(), toy.errors.begin(), toy.errors.end());
   }
-  return nb::make_tuple(study.seed, study.names, study.truth, fits);
+  return nb::make_tuple(study.seed, study.names, study.truth, study.fingerprint, numbers, status,
+                        std::move(rows));
 }
 
 }  // namespace

@@ -7,15 +7,16 @@
 #include <cmath>
 
 #include "fit/src/minimize/curvature.h"
-#include "fit/src/minimize/linear_algebra.h"
 
 namespace stitch::fit {
 namespace {
 
-constexpr int kMaxFits = 120;
+constexpr int kMaxFits = 200;
 // Relative, on the square root of the rise. One more Newton step, not evaluated, squares it.
 constexpr double kLevelTolerance = 1e-5;
 constexpr double kNarrowestBracket = 1e-8;
+// In guesses. A crossing that is nearer lies at the centre, as at the edge of a density.
+constexpr double kNearestCrossing = 1e-18;
 constexpr double kLargestGrowth = 4;
 // A profile that is below the level this many guesses away never reaches it.
 constexpr double kHorizon = 1e7;
@@ -31,16 +32,44 @@ struct Bracket {
   /// The nearest failed fit. It may succeed from a closer start, so it is tried again.
   double failed = HUGE_VAL;
 
-  [[nodiscard]] double next(double newton, double limit) const {
-    const bool is_open = std::isinf(outside);
-    const double farthest = is_open ? kLargestGrowth * inside : outside;
-    const bool is_within = newton > inside && newton < farthest;
-    if (!is_within) newton = is_open ? farthest : (inside + outside) / 2;
-    return std::min({newton, limit, failed > inside ? failed : HUGE_VAL});
+  [[nodiscard]] bool holds(double distance) const {
+    return distance > inside &&
+           distance < (std::isinf(outside) ? kLargestGrowth * inside : outside);
+  }
+  /// The next place without the help of slopes, short of `bound`.
+  [[nodiscard]] double divide(double bound) const {
+    if (std::isinf(bound)) return kLargestGrowth * inside;
+    return inside == 0 ? bound / kLargestGrowth : (inside + bound) / 2;
+  }
+  [[nodiscard]] bool is_closed(double bound, double guess) const {
+    return bound - inside < kNarrowestBracket * bound || bound < kNearestCrossing * guess;
   }
 };
 
 }  // namespace
+
+Followers::Followers(std::span<const double> hessian, std::size_t size,
+                     std::vector<std::size_t> others)
+    : hessian_(hessian), size_(size), others_(std::move(others)) {
+  std::erase_if(others_, [&](std::size_t k) { return !(hessian[k * size + k] > 0); });
+  std::vector<double> matrix;
+  numeric::take_submatrix(hessian, size, others_, matrix);
+  for (std::size_t k = 0; k < others_.size(); ++k) matrix[k * others_.size() + k] *= 1 + kPadding;
+  if (!factor_.factor(matrix, others_.size())) others_.clear();
+}
+
+std::vector<double> Followers::tangent(std::size_t held) const {
+  std::vector<double> tangent(size_);
+  tangent[held] = 1;
+  if (others_.empty()) return tangent;
+  std::vector<double> column(others_.size());
+  for (std::size_t k = 0; k < others_.size(); ++k) column[k] = hessian_[others_[k] * size_ + held];
+  factor_.solve(column);
+  for (std::size_t k = 0; k < others_.size(); ++k) {
+    if (std::isfinite(column[k])) tangent[others_[k]] = -column[k];
+  }
+  return tangent;
+}
 
 ProfileCentre::ProfileCentre(Fitter& fitter) : point(fitter.point()), limits(fitter.box()) {
   const std::span<const double> all = fitter.objective().expand(point.x);
@@ -74,7 +103,6 @@ Profiler::Profiler(Fitter& fitter, const ProfileCentre& centre, std::vector<std:
   add_derivatives(centre.point, origin_);
 }
 
-// The others follow a held parameter h so that their slopes stay zero: by -H_oo^-1 H_oh.
 void Profiler::add_derivatives(const numeric::Point& point, ProfilePoint& result) const {
   const std::vector<std::size_t>& free = fitter_.free();
   result.slopes.assign(held_.size(), 0);
@@ -83,29 +111,17 @@ void Profiler::add_derivatives(const numeric::Point& point, ProfilePoint& result
 
   std::vector<std::size_t> others;
   for (std::size_t k = 0; k < point.size() && !point.hessian.empty(); ++k) {
-    if (std::ranges::count(held_, free[k]) == 0 && !centre_.limits.blocks(k, point) &&
-        point.curvature(k, k) > 0) {
+    if (std::ranges::count(held_, free[k]) == 0 && !centre_.limits.blocks(k, point)) {
       others.push_back(k);
     }
   }
-  std::vector<double> matrix;
-  numeric::take_submatrix(point.hessian, point.size(), others, matrix);
-  for (std::size_t k = 0; k < others.size(); ++k) matrix[k * others.size() + k] *= 1 + kPadding;
-  numeric::Cholesky factor;
-  if (!factor.factor(matrix, others.size())) others.clear();
-
-  std::vector<double> column(others.size());
+  const Followers followers(point.hessian, point.size(), std::move(others));
   for (std::size_t h = 0; h < held_.size(); ++h) {
     const std::optional<std::size_t> position = fitter_.objective().position_of(held_[h]);
     if (!position) continue;
     result.slopes[h] = point.gradient[*position];
-    if (others.empty()) continue;
-    for (std::size_t k = 0; k < others.size(); ++k)
-      column[k] = point.curvature(others[k], *position);
-    factor.solve(column);
-    for (std::size_t k = 0; k < others.size(); ++k) {
-      if (std::isfinite(column[k])) result.tangents[h][free[others[k]]] = -column[k];
-    }
+    const std::vector<double> tangent = followers.tangent(*position);
+    for (std::size_t k = 0; k < tangent.size(); ++k) result.tangents[h][free[k]] = tangent[k];
   }
 }
 
@@ -171,7 +187,8 @@ void Profiler::refuse_lower_minimum(const ProfilePoint& point, double level) con
       fitter_.evaluator().parameters()[held_[0]].name(), point.values[held_[0]], -point.rise));
 }
 
-// Newton's method on the square root of the rise, which is linear for a parabola.
+// Newton's method on the square root of the rise, which is linear for a parabola. Slopes mislead at
+// kinks and jumps, so a step that has not halved the shortfall is followed by a bisection.
 Crossing Profiler::cross(std::span<const double> direction, double level, double guess,
                          const ProfilePoint& neighbour) {
   const double limit = distance_to_limit(direction);
@@ -179,35 +196,40 @@ Crossing Profiler::cross(std::span<const double> direction, double level, double
   Bracket bracket;
   ProfilePoint nearest = neighbour;
   double distance = std::min(guess, limit);
+  double shortfall_to_beat = HUGE_VAL;
   for (int fit = 0; fit < kMaxFits; ++fit) {
     ProfilePoint point = at(along(direction, distance), nearest);
     refuse_lower_minimum(point, level);
     // A fit that failed below the level still shows that the profile is below it.
     if (!point.converged && point.rise >= level) {
-      if (distance - bracket.inside < kNarrowestBracket * distance) {
+      if (bracket.is_closed(distance, guess)) {
         return {std::isinf(point.rise) ? bracket.inside : NAN, false, std::move(nearest)};
       }
       bracket.failed = distance;
-      distance = (bracket.inside + distance) / 2;
+      distance = bracket.divide(distance);
       continue;
     }
     const double root = std::sqrt(std::max(point.rise, 0.0));
     const double shortfall = std::sqrt(level) - root;
     const double newton = distance + shortfall * 2 * root / numeric::dot(point.slopes, direction);
+    (shortfall > 0 ? bracket.inside : bracket.outside) = distance;
     if (point.converged && std::abs(shortfall) < kLevelTolerance * root) {
       const bool is_close = std::abs(newton - distance) < 100 * kLevelTolerance * distance;
-      return {is_close ? std::min(newton, limit) : distance, false, std::move(point)};
+      return {is_close && bracket.holds(newton) ? std::min(newton, limit) : distance, false,
+              std::move(point)};
     }
-    (shortfall > 0 ? bracket.inside : bracket.outside) = distance;
     if (bracket.inside >= limit ||
         (shortfall > 0 && std::isinf(limit) && distance > kHorizon * guess)) {
       return {limit, true, std::move(point)};
     }
-    if (bracket.outside - bracket.inside < kNarrowestBracket * distance) {
-      return {point.converged ? distance : NAN, false, std::move(point)};
+    if (bracket.is_closed(bracket.outside, guess)) {
+      return {point.converged ? bracket.inside : NAN, false, std::move(point)};
     }
     nearest = std::move(point);
-    distance = bracket.next(newton, limit);
+    const bool takes_newton = bracket.holds(newton) && std::abs(shortfall) < shortfall_to_beat;
+    shortfall_to_beat = takes_newton ? std::abs(shortfall) / 2 : HUGE_VAL;
+    distance = std::min({takes_newton ? newton : bracket.divide(bracket.outside), limit,
+                         bracket.failed > bracket.inside ? bracket.failed : HUGE_VAL});
   }
   return {NAN, false, origin_};
 }

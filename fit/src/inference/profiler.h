@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "fit/src/inference/fitter.h"
+#include "fit/src/minimize/linear_algebra.h"
 
 namespace stitch::fit {
 
@@ -27,6 +28,22 @@ struct Crossing {
   double distance = 0;
   bool at_limit = false;
   ProfilePoint point;
+};
+
+/// How the minimum in the `others` moves with a held parameter h: by -H_oo^-1 H_oh, which keeps
+/// their slopes at zero. Those without a positive curvature stay. `hessian` must outlive it.
+class Followers {
+ public:
+  Followers(std::span<const double> hessian, std::size_t size, std::vector<std::size_t> others);
+
+  /// The change of all `size` parameters when `held` changes by 1.
+  [[nodiscard]] std::vector<double> tangent(std::size_t held) const;
+
+ private:
+  std::span<const double> hessian_;
+  std::size_t size_;
+  std::vector<std::size_t> others_;
+  numeric::Cholesky factor_;
 };
 
 /// A converged fit, as it stays while its fitter goes on to other minima.
@@ -54,19 +71,21 @@ class Profiler {
   [[nodiscard]] const ProfilePoint& origin() const { return origin_; }
   /// The profile where the held parameters are `place`, found from a point nearby.
   ProfilePoint at(std::span<const double> place, const ProfilePoint& neighbour);
-  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`.
+  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`. It
+  /// keeps a bracket, so it also finds where the profile jumps past the level or its domain ends.
   /// Throws ModelError if it finds a minimum below the centre.
   Crossing cross(std::span<const double> direction, double level, double guess,
                  const ProfilePoint& neighbour);
   /// The held parameters at `distance` times `direction` from the centre, within their limits.
   [[nodiscard]] std::vector<double> along(std::span<const double> direction, double distance) const;
+  /// Throws ModelError if `point` is below the centre by a part of `level` that matters.
+  void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
  private:
   void add_derivatives(const numeric::Point& point, ProfilePoint& result) const;
   [[nodiscard]] std::vector<double> predict(std::span<const double> place,
                                             const ProfilePoint& neighbour) const;
   [[nodiscard]] double distance_to_limit(std::span<const double> direction) const;
-  void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
   Fitter& fitter_;
   const ProfileCentre& centre_;

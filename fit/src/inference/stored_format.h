@@ -1,8 +1,11 @@
 #pragma once
 
 #include <stitch/fit/result.h>
+#include <stitch/fit/toys.h>
 
 #include <array>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -26,5 +29,19 @@ inline constexpr auto kErrorNames = std::to_array<ErrorName>({
     {ErrorMethod::kScatter, "scatter"},
     {ErrorMethod::kProfile, "profile"},
 });
+std::string_view name_of(ErrorMethod wanted);
+
+// A study has a line for each toy. While it runs, its file is a first line, the toys in the order
+// in which they were finished, and a last line. More toys take the place of the last line, so the
+// file is whole JSON between writes, and a reader can mend one that a kill has cut short.
+
+inline constexpr std::string_view kUnfinishedStart = R"({"unfinished":true,)";
+
+/// The first line of an unfinished study. It does not depend on the toys.
+std::string unfinished_head(const ToyStudy& study);
+/// Appends the lines of `toys`, which follow `earlier` others.
+void append_toy_lines(std::string& text, std::span<const ToyFit> toys, std::size_t earlier);
+/// The last line of an unfinished study of `count` toys.
+std::string unfinished_tail(std::size_t count);
 
 }  // namespace stitch::fit::stored

@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <limits>
 
+#include "fit/src/data/file_bytes.h"
 #include "fit/src/inference/stored_format.h"
 #include "fit/src/model_files/json.h"
 #include "host/float_mode.h"
@@ -142,17 +144,58 @@ ToyStudy study_of(const Json& json) {
   ToyStudy study{.seed = json.at("seed").natural_number(), .names = strings(json.at("names"))};
   const std::size_t size = study.names.size();
   study.truth = per_parameter(json.at("truth"), size);
-  for (const Json& fit : json.at("fits").items(json.at("toys").natural_number(), "toy")) {
-    const std::uint64_t index = fit.at("number").natural_number();
-    if (!study.toys.empty() && index <= study.toys.back().number) {
-      fit.fail("the toys must come by rising number, each once");
+  if (const std::optional<Json> fingerprint = json.find("fingerprint")) {
+    for (const std::string& key : fingerprint->keys()) {
+      study.fingerprint[key] = fingerprint->at(key).string();
     }
-    study.toys.push_back({index, status_of(fit.at("status")), number_at(fit, "nll"),
-                          number_at(fit, "initial_nll"), number_at(fit, "events"),
-                          per_parameter(fit.at("values"), size),
+  }
+  const Json fits = json.at("fits");
+  for (const Json& fit : fits.items(json.at("toys").natural_number(), "toy")) {
+    study.toys.push_back({fit.at("number").natural_number(), status_of(fit.at("status")),
+                          number_at(fit, "nll"), number_at(fit, "initial_nll"),
+                          number_at(fit, "events"), per_parameter(fit.at("values"), size),
                           per_parameter(fit.at("errors"), size)});
   }
+  if (json.has("unfinished")) std::ranges::sort(study.toys, {}, &ToyFit::number);
+  const auto pair = std::ranges::adjacent_find(study.toys, std::greater_equal(), &ToyFit::number);
+  if (pair != study.toys.end()) {
+    fits.fail(fmt::format("the toys must come by rising number, each once, but {} follows {}",
+                          pair[1].number, pair[0].number));
+  }
   return study;
+}
+
+// Keeps the whole lines of toys in an unfinished study, and gives them a last line. A kill may have
+// cut it anywhere, and a power cut may have left zeros at its end.
+std::string mended(std::string text) {
+  text.resize(std::min(text.size(), text.find('\0')));
+  std::size_t end = text.find('\n');
+  if (end == std::string::npos || !std::string_view(text).substr(0, end).ends_with('['))
+    return text;
+  std::size_t count = 0;
+  for (; text[end + 1] != ']'; ++count) {
+    const std::size_t next = text.find('\n', end + 1);
+    if (next == std::string::npos) break;
+    end = next;
+  }
+  text.resize(end + 1);
+  text += stored::unfinished_tail(count);
+  return text;
+}
+
+// The text of a file if it is an unfinished study, which may grow while it is read.
+std::optional<std::string> unfinished_text(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  if (error || size > Json::kMaxBytes) return std::nullopt;
+  std::ifstream file(path, std::ios::binary);
+  std::string text(stored::kUnfinishedStart.size(), '\0');
+  file.read(text.data(), std::ssize(text));
+  if (text != stored::kUnfinishedStart) return std::nullopt;
+  text.resize(size);
+  file.seekg(0).read(text.data(), std::ssize(text));
+  if (file.bad()) throw FileError(path.string() + ": reading it has failed");
+  return text;
 }
 
 }  // namespace
@@ -169,12 +212,18 @@ FitResult FitResult::load(const std::filesystem::path& path) {
 
 ToyStudy ToyStudy::from_json(std::string_view text) {
   const host::StandardFloatMode float_mode;
-  return study_of(Json::parse(text, "the JSON text"));
+  if (!text.starts_with(stored::kUnfinishedStart)) {
+    return study_of(Json::parse(text, "the JSON text"));
+  }
+  return study_of(Json::parse(mended(std::string(text)), "the JSON text"));
 }
 
 ToyStudy ToyStudy::load(const std::filesystem::path& path) {
   const host::StandardFloatMode float_mode;
-  return study_of(Json::read(path));
+  return detail::within_memory(path, [&] {
+    std::optional<std::string> text = unfinished_text(path);
+    return study_of(text ? Json::parse(mended(std::move(*text)), path.string()) : Json::read(path));
+  });
 }
 
 }  // namespace stitch::fit

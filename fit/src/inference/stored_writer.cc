@@ -1,8 +1,11 @@
+#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <stitch/fit/toys.h>
 #include <stitch/graph/error.h>
 
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "fit/src/inference/stored_format.h"
@@ -52,29 +55,22 @@ Json json_of(const FittedParameter& parameter, std::size_t index) {
   return json;
 }
 
-std::string_view name_of(ErrorMethod wanted) {
-  for (const auto& [method, name] : stored::kErrorNames) {
-    if (method == wanted) return name;
-  }
-  throw Error("a result's kind of errors is no ErrorMethod");
-}
-
 // Inserting would search all earlier keys.
 void append_member(Json& object, const std::string& key, Json value) {
   object.get_ref<Json::object_t&>().emplace_back(key, std::move(value));
 }
 
-// Results are plain data, which a program can put into a state that the reader refuses.
-template <class Item>
-void save_if_readable(const std::filesystem::path& path, const Item& item) {
-  const std::string text = item.to_json();
+// Results are plain data, which a program can put into a state that the reader refuses. `check`
+// throws FileError then.
+template <class Check>
+void save_if_readable(const std::filesystem::path& path, const std::string& text, Check check) {
   try {
     if (text.size() > files::Json::kMaxBytes) {
       throw FileError(
           fmt::format("it is larger than {} MiB; save fewer toys in one file, or no covariance",
                       files::Json::kMaxBytes >> 20U));
     }
-    std::ignore = Item::from_json(text);
+    check();
   } catch (const FileError& error) {
     throw FileError(fmt::format("cannot write '{}', as it could not be read back: {}",
                                 path.string(), error.what()));
@@ -82,11 +78,63 @@ void save_if_readable(const std::filesystem::path& path, const Item& item) {
   host::write_file<FileError>(path, {text});
 }
 
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string text_of(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+// Toys are written directly, as a tree of JSON values for a million of them takes a gigabyte.
+void append_number(std::string& text, double value) {
+  if (!std::isfinite(value)) {
+    text += number(value).dump();
+    return;
+  }
+  const std::size_t start = text.size();
+  fmt::format_to(std::back_inserter(text), FMT_COMPILE("{}"), value);
+  // Readers take a number without a point for an integer, which has no -0.
+  if (text.find_first_of(".e", start) == std::string::npos) text += ".0";
+}
+
+void append_numbers(std::string& text, std::span<const double> values) {
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    if (k > 0) text += ',';
+    append_number(text, values[k]);
+  }
+}
+
+// All of a study that does not depend on its toys.
+Json settings_of(const ToyStudy& study) {
+  return {{"format", stored::kStudyFormat},
+          {"version", stored::kVersion},
+          {"seed", study.seed},
+          {"names", study.names},
+          {"truth", numbers(study.truth)},
+          {"fingerprint", study.fingerprint}};
+}
+
+// What the reader requires of a study. To read a large one back would take ten times as long as to
+// write it.
+void check_study(const ToyStudy& study) {
+  const std::size_t size = study.names.size();
+  const auto is_whole = [&](const ToyFit& toy) {
+    return toy.values.size() == size && toy.errors.size() == size;
+  };
+  if (study.truth.size() != size || !std::ranges::all_of(study.toys, is_whole)) {
+    throw FileError("the truth and each toy need one entry for each parameter");
+  }
+  if (std::ranges::adjacent_find(study.toys, std::greater_equal(), &ToyFit::number) !=
+      study.toys.end()) {
+    throw FileError("the toys must come by rising number, each once");
+  }
 }
 
 }  // namespace
+
+std::string_view stored::name_of(ErrorMethod wanted) {
+  for (const auto& [method, name] : kErrorNames) {
+    if (method == wanted) return name;
+  }
+  throw Error("a result's kind of errors is no ErrorMethod");
+}
 
 std::string FitResult::to_json() const {
   const host::StandardFloatMode float_mode;
@@ -99,7 +147,7 @@ std::string FitResult::to_json() const {
                {"distance", number(distance)},
                {"events", number(events)},
                {"evaluations", evaluations},
-               {"errors", name_of(error_method)},
+               {"errors", stored::name_of(error_method)},
                {"parameters", Json::object()},
                {"fixed", Json::object()},
                {"covariance", square_matrix(covariance, parameters.size())},
@@ -116,19 +164,41 @@ std::string FitResult::to_json() const {
   return text_of(json);
 }
 
-void FitResult::save(const std::filesystem::path& path) const { save_if_readable(path, *this); }
+void FitResult::save(const std::filesystem::path& path) const {
+  const std::string text = to_json();
+  save_if_readable(path, text, [&] { std::ignore = from_json(text); });
+}
+
+std::string stored::unfinished_head(const ToyStudy& study) {
+  const std::string object = text_of(settings_of(study), -1);
+  return fmt::format("{}{},\"fits\":[\n", kUnfinishedStart,
+                     object.substr(1, object.rfind('}') - 1));
+}
+
+void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
+                              std::size_t earlier) {
+  for (const ToyFit& toy : toys) {
+    fmt::format_to(std::back_inserter(text), R"({}{{"number":{},"status":"{}","nll":)",
+                   earlier++ == 0 ? ' ' : ',', toy.number, to_string(toy.status));
+    append_number(text, toy.nll);
+    append_number(text += R"(,"initial_nll":)", toy.initial_nll);
+    append_number(text += R"(,"events":)", toy.events);
+    append_numbers(text += R"(,"values":[)", toy.values);
+    append_numbers(text += R"(],"errors":[)", toy.errors);
+    text += "]}\n";
+  }
+}
+
+std::string stored::unfinished_tail(std::size_t count) {
+  return fmt::format("],\"toys\":{}}}\n", count);
+}
 
 std::string ToyStudy::to_json() const {
   const host::StandardFloatMode float_mode;
-  Json json = {{"format", stored::kStudyFormat},
-               {"version", stored::kVersion},
-               {"seed", seed},
-               {"toys", toys.size()},
-               {"converged", converged_count()},
-               {"pulls", Json::object()},
-               {"names", names},
-               {"truth", numbers(truth)},
-               {"fits", Json::array()}};
+  Json json = settings_of(*this);
+  json["toys"] = toys.size();
+  json["converged"] = converged_count();
+  json["pulls"] = Json::object();
   for (const std::string& name : names) {
     const Pulls of = pulls(name);
     json["pulls"][name] = {{"mean", of.mean},
@@ -137,18 +207,15 @@ std::string ToyStudy::to_json() const {
                            {"width_error", of.width_error},
                            {"count", of.values.size()}};
   }
-  for (const ToyFit& toy : toys) {
-    json["fits"].push_back({{"number", toy.number},
-                            {"status", to_string(toy.status)},
-                            {"nll", number(toy.nll)},
-                            {"initial_nll", number(toy.initial_nll)},
-                            {"events", number(toy.events)},
-                            {"values", numbers(toy.values)},
-                            {"errors", numbers(toy.errors)}});
-  }
-  return text_of(json);
+  std::string text = text_of(json);
+  text.replace(text.rfind("\n}"), std::string::npos, ",\n  \"fits\": [\n");
+  stored::append_toy_lines(text, toys, 0);
+  text += "  ]\n}\n";
+  return text;
 }
 
-void ToyStudy::save(const std::filesystem::path& path) const { save_if_readable(path, *this); }
+void ToyStudy::save(const std::filesystem::path& path) const {
+  save_if_readable(path, to_json(), [&] { check_study(*this); });
+}
 
 }  // namespace stitch::fit

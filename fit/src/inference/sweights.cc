@@ -1,33 +1,26 @@
 #include <fmt/format.h>
+#include <stitch/fit/composite_densities.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/sweights.h>
 
 #include <algorithm>
+#include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
+#include <numeric>
 
+#include "fit/src/inference/fitter.h"
 #include "fit/src/minimize/linear_algebra.h"
 #include "host/float_mode.h"
+
+// With densities f, yields N and F = N.f, the sWeights of an event are V f / F, where the inverse
+// of V is the sum of f f' / F^2 over the events. They add up to 1 only where the likelihood is at
+// its maximum in each yield on its own. A fit with limits, constraints, or fixed or related yields
+// ends elsewhere, so that maximum is found here.
 
 namespace stitch::fit {
 namespace {
 
-using Columns = std::vector<std::vector<double>>;
-
 constexpr double kSmallestPivot = 1e-12;
-
-// A component is uniform in the observables of the mixture that it lacks.
-std::vector<double> log_density(const Density& component,
-                                const std::vector<Observable>& observables, const Dataset& data) {
-  std::vector<double> logs = component.logpdf(data);
-  const std::vector<Observable> own = component.observables();
-  for (const Observable& observable : observables) {
-    if (std::ranges::count(own, observable.name(), &Observable::name) > 0) continue;
-    double length = 0;
-    for (const Range& range : observable.ranges()) length += range.upper - range.lower;
-    for (double& element : logs) element -= std::log(length);
-  }
-  return logs;
-}
 
 std::vector<bool> rows_in_range(const Density& model, const Dataset& data) {
   std::vector<bool> is_in_range(data.size(), true);
@@ -42,53 +35,150 @@ std::vector<bool> rows_in_range(const Density& model, const Dataset& data) {
   return is_in_range;
 }
 
-// Per component and event: its density over the sum of all densities times their yields.
-Columns shares_of(const Density& model, const Dataset& data) {
-  Columns shares;
-  for (const Density& component : model.components()) {
-    shares.push_back(log_density(component, model.observables(), data));
+/// The events in range, and the components' densities there.
+struct Events {
+  std::size_t components = 0;
+  std::vector<std::size_t> rows;
+  std::vector<double> weights;
+  /// Event by event. Each is divided by its largest, which cancels in f / F and avoids underflow.
+  std::vector<double> densities;
+
+  [[nodiscard]] std::span<const double> densities_at(std::size_t event) const {
+    return std::span(densities).subspan(event * components, components);
   }
-  const std::vector<double> yields = model.coefficients();
+};
+
+Events events_of(const Density& model, const Dataset& data) {
+  std::vector<std::vector<double>> logs;
+  for (const Density& component : model.components()) logs.push_back(component.logpdf(data));
   const std::vector<bool> is_in_range = rows_in_range(model, data);
-  for (std::size_t e = 0; e < data.size(); ++e) {
+  Events events{.components = logs.size()};
+  for (std::size_t row = 0; row < data.size(); ++row) {
+    const double weight = data.is_weighted() ? data.weights()[row] : 1;
+    if (!is_in_range[row] || weight == 0) continue;
     double largest = -kInfinity;
-    for (const std::vector<double>& share : shares) largest = std::max(largest, share[e]);
-    double total = 0;
-    for (std::size_t i = 0; i < shares.size(); ++i) {
-      shares[i][e] = std::exp(shares[i][e] - largest);
-      total += yields[i] * shares[i][e];
+    for (const std::vector<double>& log : logs) largest = std::max(largest, log[row]);
+    if (!std::isfinite(largest)) {
+      throw ModelError(
+          fmt::format("sweights: the model is {} at event {}; fit it to these data first",
+                      largest < 0 ? "zero" : "infinite", row + 1));
     }
-    if (is_in_range[e] && !(total > 0)) {
-      throw ModelError(fmt::format(
-          "sweights: the model is not positive at event {}; fit it to these data first", e + 1));
+    events.rows.push_back(row);
+    events.weights.push_back(weight);
+    for (const std::vector<double>& log : logs) {
+      events.densities.push_back(std::exp(log[row] - largest));
     }
-    for (std::vector<double>& share : shares) share[e] = is_in_range[e] ? share[e] / total : 0;
   }
-  return shares;
+  return events;
 }
 
-// The inverse of the yields' covariance.
-numeric::Cholesky information_of(const Columns& shares, const Dataset& data) {
-  const std::span<const double> weights = data.weights();
-  const std::size_t size = shares.size();
-  std::vector<double> matrix(size * size);
-  for (std::size_t i = 0; i < size; ++i) {
-    for (std::size_t j = 0; j < size; ++j) {
-      for (std::size_t e = 0; e < shares[i].size(); ++e) {
-        matrix[i * size + j] += (weights.empty() ? 1 : weights[e]) * shares[i][e] * shares[j][e];
-      }
+/// The derivatives of the log-likelihood in the yields.
+struct YieldCurvature {
+  std::vector<double> gradient;
+  numeric::Cholesky information;
+  bool is_positive = false;
+};
+
+YieldCurvature curvature_at(const Events& events, std::span<const double> yields,
+                            const Communicator& ranks) {
+  const std::size_t size = yields.size();
+  std::vector<double> sums(size * size + size);  // The matrix, then the gradient.
+  for (std::size_t e = 0; e < events.rows.size(); ++e) {
+    const std::span<const double> f = events.densities_at(e);
+    const double total = numeric::dot(f, yields);
+    for (std::size_t i = 0; i < size; ++i) {
+      const double share = events.weights[e] * f[i] / total;
+      sums[size * size + i] += share;
+      for (std::size_t j = 0; j < size; ++j) sums[i * size + j] += share * f[j] / total;
     }
   }
-  data.communicator().sum(matrix, {.purpose = "sweights"});
-  std::vector<double> reduced = matrix;
+  ranks.sum(sums, {.purpose = "sweights"});
+  YieldCurvature result;
+  for (std::size_t i = 0; i < size; ++i) result.gradient.push_back(sums[size * size + i] - 1);
+  sums.resize(size * size);
+  std::vector<double> reduced = sums;
   for (std::size_t i = 0; i < size; ++i) reduced[i * size + i] *= 1 - kSmallestPivot;
-  numeric::Cholesky factor;
-  if (!factor.factor(reduced, size) || !factor.factor(matrix, size)) {
-    throw ModelError(
-        "sweights: the data cannot tell the components apart; some have the same shape, or there "
-        "are too few events in range");
+  result.is_positive =
+      result.information.factor(reduced, size) && result.information.factor(sums, size);
+  return result;
+}
+
+// Newton's method. A step may at most halve F at any event. For positive weights such a step always
+// raises the likelihood, which is concave, so there is no need for a line search.
+YieldCurvature fit_yields(const Events& events, std::vector<double>& yields,
+                          const Communicator& ranks) {
+  constexpr int kMostSteps = 200;
+  // The relative change of F, which the next step would square.
+  constexpr double kLastChange = 1e-6;
+  bool has_converged = false;
+  for (int count = 0; count < kMostSteps; ++count) {
+    YieldCurvature curvature = curvature_at(events, yields, ranks);
+    if (!curvature.is_positive && count == 0) {
+      throw ModelError(
+          "sweights: the data cannot tell the components apart; some have the same shape, there "
+          "are "
+          "too few events in range, or negative weights outweigh the others");
+    }
+    if (!curvature.is_positive) break;
+    if (has_converged) return curvature;
+    std::vector<double>& step = curvature.gradient;
+    curvature.information.solve(step);
+    double fall = 0;
+    double change = 0;
+    for (std::size_t e = 0; e < events.rows.size(); ++e) {
+      const std::span<const double> f = events.densities_at(e);
+      const double relative = numeric::dot(f, step) / numeric::dot(f, yields);
+      fall = std::max(fall, -relative);
+      change = std::max(change, std::abs(relative));
+    }
+    for (const std::vector<double>& other : ranks.gather(std::array{fall, change})) {
+      fall = std::max(fall, other[0]);
+      change = std::max(change, other[1]);
+    }
+    for (std::size_t i = 0; i < yields.size(); ++i) yields[i] += step[i] / std::max(2 * fall, 1.0);
+    has_converged = change < kLastChange;
   }
-  return factor;
+  throw ModelError(
+      "sweights: without limits, the likelihood has no maximum in the yields; a component has no "
+      "events where it lies, or negative weights outweigh the others there");
+}
+
+// Shapes that were fitted with constraints, or in a larger fit, are near the best for these data
+// but not at it. So this is a likelihood-ratio test, which such shapes pass.
+void refuse_unfitted_shapes(const Density& model, const Dataset& data,
+                            std::span<const double> yields, double typical_weight) {
+  constexpr double kFiveSigma = 5.7e-7;
+  // Any fall of the loss is evidence, whether or not the fit gets to its end.
+  constexpr int kMostEvaluations = 100;
+  std::vector<Quantity> own_yields;
+  for (const double yield : yields) {
+    own_yields.push_back(
+        Parameter(fmt::format("sweights' yield {}", own_yields.size()), std::max(yield, 0.0), 0));
+  }
+  const Loss loss = unbinned_nll(extended_mixture(model.components(), own_yields), data);
+  const std::vector<Parameter> parameters = loss.parameters();
+  std::vector<std::size_t> shapes;
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const auto is_this = [&](const Quantity& yield) { return yield.is(parameters[i]); };
+    if (parameters[i].is_fixed() || std::ranges::any_of(own_yields, is_this)) continue;
+    shapes.push_back(i);
+    names.push_back(parameters[i].name());
+  }
+  if (shapes.empty()) return;
+
+  Evaluator evaluator(loss);
+  Fitter fitter(evaluator, {.errors = ErrorMethod::kNone, .max_evaluations = kMostEvaluations});
+  const Minimum held = fitter.minimize(evaluator.current_values(), shapes);
+  const double fall = (held.nll - fitter.minimize(held.values).nll) / typical_weight;
+  if (!(fall > 0) || !std::isfinite(fall) ||
+      boost::math::gamma_q(static_cast<double>(shapes.size()) / 2, fall) > kFiveSigma) {
+    return;
+  }
+  throw ModelError(fmt::format(
+      "sweights: the model has not been fitted to these data: fitting {} would lower the loss by "
+      "{:.3g}; minimize first, or fix the parameters that are known from elsewhere",
+      fmt::join(names, ", "), fall * typical_weight));
 }
 
 }  // namespace
@@ -100,15 +190,32 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
         "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",
         model.name()));
   }
-  Columns columns;
-  data.communicator().together([&] { columns = shares_of(model, data); });
-  const numeric::Cholesky information = information_of(columns, data);
-  std::vector<double> row(columns.size());
-  for (std::size_t e = 0; e < data.size(); ++e) {
-    for (std::size_t i = 0; i < row.size(); ++i) row[i] = columns[i][e];
-    information.solve(row);
-    const double weight = data.is_weighted() ? data.weights()[e] : 1;
-    for (std::size_t i = 0; i < row.size(); ++i) columns[i][e] = weight * row[i];
+  const Communicator& ranks = data.communicator();
+  Events events;
+  ranks.together([&] { events = events_of(model, data); });
+  std::array sums = {std::accumulate(events.weights.begin(), events.weights.end(), 0.0),
+                     numeric::dot(events.weights, events.weights)};
+  ranks.sum(sums, {.purpose = "sweights"});
+  const auto [total, squares] = sums;
+  if (!(total > 0)) {
+    throw ModelError("sweights: there are no events in range, or their weights cancel");
+  }
+
+  // Positive yields make F positive at every event.
+  constexpr double kSmallestStart = 1e-4;
+  std::vector<double> yields = model.coefficients();
+  for (double& yield : yields) yield = std::fmin(std::fmax(yield, kSmallestStart * total), total);
+  const YieldCurvature curvature = fit_yields(events, yields, ranks);
+  refuse_unfitted_shapes(model, data, yields, squares / total);
+
+  std::vector<std::vector<double>> columns(yields.size(), std::vector<double>(data.size()));
+  std::vector<double> row;
+  for (std::size_t e = 0; e < events.rows.size(); ++e) {
+    const std::span<const double> f = events.densities_at(e);
+    const double factor = events.weights[e] / numeric::dot(f, yields);
+    row.assign(f.begin(), f.end());
+    curvature.information.solve(row);
+    for (std::size_t i = 0; i < row.size(); ++i) columns[i][events.rows[e]] = factor * row[i];
   }
   return columns;
 }

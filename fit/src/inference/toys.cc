@@ -1,19 +1,30 @@
-#include <fmt/format.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/toys.h>
+#include <tbb/task_arena.h>
 
 #include <algorithm>
-#include <cmath>
+#include <chrono>
+#include <future>
 #include <iterator>
+#include <memory>
 #include <mutex>
-#include <numeric>
-#include <optional>
+#include <thread>
 
+#include "fit/src/inference/fingerprint.h"
+#include "fit/src/inference/study_file.h"
 #include "fit/src/inference/toy_loop.h"
+#include "graph/src/stop_check.h"
 #include "host/float_mode.h"
+#include "host/workers.h"
 
 namespace stitch::fit {
 namespace {
+
+using namespace std::chrono_literals;
+
+// A kill loses the toys of this time, and of the time that it takes to write them.
+constexpr auto kSavingPeriod = 2s;
+constexpr auto kStopCheckPeriod = 20ms;
 
 ToyFit summarise(std::uint64_t number, const FitResult& result) {
   ToyFit toy{number, result.status, result.nll, result.initial_nll, result.events};
@@ -26,124 +37,167 @@ ToyFit summarise(std::uint64_t number, const FitResult& result) {
   return toy;
 }
 
-// Numbers travel as their distance from `first`, which a double holds exactly.
-void gather_toys(ToyStudy& study, std::uint64_t first, const Communicator& ranks) {
-  if (ranks.size() == 1) return;
+// The toys of all ranks. Numbers travel as their distance from `first`, which a double holds
+// exactly.
+std::vector<ToyFit> gathered(std::vector<ToyFit> toys, std::uint64_t first,
+                             std::ptrdiff_t parameters, const Communicator& ranks) {
+  if (ranks.size() == 1) return toys;
   std::vector<double> own;
-  for (const ToyFit& toy : study.toys) {
+  for (const ToyFit& toy : toys) {
     own.insert(own.end(), {static_cast<double>(toy.number - first), static_cast<double>(toy.status),
                            toy.nll, toy.initial_nll, toy.events});
     own.insert(own.end(), toy.values.begin(), toy.values.end());
     own.insert(own.end(), toy.errors.begin(), toy.errors.end());
   }
-  study.toys.clear();
+  toys.clear();
   const std::vector<double> all = detail::joined(own, ranks);
-  const auto n = std::ssize(study.names);
-  for (auto next = all.begin(); next != all.end(); next += 2 * n) {
+  for (auto next = all.begin(); next != all.end(); next += 2 * parameters) {
     ToyFit toy{first + static_cast<std::uint64_t>(next[0]),
                static_cast<FitStatus>(static_cast<int>(next[1])), next[2], next[3], next[4]};
     next += 5;
-    toy.values.assign(next, next + n);
-    toy.errors.assign(next + n, next + 2 * n);
-    study.toys.push_back(std::move(toy));
+    toy.values.assign(next, next + parameters);
+    toy.errors.assign(next + parameters, next + 2 * parameters);
+    toys.push_back(std::move(toy));
   }
+  return toys;
 }
 
-// The size that all toys have, if they are too many to share it by chance.
-std::optional<double> fixed_size(const std::vector<ToyFit>& toys) {
-  constexpr std::size_t kFewestToys = 10;
-  if (toys.size() < kFewestToys) return std::nullopt;
-  const double size = toys[0].events;
-  if (std::ranges::count(toys, size, &ToyFit::events) != std::ssize(toys)) return std::nullopt;
-  return size;
-}
+/// One call of `run_toys`.
+class ToyRun {
+ public:
+  ToyRun(const Loss& loss, const ToyOptions& options)
+      : loss_(loss), options_(options), share_{toy_ranks(loss, options)} {
+    study_.seed = options.seed;
+    for (const Parameter& parameter : loss.parameters()) {
+      if (!parameter.is_fixed()) {
+        study_.names.push_back(parameter.name());
+        study_.truth.push_back(parameter.value());
+      }
+    }
+  }
+
+  ToyStudy run() {
+    try {
+      share_.ranks.together([&] { make_toys(); });
+    } catch (...) {
+      salvage();
+      throw;
+    }
+    return std::move(study_);
+  }
+
+ private:
+  void make_toys() {
+    const Loss simulator = prepare_toys(loss_, all_values(), options_);
+    study_.fingerprint = fingerprint_of(loss_, options_.fit);
+    if (options_.save.empty()) {
+      simulate(simulator);
+      collect(share_.ranks);
+    } else {
+      resume();
+      simulate_and_save(simulator);
+    }
+    std::ranges::sort(study_.toys, {}, &ToyFit::number);
+    if (const std::unique_ptr<StudyFile> file = std::move(file_)) file->finish(study_);
+  }
+
+  /// Those of the fixed parameters, and the generating values of the others.
+  [[nodiscard]] std::vector<double> all_values() const {
+    std::vector<double> values;
+    auto truth = study_.truth.begin();
+    for (const Parameter& parameter : loss_.parameters()) {
+      values.push_back(parameter.is_fixed() ? parameter.value() : *truth++);
+    }
+    return values;
+  }
+
+  void resume() {
+    const Communicator& ranks = share_.ranks;
+    if (ranks.rank() == 0) {
+      auto file = std::make_unique<StudyFile>(options_.save);
+      file->resume(study_, options_.first, options_.count);
+      file_ = std::move(file);
+    }
+    study_.truth = ranks.gather(study_.truth).front();
+    study_.toys = gathered(std::move(study_.toys), options_.first, std::ssize(study_.names), ranks);
+    for (const ToyFit& toy : study_.toys) share_.skipped.push_back(toy.number);
+  }
+
+  void simulate(const Loss& simulator) {
+    const std::vector<double> truth = all_values();
+    for_own_toys(simulator, truth, options_, share_, [&](Fitter& fitter, std::uint64_t number) {
+      ToyFit toy = summarise(number, fitter.fit(truth));
+      const std::scoped_lock lock(mutex_);
+      fresh_.push_back(std::move(toy));
+    });
+  }
+
+  // The toys run beside this thread, so that a slow one holds up neither the file nor other ranks.
+  // This thread stays the only one that uses the communicator and the caller's StopCheck.
+  void simulate_and_save(const Loss& simulator) {
+    const bool is_parallel = options_.fit.session.threads != 1 && host::prepare_workers();
+    const int threads = is_parallel ? tbb::this_task_arena::max_concurrency() : 1;
+    std::packaged_task task([&](const std::stop_token& stop) {
+      const host::StandardFloatMode float_mode;
+      share_.should_stop = [stop] { return stop.stop_requested(); };
+      if (!is_parallel) return simulate(simulator);
+      tbb::task_arena(threads).execute([&] { simulate(simulator); });
+    });
+    std::future<void> work = task.get_future();
+    const std::jthread worker(std::move(task));
+    for (bool is_any_busy = true; is_any_busy;) {
+      const auto due = std::chrono::steady_clock::now() + kSavingPeriod;
+      while (work.valid() && std::chrono::steady_clock::now() < due) {
+        stitch::detail::throw_if_asked_to_stop();
+        if (work.wait_for(kStopCheckPeriod) == std::future_status::ready) work.get();
+      }
+      is_any_busy = detail::on_any_rank(work.valid(), share_.ranks);
+      collect(share_.ranks);
+      if (file_) file_->update(study_);
+    }
+  }
+
+  /// Moves the toys that `ranks` have finished since the last call into the study.
+  void collect(const Communicator& ranks) {
+    std::vector<ToyFit> own;
+    {
+      const std::scoped_lock lock(mutex_);
+      own.swap(fresh_);
+    }
+    std::ranges::move(gathered(std::move(own), options_.first, std::ssize(study_.names), ranks),
+                      std::back_inserter(study_.toys));
+  }
+
+  // Other ranks may have left, so their latest toys are out of reach.
+  void salvage() {
+    collect(Communicator());
+    try {
+      if (file_) file_->update(study_);
+    } catch (const FileError&) {  // NOLINT(bugprone-empty-catch): the first failure is reported.
+    }
+    if (!options_.salvage) return;
+    std::ranges::sort(study_.toys, {}, &ToyFit::number);
+    options_.salvage(std::move(study_));
+  }
+
+  const Loss& loss_;
+  const ToyOptions& options_;
+  ToyShare share_;
+  ToyStudy study_;  // Its toys are in order only at the end.
+  std::unique_ptr<StudyFile> file_;
+  std::mutex mutex_;
+  std::vector<ToyFit> fresh_;
+};
 
 }  // namespace
 
 ToyStudy run_toys(const Loss& loss, const ToyOptions& options) {
   const host::StandardFloatMode float_mode;
-  ToyStudy study{.seed = options.seed};
-  std::vector<double> truth;
-  for (const Parameter& parameter : loss.parameters()) {
-    truth.push_back(parameter.value());
-    if (parameter.is_fixed()) continue;
-    study.names.push_back(parameter.name());
-    study.truth.push_back(parameter.value());
-  }
   const auto is_custom = [](const auto& term) { return term->description().kind == "custom_loss"; };
   if (std::ranges::all_of(terms_of(loss), is_custom)) {
     throw ModelError("toys: a custom_loss has no data to simulate, so all toys would be the same");
   }
-  std::mutex adding;
-  for_each_toy(loss, truth, options, [&](Fitter& fitter, std::uint64_t number) {
-    ToyFit toy = summarise(number, fitter.fit(truth));
-    const std::scoped_lock lock(adding);
-    study.toys.push_back(std::move(toy));
-  });
-  gather_toys(study, options.first, toy_ranks(loss, options));
-  std::ranges::sort(study.toys, {}, &ToyFit::number);
-  return study;
-}
-
-std::size_t ToyStudy::converged_count() const {
-  return std::ranges::count(toys, FitStatus::kConverged, &ToyFit::status);
-}
-
-Pulls ToyStudy::pulls(std::string_view name) const {
-  const host::StandardFloatMode float_mode;
-  const std::size_t k = std::ranges::find(names, name) - names.begin();
-  if (k == names.size()) {
-    throw ModelError(fmt::format("the toy study has no free parameter '{}'; it has {}", name,
-                                 fmt::join(names, ", ")));
-  }
-  Pulls result{.mean = NAN, .mean_error = NAN, .width = NAN, .width_error = NAN};
-  for (const ToyFit& toy : toys) {
-    const double error = toy.errors.at(k);
-    if (toy.status != FitStatus::kConverged || !std::isfinite(error) || error == 0) continue;
-    result.values.push_back((toy.values.at(k) - truth.at(k)) / error);
-  }
-  const auto count = static_cast<double>(result.values.size());
-  if (count > 0) result.mean = std::reduce(result.values.begin(), result.values.end()) / count;
-  if (count > 1) {
-    double squares = 0;
-    for (const double pull : result.values) squares += (pull - result.mean) * (pull - result.mean);
-    result.width = std::sqrt(squares / (count - 1));
-    result.mean_error = result.width / std::sqrt(count);
-    result.width_error = result.width / std::sqrt(2 * (count - 1));
-  }
-  return result;
-}
-
-void ToyStudy::merge(const ToyStudy& other) {
-  const host::StandardFloatMode float_mode;
-  if (seed != other.seed) {
-    throw ModelError(fmt::format(
-        "toy studies of seeds {} and {} cannot be merged; give all jobs one seed, and each its own "
-        "first toy",
-        seed, other.seed));
-  }
-  if (names != other.names || truth != other.truth) {
-    throw ModelError(
-        "toy studies cannot be merged unless their free parameters and generating values are the "
-        "same");
-  }
-  const std::optional<double> size = fixed_size(toys);
-  const std::optional<double> other_size = fixed_size(other.toys);
-  if (size && other_size && *size != *other_size) {
-    throw ModelError(fmt::format(
-        "toy studies of {} and of {} events per toy cannot be merged; give all jobs one size",
-        *size, *other_size));
-  }
-  std::vector<ToyFit> merged;
-  std::ranges::merge(toys, other.toys, std::back_inserter(merged), {}, &ToyFit::number,
-                     &ToyFit::number);
-  const auto twice = std::ranges::adjacent_find(merged, {}, &ToyFit::number);
-  if (twice != merged.end()) {
-    throw ModelError(fmt::format(
-        "toy {} is in both studies, and would count twice; give each job its own first toy",
-        twice->number));
-  }
-  toys = std::move(merged);
+  return ToyRun(loss, options).run();
 }
 
 }  // namespace stitch::fit

@@ -1,7 +1,8 @@
 """Minimisers, profiles and what follows from a fit.
 
 The profile of a loss is its minimum over the other free parameters, less that of `best`, a
-converged fit of the same loss and data. Only `minimize` changes parameters.
+converged fit of the same loss and data. Only `minimize` changes parameters. For weighted data, and
+with scatter errors, it is scaled so that a rise of 1/2 still marks one standard deviation.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Contour:
-    """Points around a region, anticlockwise. Where `at_limit`, a limit cuts the region off."""
+    """Points in order around a region, anticlockwise. Where `at_limit`, a limit cuts the region off."""
 
     parameters: tuple[str, str]
     x: Floats
@@ -163,7 +164,11 @@ def propagate_covariance(result: FitResult, quantities: Iterable[Quantity]) -> F
 
 
 def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
-    """The sWeights of an extended mixture that was fitted to `data`: a row per component."""
+    """The sWeights of an extended mixture: a row per component.
+
+    The shapes are taken as they are, and the yields are fitted to `data` anew; no parameter changes.
+    Raises ModelError if free shape parameters are far from their fit to `data`.
+    """
     require(model, Density, "the model")
     events = as_dataset(data, model.observables + model.conditions, weights)
     return np.array(_core.sweights(model._core, events._core))

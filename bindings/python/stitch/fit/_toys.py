@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -9,7 +10,7 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 
 from .. import _core
-from .._convert import Array, Floats, require
+from .._convert import Array, Floats, Path, require
 from ._handle import html_table
 from ._inference import FitOptions
 from ._losses import Loss
@@ -36,6 +37,7 @@ class ToyStudy(Stored):
     Attributes:
         seed: that of the study.
         truth: the generating value of each free parameter.
+        fingerprint: what else jobs must share to be added: the model, limits, options and so on.
         numbers, status, converged, nll, events: as in FitResult.
         initial_nll: each toy's loss at the generating values.
         values, errors: an array for each free parameter, by name.
@@ -46,19 +48,18 @@ class ToyStudy(Stored):
     def __init__(self, core: Any) -> None:
         """Studies come from `run_toys`, `load` and `from_json`."""
         super().__init__(core)
-        seed, names, truth, fits = core.fields()
-        numbers, status, nll, initial_nll, events, *by_parameter = (
-            [fit[field] for fit in fits] for field in range(7)
-        )
+        seed, names, truth, fingerprint, numbers, status, rows = core.fields()
         self.seed: int = seed
         self.truth: dict[str, float] = dict(zip(names, truth.tolist(), strict=True))
+        self.fingerprint: dict[str, str] = fingerprint
         self.numbers: Array = np.array(numbers, dtype=np.int64)
         self.status: list[str] = status
         self.converged: Array = np.array([each == "converged" for each in status], dtype=bool)
-        self.nll: Floats = np.array(nll)
-        self.initial_nll: Floats = np.array(initial_nll)
-        self.events: Floats = np.array(events)
-        values, errors = (np.reshape(rows, (len(fits), len(names))).T for rows in by_parameter)
+        columns = np.array(rows).reshape(len(numbers), 3 + 2 * len(names)).T
+        self.nll: Floats = columns[0]
+        self.initial_nll: Floats = columns[1]
+        self.events: Floats = columns[2]
+        values, errors = np.split(columns[3:], 2)
         self.values: dict[str, Floats] = dict(zip(names, values, strict=True))
         self.errors: dict[str, Floats] = dict(zip(names, errors, strict=True))
 
@@ -111,12 +112,29 @@ def run_toys(
     seed: int = 0,
     first: int = 0,
     progress: Progress | None = None,
+    save: Path | None = None,
     **options: Unpack[FitOptions],
 ) -> ToyStudy:
     """Simulates and fits toys at the parameters' current values, in parallel. It changes nothing.
 
     A toy depends on its seed and its number alone, so jobs with different `first` add up with +.
     `progress(done, total)` is called after each toy, on any thread; returning False ends the study.
+
+    The file `save` gets the finished toys every few seconds, and the same call resumes from it.
+    FileError is raised if it holds anything but a part of this study. After Ctrl-C, the `study`
+    attribute of the KeyboardInterrupt has the finished toys.
     """
-    given = dict(options, count=count, seed=seed, first=first)
-    return ToyStudy(_core.run_toys(require(loss, Loss, "the loss")._core, goes_on(progress), given))
+    core, given = require(loss, Loss, "the loss")._core, dict(options, count=count, seed=seed, first=first)
+    path = b"" if save is None else os.fsencode(save)
+    kept: list[Any] = []
+    try:
+        _core.run_toys(core, goes_on(progress), path, kept, given)
+        return ToyStudy(kept[0])
+    except KeyboardInterrupt as interrupt:
+        if kept:
+            study = vars(interrupt)["study"] = ToyStudy(kept[0])
+            interrupt.add_note(
+                f"The {len(study)} finished toys are this exception's `study`; "
+                "at a prompt, that is sys.last_value.study."
+            )
+        raise

@@ -7,6 +7,11 @@
 // The profile of a loss is its minimum over the other free parameters, less that of `best`, a
 // converged fit of the same loss and data. These functions change no parameter. They throw
 // ModelError if `best` is not such a fit, or a parameter is not one of the loss's.
+//
+// The curvature of a weighted loss does not give its errors. So, unless `best` has Hesse errors,
+// the profile of weighted data is divided by the ratio of the sandwich variance to that from the
+// Hessian. With scatter errors it is divided by the scatter. A rise of 1/2 then marks one standard
+// deviation in intervals, scans and contours alike.
 
 namespace stitch::fit {
 
@@ -16,9 +21,6 @@ struct IntervalOptions {
 };
 
 /// The MINOS interval of a free parameter: where the profile has risen by sigmas^2 / 2.
-///
-/// If `best` has sandwich or scatter errors, the rise is scaled by the ratio of its variance to
-/// that from the Hessian, so that the interval has the same coverage.
 [[nodiscard]] STITCH_API Interval profile_interval(const Loss& loss, const FitResult& best,
                                                    const Parameter& parameter,
                                                    const IntervalOptions& options = {});
@@ -52,11 +54,12 @@ struct ContourOptions {
   FitOptions fit;
 };
 
-/// `count` points, anticlockwise, around a region of two free parameters. On them the profile has
-/// risen by -log(1 - coverage), whatever the errors of `best`.
+/// `count` points, in order and anticlockwise, around the region of two free parameters that holds
+/// the best fit. On them the profile has risen by -log(1 - coverage), or a limit is reached.
 ///
-/// Each point lies on a ray from the best fit, so a part of the region that bends out of its sight
-/// is missed.
+/// The region may have any shape. The points include its corners and its extremes in `x` and `y`,
+/// and lie closer where the outline bends. Those of a ring go on clockwise around its hole.
+/// Throws ModelError if nothing bounds the region, or its outline cannot be followed.
 [[nodiscard]] STITCH_API std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best,
                                                            const Parameter& x, const Parameter& y,
                                                            const ContourOptions& options = {});

@@ -3,11 +3,15 @@
 #include <stitch/fit/minimize.h>
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
 namespace stitch::fit {
+
+struct ToyStudy;
 
 struct ToyOptions {
   /// The study makes toys number `first` to `first + count - 1` of `seed`. A toy depends on its
@@ -24,6 +28,12 @@ struct ToyOptions {
   /// The study is then collective, and all ranks get all toys. `progress` gets an estimate, and
   /// ends the work of its own rank.
   Communicator communicator;
+  /// A file that gets the finished toys every few seconds, and the whole study at the end. Toys
+  /// that it already holds are not made again, so the same call resumes a study that was killed. Of
+  /// several ranks, all give it and the first writes it.
+  std::filesystem::path save;
+  /// If an exception, such as Cancelled, ends the study, this first gets the toys that are done.
+  std::function<void(ToyStudy finished)> salvage;
 };
 
 struct ToyFit {
@@ -55,20 +65,24 @@ struct STITCH_API ToyStudy {
   std::vector<double> truth;
   /// By rising number. Failed fits are kept.
   std::vector<ToyFit> toys;
+  /// What else the toys depend on: digests of the model and of the data that shape them, fixed
+  /// values, limits and the options of the fits. It is empty in a study that release 0.1 has
+  /// stored.
+  std::map<std::string, std::string> fingerprint;
 
   [[nodiscard]] std::size_t converged_count() const;
   /// Throws ModelError unless the name is in `names`.
   [[nodiscard]] Pulls pulls(std::string_view name) const;
 
-  /// Adds the toys of another job. Throws ModelError, and changes nothing, unless seed, names and
-  /// generating values are the same, and no toy is in both. It also refuses two evident fixed sizes
-  /// that differ, but cannot tell whether the model was the same.
+  /// Adds the toys of another job. Throws ModelError, and changes nothing, unless seed, names,
+  /// generating values and fingerprints agree, and no toy is in both. An empty fingerprint agrees
+  /// with any.
   void merge(const ToyStudy& other);
 
   /// The counts, and a line of pulls per parameter.
   [[nodiscard]] std::string table() const;
 
-  /// As those of FitResult.
+  /// As those of FitResult. They also read the file of a study that still runs, or was killed.
   [[nodiscard]] std::string to_json() const;
   [[nodiscard]] static ToyStudy from_json(std::string_view text);
   void save(const std::filesystem::path& path) const;
@@ -80,6 +94,9 @@ struct STITCH_API ToyStudy {
 ///
 /// Toys run in parallel, and have the same bits on any number of threads. Throws ModelError if the
 /// loss cannot be simulated. A `custom_loss` among its parts stays as it is.
+///
+/// Throws FileError, and leaves the file alone, if `options.save` holds anything but a part of this
+/// study, or another study is writing it.
 [[nodiscard]] STITCH_API ToyStudy run_toys(const Loss& loss, const ToyOptions& options = {});
 
 }  // namespace stitch::fit

@@ -1,0 +1,157 @@
+#include "fit/src/inference/calibration.h"
+
+#include <stitch/fit/error.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace stitch::fit {
+namespace {
+
+// A profile whose curvature is a smaller part of the loss's own is flat.
+constexpr double kFlat = 1e-9;
+
+using Symmetric = PlaneScale::Symmetric;
+
+double form(const Symmetric& m, double x, double y) {
+  return m[0] * x * x + 2 * m[1] * x * y + m[2] * y * y;
+}
+
+bool is_positive(const Symmetric& m) {
+  return m[0] > 0 && m[0] * m[2] * (1 - kFlat) > m[1] * m[1] && std::isfinite(m[0] * m[2]);
+}
+
+// a' matrix b. The rows of parameters that do not move may hold anything.
+double form(std::span<const double> matrix, std::span<const double> a, std::span<const double> b) {
+  double total = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    for (std::size_t j = 0; j < b.size() && a[i] != 0; ++j) {
+      if (b[j] != 0) total += a[i] * matrix[i * a.size() + j] * b[j];
+    }
+  }
+  return total;
+}
+
+// The sum of the squared weights over that of the weights.
+double typical_weight(const Evaluator& evaluator) {
+  double squares = 0;
+  double weights = 0;
+  for (const TermData& data : evaluator.data()) {
+    if (!data.is_weighted) continue;
+    // Events end with their weights and a scalar. Bins start with their counts and variances.
+    const bool has_events = data.arrays.back().shape().is_scalar();
+    const auto column = data.arrays[has_events ? data.arrays.size() - 2 : 1].values<double>();
+    double part = has_events ? numeric::dot(column, column)
+                             : std::accumulate(column.begin(), column.end(), 0.0);
+    if (data.share) data.share->ranks.sum({&part, 1}, {.purpose = "adding up squared weights"});
+    squares += part;
+    weights += data.event_count;
+  }
+  return evaluator.is_weighted() ? squares / weights : 1;
+}
+
+}  // namespace
+
+double PlaneScale::at(double dx, double dy) const {
+  if (dx == 0 && dy == 0) dx = 1;
+  return form(curvature, dx, dy) / form(precision, dx, dy);
+}
+
+std::array<double, 2> PlaneScale::gradient(double dx, double dy) const {
+  const auto of_log = [&](const Symmetric& m) {
+    const double half = form(m, dx, dy) / 2;
+    return std::array{(m[0] * dx + m[1] * dy) / half, (m[1] * dx + m[2] * dy) / half};
+  };
+  const std::array<double, 2> above = of_log(curvature);
+  const std::array<double, 2> below = of_log(precision);
+  return {above[0] - below[0], above[1] - below[1]};
+}
+
+bool Calibration::uses_sandwich(const Evaluator& evaluator, ErrorMethod errors) {
+  return errors == ErrorMethod::kSandwich ||
+         (errors == ErrorMethod::kNone && evaluator.is_weighted());
+}
+
+Calibration::Calibration(Fitter& fitter, const ProfileCentre& centre, ErrorMethod errors,
+                         std::span<const double> values) {
+  if (errors == ErrorMethod::kScatter) common_scale_ = fitter.objective().scatter(centre.point.x);
+  Evaluator& evaluator = fitter.evaluator();
+  if (!uses_sandwich(evaluator, errors)) return;
+  common_scale_ = typical_weight(evaluator);
+  gradient_.resize(values.size());
+  hessian_.resize(values.size() * values.size());
+  evaluator.hessian(values, gradient_, hessian_);
+  sandwich_ = evaluator.sandwich(values);
+  for (std::size_t k = 0; k < fitter.free().size(); ++k) {
+    const std::size_t i = fitter.free()[k];
+    if (values[i] > centre.limits.lower[k] && values[i] < centre.limits.upper[k]) {
+      movable_.push_back(i);
+    }
+  }
+}
+
+// Along the tangent t of a profile, its curvature is t'Ht and the variance of its slope is t'Ct.
+// Their ratio is that of the parameter's elements in H^-1 C H^-1 and H^-1, and it also exists for a
+// parameter on its limit.
+double Calibration::scale(std::size_t parameter) const {
+  if (hessian_.empty()) return checked_common_scale();
+  const std::vector<double> tangent = tangents({&parameter, 1}).front();
+  const double curvature = form(hessian_, tangent, tangent);
+  const double ratio = form(sandwich_, tangent, tangent) / curvature;
+  const bool is_known = is_curved(parameter, curvature) && ratio > 0 && std::isfinite(ratio);
+  return is_known ? ratio : checked_common_scale();
+}
+
+PlaneScale Calibration::scale(std::size_t x, std::size_t y) const {
+  if (!hessian_.empty()) {
+    const auto t = tangents(std::array{x, y});
+    const auto projected = [&](std::span<const double> matrix) {
+      return Symmetric{form(matrix, t[0], t[0]), form(matrix, t[0], t[1]),
+                       form(matrix, t[1], t[1])};
+    };
+    const Symmetric p = projected(hessian_);
+    const Symmetric c = projected(sandwich_);
+    if (is_curved(x, p[0]) && is_curved(y, p[2]) && is_positive(p) && is_positive(c)) {
+      // The covariance is P^-1 C P^-1, so the precision is P C^-1 P.
+      const double determinant = c[0] * c[2] - c[1] * c[1];
+      const Symmetric inverse = {c[2] / determinant, -c[1] / determinant, c[0] / determinant};
+      const double mixed = inverse[0] * p[0] * p[1] + inverse[1] * (p[0] * p[2] + p[1] * p[1]) +
+                           inverse[2] * p[1] * p[2];
+      return {p, {form(inverse, p[0], p[1]), mixed, form(inverse, p[1], p[2])}};
+    }
+  }
+  const double common = checked_common_scale();
+  return {.curvature = {common, 0, common}};
+}
+
+double Calibration::step_to_minimum(std::size_t parameter) const {
+  constexpr double kNearEnough = 0.1;
+  const std::vector<double> tangent = tangents({&parameter, 1}).front();
+  const double curvature = form(hessian_, tangent, tangent);
+  const double slope = gradient_[parameter];
+  const bool is_far = std::abs(slope) > kNearEnough * std::sqrt(form(sandwich_, tangent, tangent));
+  return is_curved(parameter, curvature) && is_far ? -slope / curvature : 0;
+}
+
+std::vector<std::vector<double>> Calibration::tangents(std::span<const std::size_t> held) const {
+  std::vector<std::size_t> others = movable_;
+  for (const std::size_t parameter : held) std::erase(others, parameter);
+  const Followers followers(hessian_, gradient_.size(), std::move(others));
+  std::vector<std::vector<double>> result;
+  for (const std::size_t parameter : held) result.push_back(followers.tangent(parameter));
+  return result;
+}
+
+bool Calibration::is_curved(std::size_t parameter, double curvature) const {
+  return curvature > kFlat * std::abs(hessian_[parameter * gradient_.size() + parameter]);
+}
+
+double Calibration::checked_common_scale() const {
+  if (common_scale_ > 0 && std::isfinite(common_scale_)) return common_scale_;
+  throw ModelError(hessian_.empty()
+                       ? "the residuals have no scatter from which to take errors"
+                       : "the weights do not add up to a positive number, so they give no errors");
+}
+
+}  // namespace stitch::fit
