@@ -18,24 +18,17 @@ const Vertex& after(const Outline& outline, std::size_t i) {
   return outline[(i + 1) % outline.size()];
 }
 
-// Negative for a hole.
-double area_of(const Outline& outline) {
-  double area = 0;
-  for (std::size_t i = 0; i < outline.size(); ++i) {
-    area += cross(outline[i].place, after(outline, i).place) / 2;
-  }
-  return area;
-}
-
 // The centre of the enclosed area, if it is enclosed itself.
 std::optional<Vector2> enclosed_centroid(const Outline& outline) {
+  double area = 0;
   Vector2 moment;
   for (std::size_t i = 0; i < outline.size(); ++i) {
     const Vector2 a = outline[i].place;
     const Vector2 b = after(outline, i).place;
+    area += cross(a, b) / 2;
     moment = moment + cross(a, b) / 6 * (a + b);
   }
-  const Vector2 centroid = 1 / area_of(outline) * moment;
+  const Vector2 centroid = 1 / area * moment;
   bool is_enclosed = false;
   for (std::size_t i = 0; i < outline.size(); ++i) {
     const Vector2 a = outline[i].place - centroid;
@@ -52,21 +45,20 @@ struct Outlines {
 
 Outlines outlines_of(Region& region) {
   Outlines found;
-  const auto follow_from = [&](Vector2 guess) {
-    const std::optional<RegionSample> start = region.leave(guess);
-    if (!start) return;
-    Outline outline = follow_edge(region, *start);
-    Outline& kind = area_of(outline) > 0 ? found.outer : found.hole;
+  const RegionSample best = region.sample({}, region.origin());
+  const auto follow_from = [&](Vector2 step) {
+    Outline outline = follow_edge(region, best, step);
+    Outline& kind = outline.back().heading > outline.front().heading ? found.outer : found.hole;
     if (kind.empty()) kind = std::move(outline);
   };
-  const auto [u, v] = region.roomy_direction();
-  for (const Vector2 guess : {Vector2{u, v}, Vector2{-u, -v}, Vector2{-v, u}, Vector2{v, -u}}) {
-    if (found.outer.empty()) follow_from(guess);
+  // A short first step does not pass over a gap into another part of the region.
+  const auto [u, v] = 0.25 * region.roomy_direction();
+  for (const Vector2 step : {Vector2{u, v}, Vector2{-u, -v}, Vector2{-v, u}, Vector2{v, -u}}) {
+    if (found.outer.empty()) follow_from(step);
   }
-  if (found.outer.empty()) region.fail("fits fail on the way to the edge of the region from", {});
+  if (found.outer.empty()) region.fail("the region has holes on all sides of", {});
   const std::optional<Vector2> centroid = enclosed_centroid(found.outer);
-  if (found.hole.empty() && centroid &&
-      region.sample(*centroid, region.origin()).excess().value > 0) {
+  if (found.hole.empty() && centroid && region.sample(*centroid, best.point).excess().value > 0) {
     follow_from(*centroid);
   }
   return found;
@@ -82,10 +74,12 @@ class PointChooser {
     std::vector<double> affine = {0};
     std::vector<double> plain = {0};
     for (std::size_t i = 0; i < outline.size(); ++i) {
-      const double length = (after(outline, i).place - outline[i].place).length();
-      const double turn = turn_between(outline[i].heading, after(outline, i).heading);
+      const Vector2 chord = after(outline, i).place - outline[i].place;
+      const double length = chord.length();
+      const double turn = std::abs(turn_between(outline[i].heading, chord.angle())) +
+                          std::abs(turn_between(chord.angle(), after(outline, i).heading));
       affine.push_back(affine.back() +
-                       (outline[i].is_corner ? 0 : std::cbrt(std::abs(turn) * length * length)));
+                       (outline[i].is_corner ? 0 : std::cbrt(turn * length * length)));
       plain.push_back(plain.back() + length);
     }
     // Rounding gives the edges of a polygon a little affine length, which must not count for much.
@@ -219,7 +213,11 @@ std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best, const
   if (x.name() == y.name()) {
     throw ModelError(fmt::format("contour: it needs two parameters, but both are '{}'", x.name()));
   }
-  Refit refit("contour", loss, best, options.fit);
+  // The shortest steps along the outline would be lost in the noise of rougher fits.
+  constexpr double kRoughestTolerance = 1e-8;
+  FitOptions fit = options.fit;
+  if (std::isfinite(fit.tolerance)) fit.tolerance = std::min(fit.tolerance, kRoughestTolerance);
+  Refit refit("contour", loss, best, fit);
   const std::array positions = {refit.position_of(x), refit.position_of(y)};
   const ProfileCentre centre(refit.fitter());
   const Calibration calibration(refit.fitter(), centre, best.error_method, centre.values);

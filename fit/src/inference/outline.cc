@@ -21,21 +21,43 @@ constexpr int kMostSteps = 20000;
 // After so many of the shortest steps in a row, it is the slopes that are wrong.
 constexpr int kMostShortestSteps = 8;
 
-// The search on one circle ends within this angle of the edge if the slopes lead the rest of the
-// way, and else at this distance.
-constexpr double kNewtonAngle = 1e-3;
+// The precision of a step, and of a point that is given out.
+constexpr double kRoughAngle = 1e-3;
+constexpr double kFineAngle = 1e-5;
+// The distance at which a search without slopes ends.
 constexpr double kNarrowestBracket = 1e-8;
 constexpr int kMostSamples = 80;
 
-double heading_of(const Excess& excess) { return excess.gradient.angle() + pi / 2; }
-
-Vertex vertex_at(RegionSample sample, double heading) {
-  Vertex vertex{.place = sample.place, .heading = heading};
+// `rough_heading` serves if the sample is not smooth, and otherwise tells the number of whole
+// turns.
+Vertex vertex_at(RegionSample sample, double rough_heading, bool is_smooth) {
+  Vertex vertex{.place = sample.place,
+                .heading = rough_heading,
+                .is_smooth = is_smooth,
+                .converged = sample.is_certain};
+  if (is_smooth) {
+    vertex.heading += turn_between(rough_heading, sample.excess().gradient.angle() + pi / 2);
+  }
   vertex.at_limit = sample.is_near_limit() && sample.over_limit.value > -Region::kTolerance;
-  const double climb = dot(sample.over_level.gradient, Vector2::unit(heading));
+  const double climb = dot(sample.over_level.gradient, Vector2::unit(vertex.heading));
   if (vertex.at_limit && climb > 0) vertex.clearance = -sample.over_level.value / climb;
   vertex.point = std::move(sample.point);
   return vertex;
+}
+
+// The end of a walk to the edge, which goes to the right of `rough_heading`.
+Vertex walk_to_edge(Region& region, const RegionSample& inside, double rough_heading, double step) {
+  RegionSample end = region.leave(inside, step * Vector2::unit(rough_heading - pi / 2));
+  const bool is_smooth =
+      end.excess().value > -Region::kTolerance && end.excess().gradient.length() > 0;
+  return vertex_at(std::move(end), rough_heading, is_smooth);
+}
+
+// Whether `again`, another fit at the place of `vertex`, has found a lower minimum.
+bool is_lower(const RegionSample& again, const Vertex& vertex) {
+  constexpr double kClearly = 4 * Region::kTolerance;
+  return again.point.converged && again.point.rise < (1 - kClearly) * vertex.point.rise &&
+         again.over_level.value < -kClearly / 2;
 }
 
 /// The angles of a circle that are searched. Rising angles cross the edge from outside to inside.
@@ -43,6 +65,8 @@ struct Arc {
   double middle = 0;
   double half_width = 0;
   double guess = 0;
+  /// The search ends within this angle of the edge if the slopes lead the rest of the way.
+  double precision = kRoughAngle;
 
   /// A whole circle has both sides of the edge for certain, so its ends need no test.
   [[nodiscard]] bool is_whole() const { return half_width >= pi; }
@@ -53,6 +77,8 @@ struct Arc {
 std::optional<Vertex> enter(Region& region, const Vertex& from, double radius, const Arc& arc) {
   double lower = arc.middle - arc.half_width;
   double upper = arc.middle + arc.half_width;
+  bool is_lower_known = arc.is_whole();
+  bool is_upper_known = arc.is_whole();
   std::optional<RegionSample> outside;
   std::optional<RegionSample> inside;
   double angle = std::clamp(arc.guess, lower, upper);
@@ -61,34 +87,42 @@ std::optional<Vertex> enter(Region& region, const Vertex& from, double radius, c
     RegionSample sample = region.sample(from.place + radius * Vector2::unit(angle), from.point);
     const auto [excess, gradient] = sample.excess();
     const double rate = radius * dot(gradient, Vector2::unit(angle + pi / 2));
-    if (std::abs(excess) < Region::kTolerance && std::abs(excess) < -kNewtonAngle * rate) {
+    if (std::abs(excess) < Region::kTolerance && std::abs(excess) < -arc.precision * rate) {
       sample.place = sample.place - excess / dot(gradient, gradient) * gradient;
-      const double heading = heading_of(sample.excess());
-      return vertex_at(std::move(sample), heading);
+      return vertex_at(std::move(sample), angle, true);
     }
-    // Behind a sharp corner, the edge that led to it is close, and is crossed the other way.
-    const bool is_behind = rate > 0 && std::abs(angle - arc.middle) > 0.75 * pi;
-    const bool is_too_low = is_behind ? angle < arc.middle : excess > 0;
+    // A rising excess belongs to another edge: the far wall of a thin valley, or the one that has
+    // led to a sharp corner. The valley's floor has an excess of -1.
+    const bool is_past =
+        rate > 0 && from.is_smooth && (!arc.is_whole() || std::abs(angle - arc.middle) > 0.75 * pi);
+    const bool is_too_low = is_past ? angle < arc.middle - pi / 2 : excess > 0;
+    const double newton = angle - (is_past ? excess + 2 : excess) / rate;
     (is_too_low ? lower : upper) = angle;
-    if (is_too_low == (excess > 0)) (is_too_low ? outside : inside) = std::move(sample);
+    (is_too_low ? is_lower_known : is_upper_known) = true;
+    if (is_too_low == (excess > 0)) {
+      (is_too_low ? outside : inside) = std::move(sample);
+    } else {
+      (is_too_low ? outside : inside).reset();
+    }
     if (radius * (upper - lower) < kNarrowestBracket * std::min(radius / kShortestStep, 1.0)) break;
 
-    const double newton = angle - excess / rate;
-    const bool takes_newton =
-        rate < 0 && newton > lower && newton < upper && std::abs(excess) < excess_to_beat;
+    const bool takes_newton = newton > lower && newton < upper && std::abs(excess) < excess_to_beat;
     excess_to_beat = takes_newton ? std::abs(excess) / 2 : HUGE_VAL;
     if (takes_newton) {
       angle = newton;
-    } else if (arc.is_whole() || (inside && outside)) {
+    } else if (is_lower_known && is_upper_known) {
       angle = (lower + upper) / 2;
     } else {
-      angle = inside ? lower : upper;
+      angle = is_lower_known ? upper : lower;
     }
   }
-  if (!inside || !outside) return std::nullopt;
-  const double heading = (inside->place - from.place).angle();
-  Vertex vertex = vertex_at(std::move(*inside), heading);
-  vertex.converged = outside->is_certain;
+  if (!inside || (!outside && !arc.is_whole())) return std::nullopt;
+  // A jump is real if it stays when the fit starts right beside it.
+  const bool is_jump =
+      outside && region.sample(outside->place, inside->point).excess().value > -Region::kTolerance;
+  if (is_jump) inside->is_certain = outside->is_certain;
+  Vertex vertex = vertex_at(std::move(*inside), is_jump ? upper : arc.middle, false);
+  vertex.is_stray = !is_jump;
   return vertex;
 }
 
@@ -108,12 +142,7 @@ void mark_corner(Vertex& last, const Vertex& next) {
 
 class Follower {
  public:
-  Follower(Region& region, const RegionSample& start) : region_(region) {
-    const bool is_smooth =
-        std::abs(start.excess().value) < Region::kTolerance && start.excess().gradient.length() > 0;
-    outline_.push_back(
-        vertex_at(start, is_smooth ? heading_of(start.excess()) : start.place.angle() + pi / 2));
-  }
+  Follower(Region& region, Vertex start) : region_(region), outline_{std::move(start)} {}
 
   Outline follow() {
     for (int count = 0; count < kMostSteps; ++count) {
@@ -132,12 +161,19 @@ class Follower {
       }
       shortest_steps_ = step_ > shortest ? 0 : shortest_steps_ + 1;
       if (shortest_steps_ > kMostShortestSteps) trusts_slopes_ = false;
-      if (!next) {
-        turn_corner();
+      const bool is_corner = !next;
+      if (is_corner) next = step_around_corner();
+      if (next->is_stray) {
+        start_again(std::move(next->point));
+      } else if (is_corner) {
+        mark_corner(outline_.back(), *next);
+        curvature_ = 0;
+        outline_.push_back(std::move(*next));
       } else if (close()) {
         return std::move(outline_);
       } else {
         advance(std::move(*next));
+        try_best_fit();
       }
     }
     region_.fail("the outline does not close, as it is too thin or too ragged. It was followed to",
@@ -147,7 +183,10 @@ class Follower {
  private:
   std::optional<Vertex> search(const Arc& arc) {
     std::optional<Vertex> next = enter(region_, outline_.back(), step_, arc);
-    if (next && !trusts_slopes_) next->heading = (next->place - outline_.back().place).angle();
+    if (next && !trusts_slopes_) {
+      next->heading += turn_between(next->heading, (next->place - outline_.back().place).angle());
+      next->is_smooth = false;
+    }
     return next;
   }
 
@@ -155,7 +194,8 @@ class Follower {
     const Vertex& last = outline_.back();
     std::optional<Vertex> next =
         search({last.heading, kLargestAngle, last.heading + curvature_ * step_ / 2});
-    if (!next || next->at_limit != last.at_limit) return std::nullopt;
+    if (!next || next->is_stray) return next;
+    if (next->at_limit != last.at_limit) return std::nullopt;
     const double angle = turn_between((next->place - last.place).angle(), next->heading);
     return std::abs(angle) <= kLargestAngle ? next : std::nullopt;
   }
@@ -167,17 +207,44 @@ class Follower {
     outline_.push_back(std::move(next));
   }
 
-  void turn_corner() {
+  Vertex step_around_corner() {
     Vertex& last = outline_.back();
-    std::optional<Vertex> next = search({last.heading, pi + kLargestAngle, last.heading});
+    const Arc circle = {last.heading, pi + kLargestAngle, last.heading};
+    std::optional<Vertex> next = search(circle);
+    // Slopes say nothing of an edge at which the profile jumps.
+    if ((!next || next->is_stray) && std::exchange(last.is_smooth, false)) next = search(circle);
     if (!next) region_.fail("the outline cannot be followed beyond", last.place);
-    mark_corner(last, *next);
-    curvature_ = 0;
-    outline_.push_back(std::move(*next));
+    return std::move(*next);
   }
 
-  // Whether the step just found passes an earlier vertex. The outline then starts at that one,
-  // which need not be the first: the fits of other parameters may have found a lower branch since.
+  // The minimum that is followed may cease to be the lowest without any sign.
+  void try_best_fit() {
+    Vertex& last = outline_.back();
+    RegionSample again = region_.sample(last.place, region_.origin());
+    if (!is_lower(again, last)) return;
+    if (!last.at_limit) return start_again(std::move(again.point));
+    last = vertex_at(std::move(again), last.heading, last.is_smooth);
+  }
+
+  // Follows a lower minimum back to where it began to matter, and starts a new outline there.
+  void start_again(ProfilePoint lower) {
+    for (;; outline_.pop_back()) {
+      Vertex& last = outline_.back();
+      RegionSample again = region_.sample(last.place, lower);
+      if (!is_lower(again, last)) break;
+      lower = again.point;
+      if (last.at_limit || outline_.size() == 1) {
+        last = last.at_limit ? vertex_at(std::move(again), last.heading, last.is_smooth)
+                             : walk_to_edge(region_, again, last.heading, kShortestStep);
+        break;
+      }
+    }
+    region_.add_minimum(std::move(lower), outline_.back().place);
+    outline_.erase(outline_.begin(), outline_.end() - 1);
+    curvature_ = 0;
+  }
+
+  // Whether the step just found passes an earlier vertex. The outline then starts at that one.
   bool close() {
     const Vertex& last = outline_.back();
     const auto is_passed = [&](const Vertex& earlier) {
@@ -189,7 +256,7 @@ class Follower {
       }
       // The neighbouring turn of a spiral is near and parallel too, but not on this piece of edge.
       const auto there = edge_towards(last, way);
-      return there && (there->place - earlier.place).length() < kNewtonAngle * step_;
+      return there && (there->place - earlier.place).length() < kRoughAngle * step_;
     };
     const auto first = std::ranges::find_if(outline_, is_passed);
     if (first == outline_.end()) return false;
@@ -215,8 +282,9 @@ class Follower {
 
 double turn_between(double from, double to) { return std::remainder(to - from, 2 * pi); }
 
-Outline follow_edge(Region& region, const RegionSample& start) {
-  return Follower(region, start).follow();
+Outline follow_edge(Region& region, const RegionSample& inside, Vector2 step) {
+  return Follower(region, walk_to_edge(region, inside, step.angle() + pi / 2, step.length()))
+      .follow();
 }
 
 Vertex edge_between(Region& region, const Vertex& from, const Vertex& to, double fraction) {
@@ -224,11 +292,12 @@ Vertex edge_between(Region& region, const Vertex& from, const Vertex& to, double
   // The guess is on the cubic that has both headings.
   const double bulge = (1 - fraction) * turn_between(chord.angle(), from.heading) -
                        fraction * turn_between(chord.angle(), to.heading);
-  const Arc arc = {chord.angle(), 2 * kLargestAngle, chord.angle() + (1 - fraction) * bulge};
+  const Arc arc = {chord.angle(), 2 * kLargestAngle, chord.angle() + (1 - fraction) * bulge,
+                   kFineAngle};
   const bool is_inner = fraction > kNarrowestBracket && fraction < 1 - kNarrowestBracket;
   std::optional<Vertex> found =
       is_inner ? enter(region, from, fraction * chord.length(), arc) : std::nullopt;
-  if (found) return std::move(*found);
+  if (found && !found->is_stray) return std::move(*found);
   return fraction < 0.5 ? from : to;
 }
 

@@ -13,6 +13,9 @@ namespace {
 constexpr double kHorizon = 1e7;
 // Each may have taken all the evaluations that a fit is allowed.
 constexpr int kMostFailedFits = 2000;
+// Each costs a fit per sample, and another way around the region.
+constexpr std::size_t kMostMinima = 32;
+constexpr double kClearlyInside = 0.01;
 constexpr std::string_view kOpen =
     "the region is open, as the profile stays below the level; give the parameters limits, or ask "
     "for less coverage. It goes on past";
@@ -37,9 +40,13 @@ Region::Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size
   const double radius = std::sqrt(2 * level * scale.at(1, 0));
   axes_ = {Vector2{radius * centre.width(positions[0]), 0},
            radius * centre.width(positions[1]) * Vector2{tilt, std::sqrt(1 - tilt * tilt)}};
+  const auto distance = [&](Vector2 direction) {
+    const std::array way = {dot(axes_[0], direction), dot(axes_[1], direction)};
+    return profiler_.cross(way, level * scale.at(way[0], way[1]), 1, origin()).distance;
+  };
   const auto reach = [&](Vector2 direction) {
-    const double ahead = cross_along(direction).distance;
-    const double behind = cross_along(-1 * direction).distance;
+    const double ahead = distance(direction);
+    const double behind = distance(-1 * direction);
     if (std::isinf(ahead)) fail(kOpen, kHorizon * direction);
     if (std::isinf(behind)) fail(kOpen, -kHorizon * direction);
     const double longer = std::fmax(ahead, behind);
@@ -54,6 +61,11 @@ RegionSample Region::sample(Vector2 place, const ProfilePoint& neighbour) {
   RegionSample result{.place = place, .over_limit = over_limit(place), .over_level = {-1}};
   if (result.over_limit.value > kTolerance) return result;
   result.point = profiler_.at(parameters(place), neighbour);
+  for (const ProfilePoint& start : minima_) {
+    if (over_level(place, result.point).value < -kClearlyInside) break;
+    ProfilePoint other = profiler_.at(parameters(place), start);
+    if (other.converged && other.rise < result.point.rise) result.point = std::move(other);
+  }
   profiler_.refuse_lower_minimum(result.point, level_ * scale_.at(1, 0));
   result.over_level = over_level(place, result.point);
   if (result.point.converged || std::isinf(result.point.rise)) return result;
@@ -63,16 +75,38 @@ RegionSample Region::sample(Vector2 place, const ProfilePoint& neighbour) {
   return result;
 }
 
-std::optional<RegionSample> Region::leave(Vector2 guess) {
-  const Crossing crossing = cross_along(guess);
-  if (std::isinf(crossing.distance)) fail(kOpen, kHorizon * guess);
-  if (std::isnan(crossing.distance)) return std::nullopt;
-  return sample(crossing.distance * guess, crossing.point);
+void Region::add_minimum(ProfilePoint point, Vector2 place) {
+  if (minima_.size() == kMostMinima) {
+    fail("the fit of the other parameters has too many minima; fix or limit some. The last is at",
+         place);
+  }
+  if (minima_.empty()) minima_.push_back(origin());
+  minima_.push_back(std::move(point));
 }
 
-Crossing Region::cross_along(Vector2 guess) {
-  const std::array direction = {dot(axes_[0], guess), dot(axes_[1], guess)};
-  return profiler_.cross(direction, level_ * scale_.at(direction[0], direction[1]), 1, origin());
+RegionSample Region::leave(RegionSample inside, Vector2 step) {
+  constexpr int kMostSamples = 1000;
+  constexpr double kResolution = 1e-9;
+  bool has_outside = false;
+  bool is_certain = true;
+  for (int count = 0; count < kMostSamples; ++count) {
+    RegionSample next = sample(inside.place + step, inside.point);
+    if (next.excess().value > 0) {
+      has_outside = true;
+      is_certain = next.is_certain;
+    } else {
+      inside = std::move(next);
+      refuse_if_open(inside.place);
+    }
+    if (has_outside && step.length() < kResolution) {
+      // The fit outside may have started from too far, and missed the minimum that holds here.
+      if (sample(inside.place + 4 * step, inside.point).excess().value > 0) break;
+      has_outside = false;
+    }
+    step = (has_outside ? 0.5 : 2) * step;
+  }
+  inside.is_certain = is_certain;
+  return inside;
 }
 
 double Region::granularity() const {

@@ -2,8 +2,8 @@
 
 #include <array>
 #include <cmath>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "fit/src/inference/calibration.h"
 #include "fit/src/inference/profiler.h"
@@ -62,9 +62,12 @@ class Region {
   Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size_t, 2> positions,
          double level, const PlaneScale& scale);
 
+  /// The fit starts from `neighbour` and, unless that is inside, from each added minimum.
   RegionSample sample(Vector2 place, const ProfilePoint& neighbour);
-  /// A place where the ray from the origin through `guess` leaves the region, if one is found.
-  std::optional<RegionSample> leave(Vector2 guess);
+  /// Adds a minimum of the other parameters that a neighbour's fit has missed near `place`.
+  void add_minimum(ProfilePoint point, Vector2 place);
+  /// Walks from `inside` to the edge, with a first step of `step`.
+  RegionSample leave(RegionSample inside, Vector2 step);
 
   [[nodiscard]] const ProfilePoint& origin() const { return profiler_.origin(); }
   /// A direction, along no axis, in which the region has room.
@@ -82,7 +85,6 @@ class Region {
   [[noreturn]] void fail(std::string_view problem, Vector2 place) const;
 
  private:
-  Crossing cross_along(Vector2 guess);
   [[nodiscard]] Excess over_limit(Vector2 place) const;
   [[nodiscard]] Excess over_level(Vector2 place, const ProfilePoint& point) const;
 
@@ -94,6 +96,7 @@ class Region {
   std::array<Range, 2> limits_;
   std::array<Vector2, 2> axes_;
   Vector2 roomy_direction_;
+  std::vector<ProfilePoint> minima_;
   int failed_fits_ = 0;
 };
 
