@@ -128,6 +128,8 @@ TEST_F(Docs, InferenceOnAPeak) {
   EXPECT_THAT(region, testing::Contains(testing::Field(&ContourPoint::converged, true)));
 #include "inference/toy-studies.inc"
   EXPECT_NEAR(pulls.width, 1, 5 * pulls.width_error);
+#include "inference/saving-and-resuming.inc"
+  EXPECT_EQ(ToyStudy::load("toys.json").to_json(), saved.to_json());
 #include "inference/goodness-of-fit.inc"
   EXPECT_EQ(quality.degrees_of_freedom, 36);
   EXPECT_GT(quality.p_value, 1e-3);

@@ -104,37 +104,76 @@ TEST(Profile, ReportsALowerMinimum) {
               testing::ElementsAre(HasSubstr("not at the lowest minimum")));
 }
 
-TEST(Contour, LiesOnTheLevelAndGoesRoundOnce) {
-  const Parameter a("a", 3, 0);
-  const Parameter b("b", 0);
-  const Parameter c("c", 0);
-  const Loss loss = poisson_constraint(a, 4) + gaussian_constraint(b - 50.0 * a, 0, 10) +
-                    gaussian_constraint(c - a * b, 0, 1);
-  const FitResult best = minimize(loss);
-  const std::vector<ContourPoint> points =
-      contour(loss, best, a, b, {.coverage = 0.95, .count = 24});
-  ASSERT_EQ(points.size(), 24);
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    const ContourPoint& p = points[i];
-    const ContourPoint& next = points[(i + 1) % points.size()];
-    EXPECT_TRUE(p.converged && !p.at_limit);
-    EXPECT_NEAR(poisson_rise(p.x, 4) + std::pow((p.y - 50 * p.x) / 10, 2) / 2, -std::log(0.05),
-                1e-6);
-    EXPECT_GT((p.x - 4) * (next.y - 200) - (p.y - 200) * (next.x - 4), 0);
+TEST(Profile, FindsJumpsWhateverTheSlopesSay) {
+  for (const double curvature : {1e-12, 1e-3, 0.05}) {
+    const Parameter a("a", 0);
+    const Loss loss = loss_of({a}, [=](const Value& v) {
+      return curvature * v * v / 2 + select(v < -0.3, 1.0, 0.0) + select(v > 2.0, 1.0, 0.0);
+    });
+    const Interval interval = profile_interval(loss, minimize(loss), a);
+    EXPECT_NEAR(interval.lower, -0.3, 1e-7) << curvature;
+    EXPECT_NEAR(interval.upper, 2, 1e-7) << curvature;
   }
 }
 
-TEST(Contour, IsCutOffByALimit) {
-  const Parameter a("a", 1, -0.5);
-  const Parameter b("b", 1);
-  const Loss loss = gaussian_constraint(a, 0, 1) + gaussian_constraint(b, 0, 1);
-  int cut = 0;
-  for (const ContourPoint& p :
-       contour(loss, minimize(loss), a, b, {.coverage = 1 - std::exp(-2), .count = 12})) {
-    cut += p.at_limit ? 1 : 0;
-    EXPECT_NEAR(p.at_limit ? p.x : std::hypot(p.x, p.y), p.at_limit ? -0.5 : 2, 1e-8);
+TEST(Profile, EndsWhereSlopesAreFarTooSteep) {
+  const Parameter a("a", 0);
+  // The value is v^4, but the second term adds 1000 v to the slope.
+  const Loss loss = loss_of(
+      {a}, [](const Value& v) { return v * v * v * v + 500 * (v * v - stop_gradient(v * v)); });
+  const Interval interval = profile_interval(loss, minimize(loss), a);
+  EXPECT_NEAR(interval.upper, std::pow(0.5, 0.25), 1e-5);
+  EXPECT_NEAR(interval.lower, -std::pow(0.5, 0.25), 1e-5);
+}
+
+TEST(Profile, EndsAtTheBestFitIfTheDomainDoes) {
+  const Parameter a("a", 0);
+  const Loss loss =
+      loss_of({a}, [](const Value& v) { return select(v >= 0.0, v * v / 2, kInfinity); });
+  const Interval interval = profile_interval(loss, minimize(loss), a);
+  EXPECT_EQ(interval.lower, 0);
+  EXPECT_NEAR(interval.upper, 1, 1e-9);
+}
+
+/// A mean of weighted events of unit width, whose variance is sum of w^2 (x - mean)^2 / W^2.
+class WeightedMean : public testing::Test {
+ protected:
+  Observable x{"x"};
+  Parameter mean{"mean", 0};
+  Loss loss =
+      unbinned_nll(gaussian(x, mean, 1), Dataset(x, {-1, 0, 1, 3}).with_weights({30, 10, 40, 20}));
+  double centre = 0.7;
+  double error = std::sqrt(51 * 51 + 7 * 7 + 12 * 12 + 46 * 46) / 100;
+};
+
+TEST_F(WeightedMean, HasAScanThatRisesByAHalfAtTheEndsOfItsInterval) {
+  for (const ErrorMethod errors : {ErrorMethod::kAuto, ErrorMethod::kNone}) {
+    const FitResult best = minimize(loss, {.errors = errors});
+    EXPECT_NEAR(profile_interval(loss, best, mean).upper, centre + error, 1e-8);
+    const auto points = scan(loss, best, mean, {centre - error, centre + 2 * error});
+    EXPECT_NEAR(points[0].delta_nll, 0.5, 1e-8);
+    EXPECT_NEAR(points[1].delta_nll, 2, 1e-8);
   }
-  EXPECT_EQ(cut, 5);
+}
+
+TEST_F(WeightedMean, HasTheSameScanWhenItIsFixedFarAway) {
+  mean.fix(10);
+  const auto points = scan(loss, minimize(loss), mean, {centre + 2 * error, centre + 3 * error});
+  EXPECT_NEAR(points[1].delta_nll - points[0].delta_nll, 4.5 - 2, 1e-8);
+}
+
+TEST_F(WeightedMean, HasTheScanOfThePlainLossWithHesseErrors) {
+  const FitResult best = minimize(loss, {.errors = ErrorMethod::kHesse});
+  EXPECT_NEAR(scan(loss, best, mean, {centre + 0.1})[0].delta_nll, 0.5, 1e-8);
+}
+
+TEST(Profile, OfLeastSquaresIsScaledByTheScatter) {
+  const Observable x("x");
+  const Observable y("y");
+  const Parameter level("level", 0);
+  const Loss loss = least_squares(level + 0 * x, Dataset({{x, {0, 1, 2}}, {y, {10, 20, 30}}}), y);
+  const FitResult best = minimize(loss, {.errors = ErrorMethod::kScatter});
+  EXPECT_NEAR(scan(loss, best, level, {20 + 10 / std::sqrt(3)})[0].delta_nll, 0.5, 1e-8);
 }
 
 }  // namespace

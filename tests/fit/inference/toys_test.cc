@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <cmath>
+#include <utility>
 
 #include "fit/src/inference/fitter.h"
 #include "tests/fit/inference/peak_model.h"
@@ -64,6 +65,85 @@ TEST(Toys, RefuseToMergeUnlikeOrOverlappingJobs) {
   EXPECT_EQ(study.toys.size(), 5);
 }
 
+/// Two jobs of one study, of which a test changes the second.
+class TwoJobs : public testing::Test {
+ protected:
+  void expect_refusal(const Loss& other, const std::string& reason, const FitOptions& fit = {}) {
+    const ToyStudy second = run_toys(other, {.count = 2, .first = 2, .fit = fit});
+    EXPECT_THAT([&] { first.merge(second); }, ThrowsMessage<ModelError>(HasSubstr(reason)));
+  }
+  [[nodiscard]] Loss loss_with(const Density& density, std::size_t events = 20) const {
+    return unbinned_nll(density, Dataset(x, std::vector(events, 1.0)));
+  }
+
+  Observable x{"x", -5, 5};
+  Parameter mean{"mean", 0, -3, 3};
+  Parameter width = [] {
+    Parameter fixed("width", 1);
+    fixed.fix();
+    return fixed;
+  }();
+  Loss loss = loss_with(gaussian(x, mean, width));
+  ToyStudy first = ToyStudy::from_json(run_toys(loss, {.count = 2}).to_json());
+};
+
+TEST_F(TwoJobs, DoNotMergeWithAnotherModel) {
+  expect_refusal(loss_with(breit_wigner(x, mean, width)), "models differ");
+  expect_refusal(loss_with(gaussian(x, mean, 1.00001 * width)), "models differ");
+  expect_refusal(loss + gaussian_constraint(mean, 0, 1), "models differ");
+  x.set_range(-4, 5);
+  expect_refusal(loss, "models differ");
+}
+
+TEST_F(TwoJobs, DoNotMergeWithOtherSettings) {
+  expect_refusal(loss, "option 'tolerance': 1e-09 and 0.001", {.tolerance = 1e-3});
+  expect_refusal(loss, "option 'errors': auto and none", {.errors = ErrorMethod::kNone});
+  expect_refusal(loss, "option 'method'", {.method = Method::kLbfgs});
+  expect_refusal(loss, "option 'max_evaluations'", {.max_evaluations = 50});
+  expect_refusal(loss_with(gaussian(x, mean, width), 21), "data differ");
+  width.fix(2);
+  expect_refusal(loss, "value of 'width': 1 and 2");
+  mean.set_limits(-3, 4);
+  expect_refusal(loss, "limits of 'mean': [-3, 3] and [-3, 4]");
+}
+
+TEST_F(TwoJobs, MergeIfTheyDifferOnlyInWhatToysDoNotSee) {
+  const Parameter same_mean("mean", 1, -3, 3);
+  const Loss other = unbinned_nll(gaussian(x, same_mean, width), Dataset(x, std::vector(20, 2.0)));
+  std::ignore = minimize(other);
+  same_mean.set_value(1e-15);
+  first.merge(run_toys(other, {.count = 2, .first = 2, .fit = {.session = {.threads = 1}}}));
+  EXPECT_EQ(first.toys.size(), 4);
+}
+
+TEST_F(TwoJobs, MergeIfOneHasNoFingerprint) {
+  const auto fingerprint = std::exchange(first.fingerprint, {});
+  first.merge(run_toys(loss, {.count = 2, .first = 2}));
+  EXPECT_EQ(first.fingerprint, fingerprint);
+}
+
+TEST(Toys, TellApartTheDataThatTheyKeep) {
+  const Observable x("x", 0, 4);
+  const Observable y("y");
+  const Parameter a("a", 1);
+  const auto mark = [](const Loss& loss) { return run_toys(loss, {.count = 0}).fingerprint; };
+  const auto line = [&](double last_x, double last_y) {
+    return mark(least_squares(a * x, Dataset({{x, {1, last_x}}, {y, {1, last_y}}}), y));
+  };
+  EXPECT_NE(line(2, 2), line(3, 2));
+  EXPECT_EQ(line(2, 2), line(2, 3));
+  const auto conditional = [&](double condition) {
+    return mark(unbinned_nll(gaussian(y, a, x), Dataset({{x, {1, condition}}, {y, {0, 0}}})));
+  };
+  EXPECT_NE(conditional(2), conditional(3));
+  const auto binned = [&](double edge, double count) {
+    const Histogram counts({Axis("x", {0, edge, 4})}, {count, 5});
+    return mark(binned_nll(extended(uniform(x), a), counts));
+  };
+  EXPECT_NE(binned(1, 5), binned(2, 5));
+  EXPECT_EQ(binned(1, 5), binned(1, 6));
+}
+
 TEST(Toys, KeepFailedFits) {
   const PeakModel model(500);
   const ToyStudy study = run_toys(peak_loss(model), {.count = 7, .fit = {.max_evaluations = 1}});
@@ -83,6 +163,21 @@ TEST(Toys, StopOnRequestAndKeepThoseDone) {
   EXPECT_EQ(study.to_json(), run_toys(loss, {.count = study.toys.size()}).to_json());
   const auto fail = [](std::uint64_t, std::uint64_t) -> bool { throw Cancelled("enough"); };
   EXPECT_THROW((void)run_toys(loss, {.count = 1000000000, .progress = fail}), Cancelled);
+}
+
+TEST(Toys, AreSalvagedFromAnException) {
+  const Loss loss = gaussian_constraint(Parameter("a", 3), 3, 1);
+  ToyStudy kept;
+  const ToyOptions options{.count = 1000,
+                           .fit = {.session = {.threads = 1}},
+                           .progress =
+                               [](std::uint64_t done, std::uint64_t) {
+                                 if (done == 10) throw Cancelled("enough");
+                                 return true;
+                               },
+                           .salvage = [&](ToyStudy finished) { kept = std::move(finished); }};
+  EXPECT_THROW((void)run_toys(loss, options), Cancelled);
+  EXPECT_EQ(kept.to_json(), run_toys(loss, {.count = 10}).to_json());
 }
 
 TEST(Toys, RefuseALossWithNothingToSimulate) {
