@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "fit/src/inference/outline.h"
 #include "fit/src/inference/refit.h"
@@ -18,8 +19,7 @@ const Vertex& after(const Outline& outline, std::size_t i) {
   return outline[(i + 1) % outline.size()];
 }
 
-// The centre of the enclosed area, if it is enclosed itself.
-std::optional<Vector2> enclosed_centroid(const Outline& outline) {
+Vector2 centroid_of(const Outline& outline) {
   double area = 0;
   Vector2 moment;
   for (std::size_t i = 0; i < outline.size(); ++i) {
@@ -28,14 +28,19 @@ std::optional<Vector2> enclosed_centroid(const Outline& outline) {
     area += cross(a, b) / 2;
     moment = moment + cross(a, b) / 6 * (a + b);
   }
-  const Vector2 centroid = 1 / area * moment;
+  return 1 / area * moment;
+}
+
+// A place beside a chord counts too, since the edge bulges by up to a twentieth of its length.
+bool may_enclose(const Outline& outline, Vector2 place) {
   bool is_enclosed = false;
   for (std::size_t i = 0; i < outline.size(); ++i) {
-    const Vector2 a = outline[i].place - centroid;
-    const Vector2 b = after(outline, i).place - centroid;
+    const Vector2 a = outline[i].place - place;
+    const Vector2 b = after(outline, i).place - place;
+    if (a.length() + b.length() <= 1.01 * (b - a).length() + 1e-3) return true;
     if ((a.v > 0) != (b.v > 0) && (cross(a, b) > 0) == (b.v > 0)) is_enclosed = !is_enclosed;
   }
-  return is_enclosed ? std::optional(centroid) : std::nullopt;
+  return is_enclosed;
 }
 
 struct Outlines {
@@ -48,18 +53,26 @@ Outlines outlines_of(Region& region) {
   const RegionSample best = region.sample({}, region.origin());
   const auto follow_from = [&](Vector2 step) {
     Outline outline = follow_edge(region, best, step);
-    Outline& kind = outline.back().heading > outline.front().heading ? found.outer : found.hole;
-    if (kind.empty()) kind = std::move(outline);
+    const double turns =
+        std::round((outline.back().heading - outline.front().heading) / (2 * std::numbers::pi));
+    if (found.outer.empty() && turns == 1 && may_enclose(outline, {})) {
+      found.outer = std::move(outline);
+    } else if (found.hole.empty() && turns == -1) {
+      found.hole = std::move(outline);
+    }
   };
-  // A short first step does not pass over a gap into another part of the region.
-  const auto [u, v] = 0.25 * region.roomy_direction();
-  for (const Vector2 step : {Vector2{u, v}, Vector2{-u, -v}, Vector2{-v, u}, Vector2{v, -u}}) {
-    if (found.outer.empty()) follow_from(step);
+  // A walk from the best fit may come to a hole, or pass over a gap into a separate region.
+  for (const double length : {0.1, 0.001}) {
+    const auto [u, v] = length * region.roomy_direction();
+    for (const Vector2 step : {Vector2{u, v}, Vector2{-u, -v}, Vector2{-v, u}, Vector2{v, -u}}) {
+      if (found.outer.empty()) follow_from(step);
+    }
   }
-  if (found.outer.empty()) region.fail("the region has holes on all sides of", {});
-  const std::optional<Vector2> centroid = enclosed_centroid(found.outer);
-  if (found.hole.empty() && centroid && region.sample(*centroid, best.point).excess().value > 0) {
-    follow_from(*centroid);
+  if (found.outer.empty()) region.fail("the region is too ragged to find its outline around", {});
+  const Vector2 centroid = centroid_of(found.outer);
+  if (found.hole.empty() && may_enclose(found.outer, centroid) &&
+      region.sample(centroid, best.point).excess().value > 0) {
+    follow_from(centroid);
   }
   return found;
 }

@@ -17,6 +17,8 @@ constexpr double kWantedTurn = 0.3;
 constexpr double kFirstStep = 0.1;
 constexpr double kLongestStep = 0.3;
 constexpr double kShortestStep = 1e-4;
+// A step that misses the edge by more of the valley's half-width may find that of another valley.
+constexpr double kWorstGuess = 0.3;
 constexpr int kMostSteps = 20000;
 // After so many of the shortest steps in a row, it is the slopes that are wrong.
 constexpr int kMostShortestSteps = 8;
@@ -26,7 +28,10 @@ constexpr double kRoughAngle = 1e-3;
 constexpr double kFineAngle = 1e-5;
 // The distance at which a search without slopes ends.
 constexpr double kNarrowestBracket = 1e-8;
-constexpr int kMostSamples = 80;
+// The angles by which the search around a corner goes on.
+constexpr double kFirstStride = 0.005;
+constexpr double kLongestStride = 0.1;
+constexpr int kMostSamples = 150;
 
 // `rough_heading` serves if the sample is not smooth, and otherwise tells the number of whole
 // turns.
@@ -67,8 +72,9 @@ struct Arc {
   double guess = 0;
   /// The search ends within this angle of the edge if the slopes lead the rest of the way.
   double precision = kRoughAngle;
+  /// The search is given up if the excess at the guess is larger in size.
+  double worst_guess = HUGE_VAL;
 
-  /// A whole circle has both sides of the edge for certain, so its ends need no test.
   [[nodiscard]] bool is_whole() const { return half_width >= pi; }
 };
 
@@ -77,8 +83,8 @@ struct Arc {
 std::optional<Vertex> enter(Region& region, const Vertex& from, double radius, const Arc& arc) {
   double lower = arc.middle - arc.half_width;
   double upper = arc.middle + arc.half_width;
-  bool is_lower_known = arc.is_whole();
-  bool is_upper_known = arc.is_whole();
+  bool is_lower_known = false;
+  bool is_upper_known = false;
   std::optional<RegionSample> outside;
   std::optional<RegionSample> inside;
   double angle = std::clamp(arc.guess, lower, upper);
@@ -86,6 +92,7 @@ std::optional<Vertex> enter(Region& region, const Vertex& from, double radius, c
   for (int count = 0; count < kMostSamples; ++count) {
     RegionSample sample = region.sample(from.place + radius * Vector2::unit(angle), from.point);
     const auto [excess, gradient] = sample.excess();
+    if (count == 0 && std::abs(excess) > arc.worst_guess) return std::nullopt;
     const double rate = radius * dot(gradient, Vector2::unit(angle + pi / 2));
     if (std::abs(excess) < Region::kTolerance && std::abs(excess) < -arc.precision * rate) {
       sample.place = sample.place - excess / dot(gradient, gradient) * gradient;
@@ -106,12 +113,20 @@ std::optional<Vertex> enter(Region& region, const Vertex& from, double radius, c
     }
     if (radius * (upper - lower) < kNarrowestBracket * std::min(radius / kShortestStep, 1.0)) break;
 
-    const bool takes_newton = newton > lower && newton < upper && std::abs(excess) < excess_to_beat;
+    // A whole circle may cross the edge several times. Short strides find the crossing that is
+    // next.
+    const bool is_sweeping = arc.is_whole() && !(is_lower_known && is_upper_known);
+    const double stride =
+        is_sweeping ? std::clamp(std::abs(angle - arc.guess) / 2, kFirstStride, kLongestStride)
+                    : HUGE_VAL;
+    const bool takes_newton = newton > lower && newton < upper &&
+                              std::abs(newton - angle) < stride &&
+                              std::abs(excess) < excess_to_beat;
     excess_to_beat = takes_newton ? std::abs(excess) / 2 : HUGE_VAL;
     if (takes_newton) {
       angle = newton;
-    } else if (is_lower_known && is_upper_known) {
-      angle = (lower + upper) / 2;
+    } else if (is_sweeping || (is_lower_known && is_upper_known)) {
+      angle = std::clamp((lower + upper) / 2, angle - stride, angle + stride);
     } else {
       angle = is_lower_known ? upper : lower;
     }
@@ -192,8 +207,10 @@ class Follower {
 
   std::optional<Vertex> smooth_step() {
     const Vertex& last = outline_.back();
-    std::optional<Vertex> next =
-        search({last.heading, kLargestAngle, last.heading + curvature_ * step_ / 2});
+    std::optional<Vertex> next = search({.middle = last.heading,
+                                         .half_width = kLargestAngle,
+                                         .guess = last.heading + curvature_ * step_ / 2,
+                                         .worst_guess = last.is_smooth ? kWorstGuess : HUGE_VAL});
     if (!next || next->is_stray) return next;
     if (next->at_limit != last.at_limit) return std::nullopt;
     const double angle = turn_between((next->place - last.place).angle(), next->heading);

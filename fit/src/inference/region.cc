@@ -87,6 +87,8 @@ void Region::add_minimum(ProfilePoint point, Vector2 place) {
 RegionSample Region::leave(RegionSample inside, Vector2 step) {
   constexpr int kMostSamples = 1000;
   constexpr double kResolution = 1e-9;
+  // Slow growth passes over few gaps between parts of the region.
+  constexpr double kGrowth = 1.25;
   bool has_outside = false;
   bool is_certain = true;
   for (int count = 0; count < kMostSamples; ++count) {
@@ -103,7 +105,7 @@ RegionSample Region::leave(RegionSample inside, Vector2 step) {
       if (sample(inside.place + 4 * step, inside.point).excess().value > 0) break;
       has_outside = false;
     }
-    step = (has_outside ? 0.5 : 2) * step;
+    step = (has_outside ? 0.5 : kGrowth) * step;
   }
   inside.is_certain = is_certain;
   return inside;

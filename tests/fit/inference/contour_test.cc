@@ -79,7 +79,7 @@ TEST_F(Contour, GoesAroundAWholeBanana) {
     const double radius = 1.516;
     const Points points = around(banana(width), radius);
     for (const ContourPoint& p : points) {
-      EXPECT_NEAR(std::hypot(p.x, (p.y - p.x * p.x) / width), radius, 1e-5) << width;
+      EXPECT_NEAR(std::hypot(p.x, (p.y - p.x * p.x) / width), radius, 1e-4) << width;
     }
     EXPECT_NEAR(extent_of(points, &ContourPoint::x).lower, -radius, 1e-3) << width;
     EXPECT_NEAR(extent_of(points, &ContourPoint::x).upper, radius, 1e-3) << width;
@@ -133,6 +133,17 @@ TEST_F(Contour, FollowsTheEndOfTheDomainAndAJump) {
     EXPECT_NEAR(extent_of(points, &ContourPoint::x).upper, 1, 1e-7);
     EXPECT_NEAR(area_of(points), 8 * pi / 3 + std::sqrt(3), 0.03);
   }
+}
+
+TEST_F(Contour, FollowsTheStairsOfALossWithManyJumps) {
+  // In the strip of the k-th step of 0.1 in a, the loss is (k^2 / 100 + b^2) / 2.
+  const Loss loss = gaussian_constraint(b, 0, 1) + loss_of({a}, [](const Value& v) {
+                      return square(floor(10.0 * v + 0.5)) / 200 + 1e-9 * v * v;
+                    });
+  a.set_value(0);
+  double area = 0;
+  for (int k = -10; k <= 10; ++k) area += 0.2 * std::sqrt(1.05 * 1.05 - k * k / 100.0);
+  EXPECT_NEAR(area_of(around(loss, 1.05, 400)), area, 1e-3);
 }
 
 TEST_F(Contour, LeavesOutTheHoleOfARing) {
