@@ -1,114 +1,30 @@
 #include "fit/src/inference/fingerprint.h"
 
 #include <fmt/format.h>
+#include <stitch/cache/portable_digest.h>
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <unordered_map>
+#include <array>
 
-#include "cache/src/digest.h"
 #include "fit/src/inference/stored_format.h"
 #include "fit/src/loss/evaluator.h"
 #include "fit/src/loss/stitched_loss.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
-#include "graph/src/apply.h"
-#include "graph/src/primitive.h"
-#include "graph/src/traversal.h"
 
 namespace stitch::fit {
 namespace {
 
-namespace engine = stitch::detail;
+using Digest = stitch::detail::PortableDigest;
 
 constexpr std::string_view kModel = "model";
 constexpr std::string_view kData = "data";
-
-/// Collects items, each with its length, so that different lists give different digests.
-class Digest {
- public:
-  void add(std::uint64_t word) { bytes_.append(reinterpret_cast<const char*>(&word), sizeof word); }
-  void add(std::string_view text) {
-    add(text.size());
-    bytes_ += text;
-  }
-  /// To about ten digits, since the last ones of a computed number may depend on the machine.
-  void add(std::span<const double> numbers) {
-    constexpr unsigned kDroppedBits = 20;
-    constexpr std::uint64_t kHalf = std::uint64_t{1} << (kDroppedBits - 1);
-    add(numbers.size());
-    for (const double number : numbers) {
-      add(std::isnan(number) ? 1 : (std::bit_cast<std::uint64_t>(number) + kHalf) >> kDroppedBits);
-    }
-  }
-  void add_shape(const Shape& shape) { add(to_string(shape)); }
-  void add_array(const Array& array) {
-    add_shape(array.shape());
-    if (array.dtype() == DType::kFloat64) return add(array.values<double>());
-    add(std::string_view(static_cast<const char*>(array.data()), array.byte_count()));
-  }
-
-  [[nodiscard]] std::string text() const { return engine::digest(bytes_); }
-
- private:
-  std::string bytes_;
-};
-
-/// The digest of a node covers its op, its settings and the digests of its operands. So it does not
-/// depend on the order in which nodes were made, on their addresses, or on the lines that made
-/// them.
-class GraphDigests {
- public:
-  /// `arguments` are known by their position, and other placeholders and variables by their name.
-  std::string of(const std::vector<Value>& results, const std::vector<Value>& arguments = {}) {
-    engine::NodeMap<std::string> digests;
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      digests[engine::node_of(arguments[i])] = fmt::format("argument {}", i);
-    }
-    const std::vector<const engine::Node*> roots = engine::nodes_of(results);
-    for (const engine::Node* node : engine::ancestors(roots)) {
-      if (!digests[*node].empty()) continue;
-      Digest digest = own_part_of(*node);
-      for (const engine::Node* input : node->inputs) digest.add(digests[*input]);
-      digests[*node] = digest.text();
-    }
-    Digest all;
-    for (const engine::Node* root : roots) all.add(digests[*root]);
-    return all.text();
-  }
-
- private:
-  Digest own_part_of(const engine::Node& node) {
-    Digest digest;
-    digest.add(node.op->name);
-    digest.add(static_cast<std::uint64_t>(node.dtype()));
-    digest.add_shape(node.shape());
-    // A variable's array is the current value of its parameter, which is compared on its own.
-    if (node.is(engine::kVariable) || node.is(engine::kPlaceholder)) {
-      digest.add(engine::name_of(node));
-    } else if (const engine::AttributesPtr& settings = node.attributes) {
-      digest.add(fmt::format("{}", fmt::join(settings->ints, " ")));
-      digest.add(settings->text);
-      digest.add_array(settings->array);
-      for (const auto& body : settings->bodies) {
-        if (!bodies_.contains(body.get()))
-          bodies_[body.get()] = of(body->results, body->parameters);
-        digest.add(bodies_[body.get()]);
-      }
-    }
-    return digest;
-  }
-
-  std::unordered_map<const engine::Subgraph*, std::string> bodies_;
-};
 
 std::string model_digest(const Loss& loss) {
   const StitchedLoss stitched(terms_of(loss));
   std::vector<Value> nlls;
   for (const auto& term : stitched.terms()) nlls.push_back(term->nll);
   Digest digest;
-  digest.add(GraphDigests().of(nlls));
+  digest.add_graph(nlls);
   for (const StitchedLoss::Slot& slot : stitched.slots()) {
     for (const std::size_t place : slot.places) digest.add(stitched.parameters()[place].name());
   }

@@ -1,3 +1,4 @@
+#include <stitch/executor/session.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/toys.h>
 #include <tbb/task_arena.h>
@@ -9,11 +10,11 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <tuple>
 
 #include "fit/src/inference/fingerprint.h"
 #include "fit/src/inference/study_file.h"
 #include "fit/src/inference/toy_loop.h"
-#include "graph/src/stop_check.h"
 #include "host/float_mode.h"
 #include "host/workers.h"
 
@@ -145,10 +146,13 @@ class ToyRun {
     });
     std::future<void> work = task.get_future();
     const std::jthread worker(std::move(task));
+    // A StopCheck is asked before each run, so this thread makes empty runs while it waits.
+    const Value nothing = Graph().constant(0.0);
+    Session idle(nothing.graph(), {.threads = 1, .engine = Engine::kReference});
     for (bool is_any_busy = true; is_any_busy;) {
       const auto due = std::chrono::steady_clock::now() + kSavingPeriod;
       while (work.valid() && std::chrono::steady_clock::now() < due) {
-        stitch::detail::throw_if_asked_to_stop();
+        std::ignore = idle.evaluate(nothing);
         if (work.wait_for(kStopCheckPeriod) == std::future_status::ready) work.get();
       }
       is_any_busy = detail::on_any_rank(work.valid(), share_.ranks);

@@ -61,7 +61,7 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Contour:
-    """Points in order around a region, anticlockwise. Where `at_limit`, a limit cuts the region off."""
+    """Points in order, anticlockwise, around a region. Where `at_limit`, a limit cuts it off."""
 
     parameters: tuple[str, str]
     x: Floats
@@ -166,7 +166,7 @@ def propagate_covariance(result: FitResult, quantities: Iterable[Quantity]) -> F
 def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
     """The sWeights of an extended mixture: a row per component.
 
-    The shapes are taken as they are, and the yields are fitted to `data` anew; no parameter changes.
+    Shapes are taken as they are, and the yields are fitted to `data` anew; no parameter changes.
     Raises ModelError if free shape parameters are far from their fit to `data`.
     """
     require(model, Density, "the model")
