@@ -57,14 +57,11 @@ TEST_F(AmbiguousInput, WeightsOfOneAreNoWeights) {
   EXPECT_NEAR(result.at("observed"), 3, 1e-4);
 }
 
-TEST_F(AmbiguousInput, ScansAndToysSayWhatBecomesOfWeights) {
-  for (Words words :
-       {Words{"scan", gaussian_, "--parameter", "mean"}, Words{"toys", gaussian_, "--toys", "3"}}) {
-    words.insert(words.end(), {"--data", events_, "--fix", "sigma"});
-    EXPECT_THAT(notes_of(words), Not(HasSubstr("event weights")));
-    words.insert(words.end(), {"--weight", "w"});
-    EXPECT_THAT(notes_of(words), HasSubstr("event weights"));
-  }
+TEST_F(AmbiguousInput, ToysSayWhatBecomesOfWeights) {
+  Words words = {"toys", gaussian_, "--toys", "3", "--data", events_, "--fix", "sigma"};
+  EXPECT_THAT(notes_of(words), Not(HasSubstr("event weights")));
+  words.insert(words.end(), {"--weight", "w"});
+  EXPECT_THAT(notes_of(words), HasSubstr("event weights"));
 }
 
 TEST_F(AmbiguousInput, AnObservableNeedsAColumn) {

@@ -49,7 +49,8 @@ fit::FitOptions fit_options_from(const stitch_fit_options* options, const Sessio
       read_struct(options, "the fit's options", offsetof(stitch_fit_options, starts));
   const auto count = [](const char* name, std::int64_t value) {
     if (std::in_range<int>(value)) return static_cast<int>(value);
-    throw ArgumentError(fmt::format("{} is {}, which is out of range; 0 is the default", name, value));
+    throw ArgumentError(
+        fmt::format("{} is {}, which is out of range; 0 is the default", name, value));
   };
   return {.method =
               chosen(given.method, "the method", {Method::kAuto, Method::kNewton, Method::kLbfgs}),
@@ -58,7 +59,9 @@ fit::FitOptions fit_options_from(const stitch_fit_options* options, const Sessio
                             ErrorMethod::kSandwich, ErrorMethod::kProfile}),
           .tolerance = given.tolerance != 0 ? given.tolerance : fit::FitOptions().tolerance,
           .max_evaluations = count("max_evaluations", given.max_evaluations),
-          .session = session, .starts = given.starts != 0 ? count("starts", given.starts) : 1, .start_seed = static_cast<std::uint64_t>(given.start_seed)};
+          .session = session,
+          .starts = given.starts != 0 ? count("starts", given.starts) : 1,
+          .start_seed = static_cast<std::uint64_t>(given.start_seed)};
 }
 
 const fit::FitResult& fit_of(const stitch_result* result) {

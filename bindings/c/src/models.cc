@@ -1,9 +1,9 @@
 #include "bindings/c/src/models.h"
 
 #include <fmt/core.h>
-#include <stitch/fit/parameter_state.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/evaluate.h>
+#include <stitch/fit/parameter_state.h>
 
 #include <cmath>
 

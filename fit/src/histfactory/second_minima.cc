@@ -13,9 +13,7 @@ constexpr double kFarthest = 5;
 constexpr double kStep = 0.05;
 
 // The even part of an entry at 1.
-double even_part(const Entry& entry) {
-  return entry.ends.even() - (is_shift(entry.curve) ? 0 : 1);
-}
+double even_part(const Entry& entry) { return entry.ends.even() - (is_shift(entry.curve) ? 0 : 1); }
 
 // `even_shape` for a number. The joined exponentials have about that of the smooth line.
 double even_shape_at(Curve curve, double a) {

@@ -161,7 +161,9 @@ numeric::StopRule Fitter::stop_rule() const {
   return rule;
 }
 
-numeric::Problem Fitter::problem() { return {objective_, traits_, stop_rule(), approach_of(options_)}; }
+numeric::Problem Fitter::problem() {
+  return {objective_, traits_, stop_rule(), approach_of(options_)};
+}
 
 void Fitter::begin(std::span<const double> start, std::span<const std::size_t> held) {
   objective_.set_fixed(start);

@@ -21,7 +21,10 @@ class LossObjective : public numeric::Objective {
   [[nodiscard]] std::optional<std::size_t> position_of(std::size_t parameter) const;
 
   /// Takes values for all parameters, and keeps those of the fixed ones.
-  void set_fixed(std::span<const double> values) { values_.assign(values.begin(), values.end()); checked_.reset(); }
+  void set_fixed(std::span<const double> values) {
+    values_.assign(values.begin(), values.end());
+    checked_.reset();
+  }
   /// The values of all parameters, with `x` for the free ones. Valid until the next call.
   std::span<const double> expand(std::span<const double> x);
 

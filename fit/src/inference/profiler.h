@@ -42,6 +42,7 @@ struct ProfileCentre {
   std::vector<double> values;
   numeric::Point point;
   numeric::Box limits;
+  std::vector<numeric::Break> breaks;
   /// Empty without a Hessian.
   std::vector<double> inverse_hessian;
 };
@@ -54,19 +55,21 @@ class Profiler {
   [[nodiscard]] const ProfilePoint& origin() const { return origin_; }
   /// The profile where the held parameters are `place`, found from a point nearby.
   ProfilePoint at(std::span<const double> place, const ProfilePoint& neighbour);
-  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`.
+  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`. It
+  /// keeps a bracket, so it also finds where the profile jumps past the level or its domain ends.
   /// Throws ModelError if it finds a minimum below the centre.
   Crossing cross(std::span<const double> direction, double level, double guess,
                  const ProfilePoint& neighbour);
   /// The held parameters at `distance` times `direction` from the centre, within their limits.
   [[nodiscard]] std::vector<double> along(std::span<const double> direction, double distance) const;
+  /// Throws ModelError if `point` is below the centre by a part of `level` that matters.
+  void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
  private:
   void add_derivatives(const numeric::Point& point, ProfilePoint& result) const;
   [[nodiscard]] std::vector<double> predict(std::span<const double> place,
                                             const ProfilePoint& neighbour) const;
   [[nodiscard]] double distance_to_limit(std::span<const double> direction) const;
-  void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
   Fitter& fitter_;
   const ProfileCentre& centre_;

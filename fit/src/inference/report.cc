@@ -64,7 +64,10 @@ std::string describe_negative(const NegativePart& part) {
 // For a converged fit; empty if all densities are positive.
 std::string describe_sign(Fitter& fitter) {
   if (fitter.solution().is_on_boundary) {
-    return fmt::format("{}, and would go on if that could be negative. Its errors are rough there; use profile intervals.", kOnBoundary);
+    return fmt::format(
+        "{}, and would go on if that could be negative. Its errors are rough there; use profile "
+        "intervals.",
+        kOnBoundary);
   }
   const std::optional<NegativePart>& part = fitter.objective().negative_part(fitter.point().x);
   return part ? fmt::format("At the minimum {}, which is too little to bias the fit.",
@@ -73,8 +76,7 @@ std::string describe_sign(Fitter& fitter) {
 }
 
 std::string describe_break(const FittedParameter& parameter, bool is_jump, ErrorMethod errors) {
-  return fmt::format("The loss has a {} in '{}'{}.", is_jump ? "jump" : "kink",
-                     parameter.name,
+  return fmt::format("The loss has a {} in '{}'{}.", is_jump ? "jump" : "kink", parameter.name,
                      errors == ErrorMethod::kNone ? ""
                      : std::isnan(parameter.error)
                          ? ", and its profile gives no error; look at a scan"
@@ -118,9 +120,11 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
   if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
   if (fitter.solution().stop == numeric::Stop::kInvalid) {
     return fmt::format(
-        "The fit has gained likelihood where there are no events: {}. Start it where the density is "
+        "The fit has gained likelihood where there are no events: {}. Start it where the density "
+        "is "
         "positive, or use a form that always is.",
-        describe_negative(fitter.objective().negative_part(fitter.point().x).value_or(NegativePart())));
+        describe_negative(
+            fitter.objective().negative_part(fitter.point().x).value_or(NegativePart())));
   }
   if (minimum.status == FitStatus::kOutOfEvaluations) {
     return fmt::format(
@@ -139,7 +143,8 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
         "beyond it, {}. Limits on the parameters can keep the fit inside.",
         edge);
   }
-  return "The fit has stalled: no step lowers the loss, though its gradient is not zero. It may have "
+  return "The fit has stalled: no step lowers the loss, though its gradient is not zero. It may "
+         "have "
          "wrong derivatives here, or no minimum.";
 }
 
@@ -177,7 +182,8 @@ std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curv
   if (result.error_method == ErrorMethod::kSandwich) {
     std::vector<double> middle = fitter.objective().sandwich(point.x);
     for (std::size_t k = 0; k < point.size(); ++k) {
-      if (curvature.inverse[k * point.size() + k] == 0) clear_row_and_column(middle, point.size(), k, 0);
+      if (curvature.inverse[k * point.size() + k] == 0)
+        clear_row_and_column(middle, point.size(), k, 0);
     }
     return numeric::sandwich(curvature.inverse, middle, point.size());
   }
@@ -242,7 +248,13 @@ void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
   if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
     std::vector<double> covariance = covariance_of(fitter, curvature, result);
     std::vector<bool> is_held = curvature.is_at_limit;
-    add_rough_errors(fitter, result.error_method, covariance, is_held);
+    for (const auto& [k, move, scale] : rough_errors(fitter, result.error_method)) {
+      is_held[k] = move.empty();
+      for (std::size_t a = 0; a < move.size(); ++a) {
+        for (std::size_t b = 0; b < move.size(); ++b)
+          covariance[a * move.size() + b] += move[a] * move[b];
+      }
+    }
     set_errors(std::move(covariance), is_held, result);
   }
 }

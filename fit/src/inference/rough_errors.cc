@@ -1,7 +1,5 @@
 #include "fit/src/inference/rough_errors.h"
 
-#include <stitch/fit/error.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -44,7 +42,8 @@ class RoughProfile {
       (rise <= level ? below : above) = distance;
       const double ratio = std::sqrt(level / std::max(rise, level / 16));
       if (std::abs(ratio - 1) < kAccuracy) return minimum.values;
-      if (below >= room || above - below < kAccuracy * std::min(above, kAccuracy + below)) return inside;
+      if (below >= room || above - below < kAccuracy * std::min(above, kAccuracy + below))
+        return inside;
       // As for a parabola while that shortens the bracket well; a jump needs bisection.
       distance = std::min(distance * std::max(ratio, 0.25), room);
       const bool is_closed = below > 0 && std::isfinite(above);
@@ -80,12 +79,9 @@ std::vector<double> chord_of(Fitter& fitter, const numeric::Solution& centre,
 
 }  // namespace
 
-// With the parameters r1, r2, ... the covariance is a sum: that with all of them held, and for each
-// the outer product of how all parameters move over its error while those before it are held.
-void add_rough_errors(Fitter& original, ErrorMethod errors, std::vector<double>& covariance,
-                      std::vector<bool>& is_held) {
+std::vector<RoughError> rough_errors(Fitter& original, ErrorMethod errors) {
   const numeric::Solution& centre = original.solution();
-  if (centre.breaks.empty()) return;
+  if (centre.breaks.empty()) return {};
   Fitter fitter = original;
   fitter.set_tolerance(kAccuracy / 10);
   LossObjective& objective = original.objective();
@@ -95,7 +91,7 @@ void add_rough_errors(Fitter& original, ErrorMethod errors, std::vector<double>&
   double unit = errors == ErrorMethod::kScatter ? objective.scatter(centre.point.x) : 1;
   std::vector<double> middle;
   if (errors == ErrorMethod::kSandwich) {
-    unit = fitter.evaluator().unit();
+    unit = fitter.evaluator().variance_scale();
     middle = objective.sandwich(centre.point.x);
   }
 
@@ -106,28 +102,28 @@ void add_rough_errors(Fitter& original, ErrorMethod errors, std::vector<double>&
     if (fitter.evaluator().traits()[i].role == numeric::Role::kNuisance) lone.push_back(i);
   }
   std::vector<std::size_t> held = lone;
+  std::vector<RoughError> found;
   for (const auto& [k, is_jump] : centre.breaks) {
     const std::size_t i = fitter.free()[k];
     std::erase(held, i);
     held.push_back(i);
-    if (is_held[k]) continue;
+    if (original.curvature().is_at_limit[k]) continue;
+    RoughError& error = found.emplace_back(RoughError{.position = k, .scale = unit});
+    if (!(unit > 0)) continue;
     const double sigmas = is_jump ? kSigmasAtJump : 1;
-    const std::vector<double> chord =
-        chord_of(fitter, centre, original.box(), values, held, unit * sigmas * sigmas / 2);
-    is_held[k] = chord.empty();
-    double factor = 1 / (4 * sigmas * sigmas);
-    if (!middle.empty() && !chord.empty() && !is_jump) {
-      // The sandwich along the chord. At a jump the events' gradients say nothing of the variance.
-      std::vector<double> product(size);
-      numeric::multiply(middle, chord, product);
-      const double ratio = factor * numeric::dot(chord, product) / (unit * unit);
-      if (std::isnormal(ratio)) factor *= ratio;
-    }
-    for (std::size_t a = 0; a < chord.size(); ++a) {
-      for (std::size_t b = 0; b < size; ++b) covariance[a * size + b] += factor * chord[a] * chord[b];
-    }
+    error.move = chord_of(fitter, centre, original.box(), values, held, unit * sigmas * sigmas / 2);
+    for (double& element : error.move) element /= 2 * sigmas;
+    // At a jump the events' gradients say nothing of the variance.
+    if (middle.empty() || error.move.empty() || is_jump) continue;
+    std::vector<double> product(size);
+    numeric::multiply(middle, error.move, product);
+    const double ratio = numeric::dot(error.move, product) / (unit * unit);
+    if (!std::isnormal(ratio) || ratio < 0) continue;
+    error.scale *= ratio;
+    for (double& element : error.move) element *= std::sqrt(ratio);
   }
   objective.refine(centre.point.x);
+  return found;
 }
 
 }  // namespace stitch::fit

@@ -6,10 +6,20 @@
 
 namespace stitch::fit {
 
-/// Completes a covariance that holds the parameters with breaks, at the fitter's last minimum. Their
-/// errors, and how the others follow them, come from the profile of the loss. One whose profile
-/// gives no error is marked in `is_held`. The fitter is left as it was.
-void add_rough_errors(Fitter& fitter, ErrorMethod errors, std::vector<double>& covariance,
-                      std::vector<bool>& is_held);
+/// What the profile of a loss says of a parameter with breaks.
+struct RoughError {
+  /// In `Fitter::free`.
+  std::size_t position = 0;
+  /// How all free parameters move over its standard error, while those with breaks that come before
+  /// it are held. The covariance is that with all such parameters held, plus the outer product of
+  /// each of these. Empty if the profile gives no error.
+  std::vector<double> move;
+  /// Twice the rise of the loss over that error.
+  double scale = 1;
+};
+
+/// At the fitter's last minimum, for the parameters that are not on a limit. The fitter is left as
+/// it was.
+std::vector<RoughError> rough_errors(Fitter& fitter, ErrorMethod errors);
 
 }  // namespace stitch::fit

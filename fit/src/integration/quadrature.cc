@@ -65,7 +65,9 @@ class AdaptiveQuadrature final : public Quadrature {
 
     std::vector<Array> fresh = arrays_of(kronrod_rule(panels));
     if (!mesh.panels.empty()) {
-      const auto agree = [&](double a, double b) { return std::abs(a - b) <= std::max(1e-9, error); };
+      const auto agree = [&](double a, double b) {
+        return std::abs(a - b) <= std::max(1e-9, error);
+      };
       const double present = session.evaluate(checked_).item();
       const double accurate = session.evaluate(checked_, feeds(fresh)).item();
       if (!std::isfinite(accurate) || agree(accurate, present)) return false;

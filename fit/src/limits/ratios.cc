@@ -50,7 +50,8 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
 // The values that suit one signal may give a negative yield with another, so other starts follow
 // a failure.
 Fit Ratios::fit(std::span<const double> start, Range range, bool stays_inside) {
-  const std::array<std::span<const double>, 3> starts{start, stays_inside ? start : start_, inside_};
+  const std::array<std::span<const double>, 3> starts{start, stays_inside ? start : start_,
+                                                      inside_};
   Fit result;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     if (i > 0 && std::ranges::equal(starts[i], starts[i - 1])) continue;

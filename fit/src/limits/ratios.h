@@ -28,9 +28,10 @@ class Ratios {
     bool wants_warnings = false;
   };
 
-  /// Makes the free fit, from `start`. `inside` has values of all parameters at which both signal and
-  /// background are present, and must outlive this.
-  Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings, std::span<const double> start);
+  /// Makes the free fit, from `start`. `inside` has values of all parameters at which both signal
+  /// and background are present, and must outlive this.
+  Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings,
+         std::span<const double> start);
 
   [[nodiscard]] const Fit& best() const { return best_; }
   [[nodiscard]] double best_signal() const { return best_.minimum.values[settings_.signal]; }

@@ -95,10 +95,20 @@ double Evaluator::unit() const {
   return std::ranges::min(data() | std::views::transform(typical_weight));
 }
 
+double Evaluator::variance_scale() const {
+  double squares = 0;
+  double weights = 0;
+  for (const TermData& part : data()) {
+    if (!part.is_weighted) continue;
+    squares += part.weight_sums[1];
+    weights += part.event_count;
+  }
+  return is_weighted() ? squares / weights : 1;
+}
+
 bool Evaluator::has_custom_term() const {
-  return std::ranges::any_of(loss_->terms(), [](const auto& term) {
-    return term->description().kind == "custom_loss";
-  });
+  return std::ranges::any_of(
+      loss_->terms(), [](const auto& term) { return term->description().kind == "custom_loss"; });
 }
 
 std::vector<double> Evaluator::sandwich(std::span<const double> values) {

@@ -58,6 +58,8 @@ class Evaluator {
   /// Twice the rise of the loss over one standard error: 1, or the typical weight of an event. Of
   /// terms that differ, it is the least.
   [[nodiscard]] double unit() const;
+  /// The sum of the squared weights over that of the weights, in the terms that have any; else 1.
+  [[nodiscard]] double variance_scale() const;
   /// Whether a term is a `custom_loss`, whose events, if it has any, are not known.
   [[nodiscard]] bool has_custom_term() const;
   /// C: the sum of w^2 g g^T over weighted events, plus the Hessians of all other terms.
@@ -77,8 +79,9 @@ class Evaluator {
 
   /// The largest part of a density that is negative between its events, if there is one.
   [[nodiscard]] std::optional<NegativePart> negative_part(std::span<const double> values);
-  /// From now on a logarithmic barrier keeps densities and yields positive where they are at `values`. It has
-  /// the weight of `events` events; 0 takes it away. Returns whether any term has one.
+  /// From now on a logarithmic barrier keeps densities and yields positive where they are at
+  /// `values`. It has the weight of `events` events; 0 takes it away. Returns whether any term has
+  /// one.
   bool set_barrier(std::span<const double> values, double events);
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
   [[nodiscard]] std::vector<numeric::Alternative> second_minima(std::span<const double> values);

@@ -27,9 +27,8 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
 
 bool SignCheck::has_positive_form(Session& session) const {
   if (!has_positive_shapes_) return false;
-  return coefficients_.empty() || std::ranges::all_of(session.run(coefficients_), [](const Array& c) {
-           return c.item() >= 0;
-         });
+  return coefficients_.empty() || std::ranges::all_of(session.run(coefficients_),
+                                                      [](const Array& c) { return c.item() >= 0; });
 }
 
 SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {

@@ -19,10 +19,12 @@ class SignCheck {
   /// These look at a grid over the observables' ranges, at the session's parameter values.
   /// Conditions take their values from `events`.
   using Events = std::vector<std::span<const double>>;
-  [[nodiscard]] std::optional<NegativePart> negative_part(Session& session, const Events& events) const;
+  [[nodiscard]] std::optional<NegativePart> negative_part(Session& session,
+                                                          const Events& events) const;
   /// The points of the grid where the density is positive, with a column per coordinate. None if it
   /// cannot become negative.
-  [[nodiscard]] std::vector<std::vector<double>> positive_points(Session& session, const Events& events) const;
+  [[nodiscard]] std::vector<std::vector<double>> positive_points(Session& session,
+                                                                 const Events& events) const;
 
  private:
   /// A rule with a column of nodes per coordinate, and the density at each node.

@@ -18,7 +18,8 @@ std::size_t packed_size(std::size_t slopes, bool has_matrix) {
 
 void join(TermData& data, const Dataset& events) {
   const Communicator& ranks = events.communicator();
-  std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0, data.weight_sums[0], data.weight_sums[1]};
+  std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0, data.weight_sums[0],
+                       data.weight_sums[1]};
   ranks.sum(totals, {.purpose = "counting events"});
   if (totals[1] != 0 && totals[1] != ranks.size()) {
     throw DataError(

@@ -183,7 +183,8 @@ class StitchedTerm {
   }
 };
 
-/// For `with_barrier`: adds `weight` in all, evenly, to the counts of the bins with a positive mean.
+/// For `with_barrier`: adds `weight` in all, evenly, to the counts of the bins with a positive
+/// mean.
 void spread_over_bins(double weight, std::span<const double> means, std::vector<double>& counts);
 
 /// A recipe for one summand of a loss. Sums of losses share it.

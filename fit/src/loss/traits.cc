@@ -25,7 +25,8 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
     if (use == ArgumentUse::kEdge) uses.edges.push_back(node);
   };
   const auto add_peak = [&](const Quantity& quantity) {
-    if (const Value node = stitcher.any_node_of(quantity); !node.empty()) uses.peaks.push_back(node);
+    if (const Value node = stitcher.any_node_of(quantity); !node.empty())
+      uses.peaks.push_back(node);
   };
   for (const auto& term : terms) {
     const TermDescription& description = term->description();
@@ -39,7 +40,8 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
       for (const Observable& x : description.density->observables()) {
         for (const Landmark& landmark : node_of(*description.density).landmarks(x.name())) {
           if (landmark.centre.parameters().empty()) continue;
-          for (const Parameter& one : parameters_of({landmark.centre, landmark.width})) add_peak(one);
+          for (const Parameter& one : parameters_of({landmark.centre, landmark.width}))
+            add_peak(one);
         }
       }
       continue;

@@ -51,7 +51,8 @@ class StitchedUnbinned final : public StitchedTerm {
     log_heights_ = broadcast_to(log_of(height), extents(inputs[0]));
     heights_ = broadcast_to(value_of(height), extents(inputs[0]));
     if (!is_constraint) {
-      sign_check_.emplace(stitcher, model_, std::vector(inputs.begin(), inputs.end() - 2), heights_);
+      sign_check_.emplace(stitcher, model_, std::vector(inputs.begin(), inputs.end() - 2),
+                          heights_);
     }
     scores = select(weights == 0.0, 0.0, log_heights_);
     variances = square(weights);
@@ -128,7 +129,7 @@ class StitchedUnbinned final : public StitchedTerm {
   }
 
   [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
-                                      double weight) const override {
+                                                     double weight) const override {
     if (!sign_check_) return std::nullopt;
     const std::vector<std::span<const double>> events = columns_of(data);
     std::vector<std::vector<double>> columns = sign_check_->positive_points(session, events);

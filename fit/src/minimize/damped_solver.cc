@@ -89,7 +89,8 @@ double DampedSolver::solve(std::span<const double> gradient, double radius,
 void DampedSolver::lowest_direction(std::span<double> direction) {
   use_shift(least_shift_);
   // Any start will do that no symmetry of a problem can make orthogonal to the answer.
-  for (std::size_t i = 0; i < direction.size(); ++i) direction[i] = std::sin(static_cast<double>(i * i + 1));
+  for (std::size_t i = 0; i < direction.size(); ++i)
+    direction[i] = std::sin(static_cast<double>(i * i + 1));
   for (int iteration = 0; iteration < kInverseIterations; ++iteration) {
     factor_.solve(direction);
     const double length = norm(direction);

@@ -193,8 +193,8 @@ void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end
   } else {
     objective.evaluate_gradient(point);
     end.initial_value = point.value;
-    outcome =
-        minimize_lbfgs(objective, box, method == Approach::kLbfgs ? rough : first_order(rule), point);
+    outcome = minimize_lbfgs(objective, box, method == Approach::kLbfgs ? rough : first_order(rule),
+                             point);
   }
   if (method == Approach::kLbfgsAlone || outcome.stop == Stop::kNotFinite) return;
   if (outcome.stop == Stop::kOutOfEvaluations || objective.is_exhausted()) {
@@ -264,8 +264,8 @@ void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& 
     idle_rounds = is_idle && !(lowest < record - rule.negligible_at(lowest)) ? idle_rounds + 1 : 0;
     record = std::min(record, lowest);
     // Parameters that come and go without any progress would do so for ever.
-    const bool is_done = is_idle && (rough == parameters_of(end.breaks) ||
-                                     idle_rounds > (end.converged() ? 2 : 4));
+    const bool is_done =
+        is_idle && (rough == parameters_of(end.breaks) || idle_rounds > (end.converged() ? 2 : 4));
     if (is_done) end.point.x = before;
     objective.refine(end.point.x);
     if (is_done) return;

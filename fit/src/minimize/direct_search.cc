@@ -140,7 +140,8 @@ class Subspace {
       moves[k] = move;
       return value(origin, moves);
     };
-    Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i], box_.upper[i] - origin[i]);
+    Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i],
+              box_.upper[i] - origin[i]);
     is_ragged ? line.search_everywhere(errors_[k], resolution_) : line.search_nearby(errors_[k]);
   }
 

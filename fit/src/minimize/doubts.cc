@@ -55,20 +55,23 @@ std::vector<std::size_t> shapes_behind(const Problem& problem, const Box& box, c
 }  // namespace
 
 bool is_weak(const Problem& problem, const Point& point, const Curvature& curvature,
-                      Alternative off, std::span<const double> start) {
+             Alternative off, std::span<const double> start) {
   const std::size_t i = off.parameter;
   if ((point.x[i] - off.value) * (start[i] - off.value) < 0) return true;
-  return !(std::abs(point.x[i] - off.value) > kSignificance * error_of(problem, point, curvature, i));
+  return !(std::abs(point.x[i] - off.value) >
+           kSignificance * error_of(problem, point, curvature, i));
 }
 
 std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
-                                           const Point& point, const Curvature* curvature, std::span<const double> start) {
+                                           const Point& point, const Curvature* curvature,
+                                           std::span<const double> start) {
   std::vector<std::size_t> degenerate;
   bool has_peaks = false;
   for (std::size_t i = 0; i < point.size(); ++i) {
     if (!is_free(problem, box, i, Role::kShape)) continue;
     has_peaks = has_peaks || problem.traits[i].moves_peak;
-    if (curvature == nullptr || is_degenerate(problem, box, point, *curvature, i)) degenerate.push_back(i);
+    if (curvature == nullptr || is_degenerate(problem, box, point, *curvature, i))
+      degenerate.push_back(i);
   }
   if (degenerate.empty() && !has_peaks) return {};
   std::vector<Component> components;
@@ -79,11 +82,14 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
       const Alternative off{i, value};
       const bool is_fraction = point.x[i] >= 0 && point.x[i] <= 1;
       if ((value == 1 && !is_fraction) || problem.objective.is_exhausted()) continue;
-      const bool is_in_doubt = curvature == nullptr || is_weak(problem, point, *curvature, off, start);
+      const bool is_in_doubt =
+          curvature == nullptr || is_weak(problem, point, *curvature, off, start);
       if (!is_in_doubt && degenerate.empty()) continue;
 
       Component component{off, shapes_behind(problem, box, point, off)};
-      const auto is_own = [&](std::size_t j) { return std::ranges::count(component.shapes, j) > 0; };
+      const auto is_own = [&](std::size_t j) {
+        return std::ranges::count(component.shapes, j) > 0;
+      };
       const bool has_degenerate = std::erase_if(unclaimed, is_own) > 0;
       // No shape matters while its amplitude is held at zero.
       if (box.holds(i) && point.x[i] == value) continue;

@@ -20,8 +20,12 @@ constexpr double kOnLimit = 1e-6;
 class Search {
  public:
   Search(Objective& objective, const Box& box, const StopRule& rule, Point& best)
-      : objective_(objective), box_(box), rule_(rule), best_(best), size_(best.size()),
- allowed_(std::min(rule.max_evaluations, objective.evaluations_left())) {
+      : objective_(objective),
+        box_(box),
+        rule_(rule),
+        best_(best),
+        size_(best.size()),
+        allowed_(std::min(rule.max_evaluations, objective.evaluations_left())) {
     best_.hessian.clear();
     trial_ = best_;
     guess_scales();
@@ -42,8 +46,7 @@ class Search {
     if (outcome.distance <= std::max(kLooseTolerance * rule_.unit_at(best_.value), tolerance())) {
       outcome.stop = Stop::kConverged;
     } else {
-      outcome.stop =
-          allowed_ > 0 ? Stop::kStalled : Stop::kOutOfEvaluations;
+      outcome.stop = allowed_ > 0 ? Stop::kStalled : Stop::kOutOfEvaluations;
     }
     return outcome;
   }
@@ -134,7 +137,11 @@ class Search {
       lower_[i] = (box_.lower[i] - origin_[i]) / stride(i);
       upper_[i] = (box_.upper[i] - origin_[i]) / stride(i);
     }
-    const NloptRun run{.method = NLOPT_LD_LBFGS, .lower = lower_, .upper = upper_, .value_tolerance = 1e-3 * tolerance() / origin_unit_, .max_evaluations = allowed_};
+    const NloptRun run{.method = NLOPT_LD_LBFGS,
+                       .lower = lower_,
+                       .upper = upper_,
+                       .value_tolerance = 1e-3 * tolerance() / origin_unit_,
+                       .max_evaluations = allowed_};
     run(std::bind_front(&Search::scaled, this));
   }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 // Fortran stores by columns, so its "upper" triangle is our lower one.
 extern "C" {
 void dsymm_(const char* side, const char* triangle, const int* rows, const int* columns,

@@ -38,8 +38,8 @@ class LocalModel {
   [[nodiscard]] double weakest_curvature() const { return solver_.weakest_curvature(); }
   [[nodiscard]] double negative_curvature() const { return solver_.least_shift(); }
 
-  /// Write the end of a step within the limits and about `radius`: one that follows the gradient, or
-  /// one along the most negative curvature.
+  /// Write the end of a step within the limits and about `radius`: one that follows the gradient,
+  /// or one along the most negative curvature.
   Proposal descend(double radius, std::vector<double>& x);
   Proposal leave_saddle(double radius, std::vector<double>& x);
 

@@ -63,7 +63,8 @@ struct Trait {
   bool moves_edge = false;
   /// Whether it is known to, as the end point of an ARGUS shape is.
   bool is_edge = false;
-  /// Whether it may be the place or width of a peak that moves, and so can settle on any fluctuation of the data.
+  /// Whether it may be the place or width of a peak that moves, and so can settle on any
+  /// fluctuation of the data.
   bool moves_peak = false;
 };
 
@@ -136,7 +137,7 @@ enum class Stop : std::uint8_t {
   kStalled,    ///< No step lowers the objective, though its derivatives say that one should.
   kOutOfEvaluations,
   kUnsettled,  ///< Each refinement of the integrals moves the minimum again.
-  kInvalid,  ///< At a minimum that `Objective::is_valid` rejects.
+  kInvalid,    ///< At a minimum that `Objective::is_valid` rejects.
 };
 
 struct Outcome {

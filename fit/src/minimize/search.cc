@@ -36,14 +36,16 @@ bool is_in_basin(const Problem& problem, const Point& minimum, const Component& 
     if (!(curvature > 0)) return false;
     squares += curvature * (x[i] - minimum.x[i]) * (x[i] - minimum.x[i]);
   }
-  return squares < std::min(kBasin * kBasin * problem.rule.unit_at(minimum.value), plateau - minimum.value);
+  return squares <
+         std::min(kBasin * kBasin * problem.rule.unit_at(minimum.value), plateau - minimum.value);
 }
 
 }  // namespace
 
 const Curvature& curvature_of(const Problem& problem, const Box& box, Solution& solution) {
   if (solution.curvature) return *solution.curvature;
-  solution.curvature = analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
+  solution.curvature =
+      analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
   for (const auto& [i, is_jump] : solution.breaks) {
     const double x = solution.point.x[i];
     solution.curvature->is_at_limit[i] = x == box.lower[i] || x == box.upper[i];
@@ -122,7 +124,8 @@ class Search::Restarts {
     const Point base = has_failed ? Point{.x = {start_.begin(), start_.end()}} : Point();
     const Point& centre = has_failed ? base : best_.point;
     const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
-    std::vector<Component> components = doubtful_components(problem_, box_, centre, curvature, start_);
+    std::vector<Component> components =
+        doubtful_components(problem_, box_, centre, curvature, start_);
     std::ranges::move(edges(), std::back_inserter(components));
     for (const Component& component : components) {
       if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
@@ -172,7 +175,8 @@ class Search::Restarts {
       base[amplitude] = box_.clamp(amplitude, value);
       if (profile(base, held)) base = trial_.point.x;
       // A dip would promise a gain without end wherever there are no events.
-      (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] = base[amplitude];
+      (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] =
+          base[amplitude];
     }
     std::vector<Candidate> candidates;
     Point& point = trial_.point;

@@ -32,7 +32,9 @@ double within(double lower, double upper, double u) {
   return is_scale && lower != 0 ? lower * std::pow(upper / lower, u) : std::lerp(lower, upper, u);
 }
 
-bool is_bounded(const Box& box, std::size_t i) { return std::isfinite(box.upper[i] - box.lower[i]); }
+bool is_bounded(const Box& box, std::size_t i) {
+  return std::isfinite(box.upper[i] - box.lower[i]);
+}
 
 // The steps of Roberts's additive sequence, whose points spread evenly in any number of dimensions.
 std::vector<double> even_steps(std::size_t dimensions) {
@@ -48,7 +50,8 @@ std::vector<double> even_steps(std::size_t dimensions) {
 
 std::vector<std::vector<double>> even_starts(const Box& box, std::span<const double> start,
                                              std::span<const double> base,
-                                             std::span<const std::size_t> shapes, std::size_t count) {
+                                             std::span<const std::size_t> shapes,
+                                             std::size_t count) {
   const std::vector<double> steps = even_steps(shapes.size());
   std::vector<std::vector<double>> starts(count, {base.begin(), base.end()});
   for (std::size_t k = 0; k < shapes.size(); ++k) {

@@ -15,7 +15,8 @@ namespace stitch::fit::numeric {
 /// the space evenly, `count` in all.
 std::vector<std::vector<double>> even_starts(const Box& box, std::span<const double> start,
                                              std::span<const double> base,
-                                             std::span<const std::size_t> shapes, std::size_t count);
+                                             std::span<const std::size_t> shapes,
+                                             std::size_t count);
 
 /// Start `number` of `seed`, in which all free parameters are drawn. The objective is finite there
 /// if it is at `start`.

@@ -27,8 +27,8 @@ struct detail::QuantityNode {
 
   QuantityKind kind = QuantityKind::kNumber;
   std::string name;
-  double value = 0;           ///< Of a number or a parameter.
-  Range limits;               ///< Of a parameter.
+  double value = 0;  ///< Of a number or a parameter.
+  Range limits;      ///< Of a parameter.
   /// How far `limits` give way. Only a default that nobody wrote does.
   Range hard_limits;
   bool is_fixed = false;      ///< Of a parameter.

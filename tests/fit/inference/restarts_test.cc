@@ -93,8 +93,8 @@ TEST(PoorStart, SeparatesEqualWidthsInFewSteps) {
     const Parameter mean("mean", 0.3, -5, 5);
     const Parameter first("first", start, 0.1, 10);
     const Parameter second("second", start, 0.1, 10);
-    const Density model = mixture({gaussian(x, mean, first), gaussian(x, mean, second)},
-                                  {Parameter("f", 0.5, 0, 1)});
+    const Density model =
+        mixture({gaussian(x, mean, first), gaussian(x, mean, second)}, {Parameter("f", 0.5, 0, 1)});
     const FitResult result = minimize(unbinned_nll(model, events), {.max_evaluations = 60});
     ASSERT_TRUE(result.converged()) << result;
     EXPECT_NEAR(std::min(first.value(), second.value()), 1, 0.1);
@@ -131,7 +131,8 @@ TEST(Starts, FindTheLowerWellAndDependOnTheSeedAlone) {
   EXPECT_EQ(result.initial_nll, 1);
   EXPECT_EQ(fit_with(1).to_json(), result.to_json());
   EXPECT_NE(fit_with(2).to_json(), result.to_json());
-  EXPECT_THAT([&] { minimize(loss, {.starts = 0}); }, ThrowsMessage<ModelError>(HasSubstr("starts")));
+  EXPECT_THAT([&] { minimize(loss, {.starts = 0}); },
+              ThrowsMessage<ModelError>(HasSubstr("starts")));
 }
 
 TEST(Starts, RescueAStartOutsideTheDomain) {
