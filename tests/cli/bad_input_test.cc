@@ -28,7 +28,7 @@ TEST_F(Command, NamesTheOptionAtFault) {
       {{"fit", counting_, "--threads", "-1"}, "--threads needs a whole number"},
       {{"fit", counting_, "--data", ""}, "--data"},
       {{"fit", counting_, "--set", "mu"}, "--set needs NAME=VALUE"},
-      {{"fit", counting_, "--set", "mu=11"}, "'mu'"},
+      {{"fit", counting_, "--set", "mu=-1"}, "'mu'"},
       {{"fit", counting_, "--fix", "nu"}, "no parameter 'nu'; it has mu"},
       {{"fit", counting_, "--limits", "mu=2:3"}, "'mu'"},
       {{"fit", counting_, "--select", "x > 1"}, "--data"},

@@ -86,10 +86,11 @@ TEST_F(InstalledLibraries, PipMayHavePutThemInTheActiveEnvironment) {
   if (loader().empty()) GTEST_SKIP() << "the system's own NVRTC may come first";
   install_emulator_as("libcuda.so.1");
   const fs::path nvidia = "lib/python3.12/site-packages/nvidia";
+  // The emulator must not consult the real NVRTC, which crashes with it for a driver on this path.
   const auto run_in = [&](const std::string& variable, const std::string& driver) {
     return run({"STITCH_CUDA_LIBRARIES=", "CUDA_HOME=", "CUDA_PATH=", "VIRTUAL_ENV=",
-                "CONDA_PREFIX=", folder_as("LD_LIBRARY_PATH"), folder_as(variable),
-                "STITCH_EMULATOR_DRIVER_VERSION=" + driver});
+                "CONDA_PREFIX=", "STITCH_EMULATOR_NVRTC=0", folder_as("LD_LIBRARY_PATH"),
+                folder_as(variable), "STITCH_EMULATOR_DRIVER_VERSION=" + driver});
   };
   // A real NVRTC would not do, since the emulator cannot load its code.
   for (const auto& [file, driver] : {std::pair("cu13/lib/libnvrtc.so.13", "13000"),

@@ -186,7 +186,14 @@ std::optional<NegativePart> Evaluator::negative_part(std::span<const double> val
   Workspace& w = *workspace_;
   w.set_values(values);
   NegativePart worst;
-  w.ranks().together([&] {
+  // Each rank takes conditions from its own events. Without any, all find the same.
+  const auto has_conditions = [](const auto& term) {
+    const std::optional<Density>& density = term->description().density;
+    return density && !density->conditions().empty();
+  };
+  const bool may_differ =
+      w.ranks().size() > 1 && std::ranges::any_of(loss_->terms(), has_conditions);
+  (may_differ ? w.ranks() : Communicator()).together([&] {
     for (std::size_t t = 0; t < data().size(); ++t) {
       auto part = w.stitched->terms()[t]->negative_part(w.session, data()[t]);
       if (!part) continue;
@@ -197,8 +204,7 @@ std::optional<NegativePart> Evaluator::negative_part(std::span<const double> val
       }
     }
   });
-  if (w.ranks().size() > 1) {
-    // Each rank takes conditions from its own events, so they may not agree.
+  if (may_differ) {
     const auto all = w.ranks().gather(std::array{worst.matters ? 1.0 : 0.0, worst.share});
     const auto largest = std::ranges::max_element(all);
     const std::size_t priority = largest - all.begin() == w.ranks().rank() ? 0 : 1;
