@@ -11,13 +11,32 @@
 namespace stitch::detail {
 namespace {
 
+// Beyond so many inputs, those of products are taken to differ, which keeps the cost linear.
+constexpr std::size_t kMostPowerTests = 4096;
+
+bool is_product(const Node& node) { return node.is(kMultiply) || node.op->name == "matmul"; }
+
 bool is_linear_in(const Node& node, std::size_t operand) {
   const Role role = node.op->role;
   if (role == Role::kIdentity || role == Role::kMovement) return true;
-  if (node.is(kMultiply)) return node.inputs[0] != node.inputs[1];
   if (node.is(kDivide)) return operand == 0;
   if (node.is(kSelect)) return operand > 0;
-  return node.is(kAdd) || node.is(kSubtract) || node.is(kNegate) || node.op->name == "matmul";
+  return node.is(kAdd) || node.is(kSubtract) || node.is(kNegate) || is_product(node);
+}
+
+// A product is linear in each operand, but not in an input that both of them depend on. This finds
+// those, for up to 64 inputs at once.
+void mark_powers(std::span<const Node* const> nodes, std::span<const Node* const> inputs,
+                 NodeMap<Dependence>& on) {
+  NodeMap<std::uint64_t> masks;
+  for (std::size_t i = 0; i < inputs.size(); ++i) masks[*inputs[i]] = std::uint64_t{1} << i;
+  std::uint64_t powers = 0;
+  for (const Node* node : nodes) {
+    if (node->is(kSize)) continue;
+    for (const Node* operand : node->inputs) masks[*node] |= masks.get(*operand);
+    if (is_product(*node)) powers |= masks.get(node->input(0)) & masks.get(node->input(1));
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) on[*inputs[i]].is_nonlinear |= (powers >> i) & 1U;
 }
 
 bool has_pieces(const Node& node) {
@@ -47,6 +66,14 @@ std::vector<Dependence> dependence(const std::vector<Value>& outputs,
       operand.is_nonlinear |= own.is_nonlinear || !is_linear_in(*node, i);
       operand.is_piecewise |= own.is_piecewise || (is_array && has_pieces(*node));
     }
+  }
+  std::vector<const Node*> linear = nodes_of(inputs);
+  std::erase_if(linear,
+                [&](const Node* n) { return !on.get(*n).exists || on.get(*n).is_nonlinear; });
+  for (std::size_t first = 0; first < std::min(linear.size(), kMostPowerTests); first += 64) {
+    mark_powers(nodes,
+                std::span(linear).subspan(first, std::min<std::size_t>(64, linear.size() - first)),
+                on);
   }
   std::vector<Dependence> result;
   result.reserve(inputs.size());

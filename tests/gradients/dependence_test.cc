@@ -20,6 +20,7 @@ TEST(Dependence, TellsLinearSmoothAndPiecewiseInputsApart) {
     // The kink of the width is one for all elements.
     EXPECT_EQ(found[i].is_piecewise, i == 4) << i;
   }
+  EXPECT_TRUE(detail::dependence({5 * in[0] * in[1] * in[0]}, in)[0].is_nonlinear);
 }
 
 }  // namespace

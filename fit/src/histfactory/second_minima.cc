@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 namespace stitch::fit::hist {
 namespace {
 
 constexpr double kFarthest = 5;
 constexpr double kStep = 0.05;
+constexpr double kForceMargin = 1.1;
+constexpr std::size_t kFewOneSided = 8;
 
 // The even part of an entry at 1.
 double even_part(const Entry& entry) { return entry.ends.even() - (is_shift(entry.curve) ? 0 : 1); }
@@ -32,6 +35,7 @@ SecondMinima::SecondMinima(const Spec& spec, const Layout& layout, const Yields&
   std::vector<Index> owners;
   std::vector<double> evens;
   std::map<Input, Curve> curves;
+  std::set<Input> one_sided;
   for (const Entry& entry : layout.entries) {
     const bool is_parameter = node_of(spec.inputs[entry.input]).kind == QuantityKind::kParameter;
     if (even_part(entry) == 0 || !is_parameter) continue;
@@ -39,6 +43,7 @@ SecondMinima::SecondMinima(const Spec& spec, const Layout& layout, const Yields&
     owners.push_back(entry.input);
     evens.push_back(-even_part(entry));
     curves.try_emplace(entry.input, entry.curve);
+    if (std::abs(even_part(entry)) > std::abs(entry.ends.odd())) one_sided.insert(entry.input);
   }
   if (curves.empty()) return;
   std::vector<double> stiffnesses(spec.inputs.size());
@@ -46,8 +51,9 @@ SecondMinima::SecondMinima(const Spec& spec, const Layout& layout, const Yields&
     stiffnesses[constraint.input] += 1 / (constraint.scale * constraint.scale);
   }
   for (const auto& [input, curve] : curves) {
-    systematics_.push_back(
-        {detail::Access::parameter(spec.inputs[input]), input, curve, stiffnesses[input]});
+    systematics_.push_back({detail::Access::parameter(spec.inputs[input]), input, curve,
+                            stiffnesses[input],
+                            one_sided.size() <= kFewOneSided && one_sided.contains(input)});
   }
   const Value sum_slopes =
       vjp({yields.bins}, {yields.sums}, {gradient(bin_cost, yields.bins)}).front();
@@ -59,10 +65,10 @@ std::vector<ParameterValue> SecondMinima::operator()(Session& session) const {
   std::vector<ParameterValue> found;
   if (systematics_.empty()) return found;
   const std::vector<Array> results = session.run({inputs_, forces_});
-  for (const auto& [parameter, input, curve, stiffness] : systematics_) {
+  for (const auto& [parameter, input, curve, stiffness, is_always_tried] : systematics_) {
     const double a = results[0].values<double>()[input];
-    const double force = results[1].values<double>()[input];
-    if (!(force > 0)) continue;
+    const double force = kForceMargin * results[1].values<double>()[input];
+    if (force <= 0 && !is_always_tried) continue;
     const double even = even_shape_at(curve, a);
     const double derivative = (even_shape_at(curve, a + 1e-6) - even) / 1e-6;
     for (const double side : {-1.0, 1.0}) {
@@ -76,7 +82,11 @@ std::vector<ParameterValue> SecondMinima::operator()(Session& session) const {
         lowest = bound;
         place = a + move;
       }
-      if (lowest < -1e-3) found.push_back({parameter, place});
+      if (lowest < -1e-3) {
+        found.push_back({parameter, place});
+      } else if (is_always_tried && side * a < kStep) {
+        found.push_back({parameter, side * std::max(std::abs(a), 1.0)});
+      }
     }
   }
   return found;

@@ -18,7 +18,9 @@ namespace stitch::fit::hist {
 ///     NLL(a) + (a' - a)^2 / 2 - f (e(a') - e(a) - e'(a) (a' - a)),
 ///
 /// whatever the other parameters do, as far as the yields are linear in those. Only where that
-/// bound falls below NLL(a) can there be a lower minimum.
+/// bound falls below NLL(a) can there be a lower minimum. Factors make it inexact, so the force
+/// gets a margin. And a model with few one-sided systematics, for which that is cheap, has the
+/// other side of each tried whatever the bound says.
 class SecondMinima {
  public:
   SecondMinima(const Spec& spec, const Layout& layout, const Yields& yields, const Value& inputs,
@@ -34,6 +36,7 @@ class SecondMinima {
     Curve curve;
     /// Of its constraint: 1, or 0 without one.
     double stiffness;
+    bool is_always_tried = false;
   };
   std::vector<Systematic> systematics_;
   Value inputs_;

@@ -108,8 +108,9 @@ const Minimum& Fitter::minimize(std::span<const double> start, std::span<const s
   return finish();
 }
 
-const Minimum& Fitter::minimize_inside(std::span<const double> start) {
-  begin(start, {});
+const Minimum& Fitter::minimize_inside(std::span<const double> start,
+                                       std::span<const std::size_t> held) {
+  begin(start, held);
   numeric::Problem task = problem();
   task.stays_inside = true;
   search_.descend(task, box_, solution_);

@@ -47,7 +47,8 @@ class Fitter {
   const Minimum& minimize(std::span<const double> start, std::span<const std::size_t> held = {});
   /// `minimize` on the condition that no density or yield turns negative that is positive at
   /// `start`, even where there are no events and the loss would allow it.
-  const Minimum& minimize_inside(std::span<const double> start);
+  const Minimum& minimize_inside(std::span<const double> start,
+                                 std::span<const std::size_t> held = {});
   /// `minimize` without further starts: the minimum that lies below `start`.
   const Minimum& descend(std::span<const double> start, std::span<const std::size_t> held = {});
 

@@ -47,7 +47,10 @@ struct Bracket {
 }  // namespace
 
 ProfileCentre::ProfileCentre(Fitter& fitter)
-    : point(fitter.point()), limits(fitter.box()), breaks(fitter.solution().breaks) {
+    : point(fitter.point()),
+      limits(fitter.box()),
+      breaks(fitter.solution().breaks),
+      is_on_boundary(fitter.solution().is_on_boundary) {
   const std::span<const double> all = fitter.objective().expand(point.x);
   values.assign(all.begin(), all.end());
   if (!point.hessian.empty()) inverse_hessian = fitter.curvature().inverse;
@@ -115,6 +118,12 @@ std::vector<double> Profiler::predict(std::span<const double> place,
   return start;
 }
 
+// Whether the last fit has ended outside the model's domain, though its loss is finite.
+bool Profiler::is_negative() const {
+  if (fitter_.solution().stop == numeric::Stop::kInvalid) return true;
+  return centre_.is_on_boundary && fitter_.objective().negative_part(fitter_.point().x).has_value();
+}
+
 ProfilePoint Profiler::at(std::span<const double> place, const ProfilePoint& neighbour) {
   ProfilePoint result;
   std::vector<double> predicted = predict(place, neighbour);
@@ -122,10 +131,15 @@ ProfilePoint Profiler::at(std::span<const double> place, const ProfilePoint& nei
   for (std::vector<double>* start : {&predicted, &unmoved}) {
     for (std::size_t h = 0; h < held_.size(); ++h) (*start)[held_[h]] = place[h];
     if (start == &unmoved && unmoved == predicted) break;
-    const Minimum& minimum = fitter_.minimize(*start, held_);
+    const Minimum& minimum = centre_.is_on_boundary ? fitter_.minimize_inside(*start, held_)
+                                                    : fitter_.minimize(*start, held_);
     result.values = minimum.values;
     result.rise = std::isfinite(minimum.nll) ? minimum.nll - centre_.point.value : HUGE_VAL;
     result.converged = minimum.converged();
+    if (is_negative()) {
+      result.rise = HUGE_VAL;
+      result.converged = false;
+    }
     if (result.converged) break;
   }
   add_derivatives(fitter_.point(), result);

@@ -43,6 +43,8 @@ struct ProfileCentre {
   numeric::Point point;
   numeric::Box limits;
   std::vector<numeric::Break> breaks;
+  /// Whether the fit was kept from making a density negative. Its profiles are then kept so too.
+  bool is_on_boundary = false;
   /// Empty without a Hessian.
   std::vector<double> inverse_hessian;
 };
@@ -69,6 +71,7 @@ class Profiler {
   void add_derivatives(const numeric::Point& point, ProfilePoint& result) const;
   [[nodiscard]] std::vector<double> predict(std::span<const double> place,
                                             const ProfilePoint& neighbour) const;
+  [[nodiscard]] bool is_negative() const;
   [[nodiscard]] double distance_to_limit(std::span<const double> direction) const;
 
   Fitter& fitter_;

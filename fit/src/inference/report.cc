@@ -32,14 +32,15 @@ std::string describe_flat(const FitResult& result, const std::vector<double>& di
   const auto moves = [](double element) { return element != 0; };
   if (std::ranges::count_if(direction, moves) == 1) {
     return fmt::format(
-        "The Hessian is singular: the loss is flat in '{}', which has no finite error. Fix or "
+        "{}: the loss is flat in '{}', which has no finite error. Fix or "
         "constrain it.",
+        kSingular,
         result.parameters[std::ranges::find_if(direction, moves) - direction.begin()].name);
   }
   return fmt::format(
-      "The Hessian is singular: the loss is flat along {}, so these have no finite errors. Fix or "
+      "{}: the loss is flat along {}, so these have no finite errors. Fix or "
       "constrain one of them.",
-      describe_direction(result, direction));
+      kSingular, describe_direction(result, direction));
 }
 
 bool is_nearer_lower_limit(const FittedParameter& parameter) {

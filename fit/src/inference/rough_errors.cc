@@ -110,9 +110,14 @@ std::vector<RoughError> rough_errors(Fitter& original, ErrorMethod errors) {
     if (original.curvature().is_at_limit[k]) continue;
     RoughError& error = found.emplace_back(RoughError{.position = k, .scale = unit});
     if (!(unit > 0)) continue;
-    const double sigmas = is_jump ? kSigmasAtJump : 1;
-    error.move = chord_of(fitter, centre, original.box(), values, held, unit * sigmas * sigmas / 2);
-    for (double& element : error.move) element /= 2 * sigmas;
+    for (const double sigmas : {1.0, kSigmasAtJump}) {
+      std::vector<double> move =
+          chord_of(fitter, centre, original.box(), values, held, unit * sigmas * sigmas / 2);
+      for (double& element : move) element /= 2 * sigmas;
+      if (error.move.empty() || (!move.empty() && move[k] > error.move[k]))
+        error.move = std::move(move);
+      if (!is_jump) break;
+    }
     // At a jump the events' gradients say nothing of the variance.
     if (middle.empty() || error.move.empty() || is_jump) continue;
     std::vector<double> product(size);

@@ -78,7 +78,8 @@ class AdaptiveQuadrature final : public Quadrature {
       std::vector<Array> finest = arrays_of(kronrod_rule(both));
       const double best = session.evaluate(checked_, feeds(finest)).item();
       if (agree(best, present)) return false;
-      if (!agree(best, accurate)) {
+      // The cuts of all earlier rules must not pile up.
+      if (!agree(best, accurate) && both.size() < 4 * panels.size()) {
         panels = std::move(both);
         fresh = std::move(finest);
       }

@@ -114,6 +114,10 @@ bool Profiler::report(std::span<const double> values, std::vector<std::string>& 
       if (warning.starts_with(name + " is at its limit")) continue;
       // It needs no errors either, so a fit may end wherever the yields stop it.
       if (warning.starts_with(kOnBoundary)) continue;
+      // Without a signal its shape is flat, of course. Any other flat direction shows in other
+      // fits.
+      const bool has_no_signal = fit.minimum.values[settings_.signal] == 0;
+      if (has_no_signal && warning.starts_with(kSingular)) continue;
       if (said.insert(without_numbers(warning)).second) {
         warnings.push_back(fmt::format("In the fit to the {}: {}", which, warning));
       }

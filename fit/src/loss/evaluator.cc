@@ -7,14 +7,13 @@
 #include "fit/src/loss/loss_state.h"
 #include "fit/src/loss/split_loss.h"
 #include "fit/src/model/access.h"
+#include "fit/src/model/probe.h"
 
 namespace stitch::fit {
 namespace {
 
-// The best fit of a density that comes close to zero dips just below it in many samples. That does
-// no harm while the negative part stands for this many events at most, and for this share of all.
+// A negative part also matters if it stands for more events than this.
 constexpr double kMostNegativeEvents = 10;
-constexpr double kMostNegativeShare = 0.009;
 
 double typical_weight(const TermData& data) {
   const auto [magnitudes, squares] = data.weight_sums;

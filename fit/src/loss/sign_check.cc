@@ -41,9 +41,21 @@ SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
                                         : domain.coarse_panels(session));
   }
   Grid grid{rule_at_level(axes, 0, 0).value()};
+  // A density is most often lowest on an end of its range, where no rule has a node.
+  for (std::size_t a = 0; a < domains_.size(); ++a) {
+    const auto [first, last] = std::ranges::minmax(grid.nodes[a]);
+    const Range span = domains_[a].span();
+    if (std::isfinite(span.lower)) std::ranges::replace(grid.nodes[a], first, span.lower);
+    if (std::isfinite(span.upper)) std::ranges::replace(grid.nodes[a], last, span.upper);
+  }
+  // Each node takes the conditions of one event, and those at the ends take the extreme ones.
+  const std::size_t size = grid.weights.size();
   for (std::size_t a = domains_.size(); a < columns_.size(); ++a) {
-    std::vector<double>& column = grid.nodes.emplace_back(grid.weights.size());
-    for (std::size_t n = 0; n < column.size(); ++n) column[n] = events[a][n % events[a].size()];
+    std::vector<double>& column = grid.nodes.emplace_back(size);
+    for (std::size_t n = 0; n < size; ++n) column[n] = events[a][n % events[a].size()];
+    const auto [lowest, highest] = std::ranges::minmax(events[a]);
+    column[0] = column[size - 1] = highest;
+    column[1] = column[size - 2] = lowest;
   }
   std::vector<Feed> feeds;
   feeds.reserve(columns_.size());

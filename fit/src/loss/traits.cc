@@ -14,24 +14,26 @@ struct Uses {
   std::vector<Value> shaping;
   std::vector<Value> edges;
   std::vector<Value> peaks;
+  std::vector<Value> constrained;
 };
 
 Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& stitcher) {
   Uses uses;
-  const auto add = [&](const Quantity& quantity, ArgumentUse use) {
-    const Value node = stitcher.any_node_of(quantity);
-    if (node.empty()) return;
-    (use == ArgumentUse::kLinear ? uses.linear : uses.shaping).push_back(node);
-    if (use == ArgumentUse::kEdge) uses.edges.push_back(node);
+  const auto add_to = [&](std::vector<Value>& nodes, const Quantity& quantity) {
+    if (const Value node = stitcher.any_node_of(quantity); !node.empty()) nodes.push_back(node);
   };
-  const auto add_peak = [&](const Quantity& quantity) {
-    if (const Value node = stitcher.any_node_of(quantity); !node.empty())
-      uses.peaks.push_back(node);
+  const auto add = [&](const Quantity& quantity, ArgumentUse use) {
+    add_to(use == ArgumentUse::kLinear ? uses.linear : uses.shaping, quantity);
+    if (use == ArgumentUse::kEdge) add_to(uses.edges, quantity);
   };
   for (const auto& term : terms) {
     const TermDescription& description = term->description();
     const bool is_constraint = !description.measured.empty();
-    if (is_constraint || description.kind == "histfactory") continue;
+    if (description.kind == "histfactory") continue;
+    if (is_constraint) {
+      for (const Quantity& quantity : description.quantities) add_to(uses.constrained, quantity);
+      continue;
+    }
     if (description.density) {
       for (const detail::DensityNode* node : node_of(*description.density).tree()) {
         const std::vector<Quantity>& arguments = node->description.arguments;
@@ -41,7 +43,7 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
         for (const Landmark& landmark : node_of(*description.density).landmarks(x.name())) {
           if (landmark.centre.parameters().empty()) continue;
           for (const Parameter& one : parameters_of({landmark.centre, landmark.width}))
-            add_peak(one);
+            add_to(uses.peaks, one);
         }
       }
       continue;
@@ -49,7 +51,7 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
     for (std::size_t i = 0; i < description.quantities.size(); ++i) {
       const bool is_curve = i == 0 && description.kind == "least_squares";
       add(description.quantities[i], is_curve ? ArgumentUse::kLinear : ArgumentUse::kShape);
-      add_peak(description.quantities[i]);
+      add_to(uses.peaks, description.quantities[i]);
     }
   }
   return uses;
@@ -69,11 +71,13 @@ std::vector<numeric::Trait> traits_of(const std::vector<std::shared_ptr<Term>>& 
   const auto shaping = stitch::detail::dependence(uses.shaping, scalars);
   const auto edges = stitch::detail::dependence(uses.edges, scalars);
   const auto peaks = stitch::detail::dependence(uses.peaks, scalars);
+  const auto constrained = stitch::detail::dependence(uses.constrained, scalars);
 
   std::vector<numeric::Trait> traits(variables.size(), {numeric::Role::kNuisance});
   std::size_t k = 0;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (variables[i].empty()) continue;
+    if (constrained[k].is_nonlinear) traits[i].role = numeric::Role::kShape;
     if (linear[k].exists) traits[i].role = numeric::Role::kAmplitude;
     if (linear[k].is_nonlinear || shaping[k].exists) traits[i].role = numeric::Role::kShape;
     traits[i].is_edge = edges[k].exists;

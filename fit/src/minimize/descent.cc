@@ -17,15 +17,10 @@ constexpr double kHandOverTolerance = 1e-7;
 constexpr std::int64_t kFirstOrderAllowance = 10;
 // Amplitudes have settled when Newton's step would change none by more than this share.
 constexpr double kSettled = 0.5;
-// From one unit, the barrier shrinks by this factor. A stage misses the minimum in proportion to
-// its weight, and so by this share of what it has gained.
-constexpr double kBarrierShrinkage = 0.01;
-constexpr int kMostBarrierStages = 7;
-// Enough for Newton's method on nearly any smooth objective.
-constexpr std::int64_t kBriefRun = 50;
 // In standard errors: how far from a kink a search may have stalled.
 constexpr std::array kStallReaches = {1e-6, 1e-4, 1e-2};
-constexpr int kMostRefinements = 20;
+// Of refining integrals, or of searching among breaks.
+constexpr std::size_t kMostRounds = 20;
 
 StopRule first_order(StopRule rule) {
   rule.max_evaluations *= kFirstOrderAllowance;
@@ -58,11 +53,31 @@ std::vector<Break> find_breaks(const Problem& problem, const Box& box, const Loc
   }
   add(breaks_near(problem.objective, others, problem.rule, end.point, suspects));
   for (const double reach : kStallReaches) {
-    if (end.converged() && !(had_kinks && reach == kStallReaches[0])) break;
+    if (end.converged() && (!had_kinks || reach != kStallReaches[0])) break;
     add(breaks_at(problem.objective, others, problem.rule, end.point, reach));
   }
   std::ranges::sort(breaks, {}, &Break::parameter);
   return breaks;
+}
+
+// Derivatives may not see an edge at all, and Newton's method would then send it anywhere. Below a
+// threshold such as sqrt(max(x - c, 0)) they are infinity times zero, which is a break for certain.
+std::optional<Box> hold_unseen_edges(const Problem& problem, const Box& box, LocalMinimum& end) {
+  const Point& point = end.point;
+  std::optional<Box> held;
+  for (std::size_t i = 0; i < point.size() && std::isfinite(point.value); ++i) {
+    if (!problem.traits[i].moves_edge || box.holds(i)) continue;
+    const double curvature = std::abs(point.hessian.diagonal(i));
+    const double magnitude = box.magnitude(i, point.x[i]);
+    if (!std::isfinite(point.gradient[i] + curvature)) {
+      end.breaks.push_back({i});
+    } else if (curvature * magnitude * magnitude > problem.rule.negligible_at(point.value)) {
+      continue;
+    }
+    if (!held) held = box;
+    held->hold(i, point.x[i]);
+  }
+  return held;
 }
 
 }  // namespace
@@ -87,61 +102,6 @@ void Descent::run(const Problem& problem, const Box& box, LocalMinimum& end) {
   problem.objective.refine(end.point.x);
 }
 
-// The interior-point method: from the start again, behind a barrier that gets ever weaker.
-std::optional<LocalMinimum> Descent::follow_barrier(const Problem& problem, const Box& box) {
-  Objective& objective = problem.objective;
-  const auto stage = [&](std::vector<double> x, double weight) -> std::optional<LocalMinimum> {
-    objective.refine(start_);
-    if (objective.is_exhausted() || !objective.set_barrier(start_, weight)) return std::nullopt;
-    LocalMinimum found;
-    found.point.x = std::move(x);
-    descend(problem, box, found);
-    objective.set_barrier(start_, 0);
-    if (!found.converged() || objective.is_exhausted()) return std::nullopt;
-    found.point.value = objective.value(found.point.x);
-    return std::isfinite(found.point.value) ? std::optional(std::move(found)) : std::nullopt;
-  };
-
-  double weight = 1;
-  std::optional<LocalMinimum> inside = stage(start_, weight);
-  if (!inside) return std::nullopt;
-  const SymmetricMatrix first_hessian = inside->point.hessian;
-  const double negligible = problem.rule.negligible_at(inside->point.value);
-  std::vector<double> predicted = inside->point.x;
-  double gain = HUGE_VAL;
-  for (int i = 1; i < kMostBarrierStages && gain > negligible / 10; ++i) {
-    weight *= kBarrierShrinkage;
-    std::optional<LocalMinimum> next = stage(predicted, weight);
-    if (!next && predicted != inside->point.x) next = stage(inside->point.x, weight);
-    if (!next) break;
-    gain = std::abs(inside->point.value - next->point.value);
-    // The minimum moves nearly linearly with the weight, which predicts the next one.
-    for (std::size_t k = 0; k < predicted.size(); ++k) {
-      const double move = next->point.x[k] - inside->point.x[k];
-      predicted[k] = box.clamp(k, next->point.x[k] + kBarrierShrinkage * move);
-    }
-    inside = std::move(next);
-  }
-  if (gain * kBarrierShrinkage > negligible || objective.is_exhausted() ||
-      !objective.is_valid(inside->point.x)) {
-    return std::nullopt;
-  }
-
-  // The barrier may only have kept the descent from straying on its way to an ordinary minimum.
-  LocalMinimum released = *inside;
-  Problem brief = problem;
-  brief.rule.max_evaluations = std::min(problem.rule.max_evaluations, kBriefRun);
-  descend(brief, box, released);
-  const bool has_left = released.point.value < inside->point.value - negligible;
-  if (released.converged() && !(problem.stays_inside && has_left) &&
-      objective.is_valid(released.point.x)) {
-    return released;
-  }
-  inside->point.hessian = first_hessian;
-  inside->is_on_boundary = true;
-  return inside;
-}
-
 void Descent::descend(const Problem& problem, const Box& box, LocalMinimum& end) {
   Outcome& outcome = end;
   end.breaks.clear();
@@ -149,60 +109,56 @@ void Descent::descend(const Problem& problem, const Box& box, LocalMinimum& end)
   // Among many kinks Newton's method may crawl on for long, so it is interrupted to look for them.
   Problem first = problem;
   if (has_edges) first.rule.max_evaluations = std::min(problem.rule.max_evaluations, kBriefRun);
-  approach(first, box, end);
-  if (end.stop == Stop::kNotFinite) hold_edges_without_derivatives(problem, box, end);
+  const bool has_held_edges = approach(first, box, end);
   if (end.stop == Stop::kNotFinite || problem.rule.is_rough) return;
 
+  // Integrals would be refined for nothing where a normalisation has cancelled.
+  if (!problem.objective.is_valid(end.point.x)) return;
   const bool has_hessian = problem.approach != Approach::kLbfgsAlone;
   if (has_hessian && (has_edges || !end.converged())) pass_breaks(problem, box, end);
   if (!end.breaks.empty() || problem.objective.is_exhausted()) return;
   const bool is_unfinished = end.stop == Stop::kOutOfEvaluations;
-  if (is_unfinished ? has_edges : problem.objective.refine(end.point.x)) {
+  if (is_unfinished ? has_edges : problem.objective.refine(end.point.x) || has_held_edges) {
     outcome = converge(problem, box, end.point);
     if (has_hessian && !end.converged()) pass_breaks(problem, box, end);
   }
 }
 
-// Below a threshold such as sqrt(max(x - c, 0)), the derivative in c is infinity times zero.
-void Descent::hold_edges_without_derivatives(const Problem& problem, const Box& box,
-                                             LocalMinimum& end) {
-  const Point& point = end.point;
-  for (std::size_t i = 0; i < point.hessian.size() && std::isfinite(point.value); ++i) {
-    const bool is_finite = std::isfinite(point.gradient[i] + point.hessian.diagonal(i));
-    if (!is_finite && problem.traits[i].moves_edge && !box.holds(i)) end.breaks.push_back({i});
-  }
-  if (end.breaks.empty() || !is_usable(point, end.smooth_part(box))) return;
-  static_cast<Outcome&>(end) = converge(problem, end.smooth_part(box), end.point);
-}
-
-// To the minimum of the objective as it is, taking it to be smooth.
-void Descent::approach(const Problem& problem, const Box& box, LocalMinimum& end) {
+// To the minimum of the objective as it is, taking it to be smooth. Returns whether it has held an
+// edge.
+bool Descent::approach(const Problem& problem, const Box& whole, LocalMinimum& end) {
   const auto& [objective, traits, rule, method, stays_inside] = problem;
   Outcome& outcome = end;
   Point& point = end.point;
   const StopRule rough = first_order(rule.roughened(kHandOverTolerance));
-  if (method == Approach::kNewton) {
-    end.initial_value = evaluate_start(objective, box, point);
-    settle_amplitudes(problem, box, point);
-    outcome = newton_.minimize(objective, box, rule, point);
-    return;
-  }
-  if (method == Approach::kGaussNewton) {
-    end.initial_value = evaluate_start(objective, box, point, Curvatures::kGaussNewton);
-    outcome = newton_.minimize(objective, box, rough, point, Curvatures::kGaussNewton);
+  std::optional<Box> without_edges;
+  if (method == Approach::kNewton || method == Approach::kGaussNewton) {
+    const Curvatures curvatures =
+        method == Approach::kNewton ? Curvatures::kExact : Curvatures::kGaussNewton;
+    end.initial_value = evaluate_start(objective, whole, point, curvatures);
+    without_edges = hold_unseen_edges(problem, whole, end);
   } else {
     objective.evaluate_gradient(point);
     end.initial_value = point.value;
-    outcome = minimize_lbfgs(objective, box, method == Approach::kLbfgs ? rough : first_order(rule),
-                             point);
   }
-  if (method == Approach::kLbfgsAlone || outcome.stop == Stop::kNotFinite) return;
+  const Box& box = without_edges ? *without_edges : whole;
+  if (method == Approach::kNewton) {
+    settle_amplitudes(problem, box, point);
+    outcome = newton_.minimize(objective, box, rule, point);
+    return without_edges.has_value();
+  }
+  outcome = method == Approach::kGaussNewton
+                ? newton_.minimize(objective, box, rough, point, Curvatures::kGaussNewton)
+                : minimize_lbfgs(objective, box,
+                                 method == Approach::kLbfgs ? rough : first_order(rule), point);
+  if (method == Approach::kLbfgsAlone || outcome.stop == Stop::kNotFinite) return false;
   if (outcome.stop == Stop::kOutOfEvaluations || objective.is_exhausted()) {
     outcome.stop = Stop::kOutOfEvaluations;
-    return;
+  } else {
+    objective.evaluate(point);
+    outcome = newton_.minimize(objective, box, rule, point);
   }
-  objective.evaluate(point);
-  outcome = newton_.minimize(objective, box, rule, point);
+  return without_edges.has_value();
 }
 
 // The curvature in a peak's place and width is proportional to its amplitude, so while that is far
@@ -220,7 +176,7 @@ void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& p
     } else if (problem.traits[i].role == Role::kAmplitude && !box.blocks(i, point)) {
       const double step = std::abs(point.gradient[i] / point.hessian.diagonal(i));
       const bool matters = step * std::abs(point.gradient[i]) > unit;
-      is_settled = is_settled && !(matters && step > kSettled * std::abs(point.x[i]));
+      is_settled = is_settled && (!matters || step <= kSettled * std::abs(point.x[i]));
     }
   }
   if (is_settled || !has_peak) return;
@@ -230,7 +186,7 @@ void Descent::settle_amplitudes(const Problem& problem, const Box& box, Point& p
 // Minimises and refines the integrals in turn, until refining no longer moves the minimum.
 Outcome Descent::converge(const Problem& problem, const Box& box, Point& point) {
   const auto& [objective, traits, rule, method, stays_inside] = problem;
-  for (int round = 0; round < kMostRefinements; ++round) {
+  for (std::size_t round = 0; round < kMostRounds; ++round) {
     if (objective.is_exhausted()) return {Stop::kOutOfEvaluations, HUGE_VAL};
     const bool has_hessian = method != Approach::kLbfgsAlone;
     has_hessian ? objective.evaluate(point) : objective.evaluate_gradient(point);
@@ -251,7 +207,9 @@ void Descent::pass_breaks(const Problem& problem, const Box& box, LocalMinimum& 
   const auto& [objective, traits, rule, method, stays_inside] = problem;
   // Numeric integrals over an edge are a little noisy, so only a new record counts as progress.
   double record = HUGE_VAL;
-  for (int idle_rounds = 0; !objective.is_exhausted();) {
+  int idle_rounds = 0;
+  // Each round may find only one more kink.
+  for (std::size_t round = 0; round < kMostRounds + traits.size(); ++round) {
     std::vector<Break> breaks = find_breaks(problem, box, end);
     const std::vector<std::size_t> rough = parameters_of(breaks);
     if (objective.is_exhausted()) break;

@@ -54,10 +54,12 @@ class Descent {
   void run(const Problem& problem, const Box& box, LocalMinimum& end);
 
  private:
+  // Enough for Newton's method on nearly any smooth objective.
+  static constexpr std::int64_t kBriefRun = 50;
+
   void descend(const Problem& problem, const Box& box, LocalMinimum& end);
   std::optional<LocalMinimum> follow_barrier(const Problem& problem, const Box& box);
-  void hold_edges_without_derivatives(const Problem& problem, const Box& box, LocalMinimum& end);
-  void approach(const Problem& problem, const Box& box, LocalMinimum& end);
+  bool approach(const Problem& problem, const Box& whole, LocalMinimum& end);
   void settle_amplitudes(const Problem& problem, const Box& box, Point& point);
   Outcome converge(const Problem& problem, const Box& box, Point& point);
   void pass_breaks(const Problem& problem, const Box& box, LocalMinimum& end);

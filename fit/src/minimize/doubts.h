@@ -8,9 +8,6 @@
 
 namespace stitch::fit::numeric {
 
-/// In standard errors. A fluctuation of the data does not reach it, wherever one looks.
-inline constexpr double kSignificance = 5;
-
 /// A part of the model that may have missed what it was meant to describe.
 struct Component {
   /// Its amplitude, with the value that switches it off. Empty if it has none.
@@ -29,8 +26,9 @@ bool is_weak(const Problem& problem, const Point& point, const Curvature& curvat
              Alternative off, std::span<const double> start);
 
 /// The components that `point` leaves in doubt: peaks whose amplitude is weak, and those with a
-/// shape that is on a limit or in a flat direction. Without `curvature`, as after a failure, all
-/// are in doubt. A minimum beyond doubt costs no evaluation.
+/// shape that is on a limit or in a flat direction. All are in doubt if an amplitude is
+/// undetermined, or without `curvature`, as after a failure. A minimum beyond doubt costs no
+/// evaluation.
 std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
                                            const Point& point, const Curvature* curvature,
                                            std::span<const double> start);

@@ -6,26 +6,17 @@
 #include <utility>
 
 #include "fit/src/minimize/starts.h"
+#include "fit/src/minimize/survey.h"
 
 namespace stitch::fit::numeric {
 namespace {
 
-// The places that are tried for a peak, which meet one whose width is a fiftieth of its range, and
-// for any other shapes.
-constexpr std::size_t kPlacesForPeak = 128;
-constexpr std::size_t kPlacesForShapes = 16;
 // For one component, from the best places of its survey.
 constexpr int kDescents = 4;
 // The alternatives of at most so many minima are tried in one round.
 constexpr std::size_t kMostBranches = 8;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
-
-/// A start, and the value that the objective is expected to reach from it.
-struct Candidate {
-  std::vector<double> x;
-  double estimate = 0;
-};
 
 // The basin of a faint peak ends sooner, where half of its gain over `plateau` is lost.
 bool is_in_basin(const Problem& problem, const Point& minimum, const Component& component,
@@ -63,7 +54,8 @@ class Search::Restarts {
         objective_(problem.objective),
         box_(box),
         start_(start),
-        best_(best) {}
+        best_(best),
+        survey_(descent_, problem, box, start, best) {}
 
   void run(int random_starts, std::uint64_t seed) {
     for (int number = 1; number <= random_starts && can_go_on(); ++number) {
@@ -94,10 +86,8 @@ class Search::Restarts {
     std::vector<Candidate> minima = {{best_.point.x, best_.point.value}};
     for (std::size_t m = 0; m < std::min(minima.size(), kMostBranches); ++m) {
       for (const auto& [i, value] : objective_.alternatives(minima[m].x)) {
-        std::vector<double> x = minima[m].x;
-        x[i] = box_.clamp(i, value);
-        if (x[i] == minima[m].x[i] || !can_go_on()) continue;
-        if (try_from(std::move(x))) {
+        if (box_.clamp(i, value) == minima[m].x[i] || !can_go_on()) continue;
+        if (try_alternative(minima[m].x, i, box_.clamp(i, value))) {
           has_improved = true;
           continue;
         }
@@ -113,6 +103,20 @@ class Search::Restarts {
       if (has_improved) return true;
     }
     return false;
+  }
+
+  // A start on the other side of 0 is kept there, as one long step could take it back.
+  bool try_alternative(std::vector<double> x, std::size_t i, double value) {
+    Box side = box_;
+    if (value * x[i] <= 0) (value > 0 ? side.lower : side.upper)[i] = box_.clamp(i, 0);
+    x[i] = value;
+    descend(std::move(x), side);
+    const double end = trial_.point.x[i];
+    const bool is_stopped = (end == side.lower[i] && end != box_.lower[i]) ||
+                            (end == side.upper[i] && end != box_.upper[i]);
+    if (!is_stopped) return keep_if_lower();
+    trial_.stop = Stop::kStalled;  // It is no minimum.
+    return trial_.point.value < value_to_beat() && try_from(trial_.point.x);
   }
 
   bool try_components() {
@@ -151,71 +155,26 @@ class Search::Restarts {
     return has_smooth ? found : std::vector<Component>();
   }
 
-  // A rough minimum with some parameters held where they are, in `trial_`.
-  bool profile(std::vector<double> x, std::span<const std::size_t> held) {
-    Box narrowed = box_;
-    for (const std::size_t i : held) narrowed.hold(i, x[i]);
-    for (const Break& one : best_.breaks) narrowed.hold(one.parameter, x[one.parameter]);
-    Problem rough = problem_;
-    rough.rule = rough.rule.roughened(0.01);
-    has_left_ = true;
-    objective_.refine(x);
-    trial_.point.x = std::move(x);
-    descent_.run(rough, narrowed, trial_);
-    return trial_.converged();
-  }
-
-  // Fits the rest of the model without the peak, and asks at each place what its amplitude would
-  // gain there. That is the score test, which takes one evaluation.
-  std::vector<Candidate> survey_peak(const Component& peak, std::vector<double> base) {
-    Box amplitudes = box_;
-    if (const auto [amplitude, value] = *peak.off; !box_.holds(amplitude)) {
-      std::vector<std::size_t> held = peak.shapes;
-      held.push_back(amplitude);
-      base[amplitude] = box_.clamp(amplitude, value);
-      if (profile(base, held)) base = trial_.point.x;
-      // A dip would promise a gain without end wherever there are no events.
-      (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] =
-          base[amplitude];
-    }
-    std::vector<Candidate> candidates;
-    Point& point = trial_.point;
-    LocalModel model;
-    for (std::vector<double>& x : even_starts(box_, start_, base, peak.shapes, kPlacesForPeak)) {
-      if (!can_go_on()) break;
-      for (std::size_t i = 0; i < x.size(); ++i) {
-        if (problem_.traits[i].role != Role::kAmplitude) amplitudes.hold(i, x[i]);
-      }
-      point.x = x;
-      objective_.evaluate(point);
-      if (!is_usable(point, amplitudes)) continue;
-      model.reset();
-      model.build(point, amplitudes);
-      candidates.push_back({std::move(x), point.value - model.distance()});
-    }
-    return candidates;
-  }
-
-  // Takes the profile at each place, and keeps those from which the best may be within reach.
-  std::vector<Candidate> survey_shapes(std::span<const std::size_t> shapes,
-                                       std::span<const double> base) {
-    const double value = best_.point.value;
-    const double reach = problem_.rule.unit_at(value) * kSignificance * kSignificance / 2;
-    std::vector<Candidate> candidates;
-    for (std::vector<double>& x : even_starts(box_, start_, base, shapes, kPlacesForShapes)) {
-      if (!can_go_on()) break;
-      if (!profile(std::move(x), shapes)) continue;
-      // So few places in several dimensions come close to no minimum.
-      if (best_.converged() && shapes.size() == 1 && trial_.point.value > value + reach) continue;
-      candidates.push_back({trial_.point.x, trial_.point.value});
-    }
-    return candidates;
-  }
-
   bool explore(const Component& component, const std::vector<double>& base) {
-    std::vector<Candidate> candidates = component.is_peak(problem_.traits)
-                                            ? survey_peak(component, base)
-                                            : survey_shapes(component.shapes, base);
+    has_left_ = true;
+    if (!component.is_peak(problem_.traits)) {
+      return descend_from(survey_.of_shapes(component.shapes, base), component);
+    }
+    const std::size_t places = survey_.places_for(component);
+    const bool has_improved = descend_from(survey_.of_peak(component, base, places), component);
+    // Only a peak that is switched on shows how narrow it is.
+    const std::size_t needed = survey_.places_for(component);
+    if (needed < 2 * places || !is_weak(problem_, best_.point, curvature_of(problem_, box_, best_),
+                                        *component.off, start_)) {
+      return has_improved;
+    }
+    has_left_ = true;
+    return descend_from(survey_.of_peak(component, best_.point.x, needed), component) ||
+           has_improved;
+  }
+
+  bool descend_from(std::vector<Candidate> candidates, const Component& component) {
+    if (!can_go_on()) return false;
     std::ranges::stable_sort(candidates, {}, &Candidate::estimate);
     std::vector<Point> known;
     if (best_.converged()) known.push_back(best_.point);
@@ -226,7 +185,7 @@ class Search::Restarts {
       const auto is_near = [&](const Point& minimum) {
         return is_in_basin(problem_, minimum, component, candidate.x, candidates.back().estimate);
       };
-      if (std::ranges::any_of(known, is_near)) continue;
+      if (component.is_peak(problem_.traits) && std::ranges::any_of(known, is_near)) continue;
       if (descents-- == 0 || !can_go_on()) break;
       const bool is_better = try_from(std::move(candidate.x));
       if (is_better || trial_.converged()) known.push_back(is_better ? best_.point : trial_.point);
@@ -236,13 +195,21 @@ class Search::Restarts {
   }
 
   bool try_from(std::vector<double> x) {
-    const double bar = value_to_beat();
+    if (!can_go_on()) return false;
+    descend(std::move(x), box_);
+    return keep_if_lower();
+  }
+
+  void descend(std::vector<double> x, const Box& box) {
     has_left_ = true;
     objective_.refine(x);
     trial_.point.x = std::move(x);
-    descent_.run(problem_, box_, trial_);
+    descent_.run(problem_, box, trial_);
     if (trial_.stop == Stop::kOutOfEvaluations) can_go_on();
-    if (!trial_.converged() || !(trial_.point.value < bar)) return false;
+  }
+
+  bool keep_if_lower() {
+    if (!trial_.converged() || !(trial_.point.value < value_to_beat())) return false;
     trial_.initial_value = best_.initial_value;
     std::swap<LocalMinimum>(best_, trial_);
     best_.curvature.reset();
@@ -270,6 +237,7 @@ class Search::Restarts {
   const Box& box_;
   std::span<const double> start_;
   Solution& best_;
+  Survey survey_;
   // Since the minimum last moved, by their shapes.
   std::set<std::vector<std::size_t>> explored_;
   bool has_left_ = false;

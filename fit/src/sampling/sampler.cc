@@ -123,14 +123,20 @@ std::unique_ptr<Sampler> make_sampler(const Density& density, const ParameterVal
   return std::make_unique<ProductSampler>(std::move(factors));
 }
 
-std::optional<std::size_t> make_non_negative(std::vector<double>& heights) {
-  double largest = 0;
-  for (const double height : heights) largest = std::fmax(largest, height);
+std::optional<std::size_t> make_non_negative(std::vector<double>& heights,
+                                             std::span<const double> weights) {
+  double positive = 0;
+  double negative = 0;
   for (std::size_t i = 0; i < heights.size(); ++i) {
-    // Interpolated densities ring a little where they vanish.
-    if (!std::isfinite(heights[i]) || heights[i] < -1e-7 * largest) return i;
-    heights[i] = std::max(heights[i], 0.0);
+    if (!std::isfinite(heights[i])) return i;
+    (heights[i] < 0 ? negative : positive) +=
+        std::abs(heights[i]) * (weights.empty() ? 1 : weights[i]);
   }
+  // The fit has measured the part on other points.
+  if (negative > 2 * kMostNegativeShare * positive) {
+    return std::ranges::find_if(heights, [](double h) { return h < 0; }) - heights.begin();
+  }
+  for (double& height : heights) height = std::max(height, 0.0);
   return std::nullopt;
 }
 

@@ -24,8 +24,10 @@ std::unique_ptr<Sampler> make_table_sampler(const Density& density, const Parame
 std::unique_ptr<Sampler> make_rejection_sampler(const Density& density,
                                                 const ParameterValues& values);
 
-/// Sets to 0 what is below it by rounding alone. Returns the first that is more so, or not finite.
-std::optional<std::size_t> make_non_negative(std::vector<double>& heights);
+/// Sets negative heights to 0 if they are no larger a part of the area than a fit accepts. Else it
+/// returns the first that is negative or not finite. Without `weights`, all heights count alike.
+std::optional<std::size_t> make_non_negative(std::vector<double>& heights,
+                                             std::span<const double> weights = {});
 
 /// The given rows of each column.
 Columns rows_of(const Columns& columns, const std::vector<std::size_t>& rows);

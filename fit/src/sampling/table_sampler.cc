@@ -50,7 +50,7 @@ std::unique_ptr<Sampler> make_table_sampler(const Density& density, const Parame
   const Panels ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
   const Rule rule = gauss_rule(ranges, 2);
   std::vector<double> heights = probe.function()(rule.nodes[0]);
-  if (const std::optional<std::size_t> bad = make_non_negative(heights)) {
+  if (const std::optional<std::size_t> bad = make_non_negative(heights, rule.weights)) {
     throw undefined_at(node, x, rule.nodes[0][*bad]);
   }
   if (std::ranges::max(heights) == 0) throw node.error("it is zero everywhere in its range");

@@ -119,6 +119,25 @@ TEST(MovingThreshold, IsFoundThoughItsDerivativeIsNotFinite) {
   EXPECT_NEAR(c.value(), 2, 0.05);
 }
 
+// The threshold cancels from the derivatives, as it scales the shape and its integral alike.
+TEST(MovingThreshold, OfAnExponentialIsTheFirstEvent) {
+  const Observable x("x", 0, 20);
+  const auto delayed = [&](const Quantity& start, const Quantity& lifetime) {
+    return custom({x, start, lifetime}, [](const Value& at, const Value& t, const Value& tau) {
+      return select(at >= t, exp((t - at) / tau), 0.0);
+    });
+  };
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    const Dataset events = delayed(2, 1.5).sample(400, seed);
+    const Parameter t("t", 0.06 * static_cast<double>(seed));
+    const FitResult result =
+        minimize(unbinned_nll(delayed(t, Parameter("tau", 1, 0.1, 10)), events));
+    ASSERT_TRUE(result.converged()) << result;
+    EXPECT_NEAR(t.value(), std::ranges::min(events.column("x")), 1e-6);
+    EXPECT_LT(result.evaluations, 3000);
+  }
+}
+
 TEST(PiecesThatJoinSmoothly, KeepTheErrorsOfTheHessian) {
   const Observable x("x", -10, 10);
   const Parameter mean("mean", 0.5);
@@ -200,12 +219,46 @@ TEST(NegativeDensity, StopsAYieldInEventsAndInBins) {
   EXPECT_NEAR(s.value(), -2, 1e-5);
 }
 
+// One event at 1/2 gives the loss -log(1 + a / 2), which falls until 1 + a x is 0 at x = -1.
+TEST(NegativeDensity, EndsAProfileToo) {
+  const Observable x("x", -1, 1);
+  const Parameter a("a", 0);
+  const Loss loss = unbinned_nll(polynomial(x, {1.0, a}), Dataset(x, {0.5}));
+  const FitResult result = minimize(loss);
+  EXPECT_NEAR(a.value(), 1, 1e-5);
+  const Interval interval = profile_interval(loss, result, a);
+  EXPECT_NEAR(interval.lower, 3 * std::exp(-0.5) - 2, 1e-5);
+  EXPECT_NEAR(interval.upper, 1, 1e-5);
+  EXPECT_FALSE(scan(loss, result, a, {1.1})[0].converged);
+}
+
+TEST(NegativeDensity, IsAvoidedAtTheExtremeCondition) {
+  const Observable x("x", -1, 1);
+  const Observable y("y", 0, 1);
+  const Parameter a("a", 0);
+  const Dataset events({{x, {0.2, 0.5, 0.9}}, {y, {0.1, 0.8, 0.4}}});
+  ASSERT_TRUE(minimize(unbinned_nll(polynomial(x, {1.0, a * y}), events)).converged());
+  EXPECT_NEAR(a.value(), 1 / 0.8, 1e-4);
+}
+
+TEST(NegativeDensity, ThatAFitAcceptsCanBeSimulated) {
+  const Observable x("x", 0, 10);
+  const Parameter s("s", 1, 0, 500);
+  const Density line = chebyshev(x, {Parameter("c", -0.5)});
+  const Density model = extended_mixture({gaussian(x, 5, 0.3), line}, {s, Parameter("b", 1000)});
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    const Loss loss = unbinned_nll(model, chebyshev(x, {-1.0}).sample(1000, seed));
+    EXPECT_TRUE(upper_limit(loss, s).converged) << seed;
+  }
+  EXPECT_THROW((void)chebyshev(x, {-1.5}).sample(10, 1), ModelError);
+}
+
 TEST(NegativeDensity, ThatNoParameterCanMendFailsTheFit) {
   const Observable x("x", 0, 1);
   const Density model = extended(polynomial(x, {1.0, -1.5}), Parameter("n", 1));
   const FitResult result = minimize(unbinned_nll(model, Dataset(x, {0.1, 0.2})));
   EXPECT_EQ(result.status, FitStatus::kStalled);
-  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("is negative around x = 0.99")));
+  EXPECT_THAT(result.warnings, ElementsAre(HasSubstr("is negative around x = 1,")));
 }
 
 }  // namespace

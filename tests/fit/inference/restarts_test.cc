@@ -102,6 +102,57 @@ TEST(PoorStart, SeparatesEqualWidthsInFewSteps) {
   }
 }
 
+TEST(PoorStart, SeparatesThreeEqualWidths) {
+  const Observable x("x", -20, 20);
+  const auto triple = [&](const Quantity& a, const Quantity& b, const Quantity& c,
+                          const Quantity& f, const Quantity& g) {
+    return mixture({gaussian(x, 0, a), gaussian(x, 0, b), gaussian(x, 0, c)}, {f, g});
+  };
+  const Density truth = triple(0.5, 1.5, 5, 0.375, 0.375);
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const Dataset events = truth.sample(4000, seed);
+    const auto width = [](const char* name) { return Parameter(name, 2, 0.05, 20); };
+    const Density model = triple(width("a"), width("b"), width("c"), Parameter("f", 1.0 / 3, 0, 1),
+                                 Parameter("g", 1.0 / 3, 0, 1));
+    EXPECT_LT(minimize(unbinned_nll(model, events)).nll, unbinned_nll(truth, events).value())
+        << seed;
+  }
+}
+
+TEST(PoorStart, FindsAPeakThatIsATwoThousandthOfItsRange) {
+  const Observable x("x", 0, 100);
+  const Parameter mass("mass", 50, 0, 100);
+  const Density model =
+      extended_mixture({gaussian(x, mass, 0.05), uniform(x)},
+                       {Parameter("n", 30, 0, 1e4), Parameter("b", 2000, 0, 1e5)});
+  for (const double place : {13.7, 61.05, 88.3}) {
+    const Dataset events = mixture({gaussian(x, place, 0.05), uniform(x)}, {0.025}).sample(2000, 1);
+    mass.set_value(50);
+    ASSERT_TRUE(minimize(unbinned_nll(model, events)).converged());
+    EXPECT_NEAR(mass.value(), place, 0.05);
+  }
+}
+
+TEST(PoorStart, FindsAPeakWhileAPolynomialHasBentAroundAWrongOne) {
+  const Observable x("x", 100, 160);
+  const Density truth = mixture({gaussian(x, 125, 1.5), exponential(x, -1.0 / 30)}, {0.09});
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    const Parameter mass("mass", 149, 100, 160);
+    const Density model = extended_mixture(
+        {gaussian(x, mass, Parameter("width", 3, 0.1, 20)),
+         chebyshev(x, {Parameter("c1", 0), Parameter("c2", 0), Parameter("c3", 0)})},
+        {Parameter("n", 100, 0, 1e5), Parameter("b", 1000)});
+    ASSERT_TRUE(minimize(unbinned_nll(model, truth.sample(4700, seed))).converged());
+    EXPECT_NEAR(mass.value(), 125, 0.6) << seed;
+  }
+}
+
+TEST(PoorStart, LeavesAMaximumThatHasNoCurvature) {
+  const Parameter g("g", 0, -5, 5);
+  ASSERT_TRUE(minimize(poisson_constraint(10 + 5 * g * g * g * g, 60)).converged());
+  EXPECT_NEAR(std::pow(g.value(), 4), 10, 1e-5);
+}
+
 TEST(Evaluations, AreNeverMoreThanAllowed) {
   const ClearPeak model;
   model.signal.set_value(0);

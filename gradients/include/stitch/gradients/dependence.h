@@ -9,14 +9,14 @@ namespace stitch::detail {
 /// How some nodes depend on one of their inputs, as far as the graph's form shows.
 struct Dependence {
   bool exists = false;
-  /// Whether it passes through more than sums, and products with other nodes.
+  /// Whether it passes through more than sums, and products with nodes that do not depend on it.
   bool is_nonlinear = false;
   /// Whether it decides between pieces in the elements of an array, as in `x < input` or
   /// `abs(x - input)`. The pieces may still join smoothly.
   bool is_piecewise = false;
 };
 
-/// One per input. It takes one pass over the graph, however many inputs there are.
+/// One per input. The cost is linear in the size of the graph.
 [[nodiscard]] STITCH_API std::vector<Dependence> dependence(const std::vector<Value>& outputs,
                                                             const std::vector<Value>& inputs);
 
