@@ -30,6 +30,23 @@ Panels cut_as(const Panels& panels, const Panels& others) {
   return parts;
 }
 
+// Where a closer look than `panels` give finds that `function` is not smooth.
+Panels rough_parts(const Panels& panels, const BatchFunction& function) {
+  constexpr std::size_t kCloser = 8;
+  const Panels close = subdivided(panels, kCloser);
+  Panels adapted = close;
+  adapt(adapted, function);
+  // The panel after a rough one stays too, as its start is where that one ends.
+  Panels rough;
+  bool follows_rough = false;
+  for (const Range& panel : adapted) {
+    const auto own = std::ranges::lower_bound(close, panel.lower, {}, &Range::lower);
+    const bool is_rough = own == close.end() || *own != panel;
+    if (std::exchange(follows_rough, is_rough) || is_rough) rough.push_back(panel);
+  }
+  return rough;
+}
+
 /// Splits only the panels that need it. For one axis and no conditions.
 class AdaptiveQuadrature final : public Quadrature {
  public:
@@ -60,6 +77,7 @@ class AdaptiveQuadrature final : public Quadrature {
     };
     Panels panels = domain_.fine_panels(session);
     trim(panels, domain_.span(), function);
+    if (mesh.panels.empty()) panels = cut_as(panels, rough_parts(panels, function));
     const double error = adapt(panels, function);
     mesh.shortfall = error > kAcceptableError ? error : 0;
 

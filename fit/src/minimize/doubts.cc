@@ -38,6 +38,15 @@ bool is_undetermined(const Problem& problem, const Box& box, const Point& point,
                              [i](const std::vector<double>& flat) { return flat[i] != 0; });
 }
 
+// A peak that has turned into background often stops just short of a limit.
+bool presses_limit(const Problem& problem, const Box& box, const Point& point,
+                   const Curvature& curvature, std::size_t i) {
+  if (curvature.is_at_limit[i]) return true;
+  const double room = std::min(point.x[i] - box.lower[i], box.upper[i] - point.x[i]);
+  return problem.traits[i].moves_peak && curvature.inverse[i * point.size() + i] > 0 &&
+         room < 2 * error_of(problem, point, curvature, i);
+}
+
 // The shapes on which the objective no longer depends at all with one amplitude off. That is asked
 // at the start, since at a wrong minimum the other components may make no density on their own.
 std::vector<std::size_t> shapes_behind(const Problem& problem, const Box& box,
@@ -82,7 +91,7 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
         curvature == nullptr || is_undetermined(problem, box, point, *curvature, i);
     if (problem.traits[i].role == Role::kAmplitude) {
       doubts_all = doubts_all || is_loose;
-    } else if (is_loose || curvature->is_at_limit[i]) {
+    } else if (is_loose || presses_limit(problem, box, point, *curvature, i)) {
       degenerate.push_back(i);
     }
     has_peaks = has_peaks || problem.traits[i].moves_peak;

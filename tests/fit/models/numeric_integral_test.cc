@@ -182,5 +182,16 @@ TEST(KernelEstimate, TakesSilvermansBandwidth) {
   EXPECT_THAT([&] { return kernel_estimate(x, Dataset(x, {})); }, Refuses<DataError>("no events"));
 }
 
+TEST(NumericIntegral, MeetsALineThatNoParameterPointsTo) {
+  const Observable x("x", 0, 3000);
+  for (int i = 0; i < 40; ++i) {
+    const double place = 200 + 61.3 * i;
+    const Density model = custom({x}, [place](const Value& at) {
+      return 1.0 / 3000 + exp(-2 * square(at - place)) * std::sqrt(2 / std::numbers::pi);
+    });
+    EXPECT_NEAR(model.pdf(1.0) * 6000, 1, 1e-8) << place;
+  }
+}
+
 }  // namespace
 }  // namespace stitch::fit::checks
