@@ -131,6 +131,26 @@ TEST(SplitLoss, MakesOneCollectiveCallPerEvaluation) {
   });
 }
 
+TEST(SplitLoss, KeepsADensityPositiveAndSearchesAKink) {
+  expect_as_on_one_rank(
+      [](const Split& split) {
+        const Observable x("x", -1, 1), y("y", 0, 1);
+        const Dataset events = split(Dataset(
+            {{x, {0.2, 0.5, 0.9, 0.3, 0.7, 0.1, 0.6}}, {y, {0.1, 0.8, 0.4, 0.2, 0.3, 0.5, 0.6}}}));
+        const Parameter a("a", 0), centre("centre", -0.5, -1, 1);
+        Numbers numbers;
+        for (const Density& model : {polynomial(x, {1.0, a}), polynomial(x, {1.0, a * y}),
+                                     custom(formula("exp(-9 * abs(x - centre))", {x, centre}))}) {
+          a.set_value(0);
+          const FitResult result = minimize(unbinned_nll(model, events));
+          EXPECT_TRUE(result.converged()) << result;
+          numbers.push_back(result.parameters[0].value);
+        }
+        return numbers;
+      },
+      1e-4);
+}
+
 TEST(SplitLoss, FitsLeastSquaresWithErrorsFromTheScatter) {
   expect_as_on_one_rank(
       [](const Split& split) {
