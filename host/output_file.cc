@@ -269,6 +269,14 @@ Failure obstacle_to_writing(const fs::path& path) {
   return {};
 }
 
+bool is_written_in_place(const fs::path& path) {
+  try {
+    return destination_of(path).is_in_place();
+  } catch (const WriteError&) {
+    return false;
+  }
+}
+
 void remove_leftovers(const fs::path& folder, std::chrono::seconds age) {
   const fs::file_time_type latest = fs::file_time_type::clock::now() - age;
   std::error_code error;

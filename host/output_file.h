@@ -38,6 +38,10 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 /// What would stop `write_file` before its first byte. It changes nothing, and opens no pipe.
 Failure obstacle_to_writing(const std::filesystem::path& path);
 
+/// Whether `path` leads to a pipe, a device or an open stream such as /dev/stdout, and not to a
+/// file that is replaced. False if it leads nowhere.
+bool is_written_in_place(const std::filesystem::path& path);
+
 /// Removes the temporary files of killed writers: those that have not changed for `age`.
 void remove_leftovers(const std::filesystem::path& folder,
                       std::chrono::seconds age = std::chrono::hours(1));

@@ -100,19 +100,11 @@ void Fitter::set_limits(std::size_t parameter, Range limits) {
   }
 }
 
-const Minimum& Fitter::minimize(std::span<const double> start, std::span<const std::size_t> held) {
-  begin(start, held);
-  const numeric::Problem task = problem();
-  search_.descend(task, box_, solution_);
-  restart(task);
-  return finish();
-}
-
-const Minimum& Fitter::minimize_inside(std::span<const double> start,
-                                       std::span<const std::size_t> held) {
+const Minimum& Fitter::minimize(std::span<const double> start, std::span<const std::size_t> held,
+                                bool stays_inside) {
   begin(start, held);
   numeric::Problem task = problem();
-  task.stays_inside = true;
+  task.stays_inside = stays_inside;
   search_.descend(task, box_, solution_);
   restart(task);
   return finish();

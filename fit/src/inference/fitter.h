@@ -44,11 +44,11 @@ class Fitter {
   /// `start` has a value for every parameter. Fixed ones and those in `held` keep it, even beyond
   /// their limits; the others are first moved within theirs. It computes no errors. The result is
   /// valid until the next call.
-  const Minimum& minimize(std::span<const double> start, std::span<const std::size_t> held = {});
-  /// `minimize` on the condition that no density or yield turns negative that is positive at
-  /// `start`, even where there are no events and the loss would allow it.
-  const Minimum& minimize_inside(std::span<const double> start,
-                                 std::span<const std::size_t> held = {});
+  ///
+  /// With `stays_inside`, no density or yield that is positive at `start` turns negative, even
+  /// where there are no events and the loss would allow it.
+  const Minimum& minimize(std::span<const double> start, std::span<const std::size_t> held = {},
+                          bool stays_inside = false);
   /// `minimize` without further starts: the minimum that lies below `start`.
   const Minimum& descend(std::span<const double> start, std::span<const std::size_t> held = {});
 

@@ -131,8 +131,7 @@ ProfilePoint Profiler::at(std::span<const double> place, const ProfilePoint& nei
   for (std::vector<double>* start : {&predicted, &unmoved}) {
     for (std::size_t h = 0; h < held_.size(); ++h) (*start)[held_[h]] = place[h];
     if (start == &unmoved && unmoved == predicted) break;
-    const Minimum& minimum = centre_.is_on_boundary ? fitter_.minimize_inside(*start, held_)
-                                                    : fitter_.minimize(*start, held_);
+    const Minimum& minimum = fitter_.minimize(*start, held_, centre_.is_on_boundary);
     result.values = minimum.values;
     result.rise = std::isfinite(minimum.nll) ? minimum.nll - centre_.point.value : HUGE_VAL;
     result.converged = minimum.converged();

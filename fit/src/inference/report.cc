@@ -122,8 +122,7 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
   if (fitter.solution().stop == numeric::Stop::kInvalid) {
     return fmt::format(
         "The fit has gained likelihood where there are no events: {}. Start it where the density "
-        "is "
-        "positive, or use a form that always is.",
+        "is positive, or use a form that always is.",
         describe_negative(
             fitter.objective().negative_part(fitter.point().x).value_or(NegativePart())));
   }
@@ -145,8 +144,7 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
         edge);
   }
   return "The fit has stalled: no step lowers the loss, though its gradient is not zero. It may "
-         "have "
-         "wrong derivatives here, or no minimum.";
+         "have wrong derivatives here, or no minimum.";
 }
 
 FitResult list_parameters(Fitter& fitter, const Minimum& minimum) {

@@ -24,19 +24,6 @@ constexpr std::string_view kWayOut = "remove it, or save under another name";
 
 std::string last_error() { return std::generic_category().message(errno); }
 
-// A link in /proc, where /dev/stdout leads, stands for a stream even if that goes to a file.
-bool is_stream(fs::path path) {
-  constexpr int kMostLinks = 40;
-  std::error_code ignored;
-  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) return true;
-  for (int links = 0; links < kMostLinks && fs::is_symlink(path, ignored); ++links) {
-    const fs::path folder = fs::canonical(fs::absolute(path, ignored).parent_path(), ignored);
-    if (folder.native().starts_with("/proc/")) return true;
-    path = folder / fs::read_symlink(path, ignored);
-  }
-  return false;
-}
-
 ToyStudy load_earlier(const fs::path& path) {
   try {
     return ToyStudy::load(path);
@@ -69,7 +56,7 @@ StudyFile::~StudyFile() {
 
 void StudyFile::resume(ToyStudy& study, std::uint64_t first, std::uint64_t count) {
   if (const host::Failure failure = host::obstacle_to_writing(path_)) throw FileError(*failure);
-  if (is_stream(path_)) return;
+  if (host::is_written_in_place(path_)) return;
   open_and_lock();
   ToyStudy earlier = ::lseek(descriptor_, 0, SEEK_END) == 0 ? ToyStudy() : load_earlier(path_);
   if (!earlier.toys.empty()) {

@@ -92,8 +92,7 @@ std::string few_events_warning(double bound, double cls) {
   return fmt::format(
       "There are too few events for the asymptotic formulas: they give a CLs of {:.3g} to {:.3g} "
       "expected signal events, for which it is at least {:.3g}. The result is from {} toys "
-      "instead; "
-      "the option 'asymptotic' gives that of the formulas.",
+      "instead; the option 'asymptotic' gives that of the formulas.",
       cls, std::abs(std::log(bound)), bound, kToysForFewEvents);
 }
 

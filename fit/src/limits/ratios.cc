@@ -38,7 +38,7 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
     fit.minimum = fitter_.minimize(values, std::array{settings_.signal});
   } else {
     fitter_.set_limits(settings_.signal, range);
-    fit.minimum = stays_inside ? fitter_.minimize_inside(start) : fitter_.minimize(start);
+    fit.minimum = fitter_.minimize(start, {}, stays_inside);
   }
   const bool is_muted = is_searching_ && range.lower == range.upper;
   if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {

@@ -124,10 +124,8 @@ def run_toys(
     FileError is raised if it holds anything but a part of this study. After Ctrl-C, the `study`
     attribute of the KeyboardInterrupt has the finished toys.
     """
-    core, given = (
-        require(loss, Loss, "the loss")._core,
-        dict(options, count=count, seed=seed, first=first),
-    )
+    core = require(loss, Loss, "the loss")._core
+    given = dict(options, count=count, seed=seed, first=first)
     path = b"" if save is None else os.fsencode(save)
     kept: list[Any] = []
     try:
