@@ -179,6 +179,9 @@ const Minimum& Fitter::finish() {
   const std::span<const double> values = objective_.expand(point().x);
   minimum_.values.assign(values.begin(), values.end());
   minimum_.status = status_of(solution_.stop);
+  if (minimum_.converged() && !evaluator().integration_failure().empty()) {
+    minimum_.status = FitStatus::kStalled;
+  }
   minimum_.nll = point().value;
   minimum_.initial_nll = solution_.initial_value;
   minimum_.distance = solution_.distance;

@@ -119,6 +119,9 @@ std::string find_edge(Fitter& fitter) {
 
 std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
   if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
+  if (const std::string cause = fitter.evaluator().integration_failure(); !cause.empty()) {
+    return fmt::format("The fit has failed: {}.", cause);
+  }
   if (fitter.solution().stop == numeric::Stop::kInvalid) {
     return fmt::format(
         "The fit has gained likelihood where there are no events: {}. Start it where the density "

@@ -1,65 +1,77 @@
 #include "fit/src/integration/meshes.h"
 
 #include <fmt/core.h>
+#include <stitch/fit/error.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "fit/src/integration/refinement.h"
+
 namespace stitch::fit {
-namespace {
-
-// Integrals inside others are checked at the outer nodes, so one pass may not be enough.
-constexpr int kMaxPasses = 4;
-
-}  // namespace
 
 void Meshes::start(Session& session, std::vector<std::shared_ptr<const Quadrature>> quadratures,
                    const Communicator& ranks) {
   quadratures_ = std::move(quadratures);
   current_.clear();
-  for (const auto& quadrature : quadratures_) {
-    current_.push_back(quadrature->start(session));
-    bind(session, current_.size() - 1);
-  }
+  for (const auto& quadrature : quadratures_) current_.push_back(quadrature->first_mesh());
+  bind(session);
+  if (!quadratures_.empty()) refine_beside_special_values(session);
   refine(session, ranks);
   first_ = current_;
   is_refined_ = false;
 }
 
+// A coefficient of 0, or a fraction of 1, hides a term from the integrand but not from its
+// derivatives. Refining only adds nodes, so a look from close by leaves those that the term needs.
+void Meshes::refine_beside_special_values(Session& session) {
+  std::vector<std::pair<Variable, double>> special;
+  for (const Variable& variable : session.graph().variables()) {
+    const double value = variable.shape().is_scalar() ? session.get(variable).item() : -1;
+    if (value == 0 || value == 1) special.emplace_back(variable, value);
+  }
+  if (special.empty()) return;
+  const auto shift_by = [&](double shift) {
+    for (const auto& [variable, value] : special) {
+      session.set(variable, value + (value == 0 ? shift : -shift));
+    }
+  };
+  shift_by(1e-3);
+  try {
+    refine_for_own_events(session);
+  } catch (...) {
+    shift_by(0);
+    throw;
+  }
+  shift_by(0);
+}
+
 bool Meshes::refine(Session& session, const Communicator& ranks) {
-  if (ranks.size() == 1 || std::ranges::none_of(quadratures_, &Quadrature::is_per_event)) {
+  if (ranks.size() == 1 || std::ranges::none_of(quadratures_, &Quadrature::depends_on_events)) {
     return refine_for_own_events(session);
   }
   double changes = 0;
   ranks.sum({&changes, 1}, {.purpose = "refining integrals",
                             .fill = [&] { changes = refine_for_own_events(session) ? 1 : 0; }});
-  for (std::size_t i = 0; i < current_.size(); ++i) {
-    if (!quadratures_[i]->is_per_event()) continue;
-    Mesh& mesh = current_[i];
-    int level = mesh.level;
-    for (const auto& other : ranks.gather(std::array<double, 2>{1.0 * level, mesh.shortfall})) {
-      level = std::max(level, static_cast<int>(other[0]));
-      mesh.shortfall = std::max(mesh.shortfall, other[1]);
+  for (Mesh& mesh : current_) {
+    const Accuracy own = mesh.worst_accuracy();
+    mesh.accuracy = {-1};
+    for (const auto& other : ranks.gather(std::array{own.error, own.diverges ? 1.0 : 0.0})) {
+      if (other[0] > mesh.accuracy.error) mesh.accuracy = {other[0], other[1] != 0};
     }
-    if (level == mesh.level) continue;
-    quadratures_[i]->set_level(mesh, level);
-    bind(session, i);
   }
-  is_refined_ = is_refined_ || changes > 0;
   return changes > 0;
 }
 
 bool Meshes::refine_for_own_events(Session& session) {
+  // Each comes after those whose results it uses.
   bool has_changed = false;
-  for (int pass = 0; pass < kMaxPasses; ++pass) {
-    bool pass_has_changed = false;
-    for (std::size_t i = 0; i < quadratures_.size(); ++i) {
-      if (!quadratures_[i]->refine(session, current_[i])) continue;
-      bind(session, i);
-      pass_has_changed = has_changed = is_refined_ = true;
-    }
-    if (!pass_has_changed || quadratures_.size() == 1) break;
+  for (std::size_t i = 0; i < quadratures_.size(); ++i) {
+    // Should it throw, the session may hold parts of new rules.
+    const bool was_refined = std::exchange(is_refined_, true);
+    has_changed |= Refinement(*quadratures_[i], session, current_[i]).run();
+    is_refined_ = was_refined || has_changed;
   }
   return has_changed;
 }
@@ -70,23 +82,25 @@ void Meshes::restore(Session& session) {
 }
 
 void Meshes::bind(Session& session) const {
-  for (std::size_t i = 0; i < current_.size(); ++i) bind(session, i);
+  for (std::size_t i = 0; i < current_.size(); ++i) quadratures_[i]->bind(session, current_[i]);
 }
 
-std::vector<std::string> Meshes::warnings() const {
-  std::vector<std::string> warnings;
+std::vector<std::string> Meshes::shortfalls(double bound) const {
+  std::vector<std::string> sentences;
   for (std::size_t i = 0; i < current_.size(); ++i) {
-    if (current_[i].shortfall == 0) continue;
-    warnings.push_back(fmt::format("{} is accurate only to about {:.0e}", quadratures_[i]->subject,
-                                   current_[i].shortfall));
+    const auto [error, diverges] = current_[i].worst_accuracy();
+    const std::string& subject = quadratures_[i]->subject;
+    if (error <= bound) continue;
+    sentences.push_back(diverges ? fmt::format("{} does not converge towards infinity", subject)
+                                 : fmt::format("{} is accurate only to about {:.0e}", subject,
+                                               std::min(error, 1.0)));
   }
-  return warnings;
+  return sentences;
 }
 
-void Meshes::bind(Session& session, std::size_t index) const {
-  for (const Feed& feed : quadratures_[index]->feeds(current_[index].arrays)) {
-    session.bind(feed.node, feed.value);
-  }
+void Meshes::require_accuracy() const {
+  const std::vector<std::string> sentences = shortfalls(kLargestError);
+  if (!sentences.empty()) throw ModelError(sentences.front() + kIntegralAdvice);
 }
 
 }  // namespace stitch::fit

@@ -15,26 +15,20 @@ namespace stitch::fit {
 namespace {
 
 constexpr std::size_t kKronrodSize = 15;
-constexpr double kPanelTolerance = 1e-11;
-constexpr std::size_t kMaxPanels = 4096;
-constexpr int kMaxRounds = 300;
 
-/// A node on [-1, 1]. `coarse_weight` is that of the embedded Gauss rule, if there is one.
+/// A node on [-1, 1].
 struct Node {
   double x;
   double weight;
-  double coarse_weight;
 };
 
 const std::vector<Node>& kronrod_nodes() {
   static const std::vector<Node> nodes = [] {
     using Kronrod = boost::math::quadrature::gauss_kronrod<double, kKronrodSize>;
-    using Gauss = boost::math::quadrature::gauss<double, kKronrodSize / 2>;
     std::vector<Node> result;
     for (int i = -7; i <= 7; ++i) {
       const int k = std::abs(i);
-      result.push_back({std::copysign(Kronrod::abscissa()[k], i), Kronrod::weights()[k],
-                        k % 2 == 0 ? Gauss::weights()[k / 2] : 0.0});
+      result.push_back({std::copysign(Kronrod::abscissa()[k], i), Kronrod::weights()[k]});
     }
     return result;
   }();
@@ -65,29 +59,6 @@ Panels padded_to_power_of_two(Panels panels) {
   return panels;
 }
 
-// Each panel of an axis gets an equal share of the points, so they gather where panels are narrow.
-Rule sobol_rule(std::vector<Panels> axes, std::size_t count) {
-  std::ranges::transform(axes, axes.begin(), padded_to_power_of_two);
-  Rule rule{std::vector<std::vector<double>>(axes.size()), {}};
-  boost::random::sobol sequence(axes.size());
-  const auto total = static_cast<double>(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    double weight = 1 / total;
-    for (std::size_t a = 0; a < axes.size(); ++a) {
-      // Boost omits the origin, without which the points are not balanced.
-      const double u = i == 0 ? 0.0 : static_cast<double>(sequence()) * 0x1p-64;
-      const auto shares = static_cast<double>(axes[a].size());
-      const double place = (u + 0.5 / total) * shares;
-      const Range& panel = axes[a][static_cast<std::size_t>(place)];
-      const double width = panel.upper - panel.lower;
-      rule.nodes[a].push_back(panel.lower + width * (place - std::floor(place)));
-      weight *= width * shares;
-    }
-    rule.weights.push_back(weight);
-  }
-  return rule;
-}
-
 Rule product_rule(const std::vector<Rule>& lines) {
   std::size_t size = 1;
   for (const Rule& line : lines) size *= line.weights.size();
@@ -106,33 +77,6 @@ Rule product_rule(const std::vector<Rule>& lines) {
     }
   }
   return rule;
-}
-
-struct Estimate {
-  double magnitude = 0;
-  double error = 0;
-};
-
-std::vector<Estimate> estimate(const Panels& panels, const BatchFunction& function) {
-  const std::vector<double> values = function(kronrod_rule(panels).nodes[0]);
-  std::vector<Estimate> estimates(panels.size());
-  for (std::size_t p = 0; p < panels.size(); ++p) {
-    const double half = 0.5 * (panels[p].upper - panels[p].lower);
-    for (std::size_t k = 0; k < kKronrodSize; ++k) {
-      const Node& node = kronrod_nodes()[k];
-      const double value = half * values[p * kKronrodSize + k];
-      estimates[p].magnitude += node.weight * std::abs(value);
-      estimates[p].error += (node.weight - node.coarse_weight) * value;
-    }
-    estimates[p].error = std::abs(estimates[p].error);
-  }
-  return estimates;
-}
-
-// Below this width the outermost nodes would round to the panel's ends.
-bool can_split(const Range& panel) {
-  const double size = std::max(std::abs(panel.lower), std::abs(panel.upper));
-  return panel.upper - panel.lower > 1e-12 * size;
 }
 
 }  // namespace
@@ -154,13 +98,65 @@ Rule gauss_rule(const Panels& panels, int order) {
   for (const double x : boost::math::legendre_p_zeros<double>(order)) {
     const double slope = boost::math::legendre_p_prime(order, x);
     const double weight = 2 / ((1 - x * x) * slope * slope);
-    nodes.push_back({x, weight, 0});
-    if (x != 0) nodes.insert(nodes.begin(), {-x, weight, 0});
+    nodes.push_back({x, weight});
+    if (x != 0) nodes.insert(nodes.begin(), {-x, weight});
   }
   return composite_rule(panels, nodes);
 }
 
 Rule kronrod_rule(const Panels& panels) { return composite_rule(panels, kronrod_nodes()); }
+
+const Rule& unit_rule(int node_count) {
+  static const std::vector<Rule> rules = [] {
+    std::vector<Rule> all(1);
+    while (all.size() < kKronrodSize) all.push_back(gauss_rule({{0, 1}}, std::ssize(all)));
+    all.push_back(kronrod_rule({{0, 1}}));
+    return all;
+  }();
+  return rules[node_count];
+}
+
+// The barycentric formula.
+std::array<double, kKronrodSize> kronrod_interpolation(double t) {
+  const std::vector<double>& nodes = unit_rule(kKronrodSize).nodes[0];
+  static const std::vector<double> factors = [&] {
+    std::vector<double> all(kKronrodSize, 1.0);
+    for (std::size_t k = 0; k < kKronrodSize; ++k) {
+      for (const double other : nodes) all[k] /= other == nodes[k] ? 1 : nodes[k] - other;
+    }
+    return all;
+  }();
+  std::array<double, kKronrodSize> weights{};
+  double total = 0;
+  for (std::size_t k = 0; k < kKronrodSize; ++k) {
+    total += weights[k] = factors[k] / (t == nodes[k] ? 1e-100 : t - nodes[k]);
+  }
+  for (double& weight : weights) weight /= total;
+  return weights;
+}
+
+Rule sobol_rule(std::vector<Panels> axes, std::size_t count, std::uint64_t seed) {
+  std::ranges::transform(axes, axes.begin(), padded_to_power_of_two);
+  std::vector<std::uint64_t> shifts(axes.size(), (std::uint64_t{1} << 63U) / count);
+  if (seed != 0) std::ranges::generate(shifts, std::mt19937_64(seed));
+  Rule rule{std::vector<std::vector<double>>(axes.size()), {}};
+  boost::random::sobol sequence(axes.size());
+  for (std::size_t i = 0; i < count; ++i) {
+    double weight = 1 / static_cast<double>(count);
+    for (std::size_t a = 0; a < axes.size(); ++a) {
+      // Boost omits the origin, without which the points are not balanced.
+      const std::uint64_t digits = (i == 0 ? 0 : sequence()) ^ shifts[a];
+      const auto shares = static_cast<double>(axes[a].size());
+      const double place = static_cast<double>(digits >> 11U) * 0x1p-53 * shares;
+      const Range& panel = axes[a][static_cast<std::size_t>(place)];
+      const double width = panel.upper - panel.lower;
+      rule.nodes[a].push_back(panel.lower + width * (place - std::floor(place)));
+      weight *= width * shares;
+    }
+    rule.weights.push_back(weight);
+  }
+  return rule;
+}
 
 Rule tanh_sinh_rule(int level) {
   // The first node is at 1e-101, whose inverse square, met in second derivatives, is still finite.
@@ -228,46 +224,6 @@ std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, do
   const std::size_t count = std::size_t{1} << (13 + level);
   if (level > 0 && static_cast<double>(count) > max_nodes) return std::nullopt;
   return sobol_rule(axes, count);
-}
-
-double adapt(Panels& panels, const BatchFunction& function) {
-  for (int round = 0;; ++round) {
-    const std::vector<Estimate> estimates = estimate(panels, function);
-    Estimate total;
-    for (const Estimate& part : estimates) {
-      total.magnitude += part.magnitude;
-      total.error += part.error;
-    }
-    if (!std::isfinite(total.magnitude) || total.magnitude == 0) return 0;
-
-    Panels finer;
-    for (std::size_t p = 0; p < panels.size(); ++p) {
-      const bool is_coarse = estimates[p].error > kPanelTolerance * total.magnitude;
-      const Panels parts = subdivided({panels[p]}, is_coarse && can_split(panels[p]) ? 2 : 1);
-      finer.insert(finer.end(), parts.begin(), parts.end());
-    }
-    if (finer.size() == panels.size() || finer.size() > kMaxPanels || round == kMaxRounds) {
-      return total.error / total.magnitude;
-    }
-    panels = std::move(finer);
-  }
-}
-
-void trim(Panels& panels, Range span, const BatchFunction& function) {
-  if (std::isfinite(span.lower) && std::isfinite(span.upper)) return;
-  const std::vector<Estimate> estimates = estimate(panels, function);
-  double total = 0;
-  for (const Estimate& part : estimates)
-    total += std::isfinite(part.magnitude) ? part.magnitude : 0;
-  // Derivatives overflow long before values do, so negligible panels must go too.
-  const auto matters = [&](std::size_t p) {
-    return std::isfinite(estimates[p].magnitude) && estimates[p].magnitude > 1e-30 * total;
-  };
-  std::size_t first = 0;
-  std::size_t end = panels.size();
-  while (std::isinf(span.lower) && first < end && !matters(first)) ++first;
-  while (std::isinf(span.upper) && first < end && !matters(end - 1)) --end;
-  if (first < end) panels = Panels(panels.begin() + first, panels.begin() + end);
 }
 
 }  // namespace stitch::fit

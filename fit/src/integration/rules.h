@@ -2,9 +2,9 @@
 
 #include <stitch/fit/quantity.h>
 
-#include <functional>
+#include <array>
+#include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 // Nodes and weights of numeric integrals. No node lies on the end of a panel.
@@ -26,9 +26,16 @@ Panels subdivided(const Panels& panels, std::size_t parts);
 Rule gauss_rule(const Panels& panels, int order);
 /// 15-point Gauss-Kronrod in each panel.
 Rule kronrod_rule(const Panels& panels);
+/// On [0, 1]: the Kronrod rule for 15 nodes, and the Gauss rule for fewer.
+const Rule& unit_rule(int node_count);
+/// The weights of the Kronrod nodes of [0, 1] in the value at `t` of the polynomial through them.
+std::array<double, 15> kronrod_interpolation(double t);
 /// On [0, 1], for functions that may be singular at 0. Each level halves the step.
 Rule tanh_sinh_rule(int level);
 
+/// Quasi-random points, an equal share in each panel of an axis. `count` is a power of two. Each
+/// seed but 0 shifts their binary digits at random, which gives an independent estimate.
+Rule sobol_rule(std::vector<Panels> axes, std::size_t count, std::uint64_t seed = 0);
 /// Sums to almost nothing for a function that is smooth on each panel. A step or a narrow peak at
 /// any of `count` Sobol points adds about what it would add to their estimate of the integral.
 Rule null_rule(const std::vector<Panels>& axes, std::size_t count);
@@ -39,14 +46,5 @@ std::optional<Rule> tensor_rule(const std::vector<Panels>& axes, int order, int 
                                 double max_nodes);
 /// `tensor_rule` for up to two axes. For more, quasi-random points that double at each level.
 std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, double max_nodes);
-
-/// Gives a function's values at many points, up to a factor that may differ from call to call.
-using BatchFunction = std::function<std::vector<double>(std::span<const double>)>;
-
-/// Splits panels until `kronrod_rule` integrates `function` to about ten digits, or there are too
-/// many. Returns the estimated error, relative to the integral of the function's magnitude.
-double adapt(Panels& panels, const BatchFunction& function);
-/// Drops the panels towards infinite ends of `span` in which `function` has died away or overflows.
-void trim(Panels& panels, Range span, const BatchFunction& function);
 
 }  // namespace stitch::fit

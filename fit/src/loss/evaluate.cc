@@ -27,6 +27,7 @@ LossAtPoint evaluate(const Loss& loss, std::span<const double> values,
   for (std::size_t k = 0; k < free.size(); ++k) point[free[k]] = values[k];
   // Numeric integrals were laid out for the parameters' current values, which may be far away.
   evaluator.refine(point);
+  evaluator.require_accuracy();
 
   std::vector<double> gradient(n);
   std::vector<double> hessian(options.order == 2 ? n * n : 0);

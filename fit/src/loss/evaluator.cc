@@ -262,7 +262,7 @@ const Communicator& Evaluator::ranks() const { return workspace_->ranks(); }
 
 Loss Evaluator::simulator() const {
   const bool has_integrals_per_event =
-      std::ranges::any_of(workspace_->stitched->quadratures(), &Quadrature::is_per_event);
+      std::ranges::any_of(workspace_->stitched->quadratures(), &Quadrature::depends_on_events);
   std::vector<std::shared_ptr<Term>> terms = loss_->terms();
   for (std::size_t t = 0; t < terms.size(); ++t) {
     if (!observed()[t].share) continue;
@@ -353,8 +353,19 @@ bool Evaluator::refine(std::span<const double> values) {
 }
 
 std::vector<std::string> Evaluator::accuracy_warnings() const {
-  return workspace_->meshes.warnings();
+  return workspace_->meshes.shortfalls(Meshes::kSmallError);
 }
+
+// An error in a normalisation moves estimates by about that error times the root of the number of
+// events, in standard errors.
+std::string Evaluator::integration_failure() const {
+  const double harmless = 0.1 / std::sqrt(std::abs(event_count()) / unit());
+  const std::vector<std::string> sentences = workspace_->meshes.shortfalls(
+      std::fmax(Meshes::kSmallError, std::fmin(harmless, Meshes::kLargestError)));
+  return sentences.empty() ? "" : sentences.front() + kIntegralAdvice;
+}
+
+void Evaluator::require_accuracy() const { workspace_->meshes.require_accuracy(); }
 
 SessionStatistics Evaluator::statistics() const { return workspace_->session.statistics(); }
 

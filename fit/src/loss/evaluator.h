@@ -122,6 +122,10 @@ class Evaluator {
   bool refine(std::span<const double> values);
   /// After `refine`: a sentence for each integral that is still short at its finest rule.
   [[nodiscard]] std::vector<std::string> accuracy_warnings() const;
+  /// Likewise, says why a fit cannot be trusted. Empty if the errors are too small to matter.
+  [[nodiscard]] std::string integration_failure() const;
+  /// Throws ModelError if an integral is beyond its bound.
+  void require_accuracy() const;
 
   [[nodiscard]] SessionStatistics statistics() const;
 

@@ -65,12 +65,14 @@ double Loss::event_count() const {
 double Loss::value(const SessionOptions& options) const {
   const host::StandardFloatMode float_mode;
   Evaluator evaluator(*this, options);
+  evaluator.require_accuracy();
   return evaluator.value(evaluator.current_values());
 }
 
 std::vector<double> Loss::gradient(const SessionOptions& options) const {
   const host::StandardFloatMode float_mode;
   Evaluator evaluator(*this, options);
+  evaluator.require_accuracy();
   std::vector<double> all(evaluator.parameters().size());
   evaluator.gradient(evaluator.current_values(), all);
   std::size_t kept = 0;
@@ -82,6 +84,7 @@ std::vector<double> Loss::gradient(const SessionOptions& options) const {
 std::vector<double> Loss::hessian(const SessionOptions& options) const {
   const host::StandardFloatMode float_mode;
   Evaluator evaluator(*this, options);
+  evaluator.require_accuracy();
   const std::size_t n = evaluator.parameters().size();
   std::vector<double> slopes(n);
   std::vector<double> all(n * n);

@@ -15,7 +15,7 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   const std::vector<Observable> observables = model.observables();
   const auto is_discrete = [&](const Observable& x) { return root.is_discrete(x.name()); };
   if (std::ranges::any_of(observables, is_discrete)) return;
-  for (const Observable& x : observables) domains_.push_back(root.domain(stitcher, x));
+  for (const Observable& x : observables) axes_.push_back(root.grid(stitcher, x));
   for (const detail::DensityNode* node : root.tree()) {
     has_positive_shapes_ = has_positive_shapes_ && !node->has_signed_shape();
     for (const Quantity& coefficient : node->coefficients()) {
@@ -32,25 +32,25 @@ bool SignCheck::has_positive_form(Session& session) const {
 }
 
 SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
-  const bool lacks_conditions = columns_.size() > domains_.size() && events[0].empty();
-  if (domains_.empty() || lacks_conditions) return {};
+  const bool lacks_conditions = columns_.size() > axes_.size() && events[0].empty();
+  if (axes_.empty() || lacks_conditions) return {};
   std::vector<Panels> axes;
-  axes.reserve(domains_.size());
-  for (const Domain& domain : domains_) {
-    axes.push_back(domains_.size() == 1 ? domain.fine_panels(session)
-                                        : domain.coarse_panels(session));
+  axes.reserve(axes_.size());
+  for (const LandmarkGrid& axis : axes_) {
+    axes.push_back(axes_.size() == 1 ? axis.fine_panels(session)
+                                        : axis.coarse_panels(session));
   }
   Grid grid{rule_at_level(axes, 0, 0).value()};
   // A density is most often lowest on an end of its range, where no rule has a node.
-  for (std::size_t a = 0; a < domains_.size(); ++a) {
+  for (std::size_t a = 0; a < axes_.size(); ++a) {
     const auto [first, last] = std::ranges::minmax(grid.nodes[a]);
-    const Range span = domains_[a].span();
+    const Range span = axes_[a].span();
     if (std::isfinite(span.lower)) std::ranges::replace(grid.nodes[a], first, span.lower);
     if (std::isfinite(span.upper)) std::ranges::replace(grid.nodes[a], last, span.upper);
   }
   // Each node takes the conditions of one event, and those at the ends take the extreme ones.
   const std::size_t size = grid.weights.size();
-  for (std::size_t a = domains_.size(); a < columns_.size(); ++a) {
+  for (std::size_t a = axes_.size(); a < columns_.size(); ++a) {
     std::vector<double>& column = grid.nodes.emplace_back(size);
     for (std::size_t n = 0; n < size; ++n) column[n] = events[a][n % events[a].size()];
     const auto [lowest, highest] = std::ranges::minmax(events[a]);

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/integration/domain.h"
+#include "fit/src/model/landmarks.h"
 #include "fit/src/loss/term.h"
 
 namespace stitch::fit {
@@ -38,7 +38,7 @@ class SignCheck {
   std::vector<Value> columns_;
   Value heights_;
   /// Empty if an observable is discrete.
-  std::vector<Domain> domains_;
+  std::vector<LandmarkGrid> axes_;
   /// Whether it is a sum or product of positive shapes, and so positive if `coefficients_` are.
   bool has_positive_shapes_ = true;
   std::vector<Value> coefficients_;

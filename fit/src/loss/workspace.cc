@@ -157,7 +157,9 @@ void Workspace::predict(std::span<const double> values,
   };
   try {
     bind(observed);
-    Meshes().start(session, stitched->quadratures());
+    Meshes own;
+    own.start(session, stitched->quadratures());
+    own.require_accuracy();
     for (std::size_t t = 0; t < observed->size(); ++t) visit(*stitched->terms()[t], (*observed)[t]);
   } catch (...) {
     put_back();

@@ -5,33 +5,30 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/integration/quadrature.h"
+#include "fit/src/integration/integral.h"
 #include "fit/src/model/density_node.h"
-#include "fit/src/model/interpolation.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
 namespace {
 
-constexpr double kMaxTruthNodes = 8192;
-constexpr int kFirstTableSteps = 128;
-constexpr int kLastTableLevel = 5;
-// A prime, so that the points at which a table is checked are not among its entries.
-constexpr int kCheckPoints = 1009;
+using detail::DensityNode;
 
-std::optional<Rule> table_nodes(Range span, int level) {
-  if (level > kLastTableLevel) return std::nullopt;
-  const int steps = kFirstTableSteps << level;
-  std::vector<double> nodes;
-  for (int i = -kTableMargin; i <= steps + kTableMargin; ++i) {
-    nodes.push_back(std::lerp(span.lower, span.upper, static_cast<double>(i) / steps));
-  }
-  return Rule{{nodes}, nodes};
+// The variables of the integrals. A user's observable has a name of its own.
+constexpr const char* kTrue = "#true value";
+constexpr const char* kSeen = "#seen value";
+// In lengths of the range: how far beyond it a convolution that is part of another is tabulated.
+constexpr double kWideReach = 8;
+
+Value is_within(const std::vector<Range>& ranges, const Value& x) {
+  Value inside = x.graph().constant(Array::scalar(false));
+  for (const Range& range : ranges) inside = inside || (x >= range.lower && x <= range.upper);
+  return inside;
 }
 
-/// Integrates over the true value, where the landmarks of its edges and peaks apply. Unless it
-/// differs from event to event, the result is tabulated once per evaluation and interpolated.
-class Convolution final : public detail::DensityNode {
+/// The integral over the true value t of truth(t) resolution(x - t). The integrator cuts it at the
+/// features of both. Unless it differs from event to event, it is tabulated in each run.
+class Convolution final : public DensityNode {
  public:
   using DensityNode::DensityNode;
 
@@ -42,14 +39,16 @@ class Convolution final : public detail::DensityNode {
     if (truth().observables().size() != 1 || resolution().observables().size() != 1) {
       throw error("the truth and the resolution must each be a density of one observable");
     }
-    if (has_name({x(), t()}, u().name())) {
+    // The parts of a sum would be weighed by their far tails.
+    if (is_in_x(truth()) && is_in_x(resolution()) && !x().contains(0) &&
+        resolution().summands().size() > 1) {
       throw error(fmt::format(
-          "the resolution is a density of '{}', but needs an observable of its own around 0",
-          u().name()));
+          "the resolution is a sum of densities of '{}', and needs an observable of its own around 0",
+          x().name()));
     }
     for (const Density& part : description.parts) {
       for (const Observable& condition : part.conditions()) {
-        if (!has_name({x(), t(), u()}, condition.name())) continue;
+        if (!has_name({x(), own(truth()), own(resolution())}, condition.name())) continue;
         throw error(
             fmt::format("'{}' cannot be a condition of '{}'", condition.name(), part.name()));
       }
@@ -61,8 +60,8 @@ class Convolution final : public detail::DensityNode {
   [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
     std::vector<Landmark> all;
     if (observable != x().name()) return all;
-    for (const Landmark& peak : truth().landmarks(t().name())) {
-      for (const Landmark& blur : resolution().landmarks(u().name())) {
+    for (const Landmark& peak : truth().landmarks(own(truth()).name())) {
+      for (const Landmark& blur : resolution().landmarks(own(resolution()).name())) {
         all.push_back({peak.centre + blur.centre, peak.width + blur.width});
       }
     }
@@ -70,24 +69,19 @@ class Convolution final : public detail::DensityNode {
   }
 
   [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
-    if (is_tabulated()) return {{}, tabulate(stitcher)(point.at(x().name()))};
-    return blurred(stitcher, point.at(x().name()), restricted(point, conditions()));
+    const Value& seen = point.at(x().name());
+    if (!is_tabulated()) return blurred(stitcher, seen, point, Rows::kEach);
+    if (std::ranges::count(stitcher.beyond_range, x().name()) == 0) {
+      return table(stitcher, false).at(seen);
+    }
+    return only_where(is_within({wide_range()}, seen), table(stitcher, true).at(seen));
   }
 
   [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
-    if (is_tabulated()) {
-      const auto function = tabulate(stitcher);
-      const Integrand height = [&](const Point& p) {
-        return Height{{}, function(p.at(x().name()))};
-      };
-      return divided(height(point),
-                     integrate(stitcher, subject(), {domain(stitcher, x())}, {}, height));
-    }
-    const Point given = restricted(point, conditions());
-    return divided(shape(stitcher, point),
-                   over_truth(stitcher, given, [&](const Value& true_value) {
-                     return acceptance(stitcher, true_value, with_node_axis(given));
-                   }));
+    const Height height = shape(stitcher, point);
+    if (is_tabulated()) return divided(height, table(stitcher, false).integral);
+    return divided(height, over_truth(stitcher, restricted(point, conditions()), Rows::kEach,
+                                      [&](const Point& at) { return acceptance(stitcher, at); }));
   }
 
  private:
@@ -96,80 +90,89 @@ class Convolution final : public detail::DensityNode {
   [[nodiscard]] Observable x() const {
     return detail::Access::observable(description.arguments[0]);
   }
-  [[nodiscard]] Observable t() const { return truth().observables()[0]; }
-  [[nodiscard]] Observable u() const { return resolution().observables()[0]; }
+  static Observable own(const DensityNode& part) { return part.observables()[0]; }
+  [[nodiscard]] bool is_in_x(const DensityNode& part) const {
+    return own(part).name() == x().name();
+  }
+  /// The range of x only says which events are looked at, so a part in x reaches past it.
+  [[nodiscard]] std::vector<Range> ranges_of(const DensityNode& part) const {
+    return is_in_x(part) ? std::vector{Range{}} : own(part).ranges();
+  }
   [[nodiscard]] std::string subject() const { return fmt::format("the convolution '{}'", name()); }
 
   [[nodiscard]] bool is_tabulated() const {
     return conditions().empty() && std::isfinite(x().upper() - x().lower());
   }
+  [[nodiscard]] Range wide_range() const {
+    const double reach = kWideReach * (x().upper() - x().lower());
+    return {x().lower() - reach, x().upper() + reach};
+  }
 
-  /// The truth's landmarks, and cuts that keep panels short wherever they matter to x.
-  [[nodiscard]] Domain truth_domain(Stitcher& stitcher) const {
-    std::vector<Landmark> all = truth().landmarks(t().name());
-    const double length = x().upper() - x().lower();
-    for (int i = -4; std::isfinite(length) && i <= 12; ++i) {
-      all.push_back({x().lower() + length * i / 8});
+  /// Up to a factor, unless it is `normalised`.
+  Height part_at(Stitcher& stitcher, const DensityNode& part, const Value& value,
+                 const Point& given, bool normalised) const {
+    Point point = restricted(given, part.conditions());
+    point[own(part).name()] = value;
+    if (is_in_x(part)) stitcher.beyond_range.push_back(x().name());
+    const Height height = normalised ? part.density(stitcher, point) : part.shape(stitcher, point);
+    if (!is_in_x(part)) {
+      return own(part).ranges()[0] == Range{}
+                 ? height
+                 : only_where(is_within(own(part).ranges(), value), height);
     }
-    return {stitcher, t(), all};
+    stitcher.beyond_range.pop_back();
+    // Beyond the range a formula need not be defined, as a root is not below its threshold.
+    Value is_defined = height.log.empty() ? !isnan(height.factor) : !isnan(height.log);
+    if (!height.log.empty() && !height.factor.empty()) is_defined = is_defined && !isnan(height.factor);
+    return only_where(is_defined || is_within(x().ranges(), value), height);
   }
 
-  /// The integral over t of the truth times `kernel(t)`.
-  Height over_truth(Stitcher& stitcher, const Point& given,
-                    const std::function<Height(const Value&)>& kernel) const {
-    const auto quadrature = std::make_shared<LevelledQuadrature>(
-        stitcher, subject(), 1, [](const std::vector<Panels>& axes, int level) {
-          return rule_at_level(axes, level, kMaxTruthNodes);
-        });
-    Point point = with_node_axis(given);
-    point[t().name()] = quadrature->inputs[0];
-    Height integral = sum_over_nodes(
-        truth().density(stitcher, point) * kernel(quadrature->inputs[0]), quadrature->inputs[1]);
-    // Changes count in proportion to the largest value, so that far tails ask for no accuracy.
-    const Value values = value_of(integral);
-    quadrature->checked = values / max(values) + log(max(values));
-    quadrature->domains = {truth_domain(stitcher)};
-    stitcher.add(quadrature);
-    return integral;
+  /// The integral over the true value of the truth times `kernel`.
+  Height over_truth(Stitcher& stitcher, Point given, Rows rows, const Integrand& kernel) const {
+    Span span = span_of(stitcher, kTrue, ranges_of(truth()));
+    span.cuts = truth().span(stitcher, own(truth())).cuts;
+    const auto integrand = [&](const Point& at) {
+      return part_at(stitcher, truth(), at.at(kTrue), at, false) * kernel(at);
+    };
+    return integrate(stitcher, {subject(), {span}, std::move(given), integrand, rows});
   }
 
-  Height blurred(Stitcher& stitcher, const Value& seen, const Point& given) const {
-    return over_truth(stitcher, given, [&](const Value& true_value) {
-      Point point = with_node_axis(given);
-      point[u().name()] = expand_dims(seen, -1) - true_value;
-      return resolution().density(stitcher, point);
+  Height blurred(Stitcher& stitcher, const Value& seen, const Point& point, Rows rows) const {
+    Point given = restricted(point, conditions());
+    given[kSeen] = seen;
+    return over_truth(stitcher, std::move(given), rows, [&](const Point& at) {
+      return part_at(stitcher, resolution(), at.at(kSeen) - at.at(kTrue), at, !is_tabulated());
     });
   }
 
-  /// The probability that a true value is seen in the ranges of x.
-  Height acceptance(Stitcher& stitcher, const Value& true_value, const Point& given) const {
-    const auto shifted = [&](const Value& end) { return end.empty() ? end : end - true_value; };
+  /// The probability that the true value is seen in the ranges of x.
+  Height acceptance(Stitcher& stitcher, const Point& at) const {
     std::vector<Height> parts;
-    for (const Range& range : x().ranges()) {
-      const Bounds ends = bounds_of(stitcher, range);
-      const Box box = {{u().name(), {shifted(ends.lower), shifted(ends.upper)}}};
-      parts.push_back(resolution().probability(stitcher, box, given));
+    for (const Range& seen : x().ranges()) {
+      for (const Range& range : ranges_of(resolution())) {
+        const Bounds whole = bounds_of(stitcher, range);
+        const auto end = [&](double limit, const Value& otherwise) {
+          if (std::isinf(limit)) return otherwise;
+          const Value shift = limit - at.at(kTrue);
+          return range == Range{} ? shift : clip(shift, range.lower, range.upper);
+        };
+        const Bounds bounds{end(seen.lower, whole.lower), end(seen.upper, whole.upper)};
+        parts.push_back(
+            resolution().probability(stitcher, {{own(resolution()).name(), bounds}}, at));
+      }
     }
     return sum_of(parts);
   }
 
-  std::function<Value(const Value&)> tabulate(Stitcher& stitcher) const {
-    const Range span{x().lower(), x().upper()};
-    const auto quadrature = std::make_shared<LevelledQuadrature>(
-        stitcher, subject(), 1, [span](const std::vector<Panels>& /*unused*/, int level) {
-          return table_nodes(span, level);
-        });
-    const Value table = value_of(blurred(stitcher, quadrature->inputs[0], {}));
-    const Value steps = cast(size(table), DType::kFloat64) - (2.0 * kTableMargin + 1);
-    const Value fractions =
-        (cast(arange(stitcher.graph(), kCheckPoints), DType::kFloat64) + 0.5) / kCheckPoints;
-    const Value samples = interpolate(table, fractions * steps);
-    quadrature->checked = samples / max(samples);
-    quadrature->tolerance = 1e-7;
-    stitcher.add(quadrature);
-    return [=](const Value& seen) {
-      return interpolate(table, (seen - span.lower) * (steps / (span.upper - span.lower)));
-    };
+  Interpolant table(Stitcher& stitcher, bool is_wide) const {
+    return stitcher.once({this, is_wide}, [&] {
+      const std::vector<Range> ranges = is_wide ? std::vector{wide_range()} : x().ranges();
+      return tabulate(stitcher, {.subject = subject(),
+                                 .spans = {span_of(stitcher, kSeen, ranges)},
+                                 .integrand = [&](const Point& at) {
+                                   return blurred(stitcher, at.at(kSeen), {}, Rows::kTogether);
+                                 }});
+    });
   }
 };
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/integration/integral.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/probe.h"
 #include "fit/src/model/quantity_node.h"
@@ -177,7 +178,7 @@ std::vector<double> Density::projection(const Observable& observable,
                                         const Dataset& given) const {
   const host::StandardFloatMode float_mode;
   const Observable x = own_observable(*node_, observable);
-  std::vector<double> values = projection_probe(*node_, x, given).function()(points);
+  std::vector<double> values = projection_probe(*node_, x, given)(points);
   for (std::size_t i = 0; i < points.size(); ++i) {
     if (!x.contains(points[i])) values[i] = 0;
     if (std::isnan(values[i])) throw undefined_at(*node_, x, points[i]);
@@ -193,7 +194,7 @@ double Density::probability(const Observable& observable, Range range, const Dat
   }
   Probe probe = projection_probe(*node_, x, given);
   const Rule rule = line_rule(*node_, x, range, probe, {});
-  const std::vector<double> values = probe.function()(rule.nodes[0]);
+  const std::vector<double> values = probe(rule.nodes[0]);
   double total = 0;
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (std::isnan(values[i])) throw undefined_at(*node_, x, rule.nodes[0][i]);

@@ -1,47 +1,17 @@
 #include "fit/src/model/density_node.h"
 
 #include <fmt/format.h>
-#include <stitch/ops/arithmetic.h>
-#include <stitch/ops/shapes.h>
 
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
-#include "fit/src/integration/quadrature.h"
+#include "fit/src/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 #include "host/float_mode.h"
 
 namespace stitch::fit {
-namespace {
-
-struct Substitution {
-  Value x;
-  Value slope;
-};
-
-/// Maps `unit` in (0, 1) to the interval, along a new last axis.
-Substitution substitute(const Bounds& interval, const Value& unit) {
-  const auto end = [](const Value& value) { return expand_dims(value, -1); };
-  if (!interval.lower.empty() && !interval.upper.empty()) {
-    const Value width = end(interval.upper - interval.lower);
-    return {end(interval.lower) + width * unit, width};
-  }
-  const Value rising = reciprocal(1.0 - unit);
-  const Value falling = reciprocal(unit);
-  if (!interval.lower.empty()) return {end(interval.lower) + unit * rising, square(rising)};
-  if (!interval.upper.empty()) return {end(interval.upper) + (1.0 - falling), square(falling)};
-  return {rising - falling, square(rising) + square(falling)};
-}
-
-}  // namespace
 
 using detail::DensityNode;
-
-Bounds bounds_of(const Stitcher& stitcher, Range range) {
-  const auto end = [&](double x) { return std::isinf(x) ? Value() : stitcher.constant(x); };
-  return {end(range.lower), end(range.upper)};
-}
 
 Height DensityNode::intensity(Stitcher& stitcher, const Point& point) const {
   const std::optional<Quantity> count = expected_count();
@@ -56,41 +26,34 @@ Height DensityNode::count_in(Stitcher& stitcher, const Box& box) const {
 }
 
 Height DensityNode::probability(Stitcher& stitcher, const Box& box, const Point& given) const {
-  const std::vector<Observable> axes = observables();
-  const auto quadrature = std::make_shared<LevelledQuadrature>(
-      stitcher, fmt::format("the integral of '{}' over a bin", name()), axes.size(),
-      [count = axes.size()](const std::vector<Panels>& /*unused*/, int level) {
-        return tensor_rule(std::vector<Panels>(count, {{0, 1}}), 4, level, 1024);
-      });
-  Point point = with_node_axis(restricted(given, conditions()));
-  Height jacobian;
-  for (std::size_t a = 0; a < axes.size(); ++a) {
-    refuse_discrete(axes[a].name());
-    const Substitution substitution = substitute(box.at(axes[a].name()), quadrature->inputs[a]);
-    point[axes[a].name()] = substitution.x;
-    jacobian = scaled(jacobian, substitution.slope);
+  std::vector<Span> spans;
+  for (const Observable& x : observables()) {
+    spans.push_back({.name = x.name(), .bounds = box.at(x.name()), .cuts = span(stitcher, x).cuts});
   }
-  Height integral = sum_over_nodes(density(stitcher, point) * jacobian, quadrature->inputs.back());
-  quadrature->checked = value_of(integral);
-  quadrature->tolerance = 1e-10;
-  stitcher.add(quadrature);
-  return integral;
+  return integrate(stitcher, {.subject = fmt::format("the integral of '{}' over a bin", name()),
+                              .spans = std::move(spans),
+                              .conditions = restricted(given, conditions()),
+                              .integrand = [&](const Point& at) { return density(stitcher, at); },
+                              .rows = Rows::kTogether});
 }
 
 Height DensityNode::marginal(Stitcher& stitcher, const std::string& kept,
                              const Point& point) const {
-  std::vector<Domain> domains;
+  std::vector<Span> spans;
   Point fixed = restricted(point, conditions());
   for (const Observable& observable : observables()) {
     if (observable.name() == kept) {
       fixed[kept] = point.at(kept);
     } else {
-      domains.push_back(domain(stitcher, observable));
+      spans.push_back(span(stitcher, observable));
     }
   }
-  if (domains.empty()) return density(stitcher, point);
-  return integrate(stitcher, fmt::format("the projection of '{}'", name()), std::move(domains),
-                   fixed, [&](const Point& nodes) { return density(stitcher, nodes); });
+  if (spans.empty()) return density(stitcher, point);
+  return integrate(stitcher, {.subject = fmt::format("the projection of '{}'", name()),
+                              .spans = std::move(spans),
+                              .conditions = std::move(fixed),
+                              .integrand = [&](const Point& at) { return density(stitcher, at); },
+                              .rows = Rows::kTogether});
 }
 
 std::vector<Landmark> DensityNode::landmarks(const std::string& observable) const {
@@ -146,7 +109,19 @@ void DensityNode::check_tree() const {
   observables_of(all_arguments());
 }
 
-Domain DensityNode::domain(Stitcher& stitcher, const Observable& observable) const {
+Span DensityNode::span(Stitcher& stitcher, const Observable& observable) const {
+  refuse_discrete(observable.name());
+  Span result = span_of(stitcher, observable.name(), observable.ranges());
+  // A table shows nothing of its contents in the graph, so it lists its own cuts.
+  for (const Landmark& landmark : landmarks(observable.name())) {
+    if (landmark.is_fixed() && node_of(landmark.width).value == 0) {
+      result.cuts.push_back(node_of(landmark.centre).value);
+    }
+  }
+  return result;
+}
+
+LandmarkGrid DensityNode::grid(Stitcher& stitcher, const Observable& observable) const {
   refuse_discrete(observable.name());
   return {stitcher, observable, landmarks(observable.name())};
 }
@@ -160,13 +135,18 @@ std::vector<Landmark> DensityNode::landmarks_at_parameters(const std::string& ob
 }
 
 Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {
-  std::vector<Domain> domains;
-  for (const Observable& observable : observables())
-    domains.push_back(domain(stitcher, observable));
+  std::vector<Span> spans;
+  for (const Observable& x : observables()) {
+    spans.push_back(span(stitcher, x));
+    if (stitcher.is_column(point.at(x.name()))) spans.back().events = point.at(x.name());
+  }
   const Height height = shape(stitcher, point);
-  return divided(height, integrate(stitcher, fmt::format("the normalisation of '{}'", name()),
-                                   std::move(domains), restricted(point, conditions()),
-                                   [&](const Point& nodes) { return shape(stitcher, nodes); }));
+  return divided(
+      height,
+      integrate(stitcher, {.subject = fmt::format("the normalisation of '{}'", name()),
+                           .spans = std::move(spans),
+                           .conditions = restricted(point, conditions()),
+                           .integrand = [&](const Point& at) { return shape(stitcher, at); }}));
 }
 
 ModelError DensityNode::error(std::string_view problem) const {

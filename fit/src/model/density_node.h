@@ -8,20 +8,14 @@
 #include <unordered_map>
 #include <vector>
 
-#include "fit/src/integration/domain.h"
+#include "fit/src/integration/span.h"
 #include "fit/src/model/access.h"
 #include "fit/src/model/description.h"
 #include "fit/src/model/height.h"
+#include "fit/src/model/landmarks.h"
 #include "fit/src/model/stitcher.h"
 
 namespace stitch::fit {
-
-/// The ends of an interval, which broadcast against each other. An empty one is infinite.
-struct Bounds {
-  Value lower;
-  Value upper;
-};
-Bounds bounds_of(const Stitcher& stitcher, Range range);
 
 /// An interval per observable, by name.
 using Box = std::unordered_map<std::string, Bounds>;
@@ -95,8 +89,9 @@ class detail::DensityNode {
   /// Checks the whole tree.
   void check_tree() const;
 
-  /// Throws ModelError for a discrete observable.
-  [[nodiscard]] Domain domain(Stitcher& stitcher, const Observable& observable) const;
+  /// These throw ModelError for a discrete observable.
+  [[nodiscard]] Span span(Stitcher& stitcher, const Observable& observable) const;
+  [[nodiscard]] LandmarkGrid grid(Stitcher& stitcher, const Observable& observable) const;
   /// An unknown shape is most likely to have a peak or a kink at the value of a parameter.
   [[nodiscard]] std::vector<Landmark> landmarks_at_parameters(const std::string& observable) const;
   /// `shape` over its numeric integral.

@@ -8,6 +8,7 @@
 #include <stitch/ops/shapes.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace stitch::fit {
 namespace {
@@ -58,6 +59,11 @@ Height divided(const Height& height, const Height& divisor) {
   }
   // As a factor, a normalisation would enter every second derivative at every event.
   return {-log_of({divisor.log, abs(size)}), height.factor * sign(size)};
+}
+
+Height only_where(const Value& condition, const Height& height) {
+  return {height.log.empty() ? Value() : select(condition, height.log, -HUGE_VAL),
+          height.factor.empty() ? Value() : select(condition, height.factor, 0.0)};
 }
 
 Height choose(const Value& condition, const Height& if_true, const Height& if_false) {

@@ -20,13 +20,15 @@ Height operator*(const Height& a, const Height& b);
 Height scaled(const Height& height, const Value& factor);
 /// Puts the divisor where it costs nothing per event: into the logarithm, if there is one.
 Height divided(const Height& height, const Height& divisor);
+/// Zero, with all its derivatives, where `condition` is false.
+Height only_where(const Value& condition, const Height& height);
 Height choose(const Value& condition, const Height& if_true, const Height& if_false);
 
 /// The sum of coefficient * height. Coefficients may be zero or negative.
 Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients);
 /// For few heights, or few elements.
 Height sum_of(const std::vector<Height>& heights);
-/// The sum of weight * height over the last axis, which `weights` has alone.
+/// The sum of weight * height over the last axis.
 Height sum_over_nodes(const Height& height, const Value& weights);
 
 }  // namespace stitch::fit

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "fit/src/integration/integral.h"
+
 namespace stitch::fit {
 namespace {
 
@@ -18,6 +20,8 @@ ModelError undefined(const detail::DensityNode& density, const std::string& plac
 Probe::Probe(std::vector<Observable> coordinates, const Builder& build,
              const ParameterValues& values)
     : coordinates_(std::move(coordinates)),
+      build_(build),
+      values_(values),
       stitcher_(values),
       session_(stitcher_.graph(), {.threads = 1}) {
   Point point;
@@ -28,7 +32,7 @@ Probe::Probe(std::vector<Observable> coordinates, const Builder& build,
 Probe::Probe(const detail::DensityNode& density, const ParameterValues& values)
     : Probe(
           density.coordinates(),
-          [&](Stitcher& stitcher, const Point& point) {
+          [&density](Stitcher& stitcher, const Point& point) {
             return value_of(density.density(stitcher, point));
           },
           values) {
@@ -47,6 +51,7 @@ std::vector<double> Probe::operator()(const std::vector<std::span<const double>>
     meshes_.restore(session_);
     meshes_.refine(session_, Communicator());
   }
+  meshes_.require_accuracy();
   return to_vector(session_.evaluate(result_));
 }
 
@@ -57,25 +62,27 @@ std::vector<double> Probe::operator()(const Columns& columns) {
   return (*this)(spans);
 }
 
-BatchFunction Probe::function() {
-  return [this](std::span<const double> x) { return (*this)(std::vector{x}); };
-}
-
 Panels Probe::adapted_panels(const detail::DensityNode& density, const Observable& observable,
-                             Range window) {
-  const Domain domain = density.domain(stitcher_, observable);
-  Panels panels;
-  for (const Range& panel : domain.fine_panels(session_)) {
-    const Range part{std::max(panel.lower, window.lower), std::min(panel.upper, window.upper)};
-    if (part.lower < part.upper) panels.push_back(part);
+                             Range window) const {
+  std::vector<Range> ranges;
+  for (const Range& range : observable.ranges()) {
+    const Range part{std::max(range.lower, window.lower), std::min(range.upper, window.upper)};
+    if (part.lower < part.upper) ranges.push_back(part);
   }
-  trim(panels, domain.span(), function());
-  adapt(panels, function());
-  return panels;
+  if (ranges.empty()) return {};
+  Stitcher stitcher(values_);
+  Span span = span_of(stitcher, observable.name(), ranges);
+  span.cuts = density.span(stitcher, observable).cuts;
+  const Panels panels = smooth_panels(
+      stitcher, {.subject = fmt::format("the integral of '{}'", density.name()),
+                 .spans = {span},
+                 .integrand = [&](const Point& at) { return Height{{}, build_(stitcher, at)}; }});
+  // They serve for other functions too, such as the density at other parameter values.
+  return subdivided(panels, panels.size() > 256 ? 1 : 4);
 }
 
 Panels Probe::coarse_panels(const detail::DensityNode& density, const Observable& observable) {
-  return density.domain(stitcher_, observable).coarse_panels(session_);
+  return density.grid(stitcher_, observable).coarse_panels(session_);
 }
 
 std::string describe_row(const std::vector<Observable>& coordinates,

@@ -35,14 +35,16 @@ class Probe {
   std::vector<double> operator()(const Columns& columns);
 
   /// For a function of one coordinate.
-  BatchFunction function();
-  /// Panels of an observable of `density`, cut to `window`, in which `function()` is smooth.
+  std::vector<double> operator()(std::span<const double> x) { return (*this)(std::vector{x}); }
+  /// Panels of an observable of `density`, cut to `window`, on which the function is smooth.
   Panels adapted_panels(const detail::DensityNode& density, const Observable& observable,
-                        Range window = {});
+                        Range window = {}) const;
   Panels coarse_panels(const detail::DensityNode& density, const Observable& observable);
 
  private:
   std::vector<Observable> coordinates_;
+  Builder build_;
+  ParameterValues values_;
   Stitcher stitcher_;
   std::vector<Value> inputs_;
   Value result_;

@@ -3,6 +3,7 @@
 #include <stitch/fit/quantity.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "fit/src/model/access.h"
 
 namespace stitch::fit {
+
+class Stitcher;
 
 enum class QuantityKind : std::uint8_t {
   kNumber,
@@ -36,6 +39,8 @@ struct detail::QuantityNode {
   std::uint64_t version = 0;  ///< Rises when the ranges change.
   std::vector<Quantity> arguments;
   std::optional<NodeFunction> function;
+  /// In place of `function`, for one that is an integral. It depends on the arguments alone.
+  std::function<Value(Stitcher&)> stitch;
   std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
   /// The value that the user or a model file last gave a parameter. Fits leave it alone.
   double stated_value = 0;

@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 #include <stitch/executor/session.h>
 #include <stitch/fit/error.h>
+#include <stitch/gradients/breakpoints.h>
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/shapes.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "fit/src/integration/meshes.h"
 #include "fit/src/model/quantity_node.h"
 #include "host/float_mode.h"
 
@@ -44,17 +48,26 @@ Value call(const detail::QuantityNode& node, const std::vector<Value>& arguments
 
 }  // namespace
 
-Value Stitcher::placeholder(const std::string& name, const Shape& shape) {
-  return graph_.placeholder(fmt::format("{}#{}", name, placeholder_count_++), shape);
+Value Stitcher::placeholder(const std::string& name, const Shape& shape, DType dtype) {
+  return graph_.placeholder(fmt::format("{}#{}", name, placeholder_count_++), shape, dtype);
 }
 
 std::vector<Value> Stitcher::columns(const std::vector<Observable>& observables, Point& point) {
   std::vector<Value> result;
   for (const Observable& x : observables) {
     result.push_back(placeholder(x.name(), result.empty() ? Shape{kDynamic} : result[0].shape()));
-    point[x.name()] = result.back();
+    point[x.name()] = columns_.emplace_back(result.back());
   }
   return result;
+}
+
+bool Stitcher::is_column(const Value& value) const {
+  return std::ranges::any_of(columns_, [&](const Value& column) { return column.is(value); });
+}
+
+void Stitcher::add(std::shared_ptr<const Quadrature> quadrature, bool has_rows) {
+  (has_rows && context_.inner != nullptr ? *context_.inner : quadratures_)
+      .push_back(std::move(quadrature));
 }
 
 Value Stitcher::operator()(const Quantity& quantity, const Point& point) {
@@ -101,13 +114,6 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
       return blocks_.back().variable;
     case QuantityKind::kObservable:
       return coordinate(point, node.name);
-    default:
-      return apply_operation(node, arguments);
-  }
-}
-
-Value apply_operation(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
-  switch (node.kind) {
     case QuantityKind::kSum:
       return arguments[0] + arguments[1];
     case QuantityKind::kDifference:
@@ -116,9 +122,49 @@ Value apply_operation(const detail::QuantityNode& node, const std::vector<Value>
       return arguments[0] * arguments[1];
     case QuantityKind::kQuotient:
       return arguments[0] / arguments[1];
-    default:
-      return call(node, arguments);
+    case QuantityKind::kFunction:
+      break;
   }
+  if (!node.stitch) return call_on_events(node, arguments);
+  const Scope outermost(*this, {});
+  return node.stitch(*this);
+}
+
+// Within integrals, observables have several axes, which broadcast. A user's function may rely on
+// them being vectors of one length, as events are, unless it works element by element.
+Value Stitcher::call_on_events(const detail::QuantityNode& node, std::vector<Value> arguments) {
+  std::vector<Value> arrays;
+  std::ranges::copy_if(arguments, std::back_inserter(arrays),
+                       [](const Value& argument) { return !argument.shape().is_scalar(); });
+  const auto is_like_first = [&](const Value& array) {
+    return array.shape().rank() == 1 && array.shape() == arrays[0].shape();
+  };
+  if (!node.formula.empty() || std::ranges::all_of(arrays, is_like_first)) {
+    return call(node, arguments);
+  }
+  const auto replace_arrays = [&](const auto& replacement) {
+    std::vector<Value> replaced = arguments;
+    for (Value& argument : replaced) {
+      if (!argument.shape().is_scalar()) argument = replacement(argument);
+    }
+    return replaced;
+  };
+  if (!is_elementwise_.contains(&node)) {
+    const Value events = placeholder("events", {kDynamic});
+    const std::vector<Value> trial = replace_arrays(
+        [&](const Value& /*unused*/) { return placeholder("events", events.shape()); });
+    std::vector<Value> vectors = trial;
+    std::erase_if(vectors, [](const Value& value) { return value.shape().is_scalar(); });
+    is_elementwise_[&node] = stitch::detail::is_elementwise(call(node, trial), vectors);
+  }
+  if (is_elementwise_[&node]) return call(node, arguments);
+
+  const Extents shape = extents(std::accumulate(arrays.begin() + 1, arrays.end(), arrays[0]));
+  const Value result = call(node, replace_arrays([&](const Value& array) {
+                              const Value full = broadcast_to(array, shape);
+                              return shape.size() == 1 ? full : flatten(full);
+                            }));
+  return result.shape().is_scalar() || shape.size() == 1 ? result : reshape(result, shape);
 }
 
 Stitcher::Block Stitcher::vector(std::vector<Parameter> parameters) {
@@ -150,6 +196,9 @@ std::vector<double> values_of(const std::vector<Quantity>& quantities,
   nodes.reserve(quantities.size());
   for (const Quantity& quantity : quantities) nodes.push_back(stitcher(quantity));
   Session session(stitcher.graph(), {.threads = 1, .engine = Engine::kReference});
+  Meshes meshes;
+  meshes.start(session, stitcher.quadratures());
+  meshes.require_accuracy();
   std::vector<double> values;
   for (const Array& result : session.run(nodes)) values.push_back(result.item());
   return values;

@@ -3,14 +3,18 @@
 #include <stitch/fit/quantity.h>
 #include <stitch/graph/graph.h>
 
+#include <any>
+#include <map>
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace stitch::fit {
 
-class Quadrature;
+struct Quadrature;
+class Survey;
 
 /// The nodes that hold the observables' values, by name. They broadcast against each other.
 using Point = std::unordered_map<std::string, Value>;
@@ -27,14 +31,38 @@ class Stitcher {
     std::vector<Parameter> parameters;
   };
 
+  using Quadratures = std::vector<std::shared_ptr<const Quadrature>>;
+
+  /// What the nodes that are being made are for.
+  struct Context {
+    /// If set, they are only read, and never run.
+    Survey* survey = nullptr;
+    /// If set, they are an integrand, and this takes the integrals within it that have rows.
+    Quadratures* inner = nullptr;
+  };
+  /// Sets the context while it lives.
+  class Scope {
+   public:
+    Scope(Stitcher& stitcher, Context context)
+        : stitcher_(stitcher), before_(std::exchange(stitcher.context_, context)) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { stitcher_.context_ = before_; }
+
+   private:
+    Stitcher& stitcher_;
+    Context before_;
+  };
+
   explicit Stitcher(ParameterValues overrides = {}) : overrides_(std::move(overrides)) {}
 
   [[nodiscard]] Graph graph() const { return graph_; }
   [[nodiscard]] Value constant(double number) const { return graph().constant(number); }
-  /// A float64 placeholder with a name of its own.
-  Value placeholder(const std::string& name, const Shape& shape);
+  /// A placeholder with a name of its own.
+  Value placeholder(const std::string& name, const Shape& shape, DType dtype = DType::kFloat64);
   /// A placeholder per observable, all of one dynamic length. They are also entered in `point`.
   std::vector<Value> columns(const std::vector<Observable>& observables, Point& point);
+  [[nodiscard]] bool is_column(const Value& value) const;
 
   /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
   Value operator()(const Quantity& quantity, const Point& point = {});
@@ -46,13 +74,24 @@ class Stitcher {
   /// The variables made so far. Each starts at its parameters' current values.
   [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
 
-  /// Numeric integrals, whose nodes and weights each session must bind.
-  void add(std::shared_ptr<const Quadrature> quadrature) {
-    quadratures_.push_back(std::move(quadrature));
+  [[nodiscard]] const Context& context() const { return context_; }
+  /// What `make` gave when it was first called with this key. It must use no array from outside.
+  template <class Make>
+  auto once(const std::pair<const void*, int>& key, Make make) {
+    if (!made_.contains(key)) {
+      const Scope outermost(*this, {});
+      auto result = make();
+      made_[key] = std::move(result);
+    }
+    return std::any_cast<decltype(make())>(made_.at(key));
   }
-  [[nodiscard]] const std::vector<std::shared_ptr<const Quadrature>>& quadratures() const {
-    return quadratures_;
-  }
+
+  /// Numeric integrals, whose rules each session must bind. Each follows those that it uses.
+  void add(std::shared_ptr<const Quadrature> quadrature, bool has_rows);
+  [[nodiscard]] const Quadratures& quadratures() const { return quadratures_; }
+
+  /// The names of observables whose densities are being stitched for points beyond their ranges.
+  std::vector<std::string> beyond_range;
 
  private:
   struct Known {
@@ -63,6 +102,7 @@ class Stitcher {
 
   Value make_node(const Quantity& quantity, const std::vector<Value>& arguments,
                   const Point& point);
+  Value call_on_events(const detail::QuantityNode& node, std::vector<Value> arguments);
   [[nodiscard]] double start_of(const Quantity& parameter) const;
 
   ParameterValues overrides_;
@@ -70,12 +110,13 @@ class Stitcher {
   Memo scalars_;
   Memo first_per_event_;
   std::vector<Block> blocks_;
-  std::vector<std::shared_ptr<const Quadrature>> quadratures_;
+  std::vector<Value> columns_;
+  Context context_;
+  Quadratures quadratures_;
+  std::map<std::pair<const void*, int>, std::any> made_;
+  std::unordered_map<const detail::QuantityNode*, bool> is_elementwise_;
   int placeholder_count_ = 0;
 };
-
-/// The node of a quantity that has arguments, given theirs.
-Value apply_operation(const detail::QuantityNode& node, const std::vector<Value>& arguments);
 
 /// The coordinates of `observables` alone. Throws ModelError if one is missing.
 Point restricted(const Point& point, const std::vector<Observable>& observables);

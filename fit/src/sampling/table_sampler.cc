@@ -49,7 +49,7 @@ std::unique_ptr<Sampler> make_table_sampler(const Density& density, const Parame
   Probe probe(node, values);
   const Panels ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
   const Rule rule = gauss_rule(ranges, 2);
-  std::vector<double> heights = probe.function()(rule.nodes[0]);
+  std::vector<double> heights = probe(rule.nodes[0]);
   if (const std::optional<std::size_t> bad = make_non_negative(heights, rule.weights)) {
     throw undefined_at(node, x, rule.nodes[0][*bad]);
   }

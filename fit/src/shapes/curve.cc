@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "fit/src/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {

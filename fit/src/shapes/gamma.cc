@@ -2,7 +2,7 @@
 #include <stitch/fit/densities.h>
 #include <stitch/stitch.h>
 
-#include "fit/src/integration/quadrature.h"
+#include "fit/src/integration/integral.h"
 #include "fit/src/shapes/curve.h"
 #include "fit/src/shapes/integrals.h"
 
@@ -11,27 +11,20 @@
 namespace stitch::fit {
 namespace {
 
-constexpr int kLastLevel = 5;
-
-/// The integral over the positive part of [lower, upper]. Its nodes move with the ends, so the
-/// derivatives include the motion of the edge, where the integrand may be singular.
+/// The integral over the positive part of [lower, upper]. In this variable the edge is at zero,
+/// where floating-point numbers resolve any singularity.
 Height power_exponential_integral(const Value& lower, const Value& upper, const Value& power,
                                   const Value& slope, const Arguments& arguments) {
-  const auto quadrature = std::make_shared<LevelledQuadrature>(
-      arguments.stitcher, fmt::format("the integral of '{}'", arguments.density.name()), 1,
-      [](const std::vector<Panels>& /*unused*/, int level) {
-        return level > kLastLevel ? std::nullopt : std::optional(tanh_sinh_rule(level));
-      });
-  const Value is_empty = upper <= 0.0;
   const Value start = select(lower > 0.0, lower, 0.0);
-  const Value length = select(is_empty, 1.0, upper - start);
-  const Value t = expand_dims(start, -1) + expand_dims(length, -1) * quadrature->inputs[0];
-  const Height mean = sum_over_nodes({expand_dims(power, -1) * log(t) + expand_dims(slope, -1) * t},
-                                     quadrature->inputs[1]);
-  quadrature->checked = log_of(mean);
-  quadrature->tolerance = 1e-10;
-  arguments.stitcher.add(quadrature);
-  return scaled(mean, select(is_empty, 0.0, length));
+  const auto integrand = [](const Point& at) {
+    return Height{at.at("power") * log(at.at("t")) + at.at("slope") * at.at("t")};
+  };
+  return integrate(arguments.stitcher,
+                   {.subject = fmt::format("the integral of '{}'", arguments.density.name()),
+                    .spans = {{"t", {start, select(upper <= start, start, upper)}}},
+                    .conditions = {{"power", power}, {"slope", slope}},
+                    .integrand = integrand,
+                    .is_smooth = true});
 }
 
 Height gamma_shape(const Value& x, const Arguments& arguments) {

@@ -15,8 +15,8 @@ namespace stitch::fit {
 enum class FitStatus : std::uint8_t {
   kConverged,
   kSaddle,   ///< The gradient vanishes, but the loss curves down in some direction.
-  kStalled,  ///< No step lowers the loss, as at the edge of its domain, or a density stays
-             ///< negative.
+  kStalled,  ///< No step lowers the loss, as at the edge of its domain; or a density stays
+             ///< negative; or an integral cannot be made accurate.
   kOutOfEvaluations,
   kNotFinite,  ///< The loss or one of its derivatives is infinite or NaN at the start.
 };

@@ -1,4 +1,4 @@
-#include "fit/src/integration/domain.h"
+#include "fit/src/model/landmarks.h"
 
 #include <algorithm>
 #include <cmath>
@@ -26,11 +26,14 @@ void append_panels(Range range, const std::vector<double>& cuts, Panels& panels)
 
 }  // namespace
 
-Domain::Domain(Stitcher& stitcher, const Observable& observable,
+bool Landmark::is_fixed() const { return is_number(centre) && is_number(width); }
+
+LandmarkGrid::LandmarkGrid(Stitcher& stitcher, const Observable& observable,
                const std::vector<Landmark>& landmarks)
-    : name_(observable.name()), ranges_(observable.ranges()) {
-  for (const auto& [centre, width] : landmarks) {
-    if (is_number(centre) && is_number(width)) {
+    : ranges_(observable.ranges()) {
+  for (const Landmark& landmark : landmarks) {
+    const auto& [centre, width] = landmark;
+    if (landmark.is_fixed()) {
       fixed_spots_.push_back({node_of(centre).value, node_of(width).value});
     } else if (centre.observables().empty()) {
       moving_spots_.push_back(stitcher(centre));
@@ -39,7 +42,7 @@ Domain::Domain(Stitcher& stitcher, const Observable& observable,
   }
 }
 
-std::vector<Domain::Spot> Domain::spots(Session& session) const {
+std::vector<LandmarkGrid::Spot> LandmarkGrid::spots(Session& session) const {
   std::vector<Spot> spots = fixed_spots_;
   if (!moving_spots_.empty()) {
     const std::vector<Array> values = session.run(moving_spots_);
@@ -51,7 +54,7 @@ std::vector<Domain::Spot> Domain::spots(Session& session) const {
   return spots;
 }
 
-Panels Domain::panels(Session& session, int equal_parts,
+Panels LandmarkGrid::panels(Session& session, int equal_parts,
                       const std::vector<double>& distances) const {
   std::vector<Spot> all = spots(session);
   const double length = span().upper - span().lower;
@@ -93,13 +96,13 @@ Panels Domain::panels(Session& session, int equal_parts,
   return result;
 }
 
-Panels Domain::fine_panels(Session& session) const {
+Panels LandmarkGrid::fine_panels(Session& session) const {
   std::vector<double> distances = {1, 2};
   while (distances.back() < 1e18) distances.push_back(4 * distances.back());
   return panels(session, 32, distances);
 }
 
-Panels Domain::coarse_panels(Session& session) const {
+Panels LandmarkGrid::coarse_panels(Session& session) const {
   return panels(session, 4, {2, 6, 24, 128, 1024, 0x1p14, 0x1p20, 0x1p27});
 }
 

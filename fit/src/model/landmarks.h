@@ -9,24 +9,25 @@
 
 namespace stitch::fit {
 
-/// A place where a density changes quickly: a peak, or with a width of 0 an edge or a kink. Numeric
-/// integrals and samplers start from these, so that they do not step over a narrow peak.
+/// A place where a density changes quickly: a peak, or with a width of 0 an edge or a kink. The solver
+/// and grids of points take their bearings from these.
 struct Landmark {
   Quantity centre;
   Quantity width = 0.0;
+
+  /// Whether both are plain numbers.
+  [[nodiscard]] bool is_fixed() const;
 };
 
-/// One axis of a numeric integral.
-class Domain {
+/// One axis of a grid that is finer around landmarks, and costs no evaluation of the density.
+class LandmarkGrid {
  public:
   /// Landmarks that differ from event to event are ignored.
-  Domain(Stitcher& stitcher, const Observable& observable, const std::vector<Landmark>& landmarks);
+  LandmarkGrid(Stitcher& stitcher, const Observable& observable, const std::vector<Landmark>& landmarks);
 
-  [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] Range span() const { return {ranges_.front().lower, ranges_.back().upper}; }
 
-  /// Panels at the session's parameter values, to start `adapt` from. They reach 1e18 widths
-  /// towards an infinite end.
+  /// Panels at the session's parameter values. They reach 1e18 widths towards an infinite end.
   [[nodiscard]] Panels fine_panels(Session& session) const;
   /// Fewer, for rules that refine all panels alike. They reach 1e8 widths.
   [[nodiscard]] Panels coarse_panels(Session& session) const;
@@ -40,7 +41,6 @@ class Domain {
   [[nodiscard]] Panels panels(Session& session, int equal_parts,
                               const std::vector<double>& distances) const;
 
-  std::string name_;
   std::vector<Range> ranges_;
   std::vector<Spot> fixed_spots_;
   std::vector<Value> moving_spots_;  // Centres and widths in turn.

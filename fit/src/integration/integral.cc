@@ -1,0 +1,120 @@
+#include "fit/src/integration/integral.h"
+
+#include <stitch/ops/shapes.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/integration/meshes.h"
+#include "fit/src/integration/rule_nodes.h"
+#include "fit/src/integration/survey.h"
+
+namespace stitch::fit {
+namespace {
+
+using stitch::detail::Breakpoints;
+
+// Each nested axis multiplies the nodes by 30 or more.
+constexpr std::size_t kMostNestedAxes = 3;
+
+/// The span to integrate first, for each value of the others. It is best one whose cuts move with
+/// them and have closed forms.
+std::size_t innermost(const std::vector<Breakpoints>& features) {
+  const auto merit = [](const Breakpoints& along) {
+    return std::tuple(along.is_coupled, -along.coupled_searches);
+  };
+  const auto best = std::ranges::max_element(features.rbegin(), features.rend(), {}, merit);
+  return features.rend() - best - 1;
+}
+
+Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest);
+
+Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
+  Integral outer = whole;
+  outer.spans.erase(outer.spans.begin() + static_cast<std::ptrdiff_t>(axis));
+  // Bounds that are arrays must gain the axes of the outer nodes, as conditions do.
+  const Span& span = whole.spans[axis];
+  const std::array ends = {std::pair(span.name + "#lower", &Bounds::lower),
+                           std::pair(span.name + "#upper", &Bounds::upper)};
+  for (const auto& [name, end] : ends) {
+    if (!(span.bounds.*end).empty()) outer.conditions[name] = span.bounds.*end;
+  }
+  outer.integrand = [&](const Point& point) {
+    Integral inner{whole.subject, {span}, point, whole.integrand, Rows::kTogether};
+    for (const auto& [name, end] : ends) {
+      if (point.contains(name)) inner.spans[0].bounds.*end = point.at(name);
+    }
+    return integrate(stitcher, inner);
+  };
+  return integrate(stitcher, outer, whole.spans.size() <= kMostNestedAxes);
+}
+
+Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
+  const std::size_t count = integral.spans.size();
+  std::vector<Breakpoints> features(count);
+  if (!integral.is_smooth) {
+    const Survey survey(stitcher, integral);
+    for (std::size_t a = 0; a < count; ++a) features[a] = survey.along(a);
+  }
+  const bool is_coupled = std::ranges::any_of(features, &Breakpoints::is_coupled);
+  if (count > 1 && may_nest && (count == 2 || is_coupled)) {
+    return nested(stitcher, integral, innermost(features));
+  }
+  return stitch_rule(stitcher, integral, features).sum();
+}
+
+}  // namespace
+
+Height integrate(Stitcher& stitcher, const Integral& integral) {
+  Survey* survey = stitcher.context().survey;
+  if (survey == nullptr) return integrate(stitcher, integral, true);
+  return has_rows(integral) ? survey->add_integral(stitcher, integral)
+                            : Height{{}, stitcher.constant(1)};
+}
+
+Panels smooth_panels(Stitcher& stitcher, const Integral& integral) {
+  const RuleNodes nodes = stitch_rule(stitcher, integral, {Survey(stitcher, integral).along(0)});
+  nodes.quadrature->options.tiling.is_even = true;
+  Session session(stitcher.graph(), {.threads = 1});
+  Meshes meshes;
+  meshes.start(session, stitcher.quadratures());
+  meshes.require_accuracy();
+
+  const Mesh::Axis& axis = meshes.last().axes[0];
+  Panels panels;
+  for (const Panel& panel : axis.panels) {
+    const double near = axis.cuts.shared[panel.piece + (panel.is_from_upper ? 1 : 0)];
+    const double far = axis.cuts.shared[panel.piece + (panel.is_from_upper ? 0 : 1)];
+    const double start = std::lerp(near, far, panel.start);
+    const double end = std::lerp(near, far, panel.end);
+    const double middle = std::midpoint(start, end);
+    const auto holds = [&](Range gap) { return gap.lower < middle && middle < gap.upper; };
+    if (panel.is_dropped || start == end || std::ranges::any_of(integral.spans[0].gaps, holds)) {
+      continue;
+    }
+    panels.push_back({std::min(start, end), std::max(start, end)});
+  }
+  return panels;
+}
+
+Bounds bounds_of(const Stitcher& stitcher, Range range) {
+  const auto end = [&](double x) { return std::isinf(x) ? Value() : stitcher.constant(x); };
+  return {end(range.lower), end(range.upper)};
+}
+
+Span span_of(const Stitcher& stitcher, std::string name, const std::vector<Range>& ranges) {
+  Span span{std::move(name), bounds_of(stitcher, {ranges.front().lower, ranges.back().upper})};
+  for (std::size_t i = 1; i < ranges.size(); ++i) {
+    span.gaps.push_back({ranges[i - 1].upper, ranges[i].lower});
+  }
+  return span;
+}
+
+Point with_node_axis(const Point& point) {
+  Point result;
+  for (const auto& [name, value] : point) result[name] = expand_dims(value, -1);
+  return result;
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,82 @@
+#include <algorithm>
+
+#include "fit/src/integration/refinement.h"
+
+namespace stitch::fit {
+namespace {
+
+/// An integral with one row and none within it costs little, whatever its rule.
+struct Effort {
+  double tolerance;
+  std::size_t max_panels;
+  std::size_t spare_cuts;
+  int first_parts;
+};
+constexpr Effort kAlone{1e-10, 4096, 2, 4};
+constexpr Effort kWithRows{1e-8, 512, 1, 1};
+// More pieces than this are short enough as they are.
+constexpr std::int64_t kManyPieces = 16;
+
+constexpr std::size_t kFirstWitnesses = 16384;
+constexpr std::size_t kLaterWitnesses = 2048;
+constexpr std::size_t kOuterWitnesses = 128;
+constexpr std::size_t kWitnessesOfAllRows = std::size_t{1} << 21U;
+
+/// Up to `count` events, and as many points that are spread evenly.
+std::vector<Witness> witnesses(const Mesh::Axis& axis, std::size_t count) {
+  std::vector<Witness> all;
+  for (const double x : std::span(axis.events).first(std::min(count, axis.events.size()))) {
+    if (const std::optional<Witness> witness = axis.cuts.locate(x)) all.push_back(*witness);
+  }
+  const std::vector<double>& cuts = axis.cuts.shared;
+  const Pieces& pieces = axis.cuts.pieces;
+  for (std::int64_t piece = 0; piece < pieces.count; ++piece) {
+    const double share = cuts.empty()
+                             ? 1 / static_cast<double>(pieces.count)
+                             : (cuts[piece + 1] - cuts[piece]) / (cuts.back() - cuts.front());
+    const double points = share * static_cast<double>(count);
+    for (int i = 1; i < points; ++i) all.push_back({piece, (i - 0.5) / points});
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+}  // namespace
+
+void refine_line(Refinement& refinement) {
+  const Quadrature& quadrature = refinement.quadrature;
+  Mesh::Axis& axis = refinement.mesh.axes[0];
+  const Pieces& pieces = axis.cuts.pieces;
+  const Effort effort = quadrature.has_rows() || !quadrature.inner.empty() ? kWithRows : kAlone;
+  const bool has_new_pieces = refinement.update_cuts(0, effort.spare_cuts);
+
+  AdaptOptions options = quadrature.options;
+  options.tolerance = effort.tolerance;
+  options.max_panels = effort.max_panels + 4 * pieces.count;
+  // Splits that earlier parameter values called for must not pile up.
+  const bool is_fresh = has_new_pieces || axis.panels.size() > 2 * axis.fresh_count + 64;
+  std::vector<Panel> panels =
+      is_fresh
+          ? options.tiling.first_panels(pieces, pieces.count > kManyPieces ? 1 : effort.first_parts)
+          : axis.panels;
+  const SampleFunction sample = [&](const std::vector<Place>& places) {
+    return refinement.sample(arrays_of({places}, {}));
+  };
+  refinement.mesh.accuracy = adapt(panels, pieces, sample, options);
+
+  if (!quadrature.is_fully_cut) {
+    const std::size_t most = !quadrature.inner.empty() ? kOuterWitnesses
+                             : is_fresh                ? kFirstWitnesses
+                                                       : kLaterWitnesses;
+    const std::size_t count =
+        std::min(most, kWitnessesOfAllRows / std::max<std::size_t>(refinement.rows(), 1));
+    refinement.mesh.accuracy = adapt(panels, pieces, sample, options, witnesses(axis, count));
+  }
+  // An inner integral meets more rows as the outer one is refined, and must keep what each needs.
+  if (is_fresh || quadrature.has_rows()) axis.fresh_count = panels.size();
+  if (!has_new_pieces && panels == axis.panels) return;
+  axis.panels = std::move(panels);
+  refinement.set_rule(arrays_of(axis.panels));
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <stitch/gradients/breakpoints.h>
+
+#include <array>
+#include <optional>
+
+#include "graph/src/node_map.h"
+
+namespace stitch::detail {
+
+/// The number that a node is, if it is a scalar constant.
+std::optional<double> number_of(const Node& node);
+/// What `node` is the square of, or null.
+const Node* root_of_square(const Node& node);
+
+/// The nodes of a graph, seen as functions of one variable x.
+class Univariate {
+ public:
+  struct Facts {
+    bool is_known = false;
+    bool varies = false;  ///< With x.
+    bool is_stopped = false;  ///< It varies through a `stop_gradient`, so its form says nothing.
+    bool is_conditional = false;
+    bool has_other = false;  ///< It depends on one of `Form::others`.
+    bool is_elementwise = true;
+    /// How many axes x has gained at its end on the way here, as in `x[..., None] - means`.
+    int added_axes = 0;
+    /// It is a polynomial of this degree in `base`, which is the node itself at worst.
+    const Node* base = nullptr;
+    int degree = 0;
+  };
+  /// Of the powers 0 to 2. An empty one is zero.
+  using Coefficients = std::array<Value, 3>;
+
+  Univariate(const Form& form, const Value& x);
+
+  const Facts& operator[](const Node& node);
+  [[nodiscard]] bool is_x(const Node& node) const { return &node == x_; }
+  /// Whether `node` has the values of operand 0, at most in another shape.
+  static bool passes_on(const Node& node);
+
+  /// Those of `node` in its base, for an x that has `axes` added axes.
+  Coefficients coefficients(const Node& node, int axes);
+  /// An operand of `user` that does not vary, likewise.
+  Value aligned(const Node& user, const Node& operand, int axes);
+  /// A function that builds an element-wise `node` again on another x, with more added axes.
+  std::function<Value(const Value&, int)> function_of(const Node& node, int axes);
+
+ private:
+  void examine(const Node& node);
+  void find_polynomial(const Node& node, Facts& facts) const;
+
+  const Node* x_;
+  NodeMap<Facts> facts_;
+};
+
+/// `value` with more axes of size 1 at its end. A scalar needs none.
+Value with_axes(Value value, int count);
+
+}  // namespace stitch::detail
