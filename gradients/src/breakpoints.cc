@@ -128,9 +128,9 @@ class Finder {
 
   void solve(const Node& node, const Value& target, Feature feature, bool may_search = true) {
     if (!is_floating(node.dtype())) return;
-    solver_.solve(node, target, {feature, may_search, graph_[node].added_axes});
+    solver_.solve(node, target, {feature, may_search, graph_[node].list_axes});
   }
-  void find_extrema(const Node& node) { solver_.find_extrema(node, graph_[node].added_axes); }
+  void find_extrema(const Node& node) { solver_.find_extrema(node, graph_[node].list_axes); }
 
   void solve_tie(const Node& a, const Node& b) {
     if (!graph_[a].varies) return solve_tie(b, a);
@@ -171,7 +171,7 @@ class Finder {
         return;
       case Site::kTable:
         if (graph_[first].varies || !is_floating(last.dtype())) return;
-        return solver_.solve(last, value_of(first), {.axes = graph_[last].added_axes + 1});
+        return solver_.solve(last, value_of(first), {.axes = graph_[last].list_axes + 1});
       case Site::kExponential:
         // Only within a further function, as in 1 / (1 + exp(z)), does z = 0 stand out.
         if (is_sharpened_.get(node)) solve(first, {}, Feature::kPeak, false);

@@ -16,7 +16,7 @@ class EquationSolver {
     Feature feature = Feature::kEdge;
     /// Whether solutions without a closed form are worth a numeric search.
     bool may_search = true;
-    /// The axes that x has gained, which list several equations.
+    /// The axes that list several equations.
     int axes = 0;
   };
 

@@ -43,7 +43,13 @@ bool is_arithmetic(const Node& node) {
 int new_last_axes(const Node& rearrangement) {
   const auto sources = std::views::reverse(rearrangement.ints());
   const auto kept = std::ranges::find_if(sources, [](auto source) { return source != kNewAxis; });
-  return static_cast<int>(kept - sources.begin());
+  return kept == sources.end() ? 0 : static_cast<int>(kept - sources.begin());
+}
+
+int axes_after_leading_ones(const Shape& shape) {
+  int first = 0;
+  while (first < shape.rank() && shape[first] == 1) ++first;
+  return shape.rank() - first;
 }
 
 }  // namespace
@@ -100,15 +106,24 @@ void Univariate::examine(const Node& node) {
     facts.is_stopped |= operand.is_stopped || (operand.varies && node.is(kStopGradient));
     facts.has_other |= operand.has_other;
     facts.is_elementwise &= operand.is_elementwise;
-    facts.added_axes = std::max(facts.added_axes, operand.added_axes);
   }
+  facts.list_axes = facts.is_conditional      ? list_axes_after_rows(node)
+                    : node.type->is_tuple ? 0
+                                          : axes_after_leading_ones(node.shape());
   if (!facts.varies) return;
   facts.is_elementwise &= node.op->role == Role::kElementwise || passes_on(node);
-  if (node.is(kRearrange)) facts.added_axes += new_last_axes(node);
-  if (node.is(kSum)) {
-    facts.added_axes = std::max(0, facts.added_axes - static_cast<int>(node.ints().size()));
-  }
   find_polynomial(node, facts);
+}
+
+int Univariate::list_axes_after_rows(const Node& node) const {
+  const auto of = [&](const Node* operand) { return facts_.get(*operand).list_axes; };
+  if (node.op->role == Role::kElementwise) {
+    return std::ranges::max(node.inputs | std::views::transform(of));
+  }
+  const int first = of(node.inputs[0]);
+  if (node.is(kRearrange)) return first + new_last_axes(node);
+  if (node.is(kSum)) return std::max(0, first - static_cast<int>(node.ints().size()));
+  return passes_on(node) ? first : 0;
 }
 
 void Univariate::find_polynomial(const Node& node, Facts& facts) const {
@@ -134,7 +149,7 @@ void Univariate::find_polynomial(const Node& node, Facts& facts) const {
 }
 
 Value Univariate::aligned(const Node& user, const Node& operand, int axes) {
-  return with_axes(value_of(operand), axes - (*this)[user].added_axes);
+  return with_axes(value_of(operand), axes - (*this)[user].list_axes);
 }
 
 Coefficients Univariate::coefficients(const Node& node, int axes) {

@@ -24,8 +24,8 @@ class Univariate {
     bool is_conditional = false;
     bool has_other = false;  ///< It depends on one of `Form::others`.
     bool is_elementwise = true;
-    /// How many axes x has gained at its end on the way here, as in `x[..., None] - means`.
-    int added_axes = 0;
+    /// How many axes it has after those of the rows, as `x[..., None] - means` has one.
+    int list_axes = 0;
     /// It is a polynomial of this degree in `base`, which is the node itself at worst.
     const Node* base = nullptr;
     int degree = 0;
@@ -40,15 +40,16 @@ class Univariate {
   /// Whether `node` has the values of operand 0, at most in another shape.
   static bool passes_on(const Node& node);
 
-  /// Those of `node` in its base, for an x that has `axes` added axes.
+  /// Those of `node` in its base, for an equation with that many list axes.
   Coefficients coefficients(const Node& node, int axes);
   /// An operand of `user` that does not vary, likewise.
   Value aligned(const Node& user, const Node& operand, int axes);
-  /// A function that builds an element-wise `node` again on another x, with more added axes.
+  /// A function that builds an element-wise `node` again on another x, which may have more axes.
   std::function<Value(const Value&, int)> function_of(const Node& node, int axes);
 
  private:
   void examine(const Node& node);
+  [[nodiscard]] int list_axes_after_rows(const Node& node) const;
   void find_polynomial(const Node& node, Facts& facts) const;
 
   const Node* x_;

@@ -26,9 +26,7 @@ constexpr double kSmallestFraction = 1e-120;
 /// The places with one list axis after their rows.
 Value listed(const Breakpoint& point) {
   // Where there is no solution, its derivative is NaN too.
-  const Value place = point.feature == Feature::kPeak
-                          ? stop_gradient(point.place)
-                          : select(isfinite(point.place), point.place, std::nan(""));
+  const Value place = select(isfinite(point.place), point.place, std::nan(""));
   if (point.list_axes == 0) return expand_dims(place, -1);
   if (point.list_axes == 1) return place;
   if (!point.is_conditional) return flatten(place);

@@ -28,7 +28,7 @@ struct CutState {
 };
 
 /// The ends of the pieces of one axis, as nodes: its bounds, and the edges and peaks between them.
-/// Derivatives follow the edges. They need not follow peaks, across which all is smooth.
+/// Derivatives follow them all. At fixed nodes, those of a narrow peak would be huge and cancel.
 class Cuts {
  public:
   Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoints& features);

@@ -28,6 +28,11 @@ std::size_t innermost(const std::vector<Breakpoints>& features) {
   return features.rend() - best - 1;
 }
 
+bool has_peak(const Breakpoints& along) {
+  const auto is_peak = [](const auto& one) { return one.feature == stitch::detail::Feature::kPeak; };
+  return std::ranges::any_of(along.solved, is_peak) || std::ranges::any_of(along.unsolved, is_peak);
+}
+
 Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest);
 
 Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
@@ -58,7 +63,9 @@ Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
     for (std::size_t a = 0; a < count; ++a) features[a] = survey.along(a);
   }
   const bool is_coupled = std::ranges::any_of(features, &Breakpoints::is_coupled);
-  if (count > 1 && may_nest && (count == 2 || is_coupled)) {
+  // Products of Gauss rules need too many nodes for a peak in all of three axes.
+  const bool has_peaks = count <= kMostNestedAxes && std::ranges::all_of(features, has_peak);
+  if (count > 1 && may_nest && (count == 2 || is_coupled || has_peaks)) {
     return nested(stitcher, integral, innermost(features));
   }
   return stitch_rule(stitcher, integral, features).sum();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "fit/src/integration/rules.h"
@@ -97,11 +98,16 @@ PanelError PanelCheck::estimate(const Part& part, std::span<const double> row) c
     values[k] = std::isfinite(value) ? value : 0;
     result.magnitude += weights[k] * std::abs(values[k]);
   }
+  if (part.is_tail && (undefined > 0 || !std::isfinite(value_at(kNodes + 1)))) {
+    // It overflows, and must have died away before that.
+    for (std::size_t at = part.first_place; at <= part.first_place + kNodes; ++at) {
+      const double rest = std::abs(row[at]) * places_[at].fraction;
+      if (std::isfinite(row[at])) result.error = std::max(result.error, rest);
+    }
+  }
   if (undefined > 0) {
-    // An overflow in a tail, or one point such as 0 / 0, can be left behind by splitting.
-    // Anything else is the model's fault, which no rule mends.
-    const bool is_curable = part.is_tail || undefined == 1;
-    result.error = is_curable ? result.magnitude : 0;
+    // Splitting leaves one point such as 0 / 0 behind. More are the model's fault.
+    if (undefined == 1) result.error += result.magnitude;
     result.at_lower_orders.fill(result.magnitude);
     return result;
   }
@@ -111,7 +117,7 @@ PanelError PanelCheck::estimate(const Part& part, std::span<const double> row) c
     const double miss = std::abs(value_at(kNodes + e) - dot(extra.weights, values)) * extra.gap;
     if (std::isfinite(miss)) unseen = std::max(unseen, miss);
   }
-  result.error = std::abs(dot(null_rules().embedded, values)) + unseen;
+  result.error += std::abs(dot(null_rules().embedded, values)) + unseen;
   for (std::size_t i = 0; i < kLowerOrders.size(); ++i) {
     result.at_lower_orders[i] = std::abs(dot(null_rules().lower[i], values));
   }
@@ -131,6 +137,7 @@ PanelErrors PanelCheck::of_integral(const Samples& samples, Rows rows) const {
         (k < kNodes ? magnitudes[r] : unseen) += size * weights[k < kNodes ? k : 0];
       }
     }
+    magnitudes[r] = std::min(magnitudes[r], std::numeric_limits<double>::max());
     // The nodes may have missed all of it.
     if (magnitudes[r] < 1e-100 * unseen) magnitudes[r] = unseen;
   }
