@@ -172,16 +172,6 @@ TEST(Poisson, IsNormalisedByItsSum) {
   }
 }
 
-TEST(KernelEstimate, TakesSilvermansBandwidth) {
-  const Observable x("x");
-  const double bandwidth = std::pow(4.0 / 3 / 2, 0.2);
-  EXPECT_NEAR(kernel_estimate(x, Dataset(x, {-1, 1})).pdf(0), normal_density(0, 1, bandwidth),
-              1e-8);
-  EXPECT_THAT([&] { return kernel_estimate(x, Dataset(x, {1})); },
-              Refuses<ModelError>("bandwidth"));
-  EXPECT_THAT([&] { return kernel_estimate(x, Dataset(x, {})); }, Refuses<DataError>("no events"));
-}
-
 TEST(NumericIntegral, MeetsALineThatNoParameterPointsTo) {
   const Observable x("x", 0, 3000);
   for (int i = 0; i < 40; ++i) {

@@ -92,7 +92,7 @@ struct CrystalBallSide {
 [[nodiscard]] STITCH_API Density histogram_template(std::vector<Observable> observables,
                                                     const Histogram& histogram);
 /// A sum of one Gaussian per event of `data`, mirrored at the finite outer ends of `x`. Their width
-/// is `bandwidth`, or by default that of Silverman's rule.
+/// is `bandwidth`, or by default adapts: narrow at peaks and edges, wide on flat parts and tails.
 [[nodiscard]] STITCH_API Density kernel_estimate(const Observable& x, const Dataset& data,
                                                  std::optional<double> bandwidth = {});
 
