@@ -64,6 +64,7 @@ module stitch_c
     type(c_ptr) :: names = c_null_ptr, values = c_null_ptr
     integer(c_size_t) :: column_count = 0, row_count = 0
     type(c_ptr) :: weights = c_null_ptr
+    integer(c_int) :: borrow = 0
   end type
 
   type, bind(c) :: c_model_options

@@ -47,11 +47,13 @@ module stitch_models
 
 contains
 
-  logical function fill_table(table, names, columns, weights, stat, errmsg) result(is_filled)
+  logical function fill_table(table, names, columns, weights, borrow, stat, errmsg) &
+      result(is_filled)
     type(column_table), intent(out), target :: table
     character(*), intent(in) :: names(:)
     real(c_double), pointer, intent(in) :: columns(:, :)
     real(c_double), intent(in), optional :: weights(:)
+    logical, intent(in), optional :: borrow
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
     type(stitch_array) :: views(size(names))
@@ -74,15 +76,16 @@ contains
     table%starts = [(views(i)%raw%data, i = 1, size(views))]
     table%raw = c_columns(c_sizeof(table%raw), c_loc(table%names%starts), c_loc(table%starts), &
         size(names), size(columns, 1, c_size_t))
+    if (present(borrow)) table%raw%borrow = merge(1, 0, borrow)
     if (.not. present(weights) .or. size(columns) == 0) return
     table%weights = weights
     table%raw%weights = c_loc(table%weights)
   end function
 
-  !> Reads an HS3 file or a pyhf workspace. The options are those of C; for `names`, `columns` and
-  !> `weights`, see `set_data`.
+  !> Reads an HS3 file or a pyhf workspace. The options are those of C; for `names`, `columns`,
+  !> `weights` and `borrow`, see `set_data`.
   subroutine load(self, path, data_file, weight, selection, names, columns, weights, measurement, &
-      patch_file, patch_name, threads, device, device_index, stat, errmsg)
+      patch_file, patch_name, threads, device, device_index, stat, errmsg, borrow)
     class(stitch_model), intent(out) :: self
     character(*), intent(in) :: path
     character(*), intent(in), optional :: data_file, weight, selection, names(:)
@@ -92,6 +95,7 @@ contains
     integer, intent(in), optional :: threads, device, device_index
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
+    logical, intent(in), optional :: borrow
     character(kind=c_char), allocatable, target, dimension(:) :: data_text, weight_text, &
         selection_text, measurement_text, patch_text, patch_name_text
     type(c_session_options), target :: session
@@ -111,7 +115,7 @@ contains
         c_loc(selection_text), c_loc(measurement_text), c_loc(patch_text), c_loc(patch_name_text), &
         c_loc(session))
     if (present(names) .and. present(columns)) then
-      if (.not. fill_table(table, names, columns, weights, stat, errmsg)) return
+      if (.not. fill_table(table, names, columns, weights, borrow, stat, errmsg)) return
       options%columns = c_loc(table%raw)
     else if (present(names) .or. present(columns) .or. present(weights)) then
       call fail(stitch_error_argument, "load: data need both names and columns", stat, errmsg)
@@ -131,17 +135,18 @@ contains
     self%handle = c_null_ptr
   end subroutine
 
-  !> `columns(row, column)` is not copied. It needs the TARGET attribute, and must stay alive and
-  !> unchanged until the model gets other data or is freed.
-  subroutine set_data(self, names, columns, weights, stat, errmsg)
+  !> `columns(row, column)` needs the TARGET attribute. It is copied, unless `borrow` is true: it
+  !> must then stay alive and unchanged until the model gets other data or is freed.
+  subroutine set_data(self, names, columns, weights, stat, errmsg, borrow)
     class(stitch_model), intent(in) :: self
     character(*), intent(in) :: names(:)
     real(c_double), pointer, intent(in) :: columns(:, :)
     real(c_double), intent(in), optional :: weights(:)
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
+    logical, intent(in), optional :: borrow
     type(column_table), target :: table
-    if (.not. fill_table(table, names, columns, weights, stat, errmsg)) return
+    if (.not. fill_table(table, names, columns, weights, borrow, stat, errmsg)) return
     call report(c_model_set_data(self%handle, table%raw), stat, errmsg)
   end subroutine
 

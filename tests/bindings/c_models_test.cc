@@ -133,6 +133,28 @@ TEST_F(CModel, TakesNewDataAndFixedParameters) {
   EXPECT_NEAR(fitted("mean").error, 20 / std::sqrt(2), 1e-9);
 }
 
+TEST_F(CModel, KeepsACopyOfItsColumnsAlsoForTheFirstHeader) {
+  for (const std::size_t size : {sizeof columns, offsetof(stitch_columns, borrow)}) {
+    Numbers buffer = {0.5, 1, 2.5, 4};
+    column = buffer.data();
+    columns.size = size;
+    ASSERT_OK(load(gaussian, {.columns = &columns}));
+    std::ranges::fill(buffer, 0);
+    ASSERT_OK(fit());
+    EXPECT_NEAR(fitted("mean").value, 2, 1e-4);
+  }
+}
+
+TEST_F(CModel, BorrowsItsColumnsIfAskedTo) {
+  Numbers buffer = {0, 0, 0, 0};
+  column = buffer.data();
+  columns.borrow = 1;
+  ASSERT_OK(load(gaussian, {.columns = &columns}));
+  std::ranges::copy(Numbers{0.5, 1, 2.5, 4}, buffer.begin());
+  ASSERT_OK(fit());
+  EXPECT_NEAR(fitted("mean").value, 2, 1e-4);
+}
+
 TEST_F(CModel, AFailedFitIsAResult) {
   ASSERT_OK(load(gaussian, {.columns = &columns}));
   ASSERT_OK(fit({.max_evaluations = 1}));

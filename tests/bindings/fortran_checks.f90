@@ -230,6 +230,7 @@ contains
     call model%fit(result, stat=stat, errmsg=message)
     call expect_error(stitch_error_data, "no data")
     call model%set_data(["t"], events)
+    events = -events  ! The model has a copy.
     call model%evaluate([0d0, 1d0], loss, slopes, curvature)
     call expect(abs(loss - 11.75d0 - 2 * log(8 * atan(1d0))) < 1d-12, "loss")
     call expect(all(abs(slopes - [-8d0, -19.5d0]) < 1d-12), "gradient")
@@ -244,7 +245,8 @@ contains
     call model%set("sigma", 3d0, is_fixed=.true.)
     call model%get_parameters(parameters)
     call expect(parameters(2)%name == "sigma" .and. parameters(2)%is_fixed, "fixing")
-    call model%set_data(["t"], events, [1d0, 1d0, 0d0, 0d0])
+    events = -events
+    call model%set_data(["t"], events, [1d0, 1d0, 0d0, 0d0], borrow=.true.)
     call model%fit(result, errors=stitch_errors_none)
     call expect(abs(result%parameters(1)%value - 0.75d0) < 1d-4, "weights")
     call expect(.not. allocated(result%covariance), "no errors")

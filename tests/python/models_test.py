@@ -193,9 +193,9 @@ def test_bad_data_are_explained(data, words):
         fit.unbinned_nll(fit.gaussian(fit.Observable("x"), 0, 1), data)
 
 
-def test_a_dataset_borrows_its_columns_for_as_long_as_it_needs_them():
+def test_a_dataset_that_is_asked_to_borrow_keeps_its_columns_alive():
     values = np.arange(100.0)
-    column = fit.Dataset({"x": values})["x"]
+    column = fit.Dataset({"x": values}, copy=False)["x"]
     assert np.shares_memory(column, values)
     assert not np.shares_memory(fit.Dataset({"x": values}, copy=True)["x"], values)
     watch = weakref.ref(values)

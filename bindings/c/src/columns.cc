@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstddef>
 #include <fstream>
 
 #include "bindings/c/src/boundary.h"
@@ -14,14 +15,14 @@ namespace stitch::c {
 namespace {
 
 fit::Dataset dataset_of(const stitch_columns& given) {
-  const stitch_columns table = read_struct(&given, "the columns");
+  const stitch_columns table = read_struct(&given, "the columns", offsetof(stitch_columns, borrow));
   const std::span names = listed(table.names, table.column_count, "the list of column names");
   const std::span values = listed(table.values, table.column_count, "the list of columns");
   std::vector<fit::Dataset::Column> columns;
   columns.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Array column = Array::view(listed(values[i], table.row_count, "a column"));
-    columns.push_back(fit::Dataset::Column::of(text_of(names[i], "a column's name"), column));
+    columns.push_back(fit::Dataset::Column::of(text_of(names[i], "a column's name"), table.borrow != 0 ? column : column.owned()));
   }
   fit::Dataset rows(std::move(columns));
   if (table.weights == nullptr) return rows;

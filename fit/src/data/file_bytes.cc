@@ -47,7 +47,6 @@ FileBytes::FileBytes(const std::filesystem::path& path, std::size_t max_bytes)
   if (std::cmp_greater(status.st_size, max_bytes)) {
     fail(fmt::format("it is larger than {} MiB, the most for such a file", max_bytes >> 20U));
   }
-  is_write_protected_ = (status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0;
   if (status.st_size < kSmallestMapped || !map(status.st_size)) read_all();
 }
 
@@ -95,10 +94,6 @@ void FileBytes::read_all() {
     if (count > 0) buffer_.append(block.data(), count);
     if (count < 0 && errno != EINTR) fail(cannot_read());
   }
-}
-
-std::shared_ptr<const void> FileBytes::lasting_owner() const {
-  return is_write_protected_ ? mapping_ : nullptr;
 }
 
 void FileBytes::release(std::string_view part) const {

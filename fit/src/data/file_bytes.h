@@ -19,7 +19,8 @@ namespace stitch::fit::detail {
 
 /// The content of a file, mapped into memory if it is large. Throws FileError.
 ///
-/// The bytes follow a change of the file, so a reader ends with `check_unchanged`.
+/// The bytes follow a change of the file, so a reader copies what it keeps, and ends with
+/// `check_unchanged`.
 class FileBytes {
  public:
   /// A pipe is held whole, so this is where an endless one is given up.
@@ -32,10 +33,6 @@ class FileBytes {
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Opens the same bytes again while this object lives, even if they came from a pipe.
   [[nodiscard]] std::filesystem::path second_path() const;
-
-  /// What keeps `bytes()` alive beyond this object. Null unless the file is mapped and nobody has
-  /// permission to write to it, since nothing would notice a later change.
-  [[nodiscard]] std::shared_ptr<const void> lasting_owner() const;
 
   /// Lets the system take back the memory of `part`, so that reading a large file does not keep all
   /// of it resident. The bytes stay readable. Ignores a part that lies outside them.
@@ -65,7 +62,6 @@ class FileBytes {
   std::string name_;
   Descriptor descriptor_;
   std::optional<Stamp> stamp_;
-  bool is_write_protected_ = false;
   std::shared_ptr<const void> mapping_;
   std::optional<TruncationGuard> guard_;
   std::string_view mapped_;

@@ -2,6 +2,8 @@
 #include <stitch/fit/npy.h>
 #include <stitch/graph/error.h>
 
+#include <cstring>
+
 #include "fit/src/data/npy_header.h"
 #include "fit/src/data/text.h"
 #include "host/float_mode.h"
@@ -52,12 +54,16 @@ Array read_array(const FileBytes& file) {
   if (!field.is_number()) {
     file.fail("the type " + detail::excerpt(field.type) + " is not a real number of up to 64 bits");
   }
-  if (field.is_native_double() && !header.is_fortran_order) {
-    if (auto array = detail::mapped_doubles(file, header.data, Shape(header.shape))) return *array;
-  }
 
   const auto number = [&](const char* element) { return field.number(element); };
   if (field.kind == 'b') return converted<bool>(file, header, number);
+  if (field.is_native_double()) {
+    return converted<double>(file, header, [](const char* element) {
+      double value = 0;
+      std::memcpy(&value, element, sizeof value);
+      return value;
+    });
+  }
   if (field.kind == 'f') {
     return field.size == 8 ? converted<double>(file, header, number)
                            : converted<float>(file, header, number);

@@ -182,12 +182,6 @@ double NpyField::number(const char* element) const {
   return size == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(value)) : from_half(value);
 }
 
-std::optional<Array> mapped_doubles(const FileBytes& file, const char* data, const Shape& shape) {
-  std::shared_ptr<const void> owner = file.lasting_owner();
-  if (!owner || reinterpret_cast<std::uintptr_t>(data) % alignof(double) != 0) return std::nullopt;
-  return Array::share(data, DType::kFloat64, shape, std::move(owner));
-}
-
 NpyHeader read_npy_header(const FileBytes& file) {
   std::string_view rest = file.bytes();
   if (!rest.starts_with(kNpyMagic)) file.fail("this is not a .npy file");

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stitch/graph/array.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -44,8 +42,5 @@ struct NpyHeader {
 
 /// Throws FileError.
 NpyHeader read_npy_header(const FileBytes& file);
-
-/// The elements at `data` without a copy, or nothing unless the file has a `lasting_owner`.
-std::optional<Array> mapped_doubles(const FileBytes& file, const char* data, const Shape& shape);
 
 }  // namespace stitch::fit::detail

@@ -92,18 +92,6 @@ class ColumnReader {
     return table;
   }
 
-  [[nodiscard]] std::vector<Array> map() const {
-    std::vector<Array> columns;
-    for (const NpyField& field : fields_) {
-      if (!field.is_native_double() || stride_ != sizeof(double)) return {};
-      std::optional<Array> column =
-          mapped_doubles(file_, header_.data + field.offset, {rows_.total});
-      if (!column) return {};
-      columns.push_back(std::move(*column));
-    }
-    return columns;
-  }
-
  private:
   void release(const char* first_row, std::size_t count) const {
     if (header_.shape.size() == 1 || !header_.is_fortran_order) {
@@ -170,11 +158,6 @@ std::vector<std::string> npy_column_names(const FileBytes& file, const TableOpti
 Table read_npy_table(const FileBytes& file, std::span<const std::string> wanted,
                      const TableOptions& options) {
   return ColumnReader(file, wanted, options).read();
-}
-
-std::vector<Array> map_npy_table(const FileBytes& file, std::span<const std::string> wanted,
-                                 const TableOptions& options) {
-  return ColumnReader(file, wanted, options).map();
 }
 
 }  // namespace stitch::fit::detail

@@ -15,8 +15,4 @@ std::vector<std::string> npy_column_names(const FileBytes& file, const TableOpti
 Table read_npy_table(const FileBytes& file, std::span<const std::string> wanted,
                      const TableOptions& options);
 
-/// The columns where they lie in the file, unchecked; or none, unless all can be used there.
-std::vector<Array> map_npy_table(const FileBytes& file, std::span<const std::string> wanted,
-                                 const TableOptions& options);
-
 }  // namespace stitch::fit::detail

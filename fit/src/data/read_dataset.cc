@@ -51,13 +51,6 @@ class Sources {
     return sources_[index].purpose;
   }
 
-  // One column per source where it lies in the file, or none if any has to be read.
-  [[nodiscard]] std::vector<Array> map() const {
-    const auto is_formula = [](const Source& source) { return source.formula.has_value(); };
-    if (wanted_.size() != sources_.size() || std::ranges::any_of(sources_, is_formula)) return {};
-    return file_.map(wanted_);
-  }
-
   // One column per source.
   Table read() {
     Table table = file_.read(wanted_);
@@ -117,12 +110,12 @@ void check_column_keys(const std::vector<Observable>& observables, const DataOpt
   }
 }
 
-// How many of the first values are finite and in range.
 // As Observable::contains, which sets the floating-point mode on each call.
 bool lies_in(const std::vector<Range>& ranges, double x) {
   return std::ranges::any_of(ranges, [x](Range r) { return r.lower <= x && x <= r.upper; });
 }
 
+// How many of the first values are finite and in range.
 std::size_t leading_values_within(std::span<const double> values, const Observable& observable) {
   const std::vector<Range>& ranges = observable.ranges();
   const Range first = ranges.front();
@@ -130,20 +123,6 @@ std::size_t leading_values_within(std::span<const double> values, const Observab
     return std::isfinite(x) && ((first.lower <= x && x <= first.upper) || lies_in(ranges, x));
   };
   return std::ranges::find_if_not(values, is_within) - values.begin();
-}
-
-// The events in the file's own memory, if it can be kept and no row is to be dropped.
-std::optional<Dataset> mapped_events(const Sources& sources,
-                                     const std::vector<Observable>& observables) {
-  const std::vector<Array> arrays = sources.map();
-  if (arrays.size() != observables.size()) return std::nullopt;
-  std::vector<Dataset::Column> columns;
-  for (std::size_t i = 0; i < arrays.size(); ++i) {
-    const std::span<const double> values = arrays[i].values<double>();
-    if (leading_values_within(values, observables[i]) < values.size()) return std::nullopt;
-    columns.push_back(Dataset::Column::of(observables[i].name(), arrays[i]));
-  }
-  return Dataset(std::move(columns));
 }
 
 // How many rows from `first` on pass, up to a block. A column at a time is faster than a row.
@@ -235,13 +214,6 @@ Dataset read_own_rows(const std::filesystem::path& path, const std::vector<Obser
   }
   if (!options.weight.empty()) sources.add_formula("the weight", options.weight);
   if (!options.selection.empty()) sources.add_formula("the selection", options.selection);
-
-  if (const std::optional<Dataset> events = mapped_events(sources, observables)) {
-    file.file().check_unchanged();
-    if (counts != nullptr) *counts = {.read = events->size(), .kept = events->size()};
-    return *events;
-  }
-  file.file().release(file.file().bytes());
 
   Table table = sources.read();
   const std::size_t first_row = detail::run_of(table.columns[0].size(), ranks).first;

@@ -74,11 +74,6 @@ Table TableFile::read(std::span<const std::string> columns) const {
   return table;
 }
 
-std::vector<Array> TableFile::map(std::span<const std::string> columns) const {
-  if (!is_npy_ || options_.communicator.size() > 1) return {};
-  return map_npy_table(file_, columns, options_);
-}
-
 }  // namespace detail
 
 Table read_table(const std::filesystem::path& path, const std::vector<std::string>& columns,

@@ -17,8 +17,6 @@ class TableFile {
 
   [[nodiscard]] std::vector<std::string> column_names() const;
   [[nodiscard]] Table read(std::span<const std::string> columns) const;
-  /// As `map_npy_table`. Text gives none, nor does a file that several ranks share.
-  [[nodiscard]] std::vector<Array> map(std::span<const std::string> columns) const;
   [[nodiscard]] const FileBytes& file() const { return file_; }
 
  private:

@@ -26,10 +26,9 @@ class LargeFile : public testing::Test {
  protected:
   LargeFile() { std::iota(values_.begin(), values_.end(), 0.0); }
 
-  fs::path npy(bool is_write_protected = false) {
+  fs::path npy() {
     fs::path path = folder_.path() / "events.npy";
     write_npy(path, Array::view(values_));
-    if (is_write_protected) fs::permissions(path, fs::perms::owner_read);
     return path;
   }
 
@@ -64,30 +63,22 @@ TEST_F(LargeFile, EventsOutliveTheTruncationOfAWritableFile) {
   EXPECT_TRUE(holds_values(array.values<double>()));
 }
 
-TEST_F(LargeFile, AWriteProtectedFileIsUsedInPlaceUntilItsLastUser) {
-  const fs::path path = npy(true);
-  RowCounts counts;
-  std::optional<Dataset> events = read_dataset(path, {x_}, {}, &counts);
-  EXPECT_EQ(to_string(counts), "300000 rows read, 300000 kept");
-  EXPECT_TRUE(is_mapped(path));
-  write_npy(path, Array::copy({1.0}));
-  EXPECT_TRUE(holds_values(events->column("x")));
-  events.reset();
-  EXPECT_FALSE(is_mapped(path));
+// Its owner can lift the protection, and root ignores it.
+TEST_F(LargeFile, EventsOutliveTheRewritingOfAWriteProtectedFile) {
+  const fs::path path = npy();
+  fs::permissions(path, fs::perms::owner_read);
+  const Dataset events = read_dataset(path, {x_});
+  const Array array = read_npy(path);
+  fs::permissions(path, fs::perms::owner_all);
+  std::fstream(path).seekp(-8, std::ios::end).write("\0\0\0\0\0\0\0", 8);
+  EXPECT_TRUE(holds_values(events.column("x")));
+  EXPECT_TRUE(holds_values(array.values<double>()));
 }
 
-TEST_F(LargeFile, WritingToAMappedArrayLeavesTheFileAlone) {
-  const fs::path path = npy(true);
-  Array array = read_npy(path);
-  EXPECT_TRUE(is_mapped(path));
-  array.mutable_values<double>()[0] = -1;
-  EXPECT_TRUE(holds_values(read_npy(path).values<double>()));
-}
-
-TEST_F(LargeFile, RowsOfAWriteProtectedFileAreCheckedAndDropped) {
+TEST_F(LargeFile, RowsAreCheckedAndDropped) {
   values_[200'000] = NAN;
   values_[kRows - 1] = -1;
-  const fs::path path = npy(true);
+  const fs::path path = npy();
   EXPECT_THAT([&] { read_dataset(path, {x_}); },
               ThrowsMessage<FileError>(HasSubstr("row 200001 (index 200000)")));
   RowCounts counts;

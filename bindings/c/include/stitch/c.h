@@ -249,8 +249,7 @@ STITCH_API stitch_status stitch_graph_load(const char* path, const stitch_load_o
 typedef struct stitch_model stitch_model;
 
 /// Data in the caller's memory: one column per observable, or for a binned model the one column
-/// "count" with a row per bin. Columns are not copied: they must stay alive and unchanged until the
-/// model gets other data or is freed.
+/// "count" with a row per bin. The model keeps a copy.
 typedef struct stitch_columns {
   size_t size;
   const char* const* names;
@@ -258,6 +257,9 @@ typedef struct stitch_columns {
   size_t column_count;
   size_t row_count;
   const double* weights;  ///< One per row, or NULL.
+  /// Nonzero reads `values` in place instead. They must then stay alive and unchanged until the
+  /// model gets other data or is freed.
+  int borrow;
 } stitch_columns;
 
 typedef struct stitch_model_options {

@@ -43,7 +43,8 @@ def _columns_of(data: Data) -> dict[str, Any] | None:
     return {key.name if isinstance(key, Observable) else str(key): key for key in keys}
 
 
-def _vector(values: Any, what: str) -> Floats:
+def _vector(values: Any, what: str, copy: bool | None = False) -> Floats:
+    """`copy` is as in Dataset."""
     jagged = DataError(
         f"{what} must hold one number per event, but holds lists or several axes; "
         "choose one entry of each event, or flatten it"
@@ -66,9 +67,20 @@ def _vector(values: Any, what: str) -> Floats:
                 raise DataError(f"row {row + 1} of {what} is {item!r}, not a number")
         array = array.astype(float)
     try:
-        return to_vector(array, what)
+        vector = to_vector(array, what)
     except DTypeError as error:
         raise DataError(str(error)) from None
+    if isinstance(values, list | tuple) or not np.may_share_memory(vector, array):
+        return vector  # Converting it has made a copy.
+    return vector.copy() if copy or (copy is None and not _is_frozen(vector)) else vector
+
+
+def _is_frozen(array: Floats) -> bool:
+    """A read-only flag proves nothing: another view, or the file behind a map, may be written."""
+    base: object = array
+    while isinstance(base, np.ndarray | memoryview):
+        base = base.base if isinstance(base, np.ndarray) else base.obj
+    return isinstance(base, bytes)
 
 
 def _column(data: Data, keys: dict[str, Any], name: str) -> Any:
@@ -110,8 +122,9 @@ class Dataset:
     `data` has named columns, as a dict or a pandas frame has; `columns` picks some. `weights` is an
     array or the name of a column.
 
-    Contiguous float64 columns are borrowed, unless `copy` is set: change none while the dataset or
-    a loss made from it is in use.
+    The dataset keeps a copy, or shares what cannot change, such as the columns of another Dataset.
+    `copy=False` borrows contiguous float64 columns instead: change none while the dataset or a loss
+    made from it is in use. `copy=True` always copies.
     """
 
     rows: RowCounts | None = None
@@ -123,7 +136,7 @@ class Dataset:
         columns: Iterable[Observable | str] | None = None,
         *,
         weights: Weights = None,
-        copy: bool = False,
+        copy: bool | None = None,
     ) -> None:
         keys = _columns_of(data)
         if isinstance(columns, str | Observable):
@@ -137,8 +150,9 @@ class Dataset:
                 )
             data, keys = {names[0]: data}, {names[0]: names[0]}
         given = {name: _column(data, keys, name) for name in names}
-        arrays = {name: _vector(values, f"column {name!r}") for name, values in given.items()}
-        self._core = _core.dataset({n: a.copy() if copy else a for n, a in arrays.items()})
+        if copy is None and isinstance(data, Dataset):
+            copy = False
+        self._core = _core.dataset({n: _vector(v, f"column {n!r}", copy) for n, v in given.items()})
         if weights is None and isinstance(data, Dataset):
             weights = data.weights
         if isinstance(weights, str):
@@ -203,13 +217,23 @@ class Dataset:
         return functools.partial(Dataset, weights=self.weights), (dict(self),)
 
 
-def as_dataset(data: Data, observables: Sequence[Observable], weights: Weights = None) -> Dataset:
-    """Takes only the columns that are needed, so the others may hold anything."""
+def as_dataset(
+    data: Data,
+    observables: Sequence[Observable],
+    weights: Weights = None,
+    *,
+    copy: bool | None = None,
+) -> Dataset:
+    """Takes only the columns that are needed, so the others may hold anything.
+
+    A call that is done with the events when it returns can pass `copy=False`.
+    """
     if isinstance(data, Histogram):
         raise DataError("this takes events, not a Histogram; use binned_nll for that")
     if isinstance(data, Dataset) and weights is None:
         return data
-    return Dataset(data, dict.fromkeys(each.name for each in observables), weights=weights)
+    names = dict.fromkeys(each.name for each in observables)
+    return Dataset(data, names, weights=weights, copy=copy)
 
 
 class Axis:
@@ -278,7 +302,7 @@ class Histogram:
     ) -> Self:
         """Counts the events that lie on the axes. Weighted events give variances."""
         listed = _listed(axes)
-        events = Dataset(data, [axis.name for axis in listed], weights=weights)
+        events = Dataset(data, [axis.name for axis in listed], weights=weights, copy=False)
         return cls._of(_core.Histogram([axis._core for axis in listed], events._core))
 
     @classmethod

@@ -103,9 +103,9 @@ class Density(Handle):
     def _evaluated(self, method: Any, points: Data) -> Any:
         coordinates = self.observables + self.conditions
         if isinstance(points, Dataset) or len(coordinates) > 1 or not _is_plain(points):
-            return method(as_dataset(points, coordinates)._core)
+            return method(as_dataset(points, coordinates, copy=False)._core)
         array = to_array(points, DTYPES["float64"], "the points")
-        return method(Dataset(array.ravel(), coordinates)._core).reshape(array.shape)[()]
+        return method(Dataset(array.ravel(), coordinates, copy=False)._core).reshape(array.shape)[()]
 
     def pdf(self, points: Data) -> Any:
         """The density at each row of `points`, or at numbers if it has one observable.
@@ -120,7 +120,7 @@ class Density(Handle):
 
     def _given(self, given: Data) -> Any:
         return as_dataset(
-            {} if given is None else given, [] if given is None else self.conditions
+            {} if given is None else given, [] if given is None else self.conditions, copy=False
         )._core
 
     def projection(

@@ -175,7 +175,7 @@ def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
     Raises ModelError if free shape parameters are far from their fit to `data`.
     """
     require(model, Density, "the model")
-    events = as_dataset(data, model.observables + model.conditions, weights)
+    events = as_dataset(data, model.observables + model.conditions, weights, copy=False)
     return np.array(_core.sweights(model._core, events._core))
 
 

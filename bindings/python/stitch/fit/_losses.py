@@ -199,7 +199,8 @@ def unbinned_nll(model: Density, data: Data, *, weights: Weights = None) -> Loss
     """-sum(w * log(p(x))) over the events in range, and the Poisson term of an extended model.
 
     `data` is a Dataset or what that takes; only the model's columns are read. A model of one
-    observable also takes a plain array. Float64 memory is borrowed, and must not change.
+    observable also takes a plain array. The loss keeps a copy; to borrow the memory instead, pass
+    `Dataset(data, copy=False)`.
     """
     require(model, Density, "the model")
     events = as_dataset(data, model.observables + model.conditions, weights)

@@ -93,7 +93,7 @@ def _spectra(model: Density | Loss | Model, data: Data, bins: int | None) -> lis
         if data is None:
             raise TypeError("plot_fit: a Density needs its data too")
         if not isinstance(data, Histogram):
-            data = as_dataset(data, model.observables + model.conditions)
+            data = as_dataset(data, model.observables + model.conditions, copy=False)
         return project(ModelChannel("", model, data), bins)
     if data is not None:
         raise TypeError("plot_fit: a Loss or a Model has its own data")

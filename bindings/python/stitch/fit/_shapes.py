@@ -188,7 +188,11 @@ def histogram_template(observables: Observable | Iterable[Observable], data: His
 
 
 def kernel_estimate(x: Observable, data: Data, *, bandwidth: float | None = None) -> Density:
-    """A Gaussian per event, mirrored at the ends of `x`. By default its width is Silverman's."""
+    """A Gaussian per event, mirrored at the ends of `x`.
+
+    All have the width `bandwidth`. By default the width adapts: it is narrow at peaks and edges,
+    and wide where the density is flat or events are few.
+    """
     events = as_dataset(data, [_observable(x)])
     core = _core.kernel_estimate(x._core, events._core, bandwidth and float(bandwidth))
     return Density._made(core, functools.partial(kernel_estimate, bandwidth=bandwidth), x, events)
