@@ -14,6 +14,8 @@ constexpr double kProbeStep = 1e-4;
 constexpr double kLooseTolerance = 1e-5;
 // Of a modest step: a parameter this close to a limit counts as on it.
 constexpr double kOnLimit = 1e-6;
+// In standard errors. Leaving a saddle from this far gains much more than the tolerance.
+constexpr double kSideStep = 1e-2;
 
 /// Runs NLopt in rounds, each in coordinates scaled to about one error and centred on its start,
 /// until a round gains nothing.
@@ -32,8 +34,26 @@ class Search {
   }
 
   Outcome run() {
-    Outcome outcome{Stop::kNotFinite, HUGE_VAL};
-    if (!is_usable(best_)) return outcome;
+    if (!is_usable(best_)) return {Stop::kNotFinite, HUGE_VAL};
+    Outcome outcome = descend();
+    // Gradients cannot tell a saddle from a minimum, and a symmetric start leads straight to one.
+    // From a little to the side, the search comes back only to a minimum.
+    while (outcome.stop == Stop::kConverged && !rule_.is_rough && allowed_ > 0) {
+      Point end = best_;
+      if (!step_aside()) break;
+      const Outcome again = descend();
+      if (best_.value >= end.value - rule_.negligible_at(end.value)) {
+        best_ = std::move(end);
+        break;
+      }
+      outcome = again;
+    }
+    return outcome;
+  }
+
+ private:
+  Outcome descend() {
+    Outcome outcome{Stop::kStalled, HUGE_VAL};
     leave_limits();
     for (double gain = HUGE_VAL; gain > tolerance() && allowed_ > 0;) {
       const double before = best_.value;
@@ -51,7 +71,23 @@ class Search {
     return outcome;
   }
 
- private:
+  /// Returns whether it has found a place where the objective is finite.
+  bool step_aside() {
+    std::mt19937 bits;
+    for (const double size : {kSideStep, kSideStep / 10}) {
+      for (std::size_t i = 0; i < size_; ++i) {
+        const double share = 2 * std::ldexp(static_cast<double>(bits()), -32) - 1;
+        const double step = box_.blocks(i, best_) ? 0 : size * share * stride(i);
+        trial_.x[i] = box_.clamp(i, best_.x[i] + step);
+        if (trial_.x[i] == best_.x[i]) trial_.x[i] = box_.clamp(i, best_.x[i] - step);
+      }
+      if (!evaluate(trial_)) continue;
+      best_ = trial_;
+      return true;
+    }
+    return false;
+  }
+
   bool evaluate(Point& point) {
     --allowed_;
     objective_.evaluate_gradient(point);

@@ -37,6 +37,17 @@ TEST(Lbfgs, CopesWithManyParametersInUnlikeUnits) {
   EXPECT_LT(point.value, 1e-8);
 }
 
+// The start and all gradients on the way are symmetric in x and y, and the minima are not.
+TEST(Lbfgs, LeavesASaddle) {
+  ClosedForm wells(
+      [](const Jets& x) { return square(x[0] + x[1] - 2) + square(square(x[0] - x[1]) - 1); });
+  for (const double start : {1.0, 3.0}) {
+    Point point{.x = {start, start}};
+    EXPECT_EQ(run(wells, unlimited(2), point).stop, Stop::kConverged);
+    EXPECT_NEAR(std::abs(point.x[0] - point.x[1]), 1, 1e-4);
+  }
+}
+
 TEST(Lbfgs, KeepsToLimitsAndToTheDomain) {
   ClosedForm counts(
       [](const Jets& x) { return x[0] - 3 * ln(x[0]) + square(x[1] + 2) + square(x[2] - x[0]); });

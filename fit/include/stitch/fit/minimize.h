@@ -9,7 +9,7 @@ enum class Method : std::uint8_t {
   kAuto,  ///< kLbfgs above 4000 free parameters, kLevenbergMarquardt for least squares, or kNewton.
   kNewton,              ///< In a trust region, on the exact Hessian.
   kLevenbergMarquardt,  ///< For least squares only. Newton's method takes the last steps.
-  kLbfgs,               ///< Needs no Hessian, unless for errors; without it, a saddle passes.
+  kLbfgs,               ///< Needs no Hessian, unless for errors.
 };
 
 struct FitOptions {
