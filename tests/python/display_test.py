@@ -85,3 +85,12 @@ def test_all_that_is_public_has_a_docstring(module):
         for label, each in [(name, thing), *members]:
             if not label.startswith("_") and (callable(each) or isinstance(each, property)):
                 assert each.__doc__, f"{name}: {label}"
+
+
+@pytest.mark.parametrize("mean", [0.5, 0.5025])
+def test_a_peak_far_narrower_than_a_bin_is_drawn_at_the_bins_mean(mean):
+    x = fit.Observable("x", 0, 2)
+    model = fit.extended_mixture([fit.gaussian(x, mean, 1e-4), fit.uniform(x)], [1000, 200])
+    figure = fit.plot_fit(model, fit.Histogram(fit.Axis(x, 2), [1100, 100]))
+    curve = next(line for line in figure.axes[0].lines if len(line.get_xdata()) > 2)
+    assert_allclose(curve.get_ydata(), np.where(curve.get_xdata() < 1, 1100, 100))

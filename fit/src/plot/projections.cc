@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include "fit/src/data/shares.h"
@@ -122,6 +123,32 @@ Spectrum data_spectrum(const Histogram& histogram) {
   return spectrum;
 }
 
+// The `heights` of a curve of that many `events` may step over a narrow peak, or give it too much
+// room. A bin in which they do is drawn at its mean height instead.
+void level_unresolved_bins(std::vector<double>& heights, const std::vector<double>& edges,
+                           double events, const std::function<double(Range)>& probability) {
+  const std::size_t bins = edges.size() - 1;
+  const std::size_t parts = heights.size() / bins;
+  std::vector<double> sums;
+  for (std::size_t bin = 0; bin < bins; ++bin) {
+    const double mean =
+        total(std::span(heights).subspan(bin * parts, parts)) / static_cast<double>(parts);
+    sums.push_back(mean * (edges[bin + 1] - edges[bin]));
+  }
+  // By enough to move the pull of a bin with that share of the events.
+  const auto differ = [&](double a, double b, double share) {
+    return std::abs(events * (a - b)) > 0.2 * std::sqrt(1 + std::abs(events * share));
+  };
+  const double whole = probability({edges.front(), edges.back()});
+  if (!differ(total(sums), whole, whole / static_cast<double>(bins))) return;
+  for (std::size_t bin = 0; bin < bins; ++bin) {
+    const double share = probability({edges[bin], edges[bin + 1]});
+    if (!differ(sums[bin], share, share)) continue;
+    std::ranges::fill(std::span(heights).subspan(bin * parts, parts),
+                      share / (edges[bin + 1] - edges[bin]));
+  }
+}
+
 // Evaluates the model at the middles of `parts` equal parts of each bin. They serve both to draw it
 // and to integrate it.
 void add_model(Spectrum& spectrum, const Density& model, const Observable& observable,
@@ -133,7 +160,12 @@ void add_model(Spectrum& spectrum, const Density& model, const Observable& obser
     for (std::size_t part = 0; part < parts; ++part) places.push_back(cuts[2 * part + 1]);
   }
   const auto add_curve = [&](std::string name, const Density& density, double events) {
-    const std::vector<double> values = density.projection(observable, places, given);
+    std::vector<double> values = density.projection(observable, places, given);
+    const auto probability = [&](Range range) {
+      const bool is_all = range.lower <= observable.lower() && observable.upper() <= range.upper;
+      return is_all ? 1 : density.probability(observable, range, given);
+    };
+    if (parts > 1) level_unresolved_bins(values, edges, events, probability);
     Spectrum::Curve& curve = spectrum.curves.emplace_back(Spectrum::Curve{std::move(name)});
     for (std::size_t i = 0; i < places.size(); ++i) {
       curve.points.push_back({places[i], events * spectrum.unit_width * values[i]});

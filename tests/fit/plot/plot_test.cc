@@ -57,6 +57,17 @@ TEST(Projection, ExpectsTheIntegralOfTheModelInUnevenBins) {
   for (const Point point : spectrum.curves[1].points) EXPECT_NEAR(point.y, 20 * point.x, 1e-9);
 }
 
+TEST(Projection, ExpectsAPeakThatIsFarNarrowerThanABin) {
+  const Observable x("x", 0, 2);
+  const Histogram data({Axis(x, 2)}, {1100, 100});
+  // Between two points of the curve, and on one.
+  for (const double mean : {0.5, 0.5025}) {
+    const Density model = extended_mixture({gaussian(x, mean, 1e-4), uniform(x)}, {1000.0, 200.0});
+    EXPECT_THAT(project({.density = model, .histogram = data}, 0).at(0).expected,
+                Pointwise(DoubleNear(1e-6), {1100.0, 100.0}));
+  }
+}
+
 TEST(Projection, ShowsEachObservableOfTheEventsInRange) {
   const Observable x("x", 0, 2);
   const Observable y("y", 0, 1);

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -110,6 +112,23 @@ def _edges(x: Observable, values: Floats, bins: int | None) -> tuple[Array, bool
     return np.linspace(lower, upper, bins + 1), False
 
 
+def _level_unresolved_bins(
+    heights: Floats, edges: Floats, events: float, probability: Callable[[float, float], float]
+) -> None:
+    """A bin whose row of `heights` misjudges a narrow peak is drawn at its mean height instead."""
+
+    def differ(a: float, b: float, share: float) -> bool:
+        """By enough to move the pull of a bin with that share of the events."""
+        return abs(events * (a - b)) > 0.2 * math.sqrt(1 + abs(events * share))
+
+    sums, whole = heights.mean(axis=1) * np.diff(edges), probability(edges[0], edges[-1])
+    if differ(sums.sum(), whole, whole / len(sums)):
+        for row, (lower, upper) in enumerate(itertools.pairwise(edges)):
+            share = probability(lower, upper)
+            if differ(sums[row], share, share):
+                heights[row] = share / (upper - lower)
+
+
 def _with_model(
     channel: ModelChannel,
     x: Observable,
@@ -126,7 +145,14 @@ def _with_model(
     unit, total = widths.min(), data.counts.sum()
 
     def curve(name: str, density: Density, events: float) -> tuple[str, Floats, Floats]:
-        return name, places, events * unit * density.projection(x, places, given=given)
+        def probability(lower: float, upper: float) -> float:
+            is_all = lower <= x.range[0] and x.range[1] <= upper
+            return 1.0 if is_all else density.probability(x, lower, upper, given=given)
+
+        heights = density.projection(x, places, given=given).reshape(-1, parts)
+        if not is_discrete:
+            _level_unresolved_bins(heights, edges, events, probability)
+        return name, places, events * unit * heights.ravel()
 
     curves = [curve("model", model, model.expected_count if model.is_extended else total)]
     if len(components := model.components) > 1:
