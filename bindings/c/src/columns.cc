@@ -22,7 +22,8 @@ fit::Dataset dataset_of(const stitch_columns& given) {
   columns.reserve(names.size());
   for (std::size_t i = 0; i < names.size(); ++i) {
     const Array column = Array::view(listed(values[i], table.row_count, "a column"));
-    columns.push_back(fit::Dataset::Column::of(text_of(names[i], "a column's name"), table.borrow != 0 ? column : column.owned()));
+    columns.push_back(fit::Dataset::Column::of(text_of(names[i], "a column's name"),
+                                               table.borrow != 0 ? column : column.owned()));
   }
   fit::Dataset rows(std::move(columns));
   if (table.weights == nullptr) return rows;

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "fit/src/inference/result_values.h"
+#include "fit/src/inference/sparse_bins.h"
 #include "fit/src/loss/evaluator.h"
 #include "host/float_mode.h"
 
@@ -28,15 +29,31 @@ std::int64_t count_determined(const FitResult& best, const MatchedValues& matche
          std::ranges::count_if(best.flat_directions, lies_within);
 }
 
-double chi_squared_tail(double chi_squared, std::int64_t degrees) {
+double chi_squared_tail(double chi_squared, double degrees) {
   if (degrees <= 0 || std::isnan(chi_squared)) return NAN;
   if (std::isinf(chi_squared)) return 0;
   if (chi_squared < 1e-40) return 1;
   // Boost overflows on the way to a tail of 1 for very many degrees.
   namespace policies = boost::math::policies;
   return boost::math::gamma_q(
-      static_cast<double>(degrees) / 2, chi_squared / 2,
+      degrees / 2, chi_squared / 2,
       policies::make_policy(policies::overflow_error<policies::ignore_error>()));
+}
+
+/// The share of `toys` that reach `deviance`, ties included.
+double toy_tail(double deviance, const std::vector<double>& toys) {
+  constexpr double kTie = 1e-6;
+  const auto size = static_cast<double>(toys.size());
+  const auto reaching =
+      std::ranges::count_if(toys, [&](double toy) { return toy >= deviance - kTie; });
+  if (reaching > 0 || toys.empty()) return static_cast<double>(reaching) / size;
+  // Beyond all toys, a scaled chi-squared with their mean and variance gives the order of size.
+  double mean = 0;
+  double variance = 0;
+  for (const double toy : toys) mean += toy / size;
+  for (const double toy : toys) variance += (toy - mean) * (toy - mean) / size;
+  const double scale = variance / (2 * mean);
+  return scale > kTie ? std::min(chi_squared_tail(deviance / scale, mean / scale), 1 / size) : 0;
 }
 
 }  // namespace
@@ -62,7 +79,13 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
     result.chi_squared += deviances[t]->chi_squared;
     result.degrees_of_freedom += deviances[t]->measurements;
   }
-  result.p_value = chi_squared_tail(result.chi_squared, result.degrees_of_freedom);
+  result.p_value =
+      chi_squared_tail(result.chi_squared, static_cast<double>(result.degrees_of_freedom));
+  // Toys have no weights, so they cannot stand for weighted bins.
+  const bool can_simulate = !std::isnan(result.p_value) && !evaluator.is_weighted();
+  if (can_simulate && has_sparse_bins(evaluator, matched.values, result.degrees_of_freedom)) {
+    result.p_value = toy_tail(result.chi_squared, toy_deviances(loss, matched));
+  }
   return result;
 }
 

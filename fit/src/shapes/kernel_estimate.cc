@@ -61,10 +61,10 @@ class KernelEstimate {
     double total = 0;
     for (const WeightedValue& event : events) total += event.weight;
     if (total <= 0) {
-      throw DataError(fmt::format("kernel_estimate: {} in the range of '{}'",
-                                  events.empty() ? "there are no events"
-                                                 : "the weights do not add up to a positive number",
-                                  x_.name()));
+      throw DataError(fmt::format(
+          "kernel_estimate: {} in the range of '{}'",
+          events.empty() ? "there are no events" : "the weights do not add up to a positive number",
+          x_.name()));
     }
     return std::make_shared<const KernelTable>(bandwidth_ ? fixed_kernels(events, span, *bandwidth_)
                                                           : adaptive_kernels(events, span));

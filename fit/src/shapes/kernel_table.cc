@@ -89,9 +89,10 @@ void KernelTable::lay_out(std::span<const Kernel> kernels) {
     if (length == 0) continue;
     const double steps = std::ceil(length / needs[i].step);
     if (static_cast<double>(size) + steps > kMaxEntries) {
-      throw ModelError(fmt::format(
-          "kernel_estimate: the bandwidth {} is too small for data from {} to {}; give a larger one",
-          narrowest_.width, needs.front().start, needs.back().start));
+      throw ModelError(
+          fmt::format("kernel_estimate: the bandwidth {} is too small for data from {} to {}; give "
+                      "a larger one",
+                      narrowest_.width, needs.front().start, needs.back().start));
     }
     segment.steps = static_cast<std::size_t>(steps);
     segment.step = length / steps;

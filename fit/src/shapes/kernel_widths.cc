@@ -11,8 +11,8 @@ namespace {
 
 // How fast the bandwidth may grow with distance. A kernel then ends four widths short of a feature.
 constexpr double kGrowth = 0.25;
-// The bandwidth over the length of a run. These and kMargin are near the least integrated absolute error
-// on Gaussian, flat, exponential, heavy-tailed and peaked densities of 20 to 50,000 events.
+// The bandwidth over the length of a run. These and kMargin are near the least integrated absolute
+// error on Gaussian, flat, exponential, heavy-tailed and peaked densities of 20 to 50,000 events.
 constexpr double kWidthOfCurvedRun = 0.42;
 constexpr double kWidthOfLongestRun = 0.65;
 // In standard deviations, beyond the largest that chance gives among the runs of one length.
@@ -135,9 +135,9 @@ void for_each_run(std::size_t size, std::size_t count, Visit visit) {
 KernelWidths::KernelWidths(std::span<const WeightedValue> events, Range span) {
   const Sample sample(events, span);
   if (sample.size() < 2) {
-    throw ModelError(fmt::format(
-        "kernel_estimate: all events are at {}, so they suggest no bandwidth; give one",
-        events.front().x));
+    throw ModelError(
+        fmt::format("kernel_estimate: all events are at {}, so they suggest no bandwidth; give one",
+                    events.front().x));
   }
   const auto size = static_cast<double>(sample.size());
   std::vector<Bound> bounds;

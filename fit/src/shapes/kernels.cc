@@ -52,7 +52,8 @@ std::vector<Group> groups_of(std::span<const WeightedValue> events, const Kernel
 /// h f'/f, where f is the estimate from the `sorted` groups with the width h of `kernel`.
 double relative_slope(const Kernel& kernel, std::span<const Group> sorted) {
   constexpr double kReach = 5;
-  // Where f is within this many errors of zero, as negative weights can make it, the ratio is noise.
+  // Where f is within this many errors of zero, as negative weights can make it, the ratio is
+  // noise.
   constexpr double kSigmas = 2;
   double height = 0;
   double slope = 0;

@@ -31,6 +31,30 @@ TEST(GoodnessOfFit, SumsSquaresAndConstraintsAndDiscountsFlatDirections) {
   EXPECT_NEAR(quality.p_value, std::exp(-1), 1e-12);
 }
 
+// With n events in a flat histogram, the deviance depends only on which of them share bins.
+TEST(GoodnessOfFit, SparseBinsGetTheProbabilityOfACoincidence) {
+  const Observable x("x", 0, 365);
+  std::vector<double> counts(365);
+  std::fill_n(counts.begin(), 9, 1);
+  counts[0] = 2;
+  double all_differ = 1;
+  for (int i = 0; i < 10; ++i) all_differ *= 1 - i / 365.0;
+  const Loss loss = binned_nll(uniform(x), Histogram({Axis(x, 365)}, counts));
+  EXPECT_NEAR(goodness_of_fit(loss, minimize(loss)).p_value, 1 - all_differ, 0.025);
+}
+
+TEST(GoodnessOfFit, ManyBinsOfOneEventAcceptTheTruthAndRejectAnother) {
+  const Observable x("x", 0, 1);
+  const Parameter slope("slope", -1);
+  const Density model = extended(exponential(x, slope), Parameter("yield", 2000, 0));
+  const Loss loss = binned_nll(model, Histogram({Axis(x, 2000)}, model.sample_extended(1)));
+  const double p_value = goodness_of_fit(loss, minimize(loss)).p_value;
+  EXPECT_GT(p_value, 0.01);
+  EXPECT_LT(p_value, 0.99);
+  slope.fix(1);
+  EXPECT_LT(goodness_of_fit(loss, minimize(loss)).p_value, 1e-6);
+}
+
 TEST(GoodnessOfFit, UsesTheErrorsOfWeightedBins) {
   const Observable x("x", 0, 2);
   const Loss loss = binned_nll(extended(uniform(x), Parameter("yield", 1, 0)),

@@ -130,7 +130,7 @@ class HistFactorySample(_Part):
         return self
 
     def normfactor(self, name: str) -> Self:
-        """A free factor, which starts at 1 and stays in [0, 10]."""
+        """A free factor, which starts at 1 and is not negative."""
         return self._modified("normfactor", _name(name))
 
     def scaled_by(self, factor: Quantity | float) -> Self:

@@ -180,5 +180,8 @@ def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
 
 
 def goodness_of_fit(loss: Loss, best: FitResult) -> GoodnessOfFit:
-    """How well a binned or least-squares loss is described by the values in `best`."""
+    """How well a binned or least-squares loss is described by the values in `best`.
+
+    Where bins expect too few events for the chi-squared distribution, the p-value comes from toys.
+    """
     return GoodnessOfFit(*_core.goodness_of_fit(*_cores(loss, best)))

@@ -12,7 +12,7 @@ struct GoodnessOfFit {
   double chi_squared = 0;
   /// Bins, rows and constraints, less the parameters that the fit determined.
   std::int64_t degrees_of_freedom = 0;
-  /// The asymptotic probability of a worse fit. NaN without degrees of freedom.
+  /// The probability of a worse fit; from toys if bins are sparse. NaN without degrees of freedom.
   double p_value = 0;
 };
 
