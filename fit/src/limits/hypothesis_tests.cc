@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <stitch/fit/error.h>
 
 #include <algorithm>
@@ -45,6 +46,35 @@ ClsResult automatic_cls(limits::Profiler& profiler, double value, HypothesisOpti
   result = limits::toy_cls(profiler, value, options, count).result;
   result.warnings.insert(result.warnings.begin(), limits::few_events_warning(*bound, lowest));
   return result;
+}
+
+// The places and widths of peaks that vanish with the signal. A fit can move such a peak onto any
+// fluctuation, for which the asymptotic formulas do not allow.
+std::vector<std::string> searched_parameters(limits::Profiler& profiler) {
+  const std::vector<double> without = profiler.observed().held_at(0).values;
+  Evaluator& evaluator = profiler.evaluator();
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < without.size(); ++i) {
+    const Parameter& parameter = evaluator.parameters()[i];
+    if (parameter.is_fixed() || !evaluator.traits()[i].moves_peak) continue;
+    const numeric::Box box{{parameter.lower()}, {parameter.upper()}};
+    const double step = box.modest_step(0, without[i]);
+    std::vector<double> moved = without;
+    moved[i] += without[i] + step <= parameter.upper() ? step : -step;
+    const double level = evaluator.value(without);
+    const double rounding = numeric::StopRule{.terms = evaluator.event_count()}.rounding_at(level);
+    if (std::abs(evaluator.value(moved) - level) <= rounding) names.push_back(parameter.name());
+  }
+  return names;
+}
+
+void warn_if_local(limits::Profiler& profiler, Significance& result) {
+  const std::vector<std::string> names = searched_parameters(profiler);
+  if (names.empty()) return;
+  result.warnings.push_back(fmt::format(
+      "The significance is local: the fit has also chosen '{}', so the background alone gives such "
+      "an excess more often than the p-value says. Ask for toys to get the global one.",
+      fmt::join(names, "', '")));
 }
 
 }  // namespace
@@ -99,6 +129,7 @@ Significance significance(const Loss& loss, const Parameter& signal,
   if (options.toys == 0) {
     result.observed = std::sqrt(profiler.observed().discovery());
     result.p_value = limits::upper_tail(result.observed);
+    if (result.observed > 0) warn_if_local(profiler, result);
   } else {
     limits::toy_significance(profiler, options, count, result);
   }

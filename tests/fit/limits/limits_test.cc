@@ -222,5 +222,18 @@ TEST(Cls, RefusesWhatCannotBeTested) {
   refuses([&] { return significance(model.loss(), mu); }, "is fixed");
 }
 
+TEST(Significance, SaysThatItIsLocalIfThePeakCanMove) {
+  const Observable x("x", 0, 10);
+  const Parameter mass("mass", 5, 1, 9);
+  const Parameter signal("signal", 50, 0, 500);
+  const Density background = gaussian(x, Parameter("centre", 4), 3);
+  const Density model = extended_mixture({gaussian(x, mass, 0.1), background},
+                                         {signal, Parameter("background", 1000, 0)});
+  const Loss loss = unbinned_nll(model, model.sample_extended(1));
+  EXPECT_THAT(significance(loss, signal).warnings, Contains(HasSubstr("also chosen 'mass', so")));
+  mass.fix();
+  EXPECT_THAT(significance(loss, signal).warnings, IsEmpty());
+}
+
 }  // namespace
 }  // namespace stitch::fit
