@@ -105,7 +105,8 @@ class Density(Handle):
         if isinstance(points, Dataset) or len(coordinates) > 1 or not _is_plain(points):
             return method(as_dataset(points, coordinates, copy=False)._core)
         array = to_array(points, DTYPES["float64"], "the points")
-        return method(Dataset(array.ravel(), coordinates, copy=False)._core).reshape(array.shape)[()]
+        rows = Dataset(array.ravel(), coordinates, copy=False)
+        return method(rows._core).reshape(array.shape)[()]
 
     def pdf(self, points: Data) -> Any:
         """The density at each row of `points`, or at numbers if it has one observable.
