@@ -175,10 +175,13 @@ def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
     Raises ModelError if free shape parameters are far from their fit to `data`.
     """
     require(model, Density, "the model")
-    events = as_dataset(data, model.observables + model.conditions, weights)
+    events = as_dataset(data, model.observables + model.conditions, weights, copy=False)
     return np.array(_core.sweights(model._core, events._core))
 
 
 def goodness_of_fit(loss: Loss, best: FitResult) -> GoodnessOfFit:
-    """How well a binned or least-squares loss is described by the values in `best`."""
+    """How well a binned or least-squares loss is described by the values in `best`.
+
+    Where bins expect too few events for the chi-squared distribution, the p-value comes from toys.
+    """
     return GoodnessOfFit(*_core.goodness_of_fit(*_cores(loss, best)))
