@@ -106,7 +106,8 @@ class Finder {
     const std::vector<const Node*> nodes = ancestors(roots, follow);
     for (const Node* node : std::views::reverse(nodes)) {
       if (!graph_[*node].varies || graph_.is_x(*node)) continue;
-      for (std::size_t i = 0; i < node->inputs.size() && node->dtype() != DType::kBool; ++i) {
+      const bool passes_peaks = node->dtype() != DType::kBool && !solver_.has_vertex(*node);
+      for (std::size_t i = 0; i < node->inputs.size() && passes_peaks; ++i) {
         is_sharpened_[node->input(i)] |= is_sharpened_.get(*node) || sharpens(*node, i);
       }
       if (is_opaque(*node)) found_.is_complete = false;
@@ -201,20 +202,5 @@ class Finder {
 }  // namespace
 
 Breakpoints breakpoints(const Form& form, const Value& x) { return Finder(form, x).take(); }
-
-bool is_elementwise(const Value& result, const std::vector<Value>& arguments) {
-  NodeMap<bool> varies;
-  for (const Value& argument : arguments) varies[node_of(argument)] = true;
-  for (const Node* node : ancestors(std::array{&node_of(result)})) {
-    const auto is_varying = [&](const Node* input) { return varies.get(*input); };
-    if (std::ranges::none_of(node->inputs, is_varying)) continue;
-    varies[*node] = true;
-    const bool is_lookup =
-        (node->is(kGather) || site_of(*node) == Site::kTable) && !varies.get(node->input(0));
-    const Role role = node->op->role;
-    if (role != Role::kElementwise && role != Role::kIdentity && !is_lookup) return false;
-  }
-  return true;
-}
 
 }  // namespace stitch::detail

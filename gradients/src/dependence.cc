@@ -81,4 +81,23 @@ std::vector<Dependence> dependence(const std::vector<Value>& outputs,
   return result;
 }
 
+Treatment treatment(const Value& result, const std::vector<Value>& vectors) {
+  NodeMap<bool> varies;
+  for (const Value& vector : vectors) varies[node_of(vector)] = true;
+  Treatment found = Treatment::kElementwise;
+  for (const Node* node : ancestors(std::array{&node_of(result)})) {
+    const auto is_varying = [&](const Node* input) { return varies.get(*input); };
+    if (node->is(kSize) || std::ranges::none_of(node->inputs, is_varying)) continue;
+    varies[*node] = true;
+    if (!node->type->is_tuple && node->shape().is_static()) return Treatment::kReduced;
+    const bool is_lookup =
+        (node->is(kGather) || node->op->name == "searchsorted") && !varies.get(node->input(0));
+    const Role role = node->op->role;
+    if (role != Role::kElementwise && role != Role::kIdentity && !is_lookup) {
+      found = Treatment::kAsVectors;
+    }
+  }
+  return found;
+}
+
 }  // namespace stitch::detail

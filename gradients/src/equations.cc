@@ -187,7 +187,11 @@ void EquationSolver::find_extrema(const Node& node, int axes) {
       left.insert(left.end(), operands.begin(), operands.end());
     } else if (facts.base != &part) {
       const auto [c, b, a] = graph_.coefficients(part, axes);
-      if (!a.empty()) solve(*facts.base, b.empty() ? b : -0.5 * b / a, goal);
+      if (!a.empty()) {
+        const Value vertex = b.empty() ? b : -0.5 * b / a;
+        solve(*facts.base, vertex, goal);
+        if (vertex.empty() || !graph_[node_of(vertex)].has_other) quadratics_.insert(&part);
+      }
       left.push_back(facts.base);
     } else if (!facts.is_stopped) {
       found_.is_complete = false;

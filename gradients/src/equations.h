@@ -27,6 +27,8 @@ class EquationSolver {
   void solve(const Node& node, const Value& target, Goal goal);
   /// Adds the places where `node` has a maximum or a minimum, as peaks.
   void find_extrema(const Node& node, int axes);
+  /// Whether `node` is a quadratic whose vertex has been added.
+  [[nodiscard]] bool has_vertex(const Node& node) const { return quadratics_.contains(&node); }
 
  private:
   struct Task {
@@ -51,6 +53,7 @@ class EquationSolver {
   /// Nodes and targets that have been solved for, and nodes whose extrema have been looked for.
   std::set<std::tuple<const Node*, const Node*, Feature, bool>> solved_;
   std::set<const Node*> searched_;
+  std::set<const Node*> quadratics_;
   std::size_t searches_for_peaks_ = 0;
 };
 

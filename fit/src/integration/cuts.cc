@@ -98,6 +98,7 @@ Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoin
     const bool is_peak = found.feature == Feature::kPeak;
     root_count_ = maximum(root_count_, is_peak ? minimum(count, kMostPeaksOfOneSearch) : count);
   }
+  has_edges_ = std::ranges::count(points, Feature::kEdge, &Breakpoint::feature) > 0;
   std::vector<double> known = span.cuts;
   for (const Range& gap : span.gaps) known.insert(known.end(), {gap.lower, gap.upper});
   if (!known.empty()) points.push_back({stitcher.graph().constant(Array::view(known)), 1});

@@ -12,13 +12,13 @@ struct Effort {
   std::size_t spare_cuts;
   int first_parts;
 };
-constexpr Effort kAlone{1e-10, 4096, 2, 4};
-constexpr Effort kWithRows{1e-8, 512, 1, 1};
+constexpr Effort kAlone{1e-10, 4096, 1, 4};
+constexpr Effort kWithRows{1e-8, 512, 0, 1};
 // More pieces than this are short enough as they are.
 constexpr std::int64_t kManyPieces = 16;
 
 constexpr std::size_t kFirstWitnesses = 16384;
-constexpr std::size_t kLaterWitnesses = 2048;
+constexpr std::size_t kLaterWitnesses = 256;
 constexpr std::size_t kOuterWitnesses = 128;
 constexpr std::size_t kWitnessesOfAllRows = std::size_t{1} << 21U;
 
@@ -48,7 +48,9 @@ void refine_line(Refinement& refinement) {
   Mesh::Axis& axis = refinement.mesh.axes[0];
   const Pieces& pieces = axis.cuts.pieces;
   const Effort effort = quadrature.has_rows() || !quadrature.inner.empty() ? kWithRows : kAlone;
-  const bool has_new_pieces = refinement.update_cuts(0, effort.spare_cuts);
+  // An edge that enters the range between two refinements would leave the loss rough.
+  const std::size_t spare = effort.spare_cuts + (quadrature.axes[0].cuts.has_edges() ? 1 : 0);
+  const bool has_new_pieces = refinement.update_cuts(0, spare);
 
   AdaptOptions options = quadrature.options;
   options.tolerance = effort.tolerance;
@@ -62,14 +64,16 @@ void refine_line(Refinement& refinement) {
   const SampleFunction sample = [&](const std::vector<Place>& places) {
     return refinement.sample(arrays_of({places}, {}));
   };
-  refinement.mesh.accuracy = adapt(panels, pieces, sample, options);
-
+  // Many witnesses are for a last look, and cost too much in every round.
+  if (quadrature.is_fully_cut || is_fresh) {
+    refinement.mesh.accuracy = adapt(panels, pieces, sample, options);
+  }
   if (!quadrature.is_fully_cut) {
     const std::size_t most = !quadrature.inner.empty() ? kOuterWitnesses
                              : is_fresh                ? kFirstWitnesses
                                                        : kLaterWitnesses;
     const std::size_t count =
-        std::min(most, kWitnessesOfAllRows / std::max<std::size_t>(refinement.rows(), 1));
+        std::min(most, kWitnessesOfAllRows / std::max<std::size_t>(refinement.mesh.rows, 1));
     refinement.mesh.accuracy = adapt(panels, pieces, sample, options, witnesses(axis, count));
   }
   // An inner integral meets more rows as the outer one is refined, and must keep what each needs.

@@ -20,8 +20,18 @@ constexpr double kNearCutInTail = 0x1p-80;
 // Where a table ends at a zero, its logarithm has no polynomial, and only its share matters.
 constexpr double kEndOfTableWeight = 1e3;
 
+// Four sums, which the compiler can keep in one vector.
 double dot(const Weights& a, const Weights& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  std::array<double, 4> sums = {a[12] * b[12], a[13] * b[13], a[14] * b[14], 0};
+  for (std::size_t k = 0; k < 12; k += 4) {
+    for (std::size_t i = 0; i < 4; ++i) sums[i] += a[k + i] * b[k + i];
+  }
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+Weights magnitudes_of(Weights values) {
+  for (double& value : values) value = std::abs(value);
+  return values;
 }
 
 /// The Gauss rule of that order on the polynomial through the nodes, less the Kronrod rule.
@@ -36,22 +46,23 @@ Weights excess_of_gauss(int order) {
   return weights;
 }
 
-struct NullRules {
-  Weights embedded = excess_of_gauss(kNodes / 2);
-  std::array<Weights, kLowerOrders.size()> lower = {excess_of_gauss(kLowerOrders[0]),
-                                                    excess_of_gauss(kLowerOrders[1]),
-                                                    excess_of_gauss(kLowerOrders[2])};
-};
-
-const NullRules& null_rules() {
-  static const NullRules rules;
-  return rules;
+Weights kronrod_weights() {
+  Weights weights{};
+  std::ranges::copy(unit_rule(kNodes).weights, weights.begin());
+  return weights;
 }
 
 }  // namespace
 
 PanelCheck::PanelCheck(const std::vector<Panel>& panels, const Pieces& pieces,
-                       std::span<const Witness> witnesses) {
+                       std::span<const Witness> witnesses)
+    : rules_([]() -> const Rules& {
+        static const Rules kRules{kronrod_weights(),
+                                  excess_of_gauss(kNodes / 2),
+                                  {excess_of_gauss(kLowerOrders[0]), excess_of_gauss(kLowerOrders[1]),
+                                   excess_of_gauss(kLowerOrders[2])}};
+        return kRules;
+      }()) {
   for (const Panel& panel : panels) {
     const bool is_tail = pieces.is_tail(panel.piece);
     const bool is_whole = !is_tail && panel.end == 1;
@@ -84,20 +95,30 @@ void PanelCheck::add_extra(const Panel& panel, double t) {
   extras_.push_back({kronrod_interpolation(t), std::max(gap, first_node)});
 }
 
+PanelCheck::Weights PanelCheck::at_nodes(const Part& part, std::span<const double> row) const {
+  Weights values;
+  for (std::size_t k = 0; k < kNodes; ++k) {
+    values[k] = row[part.first_place + k] * jacobians_[part.first_place + k];
+  }
+  return values;
+}
+
+PanelCheck::Magnitude PanelCheck::magnitude(Weights values) const {
+  const double whole = dot(rules_.kronrod, magnitudes_of(values));
+  if (std::isfinite(whole)) return {whole, 0};
+  const auto is_undefined = [](double value) { return !std::isfinite(value); };
+  const std::ptrdiff_t undefined = std::ranges::count_if(values, is_undefined);
+  std::ranges::replace_if(values, is_undefined, 0.0);
+  return {dot(rules_.kronrod, magnitudes_of(values)), undefined};
+}
+
 PanelError PanelCheck::estimate(const Part& part, std::span<const double> row) const {
-  const std::vector<double>& weights = unit_rule(kNodes).weights;
   const auto value_at = [&](std::size_t k) {
     return row[part.first_place + k] * jacobians_[part.first_place + k];
   };
-  PanelError result;
-  Weights values{};
-  int undefined = 0;
-  for (std::size_t k = 0; k < kNodes; ++k) {
-    const double value = value_at(k);
-    undefined += std::isfinite(value) ? 0 : 1;
-    values[k] = std::isfinite(value) ? value : 0;
-    result.magnitude += weights[k] * std::abs(values[k]);
-  }
+  const Weights values = at_nodes(part, row);
+  const auto [size, undefined] = magnitude(values);
+  PanelError result{.magnitude = size};
   if (part.is_tail && (undefined > 0 || !std::isfinite(value_at(kNodes + 1)))) {
     // It overflows, and must have died away before that.
     for (std::size_t at = part.first_place; at <= part.first_place + kNodes; ++at) {
@@ -117,24 +138,24 @@ PanelError PanelCheck::estimate(const Part& part, std::span<const double> row) c
     const double miss = std::abs(value_at(kNodes + e) - dot(extra.weights, values)) * extra.gap;
     if (std::isfinite(miss)) unseen = std::max(unseen, miss);
   }
-  result.error += std::abs(dot(null_rules().embedded, values)) + unseen;
+  result.error += std::abs(dot(rules_.embedded, values)) + unseen;
   for (std::size_t i = 0; i < kLowerOrders.size(); ++i) {
-    result.at_lower_orders[i] = std::abs(dot(null_rules().lower[i], values));
+    result.at_lower_orders[i] = std::abs(dot(rules_.lower[i], values));
   }
   return result;
 }
 
 PanelErrors PanelCheck::of_integral(const Samples& samples, Rows rows) const {
-  const std::vector<double>& weights = unit_rule(kNodes).weights;
   std::vector<double> magnitudes(samples.row_count());
   for (std::size_t r = 0; r < magnitudes.size(); ++r) {
     const std::span<const double> row = samples.row(r);
     double unseen = 0;
     for (const Part& part : parts_) {
-      for (std::size_t k = 0, at = part.first_place; k < kNodes + part.extra_count; ++k, ++at) {
+      magnitudes[r] += magnitude(at_nodes(part, row)).sum;
+      const std::size_t first = part.first_place + kNodes;
+      for (std::size_t at = first; at < first + part.extra_count; ++at) {
         const double size = std::abs(row[at]) * jacobians_[at];
-        if (!std::isfinite(size)) continue;
-        (k < kNodes ? magnitudes[r] : unseen) += size * weights[k < kNodes ? k : 0];
+        if (size > unseen && std::isfinite(size)) unseen = size;
       }
     }
     magnitudes[r] = std::min(magnitudes[r], std::numeric_limits<double>::max());
@@ -147,8 +168,9 @@ PanelErrors PanelCheck::of_integral(const Samples& samples, Rows rows) const {
   std::vector<double> errors(samples.row_count());
   for (std::size_t r = 0; r < errors.size(); ++r) {
     const double weight = scale.weight(r);
+    const std::span<const double> row = samples.row(r);
     for (std::size_t p = 0; p < parts_.size() && weight > 0; ++p) {
-      const PanelError own = estimate(parts_[p], samples.row(r));
+      const PanelError own = estimate(parts_[p], row);
       PanelError& worst = result.panels[p];
       errors[r] += own.error;
       worst.error = std::max(worst.error, weight * own.error);
@@ -178,7 +200,7 @@ PanelErrors PanelCheck::of_table(const Samples& logs) const {
     const std::span<const double> own = row.subspan(part.first_place, kNodes + part.extra_count);
     Weights nodes{};
     std::ranges::copy(own.first(kNodes), nodes.begin());
-    const double inner_miss = std::abs(dot(null_rules().embedded, nodes));
+    const double inner_miss = std::abs(dot(rules_.embedded, nodes));
     double miss = inner_miss;
     for (std::size_t e = 0; e < part.extra_count; ++e) {
       miss = std::max(miss,

@@ -61,10 +61,23 @@ class PanelCheck {
     bool is_tail;
     bool is_at_cut;
   };
+  struct Rules {
+    Weights kronrod;
+    // What Gauss rules give, less that.
+    Weights embedded;
+    std::array<Weights, kLowerOrders.size()> lower;
+  };
+  struct Magnitude {
+    double sum;  // Over the finite values.
+    std::ptrdiff_t undefined;
+  };
 
+  [[nodiscard]] Weights at_nodes(const Part& part, std::span<const double> row) const;
+  [[nodiscard]] Magnitude magnitude(Weights values) const;
   void add_extra(const Panel& panel, double t);
   [[nodiscard]] PanelError estimate(const Part& part, std::span<const double> row) const;
 
+  const Rules& rules_;
   std::vector<Place> places_;
   std::vector<double> jacobians_;
   std::vector<Extra> extras_;

@@ -33,6 +33,7 @@ struct Mesh {
   std::vector<Axis> axes;
   RuleArrays rule;
   Accuracy accuracy;
+  std::size_t rows = 1;  ///< When it was last checked.
   std::vector<Mesh> inner;
 
   // For three or more axes. The rule is a Gauss product of this order, or if that is 0, Sobol's.

@@ -47,7 +47,7 @@ Samples Refinement::sample(const RuleArrays& rule) {
     nodes_ = std::max(nodes_, inner.nodes_);
   }
   std::vector<Array> results = session_.run({quadrature.samples, quadrature.scales}, feeds);
-  rows_ = results[1].size();
+  mesh.rows = results[1].size();
   nodes_ = std::max(nodes_, static_cast<double>(results[0].size()));
   return {std::move(results[0]), to_vector(results[1]), max_nodes_ / std::max(nodes_, 1.0)};
 }

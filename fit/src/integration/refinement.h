@@ -17,8 +17,6 @@ class Refinement {
   /// Returns whether the axis needs new panels.
   bool update_cuts(std::size_t axis, std::size_t spare);
   void set_rule(RuleArrays rule);
-  /// The number of rows in the last sample.
-  [[nodiscard]] std::size_t rows() const { return rows_; }
 
   const Quadrature& quadrature;
   Mesh& mesh;
@@ -28,7 +26,6 @@ class Refinement {
   std::vector<Feed> feeds_;  // The nodes of outer integrals.
   double max_nodes_;
   double nodes_ = 0;  // Of the last sample, in the innermost integral.
-  std::size_t rows_ = 1;
   bool has_changed_ = false;
 };
 

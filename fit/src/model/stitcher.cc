@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/executor/session.h>
 #include <stitch/fit/error.h>
-#include <stitch/gradients/breakpoints.h>
+#include <stitch/gradients/dependence.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/shapes.h>
 
@@ -26,11 +26,13 @@ const Value& coordinate(const Point& point, const std::string& name) {
   return found->second;
 }
 
+ModelError fault_of(const detail::QuantityNode& node, std::string_view problem) {
+  const std::string subject = node.name.empty() ? "a function" : "'" + node.name + "'";
+  return ModelError{fmt::format("{} in the model {}", subject, problem)};
+}
+
 Value call(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
-  const auto fail = [&](std::string_view problem) {
-    const std::string subject = node.name.empty() ? "a function" : "'" + node.name + "'";
-    return ModelError(fmt::format("{} in the model {}", subject, problem));
-  };
+  const auto fail = std::bind_front(fault_of, std::cref(node));
   if (arguments.empty()) throw fail("has no arguments; use a number instead");
   Value result = (*node.function)(arguments);
   if (result.empty()) throw fail("returned an empty Value");
@@ -132,30 +134,29 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
 
 // Within integrals, observables have several axes, which broadcast. A user's function may rely on
 // them being vectors of one length, as events are, unless it works element by element.
-Value Stitcher::call_on_events(const detail::QuantityNode& node, std::vector<Value> arguments) {
-  std::vector<Value> arrays;
-  std::ranges::copy_if(arguments, std::back_inserter(arrays),
-                       [](const Value& argument) { return !argument.shape().is_scalar(); });
-  const auto is_like_first = [&](const Value& array) {
-    return array.shape().rank() == 1 && array.shape() == arrays[0].shape();
-  };
-  if (!node.formula.empty() || std::ranges::all_of(arrays, is_like_first)) {
-    return call(node, arguments);
-  }
+Value Stitcher::call_on_events(const detail::QuantityNode& node,
+                               const std::vector<Value>& arguments) {
+  using stitch::detail::Treatment;
+  const auto is_scalar = [](const Value& value) { return value.shape().is_scalar(); };
+  std::vector<Value> arrays = arguments;
+  std::erase_if(arrays, is_scalar);
+  if (arrays.empty() || !node.formula.empty()) return call(node, arguments);
   const auto replace_arrays = [&](const auto& replacement) {
     std::vector<Value> replaced = arguments;
     for (Value& argument : replaced) {
-      if (!argument.shape().is_scalar()) argument = replacement(argument);
+      if (!is_scalar(argument)) argument = replacement(argument);
     }
     return replaced;
   };
   if (!is_elementwise_.contains(&node)) {
     const Value events = placeholder("events", {kDynamic});
-    const std::vector<Value> trial = replace_arrays(
-        [&](const Value& /*unused*/) { return placeholder("events", events.shape()); });
-    std::vector<Value> vectors = trial;
-    std::erase_if(vectors, [](const Value& value) { return value.shape().is_scalar(); });
-    is_elementwise_[&node] = stitch::detail::is_elementwise(call(node, trial), vectors);
+    const Value trial = call(node, replace_arrays([&](const Value& /*unused*/) { return events; }));
+    const Treatment treatment = stitch::detail::treatment(trial, {events});
+    if (treatment == Treatment::kReduced) {
+      throw fault_of(node, "mixes events, as a sum or a mean over an observable does; it must "
+                           "treat each event alone");
+    }
+    is_elementwise_[&node] = treatment == Treatment::kElementwise;
   }
   if (is_elementwise_[&node]) return call(node, arguments);
 

@@ -102,7 +102,7 @@ class Stitcher {
 
   Value make_node(const Quantity& quantity, const std::vector<Value>& arguments,
                   const Point& point);
-  Value call_on_events(const detail::QuantityNode& node, std::vector<Value> arguments);
+  Value call_on_events(const detail::QuantityNode& node, const std::vector<Value>& arguments);
   [[nodiscard]] double start_of(const Quantity& parameter) const;
 
   ParameterValues overrides_;

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/integration/domain.h"
+#include "fit/src/model/landmarks.h"
 #include "fit/src/shapes/kernels.h"
 
 namespace stitch::fit {

@@ -70,9 +70,4 @@ struct Breakpoints {
 /// through `stop_gradient` is taken to be smooth.
 [[nodiscard]] STITCH_API Breakpoints breakpoints(const Form& form, const Value& x);
 
-/// Whether `result` comes from `arguments` element by element, so that they may have any shapes
-/// that broadcast.
-[[nodiscard]] STITCH_API bool is_elementwise(const Value& result,
-                                             const std::vector<Value>& arguments);
-
 }  // namespace stitch::detail

@@ -2,6 +2,7 @@
 
 #include <stitch/graph/value.h>
 
+#include <cstdint>
 #include <vector>
 
 namespace stitch::detail {
@@ -19,5 +20,13 @@ struct Dependence {
 /// One per input. The cost is linear in the size of the graph.
 [[nodiscard]] STITCH_API std::vector<Dependence> dependence(const std::vector<Value>& outputs,
                                                             const std::vector<Value>& inputs);
+
+/// How a function treats vectors of one dynamic size.
+enum class Treatment : std::uint8_t {
+  kElementwise,  ///< They could have any shapes that broadcast.
+  kAsVectors,
+  kReduced,  ///< It sums over their elements, or picks some.
+};
+[[nodiscard]] STITCH_API Treatment treatment(const Value& result, const std::vector<Value>& vectors);
 
 }  // namespace stitch::detail
