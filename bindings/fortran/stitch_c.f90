@@ -70,7 +70,9 @@ module stitch_c
     integer(c_size_t) :: size = 0
     type(c_ptr) :: columns = c_null_ptr, data_file = c_null_ptr, weight = c_null_ptr
     type(c_ptr) :: selection = c_null_ptr, measurement = c_null_ptr, patch_file = c_null_ptr
-    type(c_ptr) :: patch_name = c_null_ptr, session = c_null_ptr
+    type(c_ptr) :: patch_name = c_null_ptr, session = c_null_ptr, conditional = c_null_ptr
+    integer(c_size_t) :: conditional_count = 0
+    integer(c_int64_t) :: as_written = 0
   end type
 
   type, bind(c) :: c_model_summary

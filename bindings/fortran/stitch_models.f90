@@ -82,13 +82,14 @@ contains
   !> Reads an HS3 file or a pyhf workspace. The options are those of C; for `names`, `columns` and
   !> `weights`, see `set_data`.
   subroutine load(self, path, data_file, weight, selection, names, columns, weights, measurement, &
-      patch_file, patch_name, threads, device, device_index, stat, errmsg)
+      patch_file, patch_name, threads, device, device_index, stat, errmsg, conditional, as_written)
     class(stitch_model), intent(out) :: self
     character(*), intent(in) :: path
     character(*), intent(in), optional :: data_file, weight, selection, names(:)
     real(c_double), pointer, intent(in), optional :: columns(:, :)
     real(c_double), intent(in), optional :: weights(:)
-    character(*), intent(in), optional :: measurement, patch_file, patch_name
+    character(*), intent(in), optional :: measurement, patch_file, patch_name, conditional(:)
+    logical, intent(in), optional :: as_written
     integer, intent(in), optional :: threads, device, device_index
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -96,6 +97,7 @@ contains
         selection_text, measurement_text, patch_text, patch_name_text
     type(c_session_options), target :: session
     type(column_table), target :: table
+    type(string_list), target :: conditional_names
     type(c_model_options) :: options
     type(c_model_summary) :: summary
     integer(c_int) :: status
@@ -110,6 +112,12 @@ contains
     options = c_model_options(c_sizeof(options), c_null_ptr, c_loc(data_text), c_loc(weight_text), &
         c_loc(selection_text), c_loc(measurement_text), c_loc(patch_text), c_loc(patch_name_text), &
         c_loc(session))
+    if (present(conditional)) then
+      call fill_list(conditional_names, conditional)
+      options%conditional_count = size(conditional)
+      if (size(conditional) > 0) options%conditional = c_loc(conditional_names%starts)
+    end if
+    if (present(as_written)) options%as_written = merge(1, 0, as_written)
     if (present(names) .and. present(columns)) then
       if (.not. fill_table(table, names, columns, weights, stat, errmsg)) return
       options%columns = c_loc(table%raw)

@@ -190,6 +190,10 @@ class Parser {
     choice("--dialect", arguments_.model.dialect,
            {{"standard", fit::Dialect::kStandard}, {"roofit", fit::Dialect::kRooFit}},
            "How to read HS3; by default as its metadata say");
+    list("--conditional", arguments_.model.conditional, "NAME",
+         "An HS3 distribution that is conditional, or the observable that is its condition");
+    flag("--as-written", arguments_.model.as_written,
+         "Take an HS3 file as it stands, though its export may have lost a part");
   }
 
   void data_options() {

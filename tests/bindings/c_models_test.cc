@@ -211,6 +211,23 @@ TEST_F(CModel, TakesCountsOrEventsForABinnedModel) {
   expect_same_fit_as_file("t,count\n0.5,30\n1.5,20\n");
 }
 
+TEST_F(CModel, RestoresAConditionThatRooFitsExportHasLost) {
+  const std::string file = folder.write("conditional.json", R"({
+    "metadata": {"hs3_version": "0.2", "packages": [{"name": "ROOT", "version": "6.38.04"}]},
+    "distributions": [{"name": "model", "type": "product_dist", "factors": ["gx", "py"]},
+      {"name": "gx", "type": "gaussian_dist", "x": "x", "mean": "m", "sigma": "y"},
+      {"name": "py", "type": "uniform_dist", "x": ["y"]}],
+    "data": [{"name": "d", "type": "unbinned", "entries": [[1, 1], [6, 2]],
+      "axes": [{"name": "x", "min": -30, "max": 30}, {"name": "y", "min": 1, "max": 2}]}],
+    "parameter_points": [{"name": "default_values", "parameters": [{"name": "m", "value": 0}]}]})");
+  EXPECT_TRUE(fails(load(file, {}), STITCH_ERROR_FILE, "conditional"));
+  ASSERT_OK(load(file, {.as_written = 1}));
+  const char* const conditional = "gx";
+  ASSERT_OK(load(file, {.conditional = &conditional, .conditional_count = 1}));
+  ASSERT_OK(fit());
+  EXPECT_NEAR(fitted("m").value, 2, 1e-4);  // The weighted mean.
+}
+
 // RooFit's values.
 TEST_F(CModel, FitsTheZPeak) {
   STITCH_SKIP_WITHOUT_SHARED_FOLDER();

@@ -226,6 +226,8 @@ contains
     type(stitch_result) :: result
     type(stitch_parameter), allocatable :: parameters(:)
     events(:, 1) = [0.5d0, 1d0, 2.5d0, 4d0]
+    call model%load(file, conditional=["nothing"], as_written=.true., stat=stat, errmsg=message)
+    call expect_error(stitch_error_file, "'nothing' is named as conditional")
     call model%load(file)
     call model%fit(result, stat=stat, errmsg=message)
     call expect_error(stitch_error_data, "no data")

@@ -1,21 +1,49 @@
+#include <algorithm>
+#include <map>
+
 #include "tests/cli/command.h"
 
 namespace stitch::test {
 namespace {
 
-class ReferenceCase : public testing::TestWithParam<const char*> {
+// The cases that are refused, with a part of the cause that the command has to give.
+const std::map<std::string, std::string> kCauses{
+    {"conditional_product", "--conditional gx"},
+    {"punzi", "--conditional gx"},
+    {"hf_expression", "split a formula"},
+    {"recursive", "has no type"},
+    {"voigtian", "has no type"},
+    {"fft_landau", "'fft_conv_pdf'"},
+    {"flexible_interp", "'interpolation0d'"},
+    {"generic_landau", "'TMath::Landau'"},
+    {"spline_yield", "'spline'"},
+    {"template_functions", "'histogram'"},
+    {"yield_in_window", "named range"},
+};
+
+std::vector<std::string> all_cases() {
+  std::vector<std::string> names;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(shared_folder() / "cases", absent)) {
+    if (exists(entry.path() / "case.json")) names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names.empty() ? std::vector<std::string>{"absent"} : names;
+}
+
+class ReferenceCase : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     STITCH_SKIP_WITHOUT_SHARED_FOLDER();
     reference_ = Json::parse(read_file(folder_ / "case.json"));
   }
 
-  [[nodiscard]] Json run(Words words) const {
+  [[nodiscard]] Words on_model(Words words) const {
     words.push_back(folder_ / reference_.at("model").get<std::string>());
     if (const Json& data = reference_.at("data"); !data.is_null()) {
       words.insert(words.end(), {"--data", folder_ / data.get<std::string>()});
     }
-    return json_from(words);
+    return words;
   }
 
   std::filesystem::path folder_ = shared_folder() / "cases" / GetParam();
@@ -36,8 +64,14 @@ void expect_cls(double found, double expected) {
   EXPECT_NEAR(found, expected, std::max(1e-3 * expected, 1e-6));
 }
 
-TEST_P(ReferenceCase, GivesTheEstablishedAnswers) {
-  const Json fit = run({"fit", "--errors", "hesse"});
+TEST_P(ReferenceCase, GivesTheEstablishedAnswersOrTheCause) {
+  Words words = on_model({"fit", "--errors", "hesse"});
+  if (const auto cause = kCauses.find(GetParam()); cause != kCauses.end()) {
+    EXPECT_THAT(complaint_of(words), testing::HasSubstr(cause->second));
+    if (!cause->second.starts_with("--conditional")) return;
+    words.insert(words.end(), {"--conditional", "gx"});
+  }
+  const Json fit = json_from(words);
   EXPECT_EQ(fit.at("converged"), true);
   EXPECT_NEAR(fit.at("initial_nll").get<double>() - fit.at("nll").get<double>(),
               reference_.at("delta_nll"), 1e-3);
@@ -49,20 +83,15 @@ TEST_P(ReferenceCase, GivesTheEstablishedAnswers) {
 
   if (!reference_.contains("cls")) return;
   const Json& expected = reference_.at("cls");
-  const Json test = run({"cls", "--mu", expected.at("mu").dump()});
+  const Json test = json_from(on_model({"cls", "--mu", expected.at("mu").dump()}));
   expect_cls(test.at("observed"), expected.at("observed"));
   ASSERT_EQ(test.at("expected").size(), 5);
   for (std::size_t i = 0; i < 5; ++i)
     expect_cls(test.at("expected")[i], expected.at("expected")[i]);
 }
 
-INSTANTIATE_TEST_SUITE_P(Command, ReferenceCase,
-                         testing::Values("z_peak", "upsilon", "simultaneous", "product_2d",
-                                         "generic_formula", "binned", "weighted", "pyhf_two_bins",
-                                         "pyhf_fixed_parameters", "pyhf_all_modifiers",
-                                         "pyhf_one_sided_expected", "pyhf_one_sided_observed",
-                                         "atlas_sbottom", "atlas_1lbb", "atlas_ewkinos"),
-                         [](const auto& test) { return std::string(test.param); });
+INSTANTIATE_TEST_SUITE_P(Command, ReferenceCase, testing::ValuesIn(all_cases()),
+                         [](const auto& test) { return test.param; });
 
 }  // namespace
 }  // namespace stitch::test

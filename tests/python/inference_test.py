@@ -231,6 +231,17 @@ def test_model_files_agree_with_roofit(shared, name, tmp_path):
     assert_matches_case(fit.minimize(fit.read_model(tmp_path / "again.json").loss), case)
 
 
+def test_a_lost_condition_is_refused_until_it_is_restored(shared):
+    folder = shared / "cases" / "punzi"
+    case = json.loads((folder / "case.json").read_text())
+    path = folder / case["model"]
+    with pytest.raises(stitch.FileError, match="conditional"):
+        fit.read_model(path)
+    assert "Taken as written" in fit.read_model(path, as_written=True).notes[0]
+    for conditional in "gx", ["e"]:
+        assert_matches_case(fit.minimize(fit.read_model(path, conditional=conditional).loss), case)
+
+
 def test_the_sample_fits_the_z_peak(shared, run_script, request):
     folder = shared / "cases" / "z_peak"
     case = json.loads((folder / "case.json").read_text())

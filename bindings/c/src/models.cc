@@ -21,7 +21,12 @@ fit::ModelOptions file_options(const stitch_model_options& given) {
                             .data_options = {.weight = text_or_empty(given.weight),
                                              .selection = text_or_empty(given.selection)},
                             .patch_name = text_or_empty(given.patch_name),
-                            .measurement = text_or_empty(given.measurement)};
+                            .measurement = text_or_empty(given.measurement),
+                            .as_written = given.as_written != 0};
+  if (given.conditional_count > 0) required(given.conditional, "`conditional`");
+  for (const char* name : std::span(given.conditional, given.conditional_count)) {
+    options.conditional.push_back(text_of(name, "a name in `conditional`"));
+  }
   if (const std::string patch = text_or_empty(given.patch_file); !patch.empty()) {
     options.patches.emplace_back(patch);
   }
@@ -70,7 +75,8 @@ std::string c::as_lines(const std::vector<std::string>& sentences) {
 stitch_status stitch_model_load(const char* path, const stitch_model_options* options,
                                 stitch_model** model) {
   return making(__func__, model, [&] {
-    const stitch_model_options given = read_struct(options, "the model's options");
+    const stitch_model_options given =
+        read_struct(options, "the model's options", offsetof(stitch_model_options, conditional));
     const std::string file = text_of(path, "the path");
     fit::Model read = given.columns == nullptr
                           ? fit::read_model(file, file_options(given))

@@ -240,6 +240,8 @@ nb::tuple model_from(const std::vector<nb::bytes>& patches, const nb::bytes& pat
   Options options(given);
   options.read("patch_name", model_options.patch_name);
   options.read("measurement", model_options.measurement);
+  options.read("conditional", model_options.conditional);
+  options.read("as_written", model_options.as_written);
   options.read(
       "dialect", model_options.dialect,
       {{"auto", Dialect::kAuto}, {"standard", Dialect::kStandard}, {"roofit", Dialect::kRooFit}});

@@ -20,6 +20,12 @@ Value truth(const Value& number) { return number != 0.0; }
 Value bell(const Value& z) { return exp(-0.5 * square(z)); }
 Value breit_wigner(Args a) { return a[2] / (2 * pi * (square(a[0] - a[1]) + 0.25 * square(a[2]))); }
 
+Value beta_density(Args a) {
+  const Value scale = exp(lgamma(a[1] + a[2]) - lgamma(a[1]) - lgamma(a[2]));
+  return select(a[0] >= 0.0 && a[0] <= 1.0,
+                scale * pow(a[0], a[1] - 1.0) * pow(1.0 - a[0], a[2] - 1.0), 0.0);
+}
+
 template <Value (*kFunction)(const Operand&)>
 Value unary(Args a) {
   return kFunction(a[0]);
@@ -113,6 +119,7 @@ constexpr auto kFunctions = std::to_array<Operation>({
     {"besselk1", 1, [](Args a) { return bessel_k(1.0, a[0]); }, "TMath::BesselK1($0)"},
     {"erfinverse", 1, unary<stitch::erfinv>, "TMath::ErfInverse($0)"},
     {"freq", 1, unary<stitch::ndtr>, "TMath::Freq($0)"},
+    {"root::math::beta_pdf", 3, beta_density, "ROOT::Math::beta_pdf($0, $1, $2)"},
     {"breitwigner", 3, breit_wigner, "TMath::BreitWigner($0, $1, $2)"},
 });
 

@@ -243,6 +243,8 @@ HistFactory::Sample HistFactory::Sample::shapesys(const std::string& name,
   }
   ParameterSet& set = grown_set(*state_, name, Role::kShapeSys, errors.size());
   for (std::size_t bin = 0; bin < errors.size(); ++bin) {
+    set.yields.push_back(sample.nominal[bin]);
+    set.variances.push_back(errors[bin] * errors[bin]);
     const double count = std::pow(sample.nominal[bin] / errors[bin], 2);
     constrain_bin(set, bin, sample.nominal[bin] > 0 && std::isnormal(count), count);
   }

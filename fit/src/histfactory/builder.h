@@ -32,8 +32,9 @@ struct ParameterSet {
   /// Gaussian widths, or for a shapesys the Poisson means at 1.
   std::vector<double> scales;
 
-  /// Of a staterror: where each channel's parameters start, and sums over the samples.
+  /// Of a staterror: where each channel's parameters start.
   std::map<std::size_t, std::size_t> channel_starts;
+  /// Of a staterror or a shapesys: sums over the samples.
   std::vector<double> yields;
   std::vector<double> variances;
 };

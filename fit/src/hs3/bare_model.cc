@@ -8,6 +8,7 @@
 
 #include "fit/src/data/text.h"
 #include "fit/src/hs3/data.h"
+#include "fit/src/hs3/decay.h"
 #include "fit/src/hs3/distributions.h"
 #include "fit/src/hs3/shapes.h"
 
@@ -30,6 +31,7 @@ Names variate_names(const Document& document, const Json& distribution) {
   Counts constrained;
   for (const auto& [name, json] : document.distributions()) {
     const ShapeType* type = shape_type(json);
+    if (is_resolution_model(json)) continue;
     if (type == nullptr || type->kind != "gaussian" || !json.at("mean").is_string()) continue;
     const Variable* centre = document.variable(json.at("mean").string());
     if (centre != nullptr && centre->is_const.value_or(false) && json.at("x").is_string()) {
@@ -139,46 +141,21 @@ Json sole_distribution(const Document& document, const std::string& wanted) {
   Names roots;
   for (const Json& json : list.items()) {
     // RooFit writes helper copies of a decay's resolution model.
-    if (used.contains(json.name()) || type_of(json).ends_with("_model_function")) continue;
+    if (used.contains(json.name()) || is_resolution_model(json)) continue;
     roots.push_back(json.name());
   }
   if (roots.size() == 1) return list.item_named(roots[0]);
   if (roots.empty())
     list.fail("each distribution is used by another, so their definitions are circular");
   for (const Json& json : list.items()) {
-    // A misspelt member leaves the real one unused; that is the fault to report.
+    // A lost type or a misspelt member leaves the real members unused; that is the fault to report.
+    std::ignore = type_of(json);
     for (const auto* key : {"summands", "factors"}) {
       for (const Json& member : json.items_at(key)) std::ignore = document.distribution(member);
     }
   }
   list.fail(fmt::format("there is no likelihood, and {} are used by no other; choose one by name",
                         in_quotes(roots)));
-}
-
-std::vector<std::pair<Json, Json>> simultaneous_channels(const Document& document) {
-  const std::optional<Json> misc = document.root.find("misc");
-  const std::optional<Json> remarks =
-      misc && misc->is_object() ? misc->find("ROOT_internal") : std::nullopt;
-  if (!remarks || !remarks->has("combined_distributions") || !remarks->has("combined_datasets"))
-    return {};
-  const Names models = remarks->at("combined_distributions").keys();
-  const Names sets = remarks->at("combined_datasets").keys();
-  if (models.size() != 1 || sets.size() != 1) return {};
-
-  const Json model = remarks->at("combined_distributions").at(models[0]);
-  const std::vector<Json> labels = model.at("labels").items();
-  const std::vector<Json> members = model.at("distributions").items(labels.size(), "label");
-  std::vector<std::pair<Json, Json>> channels;
-  channels.reserve(labels.size());
-  for (std::size_t i = 0; i < labels.size(); ++i) {
-    const std::string name = sets[0] + "_" + labels[i].string();
-    const auto found = document.data_sets().find(name);
-    if (found == document.data_sets().end()) {
-      labels[i].fail(fmt::format("no data set is named {}", in_quotes(name)));
-    }
-    channels.emplace_back(document.distribution(members[i]), found->second);
-  }
-  return channels;
 }
 
 std::vector<Observable> find_observables(Document& document, const Json& distribution,

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <utility>
 #include <vector>
 
 #include "fit/src/hs3/document.h"
@@ -11,10 +10,6 @@ namespace stitch::fit::hs3 {
 
 /// The distribution named `wanted`, or else the one that no other uses.
 Json sole_distribution(const Document& document, const std::string& wanted);
-
-/// The distribution and the data set of each channel, if ROOT's remarks describe just one
-/// simultaneous model and one data set for it.
-std::vector<std::pair<Json, Json>> simultaneous_channels(const Document& document);
 
 /// The variables named like columns of `options.data`. If there is no such file, or its columns
 /// have no names, they are those that stand first in the shapes of `distribution`.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fit/src/histfactory/model.h"
+#include "fit/src/hs3/data.h"
 #include "fit/src/hs3/scope.h"
 
 namespace stitch::fit::hs3 {
@@ -19,8 +20,9 @@ class ConstraintReader {
 
   /// Adds each constraint in `distribution`, unless it has been added.
   void add(const Json& distribution);
-  /// Adds a distribution of one variable, for which the number `measured` was found.
-  void add_measurement(const Json& distribution, double measured);
+  /// Adds a distribution of one variable, for which one number was found. It then is no constraint
+  /// as well.
+  void add_measurement(const Json& distribution, const Measurement& measured);
 
   std::vector<Loss> losses;
 
@@ -28,7 +30,7 @@ class ConstraintReader {
   void add_single(const Json& json, Scope& scope);
   bool add_gaussian(const Quantity& quantity, const Quantity& measured, const Quantity& width);
   void add_poisson(const Quantity& mean, double count);
-  void add_density(const Json& json, const std::string& variate, double measured);
+  void add_density(const Json& json, const Observable& x, double measured);
 
   Scope scope_;
   hist::Spec& spec_;

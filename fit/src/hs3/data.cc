@@ -21,8 +21,10 @@ bool are_close(double a, double b, const Axis& axis) {
 }
 
 Axis read_axis(const Json& json) {
-  allow_fields(json, {"min", "max", "nbins", "edges", "value"});
-  if (const auto edges = json.find("edges")) {
+  allow_fields(json, {"min", "max", "nbins", "edges", "bounds", "value"});
+  if (json.has("edges") && json.has("bounds")) json.fail("has both 'edges' and 'bounds'");
+  // ROOT 6.28 calls the edges "bounds".
+  if (const auto edges = json.find(json.has("bounds") ? "bounds" : "edges")) {
     Axis axis(json.name(), edges->numbers());
     const Range stated = range_of(json, {axis.edges().front(), axis.edges().back()});
     const std::optional<Json> count = json.find("nbins");
@@ -46,7 +48,7 @@ Data read_binned(const Json& json, const Document& document) {
   for (const Axis& axis : data.histogram->axes()) {
     // The variable's range may leave out bins. Only RooFit would also normalise beyond them.
     Range domain = domain_of(axis.name(), document);
-    if (!document.is_roofit) {
+    if (!document.origin.is_roofit) {
       domain = {std::max(domain.lower, axis.edges().front()),
                 std::min(domain.upper, axis.edges().back())};
     }
@@ -59,13 +61,23 @@ Data read_binned(const Json& json, const Document& document) {
   return data;
 }
 
+Dataset dataset_of(const std::vector<Observable>& observables,
+                   std::vector<std::vector<double>> values) {
+  std::vector<Dataset::Column> columns;
+  columns.reserve(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    columns.emplace_back(observables[i], std::move(values[i]));
+  }
+  return Dataset(std::move(columns));
+}
+
 Data read_unbinned(const Json& json, const Document& document) {
   allow_fields(json, {"axes", "entries", "weights"});
   check_axis_count(json.at("axes").size(), json.at("axes"));
   json.at("axes").require_distinct_names();
   Data data;
   for (const Json& axis : json.at("axes").nonempty_items()) {
-    allow_fields(axis, {"min", "max", "value", "nbins", "edges", "const"});
+    allow_fields(axis, {"min", "max", "value", "nbins", "edges", "bounds", "const"});
     const Range range = range_of(axis, domain_of(axis.name(), document));
     data.observables.push_back(
         axis.blame([&] { return Observable(axis.name(), range.lower, range.upper); }));
@@ -80,12 +92,7 @@ Data read_unbinned(const Json& json, const Document& document) {
                                           : row.numbers(values.size(), "axis");
     for (std::size_t i = 0; i < values.size(); ++i) values[i].push_back(event[i]);
   }
-  std::vector<Dataset::Column> columns;
-  columns.reserve(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    columns.emplace_back(data.observables[i], std::move(values[i]));
-  }
-  data.events = Dataset(std::move(columns));
+  data.events = dataset_of(data.observables, std::move(values));
   if (const auto weights = json.find("weights")) {
     data.events = data.events->with_weights(weights->numbers(rows.size(), "entry"));
   }
@@ -103,6 +110,62 @@ Data read_data(const Json& json, const Document& document) {
   return json.blame([&] {
     return type == "binned" ? read_binned(json, document) : read_unbinned(json, document);
   });
+}
+
+Data joined_data(const std::vector<Json>& parts, const Document& document) {
+  Data whole = read_data(parts[0], document);
+  if (parts.size() == 1) return whole;
+  std::vector<std::vector<double>> columns(whole.observables.size());
+  std::vector<double> weights;
+  std::vector<double> counts(whole.histogram ? whole.histogram->counts().size() : 0);
+  std::vector<double> variances = counts;
+  bool is_weighted = false;
+  for (const Json& json : parts) {
+    const Data part = read_data(json, document);
+    if (part.histogram.has_value() != whole.histogram.has_value() ||
+        !std::ranges::equal(part.observables, whole.observables, {}, &Observable::name,
+                            &Observable::name)) {
+      json.fail("differs in its type or its axes from the other parts of its data set");
+    }
+    if (part.histogram) {
+      const Histogram bins = binned_like(part, whole.histogram->axes(), json);
+      is_weighted |= !bins.variances().empty();
+      for (std::size_t bin = 0; bin < counts.size(); ++bin) {
+        counts[bin] += bins.counts()[bin];
+        variances[bin] += bins.variances().empty() ? bins.counts()[bin] : bins.variances()[bin];
+      }
+      continue;
+    }
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      std::ranges::copy(part.events->column(whole.observables[i].name()),
+                        std::back_inserter(columns[i]));
+    }
+    is_weighted |= part.events->is_weighted();
+    std::ranges::copy(part.events->weights(), std::back_inserter(weights));
+    weights.resize(columns[0].size(), 1.0);
+  }
+  if (whole.histogram) {
+    if (!is_weighted) variances.clear();
+    whole.histogram = Histogram(whole.histogram->axes(), std::move(counts), std::move(variances));
+    return whole;
+  }
+  whole.events = dataset_of(whole.observables, std::move(columns));
+  if (is_weighted) whole.events = whole.events->with_weights(std::move(weights));
+  return whole;
+}
+
+Measurement read_point_data(const Json& json, const Document& document) {
+  if (json.has("uncertainty")) {
+    json.at("uncertainty").fail("a likelihood has no use for this; put it into the distribution");
+  }
+  allow_fields(json, {"value", "axes"});
+  Measurement point{json.at("value").number()};
+  if (json.items_at("axes").empty()) return point;
+  const Json axis = json.at("axes").item(0, 1, "value");
+  allow_fields(axis, {"min", "max"});
+  const Range range = range_of(axis, domain_of(axis.name(), document));
+  point.variable = axis.blame([&] { return Observable(axis.name(), range.lower, range.upper); });
+  return point;
 }
 
 Histogram read_histogram(const Json& binned, std::vector<Axis> axes) {

@@ -18,6 +18,16 @@ struct Data {
 
 /// Reads a data set of the type "unbinned" or "binned".
 Data read_data(const Json& json, const Document& document);
+/// The events or the counts of several such data sets with the same axes, together.
+Data joined_data(const std::vector<Json>& parts, const Document& document);
+
+/// One observed number, and its variable with its range if the file names that.
+struct Measurement {
+  double value = 0;
+  std::optional<Observable> variable;
+};
+/// Reads a data set of the type "point".
+Measurement read_point_data(const Json& json, const Document& document);
 
 /// `binned` holds "contents", and perhaps their errors, for these axes.
 Histogram read_histogram(const Json& binned, std::vector<Axis> axes);

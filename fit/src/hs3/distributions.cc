@@ -8,10 +8,12 @@
 #include <utility>
 
 #include "fit/src/hs3/data.h"
+#include "fit/src/hs3/decay.h"
 #include "fit/src/hs3/multivariate.h"
 #include "fit/src/hs3/rate_density.h"
 #include "fit/src/hs3/shapes.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/product.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
@@ -19,9 +21,46 @@ namespace {
 
 Part constraint_part(const Json& json) { return {.constraints = {{json.name(), json}}}; }
 
-// HS3 has no conditional densities: a shape is normalised over all the observables in it.
-Part shape_part(const Density& density) {
-  return {.density = density.conditions().empty() ? density : joint({density}), .factor = density};
+// Whether some of its observables could be conditions, and others would be left.
+bool could_be_conditional(const Part& part, const std::set<std::string>& conditions) {
+  return !conditions.empty() && conditions.size() < part.density->observables().size();
+}
+
+// For each factor, the possible conditions of which another factor is a density.
+std::vector<std::set<std::string>> conditions_among(const std::vector<const Part*>& factors) {
+  std::map<std::string, std::size_t> uses;
+  for (const Part* factor : factors) {
+    if (!factor->density) continue;
+    for (const Observable& x : factor->density->observables()) ++uses[x.name()];
+  }
+  std::vector<std::set<std::string>> all;
+  for (const Part* factor : factors) {
+    std::set<std::string>& shared = all.emplace_back(factor->possible_conditions);
+    std::erase_if(shared, [&](const std::string& name) { return uses[name] < 2; });
+    if (!could_be_conditional(*factor, shared)) shared.clear();
+  }
+  return all;
+}
+
+// A loss integrates all of a density over its bins or none of it. Only for a shape that is flat in
+// each bin are the two the same.
+void check_one_bin_rule(const Part& part, const Part& whole, const Json& reference) {
+  if (!whole.is_integrated || part.is_integrated || !part.density) return;
+  const std::string& kind = describe(*part.density).kind;
+  if (kind == "uniform" || kind == "histogram_template") return;
+  reference.fail(
+      "this is taken at the bin centres, but another part is integrated over the bins; integrate "
+      "the whole instead");
+}
+
+// Sums and products may repeat their variable as "x".
+void check_stated_variables(const Json& json, const Part& whole) {
+  const std::optional<Json> stated = json.find("x");
+  if (!stated || !whole.density) return;
+  for (const Json& name : stated->is_array() ? stated->items() : std::vector(1, *stated)) {
+    if (has_name(whole.density->observables(), name.string())) continue;
+    name.fail(fmt::format("no part is a distribution of {}", in_quotes(name.string())));
+  }
 }
 
 // Factors that share an observable, directly or through others.
@@ -33,7 +72,7 @@ struct Group {
     if (parts.size() == 1) return *parts[0]->density;
     std::vector<Density> factors;
     factors.reserve(parts.size());
-    for (const Part* part : parts) factors.push_back(part->factor.value_or(*part->density));
+    for (const Part* part : parts) factors.push_back(*part->density);
     return joint(std::move(factors));
   }
 };
@@ -93,17 +132,70 @@ void add_strings(const Json& json, std::string_view key, std::vector<Json>& stri
 
 }  // namespace
 
-const Part& DistributionReader::operator()(const Json& distribution) {
-  if (const auto found = known_.find(distribution.name()); found != known_.end()) {
-    return found->second;
+DistributionReader::DistributionReader(Scope& scope) : scope_(scope) {
+  for (const auto& [name, is_used] : scope.document.conditional) {
+    if (scope.document.observables.contains(name)) conditions_.insert(name);
   }
+}
+
+const Part& DistributionReader::operator()(const Json& distribution) {
+  const Part& plain = cached(distribution);
+  const auto asked = scope_.document.conditional.find(distribution.name());
+  if (asked == scope_.document.conditional.end() ||
+      !could_be_conditional(plain, plain.possible_conditions)) {
+    return plain;
+  }
+  asked->second = true;
+  return conditional_on(distribution, plain.possible_conditions);
+}
+
+const Part& DistributionReader::conditional_on(const Json& distribution, const Names& conditions) {
+  const Names outer = conditions_;
+  conditions_.insert(conditions.begin(), conditions.end());
+  const Part& part = cached(distribution);
+  conditions_ = outer;
+  return part;
+}
+
+std::vector<Observable> DistributionReader::unconditional(std::vector<Observable> observables) {
+  std::erase_if(observables, [&](const Observable& x) {
+    if (!conditions_.contains(x.name())) return false;
+    const auto asked = scope_.document.conditional.find(x.name());
+    if (asked != scope_.document.conditional.end()) asked->second = true;
+    return true;
+  });
+  return observables;
+}
+
+// HS3 has no conditional densities: a shape is normalised over all the observables in it, unless
+// the user says otherwise. A distribution of the conditions themselves stays what it is.
+Part DistributionReader::shape_part(const Density& shape) {
+  const std::vector<Observable> own = shape.observables();
+  const std::vector<Observable> all = node_of(shape).coordinates();
+  const auto is_condition = [&](const Observable& x) { return conditions_.contains(x.name()); };
+  const bool has_variable = all.size() > own.size() || own.size() == 1;
+  std::vector<Observable> over = std::ranges::all_of(own, is_condition) ? own : unconditional(own);
+  std::ranges::move(unconditional(without(all, own)), std::back_inserter(over));
+  const bool is_unchanged = over.size() == own.size() && without(over, own).empty();
+  Part part{.density = is_unchanged ? shape : joint_over({shape}, over)};
+  if (over.size() == 1 || describe(shape).kind == "product") return part;
+  for (const Observable& x : has_variable ? without(over, own) : over) {
+    part.possible_conditions.insert(x.name());
+  }
+  return part;
+}
+
+const Part& DistributionReader::cached(const Json& distribution) {
+  std::pair key(distribution.name(), conditions_);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  scope_.document.read_distributions.insert(distribution.name());
   const Trail::Step step(trail_, distribution);
   Part part = distribution.blame([&] { return read(distribution); });
   // A part that only passes on another's density leaves it its name.
   if (part.density && (named_.insert(&node_of(*part.density)).second || part.size == 1)) {
     part.density->named(distribution.name());
   }
-  return known_.emplace(distribution.name(), std::move(part)).first->second;
+  return known_.emplace(std::move(key), std::move(part)).first->second;
 }
 
 Part DistributionReader::read(const Json& json) {
@@ -119,8 +211,8 @@ Part DistributionReader::read(const Json& json) {
   if (type == "efficiency_product_pdf_dist") return read_efficiency(json);
   if (type == "binsampling" || type == "binsampling_dist") return read_sampled(json);
   if (type == "histogram_dist") return read_template(json);
-  if (type == "decay_dist") return read_decay(json);
-  if (type == "multivariate_normal_dist") {
+  if (type == "decay_dist") return shape_part(read_decay(json, scope_));
+  if (is_multivariate_normal(json)) {
     const MultivariateNormal normal(json, scope_);
     return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
   }
@@ -128,9 +220,8 @@ Part DistributionReader::read(const Json& json) {
   return shape.has_observables() ? shape_part(shape.density()) : constraint_part(json);
 }
 
-const Part& DistributionReader::member(const Json& reference, Part& whole) {
+void DistributionReader::add_member(const Part& part, const Json& reference, Part& whole) {
   constexpr std::size_t kMaxSize = 100'000;
-  const Part& part = (*this)(scope_.document.distribution(reference));
   if (part.is_integrated) {
     whole.is_integrated = true;
     scope_.document.size.numbers.add(bin_count(part.axes), reference);
@@ -141,7 +232,8 @@ const Part& DistributionReader::member(const Json& reference, Part& whole) {
   if (whole.size > kMaxSize) reference.fail(fmt::format("the model has over {} shapes", kMaxSize));
   scope_.document.size.terms.add(part.size, reference);
   whole.joint_depth = std::max(whole.joint_depth, part.joint_depth);
-  return part;
+  whole.possible_conditions.insert(part.possible_conditions.begin(),
+                                   part.possible_conditions.end());
 }
 
 std::vector<Axis> DistributionReader::counted_axes(const Json& axes) {
@@ -151,7 +243,8 @@ std::vector<Axis> DistributionReader::counted_axes(const Json& axes) {
 }
 
 const Density& DistributionReader::density_member(const Json& reference, Part& whole) {
-  const Part& part = member(reference, whole);
+  const Part& part = (*this)(scope_.document.distribution(reference));
+  add_member(part, reference, whole);
   if (part.density) return *part.density;
   reference.fail(fmt::format("{} {}", in_quotes(reference.string()),
                              part.histfactory ? "is a HistFactory channel, which cannot stand here"
@@ -170,18 +263,62 @@ Part DistributionReader::read_mixture(const Json& json) {
   std::vector<Density> summands;
   summands.reserve(references.size());
   for (const Json& reference : references) summands.push_back(density_member(reference, whole));
+  for (const Json& reference : references) {
+    check_one_bin_rule((*this)(scope_.document.distribution(reference)), whole, reference);
+  }
   const std::optional<Json> weights = json.find("coefficients");
   whole.density = weighted_sum(json, std::move(summands),
                                weights ? scope_.list(*weights) : std::vector<Quantity>());
+  check_stated_variables(json, whole);
   return whole;
+}
+
+std::vector<const Part*> DistributionReader::read_factors(const Json& json) {
+  Document& document = scope_.document;
+  const std::vector<Json> references = json.at("factors").nonempty_items();
+  std::vector<const Part*> factors;
+  factors.reserve(references.size());
+  for (const Json& name : references) factors.push_back(&(*this)(document.distribution(name)));
+
+  std::vector<Names> shared = conditions_among(factors);
+  std::vector<bool> is_restored(factors.size());
+  // Restoring one link of a chain p(x | y) p(y | z) p(z) can show the conditions of the next.
+  for (std::size_t i = 0; i < factors.size();) {
+    auto asked = document.conditional.find(references[i].string());
+    if (asked == document.conditional.end()) asked = document.conditional.find(json.name());
+    if (shared[i].empty() || is_restored[i] || asked == document.conditional.end()) {
+      ++i;
+      continue;
+    }
+    is_restored[i] = true;
+    asked->second = true;
+    factors[i] = &conditional_on(document.distribution(references[i]), shared[i]);
+    shared = conditions_among(factors);
+    i = 0;
+  }
+  for (std::size_t i = 0; i < factors.size() && document.origin.is_export(); ++i) {
+    if (shared[i].empty()) continue;
+    const std::string& name = references[i].string();
+    document.doubt(
+        references[i],
+        fmt::format("{} depends on {}, of which another factor is a distribution, and RooFit's "
+                    "export does not record whether it was conditional",
+                    in_quotes(name), in_quotes(std::vector(shared[i].begin(), shared[i].end()))),
+        fmt::format("if it was, say so (--conditional {})", name));
+  }
+  return factors;
 }
 
 Part DistributionReader::read_product(const Json& json) {
   allow_fields(json, {"factors", "x"});
   Part whole;
   std::vector<Group> groups;
-  for (const Json& reference : json.at("factors").nonempty_items()) {
-    const Part& part = member(reference, whole);
+  const std::vector<Json> references = json.at("factors").nonempty_items();
+  const std::vector<const Part*> parts = read_factors(json);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Part& part = *parts[i];
+    const Json& reference = references[i];
+    add_member(part, reference, whole);
     if ((part.histfactory && !groups.empty()) ||
         (whole.histfactory && (part.histfactory || part.density))) {
       reference.fail("a HistFactory channel can only be multiplied by constraints");
@@ -189,6 +326,8 @@ Part DistributionReader::read_product(const Json& json) {
     if (part.histfactory) whole.histfactory = part.histfactory;
     if (part.density) join_groups(groups, part);
   }
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    check_one_bin_rule(*parts[i], whole, references[i]);
   const auto is_joint = [](const Group& group) { return group.parts.size() > 1; };
   if (std::ranges::any_of(groups, is_joint)) add_joint_level(whole, json);
   std::vector<Density> factors;
@@ -196,12 +335,18 @@ Part DistributionReader::read_product(const Json& json) {
   for (const Group& group : groups) factors.push_back(group.density());
   if (factors.size() == 1) whole.density = factors[0];
   if (factors.size() > 1) whole.density = product(std::move(factors));
+  check_stated_variables(json, whole);
   return whole;
 }
 
 Part DistributionReader::read_extension(const Json& json) {
   const bool is_roofit = type_of(json) == "extend_pdf";
   const bool is_counts = type_of(json) == "bincounts_extended_dist";
+  if (is_roofit && json.has("range")) {
+    json.at("range").fail(
+        "a yield that counts the events in a named range cannot be read; give the yield in the "
+        "whole range");
+  }
   std::vector<std::string_view> keys{is_roofit ? "pdf" : "dist", is_roofit ? "norm" : "rate"};
   if (is_counts) keys.emplace_back("axes");
   allow_fields(json, keys);
@@ -235,7 +380,8 @@ Part DistributionReader::read_function_sum(const Json& json) {
   if (weights.size() != count) json.at("coefficients").fail("needs one per sample, or one fewer");
   for (std::size_t i = 0; i < count; ++i) terms[i] = weights[i] * terms[i];
   const bool is_extended = json.has("extended") && json.at("extended").boolean();
-  return {.density = is_extended ? rate_density(sum_of(terms)) : custom(sum_of(terms))};
+  if (is_extended) return {.density = rate_density(sum_of(terms))};
+  return shape_part(custom(sum_of(terms)));
 }
 
 Part DistributionReader::read_efficiency(const Json& json) {
@@ -244,9 +390,16 @@ Part DistributionReader::read_efficiency(const Json& json) {
   const Density& spectrum = density_member(json.at("pdf"), whole);
   const Quantity efficiency = scope_(json.at("eff"));
   if (spectrum.is_extended()) json.at("pdf").fail("extend the product, not its factor");
-  if (!efficiency.observables().empty()) add_joint_level(whole, json);
-  whole.density =
-      efficiency.observables().empty() ? spectrum : joint({spectrum, custom(efficiency)});
+  whole.density = spectrum;
+  if (efficiency.observables().empty()) return whole;
+  add_joint_level(whole, json);
+  std::vector<Observable> over = spectrum.observables();
+  for (const Observable& x : unconditional(without(efficiency.observables(), over))) {
+    if (has_name(spectrum.conditions(), x.name())) continue;
+    whole.possible_conditions.insert(x.name());
+    over.push_back(x);
+  }
+  whole.density = joint_over({spectrum, custom(efficiency)}, std::move(over));
   return whole;
 }
 
@@ -254,6 +407,11 @@ Part DistributionReader::read_sampled(const Json& json) {
   allow_fields(json, {"pdf", "observable", "epsilon"});
   Part whole{.is_integrated = true};
   whole.density = density_member(json.at("pdf"), whole);
+  const std::vector<Observable> observables = whole.density->observables();
+  const std::optional<Json> sampled = json.find("observable");
+  if (sampled && (observables.size() > 1 || observables[0].name() != sampled->string())) {
+    sampled->fail("this has to be the only observable of the density");
+  }
   return whole;
 }
 
@@ -267,32 +425,13 @@ Part DistributionReader::read_template(const Json& json) {
     if (node_of(x).kind != QuantityKind::kObservable) axis.fail("is not an observable of the data");
     observables.push_back(detail::Access::observable(x));
   }
-  return {.density = histogram_template(std::move(observables), histogram)};
-}
-
-Part DistributionReader::read_decay(const Json& json) {
-  allow_fields(json, {"t", "tau", "resolutionModel", "decayType"});
-  if (json.at("decayType").number() != 0) {
-    json.at("decayType").fail("only 0, a decay towards positive times, is known");
-  }
-  const Quantity t = scope_(json.at("t"));
-  const Quantity lifetime = scope_(json.at("tau"));
-  const Json& model = scope_.document.distribution(json.at("resolutionModel"));
-  if (type_of(model) == "gauss_model_function") {
-    allow_fields(model, {"x", "mean", "sigma"});
-    return shape_part(decay(t, lifetime, scope_(model.at("sigma")), scope_(model.at("mean"))));
-  }
-  const std::vector<Observable> times = t.observables();
-  if (type_of(model) != "truth_model_function" || times.size() != 1 || times[0].lower() < 0) {
-    model.fail(
-        "a decay needs a gauss_model_function, or a truth_model_function and no time below 0");
-  }
-  return shape_part(exponential(t, -1.0 / lifetime));
+  return shape_part(histogram_template(std::move(observables), histogram));
 }
 
 std::vector<std::string> references_of(const Json& distribution) {
   std::vector<Json> strings;
-  for (const auto* key : {"summands", "factors", "samples", "pdf", "dist", "resolutionModel"}) {
+  for (const auto* key :
+       {"summands", "factors", "samples", "pdf", "pdf1", "pdf2", "dist", "resolutionModel"}) {
     add_strings(distribution, key, strings);
   }
   for (const Json& sample : distribution.items_at("samples")) {
@@ -319,7 +458,7 @@ std::vector<Json> variates_of(const Json& distribution, const Document& document
     const std::optional<Json> data = json.find("data");
     for (const Json& axis : (data ? *data : json).items_at("axes"))
       add_strings(axis, "name", variates);
-    if (type_of(json) == "histfactory_dist") continue;
+    if (type_or_none(json) == "histfactory_dist") continue;
     for (const std::string& name : references_of(json)) {
       const auto found = document.distributions().find(name);
       if (found != document.distributions().end() && seen.insert(name).second) {

@@ -14,10 +14,12 @@ namespace stitch::fit::hs3 {
 
 /// What a distribution means for one data set.
 struct Part {
-  /// Normalised over all the observables that it depends on; empty if there are none.
+  /// Normalised over all the observables that it depends on, but for those that the user calls
+  /// conditions; empty if there are none.
   std::optional<Density> density;
-  /// The same shape before any further observables were normalised over, for products.
-  std::optional<Density> factor;
+  /// Those of its observables that could as well be conditions: all but the variable of a shape, or
+  /// all of a shape that does not single one out.
+  std::set<std::string> possible_conditions;
   /// In place of a density.
   std::optional<Json> histfactory;
   /// The distributions in it that depend on no observable.
@@ -34,11 +36,23 @@ struct Part {
 
 class DistributionReader {
  public:
-  explicit DistributionReader(Scope& scope) : scope_(scope) {}
+  explicit DistributionReader(Scope& scope);
 
   const Part& operator()(const Json& distribution);
 
  private:
+  using Names = std::set<std::string>;
+
+  const Part& cached(const Json& distribution);
+  /// `distribution`, with `conditions` as further conditions.
+  const Part& conditional_on(const Json& distribution, const Names& conditions);
+  /// The factors of a product, with the conditions that the user has restored.
+  std::vector<const Part*> read_factors(const Json& json);
+  /// A part that is one shape, normalised over all but the conditions.
+  Part shape_part(const Density& shape);
+  /// `observables` without the conditions.
+  std::vector<Observable> unconditional(std::vector<Observable> observables);
+
   Part read(const Json& json);
   Part read_mixture(const Json& json);
   Part read_product(const Json& json);
@@ -48,15 +62,16 @@ class DistributionReader {
   Part read_efficiency(const Json& json);
   Part read_sampled(const Json& json);
   Part read_template(const Json& json);
-  Part read_decay(const Json& json);
-  /// The part that `reference` names, whose constraints and size are added to `whole`.
-  const Part& member(const Json& reference, Part& whole);
+  /// Adds what `part`, which `reference` names, brings besides its density to `whole`.
+  void add_member(const Part& part, const Json& reference, Part& whole);
   const Density& density_member(const Json& reference, Part& whole);
   std::vector<Axis> counted_axes(const Json& axes);
 
   Scope& scope_;
   Trail trail_;
-  std::map<std::string, Part> known_;
+  /// The observables that are conditions of the shapes being read.
+  Names conditions_;
+  std::map<std::pair<std::string, Names>, Part> known_;
   std::set<const detail::DensityNode*> named_;
 };
 

@@ -44,7 +44,30 @@ void allow_fields(const Json& object, std::vector<std::string_view> keys) {
   object.allow_keys(keys);
 }
 
-const std::string& type_of(const Json& object) { return object.at("type").string(); }
+const std::string& type_of(const Json& object) {
+  if (!object.has("type") && object.has("name") && object.keys().size() == 1) {
+    object.fail(
+        "has no type, and nothing but its name: RooFit writes that for a class that it cannot "
+        "export, so this part of the model is lost; replace it with a formula or another class, "
+        "and export again");
+  }
+  return object.at("type").string();
+}
+
+std::string_view type_or_none(const Json& object) {
+  return object.has("type") ? std::string_view(type_of(object)) : std::string_view();
+}
+
+std::vector<Json> domain_references(const Json& analysis) {
+  std::vector<Json> references;
+  for (const auto* key : {"domain", "domains"}) {
+    const std::optional<Json> listed = analysis.find(key);
+    if (!listed) continue;
+    std::ranges::copy(listed->is_array() ? listed->items() : std::vector(1, *listed),
+                      std::back_inserter(references));
+  }
+  return references;
+}
 
 Range range_of(const Json& axis, Range otherwise) {
   // ROOT spells infinity as 1e30 in places.
@@ -62,30 +85,19 @@ Range range_of(const Json& axis, Range otherwise) {
   return range;
 }
 
-Document::Document(const Json& json, const ModelOptions& options) : root(json) {
+Document::Document(const Json& json, const ModelOptions& options)
+    : root(json),
+      origin(read_origin(json, options.dialect)),
+      is_taken_as_written_(options.as_written) {
   root.allow_keys({"metadata", "distributions", "functions", "data", "likelihoods", "domains",
                    "parameter_points", "analyses", "misc"});
-  read_metadata(options.dialect);
+  if (origin.is_later_root)
+    note("The file is from a ROOT later than 6.40, and is read as one of 6.40.");
+  for (const std::string& name : options.conditional) conditional.emplace(name, false);
   index_objects();
   choose_likelihood(options.measurement);
   read_domains();
   read_points();
-}
-
-void Document::read_metadata(Dialect dialect) {
-  is_roofit = dialect == Dialect::kRooFit;
-  const std::optional<Json> metadata = root.find("metadata");
-  if (!metadata) return;
-  if (const auto version = metadata->find("hs3_version")) {
-    if (version->is_number() ? version->number() >= 1 : !version->string().starts_with("0.")) {
-      version->fail("only the versions of HS3 below 1 are known");
-    }
-  }
-  for (const Json& package : metadata->items_at("packages")) {
-    const std::string& name = package.is_string() ? package.string() : package.name();
-    if (dialect == Dialect::kAuto && (name == "ROOT" || name == "root")) is_roofit = true;
-    if (name == "stitch") is_own = true;
-  }
 }
 
 void Document::index_objects() {
@@ -132,13 +144,8 @@ void Document::choose_likelihood(const std::string& wanted) {
 
 void Document::read_domains() {
   const std::vector<Json> domains = root.items_at("domains");
-  std::vector<Json> references;
-  for (const auto* key : {"domain", "domains"}) {
-    const std::optional<Json> listed = analysis ? analysis->find(key) : std::nullopt;
-    if (!listed) continue;
-    std::ranges::copy(listed->is_array() ? listed->items() : std::vector{*listed},
-                      std::back_inserter(references));
-  }
+  const std::vector<Json> references =
+      analysis ? domain_references(*analysis) : std::vector<Json>();
   const std::optional<Json> general = named(domains, "default_domain");
   if (general) read_domain(*general, true);
   std::map<std::string, Json> by_name;
@@ -146,7 +153,7 @@ void Document::read_domains() {
   std::set<std::string_view> done;
   for (const Json& reference : references) {
     const Json& domain = resolve(by_name, reference, "domain");
-    if (done.insert(domain.name()).second) read_domain(domain, !is_roofit);
+    if (done.insert(domain.name()).second) read_domain(domain, !origin.is_roofit);
   }
   // The standard leaves open where the ranges of observables are, so any domain may hold them.
   if (general) return;
@@ -187,6 +194,8 @@ void Document::read_points() {
 
 void Document::read_point(const Json& point) {
   allow_fields(point, {"parameters"});
+  // ROOT writes null for an empty list.
+  if (point.at("parameters").is_null()) return;
   point.at("parameters").require_distinct_names();
   for (const Json& entry : point.at("parameters").items()) {
     allow_fields(entry, {"value", "const", "min", "max", "nbins", "err", "relErr"});
@@ -194,8 +203,11 @@ void Document::read_point(const Json& point) {
     variable.place = entry;
     variable.value = entry.at("value").number();
     if (const auto is_const = entry.find("const")) variable.is_const = is_const->boolean();
-    if (!variable.limits && (entry.has("min") || entry.has("max")))
-      variable.limits = range_of(entry);
+    if (!entry.has("min") && !entry.has("max")) continue;
+    if (!variable.limits) variable.limits = range_of(entry);
+    if (range_of(entry, *variable.limits) == *variable.limits) continue;
+    note(fmt::format("{} has the limits of its domain, not the other ones beside its value.",
+                     in_quotes(entry.name())));
   }
 }
 
@@ -261,6 +273,18 @@ Parameter Document::parameter(const std::string& name, const Json& place,
 
 void Document::note(std::string sentence) {
   if (noted_.insert(sentence).second) notes.push_back(std::move(sentence));
+}
+
+void Document::doubt(const Json& place, std::string_view problem, std::string_view remedy) {
+  if (is_taken_as_written_) return note(fmt::format("Taken as written, though {}.", problem));
+  place.fail(fmt::format("{}; {}, or take the file as written (--as-written)", problem, remedy));
+}
+
+bool Document::is_settled(const Quantity& quantity) const {
+  return quantity.observables().empty() &&
+         std::ranges::all_of(quantity.parameters(), [&](const Parameter& parameter) {
+           return parameter.is_fixed() && !channel_parameters.contains(parameter.name());
+         });
 }
 
 }  // namespace stitch::fit::hs3

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fit/src/hs3/origin.h"
 #include "fit/src/model_files/json.h"
 #include "fit/src/model_files/size_limits.h"
 
@@ -55,20 +56,33 @@ class Document {
 
   /// Adds a sentence to `notes` unless it is there.
   void note(std::string sentence);
+  /// Fails at `place`, which may not say what its author meant, unless the file is to be taken as
+  /// written. `problem` is a sentence without its full stop, and `remedy` an imperative clause.
+  void doubt(const Json& place, std::string_view problem, std::string_view remedy);
+
+  [[nodiscard]] bool is_parameter(const std::string& name) const {
+    return parameters_.contains(name);
+  }
+  /// Whether it can be replaced by its value: a fit leaves it alone, and it holds no parameter of
+  /// the channels, which the user may still move or release.
+  [[nodiscard]] bool is_settled(const Quantity& quantity) const;
 
   Json root;
-  bool is_roofit = false;
-  /// Whether stitch wrote the file.
-  bool is_own = false;
+  Origin origin;
   std::optional<Json> analysis;
   std::optional<Json> likelihood;
   /// The axes of all the likelihood's data. None of them can be a parameter.
   std::set<std::string> observables;
+  /// The names of the parameters that the channels depend on, once those have been read.
+  std::set<std::string> channel_parameters;
+  /// The names of the distributions that have been read.
+  std::set<std::string> read_distributions;
+  /// The names in `ModelOptions::conditional`, and whether each has had an effect.
+  std::map<std::string, bool> conditional;
   std::vector<std::string> notes;
   files::ModelSize size;
 
  private:
-  void read_metadata(Dialect dialect);
   void index_objects();
   void choose_likelihood(const std::string& wanted);
   void read_domains();
@@ -77,6 +91,7 @@ class Document {
   void read_point(const Json& point);
   Variable& variable_at(const Json& place);
 
+  bool is_taken_as_written_;
   std::map<std::string, Json> distributions_;
   std::map<std::string, Json> functions_;
   std::map<std::string, Json> data_;
@@ -88,6 +103,10 @@ class Document {
 /// Refuses any key but these, "name", "type" and those that only hold remarks.
 void allow_fields(const Json& object, std::vector<std::string_view> keys);
 const std::string& type_of(const Json& object);
+/// The same, but empty for an object without one, which may be one that nothing uses.
+std::string_view type_or_none(const Json& object);
+/// The domains that an analysis refers to.
+std::vector<Json> domain_references(const Json& analysis);
 /// The "min" and "max" of an axis, with those of `otherwise` for any that it lacks.
 Range range_of(const Json& axis, Range otherwise = {});
 

@@ -9,6 +9,7 @@
 
 #include "fit/src/hs3/interpolation.h"
 #include "fit/src/hs3/scope.h"
+#include "fit/src/hs3/traces.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -24,9 +25,22 @@ bool has_staterror(const Json& sample) {
                              [](const Json& modifier) { return type_of(modifier) == "staterror"; });
 }
 
-std::string stem_of(const Json& modifier) {
-  return modifier.has("parameter") && !modifier.has("name") ? modifier.at("parameter").string()
-                                                            : modifier.name();
+// The key under which a modifier states its constraint, if it does. Null states that it has none.
+std::optional<Json> stated_constraint(const Json& modifier) {
+  for (const auto* key : {"constraint_name", "constraint", "constraint_type"}) {
+    if (auto value = modifier.find(key)) return value;
+  }
+  if (std::ranges::count(modifier.keys(), "constraint") > 0) return modifier.at("constraint");
+  return std::nullopt;
+}
+
+// stitch's own files say under "misc" if their model stops variations at 0, as RooFit's do.
+bool stops_at_zero(const Document& document) {
+  if (document.origin.is_roofit) return true;
+  if (!document.origin.is_own) return false;
+  const std::optional<Json> misc = document.root.find("misc");
+  const std::optional<Json> remarks = misc ? misc->find("stitch") : std::nullopt;
+  return remarks && remarks->at("yields_stop_at_zero").boolean();
 }
 
 // ROOT lists per-bin parameters in another order than the bins' contents.
@@ -71,6 +85,9 @@ HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel
     if (!has_staterror(sample)) continue;
     const Histogram histogram = read_histogram(sample.at("data"), axes);
     // Like any ROOT histogram, one without errors counts as unweighted.
+    if (histogram.variances().empty() && !document_.origin.is_roofit) {
+      sample.at("data").fail("the sample has a staterror, so this needs 'errors'");
+    }
     const std::vector<double>& variances =
         histogram.variances().empty() ? histogram.counts() : histogram.variances();
     for (std::size_t bin = 0; bin < yields.size(); ++bin) {
@@ -79,7 +96,14 @@ HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel
     }
   }
   for (std::size_t bin = 0; bin < yields.size(); ++bin) {
-    stat.relative[bin] = yields[bin] > 0 ? std::sqrt(stat.relative[bin]) / yields[bin] : 0;
+    if (yields[bin] == 0 && stat.relative[bin] > 0) {
+      document_.note(fmt::format(
+          "A bin of {} has a stat error but no yield, so no factor can stand for that error.",
+          in_quotes(channel.name())));
+    }
+    stat.relative[bin] =
+        yields[bin] == 0 ? 0 : std::sqrt(stat.relative[bin]) / std::abs(yields[bin]);
+    stat.is_negative.push_back(yields[bin] < 0);
   }
   return stat;
 }
@@ -94,6 +118,7 @@ void HistFactoryReader::add_channel(const Json& json, const Data* data) {
   std::vector<double> counts =
       data != nullptr ? binned_like(*data, axes, json).counts() : std::vector<double>(bins);
   json.blame([&] { hist::check_counts(counts); });
+  if (data != nullptr) note_events_off_axes(document_, *data, axes, json);
   constexpr std::string_view kPrefix = "model_";
   const ChannelContext context{
       json, json.name().substr(json.name().starts_with(kPrefix) ? kPrefix.size() : 0), axes,
@@ -106,7 +131,7 @@ void HistFactoryReader::add_channel(const Json& json, const Data* data) {
     hist::Sample sample{
         .name = item.has("name") ? item.name() : fmt::format("sample_{}", channel.samples.size()),
         .nominal = read_histogram(item.at("data"), axes).counts(),
-        .is_clipped = document_.is_roofit};
+        .is_clipped = stops_at_zero(document_)};
     if (!names.insert(sample.name).second) {
       item.fail("this name is used twice; rename one");
     }
@@ -125,6 +150,7 @@ void HistFactoryReader::add_modifier(const Json& json, const ChannelContext& cha
                                      "constraint_name", "constraint_type", "constraints"};
   if (type == "normsys" || type == "histosys") keys.insert(keys.end(), {"data", "interpolation"});
   if (type == "shapesys" || type == "shapefactor" || !json.has("data")) keys.emplace_back("data");
+  if (type == "custom") keys.clear();
   allow_fields(json, keys);
 
   if (type == "normfactor") {
@@ -150,7 +176,12 @@ void HistFactoryReader::add_modifier(const Json& json, const ChannelContext& cha
 hist::Input HistFactoryReader::scalar_input(const Json& json, const std::string& prefix,
                                             ParameterDefaults defaults, ConstraintKind usual) {
   std::optional<Json> reference = json.find("parameter");
-  if (const auto list = json.find("parameters")) reference = list->items(1, "modifier")[0];
+  if (const auto list = json.find("parameters")) {
+    const Json listed = list->item(0, 1, "modifier");
+    if (reference && reference->string() != listed.string())
+      listed.fail("differs from 'parameter'");
+    reference = listed;
+  }
   const std::string name = reference ? reference->string() : prefix + json.name();
   const hist::Input input =
       spec.input(document_.function(name) != nullptr ? Scope(document_).named(name, json)
@@ -164,20 +195,64 @@ hist::Input HistFactoryReader::scalar_input(const Json& json, const std::string&
 
 hist::Variation HistFactoryReader::read_variation(const Json& json, const ChannelContext& channel) {
   hist::Variation variation = read_interpolation(json, channel.json);
-  variation.input = scalar_input(json, "alpha_", kSystematic, ConstraintKind::kGaussian);
+  // In the standard only a stated constraint counts. RooFit adds one where none is stated.
+  variation.input =
+      scalar_input(json, "alpha_", kSystematic,
+                   document_.origin.is_roofit ? ConstraintKind::kGaussian : ConstraintKind::kNone);
+  if (!document_.origin.is_roofit && !stated_constraint(json))
+    unconstrained_.insert(variation.input);
   const Json data = json.at("data");
   data.allow_keys({"lo", "hi"});
   const auto side = [&](std::string_view key) -> std::vector<double> {
     if (type_of(json) == "histosys") return read_histogram(data.at(key), channel.axes).counts();
     const double factor = data.at(key).number();
     // ROOT raises a factor that has no logarithm to the smallest that it trusts.
-    const bool is_raised = document_.is_roofit && factor <= 0 &&
+    const bool is_raised = document_.origin.is_roofit && factor <= 0 &&
                            variation.interpolation == Interpolation::kSmoothExponential;
     return {is_raised ? std::numeric_limits<double>::epsilon() : factor};
   };
   variation.low = side("lo");
   variation.high = side("hi");
+  if (document_.origin.is_export() && type_of(json) == "normsys" && variation.high[0] != 0 &&
+      variation.low[0] == -variation.high[0] &&
+      variation.interpolation == Interpolation::kExponential) {
+    data.fail(
+        "RooFit's export has split a formula, and garbled its piece (1 + c * parameter) into this; "
+        "export the formula as a call such as pow(FORMULA, 1)");
+  }
   return variation;
+}
+
+std::vector<double> HistFactoryReader::relative_errors(const Json& json, std::size_t bins) {
+  const Json data = json.at("data");
+  data.allow_keys({"vals"});
+  std::vector<double> errors = data.at("vals").numbers(bins, "bin");
+  hist::check_errors(errors);
+  // ROOT gives relative errors, but 6.28 gave the counts of a Poisson constraint. The standard
+  // gives the roots of those counts.
+  const std::optional<Json> stated = stated_constraint(json);
+  const bool are_counts = document_.origin.is_root_628 &&
+                          (!stated || (stated->is_string() && stated->string() == "Poisson"));
+  if (document_.origin.is_roofit && !are_counts) return errors;
+  for (double& error : errors) {
+    if (error == 0) continue;
+    error = 1 / (are_counts ? std::sqrt(error) : error);
+    if (are_counts) continue;
+    document_.note(
+        "The 'vals' of a shapesys are read as the standard has them, as roots of "
+        "Poisson counts; in RooFit's dialect they are relative errors.");
+  }
+  return errors;
+}
+
+// Modifiers share their parameters exactly if they have the same "parameter". Their names may
+// differ or agree regardless.
+std::string HistFactoryReader::stem_of(const Json& modifier) {
+  if (!modifier.has("parameter")) return modifier.name();
+  const std::string& parameter = modifier.at("parameter").string();
+  if (const auto known = stems_.find(parameter); known != stems_.end()) return known->second;
+  const bool keeps_name = modifier.has("name") && taken_stems_.insert(modifier.name()).second;
+  return stems_[parameter] = keeps_name ? modifier.name() : parameter;
 }
 
 void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& channel,
@@ -185,19 +260,7 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
   const std::size_t bins = sample.nominal.size();
   const bool is_stat = type_of(json) == "staterror";
   std::vector<double> errors = is_stat ? channel.stat.relative : std::vector<double>(bins);
-  if (const auto data = json.find("data")) {
-    data->allow_keys({"vals"});
-    errors = data->at("vals").numbers(bins, "bin");
-    hist::check_errors(errors);
-    // ROOT gives relative errors. The standard gives the roots of the Poisson counts.
-    for (double& error : errors) {
-      if (document_.is_roofit || error == 0) continue;
-      error = 1 / error;
-      document_.note(
-          "The 'vals' of a shapesys are read as the standard has them, as roots of "
-          "Poisson counts; in RooFit's dialect they are relative errors.");
-    }
-  }
+  if (json.has("data")) errors = relative_errors(json, bins);
   const std::optional<Json> listed = json.find("parameters");
   const std::vector<Json> names = listed ? listed->items(bins, "bin") : std::vector<Json>();
   const bool has_names = json.has("constraints");
@@ -210,7 +273,11 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
   for (std::size_t bin = 0; bin < bins; ++bin) {
     const std::string name =
         listed ? names[bin].string() : fmt::format("gamma_{}_bin_{}", stem, bin);
-    const bool is_idle = errors[bin] == 0 || (is_stat && errors[bin] < channel.stat.threshold);
+    // RooFit takes the relative error of a negative sum as negative, and so as below any threshold.
+    const bool is_idle =
+        errors[bin] == 0 ||
+        (is_stat && (errors[bin] < channel.stat.threshold ||
+                     (document_.origin.is_roofit && channel.stat.is_negative[bin])));
     inputs.push_back(spec.input(
         document_.parameter(name, json,
                             ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
@@ -221,9 +288,9 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
     // In the standard, a constrained shapefactor has a width of 1.
     const ConstraintKind usual = is_stat ? channel.stat.kind : ConstraintKind::kPoisson;
     constrain(json, bin, is_free ? ConstraintKind::kNone : usual,
-              {inputs.back(), 1, is_free && !document_.is_roofit ? 1 : errors[bin]});
+              {inputs.back(), 1, is_free && !document_.origin.is_roofit ? 1 : errors[bin]});
   }
-  if (document_.is_roofit) inputs = from_first_axis_fastest(inputs, channel.axes);
+  if (document_.origin.is_roofit) inputs = from_first_axis_fastest(inputs, channel.axes);
 }
 
 void HistFactoryReader::add_custom(const Json& json, const ChannelContext& channel,
@@ -240,6 +307,7 @@ void HistFactoryReader::add_custom(const Json& json, const ChannelContext& chann
   std::map<std::string, Quantity> observables;
   for (const Axis& axis : channel.axes) observables.emplace(axis.name(), Observable(axis.name()));
   const Quantity factor = Scope(document_, std::move(observables))(json.at("name"));
+  check_split_formula(document_, json);
   if (factor.observables().empty()) return sample.factors.push_back(spec.input(factor));
   std::vector<hist::Input>& inputs = sample.bin_factors.emplace_back();
   for (std::size_t bin = 0; bin < sample.nominal.size(); ++bin) {
@@ -249,10 +317,7 @@ void HistFactoryReader::add_custom(const Json& json, const ChannelContext& chann
 
 void HistFactoryReader::constrain(const Json& json, std::size_t index, ConstraintKind usual,
                                   hist::Constraint gaussian) {
-  std::optional<Json> stated;
-  for (const auto* key : {"constraint_type", "constraint", "constraint_name"}) {
-    if (const auto value = json.find(key)) stated = value;
-  }
+  std::optional<Json> stated = stated_constraint(json);
   const std::optional<Json> list = json.find("constraints");
   if (list) {
     const std::size_t listed = json.has("parameters") ? json.at("parameters").size() : 0;
@@ -302,8 +367,16 @@ void HistFactoryReader::settle_shape_variations() {
       as_shifts += std::abs(middle);
     }
   });
-  const bool is_open = !document_.is_roofit && !document_.is_own && !shape_places_.empty();
+  const bool is_open =
+      !document_.origin.is_roofit && !document_.origin.is_own && !shape_places_.empty();
   const bool are_shifts = is_open && as_shifts < as_yields;
+  constexpr double kClearlyCloser = 2;
+  if (is_open && std::max(as_shifts, as_yields) < kClearlyCloser * std::min(as_shifts, as_yields)) {
+    document_.doubt(shape_places_[0],
+                    "the contents of the histosys modifiers fit shifts from the nominal yields "
+                    "about as well as varied yields",
+                    "read them as varied yields, in RooFit's dialect (--dialect roofit)");
+  }
   if (is_open) {
     document_.note(
         fmt::format("The contents of each histosys are read as {}.",
@@ -321,6 +394,17 @@ void HistFactoryReader::settle_shape_variations() {
 
 void HistFactoryReader::finish() {
   settle_shape_variations();
+  std::vector<std::string> unconstrained;
+  for (const hist::Input input : unconstrained_) {
+    if (implied_.contains(input) || has_named_constraint_.contains(input)) continue;
+    unconstrained.push_back(spec.inputs[input].name());
+  }
+  if (!unconstrained.empty()) {
+    document_.note(
+        fmt::format("The modifiers of {} state no constraint, so they add none; in RooFit's "
+                    "dialect they would.",
+                    in_quotes(unconstrained)));
+  }
   for (const auto& [input, implied] : implied_) {
     if (has_named_constraint_.contains(input)) continue;
     const double count = 1 / std::pow(implied.constraint.scale, 2);

@@ -34,6 +34,8 @@ class HistFactoryReader {
   };
   struct StatErrors {
     std::vector<double> relative;
+    /// Whether the bin's samples add up to less than nothing.
+    std::vector<bool> is_negative;
     double threshold = 0;
     ConstraintKind kind = ConstraintKind::kPoisson;
   };
@@ -45,11 +47,15 @@ class HistFactoryReader {
   };
 
   static ConstraintKind kind_named(const Json& name);
-  static StatErrors stat_errors(const Json& channel, const std::vector<Axis>& axes);
+  StatErrors stat_errors(const Json& channel, const std::vector<Axis>& axes);
   void add_modifier(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   hist::Input scalar_input(const Json& json, const std::string& prefix, ParameterDefaults defaults,
                            ConstraintKind usual);
   hist::Variation read_variation(const Json& json, const ChannelContext& channel);
+  /// The errors of a shapesys, relative to the yields.
+  std::vector<double> relative_errors(const Json& json, std::size_t bins);
+  /// What the names of a modifier's unlisted per-bin parameters are made of.
+  std::string stem_of(const Json& modifier);
   void add_bin_factors(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   void add_custom(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   /// Notes what constrains the modifier's parameter number `index`.
@@ -60,6 +66,11 @@ class HistFactoryReader {
   Document& document_;
   std::map<hist::Input, Implied> implied_;
   std::set<hist::Input> has_named_constraint_;
+  /// The stem that each value of a per-bin modifier's "parameter" has got.
+  std::map<std::string, std::string> stems_;
+  std::set<std::string> taken_stems_;
+  /// The inputs of the variations that state no constraint.
+  std::set<hist::Input> unconstrained_;
   /// The file's place for each of the model's shape variations, in their order.
   std::vector<Json> shape_places_;
 };

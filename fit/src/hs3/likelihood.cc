@@ -8,6 +8,9 @@
 #include "fit/src/hs3/constraints.h"
 #include "fit/src/hs3/distributions.h"
 #include "fit/src/hs3/histfactory_reader.h"
+#include "fit/src/hs3/simultaneous.h"
+#include "fit/src/hs3/traces.h"
+#include "fit/src/model/density_node.h"
 #include "fit/src/model_files/readers.h"
 
 namespace stitch::fit::hs3 {
@@ -17,42 +20,36 @@ namespace {
 struct Pair {
   Json distribution;
   std::optional<Data> data;
-  std::optional<double> measured;
-  // Whether `data` only says what the observables are.
-  bool is_blank = false;
+  std::optional<Measurement> measured;
+  // Where the file has `data`. Without it, they only say what the observables are.
+  std::optional<Json> source;
+
+  [[nodiscard]] bool is_blank() const { return data && !source; }
 };
 
 // Channels may share a data set, but each has its own copy.
-Data counted_data(const Json& json, Document& document) {
-  Data data = read_data(json, document);
+Pair data_pair(Document& document, const Json& distribution, const std::vector<Json>& parts) {
+  const Json& json = parts[0];
+  if (type_of(json) == "point") return {distribution, {}, read_point_data(json, document)};
+  Data data = joined_data(parts, document);
   document.size.terms.add(data.observables.size(), json);
   document.size.numbers.add(data.histogram ? data.histogram->counts().size()
                                            : data.events->size() * data.observables.size(),
                             json);
-  return data;
+  return {distribution, std::move(data), {}, json};
 }
 
-Pair read_pair(Document& document, const Json& distribution, const Json& data) {
-  Pair pair{distribution};
-  if (data.is_number()) {
-    pair.measured = data.number();
-  } else if (const Json& json = document.data(data); type_of(json) == "point") {
-    allow_fields(json, {"value", "axes"});
-    pair.measured = json.at("value").number();
-  } else {
-    pair.data = counted_data(json, document);
-  }
-  return pair;
-}
-
-Pair bare_pair(Document& document, const ModelOptions& options) {
-  const Json distribution = sole_distribution(document, options.measurement);
+Pair bare_pair(Document& document, const Json& distribution, const ModelOptions& options) {
   const std::vector<Json> sets = document.root.items_at("data");
-  if (sets.size() == 1) return read_pair(document, distribution, sets[0].at("name"));
+  if (sets.size() == 1) return data_pair(document, distribution, sets);
   if (sets.size() > 1 && options.data.empty()) {
-    document.root.at("data").fail("there are several data sets, and no likelihood to say which");
+    if (!has_one_split_data_set(document)) {
+      document.root.at("data").fail("there are several data sets, and no likelihood to say which");
+    }
+    document.note("The data have categories, which the model does not use.");
+    return data_pair(document, distribution, sets);
   }
-  Pair pair{distribution, Data(), std::nullopt, true};
+  Pair pair{distribution, Data()};
   if (type_of(distribution) == "histfactory_dist") return pair;
   pair.data->observables = find_observables(document, distribution, options);
   std::vector<Dataset::Column> columns;
@@ -61,25 +58,42 @@ Pair bare_pair(Document& document, const ModelOptions& options) {
   return pair;
 }
 
-std::vector<Pair> read_pairs(Document& document, const ModelOptions& options) {
-  if (!document.likelihood) {
-    std::vector<Pair> pairs;
-    if (options.measurement.empty()) {
-      for (const auto& [distribution, data] : simultaneous_channels(document)) {
-        pairs.push_back({distribution, counted_data(data, document)});
-      }
-    }
-    if (pairs.empty()) pairs.push_back(bare_pair(document, options));
-    return pairs;
+// The pairs of the model named `wanted`, or of the only one, if no likelihood gives it data.
+std::vector<Pair> bare_pairs(Document& document, const std::string& wanted,
+                             const ModelOptions& options, std::vector<Json>& constraints) {
+  const std::optional<Simultaneous> model = find_simultaneous(document, wanted);
+  if (!model) return {bare_pair(document, sole_distribution(document, wanted), options)};
+  std::ranges::copy(model->constraints, std::back_inserter(constraints));
+  std::vector<Pair> pairs;
+  for (const auto& [distribution, data] : model->channels) {
+    pairs.push_back(data_pair(document, distribution, std::vector(1, data)));
   }
+  return pairs;
+}
+
+// Adds the constraints around a simultaneous model to `constraints`.
+std::vector<Pair> read_pairs(Document& document, const ModelOptions& options,
+                             std::vector<Json>& constraints) {
+  if (!document.likelihood) return bare_pairs(document, options.measurement, options, constraints);
   const Json& likelihood = *document.likelihood;
   allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
   const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
   const std::vector<Json> data = likelihood.at("data").items(references.size(), "distribution");
+  // ROOT writes 0 where it has found no data set for a ModelConfig. That is no measured value.
+  const auto is_zero = [](const Json& item) { return item.is_number() && item.number() == 0; };
+  if (document.origin.is_export() && std::ranges::all_of(data, is_zero)) {
+    if (data.size() == 1) return bare_pairs(document, references[0].string(), options, constraints);
+    likelihood.at("data").fail(
+        "RooFit has found no data for these channels; import the data set into the workspace, and "
+        "export again");
+  }
   std::vector<Pair> pairs;
   pairs.reserve(data.size());
   for (std::size_t i = 0; i < data.size(); ++i) {
-    pairs.push_back(read_pair(document, document.distribution(references[i]), data[i]));
+    const Json& distribution = document.distribution(references[i]);
+    pairs.push_back(data[i].is_number() ? Pair{distribution, {}, Measurement{data[i].number()}}
+                                        : data_pair(document, distribution,
+                                                    std::vector(1, document.data(data[i]))));
   }
   return pairs;
 }
@@ -129,7 +143,7 @@ class LikelihoodReader {
       : options_(options), document_(root, options), histfactory_(document_) {}
 
   Model read() {
-    std::vector<Pair> pairs = read_pairs(document_, options_);
+    std::vector<Pair> pairs = read_pairs(document_, options_, constraints_);
     for (const Pair& pair : pairs) {
       if (!pair.data) continue;
       for (const Observable& x : pair.data->observables) document_.observables.insert(x.name());
@@ -140,12 +154,13 @@ class LikelihoodReader {
     histfactory_.finish();
     take_replacement_counts();
     const Loss loss = total(constraint_losses(pairs));
+    check_leftovers(pairs, loss);
     return {.loss = loss,
             .parameter_of_interest = parameter_of_interest(loss),
             .channels = std::move(channels_),
-            .has_data = !pairs[0].is_blank || !options_.data.empty(),
+            .has_data = !pairs[0].is_blank() || !options_.data.empty(),
             .rows = std::move(rows_),
-            .format = document_.is_roofit ? "HS3 (RooFit dialect)" : "HS3 (standard)",
+            .format = document_.origin.is_roofit ? "HS3 (RooFit dialect)" : "HS3 (standard)",
             .measurement = document_.likelihood
                                ? document_.analysis.value_or(*document_.likelihood).name()
                                : "",
@@ -161,17 +176,55 @@ class LikelihoodReader {
     const Part& part = reader(pair.distribution);
     for (const auto& [name, json] : part.constraints) constraints_.push_back(json);
     if (part.histfactory) {
-      return histfactory_.add_channel(*part.histfactory, pair.is_blank ? nullptr : &*pair.data);
+      return histfactory_.add_channel(*part.histfactory, pair.is_blank() ? nullptr : &*pair.data);
     }
     if (!part.density) pair.distribution.fail("depends on none of the observables of its data");
     if (!options_.data.empty()) take_replacement_data(part, *pair.data);
+    if (pair.source && options_.data.empty()) {
+      check_unused_axes(document_, *pair.source, *pair.data, *part.density);
+    }
+    note_possible_conditions(pair.distribution, part);
     pair.distribution.blame([&] { add_density(pair, part); });
+  }
+
+  void note_possible_conditions(const Json& distribution, const Part& part) {
+    const std::set<std::string>& names = part.possible_conditions;
+    if (names.empty() || names.size() == part.density->observables().size()) return;
+    if (document_.origin.is_own || options_.as_written) return;
+    document_.note(fmt::format(
+        "The shapes in {} are normalised over {} too. If that is a condition, such as a per-event "
+        "error, say so (--conditional {}).",
+        in_quotes(distribution.name()), in_quotes(*names.begin()), *names.begin()));
+  }
+
+  void check_leftovers(const std::vector<Pair>& pairs, const Loss& loss) {
+    for (const auto& [name, is_used] : document_.conditional) {
+      if (is_used) continue;
+      document_.root.fail(fmt::format(
+          "{} is named as conditional, but is neither a distribution of the likelihood that could "
+          "have a condition, nor an observable that could be one",
+          in_quotes(name)));
+    }
+    std::map<std::string, Range> ranges;
+    for (const Pair& pair : pairs) {
+      if (!pair.data) continue;
+      for (const Observable& x : pair.data->observables) ranges.emplace(x.name(), x.ranges()[0]);
+    }
+    check_unused_ranges(document_, ranges);
+    // Of several distributions that nothing uses, a file without categories needs one chosen.
+    check_unused_constraints(document_, loss,
+                             document_.likelihood || !options_.measurement.empty());
+    // HistFactory's modifiers imply variables that they do not mention.
+    if (channels_.size() == pairs.size()) check_unused_variables(document_, channels_);
   }
 
   void add_density(const Pair& pair, const Part& part) {
     ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data->histogram};
-    if (!part.axes.empty())
+    if (!part.axes.empty()) {
       channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
+      note_events_off_axes(document_, *pair.data, part.axes, pair.distribution);
+    }
+    if (channel.histogram) note_bins_out_of_range(document_, *pair.data, *channel.histogram);
     if (channel.histogram) {
       losses_.push_back(binned_nll(channel.density, *channel.histogram,
                                    part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
@@ -181,7 +234,7 @@ class LikelihoodReader {
       const Communicator& ranks = options_.communicator;
       const Dataset& read = *pair.data->events;
       const Dataset share = read.communicator().is(ranks) ? read : read.split(ranks);
-      channel.events = share.within(channel.density.observables());
+      channel.events = share.within(node_of(channel.density).coordinates());
       const std::size_t total = detail::run_of(share.size(), ranks).total;
       if (const std::size_t dropped = total - detail::run_of(channel.events->size(), ranks).total) {
         document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
@@ -206,7 +259,7 @@ class LikelihoodReader {
       data.events.reset();
       return document_.note("The column 'count' is read as the counts of the model's bins.");
     }
-    const std::vector<Observable> used = part.density->observables();
+    const std::vector<Observable> used = node_of(*part.density).coordinates();
     std::vector<Observable> in_order = without(data.observables, without(data.observables, used));
     data.events = files::read_replacement(in_order, options_, rows_.emplace());
     if (!data.histogram) return;
@@ -228,7 +281,12 @@ class LikelihoodReader {
   }
 
   std::vector<Loss> constraint_losses(const std::vector<Pair>& pairs) {
+    for (const Loss& loss : losses_) add_channel_parameters(loss.parameters());
+    add_channel_parameters(parameters_of(histfactory_.spec.inputs));
     ConstraintReader reader(document_, histfactory_.spec);
+    for (const Pair& pair : pairs) {
+      if (pair.measured) reader.add_measurement(pair.distribution, *pair.measured);
+    }
     for (const Json& json : constraints_) reader.add(json);
     for (const Json& json : histfactory_.named_constraints) reader.add(json);
     const auto add_listed = [&](const std::optional<Json>& owner, std::string_view key) {
@@ -237,10 +295,12 @@ class LikelihoodReader {
     };
     add_listed(document_.likelihood, "aux_distributions");
     add_listed(document_.analysis, "aux_likelihood_terms");
-    for (const Pair& pair : pairs) {
-      if (pair.measured) reader.add_measurement(pair.distribution, *pair.measured);
-    }
     return std::move(reader.losses);
+  }
+
+  void add_channel_parameters(const std::vector<Parameter>& parameters) {
+    for (const Parameter& parameter : parameters)
+      document_.channel_parameters.insert(parameter.name());
   }
 
   Loss total(const std::vector<Loss>& constraints) {

@@ -12,10 +12,6 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-bool are_constant(const std::vector<Quantity>& quantities) {
-  return std::ranges::all_of(quantities, is_constant);
-}
-
 std::vector<double> numbers_of(const std::vector<Quantity>& quantities) {
   std::vector<double> numbers;
   numbers.reserve(quantities.size());
@@ -24,6 +20,11 @@ std::vector<double> numbers_of(const std::vector<Quantity>& quantities) {
 }
 
 }  // namespace
+
+bool is_multivariate_normal(const Json& distribution) {
+  const std::string& type = type_of(distribution);
+  return type == "multivariate_normal_dist" || type == "multinormal_dist";
+}
 
 MultivariateNormal::MultivariateNormal(const Json& json, Scope& scope) {
   allow_fields(json, {"x", "mean", "covariances"});
@@ -55,7 +56,11 @@ Density MultivariateNormal::density() const {
   return custom(formula_in("exp(-cost)", {"cost"}, {cost(false)}));
 }
 
-Loss MultivariateNormal::constraint() const {
+Loss MultivariateNormal::constraint(const Document& document) const {
+  const auto are_constant = [&](const std::vector<Quantity>& quantities) {
+    return std::ranges::all_of(quantities,
+                               [&](const Quantity& each) { return document.is_settled(each); });
+  };
   const bool is_x_measured = are_constant(x_);
   if (!are_constant(covariance_) || !(is_x_measured || are_constant(mean_))) {
     return custom_loss(cost(true));

@@ -8,14 +8,16 @@
 
 namespace stitch::fit::hs3 {
 
-/// A multivariate_normal_dist.
+/// Whether it is a multivariate_normal_dist, which ROOT 6.28 calls a multinormal_dist.
+bool is_multivariate_normal(const Json& distribution);
+
 class MultivariateNormal {
  public:
   MultivariateNormal(const Json& json, Scope& scope);
 
   [[nodiscard]] bool has_observables() const;
   [[nodiscard]] Density density() const;
-  [[nodiscard]] Loss constraint() const;
+  [[nodiscard]] Loss constraint(const Document& document) const;
 
  private:
   /// Half of chi-squared, and with `is_normalised` half the log determinant too.

@@ -72,7 +72,7 @@ Quantity Scope::expression(const Json& text, const std::string& name) {
   constexpr std::size_t kBytesPerTerm = 8;
   document.size.terms.add(1 + (text.string().size() / kBytesPerTerm), text);
   const Formula parsed = text.blame([&] {
-    return Formula(text.string(), {document.is_roofit, [&](std::string_view used) {
+    return Formula(text.string(), {document.origin.is_roofit, [&](std::string_view used) {
                                      return known_.contains(std::string(used)) ||
                                             document.is_defined(std::string(used));
                                    }});
@@ -84,7 +84,7 @@ Quantity Scope::expression(const Json& text, const std::string& name) {
     quoted.push_back("`" + used + "`");
   }
   // Only a formula of whole numbers divided by each other differs between the dialects.
-  const bool differs = document.is_roofit && text.string().find('/') != std::string::npos;
+  const bool differs = document.origin.is_roofit && text.string().find('/') != std::string::npos;
   return text.blame([&] {
     return formula(differs ? parsed.portable_text(quoted) : text.string(), std::move(arguments),
                    name);
@@ -105,7 +105,7 @@ Quantity Scope::function(const Json& json) {
     std::ignore = json.at(key).nonempty_items();
     return list(json.at(key));
   };
-  if (type == "generic_function") {
+  if (type == "generic_function" || type == "generic") {
     allow_fields(json, {"expression"});
     return expression(json.at("expression"), json.name());
   }
@@ -120,12 +120,18 @@ Quantity Scope::function(const Json& json) {
   if (type == "polynomial") {
     allow_fields(json, {"x", "coefficients"});
     const Quantity x = (*this)(json.at("x"));
-    const std::vector<Quantity> coefficients = terms("coefficients");
+    std::vector<Quantity> coefficients = terms("coefficients");
+    // For a RooPolyVar that starts above the constant term, ROOT pads the list with "1.0" as it
+    // does for a density, though the function has no such term. A true 1 is written as "1".
+    const Json first = json.at("coefficients").items()[0];
+    if (document.origin.is_export() && first.is_string() && first.string() == "1.0") {
+      coefficients[0] = 0.0;
+      document.note(fmt::format("{} has no constant term, which is what RooFit means by \"1.0\".",
+                                in_quotes(json.name())));
+    }
     constexpr std::size_t kMaxTerms = 1000;
     if (coefficients.size() > kMaxTerms) json.fail(fmt::format("has over {} terms", kMaxTerms));
-    Quantity horner = coefficients.back();
-    for (std::size_t k = coefficients.size() - 1; k-- > 0;) horner = coefficients[k] + x * horner;
-    return with_name(horner, json.name());
+    return with_name(polynomial_of(x, coefficients), json.name());
   }
   json.at("type").fail(fmt::format(
       "unknown function type {}; the types are sum, product, polynomial and generic_function",
@@ -139,6 +145,13 @@ bool is_constant(const Quantity& quantity) {
 
 Quantity alias(const Quantity& quantity, const std::string& name) {
   return quantity.name() == name ? quantity : with_name(1.0 * quantity, name);
+}
+
+Quantity polynomial_of(const Quantity& x, const std::vector<Quantity>& coefficients) {
+  if (coefficients.empty()) return 0.0;
+  Quantity horner = coefficients.back();
+  for (std::size_t k = coefficients.size() - 1; k-- > 0;) horner = coefficients[k] + x * horner;
+  return horner;
 }
 
 Quantity sum_of(const std::vector<Quantity>& terms) { return reduced(terms, std::plus()); }

@@ -57,6 +57,8 @@ class Scope {
 bool is_constant(const Quantity& quantity);
 /// `quantity` under the name by which a formula knows it.
 Quantity alias(const Quantity& quantity, const std::string& name);
+/// The coefficients start at the constant term.
+Quantity polynomial_of(const Quantity& x, const std::vector<Quantity>& coefficients);
 /// `terms` is not empty.
 Quantity sum_of(const std::vector<Quantity>& terms);
 

@@ -37,6 +37,11 @@ Density make_uniform(const Arguments& a) {
 }
 
 Density make_argus(const Arguments& a) { return argus(a[0], a[1], a[2], a[3]); }
+Density make_exp_polynomial(const Arguments& a) {
+  const Quantity exponent = alias(polynomial_of(a[0], rest_of(a)), "exponent");
+  // The shape has to mention its variable even if it is flat.
+  return custom(formula("exp(exponent)", {exponent, a[0]}));
+}
 Density make_custom(const Arguments& a) { return custom(a[0]); }
 
 const ShapeType* find_type(std::string_view type) {
@@ -65,6 +70,44 @@ Arguments two_sided_arguments(const Json& json, Scope& scope) {
   return arguments;
 }
 
+bool may_be_negative(const Quantity& quantity) {
+  const detail::QuantityNode& node = node_of(quantity);
+  if (node.kind == QuantityKind::kNumber) return node.value < 0;
+  if (node.kind != QuantityKind::kParameter) return true;
+  return (node.is_fixed ? node.value : node.limits.lower) < 0;
+}
+
+// A negative alpha moves the tail of RooFit's one-tailed shape to the right. With two tails, only
+// its size counts.
+Shape read_two_sided(const Json& json, Scope& scope) {
+  Arguments a = two_sided_arguments(json, scope);
+  const bool has_right_tail = json.has("alpha") || json.has("alpha_R");
+  if (!has_right_tail && may_be_negative(a[3])) {
+    const auto is_number = [](const Quantity& q) {
+      return node_of(q).kind == QuantityKind::kNumber;
+    };
+    if (a[2].is(a[5]) || (is_number(a[2]) && is_number(a[5]) && a[2].value() == a[5].value())) {
+      return {find_type("crystalball_dist"), {a.begin(), a.begin() + 5}};
+    }
+    if (a[3].observables().empty() && a[3].value() < 0) {
+      json.at("alpha_L").fail("is negative; for a tail on the right, give 'alpha_R' and 'n_R'");
+    }
+  }
+  for (const std::size_t alpha : {3, 6}) {
+    if (!has_right_tail || !may_be_negative(a[alpha])) continue;
+    a[alpha] = formula_in("abs(alpha)", {"alpha"}, {a[alpha]});
+  }
+  return {find_type("crystalball_doublesided_dist"), std::move(a)};
+}
+
+// ROOT 6.28 wrote the arguments of its own class: the median, and the factor of one deviation.
+Shape read_log_normal_by_median(const Json& json, Scope& scope) {
+  allow_fields(json, {"x", "m0", "k"});
+  return {shape_type(json),
+          {scope(json.at("x")), formula_in("log(m0)", {"m0"}, {scope(json.at("m0"))}),
+           formula_in("abs(log(k))", {"k"}, {scope(json.at("k"))})}};
+}
+
 [[noreturn]] void fail_unknown_type(const Json& json) {
   std::vector<std::string_view> types;
   for (const ShapeType& shape : shape_types()) types.push_back(shape.type);
@@ -81,6 +124,12 @@ const std::vector<ShapeType>& shape_types() {
   static const std::vector<ShapeType> kTypes{
       {"gaussian_dist", "gaussian", {"x", "mean", "sigma"}, "", make_gaussian, kGaussianCost},
       {"normal_dist", "gaussian", {"x", "mean", "sigma"}, "", make_gaussian, kGaussianCost},
+      {"gauss_model_function",
+       "gaussian",
+       {"x", "mean", "sigma"},
+       "",
+       make_gaussian,
+       kGaussianCost},
       {"bifurkated_gaussian_dist",
        "bifurcated_gaussian",
        {"x", "mean", "sigmaL", "sigmaR"},
@@ -106,6 +155,7 @@ const std::vector<ShapeType>& shape_types() {
        "coefficients",
        [](const Arguments& a) { return polynomial(a[0], rest_of(a)); },
        ""},
+      {"legacy_exp_poly_dist", "exp_polynomial", {"x"}, "coefficients", make_exp_polynomial, ""},
       {"chebychev_dist",
        "chebyshev",
        {"x"},
@@ -164,7 +214,9 @@ const std::vector<ShapeType>& shape_types() {
   return kTypes;
 }
 
-const ShapeType* shape_type(const Json& distribution) { return find_type(type_of(distribution)); }
+const ShapeType* shape_type(const Json& distribution) {
+  return find_type(type_or_none(distribution));
+}
 
 bool Shape::has_observables() const { return !observables_of(arguments).empty(); }
 
@@ -174,8 +226,13 @@ Shape read_shape(const Json& json, Scope& scope) {
   const ShapeType* type = shape_type(json);
   if (type == nullptr) fail_unknown_type(json);
   if (type->kind == "double_crystal_ball" ||
-      (type->kind == "crystal_ball" && !scope.document.is_roofit)) {
-    return {find_type("crystalball_doublesided_dist"), two_sided_arguments(json, scope)};
+      (type->kind == "crystal_ball" && !scope.document.origin.is_roofit)) {
+    return read_two_sided(json, scope);
+  }
+  const bool is_root_628 = scope.document.origin.is_root_628;
+  if (type->kind == "log_normal" && json.has("m0")) return read_log_normal_by_median(json, scope);
+  if (type->kind == "bernstein" && is_root_628 && !json.has("x")) {
+    json.fail("ROOT 6.28 has lost the variable of this polynomial; add it as 'x'");
   }
   std::vector<std::string_view> keys = type->keys;
   if (!type->list_key.empty()) keys.push_back(type->list_key);
@@ -187,6 +244,8 @@ Shape read_shape(const Json& json, Scope& scope) {
     shape.arguments.push_back(key == "expression" ? scope.expression(json.at(key))
                                                   : scope(json.at(key)));
   }
+  // ROOT 6.28 means exp(c x), and everything since means exp(-c x).
+  if (type->kind == "exponential" && is_root_628) shape.arguments[1] = -shape.arguments[1];
   if (type->list_key.empty()) return shape;
   const Json list = json.at(type->list_key);
   const bool is_single = type->kind == "uniform" && !list.is_array();

@@ -123,6 +123,25 @@ LikelihoodNames write_terms(Output& output, const Loss& loss) {
   return names;
 }
 
+// Whether the shape variations stop at a yield of 0, as they do in a model that came from RooFit.
+bool stops_at_zero(const Loss& loss) {
+  std::set<bool> kinds;
+  for (const hist::Spec* spec : hist::specs_of(loss)) {
+    for (const hist::Channel& channel : spec->channels) {
+      for (const hist::Sample& sample : channel.samples) {
+        if (!sample.shape_variations.empty() || !sample.norm_variations.empty()) {
+          kinds.insert(sample.is_clipped);
+        }
+      }
+    }
+  }
+  if (kinds.size() > 1) {
+    refuse_to_write("HistFactory models of which only some stop their yields at 0",
+                    "write the one from RooFit to a file of its own");
+  }
+  return kinds.contains(true);
+}
+
 // What RooFit needs to join the channels into one simultaneous model and one data set.
 std::string roofit_hints(Output& output, const std::string& analysis,
                          const LikelihoodNames& names) {
@@ -140,11 +159,9 @@ std::string roofit_hints(Output& output, const std::string& analysis,
   const std::string model = output.new_name("simultaneous");
   const std::string config =
       json_object({{"mcName", "\"ModelConfig\""}, {"pdfName", json_string(model)}});
-  return json_object(
-      {{"ROOT_internal",
-        json_object({{"ModelConfigs", json_object({{analysis, config}})},
-                     {"combined_datasets", data},
-                     {"combined_distributions", json_object({{model, json_object(channels)}})}})}});
+  return json_object({{"ModelConfigs", json_object({{analysis, config}})},
+                      {"combined_datasets", data},
+                      {"combined_distributions", json_object({{model, json_object(channels)}})}});
 }
 
 std::string document_text(const Loss& loss, const std::optional<Parameter>& parameter_of_interest) {
@@ -195,7 +212,10 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
     if (items.empty()) continue;
     text += fmt::format("  \"{}\": [\n    {}\n  ],\n", key, fmt::join(items, ",\n    "));
   }
-  return text + fmt::format("  \"misc\": {}\n}}\n", roofit_hints(output, analysis, names));
+  Members misc{{"ROOT_internal", roofit_hints(output, analysis, names)}};
+  if (stops_at_zero(loss))
+    misc.emplace_back("stitch", json_object({{"yields_stop_at_zero", "true"}}));
+  return text + fmt::format("  \"misc\": {}\n}}\n", json_object(misc));
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include "fit/src/model/product.h"
+
 #include <fmt/format.h>
 #include <stitch/fit/composite_densities.h>
 
@@ -19,7 +21,8 @@ bool needs_any(const Density& factor, const std::vector<Density>& others) {
   return std::ranges::any_of(others, [&](const Density& other) { return needs(factor, other); });
 }
 
-/// The product of the factors' shapes, normalised as a whole.
+/// The product of the factors' shapes, normalised as a whole over their observables. A condition
+/// of which no factor is a density stays a condition.
 class Joint : public detail::DensityNode {
  public:
   using DensityNode::DensityNode;
@@ -34,7 +37,7 @@ class Joint : public detail::DensityNode {
   [[nodiscard]] std::vector<Observable> observables() const override {
     std::vector<Quantity> all;
     for (const Density& part : description.parts) {
-      std::ranges::move(node_of(part).coordinates(), std::back_inserter(all));
+      std::ranges::move(part.observables(), std::back_inserter(all));
     }
     return observables_of(all);
   }
@@ -58,6 +61,17 @@ class Joint : public detail::DensityNode {
     for (const Density& part : description.parts) result = result * function(node_of(part));
     return result;
   }
+};
+
+class JointOver final : public Joint {
+ public:
+  JointOver(DensityDescription made_by, std::vector<Observable> over)
+      : Joint(std::move(made_by)), over_(std::move(over)) {}
+
+  [[nodiscard]] std::vector<Observable> observables() const override { return over_; }
+
+ private:
+  std::vector<Observable> over_;
 };
 
 /// Factors that are each normalised over observables of their own.
@@ -144,6 +158,17 @@ Density product(std::vector<Density> factors) {
 Density joint(std::vector<Density> factors) {
   return make_density(
       std::make_shared<Joint>(DensityDescription{.kind = "joint", .parts = std::move(factors)}));
+}
+
+Density joint_over(std::vector<Density> factors, std::vector<Observable> observables) {
+  DensityDescription description{.kind = "joint", .parts = std::move(factors)};
+  // A density finds its conditions among its arguments and the conditions of its parts.
+  std::vector<Quantity> given;
+  for (const Density& factor : description.parts) {
+    std::ranges::move(without(factor.observables(), observables), std::back_inserter(given));
+  }
+  append_arguments(description, "conditions", std::move(given));
+  return make_density(std::make_shared<JointOver>(std::move(description), std::move(observables)));
 }
 
 }  // namespace stitch::fit

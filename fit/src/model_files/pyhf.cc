@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -30,7 +31,10 @@ void add_modifier(const HistFactory::Sample& sample, std::size_t bins, const Jso
   } else if (type == "shapesys") {
     sample.shapesys(name, modifier.at("data").numbers(bins, "bin"));
   } else if (type == "staterror") {
-    sample.staterror(name, modifier.at("data").numbers(bins, "bin"));
+    // Tools that scale a relative error by the yield write a negative one for a negative sample.
+    std::vector<double> errors = modifier.at("data").numbers(bins, "bin");
+    for (double& error : errors) error = std::abs(error);
+    sample.staterror(name, errors);
   } else if (type != "normfactor" && type != "shapefactor" && type != "lumi") {
     modifier.at("type").fail(
         fmt::format("unknown modifier type {}; the types are normfactor, lumi, normsys, histosys, "
@@ -210,6 +214,43 @@ std::optional<Parameter> parameter_of_interest(const detail::HistFactoryState& s
                   in_quotes(poi->string())));
 }
 
+// Unlike anything else, a measurement may be named "".
+Json chosen_measurement(const Json& measurements, const std::string& wanted,
+                        std::vector<std::string>& notes) {
+  const std::vector<Json> all = measurements.nonempty_items();
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  for (const Json& measurement : all) {
+    names.push_back(measurement.at("name").string());
+    if (!seen.insert(names.back()).second) measurement.fail("this name is used twice; rename one");
+  }
+  if (wanted.empty()) {
+    if (all.size() > 1) {
+      notes.push_back(fmt::format("Of {}, this is {}.", in_quotes(names), in_quotes(names[0])));
+    }
+    return all[0];
+  }
+  const auto found = std::ranges::find(names, wanted);
+  if (found != names.end()) return all[found - names.begin()];
+  measurements.fail(
+      fmt::format("nothing here is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+}
+
+// pyhf fixes the factor of a bin whose yield is negative, whatever its error.
+void note_negative_bins(const detail::HistFactoryState& state, std::vector<std::string>& notes) {
+  std::vector<std::string> names;
+  for (const auto& [name, set] : state.sets) {
+    for (std::size_t i = 0; i < set.yields.size(); ++i) {
+      if (set.yields[i] < 0 && set.variances[i] > 0 && set.parameters[i].is_fixed()) {
+        names.push_back(set.parameters[i].name());
+      }
+    }
+  }
+  if (names.empty()) return;
+  notes.push_back(fmt::format("As in pyhf, a bin with a negative yield has no error: {} fixed.",
+                              in_quotes(names) + (names.size() == 1 ? " is" : " are")));
+}
+
 }  // namespace
 
 void check_pyhf_version(const Json& file) {
@@ -223,15 +264,13 @@ void check_pyhf_version(const Json& file) {
 Model read_pyhf(const Json& workspace, const ModelOptions& options) {
   check_pyhf_version(workspace);
   workspace.allow_keys({"channels", "observations", "measurements", "version"});
+  if (!options.conditional.empty()) workspace.fail("a pyhf workspace has nothing conditional");
   std::vector<std::string> notes;
   const HistFactory builder;
   add_channels(builder, workspace, notes);
 
-  const Json measurements = workspace.at("measurements");
-  measurements.require_distinct_names();
-  const Json measurement = options.measurement.empty()
-                               ? measurements.nonempty_items()[0]
-                               : measurements.item_named(options.measurement);
+  const Json measurement =
+      chosen_measurement(workspace.at("measurements"), options.measurement, notes);
   measurement.allow_keys({"name", "config"});
   const Json config = measurement.at("config");
   config.allow_keys({"poi", "parameters"});
@@ -242,13 +281,15 @@ Model read_pyhf(const Json& workspace, const ModelOptions& options) {
         fmt::format("The measurement configures {}, which no modifier uses.", in_quotes(strays)));
   }
 
+  note_negative_bins(state, notes);
+
   std::optional<RowCounts> rows;
   if (!options.data.empty()) rows = replace_counts(state.spec, options);
   return {.loss = builder.loss(),
           .parameter_of_interest = parameter_of_interest(state, config, strays),
           .rows = rows,
           .format = "pyhf workspace",
-          .measurement = measurement.name(),
+          .measurement = measurement.at("name").string(),
           .notes = std::move(notes)};
 }
 

@@ -61,6 +61,11 @@ Model read_either_format(const std::filesystem::path& path, const ModelOptions& 
   }
   const bool is_pyhf = root.has("channels");
   if (!is_pyhf && !root.has("distributions")) {
+    if (root.has("parameter_points")) {
+      root.fail(
+          "there are no 'distributions'; RooFit's export leaves out some, such as an extended "
+          "RooRealSumPdf that is not HistFactory's");
+    }
     root.fail(
         "neither an HS3 file, which has 'distributions', nor a pyhf workspace, which has "
         "'channels'");

@@ -98,6 +98,8 @@ TEST(Formula, KnowsTheFunctionsOfCmathAndTMath) {
                  {"max(x, y) - min(x, abs(-y))", 2.5},
                  {"TMath::Sq(1 + y) / TMath::Sign(2, -x)", -8},
                  {"TMath::Gaus(y, 2 - 1, x + x)", std::exp(-2)},
+                 {"ROOT::Math::beta_pdf(0.25, 2, 3)", 12 * 0.25 * 0.75 * 0.75},
+                 {"ROOT::Math::beta_pdf(1.5, 2, 3)", 0},
                  {"TMath::BreitWigner(y, y, 2)", 1 / pi}});
 }
 

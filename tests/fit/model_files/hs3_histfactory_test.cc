@@ -146,6 +146,88 @@ TEST(Hs3HistFactory, ReadsTheValsOfAShapesysByDialect) {
   EXPECT_NEAR(with_modifier(shapesys, Dialect::kRooFit).loss.hessian()[0], 1.0 / 16, 1e-12);
 }
 
+std::string from_root(std::string_view version, std::string_view text) {
+  return edited(text, "{",
+                R"({"metadata": {"packages": [{"name": "ROOT", "version": ")" +
+                    std::string(version) + R"("}]},)");
+}
+
+TEST(Hs3HistFactory, ReadsTheValsOfRoot628AsPoissonCounts) {
+  const std::string text = from_root(
+      "6.28.12",
+      edited(
+          kOneSample, "MODIFIER",
+          R"({"type": "shapesys", "name": "g", "constraint": "Poisson", "data": {"vals": [4, 0]}})"));
+  EXPECT_NEAR(read_text(text).loss.hessian()[0], 4, 1e-12);
+  EXPECT_NEAR(read_text(edited(text, "Poisson", "Gauss")).loss.hessian()[0], 1.0 / 16, 1e-12);
+}
+
+TEST(Hs3HistFactory, AddsNoConstraintThatAFileOfTheStandardDoesNotState) {
+  const std::string_view normsys =
+      R"({"type": "normsys", "parameter": "p", "data": {"lo": 0.8, "hi": 1.1}})";
+  // With no events the loss is the yield, and a unit Gaussian adds p = 2 to its derivative.
+  const double free = 30 * 1.21 * std::log(1.1);
+  EXPECT_NEAR(with_modifier(normsys).loss.gradient()[0], free, 1e-12);
+  EXPECT_THAT(with_modifier(normsys).notes, testing::Contains(testing::HasSubstr("no constraint")));
+  EXPECT_NEAR(with_modifier(normsys, Dialect::kRooFit).loss.gradient()[0], free + 2, 1e-12);
+  EXPECT_NEAR(with_modifier(edited(normsys, "{", R"({"constraint": "Gauss", )")).loss.gradient()[0],
+              free + 2, 1e-12);
+  EXPECT_NEAR(with_modifier(edited(normsys, "{", R"({"constraint": null, )"), Dialect::kRooFit)
+                  .loss.gradient()[0],
+              free, 1e-12);
+}
+
+TEST(Hs3HistFactory, KeepsTheStatErrorOfANegativeSample) {
+  std::string text =
+      edited(kOneSample, "MODIFIER", R"({"type": "staterror", "constraint": "Gauss"})");
+  expect_refused(text, "needs 'errors'");
+  text = edited(text, "[10, 20]", R"([-10, 20], "errors": [2, 0])");
+  text = edited(text, R"("samples": [)", R"("samples": [{"data": {"contents": [50, 50]}}, )");
+  EXPECT_THAT(read_text(text).loss.hessian(), Pointwise(DoubleNear(1e-9), {25.0}));
+}
+
+TEST(Hs3HistFactory, SharesPerBinParametersByTheirParameterNotTheirName) {
+  const auto count = [](std::string_view second) {
+    return with_modifier(R"({"type": "shapefactor", "name": "a", "parameter": "g"},
+                            {"type": "shapefactor", )" +
+                         std::string(second) + "}")
+        .loss.parameters()
+        .size();
+  };
+  EXPECT_EQ(count(R"("name": "b", "parameter": "g")"), 2);
+  EXPECT_EQ(count(R"("name": "a", "parameter": "h")"), 4);
+}
+
+TEST(Hs3HistFactory, DoesNotGuessBetweenShiftsAndYieldsThatFitAlike) {
+  expect_refused(edited(kOneSample, "MODIFIER", R"({"type": "histosys", "parameter": "p",
+      "data": {"lo": {"contents": [4, 9]}, "hi": {"contents": [7, 12]}}})"),
+                 "about as well");
+}
+
+TEST(Hs3HistFactory, RefusesThePiecesOfAFormulaThatMayHaveBoundDifferently) {
+  const auto with_piece = [](std::string_view piece) {
+    std::string text = edited(kOneSample, "MODIFIER", R"({"type": "custom", "name": "k_part0"})");
+    return from_root("6.38.04", edited(edited(text, "tilt", "k_part0"), "p * x", piece));
+  };
+  for (const auto* piece : {"1+0.1", "p-1", "p>0?1:2", "p%2", "1/2", "exp(p*p)+1"}) {
+    expect_refused(with_piece(piece), "split a formula");
+    EXPECT_NO_THROW(std::ignore = read_text(with_piece(piece), {.as_written = true}));
+  }
+  for (const auto* piece : {"1e-1", "-p", "p/2", "p^-2", "exp(1+p)", "2-0.1*p"}) {
+    EXPECT_NO_THROW(std::ignore = read_text(with_piece(piece))) << piece;
+  }
+}
+
+TEST(Hs3HistFactory, WritesAModelFromRooFitSoThatItsYieldsStillStopAtZero) {
+  const Model model = with_modifier(R"({"type": "histosys", "parameter": "p",
+      "data": {"lo": {"contents": [12, 19]}, "hi": {"contents": [4, 22]}}})",
+                                    Dialect::kRooFit);
+  const test::TemporaryFolder folder;
+  write_hs3(folder.path() / "model.json", model.loss);
+  EXPECT_THAT(channel_yields(read_model(folder.path() / "model.json").loss)[0].samples[0].expected,
+              Pointwise(DoubleNear(1e-12), {0.0, 24.0}));
+}
+
 TEST(Hs3HistFactory, NamesThePlaceOfEachFault) {
   const std::vector<std::array<std::string, 3>> faults{
       {"[6, 19, 31]", "[6, 19]", "samples[0]('signal').data.contents: has 2 entries, but needs 3"},

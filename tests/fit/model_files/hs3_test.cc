@@ -110,6 +110,9 @@ TEST(Hs3, AddsEachConstraintOnce) {
   EXPECT_THAT(pull_of(R"("type": "bifurkated_gaussian_dist", "x": "a", "mean": "seen",
                          "sigmaL": 1, "sigmaR": 2)"),
               is(0.25, 0));
+  // Landau's density has its maximum 0.22278 widths below its location.
+  EXPECT_NEAR(pull_of(R"("type": "landau_dist", "x": "a", "mean": 4.44556, "sigma": 2)")[0], 0,
+              1e-5);
   EXPECT_THAT(pull_of(R"j("type": "generic_dist", "expression": "exp(-a*b)")j"), is(1.5, 4));
   EXPECT_THAT(pull_of(R"("type": "multivariate_normal_dist", "x": ["a", "b"], "mean": ["seen", 1.5],
                          "covariances": [[2, 1], [1, 1]])"),
@@ -118,6 +121,52 @@ TEST(Hs3, AddsEachConstraintOnce) {
   EXPECT_THAT(pull_of(R"("type": "gaussian_dist", "x": "seen", "mean": "a", "sigma": 2)",
                       R"({"name": "seen", "max": 4})"),
               is(0.25 - 0.3989422804, 0));
+}
+
+TEST(Hs3, KeepsTheConstraintOnAFixedParameterForWhenItIsReleased) {
+  for (const auto* fields : {R"("type": "gaussian_dist", "x": "a", "mean": 3, "sigma": 2)",
+                             R"("type": "multivariate_normal_dist", "x": ["a"], "mean": [3],
+                                "covariances": [[4]])"}) {
+    std::string text = hs3_text(fmt::format(R"({}, {{"name": "c", {}}})", kGaussian, fields));
+    text = edited(text, kPairs, fmt::format(R"({}, "aux_distributions": ["c"])", kPairs));
+    const Loss loss = read_text(edited(text, R"("value": 4)", R"("value": 4, "const": true)")).loss;
+    parameter_named(loss, "a").release();
+    EXPECT_NEAR(loss.gradient()[0] - read_text(hs3_text(kGaussian)).loss.gradient()[0], 0.25, 1e-9);
+  }
+}
+
+// The derivative in k, which is 3, for the point 2 on `axis`.
+double pull_of_point(std::string_view fields, std::string_view axis) {
+  return read_text(fmt::format(R"({{"distributions": [{{"name": "p", {}}}],
+      "parameter_points": [{{"name": "start", "parameters": [{{"name": "k", "value": 3}}]}}],
+      "data": [{{"name": "d", "type": "point", "value": 2, "axes": [{{"name": "z", {}}}]}}]}})",
+                               fields, axis))
+      .loss.gradient()[0];
+}
+
+TEST(Hs3, NormalisesOverTheAxisOfPointData) {
+  // The range ends at the mean, which halves the integral.
+  for (const auto* fields : {R"("type": "gaussian_dist", "x": "z", "mean": "k", "sigma": 2)",
+                             R"("type": "gaussian_dist", "x": "k", "mean": "z", "sigma": 2)",
+                             R"j("type": "generic_dist", "expression": "exp(-(z-k)^2/8)")j"}) {
+    EXPECT_NEAR(pull_of_point(fields, R"("min": -30, "max": 3)"), 0.25 - 0.3989422804, 1e-8);
+  }
+  // The probability is k^2 / 2 over 1 + k + k^2 / 2.
+  constexpr std::string_view kPoisson = R"("type": "poisson_dist", "x": "z", "mean": "k")";
+  EXPECT_NEAR(pull_of_point(kPoisson, R"("min": 0, "max": 2)"), (4 / 8.5) - (2.0 / 3), 1e-12);
+  EXPECT_THAT([&] { return pull_of_point(kPoisson, R"("min": 0, "max": 1)"); },
+              testing::ThrowsMessage<FileError>(HasSubstr("outside the range")));
+  EXPECT_THAT([&] { return pull_of_point(kPoisson, R"("min": 0}, {"name": "w")"); },
+              testing::ThrowsMessage<FileError>(HasSubstr("axes: has 2 entries")));
+}
+
+TEST(Hs3, RefusesToIntegrateOnlyAPartOverTheBins) {
+  expect_refused(
+      hs3_text(
+          model_of(R"("type": "mixture_dist", "summands": ["s", "g"], "coefficients": ["f"])") +
+          R"(, {"name": "s", "type": "binsampling", "pdf": "g", "observable": "x"}, )" +
+          edited(kGaussian, "model", "g")),
+      "integrate the whole");
 }
 
 TEST(Hs3, FindsTheDensityAndObservablesOfAFileWithoutData) {

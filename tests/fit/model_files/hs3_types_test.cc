@@ -73,7 +73,9 @@ const std::vector<TypeCase> kCases{
 
 class Hs3Type : public testing::TestWithParam<TypeCase> {
  protected:
-  static Model read() { return read_text(hs3_text(model_of(GetParam().fields).append(kMembers))); }
+  static Model read() {
+    return read_text(hs3_text(model_of(GetParam().fields).append(kMembers)), {.as_written = true});
+  }
 };
 
 TEST_P(Hs3Type, GivesRooFitsLoss) { EXPECT_NEAR(read().loss.value(), GetParam().nll, 2e-6); }

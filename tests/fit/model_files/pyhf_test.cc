@@ -53,6 +53,16 @@ TEST(Pyhf, GivesPyhfsLossForEachMeasurement) {
   expect_refused(kWorkspace, "there is 'first', 'second'", {.measurement = "third"});
 }
 
+TEST(Pyhf, TakesANegativeStatErrorAndAMeasurementWithoutAName) {
+  const std::string text = edited(edited(kWorkspace, "[3, 0]", "[-3, 0]"), R"("first")", R"("")");
+  EXPECT_NEAR(read_text(text).loss.value(), 8.067670259739824, 1e-11);
+}
+
+TEST(Pyhf, SaysThatABinWithANegativeYieldLosesItsError) {
+  EXPECT_THAT(read_text(edited(kWorkspace, "[100]", "[-100]")).notes,
+              testing::Contains(HasSubstr("'g[0]', 'stat[0]' are fixed")));
+}
+
 TEST(Pyhf, ReadsAFileWithAByteOrderMark) {
   EXPECT_EQ(read_text("\xEF\xBB\xBF" + std::string(kWorkspace) + "\r\n").loss.value(),
             read_text(kWorkspace).loss.value());

@@ -104,6 +104,7 @@ TEST(WriteHs3, RefusesWhatAReaderWouldGetWrongAndKeepsTheOldFile) {
   refuses(unbinned_nll(custom({x}, [](const Value& v) { return 1 + v; }), events), "a lambda");
   refuses(unbinned_nll(gaussian(x, 0.0, error), events), "conditional");
   refuses(unbinned_nll(product({gaussian(x, 0.0, error), uniform(error)}), events), "conditional");
+  refuses(unbinned_nll(joint({gaussian(x, 0.0, error), uniform(x)}), events), "conditional");
   refuses(unbinned_nll(uniform(bands), events), "union of ranges");
   refuses(unbinned_nll(voigtian(x, 0.5, 0.1, 0.1), events), "no type for a voigtian");
   refuses(custom_loss(Parameter("p", 1)), "custom_loss");

@@ -78,6 +78,16 @@ TEST_F(TwoObservables, JointNormalisesTheShapesAsAWhole) {
                });
 }
 
+TEST_F(TwoObservables, JointKeepsAConditionACondition) {
+  const Density density = joint({gaussian(x_, a_, b_ * y_), polynomial(x_, {1, 2})});
+  ASSERT_EQ(density.conditions().size(), 1);
+  for (const double y : {0.2, 0.9}) {
+    const auto shape = [y](double x) { return bell(x, 0.4, 0.3 * y) * (1 + 2 * x); };
+    EXPECT_NEAR(density.pdf(Dataset({{x_, {0.3}}, {y_, {y}}}))[0],
+                shape(0.3) / integral(shape, {0, 1}), 1e-8);
+  }
+}
+
 TEST_F(TwoObservables, Custom) {
   expect_shape(custom(formula("exp(-a * x * y) + b * x", {x_, y_, a_, b_})),
                [](double x, double y) { return std::exp(-0.4 * x * y) + 0.3 * x; });

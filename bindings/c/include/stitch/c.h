@@ -275,6 +275,11 @@ typedef struct stitch_model_options {
   const char* patch_name;
   /// Where the model is evaluated and fitted.
   const stitch_session_options* session;
+  /// The HS3 distributions that are conditional, or the observables that are their conditions.
+  const char* const* conditional;
+  size_t conditional_count;
+  /// Not 0 to take an HS3 file as it stands, though its export may have lost a part.
+  int64_t as_written;
 } stitch_model_options;
 
 /// Text that a model or a result gives out lasts until that handle is freed.

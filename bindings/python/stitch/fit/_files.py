@@ -196,18 +196,27 @@ def read_model(
     patch_name: str = "",
     measurement: str = "",
     dialect: Literal["auto", "standard", "roofit"] = "auto",
+    conditional: str | Iterable[str] = (),
+    as_written: bool = False,
     **options: Unpack[DataOptions],
 ) -> Model:
     """Reads an HS3 file or a pyhf workspace, told apart by content. Raises FileError.
 
     `data` is a table that replaces the file's data. `patches` are JSON patches or pyhf patch sets,
     from which `patch_name` picks. `measurement` names a measurement, analysis or likelihood.
+
+    RooFit's export loses parts of some models, and a file that shows this is refused. `conditional`
+    names the distributions that were conditional, or the observables that were their conditions.
+    `as_written` takes the file as it stands.
     """
+    names = [conditional] if isinstance(conditional, str) else conditional
     listed = [patches] if isinstance(patches, str | bytes | os.PathLike) else patches
     choices = {
         "patch_name": require(patch_name, str, "patch_name"),
         "measurement": require(measurement, str, "measurement"),
         "dialect": dialect,
+        "conditional": require_each(names, str, "conditional"),
+        "as_written": require(as_written, bool, "as_written"),
     }
     table = None if data is None else _Source(data)
     return Model(_Source(path), table, [_Source(patch) for patch in listed], choices, options)

@@ -240,7 +240,10 @@ def product(factors: Iterable[Density]) -> Density:
 
 
 def joint(factors: Iterable[Density]) -> Density:
-    """The product of shapes that may share observables, normalised numerically as a whole."""
+    """The product of shapes that may share observables, normalised numerically as a whole.
+
+    A condition, such as a per-event width, stays one unless another factor is a density of it.
+    """
     return _make("joint", require_each(factors, Density, "the factors"))
 
 

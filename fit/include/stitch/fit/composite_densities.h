@@ -24,8 +24,9 @@ namespace stitch::fit {
 /// The product of densities of different observables, such as p(mass) p(time) or p(time | error)
 /// p(error). It is extended if one factor is.
 [[nodiscard]] STITCH_API Density product(std::vector<Density> factors);
-/// The product of the factors' shapes, normalised numerically as a whole, over all observables and
-/// conditions. Factors may share observables, as a spectrum and an efficiency do.
+/// The product of the factors' shapes, normalised numerically as a whole over their observables.
+/// Factors may share observables, as a spectrum and an efficiency do. A condition, such as a
+/// per-event width, stays a condition unless another factor is a density of it.
 [[nodiscard]] STITCH_API Density joint(std::vector<Density> factors);
 
 /// The density of x = t + u, normalised on the ranges of `x`. `truth` is a density of one

@@ -39,7 +39,7 @@ class STITCH_API HistFactory {
   /// Each modifier returns the sample.
   class STITCH_API Sample {
    public:
-    /// A free factor, which starts at 1 and stays in [0, 10].
+    /// A free factor, which starts at 1 and is not negative.
     Sample normfactor(const std::string& name) const;
     /// Any function of parameters as a factor. If it is not a plain parameter, the Hessian costs a
     /// gradient per parameter.
@@ -89,7 +89,7 @@ class STITCH_API HistFactory {
   Channel channel(std::string name, std::vector<double> observed) const;
 
   /// The negative log-likelihood of the model as it is now, with all constraints and constant
-  /// terms. A per-bin parameter whose error or yield is zero is fixed.
+  /// terms. A per-bin parameter is fixed, as in pyhf, unless its error and yield are positive.
   [[nodiscard]] Loss loss() const;
   /// The parameter that this model's losses use, to move, limit or fix.
   [[nodiscard]] Parameter parameter(const std::string& name) const;

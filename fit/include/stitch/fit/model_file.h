@@ -13,7 +13,7 @@ namespace stitch::fit {
 
 /// Whose meaning an HS3 file has, where the standard and RooFit differ.
 enum class Dialect : std::uint8_t {
-  kAuto,  ///< RooFit's if ROOT is among `metadata.packages`.
+  kAuto,  ///< RooFit's, in the version named, if ROOT is among `metadata.packages`.
   kStandard,
   kRooFit,
 };
@@ -33,6 +33,12 @@ struct ModelOptions {
   Dialect dialect = Dialect::kAuto;
   /// With several ranks, reading is collective, and each keeps only its share of unbinned events.
   Communicator communicator;
+  /// What HS3 cannot say: the distributions that are conditional, as `gx` is in RooFit's
+  /// `PROD::model(gx|y, gy)`. The name of an observable stands for all shapes that depend on it
+  /// without being a distribution of it.
+  std::vector<std::string> conditional;
+  /// Takes an HS3 file as it stands where it shows signs of having lost part of its model.
+  bool as_written = false;
 };
 
 /// A density with its events or its histogram.
@@ -66,7 +72,8 @@ struct Model {
 /// Reads an HS3 file or a pyhf workspace, told apart by content.
 ///
 /// Throws FileError, naming the file and the place in it, for whatever is malformed, unknown or
-/// inconsistent in the parts that the chosen likelihood uses.
+/// inconsistent in the parts that the chosen likelihood uses, and where RooFit's export has visibly
+/// lost part of the model.
 [[nodiscard]] STITCH_API Model read_model(const std::filesystem::path& path,
                                           const ModelOptions& options = {});
 
