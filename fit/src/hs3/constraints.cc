@@ -58,9 +58,12 @@ bool is_plain_measurement(const Json& json, const Observable& x, double measured
 // The constant variable that a shape is normalised over, if there is one.
 std::optional<Parameter> measured_variable(const Shape& shape, const Document& document) {
   const Quantity& first = shape.arguments[0];
+  // A parameter of the channels stays one, unless the shape has no form that could take it.
+  const bool needs_number = shape.type->cost.empty() && shape.type->kind != "landau";
   for (const Parameter& parameter : first.parameters()) {
     const Variable* variable = document.variable(parameter.name());
-    if (!document.is_settled(parameter) || variable == nullptr) continue;
+    const bool is_usable = needs_number ? parameter.is_fixed() : document.is_settled(parameter);
+    if (!is_usable || variable == nullptr) continue;
     if (first.is(parameter) || variable->is_global) return parameter;
   }
   return std::nullopt;
@@ -204,6 +207,10 @@ void ConstraintReader::add_density(const Json& json, const Observable& x, double
   DistributionReader reader(scope);
   const Part& part = reader(json);
   if (!part.density) json.fail(fmt::format("is not a density of {}", in_quotes(variate)));
+  if (scope_.document.channel_parameters.contains(variate)) {
+    scope_.document.note(fmt::format("{} is taken at {} = {:g}, whatever that parameter becomes.",
+                                     in_quotes(json.name()), in_quotes(variate), measured));
+  }
   losses.push_back(constraint(*part.density, measured));
   for (const auto& [name, further] : part.constraints) add(further);
 }

@@ -45,7 +45,7 @@ struct Decay {
         if (side == Direction::kBoth) return both;
         return select(side == Direction::kForward ? time >= 0.0 : time <= 0.0, both, 0.0);
       };
-      return derived({t, lifetime}, sharp);
+      return derived({t, lifetime}, sharp, "decay");
     }
     if (type != "gauss_model_function") {
       model.at("type").fail(
@@ -56,7 +56,8 @@ struct Decay {
       if (side == Direction::kBoth) return smeared(time, tau, s) + smeared(-time, tau, s);
       return smeared(side == Direction::kForward ? time : -time, tau, s);
     };
-    return derived({t - scope(model.at("mean")), lifetime, scope(model.at("sigma"))}, blurred);
+    return derived({t - scope(model.at("mean")), lifetime, scope(model.at("sigma"))}, blurred,
+                   "decay");
   }
 
   [[nodiscard]] Quantity through_mixture(const Json& model, Scope& scope, Trail& trail) const {
