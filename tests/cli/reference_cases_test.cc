@@ -14,7 +14,6 @@ const std::map<std::string, std::string> kCauses{
     {"recursive", "has no type"},
     {"voigtian", "has no type"},
     {"fft_landau", "'fft_conv_pdf'"},
-    {"flexible_interp", "'interpolation0d'"},
     {"generic_landau", "'TMath::Landau'"},
     {"spline_yield", "'spline'"},
     {"template_functions", "'histogram'"},

@@ -41,7 +41,7 @@ struct Decay {
     if (type == "truth_model_function") {
       allow_fields(model, {"x"});
       const auto sharp = [side = direction](const Value& time, const Value& tau) {
-        const Value both = exp(-abs(time) / tau);
+        Value both = exp(-abs(time) / tau);
         if (side == Direction::kBoth) return both;
         return select(side == Direction::kForward ? time >= 0.0 : time <= 0.0, both, 0.0);
       };

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <functional>
 
+#include "fit/src/hs3/interpolation.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
@@ -117,6 +118,10 @@ Quantity Scope::function(const Json& json) {
     allow_fields(json, {"factors"});
     return with_name(reduced(terms("factors"), std::multiplies()), json.name());
   }
+  if (type == "interpolation0d") {
+    return with_name(reduced(read_interpolated_factors(json, *this), std::multiplies()),
+                     json.name());
+  }
   if (type == "polynomial") {
     allow_fields(json, {"x", "coefficients"});
     const Quantity x = (*this)(json.at("x"));
@@ -134,7 +139,8 @@ Quantity Scope::function(const Json& json) {
     return with_name(polynomial_of(x, coefficients), json.name());
   }
   json.at("type").fail(fmt::format(
-      "unknown function type {}; the types are sum, product, polynomial and generic_function",
+      "unknown function type {}; the types are sum, product, polynomial, interpolation0d and "
+      "generic_function",
       in_quotes(type)));
 }
 

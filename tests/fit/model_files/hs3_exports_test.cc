@@ -214,6 +214,16 @@ TEST(Hs3Exports, ReadsThePaddingOfAPolynomialFunctionAsNoTerm) {
               loss_in_x([](double x, double) { return bell(x, 7, 1.5); }), 1e-9);
 }
 
+TEST(Hs3Exports, InterpolatesAFunctionExponentiallyBeyondOneDeviation) {
+  const std::string text = edited(hs3_text(edited(kGaussian, R"("a")", R"("ramp")")),
+                                  R"("generic_function", "expression": "0.1*x")",
+                                  R"("interpolation0d", "vars": ["a", -1], "nom": 2, "low": [1, 3],
+                                     "high": [2.4, 1], "interpolationCodes": [4, 5])");
+  const double mean = 2 * std::pow(1.2, 4) * 1.5;
+  EXPECT_NEAR(loss_of(text), loss_in_x([&](double x, double) { return bell(x, mean, 1.5); }), 1e-9);
+  expect_refused(edited(text, "[4, 5]", "[4, 0]"), "only the codes 4 and 5");
+}
+
 // Two categories of a unit Gaussian, with one event at 1 and two at 2, and a constraint on its
 // mean.
 constexpr std::string_view kSimultaneous = R"({

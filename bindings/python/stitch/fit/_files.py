@@ -115,7 +115,7 @@ class Model:
         file: _Source,
         data: _Source | None,
         patches: list[_Source],
-        choices: dict[str, str],
+        choices: dict[str, object],
         options: DataOptions,
     ) -> None:
         """Models come from `read_model`."""
