@@ -89,7 +89,8 @@ Treatment treatment(const Value& result, const std::vector<Value>& vectors) {
     const auto is_varying = [&](const Node* input) { return varies.get(*input); };
     if (node->is(kSize) || std::ranges::none_of(node->inputs, is_varying)) continue;
     varies[*node] = true;
-    if (!node->type->is_tuple && node->shape().is_static()) return Treatment::kReduced;
+    const bool is_number = !node->type->is_tuple && is_floating(node->dtype());
+    if (is_number && node->shape().is_static()) return Treatment::kReduced;
     const bool is_lookup =
         (node->is(kGather) || node->op->name == "searchsorted") && !varies.get(node->input(0));
     const Role role = node->op->role;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fit/src/integration/quadrature.h"
+#include "fit/src/integration/survey.h"
 #include "fit/src/model/probe.h"
 
 namespace stitch::fit {
@@ -22,6 +23,14 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
       has_positive_shapes_ = has_positive_shapes_ && coefficient.observables().empty();
       if (has_positive_shapes_) coefficients_.push_back(stitcher(coefficient));
     }
+  }
+  const auto is_custom = [](const auto* node) { return node->description.kind == "custom"; };
+  if (columns_.size() > 1 || std::ranges::none_of(root.tree(), is_custom)) return;
+  // A narrow dip of a custom shape has no landmark.
+  const Survey survey(stitcher, {.spans = {root.span(stitcher, observables[0])},
+                                 .integrand = [&](const Point& at) { return root.shape(stitcher, at); }});
+  for (const stitch::detail::Breakpoint& point : survey.along(0).solved) {
+    if (point.feature == stitch::detail::Feature::kPeak) axes_[0].add_peaks(point.place);
   }
 }
 

@@ -8,6 +8,9 @@
 namespace stitch::fit {
 namespace {
 
+// The width that is taken for a peak, as a share of the range, if it has none.
+constexpr double kNarrowest = 1e-7;
+
 bool is_number(const Quantity& quantity) { return node_of(quantity).kind == QuantityKind::kNumber; }
 
 /// Cuts `range` at the `cuts` within it, except where that would leave a sliver.
@@ -48,6 +51,13 @@ std::vector<LandmarkGrid::Spot> LandmarkGrid::spots(Session& session) const {
     const std::vector<Array> values = session.run(moving_spots_);
     for (std::size_t i = 0; i < values.size(); i += 2) {
       spots.push_back({values[i].item(), std::abs(values[i + 1].item())});
+    }
+  }
+  const double length = span().upper - span().lower;
+  for (const Array& places : peaks_.empty() ? std::vector<Array>() : session.run(peaks_)) {
+    for (const double place : places.values<double>()) {
+      if (place < span().lower || place > span().upper) continue;
+      spots.push_back({place, kNarrowest * (std::isinf(length) ? 1 + std::abs(place) : length)});
     }
   }
   std::erase_if(spots, [](Spot spot) { return !std::isfinite(spot.centre + spot.width); });

@@ -25,6 +25,9 @@ class LandmarkGrid {
   /// Landmarks that differ from event to event are ignored.
   LandmarkGrid(Stitcher& stitcher, const Observable& observable, const std::vector<Landmark>& landmarks);
 
+  /// Places of peaks whose width is not known, in an array of any shape.
+  void add_peaks(const Value& places) { peaks_.push_back(places); }
+
   [[nodiscard]] Range span() const { return {ranges_.front().lower, ranges_.back().upper}; }
 
   /// Panels at the session's parameter values. They reach 1e18 widths towards an infinite end.
@@ -43,6 +46,7 @@ class LandmarkGrid {
 
   std::vector<Range> ranges_;
   std::vector<Spot> fixed_spots_;
+  std::vector<Value> peaks_;
   std::vector<Value> moving_spots_;  // Centres and widths in turn.
 };
 

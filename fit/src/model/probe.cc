@@ -81,8 +81,28 @@ Panels Probe::adapted_panels(const detail::DensityNode& density, const Observabl
   return subdivided(panels, panels.size() > 256 ? 1 : 4);
 }
 
-Panels Probe::coarse_panels(const detail::DensityNode& density, const Observable& observable) {
-  return density.grid(stitcher_, observable).coarse_panels(session_);
+std::vector<Panels> Probe::coarse_grid(const detail::DensityNode& density) {
+  std::vector<Panels> axes;
+  for (const Observable& x : density.observables()) {
+    axes.push_back(density.grid(stitcher_, x).coarse_panels(session_));
+  }
+  return axes;
+}
+
+std::vector<Panels> projected_grid(const detail::DensityNode& density,
+                                   const ParameterValues& values) {
+  std::vector<Panels> axes;
+  for (const Observable& x : density.observables()) {
+    Stitcher stitcher(values);
+    const auto projection = [&](const Point& at) {
+      return density.marginal(stitcher, x.name(), at);
+    };
+    axes.push_back(
+        smooth_panels(stitcher, {.subject = fmt::format("the projection of '{}'", density.name()),
+                                 .spans = {density.span(stitcher, x)},
+                                 .integrand = projection}));
+  }
+  return axes;
 }
 
 std::string describe_row(const std::vector<Observable>& coordinates,

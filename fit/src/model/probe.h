@@ -39,7 +39,8 @@ class Probe {
   /// Panels of an observable of `density`, cut to `window`, on which the function is smooth.
   Panels adapted_panels(const detail::DensityNode& density, const Observable& observable,
                         Range window = {}) const;
-  Panels coarse_panels(const detail::DensityNode& density, const Observable& observable);
+  /// For each observable of `density`, a few panels around its landmarks.
+  std::vector<Panels> coarse_grid(const detail::DensityNode& density);
 
  private:
   std::vector<Observable> coordinates_;
@@ -53,6 +54,11 @@ class Probe {
   bool has_run_ = false;
   bool checks_each_call_ = true;
 };
+
+/// For each observable of a density without conditions, panels on which its projection is smooth.
+/// They follow peaks that no landmark tells of, at the cost of an integral for each.
+std::vector<Panels> projected_grid(const detail::DensityNode& density,
+                                   const ParameterValues& values);
 
 /// Such as "x = 1.5, y = 2".
 std::string describe_row(const std::vector<Observable>& coordinates,

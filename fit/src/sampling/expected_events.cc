@@ -93,16 +93,28 @@ WeightedEvents expected_events(const Density& density, const ParameterValues& va
   if (node.coordinates().size() == 1) {
     return weigh(node, line_rule(node, observables[0], {}, probe, values), rows, probe);
   }
-  std::vector<Panels> axes;
-  axes.reserve(observables.size());
-  for (const Observable& x : observables) axes.push_back(probe.coarse_panels(node, x));
+  // The weights must add up to 1, which shows how much of the density a grid has missed.
   WeightedEvents events;
-  const double max_nodes = kMaxEvents / static_cast<double>(rows.weights.size());
-  for (int level = 0; const std::optional<Rule> rule = rule_at_level(axes, level, max_nodes);
-       ++level) {
-    events = weigh(node, *rule, rows, probe);
-    const double total = std::accumulate(events.weights.begin(), events.weights.end(), 0.0);
-    if (std::abs(total - 1) < 1e-9) break;
+  const auto missed_on = [&](const std::vector<Panels>& axes) {
+    const double max_nodes = kMaxEvents / static_cast<double>(rows.weights.size());
+    double missed = 1;
+    for (int level = 0; const std::optional<Rule> rule = rule_at_level(axes, level, max_nodes);
+         ++level) {
+      events = weigh(node, *rule, rows, probe);
+      missed = std::abs(std::accumulate(events.weights.begin(), events.weights.end(), -1.0));
+      if (missed < 1e-9) break;
+    }
+    return missed;
+  };
+  double missed = missed_on(probe.coarse_grid(node));
+  if (missed > Meshes::kLargestError && node.conditions().empty()) {
+    missed = missed_on(projected_grid(node, values));
+  }
+  // A negative part counts as zero, which adds to the sum.
+  if (missed > Meshes::kLargestError + 2 * kMostNegativeShare) {
+    throw node.error(
+        "it has a feature that is too narrow for a grid of expected events; bin the data, or use "
+        "toys");
   }
   return events;
 }

@@ -15,6 +15,7 @@ constexpr double kHeadroom = 1.3;
 constexpr double kSearchShare = 0.05;
 constexpr std::size_t kSurveyedRows = 24;
 constexpr std::size_t kBatch = 1U << 16U;
+constexpr int kMostSearchBatches = 64;
 constexpr std::size_t kMaxRejections = 100'000'000;
 
 /// A tensor product of panels. The last axis runs fastest.
@@ -45,31 +46,45 @@ struct Grid {
   }
 };
 
+/// Proposals measure the integral of the density below the envelope. That is 1, unless a peak has
+/// not been found.
+class Coverage {
+ public:
+  explicit Coverage(const std::vector<double>& masses)
+      : mass_(std::reduce(masses.begin(), masses.end())) {}
+
+  void add(const std::vector<double>& envelope, const std::vector<std::size_t>& cells,
+           const std::vector<double>& heights) {
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const double estimate = mass_ * std::min(heights[i] / envelope[cells[i]], 1.0);
+      sum_ += estimate;
+      squares_ += estimate * estimate;
+    }
+    count_ += static_cast<double>(cells.size());
+  }
+
+  /// By more than chance would give in a billion samples.
+  [[nodiscard]] bool is_short() const {
+    const double scatter = std::sqrt(std::max(squares_ - sum_ * sum_ / count_, 0.0) + mass_ * mass_);
+    return sum_ + 6 * (scatter + mass_) < count_ * (1 - Meshes::kLargestError);
+  }
+
+ private:
+  double mass_;
+  double count_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+};
+
 /// A proposal that finds the density above the envelope raises it, and the draw starts again.
 class RejectionSampler final : public Sampler {
  public:
   RejectionSampler(Density density, const ParameterValues& values)
       : density_(std::move(density)), observables_(density_.observables()), probe_(node(), values) {
-    const double wanted = density_.conditions().empty() ? 0x1p15 : 0x1p10;
-    const double per_axis = std::pow(wanted, 1.0 / static_cast<double>(observables_.size()));
-    for (const Observable& x : observables_) {
-      const Panels panels = probe_.coarse_panels(node(), x);
-      const double parts = std::ceil(per_axis / static_cast<double>(panels.size()));
-      grid_.axes.push_back(subdivided(panels, static_cast<std::size_t>(parts)));
-      grid_.cell_count *= grid_.axes.back().size();
-      if (static_cast<double>(grid_.cell_count) > kMaxCells) {
-        throw node().error("it has too many observables to sample; write it as a product");
-      }
-    }
-    volumes_.assign(grid_.cell_count, 1.0);
-    for (std::size_t cell = 0; cell < grid_.cell_count; ++cell) {
-      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
-        centres_[observables_[a].name()].push_back(0.5 * (range.lower + range.upper));
-        volumes_[cell] *= range.upper - range.lower;
-      });
-    }
-    surveyed_.assign(grid_.cell_count, 0.0);
-    if (density_.conditions().empty()) survey({}, 0, surveyed_);
+    lay_out(probe_.coarse_grid(node()));
+    if (!density_.conditions().empty() || finds_all()) return;
+    lay_out(projected_grid(node(), values));
+    if (!finds_all()) throw too_narrow();
   }
 
   void draw(std::size_t count, Columns& events, Random& random) override {
@@ -88,6 +103,59 @@ class RejectionSampler final : public Sampler {
 
  private:
   [[nodiscard]] const detail::DensityNode& node() const { return node_of(density_); }
+
+  [[nodiscard]] ModelError too_narrow() const {
+    return node().error(
+        "it has a feature that is too narrow to be sampled; write it as a mixture or a product of "
+        "built-in shapes");
+  }
+
+  void lay_out(const std::vector<Panels>& axes) {
+    const double wanted = density_.conditions().empty() ? 0x1p15 : 0x1p10;
+    const double per_axis = std::pow(wanted, 1.0 / static_cast<double>(observables_.size()));
+    grid_ = {};
+    for (const Panels& panels : axes) {
+      const double parts = std::ceil(per_axis / static_cast<double>(panels.size()));
+      grid_.axes.push_back(subdivided(panels, static_cast<std::size_t>(parts)));
+      grid_.cell_count *= grid_.axes.back().size();
+      if (static_cast<double>(grid_.cell_count) > kMaxCells) {
+        throw node().error("it has too many observables to sample; write it as a product");
+      }
+    }
+    centres_.clear();
+    volumes_.assign(grid_.cell_count, 1.0);
+    for (std::size_t cell = 0; cell < grid_.cell_count; ++cell) {
+      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
+        centres_[observables_[a].name()].push_back(0.5 * (range.lower + range.upper));
+        volumes_[cell] *= range.upper - range.lower;
+      });
+    }
+    surveyed_.assign(grid_.cell_count, 0.0);
+    if (density_.conditions().empty()) survey({}, 0, surveyed_);
+  }
+
+  [[nodiscard]] std::vector<double> masses_of(const std::vector<double>& envelope) const {
+    std::vector<double> masses(envelope.size());
+    std::ranges::transform(envelope, volumes_, masses.begin(), std::multiplies<>());
+    return masses;
+  }
+
+  /// Raises the surveyed envelope wherever proposals find the density above it. Returns whether
+  /// all of the density has come to lie below it.
+  bool finds_all() {
+    Random random(0);
+    for (int batch = 0; batch < kMostSearchBatches; ++batch) {
+      const std::vector<double> masses = masses_of(surveyed_);
+      Columns points;
+      const std::vector<std::size_t> cells = propose(kBatch, Chooser(masses), points, random);
+      const std::vector<double> heights = heights_at(points);
+      Coverage coverage(masses);
+      coverage.add(surveyed_, cells, heights);
+      if (!coverage.is_short()) return true;
+      if (!raise(surveyed_, cells, heights, points)) break;
+    }
+    return false;
+  }
 
   std::vector<double> heights_at(const Columns& points) {
     std::vector<double> heights = probe_(points);
@@ -112,14 +180,14 @@ class RejectionSampler final : public Sampler {
 
   bool try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
                    Columns& events, Random& random) {
-    std::vector<double> masses(envelope.size());
-    std::ranges::transform(envelope, volumes_, masses.begin(), std::multiplies<>());
+    const std::vector<double> masses = masses_of(envelope);
     const Chooser chooser(masses);
+    Coverage coverage(masses);
     std::vector<std::size_t> pending(count);
     std::iota(pending.begin(), pending.end(), 0);
     std::vector<bool> is_done(count);
     for (std::size_t rejections = 0; !pending.empty();) {
-      if (rejections > kMaxRejections) throw node().error("it is too narrow to be sampled");
+      if (rejections > kMaxRejections) throw too_narrow();
       // The last few rows get many proposals each.
       std::vector<std::size_t> rows(std::clamp<std::size_t>(pending.size(), 256, kBatch));
       for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = pending[i % pending.size()];
@@ -127,6 +195,7 @@ class RejectionSampler final : public Sampler {
       const std::vector<std::size_t> cells = propose(rows.size(), chooser, points, random);
       const std::vector<double> heights = heights_at(points);
       if (raise(envelope, cells, heights, points)) return false;
+      coverage.add(envelope, cells, heights);
 
       for (std::size_t i = 0; i < rows.size(); ++i, ++rejections) {
         if (is_done[rows[i]] || random.uniform() * envelope[cells[i]] >= heights[i]) continue;
@@ -136,6 +205,7 @@ class RejectionSampler final : public Sampler {
       }
       std::erase_if(pending, [&](std::size_t row) { return is_done[row]; });
     }
+    if (coverage.is_short()) throw too_narrow();
     return true;
   }
 

@@ -78,6 +78,16 @@ TEST_F(TwoObservables, JointNormalisesTheShapesAsAWhole) {
                });
 }
 
+TEST_F(TwoObservables, JointKeepsAConditionACondition) {
+  const Density density = joint({gaussian(x_, a_, b_ * y_), polynomial(x_, {1, 2})});
+  ASSERT_EQ(density.conditions().size(), 1);
+  for (const double y : {0.2, 0.9}) {
+    const auto shape = [y](double x) { return bell(x, 0.4, 0.3 * y) * (1 + 2 * x); };
+    EXPECT_NEAR(density.pdf(Dataset({{x_, {0.3}}, {y_, {y}}}))[0],
+                shape(0.3) / integral(shape, {0, 1}), 1e-8);
+  }
+}
+
 TEST_F(TwoObservables, Custom) {
   expect_shape(custom(formula("exp(-a * x * y) + b * x", {x_, y_, a_, b_})),
                [](double x, double y) { return std::exp(-0.4 * x * y) + 0.3 * x; });
@@ -145,30 +155,6 @@ TEST(Conditions, MayMoveANarrowPeakAcrossTheRange) {
   EXPECT_NEAR(squares, 3000, 5 * std::sqrt(6000));
 }
 
-TEST(Convolution, TakesAResolutionPerEvent) {
-  const Observable x("x", -2, 8);
-  const Observable error("error", 0.1, 1);
-  const Parameter lifetime("lifetime", 1.5);
-  const Parameter scale("scale", 1.1);
-  const Dataset events({{x, {-0.3, 0.4, 5}}, {error, {0.3, 0.2, 0.9}}});
-  const Loss numeric =
-      unbinned_nll(convolution(x, exponential(Observable("t", 0, kInfinity), -1 / lifetime),
-                               gaussian(Observable("u"), 0, scale * error)),
-                   events);
-  const Loss exact = unbinned_nll(decay(x, lifetime, scale * error), events);
-  EXPECT_NEAR(numeric.value(), exact.value(), 1e-6);
-  EXPECT_THAT(numeric.hessian(), Pointwise(DoubleNear(1e-4), exact.hessian()));
-}
-
-TEST(Convolution, ResolvesANarrowResonance) {
-  const Observable x("x", 80, 100);
-  const Dataset points(x, {81, 89.5, 91.2, 92, 99.9});
-  const Density numeric =
-      convolution(x, breit_wigner(Observable("t"), 91, 0.01), gaussian(Observable("u"), 0, 0.5));
-  EXPECT_THAT(numeric.pdf(points),
-              Pointwise(DoubleNear(1e-6), voigtian(x, 91, 0.01, 0.5).pdf(points)));
-}
-
 TEST(Mixture, ListsItsComponentsAndTheirCounts) {
   const Observable x("x", 0, 1);
   const Density peak = gaussian(x, 0.5, 0.1).named("peak");
@@ -198,7 +184,6 @@ TEST(Composites, RefusePartsThatDoNotFit) {
   EXPECT_THAT([&] { return product({flat, flat}); }, Refuses<ModelError>("use joint"));
   EXPECT_THAT([&] { return product({gaussian(x, y, 1), gaussian(y, x, 1)}); },
               Refuses<ModelError>("each other"));
-  EXPECT_THAT([&] { return convolution(x, flat, flat); }, Refuses<ModelError>("of its own"));
   EXPECT_THAT([&] { return mixture({flat, uniform(Observable("x", 0, 2))}, {0.5}); },
               Refuses<ModelError>("different ranges"));
 }
