@@ -78,10 +78,12 @@ Accuracy adapt(std::vector<Panel>& panels, const Pieces& pieces, const SampleFun
     panels = std::move(finer);
   }
 
+  // The errors of each event's own integral add up in a loss.
+  const double for_orders = (options.rows == Rows::kEach ? 0.01 : 1) * options.tolerance;
   const bool is_large = !options.tiling.is_even && row_count * panels.size() > kWorthLowerOrders;
   for (std::size_t p = 0; p < panels.size(); ++p) {
     if (panels[p].order == 0 && !is_large) panels[p].order = Panel::kKronrod;
-    choose_order(panels[p], errors.panels[p], options.tolerance);
+    choose_order(panels[p], errors.panels[p], for_orders);
   }
   const auto indices = std::views::iota(std::size_t{0}, panels.size());
   double beyond = pieces.has_lower_tail ? drop_tail(panels, errors, indices) : 0;

@@ -18,7 +18,8 @@ using stitch::detail::Feature;
 constexpr std::size_t kMostRoots = 1024;
 // Rounding gives a flat function any number of extrema.
 constexpr double kMostPeaksOfOneSearch = 32;
-constexpr std::size_t kFinestGrid = 16384;
+constexpr std::size_t kFirstCheckingGrid = 16384;
+constexpr std::size_t kLaterCheckingFactor = 8;
 constexpr std::size_t kMostGridPoints = std::size_t{1} << 21U;
 // The inverse square of a fraction below this, met in second derivatives, would overflow.
 constexpr double kSmallestFraction = 1e-120;
@@ -168,7 +169,9 @@ bool Cuts::update(Session& session, const std::vector<Feed>& feeds, std::size_t 
 // Two roots within one cell hide each other, which a much finer grid shows.
 bool Cuts::update_search(Session& session, std::vector<Feed> feeds, double count, std::size_t rows,
                          CutState& state) const {
-  const std::size_t finest = std::min(kFinestGrid, kMostGridPoints / std::max<std::size_t>(rows, 1));
+  const std::size_t finest =
+      std::min({kFirstCheckingGrid, kMostGridPoints / std::max<std::size_t>(rows, 1),
+                state.is_searched ? kLaterCheckingFactor * state.grid_cells : kFirstCheckingGrid});
   if (2 * state.grid_cells <= finest) {
     feeds.emplace_back(grid_, unit_grid(finest));
     if (session.evaluate(root_count_, feeds).item() > count) {
@@ -176,6 +179,7 @@ bool Cuts::update_search(Session& session, std::vector<Feed> feeds, double count
       return true;
     }
   }
+  state.is_searched = true;
   const std::size_t wanted = std::min(static_cast<std::size_t>(std::max(count, 0.0)), kMostRoots);
   if (wanted <= state.roots) return false;
   state.roots = wanted + 2;

@@ -16,6 +16,8 @@ struct CutState {
   std::size_t slots = 2;
   std::size_t grid_cells = 128;
   std::size_t roots = 2;
+  /// Whether the grid has been compared with the finest one.
+  bool is_searched = false;
 
   Pieces pieces;
   /// Whether any row has a cut between its ends.

@@ -120,7 +120,7 @@ TEST(Warnings, NameAFlatDirectionOnce) {
 TEST(Warnings, NameAnInaccurateIntegralOnce) {
   const Observable x("x", 0, 1);
   const Parameter s("s", 1, 0, 50);
-  const Density ripple = custom(formula("1.5 + sin(1e7 * x^2)", {x})).named("ripple");
+  const Density ripple = custom(formula("1 + 1e-3 * sin(1e7 * x^2)", {x})).named("ripple");
   const Loss loss =
       binned_nll(extended(ripple, s + 20.0), Histogram({Axis(x, 1)}, {25.0}), BinRule::kCentre);
   EXPECT_THAT(significance(loss, s).warnings, ElementsAre(HasSubstr("normalisation of 'ripple'")));

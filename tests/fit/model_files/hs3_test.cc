@@ -63,7 +63,7 @@ TEST(Hs3, TheCountOfARateIncludesANarrowPeak) {
    "data": [{"name": "e", "type": "unbinned", "entries": [[1]],
              "axes": [{"name": "x", "min": 0, "max": 1000}]}],
    "likelihoods": [{"name": "l", "distributions": ["d"], "data": ["e"]}]})j");
-  EXPECT_NEAR(model.channels[0].density->expected_count(), 2000, 1e-7);
+  EXPECT_NEAR(model.channels[0].density.expected_count(), 2000, 1e-7);
   EXPECT_NEAR(model.loss.gradient()[0], 1, 1e-10);
 }
 
