@@ -12,6 +12,7 @@
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
 #include "host/float_mode.h"
+#include "host/local_state.h"
 
 namespace stitch {
 
@@ -124,8 +125,14 @@ void restore_variables(const std::filesystem::path& path, Session& session) {
 
   const std::string call = fmt::format("restore_variables from '{}'", path.string());
   std::vector<std::pair<Variable, Array>> matches;
+  std::map<std::string, Array> last_taken;
   for (const Variable& variable : session.graph().variables()) {
-    std::deque<Array>& values = stored[given_name(node_of(variable))];
+    const std::string name = given_name(node_of(variable));
+    std::deque<Array>& values = stored[name];
+    const auto first_place = last_taken.find(host::first_place_of(name));
+    if (values.empty() && first_place != last_taken.end() && first_place->first != name) {
+      values.push_back(first_place->second);
+    }
     if (values.empty()) {
       throw FileError(
           fmt::format("{}: it holds no value for {}; names must match with their scopes", call,
@@ -133,6 +140,7 @@ void restore_variables(const std::filesystem::path& path, Session& session) {
     }
     Array converted;
     matches.emplace_back(variable, *fitted(call, node_of(variable), values.front(), converted));
+    last_taken[name] = values.front();
     values.pop_front();
   }
   for (const auto& [variable, value] : matches) session.set(variable, value);

@@ -70,6 +70,11 @@ Value Context::state(const std::string& name, const Shape& shape, DType dtype,
   return call_.pass.network.read(call_, Kind::kState, name, shape, dtype, initializer);
 }
 
+Value Context::local_state(const std::string& name, const Shape& shape, DType dtype,
+                           const Initializer& initializer) {
+  return call_.pass.network.read_local(call_, name, shape, dtype, initializer);
+}
+
 void Context::update(const std::string& name, const Value& value) {
   call_.pass.network.update(call_, name, value);
 }

@@ -126,8 +126,9 @@ Layer BatchNorm(const BatchNormOptions& options) {
   return one_to_one("BatchNorm", [=](Context& context, const Value& x) {
     if (x.shape().rank() < 2) refuse_shape(x, "[batch, ..., features]");
     const Shape shape = {feature_count(x)};
-    const Value old_mean = context.state("mean", shape, x.dtype(), constant_initializer(0));
-    const Value old_variance = context.state("variance", shape, x.dtype(), constant_initializer(1));
+    const Value old_mean = context.local_state("mean", shape, x.dtype(), constant_initializer(0));
+    const Value old_variance =
+        context.local_state("variance", shape, x.dtype(), constant_initializer(1));
     if (context.mode() == Mode::kEval) {
       return standardize(context, x - old_mean, old_variance, options.epsilon);
     }

@@ -5,7 +5,10 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/effects.h>
 
+#include <algorithm>
+
 #include "host/float_mode.h"
+#include "host/local_state.h"
 #include "host/suggestion.h"
 #include "nn/src/checks.h"
 
@@ -159,8 +162,26 @@ Value NetworkState::read(Call& call, Kind kind, const std::string& name, const S
   return found.variable;
 }
 
-void NetworkState::update(Call& call, const std::string& name, const Value& value) {
+Value NetworkState::read_local(Call& call, const std::string& name, const Shape& shape, DType dtype,
+                               const Initializer& initializer) {
   const std::string path = call.home + "/" + name;
+  std::vector<std::string>& places = places_[path];
+  const auto index =
+      static_cast<std::size_t>(std::ranges::find(places, call.place) - places.begin());
+  if (index == places.size()) places.push_back(call.place);
+
+  const std::map<std::string, Value>& supplied = call.pass.options.weights;
+  const bool falls_back =
+      supplied.contains(path) && !supplied.contains(host::path_at_place(path, index + 1));
+  const std::string& own = call.local_names[name] =
+      host::path_at_place(name, falls_back ? 1 : index + 1);
+  return read(call, Kind::kState, own, shape, dtype, initializer);
+}
+
+void NetworkState::update(Call& call, const std::string& name, const Value& value) {
+  const auto local = call.local_names.find(name);
+  const std::string path =
+      call.home + "/" + (local == call.local_names.end() ? name : local->second);
   if (call.pass.options.weights.contains(path)) return;
   const auto position = positions_.find(path);
   if (position == positions_.end() || stored_[position->second].kind != Kind::kState) {

@@ -32,6 +32,8 @@ struct Call {
   std::string home;
   std::map<std::string, int> sublayer_counts;
   std::int64_t key_count = 0;
+  /// The local state that it has asked for: from the layer's name for it to that of this place.
+  std::map<std::string, std::string> local_names;
 };
 
 enum class Kind : std::uint8_t { kWeight, kState };
@@ -57,6 +59,8 @@ class NetworkState {
   Values apply_sublayer(Call& parent, const Layer& layer, const Values& stack);
   Value read(Call& call, Kind kind, const std::string& name, const Shape& shape, DType dtype,
              const Initializer& initializer);
+  Value read_local(Call& call, const std::string& name, const Shape& shape, DType dtype,
+                   const Initializer& initializer);
   void update(Call& call, const std::string& name, const Value& value);
 
   static Pass& pass_of(const Context& context) { return context.call_.pass; }
@@ -71,6 +75,8 @@ class NetworkState {
   std::vector<Stored> stored_;
   std::int64_t element_count_ = 0;
   std::map<std::string, std::size_t> positions_;
+  /// By the path of a local state, the places that have asked for it.
+  std::map<std::string, std::vector<std::string>> places_;
   // Weak, so that a sublayer which is made anew in each Build leaves its path to its successor.
   std::map<std::weak_ptr<const LayerNode>, std::string, std::owner_less<>> homes_;
 };

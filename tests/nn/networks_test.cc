@@ -153,6 +153,42 @@ TEST(Frozen, HoldsFloat32WeightsAsConstantsOfAFloat64Graph) {
               throws_with<GraphError>("no value for 'Serial/BatchNorm/mean'"));
 }
 
+TEST(SharedBatchNorm, EvaluatesEachPlaceAsItTrained) {
+  const Layer model = Map(BatchNorm({.momentum = 0, .epsilon = 0}));
+  const Trial trial(model, {Array::copy({-1.0, 1.0}, {2, 1}), Array::copy({1.0, 7.0}, {2, 1})},
+                    Mode::kTrain);
+  std::ignore = trial.session.run(trial.applied.state_updates, trial.feeds);
+  EXPECT_THAT(trial.weight("Map/BatchNorm/mean"), ElementsAre(0));
+  EXPECT_THAT(trial.weight("Map/BatchNorm/mean@2"), ElementsAre(4));
+  EXPECT_THAT(trial.weight("Map/BatchNorm/variance@2"), ElementsAre(9));
+  EXPECT_EQ(trial.network.weights().size(), 2U);
+
+  std::map<std::string, Array> values = trial.network.values(trial.session);
+  const auto second_place = [&] {
+    return Trial(Frozen(model, values),
+                 {Array::copy({0.0}, {1, 1}), Array::copy({1.0, 7.0}, {2, 1})})
+        .result(1);
+  };
+  expect_close(second_place(), to_doubles(trial.result(1)), 1e-12);
+
+  // Release 0.1 stored one set of moments, and evaluated every place with it.
+  std::erase_if(values, [](const auto& entry) { return entry.first.ends_with("@2"); });
+  const double scale = trial.weight("Map/BatchNorm/scale")[0];
+  const double bias = trial.weight("Map/BatchNorm/bias")[0];
+  expect_close(second_place(), {scale + bias, 7 * scale + bias}, 1e-12);
+  const TemporaryFolder folder;
+  Graph old;
+  for (const auto& [path, array] : values) old.variable(path, array);
+  save_graph(folder.path() / "old.stitch", old);
+  Graph graph;
+  const Value x = graph.placeholder("x", {2, 1});
+  Network(graph, model).apply({x, x});
+  Session session(graph);
+  session.set("Map/BatchNorm/mean@2", Array::copy({5.0}));
+  restore_variables(folder.path() / "old.stitch", session);
+  EXPECT_EQ(session.get("Map/BatchNorm/mean@2").item(), 0);
+}
+
 // Reversible, as plain nodes. It has the same paths, and so the same weights and dropout.
 Layer Irreversible(const std::vector<Layer>& layers) {
   return {"Reversible", 2, 2, [=](Context& context, Values pair) {

@@ -108,6 +108,35 @@ TEST(Measures, FollowTheirDefinitions) {
   EXPECT_THROW(measured(squared_error, logits, labels), ShapeError);
 }
 
+TEST_F(Train, LeavesAnExampleOfWeightZeroOutOfBatchNorm) {
+  model_ = BatchNorm({.momentum = 0});
+  inputs_ = {Examples{{Array::copy({1.0, std::nan(""), 3.0, 100.0}, {4, 1})},
+                      {Array::zeros({4})},
+                      Array::copy({1.0, 0.0, 1.0, 0.0})}};
+  options_ = {.steps = 1, .batch_size = 4, .loss = squared_error};
+  EXPECT_EQ(run().values.at("BatchNorm/mean").item(), 2);
+}
+
+TEST_F(Train, ResumesACheckpointWithOneStateForASharedBatchNorm) {
+  const Layer shared = BatchNorm();
+  model_ = Serial({shared, Dense(2), shared});
+  options_.steps = 3;
+  run();
+  const fs::path file = path("run/checkpoint-00000003.stitch");
+  const Graph stored = load_graph(file).graph;
+  const Session session(stored);
+  Graph old;
+  for (const Variable& variable : stored.variables()) {
+    if (!variable.name().ends_with("@2")) old.variable(variable.name(), session.get(variable));
+  }
+  save_graph(file, old);
+
+  const TrainResult resumed = run();
+  EXPECT_EQ(resumed.first_step, 3);
+  EXPECT_EQ(numbers(resumed.values.at("Serial/BatchNorm/mean@2")),
+            numbers(resumed.values.at("Serial/BatchNorm/mean")));
+}
+
 // The loss is sum w (a x - y)^2 / 4. Its slope at a = 0 is -2 (1*1*2 + 3*2*1) / 4 = -4.
 TEST_F(Train, StepsDownTheWeightedMeanAndEvaluatesEveryExample) {
   model_ = line();

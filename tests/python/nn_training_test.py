@@ -164,3 +164,14 @@ def test_errors_of_training_name_their_cause(tmp_path):
         nn.train(
             tmp_path, LINE, (X, X[:, 0]), loss="squared_error", optimizer="sgd", learning_rate=1e99
         )
+
+
+def test_a_shared_batch_norm_evaluates_as_it_trained(tmp_path):
+    random = np.random.default_rng(0)
+    a, b = (random.normal(centre, 1, (4000, 1)).astype("f4") for centre in (0, 3))
+    examples = (a, b), (a + b - 3 > 0).astype(int)[:, 0]
+    tower = nn.Serial(nn.BatchNorm(), nn.Dense(8), nn.Tanh())
+    model = nn.Serial(nn.Parallel(tower, tower), nn.Concatenate(), nn.Dense(2))
+    options = {"steps": 400, "learning_rate": 0.02, "metrics": ["accuracy"]}
+    result = nn.train(tmp_path, model, examples, eval=examples, **options)
+    assert result.history["eval_accuracy"][-1] > 0.9

@@ -121,9 +121,11 @@ Array initial(std::string_view kind, const nb::tuple& settings, const Sizes& siz
   return kInitializers.at(kind)({settings})(Shape(sizes), dtype, seed);
 }
 
-Value context_variable(nn::Context& context, bool is_weight, const std::string& name,
+Value context_variable(nn::Context& context, std::string_view kind, const std::string& name,
                        const Sizes& sizes, DType dtype, nb::handle function) {
-  const auto request = is_weight ? &nn::Context::weight : &nn::Context::state;
+  const auto request = kind == "weight"  ? &nn::Context::weight
+                       : kind == "state" ? &nn::Context::state
+                                         : &nn::Context::local_state;
   return (context.*request)(name, Shape(sizes), dtype, initializer_from(function));
 }
 

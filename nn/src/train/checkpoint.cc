@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "host/local_state.h"
 #include "host/suggestion.h"
 #include "nn/src/train/run_folder.h"
 
@@ -145,7 +146,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
       is_found = true;
       const std::string source =
           from + (prefix.empty() && !from.empty() ? "/" : "") + path.substr(prefix.size());
-      const auto found = stored.find(source);
+      const auto found = host::find_for_place(stored, source);
       if (found == stored.end()) {
         fail(fmt::format("it has no '{}'; {}", source, nearest_path(source, stored)));
       }
@@ -159,6 +160,14 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
     fail(fmt::format("the model has no weights at '{}'; {}", prefix, nearest_path(prefix, model)));
   }
   return taken;
+}
+
+ArraysByPath with_all_places(ArraysByPath stored, const ArraysByPath& wanted) {
+  for (const auto& [path, array] : wanted) {
+    const auto found = host::find_for_place(stored, path);
+    if (found != stored.end()) stored.try_emplace(path, found->second);
+  }
+  return stored;
 }
 
 std::string difference(const ArraysByPath& stored, const ArraysByPath& wanted) {

@@ -38,4 +38,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model);
 /// How `stored` first differs from `wanted` in paths, types or shapes. Empty if it does not.
 std::string difference(const ArraysByPath& stored, const ArraysByPath& wanted);
 
+/// `stored`, with the local state of each place of a shared layer that it lacks.
+ArraysByPath with_all_places(ArraysByPath stored, const ArraysByPath& wanted);
+
 }  // namespace stitch::nn::detail

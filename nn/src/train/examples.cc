@@ -31,6 +31,27 @@ const std::byte* row_of(const Array& array, std::int64_t row) {
   return static_cast<const std::byte*>(array.data()) + row * row_bytes(array);
 }
 
+Examples rows_of(const Examples& examples, const std::vector<std::int64_t>& rows) {
+  return with_each_array(examples, [&](const Array& array) {
+    Array chosen = Array::uninitialized(with_rows(array, std::ssize(rows)), array.dtype());
+    auto* into = static_cast<std::byte*>(chosen.mutable_data());
+    for (const std::int64_t row : rows)
+      into = std::copy_n(row_of(array, row), row_bytes(array), into);
+    return chosen;
+  });
+}
+
+std::vector<std::int64_t> weighted_rows(const Examples& examples) {
+  const std::span<const double> weights = examples.weights->values<double>();
+  const std::size_t width = weights.size() / count_of(examples);
+  std::vector<std::int64_t> rows;
+  for (std::int64_t row = 0; row < count_of(examples); ++row) {
+    const auto is_weighted = [](double weight) { return weight != 0; };
+    if (std::ranges::any_of(weights.subspan(row * width, width), is_weighted)) rows.push_back(row);
+  }
+  return rows;
+}
+
 Array as_float64(const Array& array) {
   if (array.dtype() == DType::kFloat64) return array;
   Array wide = Array::uninitialized(array.shape());
@@ -102,6 +123,17 @@ Examples copy_of(Examples examples) {
   return with_each_array(std::move(examples), [](const Array& array) { return array.owned(); });
 }
 
+Examples without_weightless(const Examples& examples, std::int64_t least) {
+  std::vector<std::int64_t> rows = weighted_rows(examples);
+  const std::int64_t count = std::ssize(rows);
+  if (count == 0 || count == count_of(examples)) return examples;
+  rows.resize(std::max(count, std::min(least, count_of(examples))), rows[0]);
+  Examples kept = rows_of(examples, rows);
+  const std::span<double> weights = kept.weights->mutable_values<double>();
+  std::ranges::fill(weights.subspan(weights.size() / rows.size() * count), 0);
+  return kept;
+}
+
 // Checkpoints hold this text, so neither the hash nor the wording may change.
 std::string fingerprint_of(const Examples& examples) {
   std::uint64_t hash = 0;
@@ -131,17 +163,12 @@ Examples Batches::at(std::int64_t step) {
   }
   std::vector<std::int64_t> rows(size_);
   for (std::int64_t i = 0; i < size_; ++i) rows[i] = example_at(step * size_ + i);
-  return with_each_array(all_, [&](const Array& array) {
-    Array batch = Array::uninitialized(with_rows(array, size_), array.dtype());
-    auto* into = static_cast<std::byte*>(batch.mutable_data());
-    for (const std::int64_t row : rows)
-      into = std::copy_n(row_of(array, row), row_bytes(array), into);
-    return batch;
-  });
+  return rows_of(all_, rows);
 }
 
 std::optional<std::int64_t> Batches::fixed_size() const {
-  return function_ ? std::nullopt : std::optional(size_);
+  if (function_ || std::ssize(weighted_rows(all_)) < count_of(all_)) return std::nullopt;
+  return size_;
 }
 
 std::string Batches::fingerprint() { return fingerprint_of(function_ ? at(0) : all_); }

@@ -18,6 +18,9 @@ std::vector<Array> arrays_of(const Examples& examples);
 /// Views of the examples from `first` to before `end`.
 Examples part_of(const Examples& examples, std::int64_t first, std::int64_t end);
 Examples copy_of(Examples examples);
+/// Without the examples whose weights are all 0, which BatchNorm would count. If fewer than `least`
+/// remain, the first is repeated with no weight. If none does, they are returned as they are.
+Examples without_weightless(const Examples& examples, std::int64_t least);
 /// Their number and a hash of their content.
 std::string fingerprint_of(const Examples& examples);
 
@@ -31,7 +34,7 @@ class Batches {
   /// Checked, and valid until the next call.
   Examples at(std::int64_t step);
 
-  /// Nothing if batches come from a function.
+  /// Nothing if batches come from a function, or lose their weightless examples.
   [[nodiscard]] std::optional<std::int64_t> fixed_size() const;
   /// Of all the examples, or else of the first batch.
   std::string fingerprint();

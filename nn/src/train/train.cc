@@ -127,11 +127,12 @@ class Trainer {
       if (!change.can_resume) refuse(change.text);
     }
     if (step > options_.steps) refuse(fmt::format("steps has fallen to {}", options_.steps));
-    const std::string mismatch = difference(stored.variables, learner_.variables());
+    const ArraysByPath variables = with_all_places(stored.variables, learner_.variables());
+    const std::string mismatch = difference(variables, learner_.variables());
     if (!mismatch.empty()) refuse("the model has changed: " + mismatch);
     const auto width = std::ssize(result_.history.columns);
     if (std::ssize(stored.history) % width != 0) refuse("its history has other columns");
-    learner_.set(stored.variables);
+    learner_.set(variables);
     if (!std::ranges::equal(stored.answers, learner_.answers(probe_), are_alike)) {
       refuse("the model or the loss has changed: the same weights now give other results");
     }
@@ -164,7 +165,7 @@ class Trainer {
 
   // Gives whether to go on.
   bool take_step() {
-    const Examples batch = batches_.at(step_);
+    const Examples batch = without_weightless(batches_.at(step_), ranks_.size());
     learner_.require_fit(batch);
     const Learner::Step taken = learner_.learn(batch);
     ++step_;

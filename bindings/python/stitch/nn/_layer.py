@@ -208,11 +208,11 @@ class Context:
         return "train" if self._core.is_training() else "eval"
 
     def _variable(
-        self, is_weight: bool, name: str, shape: ShapeLike, dtype: DTypeLike, first: Initializer
+        self, kind: str, name: str, shape: ShapeLike, dtype: DTypeLike, first: Initializer
     ) -> Value:
         initializer = for_extension(function_of(first, "an initializer"))
         request = require(name, str, "the name"), sizes_of(shape), dtype_name(dtype), initializer
-        return Value(self._graph, self._core.variable(is_weight, *request))
+        return Value(self._graph, self._core.variable(kind, *request))
 
     def weight(
         self, name: str, shape: ShapeLike, dtype: DTypeLike, initializer: Initializer
@@ -221,13 +221,22 @@ class Context:
 
         `initializer(shape, dtype, seed)` gives its first value, as `glorot_initializer()` does.
         """
-        return self._variable(True, name, shape, dtype, initializer)
+        return self._variable("weight", name, shape, dtype, initializer)
 
     def state(
         self, name: str, shape: ShapeLike, dtype: DTypeLike, initializer: Initializer
     ) -> Value:
         """As `weight`, for a value that changes by `update` and not by an optimiser."""
-        return self._variable(False, name, shape, dtype, initializer)
+        return self._variable("state", name, shape, dtype, initializer)
+
+    def local_state(
+        self, name: str, shape: ShapeLike, dtype: DTypeLike, initializer: Initializer
+    ) -> Value:
+        """As `state`, but each place of a shared layer has its own, as statistics of inputs need.
+
+        The second place's path ends with "@2", and so on.
+        """
+        return self._variable("local_state", name, shape, dtype, initializer)
 
     def update(self, name: str, value: Value) -> None:
         """Gives a state its value after a training step. Of two updates, the later wins."""

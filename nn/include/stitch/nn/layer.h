@@ -75,6 +75,11 @@ class STITCH_API Context {
   /// As `weight`, for a value that changes by `update` and not by an optimiser.
   [[nodiscard]] Value state(const std::string& name, const Shape& shape, DType dtype,
                             const Initializer& initializer);
+  /// As `state`, but each place of a shared layer has its own, as statistics of its inputs need.
+  /// The second place's path ends with "@2", and so on. Where a file or a list of values lacks such
+  /// a path, the first place's value serves.
+  [[nodiscard]] Value local_state(const std::string& name, const Shape& shape, DType dtype,
+                                  const Initializer& initializer);
   /// Adds to Applied::state_updates. Of two updates of one state, the later wins.
   void update(const std::string& name, const Value& value);
 

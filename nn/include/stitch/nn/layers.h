@@ -57,7 +57,7 @@ struct BatchNormOptions {
 };
 
 /// Standardises each feature over all other axes, then applies "scale" and "bias". Training uses
-/// the batch's moments, and updates the state "mean" and "variance", which evaluation uses.
+/// the batch's moments, and updates the local state "mean" and "variance", which evaluation uses.
 [[nodiscard]] STITCH_API Layer BatchNorm(const BatchNormOptions& options = {});
 
 struct LayerNormOptions {
