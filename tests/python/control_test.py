@@ -121,3 +121,45 @@ def test_tracing_on_every_call_warns_from_the_users_line():
         for size in range(1, 10):
             total(np.ones(size))
     assert caught[0].filename == __file__
+
+
+class Analysis:
+    """Its key, its op and its traced method all refer back to it, and so to its graph."""
+
+    def __init__(self):
+        self.graph, self.factor = stitch.Graph(), 2.0
+        self.x = self.graph.variable("x", 3.0)
+        self.op = stitch.UserOp("scaled", lambda x: self.factor * x)
+        self.pinned = stitch.cached(self.op(self.x), lambda: self.factor)
+
+    @stitch.function
+    def traced(self, x):
+        return stitch.UserOp("scaled", lambda x: self.factor * x)(x)
+
+
+def test_code_that_refers_to_its_graph_is_freed_with_it():
+    analysis = Analysis()
+    assert stitch.Session(analysis.graph).run(analysis.pinned) == 6
+    assert analysis.traced(1.0) == 2
+    watch = weakref.ref(analysis)
+    del analysis
+    gc.collect()
+    assert watch() is None
+
+
+def test_code_lasts_as_long_as_its_nodes():
+    def tripled(x):
+        return stitch.UserOp("tripled", lambda x: 3 * x)(x)
+
+    x = stitch.Graph().placeholder("x")
+    pruned = stitch.prune([x], [stitch.cached(tripled(x), lambda: 0)])
+    function = stitch.function(tripled)
+    function(x)
+    del x
+    gc.collect()
+    assert stitch.Session(pruned.graph).run(pruned.outputs, {pruned.inputs[0]: 1.0}) == [3]
+    assert function(2.0) == 6
+    y = function(stitch.Graph().constant(3.0))
+    del function
+    gc.collect()
+    assert stitch.Session(y.graph).run(y) == 9

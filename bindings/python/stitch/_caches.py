@@ -12,7 +12,7 @@ import numpy as np
 
 from . import _core
 from ._convert import Path, integer, require, require_each
-from ._graph import Value, apply
+from ._graph import Value, apply, first_value
 
 
 def key_text(part: Any) -> str:
@@ -65,9 +65,11 @@ def cached(
     `Session.invalidate`. A graph that is saved or pickled needs a `name` for each key.
     """
     settings = require(name, str, "the name"), require_each(tags, str, "the tags")
-    pinned = apply("cached", (value,), None if key is None else as_text(key), *settings)
+    graph = first_value("cached", (value,)).graph
+    callback = None if key is None else graph._code.callback(as_text(key))
+    pinned = apply("cached", (value,), callback, *settings)
     if key is not None:
-        pinned.graph._keys[name] = key
+        graph._keys[name] = key
     return pinned
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from . import _core, _trees
+from ._callbacks import Owner
 from ._convert import (
     DTYPES,
     Array,
@@ -228,13 +229,16 @@ class UserOp:
         self._definition = dict(
             name=name, compute=compute, result_types=result_types, jvp=jvp, vjp=vjp, is_pure=is_pure
         )
-        rules = _traced_rule(jvp), _traced_rule(vjp)
-        self._core = _core.user_op(name, run, result_types and infer, *rules, bool(is_pure))
+        self._code = Owner()
+        functions = run, result_types and infer, _traced_rule(jvp), _traced_rule(vjp)
+        callbacks = [None if each is None else self._code.callback(each) for each in functions]
+        self._core = _core.user_op(name, *callbacks, bool(is_pure))
 
     def __call__(self, *inputs: Operand) -> Any:
         """Adds the op to the graph of `inputs`. It gives a Value, or a tuple of several."""
         graph = first_value(self.name, inputs).graph
         graph._ops[id(self)] = self
+        graph._code.share(self._code)
         results = build_many(graph, "user_op", leaf_nodes(graph, inputs), self._core)
         return results[0] if len(results) == 1 else tuple(results)
 

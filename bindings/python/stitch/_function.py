@@ -11,6 +11,7 @@ from typing import Any, Unpack, overload
 
 from . import _core, _trees
 from ._caches import key_text
+from ._callbacks import Owner
 from ._control import leaf_nodes
 from ._convert import (
     DTYPES,
@@ -86,6 +87,7 @@ class Function:
         self._instance: object = None
         self._attribute = ""
         self._structures: list[_trees.Structure] = []
+        self._code = Owner()
 
         left: dict[str, Any] = dict(options)
         self._key = left.pop("key", None)
@@ -120,7 +122,9 @@ class Function:
         if any(isinstance(operand, Value) for operand in operands):
             graph = first_value("a function", operands).graph
             nodes = [as_value(graph, *pair)._node for pair in typed]
-            return self._nested(wrap(graph, self._core.apply(trace, key, nodes)))
+            results = self._core.apply(trace, key, nodes)
+            graph._code.share(self._code)
+            return self._nested(wrap(graph, results))
         arrays = [to_array(*pair, "an argument that is not static") for pair in typed]
         return self._nested(self._core.run(trace, key, arrays))
 
@@ -128,7 +132,8 @@ class Function:
         """The trace for the present key, given a ValueType for each argument that is not static."""
         types, trace, key = self._prepare(args, kwargs)
         core, inputs, outputs = self._core.concrete(trace, key, type_tuples(types))
-        graph = graph_of(core)
+        graph = graph_of(core, is_users=True)
+        graph._code.share(self._code)
         return ConcreteFunction(graph, wrap(graph, inputs), self._nested(wrap(graph, outputs)))
 
     def retrace(self) -> None:
@@ -154,8 +159,13 @@ class Function:
         def trace(nodes: list[Any]) -> list[Any]:
             graph = graph_of(nodes[0].graph()) if nodes else self._graph
             given.update(_trees.unflatten(structure, wrap(graph, nodes) if graph else []))
-            results, result_structure = _trees.flatten(self._factory(*bound.args, **bound.kwargs))
-            graph = graph or first_value("the function's result", results).graph
+            # A trace may outlive the Graph that it is made in, and be copied into others.
+            with (graph._code if graph else Owner()).passing_to(self._code):
+                made = self._factory(*bound.args, **bound.kwargs)
+            results, result_structure = _trees.flatten(made)
+            if graph is None:
+                graph = first_value("the function's result", results).graph
+                self._code.share(graph._code)
             if result_structure not in self._structures:
                 self._structures.append(result_structure)
             # The extension keeps the traces, so each carries the number of its result's nesting.

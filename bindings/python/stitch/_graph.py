@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 import numpy as np
 
 from . import _core
+from ._callbacks import Owner
 from ._convert import (
     DTYPES,
     Array,
@@ -45,10 +46,11 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        self._adopt(_core.Graph())
+        self._adopt(_core.Graph(), is_users=True)
 
-    def _adopt(self, core: Any) -> None:
+    def _adopt(self, core: Any, *, is_users: bool) -> None:
         self._core = core
+        self._code = Owner(is_lasting=is_users)
         self._values: weakref.WeakSet[Value] = weakref.WeakSet()
         self._ops: dict[int, UserOp] = {}
         self._keys: dict[str, Callable[[], object]] = {}
@@ -115,12 +117,13 @@ class Graph:
         return _stored.reduce_graph(self)
 
 
-def graph_of(core: Any) -> Graph:
+def graph_of(core: Any, *, is_users: bool = False) -> Graph:
+    """The Graph of `core`. That of a user lasts as long as its nodes can be reached."""
     for reference in reversed(_graphs.copy().values()):
         if (graph := reference()) is not None and graph._core.is_same(core):
             return graph
     graph = Graph.__new__(Graph)
-    graph._adopt(core)
+    graph._adopt(core, is_users=is_users)
     return graph
 
 

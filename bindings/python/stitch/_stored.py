@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._caches import as_text
+from ._callbacks import Owner
 from ._control import UserOp
 from ._convert import DTYPES, Path, ValueType, require, require_each, shape_of
 from ._graph import Graph, Value, graph_of, nodes_of, wrap
@@ -75,9 +76,14 @@ def load_graph(
 ) -> LoadedGraph:
     """Reads a graph. `ops` and the `keys` of `cached` supply the code that it refers to by name."""
     listed, keys = require_each(ops, UserOp, "the ops"), dict(keys or {})
-    callbacks = [op._core for op in listed], {name: as_text(key) for name, key in keys.items()}
-    core, inputs, outputs = _core.load_graph(os.fsencode(path), *callbacks)
-    graph = graph_of(core)
+    code = Owner()
+    for op in listed:
+        code.share(op._code)
+    callbacks = {name: code.callback(as_text(key)) for name, key in keys.items()}
+    cores = [op._core for op in listed]
+    core, inputs, outputs = _core.load_graph(os.fsencode(path), cores, callbacks)
+    graph = graph_of(core, is_users=True)
+    graph._code.share(code)
     graph._ops, graph._keys = {id(op): op for op in listed}, keys
     named = ({name: Value(graph, node) for name, node in pairs} for pairs in (inputs, outputs))
     return LoadedGraph(graph, *named)
@@ -106,7 +112,8 @@ def inspect_graph(path: Path) -> GraphFileSummary:
 def prune(inputs: Sequence[Value], outputs: Sequence[Value]) -> PrunedGraph:
     """A new graph that holds `outputs` as a function of `inputs`, which may be any nodes."""
     core, *nodes = _core.prune(nodes_of(inputs, "the inputs"), nodes_of(outputs, "the outputs"))
-    graph, source = graph_of(core), outputs[0].graph
+    graph, source = graph_of(core, is_users=True), outputs[0].graph
+    graph._code.share(source._code)
     graph._ops, graph._keys = dict(source._ops), dict(source._keys)
     return PrunedGraph(graph, wrap(graph, nodes[0]), wrap(graph, nodes[1]))
 
