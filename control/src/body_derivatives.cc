@@ -6,31 +6,27 @@
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
-namespace {
 
 Value own_node(const Value& value) { return apply_op(kIdentity, {value}); }
 
-// A dynamic size outside a body may be static inside it.
-std::vector<Masked> conformed(std::span<const Masked> cotangents, std::span<const Value> results) {
-  std::vector<Masked> seeds(cotangents.begin(), cotangents.end());
+std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes) {
+  std::vector<Masked> seeds(derivatives.begin(), derivatives.end());
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     auto& [value, is_live] = seeds[i];
-    if (value.empty() || value.shape() == results[i].shape()) continue;
-    value = conform(value, results[i]);
-    if (!is_live.empty()) is_live = conform(is_live, results[i]);
+    if (value.empty() || value.shape() == likes[i].shape()) continue;
+    value = conform(value, likes[i]);
+    if (!is_live.empty()) is_live = conform(is_live, likes[i]);
   }
   return seeds;
 }
 
-}  // namespace
-
 Pushed push_through(const Subgraph& body, const Graph& graph, Values arguments,
-                    std::span<const Value> tangents) {
+                    std::span<const Masked> tangents) {
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (!tangents[i].empty()) arguments[i] = own_node(arguments[i]);
+    if (!tangents[i].value.empty()) arguments[i] = own_node(arguments[i]);
   }
   const Values results = inline_body(body, graph, arguments);
-  return {results, push_forward(results, arguments, tangents)};
+  return {results, push_forward_masked(results, arguments, tangents)};
 }
 
 std::vector<Want> wants_of(const VjpContext& op, std::size_t first) {
@@ -63,29 +59,9 @@ std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Value
   return terms;
 }
 
-std::vector<Masked> apply_transpose(const std::function<Values(const Values&)>& linear,
-                                    std::span<const Value> likes, std::span<const Masked> seeds) {
-  // The function is linear, so any new nodes of the right type can stand for its arguments.
-  Values inputs;
-  Values arguments;
-  for (const Value& like : likes) {
-    inputs.push_back(apply_op(kStopGradient, {like}));
-    arguments.push_back(own_node(inputs.back()));
-  }
-  Values outputs;
-  std::vector<Masked> used_seeds;
-  const Values results = linear(arguments);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i].empty()) continue;
-    outputs.push_back(results[i]);
-    used_seeds.push_back(seeds[i]);
-  }
-  return pull_back_masked(outputs, inputs, conformed(used_seeds, outputs));
-}
-
-Value mask_of(const Masked& cotangent, const Value& sibling) {
-  if (!cotangent.is_live.empty()) return cotangent.is_live;
-  return literal(sibling, Array::scalar(!cotangent.value.empty()));
+Value mask_of(const Masked& derivative, const Value& sibling) {
+  if (!derivative.is_live.empty()) return derivative.is_live;
+  return literal(sibling, Array::scalar(!derivative.value.empty()));
 }
 
 }  // namespace stitch::detail

@@ -12,12 +12,12 @@ namespace stitch::detail {
 
 struct Pushed {
   Values results;
-  Values tangents;  ///< Empty ones are zero.
+  std::vector<Masked> tangents;
 };
 
-/// One tangent per argument, empty for zero.
+/// One tangent per argument.
 Pushed push_through(const Subgraph& body, const Graph& graph, Values arguments,
-                    std::span<const Value> tangents);
+                    std::span<const Masked> tangents);
 
 /// What reverse mode needs for one argument.
 enum class Want : std::uint8_t { kNothing, kCotangent, kMaskedCotangent };
@@ -28,11 +28,13 @@ std::vector<Want> wants_of(const VjpContext& op, std::size_t first);
 std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Values arguments,
                                  std::span<const Want> wants, std::span<const Masked> cotangents);
 
-/// Applies the transpose of `linear`, a function of values like `likes`, to `seeds`.
-std::vector<Masked> apply_transpose(const std::function<Values(const Values&)>& linear,
-                                    std::span<const Value> likes, std::span<const Masked> seeds);
+/// A new node with the value of an old one, so that a derivative in it is partial.
+Value own_node(const Value& value);
 
-/// The mask of a cotangent as a bool value, even if it is empty or has none.
-Value mask_of(const Masked& cotangent, const Value& sibling);
+/// Derivatives with the shapes of `likes`, in which a dynamic size may have become static.
+std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes);
+
+/// The mask of a derivative as a bool value, even if it is empty or has none.
+Value mask_of(const Masked& derivative, const Value& sibling);
 
 }  // namespace stitch::detail

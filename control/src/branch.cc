@@ -23,11 +23,6 @@ Type result_types(const Application& op, std::size_t body_index, std::size_t fir
   return tuple;
 }
 
-Type infer_checkpoint(const Application& op) {
-  if (op.attributes().bodies.size() != 1) op.fail("it takes one body");
-  return result_types(op, 0, 0);
-}
-
 Type infer_cond(const Application& op) {
   if (op.attributes().bodies.size() != 2) op.fail("it takes two bodies");
   if (!is_flag(op.type(0))) op.fail_type("the condition must be a bool scalar");
@@ -48,18 +43,8 @@ Type infer_cond(const Application& op) {
   return tuple;
 }
 
-std::vector<Array> evaluate_branch(const Evaluation& op) {
-  const bool is_second = op.node.is(kCond) && !op.input(0).values<bool>()[0];
-  std::vector<Array> arguments;
-  arguments.reserve(op.inputs.size());
-  for (const Array* input : op.inputs.subspan(first_argument(op.node))) arguments.push_back(*input);
-  const std::span<const Array> results =
-      op.runtime.call(*op.node.attributes->bodies[is_second ? 1 : 0], arguments);
-  return {results.begin(), results.end()};
-}
-
 constexpr TupleRules kBranchRules = {.evaluate = evaluate_branch,
-                                     .jvp = branch_jvp,
+                                     .masked_jvp = branch_jvp,
                                      .masked_vjp = branch_vjp,
                                      .batch = batch_branches};
 
@@ -109,10 +94,23 @@ std::function<Values()> as_list(const std::function<Value()>& branch) {
 
 }  // namespace
 
+Type infer_call(const Application& op) {
+  if (op.attributes().bodies.size() != 1) op.fail("it takes one body");
+  return result_types(op, 0, 0);
+}
+
+std::vector<Array> evaluate_branch(const Evaluation& op) {
+  const bool is_second = op.node.is(kCond) && !op.input(0).values<bool>()[0];
+  std::vector<Array> arguments;
+  arguments.reserve(op.inputs.size());
+  for (const Array* input : op.inputs.subspan(first_argument(op.node))) arguments.push_back(*input);
+  const std::span<const Array> results =
+      op.runtime.call(*op.node.attributes->bodies[is_second ? 1 : 0], arguments);
+  return {results.begin(), results.end()};
+}
+
 const Primitive kCond({.name = "cond", .infer = infer_cond, .tuple = kBranchRules});
-const Primitive kCheckpoint({.name = "checkpoint",
-                             .infer = infer_checkpoint,
-                             .tuple = kBranchRules});
+const Primitive kCheckpoint({.name = "checkpoint", .infer = infer_call, .tuple = kBranchRules});
 
 Values apply_branches(const Value& condition, std::span<const Trace> branches) {
   const Primitive& op = condition.empty() ? kCheckpoint : kCond;

@@ -18,7 +18,11 @@ inline std::size_t first_argument(const Node& branch) { return branch.is(kCond) 
 /// A cond of two traces, or with an empty `condition` a checkpoint of one. Gives its results.
 Values apply_branches(const Value& condition, std::span<const Trace> branches);
 
-Values branch_jvp(const JvpContext& op);
+/// The shape rule and the kernel of any op that calls its one body on its operands.
+Type infer_call(const Application& op);
+std::vector<Array> evaluate_branch(const Evaluation& op);
+
+std::vector<Masked> branch_jvp(const JvpContext& op);
 std::vector<Masked> branch_vjp(const VjpContext& op);
 Values batch_branches(const BatchContext& op);
 

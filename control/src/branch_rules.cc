@@ -26,19 +26,38 @@ Values apply_sparsely(const Value& condition, std::vector<Trace> branches) {
   return with_holes(pattern, apply_branches(condition, branches));
 }
 
-/// Per branch, the mask of its cotangent for `argument`, all of one shape. Empty ones if every
-/// branch uses the whole argument.
-Values common_masks(const std::vector<Masked>& terms, const Value& argument) {
+/// Per branch, the mask of its derivative, all of one rank. Empty ones if all is live in every
+/// branch.
+Values common_masks(const std::vector<Masked>& terms, const Values& likes) {
   Values masks(terms.size());
   const auto is_all_live = [](const Masked& term) {
     return !term.value.empty() && term.is_live.empty();
   };
   if (std::ranges::all_of(terms, is_all_live)) return masks;
-  for (std::size_t i = 0; i < masks.size(); ++i) masks[i] = mask_of(terms[i], argument);
+  for (std::size_t i = 0; i < masks.size(); ++i) masks[i] = mask_of(terms[i], likes[i]);
   if (std::ranges::any_of(masks, [](const Value& mask) { return !mask.shape().is_scalar(); })) {
-    for (Value& mask : masks) mask = conform(mask, argument);
+    for (std::size_t i = 0; i < masks.size(); ++i) masks[i] = conform(masks[i], likes[i]);
   }
   return masks;
+}
+
+/// Adds one derivative per branch to its results, and its mask.
+void add_results(std::vector<Trace>& branches, const std::vector<Masked>& terms,
+                 const Values& likes, bool with_masks) {
+  const bool is_zero =
+      std::ranges::all_of(terms, [](const Masked& term) { return term.value.empty(); });
+  const Values masks = !is_zero && with_masks ? common_masks(terms, likes) : Values(terms.size());
+  for (std::size_t b = 0; b < branches.size(); ++b) {
+    branches[b].results.push_back(is_zero ? Value() : or_zero(terms[b].value, likes[b]));
+    branches[b].results.push_back(masks[b]);
+  }
+}
+
+std::vector<Masked> apply_with_masks(const Value& condition, std::vector<Trace> branches) {
+  const Values results = apply_sparsely(condition, std::move(branches));
+  std::vector<Masked> pairs;
+  for (std::size_t i = 0; i < results.size(); i += 2) pairs.push_back({results[i], results[i + 1]});
+  return pairs;
 }
 
 bool suits_select(const Subgraph& a, const Subgraph& b) {
@@ -61,24 +80,26 @@ Values batch_by_select(const BatchContext& op) {
 
 }  // namespace
 
-Values branch_jvp(const JvpContext& op) {
+std::vector<Masked> branch_jvp(const JvpContext& op) {
   const Graph graph = op.output.graph();
   const Values arguments = arguments_of(op);
   std::vector<Trace> branches;
   std::vector<Pushed> pushed;
   for (const Body& body : bodies_of(op)) {
     branches.push_back(Trace(graph, {}));
-    pushed.push_back(push_through(*body, graph, arguments, op.tangents.last(arguments.size())));
+    pushed.push_back(
+        push_through(*body, graph, arguments, op.masked_tangents.last(arguments.size())));
   }
   for (std::size_t i = 0; i < pushed[0].results.size(); ++i) {
-    const bool is_zero =
-        std::ranges::all_of(pushed, [&](const Pushed& one) { return one.tangents[i].empty(); });
-    for (std::size_t b = 0; b < branches.size(); ++b) {
-      branches[b].results.push_back(is_zero ? Value()
-                                            : or_zero(pushed[b].tangents[i], pushed[b].results[i]));
+    std::vector<Masked> terms;
+    Values likes;
+    for (const Pushed& one : pushed) {
+      terms.push_back(one.tangents[i]);
+      likes.push_back(one.results[i]);
     }
+    add_results(branches, terms, likes, /*with_masks=*/true);
   }
-  return apply_sparsely(condition_of(op), std::move(branches));
+  return apply_with_masks(condition_of(op), std::move(branches));
 }
 
 std::vector<Masked> branch_vjp(const VjpContext& op) {
@@ -96,21 +117,11 @@ std::vector<Masked> branch_vjp(const VjpContext& op) {
   }
 
   for (std::size_t i = 0; i < terms.size(); ++i) {
-    const bool is_zero =
-        std::ranges::all_of(terms[i], [](const Masked& term) { return term.value.empty(); });
-    const Values masks = !is_zero && wants[i] == Want::kMaskedCotangent
-                             ? common_masks(terms[i], arguments[i])
-                             : Values(branches.size());
-    for (std::size_t b = 0; b < branches.size(); ++b) {
-      branches[b].results.push_back(is_zero ? Value() : or_zero(terms[i][b].value, arguments[i]));
-      branches[b].results.push_back(masks[b]);
-    }
+    add_results(branches, terms[i], Values(branches.size(), arguments[i]),
+                wants[i] == Want::kMaskedCotangent);
   }
-  const Values results = apply_sparsely(condition_of(op), std::move(branches));
   std::vector<Masked> cotangents(first);
-  for (std::size_t i = 0; i < terms.size(); ++i) {
-    cotangents.push_back({results[2 * i], results[2 * i + 1]});
-  }
+  append(cotangents, apply_with_masks(condition_of(op), std::move(branches)));
   return cotangents;
 }
 

@@ -8,21 +8,13 @@
 #include <map>
 
 #include "control/src/inlining.h"
+#include "gradients/src/twins.h"
 #include "graph/src/node_store.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
 namespace {
-
-/// Whether it is a constant that no run can feed, so that a body may have its own copy.
-bool is_fixed(const Node& node) {
-  if (node.is(kZero)) return true;
-  if (!node.is(kConstant) || !node.shape().is_scalar()) return false;
-  std::uint64_t bits = 0;
-  std::memcpy(&bits, node.attributes->array.data(), node.attributes->array.byte_count());
-  return node.is_internal || node.store->find_literal(node.dtype(), bits) == &node;
-}
 
 Dim dim_read_by(const Node& size) { return dims_of(size.input(0).shape())[size.ints()[0]]; }
 

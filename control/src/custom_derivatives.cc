@@ -4,18 +4,20 @@
 #include <algorithm>
 
 #include "control/src/body_batching.h"
-#include "control/src/body_derivatives.h"
 #include "control/src/body_types.h"
 #include "control/src/closure.h"
+#include "control/src/derivative_rule.h"
 #include "control/src/inlining.h"
+#include "control/src/unlisted_inputs.h"
+#include "gradients/src/activity.h"
 #include "gradients/src/arguments.h"
-#include "gradients/src/reverse.h"
+#include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "ops/src/primitives.h"
 
 // A custom derivative is a marker, so the planner drops it and fuses the value like any other.
-// Operands: the value, the inputs, the captures of the rule. ints: the number of inputs. The body
-// is the rule; it takes the result, the seeds and the captures.
+// Operands: the value, cut off from derivatives, the inputs, the captures of the rule. ints: the
+// number of inputs. The body is the rule; it takes the result, the seeds and the captures.
 
 namespace stitch {
 namespace detail {
@@ -23,8 +25,7 @@ namespace {
 
 using Rule = std::function<Values(const Value& result, const Values& seeds)>;
 
-// Only the reverse form has a transpose rule.
-bool is_reverse(const Primitive& op) { return op.transpose != nullptr; }
+bool is_reverse(const Primitive& op) { return op.name == "custom_vjp"; }
 
 Type infer_custom(const Application& op) {
   const auto count = static_cast<std::size_t>(op.integer(0));
@@ -55,7 +56,7 @@ Value mark(const Primitive& op, const Value& value, const Values& inputs, const 
   require_no_assignment(op.name, trace, "assign outside the rule");
 
   const Closure closure = close(op.name, {&trace, 1});
-  return apply_op(op, joined(Values{stop_gradient(value)}, inputs, closure.captures),
+  return apply_op(op, joined(Values{value}, inputs, closure.captures),
                   with({.ints = {std::ssize(inputs)}, .bodies = closure.bodies}));
 }
 
@@ -66,44 +67,59 @@ class CustomNode {
 
   [[nodiscard]] const Values& inputs() const { return inputs_; }
 
-  [[nodiscard]] Values apply_rule(const Values& seeds) const {
+  [[nodiscard]] DerivativeRule rule() const {
     const Node& node = node_of(result_);
-    const Values captures = part_of(inputs_of(node), 1 + inputs_.size());
-    Values derivatives = inline_body(*node.attributes->bodies[0], result_.graph(),
-                                     joined(Values{result_}, seeds, captures));
-    for (Value& derivative : derivatives) derivative = gated_by_value(derivative);
-    return derivatives;
+    const auto build = [this, &node](const Values& seeds) {
+      const Values captures = part_of(inputs_of(node), 1 + inputs_.size());
+      const Values all_seeds = is_reverse(*node.op) ? seeds : or_zeros(seeds, inputs_);
+      return inline_body(*node.attributes->bodies[0], result_.graph(),
+                         joined(Values{result_}, all_seeds, captures));
+    };
+    return {std::string(node.op->name), build};
+  }
+
+  // A run that overrides the marked value cuts it off from the inputs. A fed leaf is no such case.
+  [[nodiscard]] Value gated_by_value(const Value& derivative) const {
+    const Node* value = value_behind(node_of(result_).input(0));
+    const bool is_kept = derivative.empty() || value == nullptr || value->op->role == Role::kLeaf ||
+                         std::ranges::count(nodes_of(inputs_), value) > 0;
+    return is_kept ? derivative : gated(derivative, *value);
   }
 
  private:
-  // A run that overrides the marked value cuts it off from the inputs. A fed leaf is no such case.
-  [[nodiscard]] Value gated_by_value(const Value& derivative) const {
-    const Node& stopped = node_of(result_).input(0);
-    if (!stopped.is(kStopGradient)) return derivative;
-    const Node& value = stopped.input(0);
-    const bool is_input = std::ranges::count(nodes_of(inputs_), &value) > 0;
-    return is_input || value.op->role == Role::kLeaf ? derivative : gated(derivative, value);
-  }
-
   Value result_;
   Values inputs_;
 };
 
 Value custom_tangent(const JvpContext& op) {
   const CustomNode custom(op);
-  Values tangents = part_of(op.tangents, 1, custom.inputs().size());
+  const Values tangents = part_of(op.tangents, 1, custom.inputs().size());
   if (without_holes(tangents).empty()) return {};
-  if (is_reverse(*op.node().op)) {
-    const auto linear = [&](const Values& cotangent) { return custom.apply_rule(cotangent); };
-    return apply_transpose(linear, {&op.output, 1}, without_masks(tangents))[0].value;
-  }
-  return custom.apply_rule(or_zeros(std::move(tangents), custom.inputs()))[0];
+  if (!is_reverse(*op.node().op)) return custom.gated_by_value(custom.rule().tangents(tangents)[0]);
+  const auto seeds = op.masked_tangents.subspan(1, tangents.size());
+  return custom.gated_by_value(custom.rule().transposed({op.output}, seeds)[0].value);
 }
 
-Value custom_cotangent(const Operation& op, const Value& cotangent, std::size_t operand) {
+std::vector<Masked> custom_cotangents(const VjpContext& op) {
   const CustomNode custom(op);
-  if (operand == 0 || operand > custom.inputs().size()) return {};
-  return conform(custom.apply_rule({cotangent})[operand - 1], op.input(operand));
+  Values wanted = custom.inputs();
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (!op.is_wanted[1 + i]) wanted[i] = {};
+  }
+  std::vector<Masked> cotangents(op.is_wanted.size());
+  // Only what the rule does not list can move the value, and that is refused further on.
+  if (op.is_wanted[0]) cotangents[0] = op.masked_cotangents[0];
+  if (without_holes(wanted).empty()) return cotangents;
+
+  const std::vector<Masked> found = is_reverse(*op.node().op)
+                                        ? custom.rule().cotangents(op.masked_cotangents)
+                                        : custom.rule().transposed(wanted, op.masked_cotangents);
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (wanted[i].empty() || found[i].value.empty()) continue;
+    cotangents[1 + i] = {custom.gated_by_value(conform(found[i].value, wanted[i])),
+                         found[i].is_live};
+  }
+  return cotangents;
 }
 
 Value batch_custom(const BatchContext& op) {
@@ -122,6 +138,7 @@ const Primitive kCustomJvp({
     .infer = infer_custom,
     .jvp = custom_tangent,
     .batch = batch_custom,
+    .tuple = {.masked_vjp = custom_cotangents},
 });
 
 const Primitive kCustomVjp({
@@ -129,8 +146,8 @@ const Primitive kCustomVjp({
     .role = Role::kIdentity,
     .infer = infer_custom,
     .jvp = custom_tangent,
-    .transpose = custom_cotangent,
     .batch = batch_custom,
+    .tuple = {.masked_vjp = custom_cotangents},
 });
 
 Value mark_checked(const Primitive& op, const Operand& value, const ValueList& inputs,
@@ -138,7 +155,7 @@ Value mark_checked(const Primitive& op, const Operand& value, const ValueList& i
   const CallSite site(value);
   const Value& marked = require_value(op.name, value);
   require_differentiable(op.name, joined(Values{marked}, inputs.values()), marked);
-  return mark(op, marked, inputs.values(), rule);
+  return mark(op, cut_off_from(marked, inputs.values()), inputs.values(), rule);
 }
 
 }  // namespace

@@ -70,8 +70,10 @@ Type infer_loop(const Application& op) {
 const Primitive kLoop({
     .name = "loop",
     .infer = infer_loop,
-    .tuple =
-        {.evaluate = evaluate_loop, .jvp = loop_jvp, .masked_vjp = loop_vjp, .batch = batch_loop},
+    .tuple = {.evaluate = evaluate_loop,
+              .masked_jvp = loop_jvp,
+              .masked_vjp = loop_vjp,
+              .batch = batch_loop},
 });
 
 LoopParts::LoopParts(const Attributes& attributes)

@@ -60,7 +60,7 @@ void require_one_length(std::string_view call, std::span<const Value> sequences)
 const Value& best_known_length(std::span<const Value> sequences);
 
 std::vector<Array> evaluate_loop(const Evaluation& op);
-Values loop_jvp(const JvpContext& op);
+std::vector<Masked> loop_jvp(const JvpContext& op);
 std::vector<Masked> loop_vjp(const VjpContext& op);
 Values batch_loop(const BatchContext& op);
 

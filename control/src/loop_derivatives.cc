@@ -64,6 +64,85 @@ LoopInputs inputs_of_scan(const Operation& op, const LoopParts& loop, const Valu
   return {length, loop.state(arguments), loop.sequences(arguments), loop.is_reverse};
 }
 
+/// A derivative and its mask go through a loop as two values, with holes.
+std::vector<Masked> as_pairs(const Values& values) {
+  std::vector<Masked> pairs;
+  for (std::size_t i = 0; i < values.size(); i += 2) pairs.push_back({values[i], values[i + 1]});
+  return pairs;
+}
+
+/// The loop again, with tangents. A state carries a mask too if it starts with dead elements, as a
+/// constant does.
+class TangentLoop {
+ public:
+  explicit TangentLoop(const JvpContext& op)
+      : op_(op),
+        loop_(*op.node().attributes),
+        arguments_(part_of(inputs_of(op.node()), 1)),
+        given_(op.masked_tangents.subspan(1)) {
+    for (const Masked& tangent : given_) moves_.push_back(!tangent.value.empty());
+    moves_ = moving_parameters(loop_, moves_);
+    for (std::size_t i = 0; i < loop_.first_constant(); ++i) {
+      const bool is_state = i < loop_.state_count;
+      const bool is_whole = !given_[i].value.empty() && given_[i].is_live.empty();
+      if (is_state) has_mask_.push_back(moves_[i] && !is_whole);
+      add_pair(is_state ? state_ : sequences_, given_[i], arguments_[i], moves_[i], !is_whole);
+    }
+  }
+
+  std::vector<Masked> run() {
+    LoopInputs inputs = inputs_of_scan(op_, loop_, arguments_);
+    append(inputs.state, without_holes(state_));
+    append(inputs.sequences, without_holes(sequences_));
+    const Scanned last =
+        make_scan(inputs, [&](const Values& state, const Values& at) { return step(state, at); });
+    std::vector<Masked> results =
+        as_pairs(joined(with_holes(state_, part_of(last.state, loop_.state_count)),
+                        with_holes(outputs_, last.outputs)));
+    results.emplace_back();  // The number of trips.
+    return results;
+  }
+
+ private:
+  static void add_pair(Values& pairs, const Masked& tangent, const Value& like, bool moves,
+                       bool has_mask) {
+    pairs.push_back(moves ? or_zero(tangent.value, like) : Value());
+    pairs.push_back(moves && has_mask ? conform(mask_of(tangent, like), like) : Value());
+  }
+
+  Scanned step(const Values& state, const Values& entries) {
+    const Values now = joined(loop_.state(state), part_of(entries, 0, loop_.sequence_count),
+                              loop_.constants(arguments_));
+    const Values carried = with_holes(state_, part_of(state, loop_.state_count));
+    std::vector<Masked> along =
+        as_pairs(joined(carried, with_holes(sequences_, part_of(entries, loop_.sequence_count))));
+    append(along, given_.subspan(loop_.first_constant()));
+    const Pushed pushed = push_through(loop_.step, op_.output.graph(), now, along);
+
+    Values next;
+    for (std::size_t i = 0; i < pushed.tangents.size(); ++i) {
+      const Masked& tangent = pushed.tangents[i];
+      if (i < loop_.state_count) {
+        add_pair(next, tangent, moves_[i] ? along[i].value : Value(), moves_[i], has_mask_[i]);
+      } else {
+        add_pair(outputs_, tangent, tangent.value, !tangent.value.empty(),
+                 !tangent.is_live.empty());
+      }
+    }
+    return {joined(loop_.state(pushed.results), without_holes(next)), without_holes(outputs_)};
+  }
+
+  const JvpContext& op_;
+  LoopParts loop_;
+  Values arguments_;
+  std::span<const Masked> given_;
+  Flags moves_;
+  Flags has_mask_;
+  Values state_;
+  Values sequences_;
+  Values outputs_;
+};
+
 /// The state and entries of the backward loop are pairs of a cotangent and its mask, with holes.
 class BackwardLoop {
  public:
@@ -139,9 +218,8 @@ class BackwardLoop {
                loop_.constants(arguments_));
     const Values pairs =
         joined(part_of(totals, 0, 2 * loop_.state_count), with_holes(seeds_, entries));
-    std::vector<Masked> seeds;
-    for (std::size_t i = 0; i < pairs.size(); i += 2) seeds.push_back({pairs[i], pairs[i + 1]});
-    const std::vector<Masked> terms = pull_through(loop_.step, graph_, arguments, wants_, seeds);
+    const std::vector<Masked> terms =
+        pull_through(loop_.step, graph_, arguments, wants_, as_pairs(pairs));
 
     Values next;
     for (std::size_t i = 0; i < terms.size(); ++i) {
@@ -190,40 +268,7 @@ class BackwardLoop {
 
 }  // namespace
 
-Values loop_jvp(const JvpContext& op) {
-  const LoopParts loop(*op.node().attributes);
-  const Values arguments = part_of(inputs_of(op.node()), 1);
-  Values tangents = part_of(op.tangents, 1);
-  Flags moves;
-  for (const Value& tangent : tangents) moves.push_back(!tangent.empty());
-  moves = moving_parameters(loop, moves);
-  for (std::size_t i = 0; i < loop.state_count; ++i) {
-    if (moves[i]) tangents[i] = or_zero(tangents[i], arguments[i]);
-  }
-
-  LoopInputs inputs = inputs_of_scan(op, loop, arguments);
-  append(inputs.state, without_holes(loop.state(tangents)));
-  append(inputs.sequences, without_holes(loop.sequences(tangents)));
-  Values results;  // With holes.
-  const Scanned last = make_scan(inputs, [&](const Values& state, const Values& entries) {
-    const Values now = joined(loop.state(state), part_of(entries, 0, loop.sequence_count),
-                              loop.constants(arguments));
-    const Values along =
-        joined(with_holes(loop.state(tangents), part_of(state, loop.state_count)),
-               with_holes(loop.sequences(tangents), part_of(entries, loop.sequence_count)),
-               loop.constants(tangents));
-    const Pushed pushed = push_through(loop.step, op.output.graph(), now, along);
-    results = pushed.tangents;
-    for (std::size_t i = 0; i < loop.state_count; ++i) {
-      results[i] = moves[i] ? or_zero(results[i], along[i]) : Value();
-    }
-    return Scanned{joined(loop.state(pushed.results), without_holes(loop.state(results))),
-                   without_holes(part_of(results, loop.state_count))};
-  });
-  results = with_holes(results, joined(part_of(last.state, loop.state_count), last.outputs));
-  results.emplace_back();  // The number of trips.
-  return results;
-}
+std::vector<Masked> loop_jvp(const JvpContext& op) { return TangentLoop(op).run(); }
 
 std::vector<Masked> loop_vjp(const VjpContext& op) { return BackwardLoop(op).run(); }
 

@@ -12,6 +12,7 @@
 #include "control/src/closure.h"
 #include "control/src/inlining.h"
 #include "gradients/src/arguments.h"
+#include "gradients/src/masks.h"
 #include "ops/src/primitives.h"
 
 // The steps are inlined, and one node marks the last pair. Its operands are that pair, the first
@@ -100,9 +101,9 @@ Values reversible_jvp(const JvpContext& op) {
     const std::size_t count = capture_count(*step);
     const Pushed pushed = push_through(
         *step, op.output.graph(), joined(Values{pair[1]}, part_of(operands, first, count)),
-        joined(Values{tangents[1]}, part_of(op.tangents, first, count)));
+        without_masks(joined(Values{tangents[1]}, part_of(op.tangents, first, count))));
     pair = {pair[1], pair[0] + pushed.results[0]};
-    tangents = {tangents[1], plus(tangents[0], pushed.tangents[0])};
+    tangents = {tangents[1], plus(tangents[0], pushed.tangents[0].value)};
     first += count;
   }
   return tangents;

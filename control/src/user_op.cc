@@ -6,20 +6,16 @@
 #include <algorithm>
 
 #include "control/src/body_batching.h"
-#include "control/src/body_derivatives.h"
 #include "control/src/body_types.h"
+#include "control/src/derivative_rule.h"
 #include "control/src/trace.h"
-#include "gradients/src/reverse.h"
+#include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
 
 namespace stitch {
 namespace detail {
 namespace {
-
-const UserOpDefinition& definition_of(const Attributes& attributes) {
-  return dynamic_cast<const UserOpCode&>(*attributes.extension).definition;
-}
 
 Type infer_user_op(const Application& op) {
   if (dynamic_cast<const UserOpCode*>(op.attributes().extension.get()) == nullptr) {
@@ -97,27 +93,39 @@ class UsersRules {
         definition_.name, describe(op.node()), CallSite::suffix()));
   }
 
-  [[nodiscard]] Values forward(std::span<const Value> tangents) const {
-    if (definition_.jvp) return apply(definition_.jvp, tangents, inputs_, results_);
-    const auto linear = [&](const Values& cotangents) {
-      return apply(definition_.vjp, cotangents, results_, inputs_);
-    };
-    return values_of(apply_transpose(linear, results_, without_masks(tangents)));
+  [[nodiscard]] std::vector<Masked> forward(const JvpContext& op) const {
+    if (definition_.jvp) return without_masks(forward_rule().tangents(joined(op.tangents)));
+    Values likes = results_;
+    for (Value& like : likes) {
+      if (!is_floating(like.dtype())) like = {};
+    }
+    return reverse_rule().transposed(likes, op.masked_tangents);
   }
 
   [[nodiscard]] std::vector<Masked> backward(const VjpContext& op) const {
-    if (definition_.vjp)
-      return without_masks(apply(definition_.vjp, op.cotangents, results_, inputs_));
-    const auto linear = [&](Values tangents) {
-      for (std::size_t i = 0; i < tangents.size(); ++i) {
-        if (!op.is_wanted[i]) tangents[i] = {};
-      }
-      return apply(definition_.jvp, tangents, inputs_, results_);
-    };
-    return apply_transpose(linear, inputs_, op.masked_cotangents);
+    if (definition_.vjp) return reverse_rule().cotangents(op.masked_cotangents);
+    Values likes = inputs_;
+    for (std::size_t i = 0; i < likes.size(); ++i) {
+      if (!op.is_wanted[i]) likes[i] = {};
+    }
+    return forward_rule().transposed(likes, op.masked_cotangents);
   }
 
  private:
+  [[nodiscard]] std::string name() const { return fmt::format("the op '{}'", definition_.name); }
+
+  [[nodiscard]] DerivativeRule forward_rule() const {
+    return {name(), [this](const Values& seeds) {
+              return apply(definition_.jvp, seeds, inputs_, results_);
+            }};
+  }
+
+  [[nodiscard]] DerivativeRule reverse_rule() const {
+    return {name(), [this](const Values& seeds) {
+              return apply(definition_.vjp, seeds, results_, inputs_);
+            }};
+  }
+
   [[nodiscard]] Values apply(const UserOpDefinition::Rule& rule, std::span<const Value> seeds,
                              const Values& from, const Values& to) const {
     Values given(seeds.size());
@@ -141,7 +149,7 @@ const Primitive kUserOp({
     .infer = infer_user_op,
     .tuple = {
         .evaluate = evaluate_user_op,
-        .jvp = [](const JvpContext& op) { return UsersRules(op).forward(op.tangents); },
+        .masked_jvp = [](const JvpContext& op) { return UsersRules(op).forward(op); },
         .masked_vjp = [](const VjpContext& op) { return UsersRules(op).backward(op); },
         .batch = batch_by_loop,
     },

@@ -19,4 +19,8 @@ class UserOpCode final : public Extension {
   const UserOpDefinition definition;
 };
 
+inline const UserOpDefinition& definition_of(const Attributes& attributes) {
+  return dynamic_cast<const UserOpCode&>(*attributes.extension).definition;
+}
+
 }  // namespace stitch::detail

@@ -34,7 +34,9 @@ Activity::Activity(std::span<const Node* const> outputs, std::span<const Node* c
       flags.has_active_operand = is_active(*node, i);
     }
     flags.is_active = flags.is_input || flags.has_active_operand;
-    if (flags.is_active) nodes_.push_back(node);
+    if (!flags.is_active) continue;
+    nodes_.push_back(node);
+    powers_.visit(*node, flags.is_input);
   }
 }
 
@@ -49,6 +51,15 @@ Value gated(const Value& derivative, const Node& node) {
 }
 
 bool is_gate(const Node& node) { return node.is(kGate) || node.is(kSeedGate); }
+
+bool holds_op(const Node& node, const Primitive& op) {
+  if (node.is(op)) return true;
+  if (node.attributes == nullptr) return false;
+  return std::ranges::any_of(node.attributes->bodies, [&](const auto& body) {
+    return std::ranges::any_of(ancestors(nodes_of(body->results)),
+                               [&](const Node* inner) { return holds_op(*inner, op); });
+  });
+}
 
 Value scaled(const Value& x, const Partial& partial) {
   const Value product = partial.factor.empty() ? x : x * partial.factor;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gradients/src/smooth_powers.h"
 #include "graph/src/node_map.h"
 #include "graph/src/primitive.h"
 
@@ -31,6 +32,7 @@ class Activity {
   }
   /// Whether `node` undoes its operand, as in log(exp(x)), so that derivatives skip both.
   [[nodiscard]] bool is_round_trip(const Node& node) const;
+  [[nodiscard]] const SmoothPowers& powers() const { return powers_; }
 
  private:
   struct Flags {
@@ -40,12 +42,15 @@ class Activity {
   };
   NodeMap<Flags> flags_;
   std::vector<const Node*> nodes_;
+  SmoothPowers powers_;
 };
 
 /// `derivative`, or zero in a run that overrides `node`.
 Value gated(const Value& derivative, const Node& node);
 /// Whether `node` is a gate of either kind, which its own derivatives pass through too.
 bool is_gate(const Node& node);
+/// Whether `node`, or any node in its bodies, is that op.
+bool holds_op(const Node& node, const Primitive& op);
 /// `x` scaled by a partial derivative, whose condition is left to the caller.
 Value scaled(const Value& x, const Partial& partial);
 [[noreturn]] void throw_not_differentiable(const Node& node);

@@ -3,19 +3,18 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 
+#include <algorithm>
+
+#include "gradients/src/moved_masks.h"
 #include "gradients/src/pinned.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
-namespace {
 
-Value added(const Value& total, const Value& term) { return total.empty() ? term : total + term; }
-
-}  // namespace
-
-void Forward::seed(const Node& input, const Value& tangent) {
-  tangents_[input] = seeds_[input] = added(seeds_[input], tangent);
+void Forward::seed(const Node& input, const Derivative& tangent) {
+  tangents_[input] = masks_.sum(tangents_[input], tangent);
+  seeds_[input] = unmasked(tangents_[input]);
 }
 
 void Forward::sweep() {
@@ -23,92 +22,147 @@ void Forward::sweep() {
 }
 
 void Forward::push(const Node& node) {
-  Value flow;
+  Derivative flow;
   if (node.is(kElement)) {
     flow = through_element(node);
   } else if (is_pin(node)) {
     flow = through_pin(node);
+  } else if (activity_.powers().has_smooth_form(node)) {
+    flow = through_smooth_form(node);
   } else if (node.op->role == Role::kElementwise) {
     flow = through_elementwise(node);
   } else {
     flow = through_rule(node);
   }
-  if (flow.empty()) return;
-  if (flow.dtype() != node.dtype()) flow = cast(flow, node.dtype());
-  flow = gated(conform(flow, ValueAccess::value(flow, node)), node);
-  tangents_[node] = added(tangents_[node], flow);
+  Value& value = flow.value;
+  if (value.empty()) return;
+  if (value.dtype() != node.dtype()) value = cast(value, node.dtype());
+  value = gated(conform(value, ValueAccess::value(value, node)), node);
+  tangents_[node] = masks_.sum(tangents_[node], flow);
 }
 
-Value Forward::through_elementwise(const Node& node) const {
+Derivative Forward::through_elementwise(const Node& node) const {
   if (activity_.is_round_trip(node)) {
-    const Value& inner = tangent(node.input(0).input(0));
-    return inner.empty() ? inner : gated(inner, node.input(0));
+    Derivative inner = tangent(node.input(0).input(0));
+    if (!inner.value.empty()) inner.value = gated(inner.value, node.input(0));
+    return inner;
   }
-  Value total;
+  Derivative total;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    const Value& operand = tangent(node.input(i));
-    if (operand.empty() || !is_differentiable_edge(node, i)) continue;
+    Derivative term = tangent(node.input(i));
+    if (term.value.empty() || !is_differentiable_edge(node, i)) continue;
     const Partial partial =
-        node.op->elementwise.partial({ValueAccess::value(operand, node)}, static_cast<int>(i));
-    Value term = scaled(operand, partial);
-    if (!partial.condition.empty()) {
-      term = partial.when ? select(partial.condition, term, 0) : select(partial.condition, 0, term);
+        node.op->elementwise.partial({ValueAccess::value(term.value, node)}, static_cast<int>(i));
+    term.value = scaled(term.value, partial);
+    term.is_clean = term.is_clean && partial.factor.empty();
+    if (!partial.condition.empty() && finds_dead_elements_) {
+      term = {term.value, masks_.narrowed(term.mask, partial.condition, partial.when)};
+    } else if (!partial.condition.empty()) {
+      term.value =
+          unmasked({term.value, masks_.narrowed(nullptr, partial.condition, partial.when)});
     }
-    total = added(total, term);
+    total = masks_.sum(total, term);
   }
   return total;
 }
 
-Value Forward::through_element(const Node& node) const {
-  const auto found = tuple_tangents_.find(node.inputs[0]);
-  if (found == tuple_tangents_.end() || !is_floating(node.dtype())) return {};
-  return found->second[node.ints()[0]];
+Derivative Forward::through_smooth_form(const Node& node) const {
+  const auto stands_still = [&](const Node* input) { return tangent(*input).value.empty(); };
+  if (std::ranges::all_of(node.inputs, stands_still)) return {};
+  const SmoothForm form = activity_.powers().smooth_form(node);
+  const Activity inner(std::array{&node_of(form.result)}, nodes_of(form.stand_ins));
+  Forward forward(inner, masks_, finds_dead_elements_);
+  for (std::size_t i = 0; i < form.sources.size(); ++i) {
+    forward.tangents_[node_of(form.stand_ins[i])] = tangent(*form.sources[i]);
+  }
+  forward.sweep();
+  return forward.tangent(node_of(form.result));
 }
 
-Value Forward::through_pin(const Node& node) const {
+Derivative Forward::through_element(const Node& node) const {
+  const auto found = tuple_tangents_.find(node.inputs[0]);
+  if (found == tuple_tangents_.end() || !is_floating(node.dtype())) return {};
+  return masks_.imported(found->second[node.ints()[0]]);
+}
+
+Derivative Forward::through_pin(const Node& node) const {
   const PinnedDerivative derivative(node, activity_);
   std::vector<Value> seeds;
   for (const Value& input : derivative.inputs()) seeds.push_back(seeds_.get(node_of(input)));
-  return derivative.tangent(seeds);
+  return {derivative.tangent(seeds)};
 }
 
-Value Forward::through_rule(const Node& node) {
-  std::vector<Value> operands;
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (tangent(node.input(i)).empty() || !is_differentiable_edge(node, i)) continue;
-    operands.resize(node.inputs.size());
-    operands[i] = tangent(node.input(i));
+Derivative Forward::through_product(const Node& node, std::span<const Masked> tangents) const {
+  Derivative total;
+  for (std::size_t i = 0; i < tangents.size(); ++i) {
+    const auto& [value, is_live] = tangents[i];
+    if (value.empty()) continue;
+    std::vector<Value> alone(tangents.size());
+    alone[i] = value;
+    const Value product =
+        is_live.empty() ? value_of(node) : without_dead_factors(node, i, is_live, i);
+    const Mask* mask = masks_.of(coupled_mask(node, i, is_live, Rules::kResult));
+    total = masks_.sum(total, {node.op->jvp({{product}, alone}),
+                               masks_.unless_empty(mask, value, node.shape()), is_live.empty()});
   }
-  if (operands.empty()) return {};
-  if (passes_derivatives(node)) {
-    return is_gate(node) ? apply_op(*node.op, {operands[0], value_of(node.input(1))}) : operands[0];
-  }
+  return total;
+}
 
-  const JvpContext context{{value_of(node)}, operands};
-  if (node.op->jvp != nullptr) return node.op->jvp(context);
-  if (node.op->tuple.jvp == nullptr) throw_not_differentiable(node);
-  tuple_tangents_[&node] = node.op->tuple.jvp(context);
+Derivative Forward::through_rule(const Node& node) {
+  if (passes_derivatives(node)) {
+    Derivative same = is_differentiable_edge(node, 0) ? tangent(node.input(0)) : Derivative();
+    if (is_gate(node) && !same.value.empty()) {
+      same.value = apply_op(*node.op, {same.value, value_of(node.input(1))});
+    }
+    return same;
+  }
+  std::vector<Masked> tangents;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (tangent(node.input(i)).value.empty() || !is_differentiable_edge(node, i)) continue;
+    tangents.resize(node.inputs.size());
+    tangents[i] = exported(tangent(node.input(i)));
+  }
+  if (tangents.empty()) return {};
+  if (node.op->coupled != nullptr) return through_product(node, tangents);
+
+  const std::vector<Value> values = values_of(tangents);
+  const JvpContext context{{value_of(node)}, values, tangents};
+  const TupleRules& rules = node.op->tuple;
+  if (node.op->role == Role::kMovement) {
+    return {node.op->jvp(context), masks_.of(mask_of_result(node, tangents)), true};
+  }
+  if (node.op->jvp != nullptr) return {node.op->jvp(context)};
+  if (rules.jvp == nullptr && rules.masked_jvp == nullptr) throw_not_differentiable(node);
+  tuple_tangents_[&node] =
+      rules.jvp != nullptr ? without_masks(rules.jvp(context)) : rules.masked_jvp(context);
   return {};
+}
+
+std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
+                                        std::span<const Value> inputs,
+                                        std::span<const Masked> tangents,
+                                        bool finds_dead_elements) {
+  const InternalNodes internal;
+  std::vector<const Node*> moving;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!tangents[i].value.empty()) moving.push_back(&node_of(inputs[i]));
+  }
+  const Activity activity(nodes_of(outputs), moving);
+  Masks masks;
+  Forward forward(activity, masks, finds_dead_elements);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!tangents[i].value.empty()) forward.seed(node_of(inputs[i]), masks.imported(tangents[i]));
+  }
+  forward.sweep();
+
+  std::vector<Masked> results;
+  for (const Value& output : outputs) results.push_back(exported(forward.tangent(node_of(output))));
+  return results;
 }
 
 std::vector<Value> push_forward(std::span<const Value> outputs, std::span<const Value> inputs,
                                 std::span<const Value> tangents) {
-  const InternalNodes internal;
-  std::vector<const Node*> moving;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!tangents[i].empty()) moving.push_back(&node_of(inputs[i]));
-  }
-  const Activity activity(nodes_of(outputs), moving);
-  Forward forward(activity);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!tangents[i].empty()) forward.seed(node_of(inputs[i]), tangents[i]);
-  }
-  forward.sweep();
-
-  std::vector<Value> results(outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i)
-    results[i] = forward.tangent(node_of(outputs[i]));
-  return results;
+  return values_of(push_forward_masked(outputs, inputs, without_masks(tangents)));
 }
 
 }  // namespace stitch::detail

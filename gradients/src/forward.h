@@ -3,37 +3,50 @@
 #include <unordered_map>
 
 #include "gradients/src/activity.h"
+#include "gradients/src/masks.h"
 
 namespace stitch::detail {
 
-/// Forward mode along one direction. An empty tangent is zero.
+/// Forward mode along one direction.
 class Forward {
  public:
-  explicit Forward(const Activity& activity) : activity_(activity) {}
+  /// Without `finds_dead_elements`, a select adds nothing to the masks that the seeds bring.
+  Forward(const Activity& activity, Masks& masks, bool finds_dead_elements = true)
+      : activity_(activity), masks_(masks), finds_dead_elements_(finds_dead_elements) {}
 
   /// Before `sweep`.
-  void seed(const Node& input, const Value& tangent);
+  void seed(const Node& input, const Derivative& tangent);
   /// Pushes every active node.
   void sweep();
   /// Builds the tangent of one node from those of its operands.
   void push(const Node& node);
 
-  [[nodiscard]] const Value& tangent(const Node& node) const { return tangents_.get(node); }
+  [[nodiscard]] const Derivative& tangent(const Node& node) const { return tangents_.get(node); }
 
  private:
-  [[nodiscard]] Value through_elementwise(const Node& node) const;
-  [[nodiscard]] Value through_element(const Node& node) const;
-  [[nodiscard]] Value through_pin(const Node& node) const;
-  [[nodiscard]] Value through_rule(const Node& node);
+  [[nodiscard]] Derivative through_elementwise(const Node& node) const;
+  [[nodiscard]] Derivative through_smooth_form(const Node& node) const;
+  [[nodiscard]] Derivative through_element(const Node& node) const;
+  [[nodiscard]] Derivative through_pin(const Node& node) const;
+  [[nodiscard]] Derivative through_product(const Node& node,
+                                           std::span<const Masked> tangents) const;
+  [[nodiscard]] Derivative through_rule(const Node& node);
 
   const Activity& activity_;
+  Masks& masks_;
+  bool finds_dead_elements_;
   NodeMap<Value> seeds_;
-  NodeMap<Value> tangents_;
-  std::unordered_map<const Node*, std::vector<Value>> tuple_tangents_;
+  NodeMap<Derivative> tangents_;
+  std::unordered_map<const Node*, std::vector<Masked>> tuple_tangents_;
 };
 
 /// `jvp` for rules and other transforms: tangents given and returned may be empty, for zero.
 std::vector<Value> push_forward(std::span<const Value> outputs, std::span<const Value> inputs,
                                 std::span<const Value> tangents);
+/// As above, with the elements that do not move.
+std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
+                                        std::span<const Value> inputs,
+                                        std::span<const Masked> tangents,
+                                        bool finds_dead_elements = true);
 
 }  // namespace stitch::detail

@@ -7,6 +7,7 @@
 #include <bitset>
 
 #include "gradients/src/forward.h"
+#include "gradients/src/jacobian.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
@@ -75,12 +76,13 @@ bool suits_entries(const Activity& activity, std::span<const Value> parameters) 
 
 class EntryBuilder : public CurvatureObserver {
  public:
-  EntryBuilder(const Activity& activity, std::span<const Value> parameters, HessianPart part)
+  EntryBuilder(const Activity& activity, Masks& masks, std::span<const Value> parameters,
+               HessianPart part)
       : sibling_(parameters[0]), is_diagonal_(part == HessianPart::kDiagonal) {
     for (const Value& parameter : parameters) {
       for (std::int64_t i = 0; i < parameter.shape().element_count(); ++i) {
-        Forward& direction = directions_.emplace_back(activity);
-        direction.seed(node_of(parameter), unit_tangent(parameter, i));
+        Forward& direction = directions_.emplace_back(activity, masks);
+        direction.seed(node_of(parameter), masks.imported(unit_tangent(parameter, i)));
         direction.sweep();
       }
     }
@@ -91,23 +93,26 @@ class EntryBuilder : public CurvatureObserver {
   // The formula holds the cotangent fixed.
   void on_cotangent(const Node& cotangent) override { is_done_[cotangent] = true; }
 
-  void on_contribution(const Node& operand, const Cotangent& contribution) override {
+  void on_contribution(const Node& operand, const Derivative& contribution) override {
     const Node& root = node_of(contribution.value);
     push_new_nodes(root);
     const std::size_t count = directions_.size();
     std::vector<Value> rows(count);
     for (std::size_t j = 0; j < count; ++j) {
-      if (directions_[j].tangent(root).empty()) continue;
+      if (directions_[j].tangent(root).value.empty()) continue;
       // Masking each factor takes fewer ops than masking each product.
-      const Value column = unmasked({directions_[j].tangent(root), contribution.mask});
+      const Value column = unmasked({unmasked(directions_[j].tangent(root)), contribution.mask});
       for (std::size_t i = is_diagonal_ ? j : 0; i <= j; ++i) {
-        if (directions_[i].tangent(operand).empty()) continue;
-        if (rows[i].empty())
-          rows[i] = unmasked({directions_[i].tangent(operand), contribution.mask});
-        add_term(terms_[i * count + j], rows[i] * column);
+        const Derivative& row = directions_[i].tangent(operand);
+        if (row.value.empty()) continue;
+        if (rows[i].empty()) rows[i] = unmasked({unmasked(row), contribution.mask});
+        add_term(terms_[i * count + j], rows[i] * unmasked({column, row.mask}));
       }
     }
   }
+
+  /// False if a rule has clipped a cotangent or the like, which the formula does not allow for.
+  [[nodiscard]] bool is_valid() const { return is_valid_; }
 
   [[nodiscard]] Value result() const {
     const std::size_t count = directions_.size();
@@ -143,6 +148,7 @@ class EntryBuilder : public CurvatureObserver {
     };
     for (const Node* node : ancestors(std::array{&root}, follow)) {
       is_done_[*node] = true;
+      is_valid_ = is_valid_ && !holds_op(*node, kNonlinearCotangent);
       for (Forward& direction : directions_) direction.push(*node);
     }
   }
@@ -165,26 +171,24 @@ class EntryBuilder : public CurvatureObserver {
   std::vector<std::vector<Value>> terms_;
   std::size_t first_new_id_;
   NodeMap<bool> is_done_;
+  bool is_valid_ = true;
 };
 
+// Empty if the formula does not hold.
 Value hessian_by_entries(const Value& cost, const Activity& activity,
                          std::span<const Value> parameters, HessianPart part) {
-  EntryBuilder builder(activity, parameters, part);
   Masks masks;
+  EntryBuilder builder(activity, masks, parameters, part);
   Reverse reverse(activity, masks, &builder);
   reverse.add(node_of(cost), {literal(cost, 1)});
   reverse.sweep();
-  return builder.result();
+  return builder.is_valid() ? builder.result() : Value();
 }
 
 Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
   const std::vector<Value> slopes =
       or_zeros(pull_back(std::array{cost}, parameters, std::array{literal(cost, 1)}), parameters);
-  std::vector<Value> direction;
-  for (const Value& parameter : parameters)
-    direction.push_back(apply_op(kStopGradient, {parameter}));
-  const Value row = flatten_all(or_zeros(push_forward(slopes, parameters, direction), parameters));
-  return vectorize(std::array{row}, direction, unit_batches(parameters), total_size(parameters))[0];
+  return push_each_element(std::array{flatten_all(slopes)}, parameters)[0];
 }
 
 }  // namespace
@@ -192,8 +196,10 @@ Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
 Value hessian_part(const Value& cost, std::span<const Value> parameters, HessianPart part) {
   const InternalNodes internal;
   const Activity activity(std::array{&node_of(cost)}, nodes_of(parameters));
-  if (suits_entries(activity, parameters))
-    return hessian_by_entries(cost, activity, parameters, part);
+  if (suits_entries(activity, parameters)) {
+    Value entries = hessian_by_entries(cost, activity, parameters, part);
+    if (!entries.empty()) return entries;
+  }
   Value matrix = hessian_batched(cost, parameters);
   if (part == HessianPart::kMatrix) return matrix;
   const Value count = size(matrix, 0);

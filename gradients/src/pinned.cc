@@ -83,7 +83,7 @@ Value PinnedDerivative::tangent(std::span<const Value> seeds) const {
   return total;
 }
 
-std::vector<Value> PinnedDerivative::cotangents(const Cotangent& cotangent) const {
+std::vector<Value> PinnedDerivative::cotangents(const Derivative& cotangent) const {
   if (inputs_.empty()) return {};
   if (!is_jacobian_small()) {
     std::vector<Value> arguments = {apply_op(kIdentity, {cotangent.value})};

@@ -19,7 +19,7 @@ class PinnedDerivative {
   /// Takes the seed of each input. Empty means zero.
   [[nodiscard]] Value tangent(std::span<const Value> seeds) const;
   /// Gives one term per input. Empty means zero.
-  [[nodiscard]] std::vector<Value> cotangents(const Cotangent& cotangent) const;
+  [[nodiscard]] std::vector<Value> cotangents(const Derivative& cotangent) const;
 
  private:
   [[nodiscard]] bool is_jacobian_small() const;

@@ -6,8 +6,8 @@
 
 #include <ranges>
 
+#include "gradients/src/moved_masks.h"
 #include "gradients/src/pinned.h"
-#include "gradients/src/sparse_sum.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 
@@ -20,47 +20,50 @@ std::vector<Masked> apply_vjp(const TupleRules& rules, const VjpContext& op) {
 
 }  // namespace
 
-void Reverse::add(const Node& node, const Cotangent& cotangent) {
+void Reverse::add(const Node& node, const Derivative& cotangent) {
   if (cotangent.value.empty() || !activity_.is_active(node)) return;
-  if (cotangent.mask == nullptr && is_sparse(cotangent.value)) {
-    sparse_terms_[&node].push_back(cotangent.value);
-  } else {
-    cotangents_[node] = masks_.sum(cotangents_[node], cotangent);
-  }
+  cotangents_[node] = masks_.sum(cotangents_[node], cotangent);
 }
 
 void Reverse::sweep() {
   for (const Node* node : activity_.nodes() | std::views::reverse) {
     if (node->type->is_tuple) {
-      pull_tuple(*node);
+      if (auto entry = tuple_cotangents_.extract(node))
+        pull_results(*node, std::move(entry.mapped()));
       continue;
     }
-    Cotangent& total = cotangents_[*node];
-    if (const auto terms = sparse_terms_.extract(node)) {
-      total = masks_.sum(total, {sparse_sum(terms.mapped())});
+    Derivative& total = cotangents_[*node];
+    if (const auto cuts = cuts_.extract(node)) {
+      const bool is_all_live = !total.value.empty() && total.mask == nullptr;
+      const bool keep_mask = wants_mask(*node) && !is_all_live;
+      total = masks_.sum(total, cotangent_from_cuts(cuts.mapped(), masks_, keep_mask));
     }
     if (!total.value.empty() && activity_.has_active_operand(*node)) {
-      pull(*node, {gated(total.value, *node), total.mask});
+      pull(*node, {gated(total.value, *node), total.mask, total.is_clean});
     }
     if (const auto term = final_terms_.extract(node)) total = masks_.sum(total, term.mapped());
   }
 }
 
-void Reverse::pull(const Node& node, const Cotangent& cotangent) {
+void Reverse::pull(const Node& node, const Derivative& cotangent) {
   if (node.is(kElement)) {
-    std::vector<Cotangent>& elements = tuple_cotangents_[node.inputs[0]];
+    std::vector<Derivative>& elements = tuple_cotangents_[node.inputs[0]];
     elements.resize(node.input(0).type->elements.size());
-    Cotangent& total = elements[node.ints()[0]];
+    Derivative& total = elements[node.ints()[0]];
     total = masks_.sum(total, cotangent);
   } else if (is_gate(node)) {
-    add(node.input(0),
-        {apply_op(*node.op, {cotangent.value, value_of(node.input(1))}), cotangent.mask});
+    add(node.input(0), {apply_op(*node.op, {cotangent.value, value_of(node.input(1))}),
+                        cotangent.mask, cotangent.is_clean});
   } else if (is_pin(node)) {
     pull_pin(node, cotangent);
   } else if (passes_derivatives(node)) {
     add(node.input(0), cotangent);
   } else if (activity_.is_round_trip(node)) {
     add(node.input(0).input(0), {gated(cotangent.value, node.input(0)), cotangent.mask});
+  } else if (activity_.powers().has_smooth_form(node)) {
+    pull_smooth_form(node, cotangent);
+  } else if (node.op->tuple.masked_vjp != nullptr) {
+    pull_results(node, {cotangent});
   } else if (node.op->role == Role::kElementwise) {
     pull_elementwise(node, cotangent);
   } else if (node.op->role == Role::kMovement) {
@@ -77,70 +80,92 @@ Value Reverse::subject_of_rule(const Node& node) const {
                                   : value_of(node);
 }
 
-void Reverse::pull_elementwise(const Node& node, const Cotangent& cotangent) {
+void Reverse::pull_elementwise(const Node& node, const Derivative& cotangent) {
   const Operation op{subject_of_rule(node)};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!activity_.is_active(node, i)) continue;
     const Node& operand = node.input(i);
     const Partial partial = node.op->elementwise.partial(op, static_cast<int>(i));
     const bool is_curved = !partial.factor.empty();
-    Cotangent term{scaled(is_curved ? observed(cotangent.value) : cotangent.value, partial),
-                   cotangent.mask};
+    Derivative term{scaled(is_curved ? observed(cotangent.value) : cotangent.value, partial),
+                    cotangent.mask, cotangent.is_clean && !is_curved && partial.condition.empty()};
     if (!partial.condition.empty()) {
       term.mask = masks_.narrowed(term.mask, partial.condition, partial.when);
     }
     if (operand.dtype() != node.dtype()) term.value = cast(term.value, operand.dtype());
     if (is_curved && observer_ != nullptr) observer_->on_contribution(operand, term);
-    add(operand, masks_.unbroadcast(term, operand.shape(), activity_.has_active_operand(operand)));
+    add(operand, masks_.unbroadcast(term, operand.shape(), wants_mask(operand)));
   }
 }
 
-// A mask moves as the elements do, so the op's own transpose rule also finds the operand's mask.
-void Reverse::pull_movement(const Node& node, const Cotangent& cotangent) {
-  const Operation op{ValueAccess::value(cotangent.value, node)};
-  const Mask* mask = cotangent.mask;
-  const Value values = unmasked(cotangent);
-  // Events that a cut drops are dead too. On static axes the masks would cost indexing its sparse
-  // gradients.
-  const bool is_cut = (node.is(kGather) || node.is(kSlice)) &&
-                      node.input(0).shape()[static_cast<int>(node.ints()[0])] == kDynamic;
-  if (is_cut && mask == nullptr) mask = masks_.narrowed(nullptr, literal(values, 1, DType::kBool));
+void Reverse::pull_movement(const Node& node, const Derivative& cotangent) {
+  const Node& first = node.input(0);
+  if (is_cut(node)) return cuts_[&first].push_back({&node, cotangent});
+  if (node.is(kBroadcast)) {
+    const bool keep_mask = wants_mask(first);
+    return add(first, masks_.unbroadcast(cotangent, first.shape(), keep_mask));
+  }
+  const auto [values, is_live] = exported(cotangent);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!activity_.is_active(node, i)) continue;
-    Cotangent term{node.op->transpose(op, values, i)};
-    if (mask != nullptr && activity_.has_active_operand(node.input(i))) {
-      term.mask = mask;
-      if (is_cut || !mask->is_live.shape().is_scalar()) {
-        const Value counts = conform(cast(mask->is_live, node.dtype()), values);
-        term.mask = masks_.narrowed(nullptr, node.op->transpose(op, counts, i) > 0);
-      }
-    }
-    add(node.input(i), term);
+    const bool keep_mask = wants_mask(node.input(i));
+    add(node.input(i), {node.op->transpose({value_of(node)}, values, i),
+                        keep_mask ? masks_.of(mask_of_operand(node, i, is_live)) : nullptr, true});
   }
 }
 
-void Reverse::pull_general(const Node& node, const Cotangent& cotangent) {
+void Reverse::pull_general(const Node& node, const Derivative& cotangent) {
   if (node.op->transpose == nullptr) {
-    const std::array seeds = {Cotangent{observed(cotangent.value), cotangent.mask}};
+    const std::array seeds = {
+        Derivative{observed(cotangent.value), cotangent.mask, cotangent.is_clean}};
     pull_through_jvp(node, seeds);
     return;
   }
-  const Value values = observed(unmasked(cotangent));
+  const auto [clean, is_live] = exported(cotangent);
+  const Value values = observed(clean);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!activity_.is_active(node, i)) continue;
-    contribute(node.input(i),
-               {node.op->transpose({value_of(node)}, values, i), masks_.anywhere(cotangent.mask)});
+    const Node& operand = node.input(i);
+    Operation op{value_of(node)};
+    const Mask* mask = cotangent.mask;
+    if (mask != nullptr && node.op->coupled != nullptr) {
+      op.output = without_dead_factors(node, Rules::kResult, is_live, i);
+      mask = masks_.of(coupled_mask(node, Rules::kResult, is_live, i));
+    } else if (node.op->role != Role::kIdentity) {
+      mask = masks_.anywhere(mask);
+    }
+    if (wants_mask(operand)) {
+      mask = masks_.unless_empty(mask, values, operand.shape());
+    }
+    contribute(operand, {node.op->transpose(op, values, i), mask, cotangent.mask == nullptr});
   }
 }
 
-void Reverse::pull_pin(const Node& node, const Cotangent& cotangent) {
+void Reverse::pull_smooth_form(const Node& node, const Derivative& cotangent) {
+  const SmoothForm form = activity_.powers().smooth_form(node);
+  std::vector<const Node*> inputs;
+  for (std::size_t i = 0; i < form.sources.size(); ++i) {
+    if (activity_.is_active(*form.sources[i])) inputs.push_back(&node_of(form.stand_ins[i]));
+  }
+  const Activity inner(std::array{&node_of(form.result)}, inputs);
+  Reverse reverse(inner, masks_);
+  reverse.is_inner_ = true;
+  reverse.add(node_of(form.result),
+              {observed(cotangent.value), cotangent.mask, cotangent.is_clean});
+  reverse.sweep();
+  for (std::size_t i = 0; i < form.sources.size(); ++i) {
+    contribute(*form.sources[i], reverse.cotangent(node_of(form.stand_ins[i])));
+  }
+}
+
+void Reverse::pull_pin(const Node& node, const Derivative& cotangent) {
   const PinnedDerivative derivative(node, activity_);
   const std::vector<Value> terms =
       derivative.cotangents({observed(cotangent.value), cotangent.mask});
   for (std::size_t i = 0; i < terms.size(); ++i) {
     if (terms[i].empty()) continue;
     const Node& input = node_of(derivative.inputs()[i]);
-    const Cotangent term{terms[i], masks_.anywhere(cotangent.mask)};
+    const Derivative term{terms[i], masks_.anywhere(cotangent.mask)};
     if (activity_.has_active_operand(input)) {
       final_terms_[&input] = masks_.sum(final_terms_[&input], term);
     } else {
@@ -149,18 +174,16 @@ void Reverse::pull_pin(const Node& node, const Cotangent& cotangent) {
   }
 }
 
-void Reverse::pull_tuple(const Node& node) {
-  const auto entry = tuple_cotangents_.extract(&node);
-  if (!entry) return;
-  std::vector<Cotangent>& elements = entry.mapped();
+void Reverse::pull_results(const Node& node, std::vector<Derivative> elements) {
   std::vector<Value> values(elements.size());
   std::vector<Masked> seeds(elements.size());
   // The op as a whole is dead where all its results are.
-  Cotangent liveness;
+  Derivative liveness;
   for (std::size_t i = 0; i < elements.size(); ++i) {
     if (elements[i].value.empty()) continue;
     seeds[i] = exported(elements[i]);
     values[i] = elements[i].value = seeds[i].value = observed(seeds[i].value);
+    elements[i].is_clean = true;
     liveness = masks_.sum(
         liveness, {literal(values[i], 0, DType::kFloat64), masks_.anywhere(elements[i].mask)});
   }
@@ -169,10 +192,10 @@ void Reverse::pull_tuple(const Node& node) {
     return;
   }
 
-  VjpContext context{{value_of(node)}, values, seeds};
+  VjpContext context{{subject_of_rule(node)}, values, seeds};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     context.is_wanted.push_back(activity_.is_active(node, i));
-    context.wants_mask.push_back(activity_.has_active_operand(node.input(i)));
+    context.wants_mask.push_back(wants_mask(node.input(i)));
   }
   std::vector<Masked> terms = apply_vjp(node.op->tuple, context);
   Value all_seeds;
@@ -184,12 +207,12 @@ void Reverse::pull_tuple(const Node& node) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!context.is_wanted[i] || terms[i].value.empty()) continue;
     terms[i].value = apply_op(kSeedGate, {terms[i].value, all_seeds});
-    contribute(node.input(i), terms[i].is_live.empty() ? Cotangent{terms[i].value, liveness.mask}
+    contribute(node.input(i), terms[i].is_live.empty() ? Derivative{terms[i].value, liveness.mask}
                                                        : masks_.imported(terms[i]));
   }
 }
 
-void Reverse::pull_through_jvp(const Node& node, std::span<const Cotangent> cotangents) {
+void Reverse::pull_through_jvp(const Node& node, std::span<const Derivative> cotangents) {
   // The jvp is linear in its tangents, so any new nodes of the right type can stand for them.
   std::vector<Value> tangents(node.inputs.size());
   std::vector<const Node*> inputs;
@@ -209,6 +232,7 @@ void Reverse::pull_through_jvp(const Node& node, std::span<const Cotangent> cota
   }
   const Activity linear(outputs, inputs);
   Reverse transposed(linear, masks_);
+  transposed.is_inner_ = true;
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i].empty() || cotangents[i].value.empty()) continue;
     transposed.add(node_of(results[i]),
@@ -218,7 +242,7 @@ void Reverse::pull_through_jvp(const Node& node, std::span<const Cotangent> cota
 
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (tangents[i].empty()) continue;
-    Cotangent term = transposed.cotangent(node_of(tangents[i]));
+    Derivative term = transposed.cotangent(node_of(tangents[i]));
     if (term.mask == nullptr && results.size() == 1)
       term.mask = masks_.anywhere(cotangents[0].mask);
     contribute(node.input(i), term);
@@ -232,7 +256,7 @@ Value Reverse::observed(const Value& cotangent) {
   return held;
 }
 
-void Reverse::contribute(const Node& operand, const Cotangent& contribution) {
+void Reverse::contribute(const Node& operand, const Derivative& contribution) {
   if (contribution.value.empty()) return;
   if (observer_ != nullptr) observer_->on_contribution(operand, contribution);
   add(operand, contribution);
@@ -251,7 +275,7 @@ std::vector<Masked> pull_back_masked(std::span<const Value> outputs, std::span<c
 
   std::vector<Masked> results(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Cotangent& total = reverse.cotangent(node_of(inputs[i]));
+    const Derivative& total = reverse.cotangent(node_of(inputs[i]));
     if (total.value.empty()) continue;
     results[i] = exported(total);
     results[i].value = conform(results[i].value, inputs[i]);

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "gradients/src/activity.h"
+#include "gradients/src/cuts.h"
 #include "gradients/src/masks.h"
 
 namespace stitch::detail {
@@ -14,7 +15,7 @@ class CurvatureObserver {
   /// A new node that holds the cotangent of such an op.
   virtual void on_cotangent(const Node& cotangent) = 0;
   /// What the op then adds to the cotangent of `operand`, before any sum over broadcast axes.
-  virtual void on_contribution(const Node& operand, const Cotangent& contribution) = 0;
+  virtual void on_contribution(const Node& operand, const Derivative& contribution) = 0;
 };
 
 /// Reverse mode. It needs no rules of its own: element-wise partials are their own transposes,
@@ -26,33 +27,43 @@ class Reverse {
       : activity_(activity), masks_(masks), observer_(observer) {}
 
   /// Adds to the cotangent of a node that `sweep` has not reached.
-  void add(const Node& node, const Cotangent& cotangent);
+  void add(const Node& node, const Derivative& cotangent);
   void sweep();
   /// After `sweep`.
-  [[nodiscard]] const Cotangent& cotangent(const Node& node) const { return cotangents_.get(node); }
+  [[nodiscard]] const Derivative& cotangent(const Node& node) const {
+    return cotangents_.get(node);
+  }
 
  private:
-  void pull(const Node& node, const Cotangent& cotangent);
+  /// Whether something will multiply the cotangent of `node`.
+  [[nodiscard]] bool wants_mask(const Node& node) const {
+    return is_inner_ || activity_.has_active_operand(node);
+  }
+  void pull(const Node& node, const Derivative& cotangent);
   [[nodiscard]] Value subject_of_rule(const Node& node) const;
-  void pull_elementwise(const Node& node, const Cotangent& cotangent);
-  void pull_movement(const Node& node, const Cotangent& cotangent);
-  void pull_general(const Node& node, const Cotangent& cotangent);
-  void pull_pin(const Node& node, const Cotangent& cotangent);
-  void pull_tuple(const Node& node);
-  void pull_through_jvp(const Node& node, std::span<const Cotangent> cotangents);
+  void pull_elementwise(const Node& node, const Derivative& cotangent);
+  void pull_movement(const Node& node, const Derivative& cotangent);
+  void pull_general(const Node& node, const Derivative& cotangent);
+  void pull_smooth_form(const Node& node, const Derivative& cotangent);
+  void pull_pin(const Node& node, const Derivative& cotangent);
+  void pull_results(const Node& node, std::vector<Derivative> elements);
+  void pull_through_jvp(const Node& node, std::span<const Derivative> cotangents);
   /// For an op that may be curved; see CurvatureObserver.
   Value observed(const Value& cotangent);
-  void contribute(const Node& operand, const Cotangent& contribution);
+  void contribute(const Node& operand, const Derivative& contribution);
 
   const Activity& activity_;
   Masks& masks_;
   CurvatureObserver* observer_;
-  NodeMap<Cotangent> cotangents_;
-  std::unordered_map<const Node*, std::vector<Cotangent>> tuple_cotangents_;
-  std::unordered_map<const Node*, std::vector<Value>> sparse_terms_;
+  /// Whether another sweep goes on from the inputs.
+  bool is_inner_ = false;
+  NodeMap<Derivative> cotangents_;
+  std::unordered_map<const Node*, std::vector<Derivative>> tuple_cotangents_;
+  /// By the node that they cut. They are added up at once, so that many cost one array.
+  std::unordered_map<const Node*, std::vector<Cut>> cuts_;
   /// From pins, for inputs that depend on other inputs. They are complete, and must flow no
   /// further.
-  std::unordered_map<const Node*, Cotangent> final_terms_;
+  std::unordered_map<const Node*, Derivative> final_terms_;
 };
 
 /// `vjp` for rules and other transforms: cotangents given and returned may be empty, for zero.

@@ -41,8 +41,7 @@ Value join_scatters(const std::vector<Value>& terms, int axis) {
   return scatter(concatenate(updates, axis), concatenate(indices), input_of(terms[0], 2), axis);
 }
 
-}  // namespace
-
+// Whether a cotangent is a few entries in an array of zeros.
 bool is_sparse(const Value& cotangent) {
   const Node& node = node_of(cotangent);
   // A node that a user holds may be fed, and must not be taken apart.
@@ -52,12 +51,18 @@ bool is_sparse(const Value& cotangent) {
   return SliceRange(node.ints(), node.shape()[axis_of(node)]).count <= kMaxIndexedSlice;
 }
 
+}  // namespace
+
 Value sparse_sum(const std::vector<Value>& terms) {
   std::map<std::pair<int, bool>, std::vector<Value>> groups;
-  for (const Value& term : terms) {
-    groups[{axis_of(node_of(term)), node_of(term).is(kScatter)}].push_back(term);
-  }
   Value total;
+  for (const Value& term : terms) {
+    if (is_sparse(term)) {
+      groups[{axis_of(node_of(term)), node_of(term).is(kScatter)}].push_back(term);
+    } else {
+      total = total.empty() ? term : total + term;
+    }
+  }
   for (const auto& [kind, group] : groups) {
     const auto [axis, are_scatters] = kind;
     Value joined = group[0];

@@ -151,12 +151,14 @@ std::vector<Value> unit_batches(std::span<const Value> values) {
 }
 
 // Built from symbolic zeros, so that the planner drops what a slice of it does not touch.
-Value unit_tangent(const Value& parameter, std::int64_t index) {
-  Value one = literal(parameter, 1);
-  if (parameter.shape().is_scalar()) return one;
+Masked unit_tangent(const Value& parameter, std::int64_t index) {
+  const Value one = literal(parameter, 1);
+  if (parameter.shape().is_scalar()) return {one};
   std::vector<Value> entries(parameter.shape().element_count(), zero_like(one));
   entries[index] = one;
-  return reshape(stack(entries), extents(parameter));
+  Array is_live = Array::zeros(parameter.shape(), DType::kBool);
+  is_live.mutable_values<bool>()[index] = true;
+  return {reshape(stack(entries), extents(parameter)), parameter.graph().constant(is_live)};
 }
 
 Value flatten_all(std::span<const Value> values) {

@@ -2,7 +2,7 @@
 
 #include <stitch/ops/shapes.h>
 
-#include "graph/src/node.h"
+#include "graph/src/primitive.h"
 
 namespace stitch::detail {
 
@@ -20,8 +20,8 @@ Value with_batch_axis(const Value& x, int example_rank, const Extent& batch_size
 Extent total_size(std::span<const Value> values);
 /// The rows of the identity matrix over those elements, split into one batch per value.
 std::vector<Value> unit_batches(std::span<const Value> values);
-/// One at element `index` of `parameter`, whose shape is static, and zero elsewhere.
-Value unit_tangent(const Value& parameter, std::int64_t index);
+/// One at element `index` of `parameter`, whose shape is static, and dead elsewhere.
+Masked unit_tangent(const Value& parameter, std::int64_t index);
 /// All elements in one vector.
 Value flatten_all(std::span<const Value> values);
 

@@ -90,16 +90,18 @@ struct Operation {
   [[nodiscard]] std::int64_t integer(std::size_t index) const { return node().ints()[index]; }
 };
 
-/// One tangent per operand; an empty one is zero. At least one is not empty.
-struct JvpContext : Operation {
-  std::span<const Value> tangents;
-};
-
-/// A cotangent that knows its dead branches. Where the bool `is_live` is false, `value` is zero and
-/// stays so whatever multiplies it. An empty `value` is zero, and an empty `is_live` is true.
+/// A tangent or cotangent that knows its dead elements. Where the bool `is_live` is false, `value`
+/// is zero and stays so whatever multiplies it. An empty `value` is zero, and an empty `is_live` is
+/// true.
 struct Masked {
   Value value;
   Value is_live;
+};
+
+/// One tangent per operand; an empty one is zero. At least one is not empty.
+struct JvpContext : Operation {
+  std::span<const Value> tangents;
+  std::span<const Masked> masked_tangents;  ///< For `masked_jvp` alone.
 };
 
 /// For ops with a tuple result: one cotangent per element, empty for zero.
@@ -148,12 +150,17 @@ struct ElementwiseRules {
 struct TupleRules {
   std::vector<Array> (*evaluate)(const Evaluation& op) = nullptr;
   std::vector<Value> (*jvp)(const JvpContext& op) = nullptr;
+  /// In place of `jvp`, for an op whose bodies have constant elements, or read some.
+  std::vector<Masked> (*masked_jvp)(const JvpContext& op) = nullptr;
   /// Without this or the next, reverse mode transposes the nodes that `jvp` builds.
   std::vector<Value> (*vjp)(const VjpContext& op) = nullptr;
-  /// For an op whose bodies have dead branches of their own, or lie in some.
+  /// For an op that has dead elements of its own, or must keep others out of its sums. An op with
+  /// a single result may have it too.
   std::vector<Masked> (*masked_vjp)(const VjpContext& op) = nullptr;
   /// A result that is the same over the batch may lack the leading axis.
   std::vector<Value> (*batch)(const BatchContext& op) = nullptr;
+  /// An operand in which the results are linear while the others stay fixed, or -1.
+  int linear_operand = -1;
 };
 
 enum class Role : std::uint8_t {
@@ -166,6 +173,8 @@ enum class Role : std::uint8_t {
 
 struct Rules {
   static constexpr std::size_t kAllOperands = ~std::size_t{0};
+  /// Stands for the result among the operands.
+  static constexpr std::size_t kResult = ~std::size_t{0};
 
   /// Stored graphs hold it, so it never changes.
   std::string_view name;
@@ -177,6 +186,11 @@ struct Rules {
   /// For ops that are linear in each differentiable operand: that operand's cotangent. Reverse mode
   /// of any other op transposes the nodes that its `jvp` builds.
   Value (*transpose)(const Operation& op, const Value& cotangent, std::size_t operand) = nullptr;
+  /// For a sum of products, such as a matrix product: which elements of `to` share a term with the
+  /// live ones of `from`. Each is an operand or kResult. `is_live` has the rank of `from`. The
+  /// answer broadcasts with `to`, and may hold too many elements but never too few.
+  Value (*coupled)(const Operation& op, std::size_t from, const Value& is_live,
+                   std::size_t to) = nullptr;
   Value (*batch)(const BatchContext& op) = nullptr;
   /// Derivatives flow through this many leading operands.
   std::size_t differentiable_operands = kAllOperands;

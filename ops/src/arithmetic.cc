@@ -77,17 +77,17 @@ Partial extremum_partial(const Operation& op, int operand) {
   return {.condition = (kIsMaximum ? a >= b : a <= b) || isnan(a), .when = operand == 0};
 }
 
-const Primitive kAbs(elementwise("abs", numeric([](auto x) { return absolute(x); }),
-                                 [](const Operation& op, int) {
-                                   return times(sign(op.input(0)));
-                                 }));
-
 const Primitive kSign(elementwise("sign", numeric([]<class T>(T x) {
                                     if (x > 0) return T(1);
                                     return x < 0 ? T(-1) : x;
                                   })));
 
 }  // namespace
+
+const Primitive kAbs(elementwise("abs", numeric([](auto x) { return absolute(x); }),
+                                 [](const Operation& op, int) {
+                                   return times(sign(op.input(0)));
+                                 }));
 
 const Primitive kAdd(elementwise("add",
                                  numeric([](auto a, auto b) { return wrapping(a) + wrapping(b); }),

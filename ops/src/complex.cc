@@ -4,12 +4,16 @@
 #include <stitch/ops/math.h>
 #include <stitch/ops/shapes.h>
 
+#include <cmath>
+
 #include "ops/src/elementwise.h"
 #include "ops/src/vanishing.h"
 
 namespace stitch {
 
 using namespace detail;
+
+constexpr double kMaxMultipliedPower = 16;
 
 Complex operator+(const ComplexOperand& a, const ComplexOperand& b) {
   const CallSite site(a.where);
@@ -123,6 +127,14 @@ Complex sqrt(const ComplexOperand& z) {
 
 Complex pow(const ComplexOperand& base, const Operand& exponent) {
   const CallSite site(exponent);
+  // Products have derivatives at 0, where there is no phase.
+  const double number = ValueAccess::is_number(exponent) ? ValueAccess::real(exponent) : 0;
+  if (number >= 1 && number <= kMaxMultipliedPower && std::trunc(number) == number) {
+    const Complex factor{base.real, base.imag};
+    Complex product = factor;
+    for (int count = 1; count < number; ++count) product = product * factor;
+    return product;
+  }
   return polar(pow(abs(base), exponent), arg(base) * exponent);
 }
 

@@ -1,4 +1,5 @@
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/logic.h>
 #include <stitch/ops/shapes.h>
 #include <stitch/ops/slicing.h>
 
@@ -168,11 +169,24 @@ std::vector<Value> recurrence_jvp(const JvpContext& op) {
   return {recurrence(op.input(0), terms, node.attributes)};
 }
 
-std::vector<Value> recurrence_vjp(const VjpContext& op) {
+// A result uses all that comes before it. What comes after the last live one must not reach it.
+std::vector<Masked> recurrence_vjp(const VjpContext& op) {
   const Node& node = op.node();
-  const Value of_terms = recurrence(op.input(0), op.cotangents[0], turned_around(node));
-  return {link_ends(node, of_terms, false) * link_ends(node, element(op.output, 0), true),
-          of_terms};
+  const auto& [cotangent, is_live] = op.masked_cotangents[0];
+  Value is_term_used;
+  Value is_link_used;
+  if (!is_live.empty() && !is_live.shape().is_scalar()) {
+    const Value counts = conform(cast(is_live, cotangent.dtype()), cotangent);
+    is_term_used = apply_op(kCumsum, {counts}, turned_around(node)) > 0;
+    is_link_used = reshape(link_ends(node, is_term_used, false), extents(op.input(0)));
+  }
+  const auto used = [&](const Value& links) {
+    return is_link_used.empty() ? links : select(is_link_used, links, 0);
+  };
+  const Value of_terms = recurrence(used(op.input(0)), cotangent, turned_around(node));
+  const Value of_factors =
+      link_ends(node, of_terms, false) * link_ends(node, element(op.output, 0), true);
+  return {{used(of_factors), is_link_used}, {of_terms, is_term_used}};
 }
 
 // y[i + 1] = factors[i] y[i] + terms[i + 1]. Its derivatives are recurrences too, and never divide,
@@ -185,12 +199,13 @@ const Primitive kRecurrence({
         {
             .evaluate = evaluate_recurrence,
             .jvp = recurrence_jvp,
-            .vjp = recurrence_vjp,
+            .masked_vjp = recurrence_vjp,
             .batch =
                 [](const BatchContext& op) {
                   return std::vector{
                       recurrence(op.batched(0), op.batched(1), along_next_axis(op.node()))};
                 },
+            .linear_operand = 1,
         },
 });
 

@@ -42,11 +42,6 @@ const Primitive kLog1p(elementwise("log1p", floating([](auto x) { return std::lo
                                      return times(reciprocal(1 + op.input(0)));
                                    }));
 
-const Primitive kSqrt(elementwise("sqrt", floating([](auto x) { return std::sqrt(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(0.5 * reciprocal(op.output));
-                                  }));
-
 const Primitive kExp2(elementwise("exp2", floating([](auto x) { return std::exp2(x); }),
                                   [](const Operation& op, int) {
                                     return times(std::numbers::ln2 * op.output);
@@ -72,6 +67,11 @@ const Primitive kCbrt(elementwise("cbrt", floating([](auto x) { return std::cbrt
 Value falling_exp(const Value& x) { return exp(select(x < 0, x, -x)); }
 
 }  // namespace
+
+const Primitive kSqrt(elementwise("sqrt", floating([](auto x) { return std::sqrt(x); }),
+                                  [](const Operation& op, int) {
+                                    return times(0.5 * reciprocal(op.output));
+                                  }));
 
 const Primitive kExp(elementwise("exp", floating([](auto x) { return std::exp(x); }),
                                  [](const Operation& op, int) { return times(op.output); }));

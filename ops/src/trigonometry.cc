@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ops/src/elementwise.h"
+#include "ops/src/primitives.h"
 
 namespace stitch {
 namespace detail {
@@ -39,13 +40,6 @@ Value direction(const Value& along, const Value& across) {
   return apply_op(kDirection, {along, across});
 }
 
-const Primitive kHypot(elementwise("hypot",
-                                   floating([](auto a, auto b) { return std::hypot(a, b); }),
-                                   [](const Operation& op, int operand) {
-                                     return times(
-                                         direction(op.input(operand), op.input(1 - operand)));
-                                   }));
-
 const Primitive kAtan2(elementwise("atan2",
                                    floating([](auto y, auto x) { return std::atan2(y, x); }),
                                    [](const Operation& op, int operand) {
@@ -58,11 +52,6 @@ const Primitive kAtan2(elementwise("atan2",
 
 const Primitive kSin(elementwise("sin", floating([](auto x) { return std::sin(x); }),
                                  [](const Operation& op, int) { return times(cos(op.input(0))); }));
-
-const Primitive kCos(elementwise("cos", floating([](auto x) { return std::cos(x); }),
-                                 [](const Operation& op, int) {
-                                   return minus_times(sin(op.input(0)));
-                                 }));
 
 const Primitive kTan(elementwise("tan", floating([](auto x) { return std::tan(x); }),
                                  [](const Operation& op, int) {
@@ -90,11 +79,6 @@ const Primitive kSinh(elementwise("sinh", floating([](auto x) { return std::sinh
                                     return times(cosh(op.input(0)));
                                   }));
 
-const Primitive kCosh(elementwise("cosh", floating([](auto x) { return std::cosh(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(sinh(op.input(0)));
-                                  }));
-
 const Primitive kTanh(elementwise("tanh", floating([](auto x) { return std::tanh(x); }),
                                   tanh_partial));
 
@@ -115,6 +99,24 @@ const Primitive kAtanh(elementwise("atanh", floating([](auto x) { return std::at
                                    }));
 
 }  // namespace
+
+const Primitive kHypot(elementwise("hypot",
+                                   floating([](auto a, auto b) { return std::hypot(a, b); }),
+                                   [](const Operation& op, int operand) {
+                                     return times(
+                                         direction(op.input(operand), op.input(1 - operand)));
+                                   }));
+
+const Primitive kCos(elementwise("cos", floating([](auto x) { return std::cos(x); }),
+                                 [](const Operation& op, int) {
+                                   return minus_times(sin(op.input(0)));
+                                 }));
+
+const Primitive kCosh(elementwise("cosh", floating([](auto x) { return std::cosh(x); }),
+                                  [](const Operation& op, int) {
+                                    return times(sinh(op.input(0)));
+                                  }));
+
 }  // namespace detail
 
 using namespace detail;

@@ -39,7 +39,7 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "scatter searchsorted seed_gate select sign sin sinh size slice solve sqrt stop_gradient "
       "subtract barrier reversible "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
-      "average_unpool first_occurrences "
+      "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   std::set<std::string> listed = {"all_reduce", "look_up_pinned"};  // These are never stored.
   for (std::string name; names >> name; listed.insert(name)) {

@@ -119,6 +119,9 @@ class Complex:
         return self._promoted(other) / self
 
     def __pow__(self, other: ComplexOperand) -> Complex:
+        if isinstance(other, int | float):
+            parts = self.real._node, self.imag._node, float(other)
+            return Complex(*build_many(self.real.graph, "complex_real_power", *parts))
         exponent = self._promoted(other)
         if not isinstance(other, Complex | complex):
             return self._apply("complex_real_power", exponent.real)

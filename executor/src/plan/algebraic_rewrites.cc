@@ -1,6 +1,7 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "executor/src/plan/rewrite.h"
@@ -23,6 +24,14 @@ Value either_order(const Value& value, Rule rule) {
 
 bool is(const Value& value, const Primitive& op) { return node_of(value).is(op); }
 bool is_number(const Value& value, double number) { return is_number(node_of(value), number); }
+
+// A constant mask often turns out to be the same in all its elements.
+bool is_everywhere(const Value& condition, bool truth) {
+  const Node& node = node_of(condition);
+  if (!node.is(kConstant)) return false;
+  return std::ranges::find(node.attributes->array.values<bool>(), !truth) ==
+         node.attributes->array.values<bool>().end();
+}
 
 // Negations move outwards, where a sum absorbs them, and what differs only in sign is merged.
 Value simplify_product(const Value& product) {
@@ -92,9 +101,9 @@ Value simplify_select(const Value& choice) {
   Value simpler;
   if (is(condition, kNot)) {
     simpler = select(input_of(condition, 0), b, a);
-  } else if (is_number(condition, 1) || a.is(b)) {
+  } else if (is_everywhere(condition, true) || a.is(b)) {
     simpler = a;
-  } else if (is_number(condition, 0)) {
+  } else if (is_everywhere(condition, false)) {
     simpler = b;
   } else if (selects_again(a)) {
     simpler = select(condition, input_of(a, 1), b);
@@ -105,11 +114,11 @@ Value simplify_select(const Value& choice) {
 }
 
 Value simplify_logic(const Value& value) {
-  const double neutral = is(value, kAnd) ? 1 : 0;
+  const bool neutral = is(value, kAnd);
   return either_order(value, [&](const Value& a, const Value& b) -> Value {
-    if (a.is(b) || is_number(a, neutral)) return b;
-    const bool is_decided = is_number(a, 1 - neutral) || (is(a, kNot) && input_of(a, 0).is(b));
-    return is_decided ? conform(literal(value, 1 - neutral), value) : Value();
+    if (a.is(b) || is_everywhere(a, neutral)) return conform(b, value);
+    const bool is_decided = is_everywhere(a, !neutral) || (is(a, kNot) && input_of(a, 0).is(b));
+    return is_decided ? conform(literal(value, neutral ? 0 : 1), value) : Value();
   });
 }
 

@@ -10,8 +10,8 @@ namespace {
 
 // These hand their operands to bodies, which run on the GPU as any plan does.
 bool only_calls_bodies(const Node& node) {
-  constexpr std::array<std::string_view, 6> kNames = {"cond",       "checkpoint", "custom_jvp",
-                                                      "custom_vjp", "loop",       "look_up_pinned"};
+  constexpr std::array<std::string_view, 5> kNames = {"cond", "checkpoint", "linear_call", "loop",
+                                                      "look_up_pinned"};
   return std::ranges::find(kNames, node.op->name) != kNames.end();
 }
 

@@ -1,3 +1,7 @@
+#include <stitch/ops/arithmetic.h>
+#include <stitch/ops/logic.h>
+#include <stitch/ops/reductions.h>
+
 #include <map>
 
 #include "ops/src/convolution/convolution.h"
@@ -55,6 +59,44 @@ Value transpose_pool(const Operation& op, const Value& cotangent, std::size_t /*
   return apply_op(kTransposed, operands, op.node().attributes);
 }
 
+ImagePart part_at(const Operation& op, std::size_t place) {
+  const ImageSignature& own = signature_of(*op.node().op);
+  return place == Rules::kResult ? own.result : own.operands[place];
+}
+
+// From images to the windows that hold them, or back, as one channel of counts.
+Value across_windows(const Operation& op, const Value& is_live, bool is_from_images) {
+  const std::span<const std::int64_t> settings = op.node().ints();
+  Extents from = extents(is_live);
+  Extents window = from;
+  const std::size_t first = from.size() - 1 - settings.size() / WindowAxis::kSettings;
+  for (std::size_t axis = first; axis + 1 < from.size(); ++axis) {
+    const std::int64_t* own = &settings[(axis - first) * WindowAxis::kSettings];
+    const WindowAxis along{own[0], own[1], own[2], own[3], own[4], own[5]};
+    from[axis] = is_from_images ? along.size : along.count();
+    window[axis - 1] = along.window;
+  }
+  window[from.size() - 2] = 1;
+  const Value counts = broadcast_to(cast(is_live, op.output.dtype()), from);
+  return apply_op(is_from_images ? kConv : kConvImagesGradient,
+                  {counts, broadcast_to(literal(counts, 1), window)}, op.node().attributes) > 0;
+}
+
+// Channels and filters are not told apart.
+Value coupled_in_windows(const Operation& op, std::size_t from, const Value& is_live,
+                         std::size_t to) {
+  const ImagePart source = part_at(op, from);
+  const ImagePart target = part_at(op, to);
+  if (source == ImagePart::kFilters || target == ImagePart::kFilters) return any(is_live);
+  const Value places = any(is_live, -1, KeepDims::kYes);
+  const auto axes = static_cast<int>(op.node().ints().size() / WindowAxis::kSettings);
+  const std::span<const Dim> positions = dims_of(places.shape()).last(axes + 1);
+  const bool is_per_image = std::ranges::count(positions, 1) == axes + 1;
+  return is_per_image || source == target
+             ? places
+             : across_windows(op, places, source == ImagePart::kImages);
+}
+
 Value batch_as_stack(const BatchContext& op) {
   std::vector<Value> operands(op.operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = op.batched(i);
@@ -84,6 +126,7 @@ Rules conv_rules(std::string_view name, Value (*batch)(const BatchContext&)) {
           .evaluate = evaluate_windows<compute_conv>,
           .jvp = bilinear_jvp,
           .transpose = transpose_conv,
+          .coupled = coupled_in_windows,
           .batch = batch};
 }
 
@@ -94,6 +137,7 @@ Rules pool_rules(std::string_view name) {
           .evaluate = evaluate_windows<compute_pool>,
           .jvp = linear_jvp,
           .transpose = transpose_pool<kTransposed>,
+          .coupled = coupled_in_windows,
           .batch = batch_as_stack,
           .differentiable_operands = 1};
 }

@@ -2,6 +2,7 @@
 
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/linear_algebra.h>
+#include <stitch/ops/reductions.h>
 
 #include "ops/src/elementwise.h"
 #include "ops/src/linear_algebra/matrices.h"
@@ -48,6 +49,20 @@ Value transpose_matmul(const Operation& op, const Value& cotangent, std::size_t 
   return unbroadcast(term, op.input(operand).shape());
 }
 
+// In c[i, j] += a[i, k] b[k, j], any two matrices share one index. This finds it in `part`.
+int shared_axis(const Operation& op, std::size_t part, std::size_t other) {
+  if (part == Rules::kResult) return other == 0 ? -2 : -1;
+  const bool is_row = (other == Rules::kResult) == (part == 0);
+  return is_row == (op.integer(part) == 0) ? -2 : -1;
+}
+
+Value coupled_in_matmul(const Operation& op, std::size_t from, const Value& is_live,
+                        std::size_t to) {
+  const int shared = shared_axis(op, from, to);
+  const Value lines = any(is_live, shared == -1 ? -2 : -1, KeepDims::kYes);
+  return shared == shared_axis(op, to, from) ? lines : matrix_transpose(lines);
+}
+
 // One tall product. The derivative in `b` then needs no matrix for each entry of the batch.
 Value multiply_all_rows(const Value& a, const Value& b) {
   Extents sizes = extents(a);
@@ -77,6 +92,7 @@ const Primitive kMatmul({
     .evaluate = evaluate_matmul,
     .jvp = bilinear_jvp,
     .transpose = transpose_matmul,
+    .coupled = coupled_in_matmul,
     .batch = batch_broadcasting,
 });
 

@@ -3,6 +3,7 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/reductions.h>
 
 #include "ops/src/elementwise.h"
 #include "ops/src/linear_algebra/blas.h"
@@ -156,15 +157,26 @@ std::vector<Value> solve_jvp(const JvpContext& op) {
   return {system.solve(change)};
 }
 
-std::vector<Value> solve_vjp(const VjpContext& op) {
+// Each column of each matrix is a problem of its own, and is used if any of its rows is.
+std::vector<Masked> solve_vjp(const VjpContext& op) {
+  Value is_used = op.masked_cotangents[0].is_live;
+  if (!is_used.empty()) {
+    is_used = is_used.shape().rank() < 2 ? expand_dims(flatten(is_used), 0)
+                                         : any(is_used, -2, KeepDims::kYes);
+  }
+  const auto used = [&](const Value& columns) {
+    return is_used.empty() ? columns : select(is_used, columns, 0);
+  };
   System adjoint = System::of(op.node());
   adjoint.is_transposed = !adjoint.is_transposed;
-  std::vector<Value> cotangents(op.is_wanted.size());
-  const Value& of_b = cotangents[0] = adjoint.solve(op.cotangents[0]);
+  std::vector<Masked> cotangents(op.is_wanted.size());
+  const Value of_b = used(adjoint.solve(op.cotangents[0]));
+  cotangents[0] = {of_b, is_used};
   if (op.is_wanted[1]) {
-    const Value x = element(op.output, 0);
-    cotangents[1] = adjoint.masked(adjoint.is_transposed ? -matrix_product(of_b, x, false, true)
-                                                         : -matrix_product(x, of_b, false, true));
+    const Value x = used(element(op.output, 0));
+    cotangents[1] = {adjoint.masked(adjoint.is_transposed ? -matrix_product(of_b, x, false, true)
+                                                          : -matrix_product(x, of_b, false, true)),
+                     is_used.empty() ? is_used : any(is_used, -1, KeepDims::kYes)};
   }
   return cotangents;
 }
@@ -184,7 +196,11 @@ const Primitive kSolve({
     .name = "solve",
     .infer = infer_solve,
     .differentiable_operands = 2,
-    .tuple = {.evaluate = evaluate_solve, .jvp = solve_jvp, .vjp = solve_vjp, .batch = batch_solve},
+    .tuple = {.evaluate = evaluate_solve,
+              .jvp = solve_jvp,
+              .masked_vjp = solve_vjp,
+              .batch = batch_solve,
+              .linear_operand = 0},
 });
 
 Value System::solve(const Value& b) const {

@@ -77,7 +77,10 @@ std::vector<Masked> all_reduce_vjp(const VjpContext& op) {
     if (!op.is_wanted[i]) continue;
     const auto& [value, is_live] = op.masked_cotangents[i];
     parts[i] = value;
-    if (!is_live.empty()) parts[count + i] = cast(is_live, DType::kFloat64);
+    // A rank whose own arrays are empty has a mask where the others have none.
+    if (value.empty()) continue;
+    parts[count + i] =
+        is_live.empty() ? literal(value, 1, DType::kFloat64) : cast(is_live, DType::kFloat64);
   }
   parts = all_reduce_present(parts, ranks_of(op.node()));
   std::vector<Masked> terms(count);

@@ -30,7 +30,7 @@ struct UserOpDefinition {
   std::function<std::vector<Array>(const std::vector<Array>& inputs)> compute;
   /// By default there is one result, like the first input. It may be called more than once.
   std::function<std::vector<ValueType>(const std::vector<ValueType>& inputs)> result_types;
-  /// Either rule serves both modes, if it is made of differentiable ops and linear in its seeds.
+  /// Either rule serves both modes, as those of custom_derivatives.h do.
   Rule jvp;
   Rule vjp;
   /// Whether equal inputs always give equal results. If not, no call is skipped or merged.

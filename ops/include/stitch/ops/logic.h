@@ -22,8 +22,8 @@ STITCH_API Value operator!(const Operand& x);
 
 /// Element by element, `if_true` where `condition` holds and `if_false` elsewhere.
 ///
-/// The side not taken adds exactly zero to derivatives of every order, even where it is NaN. Across
-/// a matrix op, cumprod or a body, that holds only for an op none of whose results is taken.
+/// The side not taken adds exactly zero to derivatives of every order, in both modes, even where it
+/// is NaN.
 STITCH_API Value select(const Operand& condition, const Operand& if_true, const Operand& if_false);
 
 }  // namespace stitch

@@ -42,7 +42,7 @@ STITCH_API Value min(const Operand& x, const Axes& axes = {}, KeepDims keep = Ke
 STITCH_API Value prod(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 /// log(sum(exp(x))), without overflow or underflow. -inf for no elements.
 STITCH_API Value logsumexp(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
-/// The Euclidean length, sqrt(sum(square(x))). Its derivatives at the zero vector are NaN.
+/// The Euclidean length, sqrt(sum(square(x))). At the zero vector only its square has derivatives.
 STITCH_API Value norm(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);
 /// For bool values.
 STITCH_API Value any(const Operand& x, const Axes& axes = {}, KeepDims keep = KeepDims::kNo);

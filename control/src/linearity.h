@@ -1,0 +1,22 @@
+#pragma once
+
+#include "control/src/lists.h"
+
+namespace stitch::detail {
+
+/// How a user's rule depends on its seeds, as far as its ops show.
+enum class Linearity : std::uint8_t {
+  /// Only by linear ops.
+  kLinear,
+  /// Also by loops or branches that are linear, or by ops that have reverse rules of their own.
+  kNested,
+  /// By ops that are not linear but have exact derivatives, as when it clips.
+  kCurved,
+  /// By ops whose derivatives say nothing about the rule, as when it iterates to a tolerance.
+  kOpaque,
+};
+
+/// Both lists may have holes.
+Linearity linearity(const Values& results, const Values& seeds);
+
+}  // namespace stitch::detail

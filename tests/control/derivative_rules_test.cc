@@ -1,0 +1,206 @@
+#include <cmath>
+
+#include "tests/support/engines.h"
+
+// Rules whose ops are not linear in their seeds, and inputs that rules leave out.
+
+namespace stitch::test {
+namespace {
+
+using Values = std::vector<Value>;
+using Solver = Value (*)(const Value& matrix, const Value& b);
+
+Value richardson(const Value& matrix, const Value& b) {
+  return while_loop(
+      {0 * b}, [&](const Values& x) { return max(abs(b - matmul(matrix, x[0]))) > 1e-14; },
+      [&](const Values& x) { return Values{x[0] + b - matmul(matrix, x[0])}; })[0];
+}
+
+Value conjugate_gradients(const Value& matrix, const Value& b) {
+  const auto step = [&](const Values& state) {
+    const Value& residual = state[1];
+    const Value& direction = state[2];
+    const Value image = matmul(matrix, direction);
+    const Value length = sum(square(residual)) / sum(direction * image);
+    const Value next = residual - length * image;
+    return Values{state[0] + length * direction, next,
+                  next + sum(square(next)) / sum(square(residual)) * direction};
+  };
+  return while_loop(
+      {0 * b, b, b}, [](const Values& state) { return norm(state[1]) > 1e-14; }, step)[0];
+}
+
+Value with_jvp(Solver solver, const Value& matrix, const Value& b) {
+  return custom_jvp(solver(matrix, b), {matrix, b}, [&](const Value& x, const Values& d) {
+    return solver(matrix, d[1] - matmul(d[0], x));
+  });
+}
+
+Value with_vjp(Solver solver, const Value& matrix, const Value& b) {
+  return custom_vjp(solver(matrix, b), {matrix, b}, [&](const Value& x, const Value& cotangent) {
+    const Value adjoint = solver(transpose(matrix), cotangent);
+    return Values{-expand_dims(adjoint, 1) * x, adjoint};
+  });
+}
+
+void expect_values(const Value& value, const std::vector<double>& expected) {
+  on_each_engine(value.graph(), [&](Session& session) {
+    expect_close(session.evaluate(value), expected, 1e-10, 1);
+  });
+}
+
+TEST(IterativeRule, IsTransposedWhereTheSolverTakesNoTrip) {
+  for (const auto solved : {with_jvp, with_vjp}) {
+    Graph graph;
+    // Its inverse is [[8, -4], [-2, 8]] / 7.
+    const Value matrix = graph.constant(Array::copy({1.0, 0.5, 0.25, 1.0}, {2, 2}));
+    const Value b = graph.variable("b", Array::zeros({2}));
+    const Value x = solved(richardson, matrix, b);
+    expect_values(gradient(sum(x), b), {6. / 7, 4. / 7});
+    expect_values(jacobian(x, b), {8. / 7, -4. / 7, -2. / 7, 8. / 7});
+    for (const double target : {0, 1}) {
+      const Value cost = sum(square(x - target));
+      const std::vector expected = {136. / 49, -96. / 49, -96. / 49, 160. / 49};
+      expect_values(hessian(cost, b), expected);
+      expect_values(jacobian(gradient(cost, b), b), expected);
+    }
+  }
+}
+
+TEST(IterativeRule, OfConjugateGradientsServesBothModes) {
+  for (const auto solved : {with_jvp, with_vjp}) {
+    Graph graph;
+    const Value a = graph.variable("a", 0.0);
+    // The right-hand side starts as an eigenvector, which one trip solves. x = (1 + 2a, 1 - a) / 3.
+    const Value matrix = graph.constant(Array::copy({2.0, 1.0, 1.0, 2.0}, {2, 2}));
+    const Value x = solved(conjugate_gradients, matrix, stack({1 + a, graph.constant(1.0)}));
+    expect_taylor(sum(square(x)), a, {}, {2. / 9, 2. / 9, 10. / 9});
+  }
+}
+
+TEST(IterativeRule, HasSecondDerivativesInItsMatrix) {
+  for (const auto solved : {with_jvp, with_vjp}) {
+    Graph graph;
+    const Value a = graph.variable("a", 0.25);
+    const Value matrix = eye(graph, 2) + a * (1 - eye(graph, 2));
+    // x[0] = 1 / (1 - a^2).
+    const Value x = solved(richardson, matrix, graph.constant(Array::copy({1.0, 0.0})));
+    expect_taylor(at(x, 0), a, {}, {16. / 15, 128. / 225, 9728. / 3375});
+
+    // One trip solves the identity, which is too few for the derivative of the rule.
+    Session session(graph);
+    session.set("a", 0.0);
+    EXPECT_EQ(session.evaluate(gradient(at(x, 1), a)).item(), -1);
+    for (const Value& second : {hessian(at(x, 0), a), gradient(gradient(at(x, 0), a), a)}) {
+      EXPECT_THAT([&] { return session.evaluate(second); }, throws_with<RunError>("converged"));
+    }
+  }
+}
+
+TEST(IterativeRule, OfAUsersOpServesBothModes) {
+  const UserOp doubled({
+      .name = "doubled",
+      .compute =
+          [](const std::vector<Array>& in) {
+            const std::span<const double> x = in[0].values<double>();
+            return std::vector{Array::copy({2 * x[0], 2 * x[1]})};
+          },
+      .jvp =
+          [](const Values& in, const Values&, const Values& tangents) {
+            return Values{richardson(0.5 * eye(in[0].graph(), 2), tangents[0])};
+          },
+  });
+  Graph graph;
+  const Value a = graph.variable("a", 0.0);
+  expect_taylor(sum(square(doubled({stack({a, a - 1})})[0])), a, {}, {4, -8, 16});
+}
+
+TEST(ClippingRule, IsLinearWhereItDoesNotClip) {
+  Graph graph;
+  const Value x = graph.variable("x", 1.0);
+  const Value reverse =
+      custom_vjp(x, {x}, [](const Value&, const Value& c) { return Values{clip(c, -0.5, 0.5)}; });
+  const Value forward =
+      custom_jvp(x, {x}, [](const Value&, const Values& t) { return clip(t[0], -0.5, 0.5); });
+  expect_taylor(0.1 * square(reverse), x, {}, {0.1, 0.2, 0.2});
+  expect_taylor(0.1 * square(forward), x, {}, {0.1, 0.2, 0.2});
+  // Where it clips, the Hessian is still the derivative of the gradient.
+  expect_values(gradient(square(reverse), x), {0.5});
+  expect_values(hessian(square(reverse), x), {0});
+}
+
+TEST(ClippingRule, MayGuardACotangentOfZero) {
+  Graph graph;
+  const Value x = graph.variable("x", 0.0);
+  const Value y = custom_vjp(
+      3 * x, {x}, [](const Value&, const Value& c) { return Values{select(c == 0, 0, 3 * c)}; });
+  expect_taylor(square(y), x, {}, {0, 0, 18});
+}
+
+TEST(NonlinearRule, ServesItsOwnModeAndRefusesTheOther) {
+  Graph graph;
+  const Value x = graph.variable("x", 1.0);
+  const Value y = custom_vjp(x, {x}, [](const Value&, const Value& c) { return Values{sign(c)}; });
+  expect_values(gradient(-3 * y, x), {-1});
+  const Value halved = custom_jvp(x, {x}, [](const Value&, const Values& t) {
+    return while_loop(
+        {t[0]}, [](const Values& s) { return abs(s[0]) > 0.1; },
+        [](const Values& s) { return Values{s[0] / 2}; })[0];
+  });
+  for (const Value& unknown : {jvp({y}, {x}, {x})[0], hessian(square(y), x), gradient(halved, x)}) {
+    EXPECT_THAT([&] { return Session(graph).evaluate(unknown); },
+                throws_with<RunError>("not linear"));
+  }
+}
+
+TEST(ReverseRule, NeedsNoGuardForDeadElements) {
+  Graph graph;
+  const Value a = graph.variable("a", 1.0);
+  const Value x = a * graph.constant(Array::copy({0.0, 4.0, -1.0}));
+  const Value linear =
+      custom_vjp(sqrt(x), {x}, [](const Value& y, const Value& c) { return Values{c / (2 * y)}; });
+  const Value clipped = custom_vjp(sqrt(x), {x}, [](const Value& y, const Value& c) {
+    return Values{clip(c, -9, 9) / (2 * y)};
+  });
+  for (const Value& root : {linear, clipped}) {
+    expect_taylor(sum(select(x > 0, root, 0)), a, {}, {2, 1, -0.5});
+    expect_taylor(at(root, 1), a, {}, {2, 1, -0.5});
+  }
+}
+
+TEST(UnlistedInput, IsNamedInsteadOfCountingAsZero) {
+  Graph graph;
+  const Value a = graph.variable("a", 1.0);
+  const Value b = graph.variable("b", 8.0);
+  const auto root = [&](const Value& first, const Value& second) {
+    return custom_jvp(cbrt(first * second), {first},
+                      [&](const Value& x, const Values& t) { return second * t[0] / (3 * x * x); });
+  };
+  const Value batched =
+      sum(vmap({stack({a})}, [&](const Values& one) { return Values{root(one[0], b)}; })[0]);
+  const Value enclosed =
+      checkpoint({a}, [&](const Values& in) { return Values{root(in[0], b)}; })[0];
+  for (const Value& y : {root(a, b), batched, enclosed}) {
+    expect_taylor(y, a, {}, {2, 2. / 3, -4. / 9});
+    const auto is_refused = throws_with<GraphError>("'b'", "not among its inputs");
+    EXPECT_THAT([&] { return gradient(y, b); }, is_refused);
+    EXPECT_THAT([&] { return jvp({y}, {b}, {b}); }, is_refused);
+    EXPECT_THAT([&] { return gradient(gradient(y, a), b); }, is_refused);
+  }
+  expect_values(gradient(root(a, stop_gradient(b)), b), {0});
+}
+
+TEST(UnlistedInput, IsNotATwinOfAListedOneNorAStep) {
+  Graph graph;
+  const Value p = graph.variable("p", Array::copy({8.0, 3.0}));
+  const auto rule = [](const Value& x, const Values& t) { return t[0] / (3 * x * x); };
+  expect_values(gradient(custom_jvp(cbrt(at(p, 0)), {at(p, 0)}, rule), p), {1. / 12, 0});
+  EXPECT_THROW(std::ignore = gradient(custom_jvp(cbrt(at(p, 0) * at(p, 1)), {at(p, 0)}, rule), p),
+               GraphError);
+  const Value straight =
+      custom_jvp(round(p), {2 * p}, [](const Value&, const Values& t) { return t[0]; });
+  expect_values(gradient(sum(straight), p), {2, 2});
+}
+
+}  // namespace
+}  // namespace stitch::test
