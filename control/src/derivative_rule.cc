@@ -41,7 +41,7 @@ Values tiny_seeds(const Values& likes) {
 std::vector<Masked> pushed(const Values& results, const Values& seeds,
                            std::span<const Masked> tangents) {
   auto found = push_forward_masked(without_holes(results), seeds, tangents,
-                                   /*finds_dead_elements=*/false);
+                                   /*is_in_rule=*/true);
   std::vector<Masked> all(results.size());
   auto next = found.begin();
   for (std::size_t i = 0; i < all.size(); ++i) {
@@ -103,7 +103,8 @@ Values DerivativeRule::tangents(const Values& seeds) const {
     case Linearity::kCurved:
       return if_linear_near_zero(linearised(*this, seeds), *this, seeds);
     case Linearity::kOpaque:
-      return call_as_linear(name, build, seeds);
+      return call_on_tangents(
+          name, [&](const Values& given) { return call_as_linear(name, build, given); }, seeds);
     default:
       return results;
   }

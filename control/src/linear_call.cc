@@ -24,13 +24,26 @@ namespace stitch::detail {
 namespace {
 
 // A rule that clips or normalises misses linearity by far more than this, and a solver by less.
-constexpr double kLinearityTolerance = 1e-3;
+constexpr double kLinearityTolerance = 1e-2;
 
 // For central differences, relative to the largest element of each moving operand.
 double relative_step(DType dtype) { return dtype == DType::kFloat64 ? 1e-5 : 3e-3; }
 double difference_tolerance(DType dtype) { return dtype == DType::kFloat64 ? 1e-7 : 1e-3; }
 
 Value in_float64(const Value& x) { return cast(x, DType::kFloat64); }
+
+std::string not_linear(const std::string& name) {
+  return "the rule of " + name +
+         " is not linear in its seeds, so this derivative does not follow from it; make it linear, "
+         "or tighten its solver's tolerance";
+}
+
+Values times(Values values, const Value& factor) {
+  for (Value& value : values) {
+    if (!value.empty()) value *= cast(factor, value.dtype());
+  }
+  return values;
+}
 
 Type infer_linear_call(const Application& op) {
   const std::int64_t count = op.integer(0);
@@ -52,7 +65,12 @@ class LinearCall {
     const Values of_seeds = part_of(given, 0, seeds_.size());
     const Values of_captures = part_of(given, seeds_.size());
     Values total(body_.results.size());
-    if (!without_holes(of_seeds).empty()) total = call(or_zeros(of_seeds, seeds_), captures_);
+    if (!without_holes(of_seeds).empty()) {
+      const auto again = [&](const Values& seeds) {
+        return call(or_zeros(seeds, seeds_), captures_);
+      };
+      total = call_on_tangents(name(), again, of_seeds);
+    }
     if (without_holes(of_captures).empty()) return total;
 
     const auto push = [&](const Values& seeds) {
@@ -115,9 +133,7 @@ class LinearCall {
     const Value direct = products(index, probe, cotangents);
     const Value allowed = kLinearityTolerance * (sum(abs(direct)) + sum(abs(result * probe)));
     return provided_that({result}, {agree(sum(direct), sum(result * probe), allowed)},
-                         "the rule of " + name() +
-                             " is not linear in its seeds, so it cannot serve the other mode; make "
-                             "it linear, or tighten its solver's tolerance")[0];
+                         not_linear(name()))[0];
   }
 
   [[nodiscard]] Values along_captures(const Values& seeds, const Values& direction) const {
@@ -220,6 +236,27 @@ Values call_as_linear(const std::string& name, const LinearFunction& function,
       apply_op(kLinearCall, joined(given, closure.captures),
                with({.ints = {std::ssize(given)}, .text = name, .bodies = closure.bodies}));
   return with_holes(pattern, elements(call));
+}
+
+Values call_on_tangents(const std::string& name, const LinearFunction& call,
+                        const Values& tangents) {
+  constexpr double kOtherScale = -0.25;
+  Value size;
+  for (const Value& tangent : without_holes(tangents)) {
+    const Value own = in_float64(largest(tangent));
+    size = size.empty() ? own : maximum(size, own);
+  }
+  // The reciprocal of a smaller size could overflow.
+  size = maximum(size, 1e-30);
+  const Values results = call(times(tangents, 1 / size));
+  const Values others = call(times(tangents, kOtherScale / size));
+  Values conditions;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i].empty()) continue;
+    conditions.push_back(
+        agree(results[i], others[i] / kOtherScale, kLinearityTolerance * largest(results[i])));
+  }
+  return provided_that(times(results, size), conditions, not_linear(name));
 }
 
 }  // namespace stitch::detail

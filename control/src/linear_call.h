@@ -20,4 +20,9 @@ using LinearFunction = std::function<Values(const Values& seeds)>;
 /// `function(seeds)` as such an op. Seeds and results may have holes.
 Values call_as_linear(const std::string& name, const LinearFunction& function, const Values& seeds);
 
+/// `call(tangents)`, computed at a largest tangent of 1, so that a solver's absolute tolerance
+/// suits any size. The run fails unless a second call shows that it is linear.
+Values call_on_tangents(const std::string& name, const LinearFunction& call,
+                        const Values& tangents);
+
 }  // namespace stitch::detail

@@ -55,7 +55,7 @@ Derivative Forward::through_elementwise(const Node& node) const {
         node.op->elementwise.partial({ValueAccess::value(term.value, node)}, static_cast<int>(i));
     term.value = scaled(term.value, partial);
     term.is_clean = term.is_clean && partial.factor.empty();
-    if (!partial.condition.empty() && finds_dead_elements_) {
+    if (!partial.condition.empty() && !is_in_rule_) {
       term = {term.value, masks_.narrowed(term.mask, partial.condition, partial.when)};
     } else if (!partial.condition.empty()) {
       term.value =
@@ -71,7 +71,7 @@ Derivative Forward::through_smooth_form(const Node& node) const {
   if (std::ranges::all_of(node.inputs, stands_still)) return {};
   const SmoothForm form = activity_.powers().smooth_form(node);
   const Activity inner(std::array{&node_of(form.result)}, nodes_of(form.stand_ins));
-  Forward forward(inner, masks_, finds_dead_elements_);
+  Forward forward(inner, masks_, is_in_rule_);
   for (std::size_t i = 0; i < form.sources.size(); ++i) {
     forward.tangents_[node_of(form.stand_ins[i])] = tangent(*form.sources[i]);
   }
@@ -99,8 +99,10 @@ Derivative Forward::through_product(const Node& node, std::span<const Masked> ta
     if (value.empty()) continue;
     std::vector<Value> alone(tangents.size());
     alone[i] = value;
-    const Value product =
-        is_live.empty() ? value_of(node) : without_dead_factors(node, i, is_live, i);
+    // A factor that is NaN makes the product itself NaN, so only a rule has dead ones to drop.
+    const Value product = is_in_rule_ && !is_live.empty()
+                              ? without_dead_factors(node, i, is_live, i)
+                              : value_of(node);
     const Mask* mask = masks_.of(coupled_mask(node, i, is_live, Rules::kResult));
     total = masks_.sum(total, {node.op->jvp({{product}, alone}),
                                masks_.unless_empty(mask, value, node.shape()), is_live.empty()});
@@ -140,8 +142,7 @@ Derivative Forward::through_rule(const Node& node) {
 
 std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
                                         std::span<const Value> inputs,
-                                        std::span<const Masked> tangents,
-                                        bool finds_dead_elements) {
+                                        std::span<const Masked> tangents, bool is_in_rule) {
   const InternalNodes internal;
   std::vector<const Node*> moving;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -149,7 +150,7 @@ std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
   }
   const Activity activity(nodes_of(outputs), moving);
   Masks masks;
-  Forward forward(activity, masks, finds_dead_elements);
+  Forward forward(activity, masks, is_in_rule);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!tangents[i].value.empty()) forward.seed(node_of(inputs[i]), masks.imported(tangents[i]));
   }

@@ -10,9 +10,10 @@ namespace stitch::detail {
 /// Forward mode along one direction.
 class Forward {
  public:
-  /// Without `finds_dead_elements`, a select adds nothing to the masks that the seeds bring.
-  Forward(const Activity& activity, Masks& masks, bool finds_dead_elements = true)
-      : activity_(activity), masks_(masks), finds_dead_elements_(finds_dead_elements) {}
+  /// `is_in_rule` if the nodes are a user's rule, and the seeds its own. Then only their masks
+  /// count: a select adds nothing to them, which spares a network the masks of its Relus.
+  Forward(const Activity& activity, Masks& masks, bool is_in_rule = false)
+      : activity_(activity), masks_(masks), is_in_rule_(is_in_rule) {}
 
   /// Before `sweep`.
   void seed(const Node& input, const Derivative& tangent);
@@ -34,7 +35,7 @@ class Forward {
 
   const Activity& activity_;
   Masks& masks_;
-  bool finds_dead_elements_;
+  bool is_in_rule_;
   NodeMap<Value> seeds_;
   NodeMap<Derivative> tangents_;
   std::unordered_map<const Node*, std::vector<Masked>> tuple_tangents_;
@@ -46,7 +47,6 @@ std::vector<Value> push_forward(std::span<const Value> outputs, std::span<const 
 /// As above, with the elements that do not move.
 std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
                                         std::span<const Value> inputs,
-                                        std::span<const Masked> tangents,
-                                        bool finds_dead_elements = true);
+                                        std::span<const Masked> tangents, bool is_in_rule = false);
 
 }  // namespace stitch::detail

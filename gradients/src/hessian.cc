@@ -97,16 +97,18 @@ class EntryBuilder : public CurvatureObserver {
     const Node& root = node_of(contribution.value);
     push_new_nodes(root);
     const std::size_t count = directions_.size();
+    // Masking each factor takes fewer ops than masking each product, and masking a sum fewer still.
+    const Mask* of_sum = root.shape().is_scalar() ? contribution.mask : nullptr;
+    const Mask* of_factors = root.shape().is_scalar() ? nullptr : contribution.mask;
     std::vector<Value> rows(count);
     for (std::size_t j = 0; j < count; ++j) {
       if (directions_[j].tangent(root).value.empty()) continue;
-      // Masking each factor takes fewer ops than masking each product.
-      const Value column = unmasked({unmasked(directions_[j].tangent(root)), contribution.mask});
+      const Value column = unmasked({unmasked(directions_[j].tangent(root)), of_factors});
       for (std::size_t i = is_diagonal_ ? j : 0; i <= j; ++i) {
         const Derivative& row = directions_[i].tangent(operand);
         if (row.value.empty()) continue;
-        if (rows[i].empty()) rows[i] = unmasked({unmasked(row), contribution.mask});
-        add_term(terms_[i * count + j], rows[i] * unmasked({column, row.mask}));
+        if (rows[i].empty()) rows[i] = unmasked({unmasked(row), of_factors});
+        add_term(terms_[i * count + j], {rows[i] * unmasked({column, row.mask}), of_sum});
       }
     }
   }
@@ -132,8 +134,8 @@ class EntryBuilder : public CurvatureObserver {
  private:
   [[nodiscard]] Value entry(std::size_t i, std::size_t j) const {
     Value total = zero_like(literal(sibling_, 0));
-    for (const Value& term : terms_[i * directions_.size() + j]) {
-      total += cast(sum(term), total.dtype());
+    for (const Derivative& term : terms_[i * directions_.size() + j]) {
+      total += cast(sum(unmasked(term)), total.dtype());
     }
     return total;
   }
@@ -154,21 +156,22 @@ class EntryBuilder : public CurvatureObserver {
   }
 
   // Terms of one shape are added element by element, so that a loop needs one sum per entry.
-  static void add_term(std::vector<Value>& totals, const Value& term) {
-    const auto same = std::ranges::find_if(totals, [&](const Value& total) {
-      return identical(*node_of(total).type, *node_of(term).type);
+  static void add_term(std::vector<Derivative>& totals, const Derivative& term) {
+    const auto same = std::ranges::find_if(totals, [&](const Derivative& total) {
+      return total.mask == term.mask &&
+             identical(*node_of(total.value).type, *node_of(term.value).type);
     });
     if (same == totals.end()) {
       totals.push_back(term);
     } else {
-      *same += term;
+      same->value += term.value;
     }
   }
 
   Value sibling_;
   bool is_diagonal_;
   std::deque<Forward> directions_;
-  std::vector<std::vector<Value>> terms_;
+  std::vector<std::vector<Derivative>> terms_;
   std::size_t first_new_id_;
   NodeMap<bool> is_done_;
   bool is_valid_ = true;

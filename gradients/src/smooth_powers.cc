@@ -22,7 +22,7 @@ bool is_root(const Node& node) { return node.is(kAbs) || node.is(kHypot) || node
 // Squaring commutes with these, since they add nothing up.
 bool picks_elements(const Node& node) {
   return node.is(kSlice) || node.is(kGather) || node.is(kReshape) || node.is(kRearrange) ||
-         node.is(kBroadcast);
+         node.is(kBroadcast) || node.is(kIdentity);
 }
 
 const Node& root_below(const Node& modulus) {

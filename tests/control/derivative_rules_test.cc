@@ -97,6 +97,13 @@ TEST(IterativeRule, HasSecondDerivativesInItsMatrix) {
   }
 }
 
+TEST(IterativeRule, TakesTangentsBelowItsTolerance) {
+  Graph graph;
+  const Value b = graph.variable("b", Array::zeros({2}));
+  const Value x = with_jvp(richardson, 0.5 * eye(graph, 2), b);
+  expect_values(1e20 * jvp({x}, {b}, {b + 1e-20})[0], {2, 2});
+}
+
 TEST(IterativeRule, OfAUsersOpServesBothModes) {
   const UserOp doubled({
       .name = "doubled",
@@ -147,7 +154,8 @@ TEST(NonlinearRule, ServesItsOwnModeAndRefusesTheOther) {
         {t[0]}, [](const Values& s) { return abs(s[0]) > 0.1; },
         [](const Values& s) { return Values{s[0] / 2}; })[0];
   });
-  for (const Value& unknown : {jvp({y}, {x}, {x})[0], hessian(square(y), x), gradient(halved, x)}) {
+  for (const Value& unknown : {jvp({y}, {x}, {x})[0], hessian(square(y), x), gradient(halved, x),
+                               jvp({halved}, {x}, {x})[0]}) {
     EXPECT_THAT([&] { return Session(graph).evaluate(unknown); },
                 throws_with<RunError>("not linear"));
   }

@@ -38,8 +38,10 @@ bool is_sequence(const Array& input) {
   return input.shape().rank() >= (input.dtype() == DType::kInt64 ? 2 : 3);
 }
 
-// What has weight 0 does not count, even if it is NaN.
-Value weighted(std::string_view name, Value terms, Value weights) {
+// What has weight 0 does not count, even if it is NaN. A step's batch has lost such examples unless
+// all are, so one flag can stand for a mask that would go through every layer.
+Value weighted(std::string_view name, Value terms, Value weights, bool is_step = false) {
+  const bool has_one_flag = is_step && weights.shape().rank() == 1;
   if (terms.empty() || terms.shape().is_scalar()) {
     throw ShapeError(fmt::format("train: {} must give a number for each example, not one", name));
   }
@@ -52,7 +54,8 @@ Value weighted(std::string_view name, Value terms, Value weights) {
   if (!is_floating(terms.dtype())) terms = cast(terms, DType::kFloat64);
   while (terms.shape().rank() > weights.shape().rank()) terms = mean(terms, -1);
   while (weights.shape().rank() > terms.shape().rank()) weights = sum(weights, -1);
-  return select(weights != 0, weights * cast(terms, DType::kFloat64), 0);
+  const Value counts = has_one_flag ? any(weights != 0) : weights != 0;
+  return select(counts, weights * cast(terms, DType::kFloat64), 0);
 }
 
 }  // namespace
@@ -87,7 +90,8 @@ Learner::Learner(const Layer& model, const Examples& sample, std::optional<std::
   const Value key = random_key(random_key(seed, optimizer.step()), rank);
   const std::int64_t share =
       batch_size ? share_start(*batch_size, rank + 1) - share_start(*batch_size, rank) : kDynamic;
-  Pass pass = build("batch/", sample, share, {.mode = Mode::kTrain, .random_key = key});
+  Pass pass =
+      build("batch/", sample, share, {.mode = Mode::kTrain, .random_key = key}, /*is_step=*/true);
   const Value scale = pass.feeds.emplace_back(graph_.placeholder("batch/scale", {}));
   Values effects = pass.applied.state_updates;
   effects.push_back(optimizer.minimize(pass.loss * scale, network_.weights(), ranks_));
@@ -105,7 +109,7 @@ Learner::Learner(const Layer& model, const Examples& sample, std::optional<std::
 }
 
 Learner::Pass Learner::build(const std::string& prefix, const Examples& sample,
-                             std::int64_t batch_size, const ApplyOptions& how) {
+                             std::int64_t batch_size, const ApplyOptions& how, bool is_step) {
   Pass pass;
   const auto feed = [&](const std::string& name, const Array& array, bool has_dynamic_length) {
     const Shape shape =
@@ -125,7 +129,7 @@ Learner::Pass Learner::build(const std::string& prefix, const Examples& sample,
   }
   const Value weights = feed("weights", *sample.weights, gives_sequence);
 
-  pass.loss_terms = weighted("the loss", options_.loss(outputs, targets), weights);
+  pass.loss_terms = weighted("the loss", options_.loss(outputs, targets), weights, is_step);
   pass.loss = sum(pass.loss_terms);
   Values totals = {sum(weights), pass.loss};
   for (const auto& [name, measure] : options_.metrics) {

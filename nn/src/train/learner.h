@@ -50,7 +50,7 @@ class Learner {
   };
 
   Pass build(const std::string& prefix, const Examples& sample, std::int64_t batch_size,
-             const ApplyOptions& how);
+             const ApplyOptions& how, bool is_step = false);
   [[nodiscard]] std::int64_t share_start(std::int64_t count, int rank) const;
   void sum_over_ranks(Totals& totals, double share);
 
