@@ -9,6 +9,7 @@
 #include "control/src/linearity.h"
 #include "control/src/rule_checks.h"
 #include "gradients/src/forward.h"
+#include "gradients/src/nonlinear_cotangent.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "ops/src/primitives.h"

@@ -7,6 +7,7 @@
 #include "control/src/linear_call.h"
 #include "control/src/loop.h"
 #include "control/src/user_op.h"
+#include "gradients/src/nonlinear_cotangent.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 #include "ops/src/vanishing.h"

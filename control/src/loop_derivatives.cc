@@ -1,5 +1,6 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/reductions.h>
 
 #include <algorithm>
 
@@ -151,6 +152,7 @@ class BackwardLoop {
         graph_(op.output.graph()),
         arguments_(part_of(inputs_of(op.node()), 1)),
         forward_(inputs_of_scan(op, loop_, arguments_)),
+        given_(op.masked_cotangents),
         wants_(wants_of(op, 1)) {
     Flags is_seeded;
     for (const Masked& seed : op.masked_cotangents.first(loop_.step.results.size())) {
@@ -161,23 +163,22 @@ class BackwardLoop {
     for (std::size_t i = 0; i < wants_.size(); ++i) {
       if (i < loop_.state_count) wants_[i] = Want::kMaskedCotangent;
       if (!reaches[i]) wants_[i] = Want::kNothing;
-      if (!is_sequence(i))
-        add_pair(totals_, i, i < loop_.state_count ? op.masked_cotangents[i] : Masked{});
     }
-    for (const auto& [value, is_live] :
-         op.masked_cotangents.subspan(loop_.state_count, loop_.output_count())) {
-      append(seeds_, std::array{value, is_live.empty() ? is_live : conform(is_live, value)});
+    for (const auto& [value, is_live] : given_.subspan(loop_.state_count, loop_.output_count())) {
+      // A scalar mask is the same on every trip.
+      const bool is_shared = is_live.empty() || is_live.shape().is_scalar();
+      append(seeds_, std::array{value, is_shared ? Value() : conform(is_live, value)});
     }
   }
 
   std::vector<Masked> run() {
-    LoopInputs inputs{forward_.length, without_holes(totals_),
-                      joined(without_holes(seeds_), forward_.sequences), !loop_.is_reverse};
-    std::vector<Type> entries = entry_types(inputs.sequences);
-    append(entries, types_of(forward_.state));
-    Trace trace =
-        trace_step(graph_, types_of(inputs.state), entries,
-                   [&](const Values& state, const Values& at) { return step(state, at); });
+    // One flag per value is far cheaper than a mask of its shape, and will do for most loops.
+    Trace trace = trace_backward();
+    if (needs_whole_masks_) {
+      has_whole_masks_ = true;
+      trace = trace_backward();
+    }
+    LoopInputs inputs = backward_inputs();
     append(inputs.sequences, recorded_states(trace));
     const Scanned last =
         split_results(apply_loop("gradient", inputs, {&trace, 1}), inputs.state.size());
@@ -200,13 +201,44 @@ class BackwardLoop {
     return index >= loop_.state_count && index < loop_.first_constant();
   }
 
-  void add_pair(Values& pairs, std::size_t index, const Masked& cotangent, Value like = {}) const {
-    if (like.empty()) like = arguments_[index];
+  [[nodiscard]] LoopInputs backward_inputs() const {
+    return {forward_.length, without_holes(totals_),
+            joined(without_holes(seeds_), forward_.sequences), !loop_.is_reverse};
+  }
+
+  Trace trace_backward() {
+    totals_.clear();
+    outputs_.clear();
+    for (std::size_t i = 0; i < wants_.size(); ++i) {
+      if (is_sequence(i)) continue;
+      add_pair(totals_, i, i < loop_.state_count ? given_[i] : Masked{}, arguments_[i]);
+    }
+    const LoopInputs inputs = backward_inputs();
+    std::vector<Type> entries = entry_types(inputs.sequences);
+    append(entries, types_of(forward_.state));
+    return trace_step(graph_, types_of(inputs.state), entries,
+                      [&](const Values& state, const Values& at) { return step(state, at); });
+  }
+
+  void add_pair(Values& pairs, std::size_t index, const Masked& cotangent, const Value& like) {
     const Want want = wants_[index];
     pairs.push_back(want == Want::kNothing ? Value()
                                            : conform(or_zero(cotangent.value, like), like));
-    pairs.push_back(want == Want::kMaskedCotangent ? conform(mask_of(cotangent, like), like)
+    pairs.push_back(want == Want::kMaskedCotangent ? carried(mask_of(cotangent, like), index, like)
                                                    : Value());
+  }
+
+  Value carried(const Value& mask, std::size_t index, const Value& like) {
+    if (is_sequence(index)) {
+      // Stacked, it must have as many axes as its sequence.
+      Extents sizes = extents(mask);
+      sizes.insert(sizes.begin(), like.shape().rank() - mask.shape().rank(), 1);
+      return broadcast_to(mask, sizes);
+    }
+    const bool is_flag = mask.shape().is_scalar();
+    if (has_whole_masks_) return conform(mask, like);
+    needs_whole_masks_ = needs_whole_masks_ || !is_flag;
+    return is_flag ? mask : any(mask);
   }
 
   Scanned step(const Values& state, const Values& entries) {
@@ -218,8 +250,11 @@ class BackwardLoop {
                loop_.constants(arguments_));
     const Values pairs =
         joined(part_of(totals, 0, 2 * loop_.state_count), with_holes(seeds_, entries));
-    const std::vector<Masked> terms =
-        pull_through(loop_.step, graph_, arguments, wants_, as_pairs(pairs));
+    std::vector<Masked> seeds = as_pairs(pairs);
+    for (std::size_t i = loop_.state_count; i < seeds.size(); ++i) {
+      if (seeds[i].is_live.empty()) seeds[i].is_live = given_[i].is_live;
+    }
+    const std::vector<Masked> terms = pull_through(loop_.step, graph_, arguments, wants_, seeds);
 
     Values next;
     for (std::size_t i = 0; i < terms.size(); ++i) {
@@ -260,7 +295,10 @@ class BackwardLoop {
   Graph graph_;
   Values arguments_;
   LoopInputs forward_;
+  std::span<const Masked> given_;
   std::vector<Want> wants_;
+  bool has_whole_masks_ = false;
+  bool needs_whole_masks_ = false;
   Values totals_;   // For the state and the constants.
   Values seeds_;    // For the stacked outputs.
   Values outputs_;  // For the sequences.

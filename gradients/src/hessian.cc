@@ -8,6 +8,7 @@
 
 #include "gradients/src/forward.h"
 #include "gradients/src/jacobian.h"
+#include "gradients/src/nonlinear_cotangent.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"

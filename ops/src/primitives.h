@@ -19,9 +19,6 @@ extern const Primitive kGate;
 /// Operand 0, or zero if operand 1 is a symbolic zero. It drops the derivative of an op with bodies
 /// when feeds have cut off its cotangents. Operand 1 is not computed for it.
 extern const Primitive kSeedGate;
-/// Operand 0, with the derivative of operand 1. It marks a cotangent that is not linear in the
-/// cotangents that it came from, such as a clipped one.
-extern const Primitive kNonlinearCotangent;
 /// The scalar zero of a derivative, which cancels even NaN. Has `type`.
 extern const Primitive kZero;
 

@@ -154,8 +154,8 @@ TEST(NonlinearRule, ServesItsOwnModeAndRefusesTheOther) {
         {t[0]}, [](const Values& s) { return abs(s[0]) > 0.1; },
         [](const Values& s) { return Values{s[0] / 2}; })[0];
   });
-  for (const Value& unknown : {jvp({y}, {x}, {x})[0], hessian(square(y), x), gradient(halved, x),
-                               jvp({halved}, {x}, {x})[0]}) {
+  for (const Value& unknown :
+       {jvp({y}, {x}, {x})[0], gradient(halved, x), jvp({halved}, {x}, {x})[0]}) {
     EXPECT_THAT([&] { return Session(graph).evaluate(unknown); },
                 throws_with<RunError>("not linear"));
   }

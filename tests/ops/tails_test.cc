@@ -123,16 +123,14 @@ TEST_F(AtAPoint, LogsumexpSurvivesUnderflowAndTermsOfZero) {
   expect(logaddexp(x, -HUGE_VAL), -900, {-900, 1, 0});
 }
 
-TEST(Norm, HasNanDerivativesAtTheZeroVector) {
+TEST(Norm, HasNanDerivativesAtTheZeroVectorUnlessSquared) {
   Graph graph;
   const Value v = graph.variable("v", Array::zeros({2}));
   on_each_engine(graph, [&](Session& session) {
     for (const Value& length : {norm(v), hypot(at(v, 0), at(v, 1))}) {
       expect_close(session.evaluate(length), {0}, 0);
       expect_close(session.evaluate(gradient(length, v)), {NAN, NAN}, 0);
-      const std::vector<double> curvature =
-          to_doubles(session.evaluate(hessian(square(length), v)));
-      EXPECT_TRUE(std::isnan(curvature[0]) && std::isnan(curvature[3]));
+      expect_close(session.evaluate(hessian(square(length), v)), {2, 0, 0, 2}, 0);
     }
     expect_close(session.evaluate(hessian(norm(Complex{at(v, 0), at(v, 1)}), v)), {2, 0, 0, 2}, 0);
   });

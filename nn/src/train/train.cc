@@ -196,7 +196,9 @@ class Trainer {
                              ? "try a lower learning_rate, or clip_norm"
                              : "check the scale of the inputs, the loss and the learning_rate";
     if (!was_fed_finite_numbers(batch)) {
-      advice = "the examples hold a number that is not finite: remove it, even if its weight is 0";
+      advice =
+          "the examples hold a number that is not finite: remove it, or give its example a weight "
+          "of 0";
     }
     const std::string kept =
         saved_step_ ? fmt::format(". The checkpoint of step {} is kept", *saved_step_) : "";
