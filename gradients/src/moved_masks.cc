@@ -39,7 +39,7 @@ Value counts_along(const Value& is_live, const Value& like, int first, int count
       with_rank(is_live.empty() ? literal(like, 1, DType::kBool) : is_live, like.shape().rank());
   Extents sizes = extents(mask);
   std::copy_n(extents(like).begin() + first, count, sizes.begin() + first);
-  const Value counts = broadcast_to(cast(mask, DType::kFloat32), sizes);
+  Value counts = broadcast_to(cast(mask, DType::kFloat32), sizes);
   const std::int64_t total = counts.shape().element_count();
   if (!is_live.empty() || total == kDynamic || total > kMaxConstantCounts) return counts;
   return like.graph().constant(Array::copy(std::vector<float>(total, 1)).reshaped(counts.shape()));

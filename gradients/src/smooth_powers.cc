@@ -85,9 +85,9 @@ class SmoothPowers::Builder {
     const Facts& facts = powers_.facts_.get(node);
     if (facts.modulus == &node) return literal(value_of(node), 1);
     skipped_.push_back(&node);
-    std::vector<Value> operands;
-    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      operands.push_back(i == facts.operand ? factor_of(node.input(i)) : read(node.input(i)));
+    std::vector<Value> operands(node.inputs.size());
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      operands[i] = i == facts.operand ? factor_of(node.input(i)) : read(node.input(i));
     }
     return apply_op(*node.op, operands, node.attributes);
   }

@@ -72,7 +72,15 @@ Complex operator/(const ComplexOperand& a, const Operand& b) {
 
 Complex operator/(const Operand& a, const ComplexOperand& b) {
   const CallSite site(a);
-  return conj(b) * (a / norm(b));
+  // Where the squared magnitude would leave the range of its type, a power of two brings it back.
+  const Value squared = norm(b);
+  const bool is_wide = squared.dtype() == DType::kFloat64;
+  const double shift = is_wide ? 0x1p600 : 0x1p80;
+  const Value is_tiny = squared * (is_wide ? 0x1p-60 : 0x1p-30) == 0;
+  const Value scale = select(squared == HUGE_VAL, literal(squared, 1 / shift),
+                             select(is_tiny, literal(squared, shift), 1));
+  const Complex scaled = b * scale;
+  return conj(scaled) * (a / norm(scaled)) * scale;
 }
 
 Complex operator-(const ComplexOperand& z) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "tests/support/engines.h"
+#include "tests/support/paths.h"
 
 // Rules whose ops are not linear in their seeds, and inputs that rules leave out.
 
@@ -95,6 +96,16 @@ TEST(IterativeRule, HasSecondDerivativesInItsMatrix) {
       EXPECT_THAT([&] { return session.evaluate(second); }, throws_with<RunError>("converged"));
     }
   }
+}
+
+TEST(IterativeRule, IsStoredWithItsDerivatives) {
+  Graph graph;
+  const Value a = graph.variable("a", 1.0);
+  const Value x = with_vjp(richardson, 0.5 * eye(graph, 2), stack({a, a * a}));
+  const TemporaryFolder folder;
+  save_graph(folder.path() / "solver.stitch", graph, {{"slope", gradient(sum(square(x)), a)}});
+  const Graph loaded = load_graph(folder.path() / "solver.stitch").graph;
+  expect_taylor(loaded.find("slope"), loaded.find("a"), {}, {24, 56, 96});
 }
 
 TEST(IterativeRule, TakesTangentsBelowItsTolerance) {

@@ -123,6 +123,17 @@ TEST_F(AtAPoint, LogsumexpSurvivesUnderflowAndTermsOfZero) {
   expect(logaddexp(x, -HUGE_VAL), -900, {-900, 1, 0});
 }
 
+TEST(Complex, DividesByHugeAndTinyNumbers) {
+  for (const double size : {1e-200, 1e-160, 1.0, 1e200}) {
+    Graph graph;
+    const Value x = graph.variable("x", size);
+    const Complex quotient = Complex{x, 2 * x} / Complex{3 * x, 4 * x};
+    on_each_engine(graph, [&](Session& session) {
+      expect_close(session.evaluate(stack({quotient.real, quotient.imag})), {0.44, 0.08}, 1e-14);
+    });
+  }
+}
+
 TEST(Norm, HasNanDerivativesAtTheZeroVectorUnlessSquared) {
   Graph graph;
   const Value v = graph.variable("v", Array::zeros({2}));

@@ -32,7 +32,7 @@ STITCH_API Complex operator-(const Operand& a, const ComplexOperand& b);
 STITCH_API Complex operator*(const ComplexOperand& a, const ComplexOperand& b);
 STITCH_API Complex operator*(const ComplexOperand& a, const Operand& b);
 STITCH_API Complex operator*(const Operand& a, const ComplexOperand& b);
-/// A complex divisor's squared magnitude must be within the range of its type.
+/// A divisor's squared magnitude may lie beyond the range of its type.
 STITCH_API Complex operator/(const ComplexOperand& a, const ComplexOperand& b);
 STITCH_API Complex operator/(const ComplexOperand& a, const Operand& b);
 STITCH_API Complex operator/(const Operand& a, const ComplexOperand& b);
