@@ -228,7 +228,7 @@ Values call_as_linear(const std::string& name, const LinearFunction& function,
                       const Values& seeds) {
   const Values given = without_holes(seeds);
   Trace trace(given[0].graph(), types_of(given));
-  const Values pattern = function(with_holes(seeds, trace.parameters));
+  Values pattern = function(with_holes(seeds, trace.parameters));
   trace.results = without_holes(pattern);
   if (trace.results.empty()) return pattern;
   const Closure closure = close(name, {&trace, 1});

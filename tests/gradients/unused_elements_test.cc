@@ -89,6 +89,14 @@ TEST_F(UnusedElements, OfABatchOfMatricesAddNothing) {
                 {1, -1, 2});
 }
 
+TEST_F(UnusedElements, OutsideATriangleOrADiagonalAddNothing) {
+  const Value lower = sqrt(a * numbers({4, -1, 1, 16}, {2, 2}));
+  expect_root(sum(diagonal(lower)), 6);
+  expect_root(einsum("ii", {lower}), 6);
+  expect_root(1 / sum(triangular_solve(lower, numbers({2, 5}))), 0.5);
+  expect_root(square(at(at(cholesky(lower), 0), 0)), 2);
+}
+
 TEST_F(UnusedElements, OfAnImageAddNothing) {
   const Value image = reshape(sqrt(a * numbers({4, 9, 0, -1})), {1, 4, 1});
   const Value filters = a * numbers({1, 2}, {2, 1, 1});

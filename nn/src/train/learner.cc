@@ -54,8 +54,10 @@ Value weighted(std::string_view name, Value terms, Value weights, bool is_step =
   if (!is_floating(terms.dtype())) terms = cast(terms, DType::kFloat64);
   while (terms.shape().rank() > weights.shape().rank()) terms = mean(terms, -1);
   while (weights.shape().rank() > terms.shape().rank()) weights = sum(weights, -1);
-  const Value counts = has_one_flag ? any(weights != 0) : weights != 0;
-  return select(counts, weights * cast(terms, DType::kFloat64), 0);
+  Value products = weights * cast(terms, DType::kFloat64);
+  // Batches keep one size only if no example is weightless.
+  if (has_one_flag && weights.shape().is_static()) return products;
+  return select(has_one_flag ? any(weights != 0) : weights != 0, products, 0);
 }
 
 }  // namespace

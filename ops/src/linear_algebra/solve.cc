@@ -35,11 +35,16 @@ struct System {
   // For a `b` with more leading axes than the matrix. They become more columns.
   [[nodiscard]] Value solve_many(const Value& b) const;
 
+  // Which elements of the matrix are read. Empty for all.
+  [[nodiscard]] Value is_read() const {
+    if (form == Form::kFactored) return {};
+    const Value depth = depth_below_diagonal(operands[0]);
+    return form == Form::kLower ? depth >= 0 : depth <= 0;
+  }
+
   // Zeroes what is not read.
   [[nodiscard]] Value masked(const Value& change) const {
-    if (form == Form::kFactored) return change;
-    const Value depth = depth_below_diagonal(operands[0]);
-    return select(form == Form::kLower ? depth >= 0 : depth <= 0, change, 0);
+    return form == Form::kFactored ? change : select(is_read(), change, 0);
   }
 
   std::vector<Value> operands;
@@ -174,9 +179,14 @@ std::vector<Masked> solve_vjp(const VjpContext& op) {
   cotangents[0] = {of_b, is_used};
   if (op.is_wanted[1]) {
     const Value x = used(element(op.output, 0));
+    Value is_live = adjoint.is_read();
+    if (!is_used.empty()) {
+      const Value has_column = any(is_used, -1, KeepDims::kYes);
+      is_live = is_live.empty() ? has_column : is_live && has_column;
+    }
     cotangents[1] = {adjoint.masked(adjoint.is_transposed ? -matrix_product(of_b, x, false, true)
                                                           : -matrix_product(x, of_b, false, true)),
-                     is_used.empty() ? is_used : any(is_used, -1, KeepDims::kYes)};
+                     is_live};
   }
   return cotangents;
 }
