@@ -1,5 +1,6 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
+#include <stitch/ops/reductions.h>
 
 #include <algorithm>
 
@@ -64,6 +65,85 @@ LoopInputs inputs_of_scan(const Operation& op, const LoopParts& loop, const Valu
   return {length, loop.state(arguments), loop.sequences(arguments), loop.is_reverse};
 }
 
+/// A derivative and its mask go through a loop as two values, with holes.
+std::vector<Masked> as_pairs(const Values& values) {
+  std::vector<Masked> pairs;
+  for (std::size_t i = 0; i < values.size(); i += 2) pairs.push_back({values[i], values[i + 1]});
+  return pairs;
+}
+
+/// The loop again, with tangents. A state carries a mask too if it starts with dead elements, as a
+/// constant does.
+class TangentLoop {
+ public:
+  explicit TangentLoop(const JvpContext& op)
+      : op_(op),
+        loop_(*op.node().attributes),
+        arguments_(part_of(inputs_of(op.node()), 1)),
+        given_(op.masked_tangents.subspan(1)) {
+    for (const Masked& tangent : given_) moves_.push_back(!tangent.value.empty());
+    moves_ = moving_parameters(loop_, moves_);
+    for (std::size_t i = 0; i < loop_.first_constant(); ++i) {
+      const bool is_state = i < loop_.state_count;
+      const bool is_whole = !given_[i].value.empty() && given_[i].is_live.empty();
+      if (is_state) has_mask_.push_back(moves_[i] && !is_whole);
+      add_pair(is_state ? state_ : sequences_, given_[i], arguments_[i], moves_[i], !is_whole);
+    }
+  }
+
+  std::vector<Masked> run() {
+    LoopInputs inputs = inputs_of_scan(op_, loop_, arguments_);
+    append(inputs.state, without_holes(state_));
+    append(inputs.sequences, without_holes(sequences_));
+    const Scanned last =
+        make_scan(inputs, [&](const Values& state, const Values& at) { return step(state, at); });
+    std::vector<Masked> results =
+        as_pairs(joined(with_holes(state_, part_of(last.state, loop_.state_count)),
+                        with_holes(outputs_, last.outputs)));
+    results.emplace_back();  // The number of trips.
+    return results;
+  }
+
+ private:
+  static void add_pair(Values& pairs, const Masked& tangent, const Value& like, bool moves,
+                       bool has_mask) {
+    pairs.push_back(moves ? or_zero(tangent.value, like) : Value());
+    pairs.push_back(moves && has_mask ? conform(mask_of(tangent, like), like) : Value());
+  }
+
+  Scanned step(const Values& state, const Values& entries) {
+    const Values now = joined(loop_.state(state), part_of(entries, 0, loop_.sequence_count),
+                              loop_.constants(arguments_));
+    const Values carried = with_holes(state_, part_of(state, loop_.state_count));
+    std::vector<Masked> along =
+        as_pairs(joined(carried, with_holes(sequences_, part_of(entries, loop_.sequence_count))));
+    append(along, given_.subspan(loop_.first_constant()));
+    const Pushed pushed = push_through(loop_.step, op_.output.graph(), now, along);
+
+    Values next;
+    for (std::size_t i = 0; i < pushed.tangents.size(); ++i) {
+      const Masked& tangent = pushed.tangents[i];
+      if (i < loop_.state_count) {
+        add_pair(next, tangent, moves_[i] ? along[i].value : Value(), moves_[i], has_mask_[i]);
+      } else {
+        add_pair(outputs_, tangent, tangent.value, !tangent.value.empty(),
+                 !tangent.is_live.empty());
+      }
+    }
+    return {joined(loop_.state(pushed.results), without_holes(next)), without_holes(outputs_)};
+  }
+
+  const JvpContext& op_;
+  LoopParts loop_;
+  Values arguments_;
+  std::span<const Masked> given_;
+  Flags moves_;
+  Flags has_mask_;
+  Values state_;
+  Values sequences_;
+  Values outputs_;
+};
+
 /// The state and entries of the backward loop are pairs of a cotangent and its mask, with holes.
 class BackwardLoop {
  public:
@@ -72,6 +152,7 @@ class BackwardLoop {
         graph_(op.output.graph()),
         arguments_(part_of(inputs_of(op.node()), 1)),
         forward_(inputs_of_scan(op, loop_, arguments_)),
+        given_(op.masked_cotangents),
         wants_(wants_of(op, 1)) {
     Flags is_seeded;
     for (const Masked& seed : op.masked_cotangents.first(loop_.step.results.size())) {
@@ -82,23 +163,22 @@ class BackwardLoop {
     for (std::size_t i = 0; i < wants_.size(); ++i) {
       if (i < loop_.state_count) wants_[i] = Want::kMaskedCotangent;
       if (!reaches[i]) wants_[i] = Want::kNothing;
-      if (!is_sequence(i))
-        add_pair(totals_, i, i < loop_.state_count ? op.masked_cotangents[i] : Masked{});
     }
-    for (const auto& [value, is_live] :
-         op.masked_cotangents.subspan(loop_.state_count, loop_.output_count())) {
-      append(seeds_, std::array{value, is_live.empty() ? is_live : conform(is_live, value)});
+    for (const auto& [value, is_live] : given_.subspan(loop_.state_count, loop_.output_count())) {
+      // A scalar mask is the same on every trip.
+      const bool is_shared = is_live.empty() || is_live.shape().is_scalar();
+      append(seeds_, std::array{value, is_shared ? Value() : conform(is_live, value)});
     }
   }
 
   std::vector<Masked> run() {
-    LoopInputs inputs{forward_.length, without_holes(totals_),
-                      joined(without_holes(seeds_), forward_.sequences), !loop_.is_reverse};
-    std::vector<Type> entries = entry_types(inputs.sequences);
-    append(entries, types_of(forward_.state));
-    Trace trace =
-        trace_step(graph_, types_of(inputs.state), entries,
-                   [&](const Values& state, const Values& at) { return step(state, at); });
+    // One flag per value is far cheaper than a mask of its shape, and will do for most loops.
+    Trace trace = trace_backward();
+    if (needs_whole_masks_) {
+      has_whole_masks_ = true;
+      trace = trace_backward();
+    }
+    LoopInputs inputs = backward_inputs();
     append(inputs.sequences, recorded_states(trace));
     const Scanned last =
         split_results(apply_loop("gradient", inputs, {&trace, 1}), inputs.state.size());
@@ -121,13 +201,44 @@ class BackwardLoop {
     return index >= loop_.state_count && index < loop_.first_constant();
   }
 
-  void add_pair(Values& pairs, std::size_t index, const Masked& cotangent, Value like = {}) const {
-    if (like.empty()) like = arguments_[index];
+  [[nodiscard]] LoopInputs backward_inputs() const {
+    return {forward_.length, without_holes(totals_),
+            joined(without_holes(seeds_), forward_.sequences), !loop_.is_reverse};
+  }
+
+  Trace trace_backward() {
+    totals_.clear();
+    outputs_.clear();
+    for (std::size_t i = 0; i < wants_.size(); ++i) {
+      if (is_sequence(i)) continue;
+      add_pair(totals_, i, i < loop_.state_count ? given_[i] : Masked{}, arguments_[i]);
+    }
+    const LoopInputs inputs = backward_inputs();
+    std::vector<Type> entries = entry_types(inputs.sequences);
+    append(entries, types_of(forward_.state));
+    return trace_step(graph_, types_of(inputs.state), entries,
+                      [&](const Values& state, const Values& at) { return step(state, at); });
+  }
+
+  void add_pair(Values& pairs, std::size_t index, const Masked& cotangent, const Value& like) {
     const Want want = wants_[index];
     pairs.push_back(want == Want::kNothing ? Value()
                                            : conform(or_zero(cotangent.value, like), like));
-    pairs.push_back(want == Want::kMaskedCotangent ? conform(mask_of(cotangent, like), like)
+    pairs.push_back(want == Want::kMaskedCotangent ? carried(mask_of(cotangent, like), index, like)
                                                    : Value());
+  }
+
+  Value carried(const Value& mask, std::size_t index, const Value& like) {
+    if (is_sequence(index)) {
+      // Stacked, it must have as many axes as its sequence.
+      Extents sizes = extents(mask);
+      sizes.insert(sizes.begin(), like.shape().rank() - mask.shape().rank(), 1);
+      return broadcast_to(mask, sizes);
+    }
+    const bool is_flag = mask.shape().is_scalar();
+    if (has_whole_masks_) return conform(mask, like);
+    needs_whole_masks_ = needs_whole_masks_ || !is_flag;
+    return is_flag ? mask : any(mask);
   }
 
   Scanned step(const Values& state, const Values& entries) {
@@ -139,8 +250,10 @@ class BackwardLoop {
                loop_.constants(arguments_));
     const Values pairs =
         joined(part_of(totals, 0, 2 * loop_.state_count), with_holes(seeds_, entries));
-    std::vector<Masked> seeds;
-    for (std::size_t i = 0; i < pairs.size(); i += 2) seeds.push_back({pairs[i], pairs[i + 1]});
+    std::vector<Masked> seeds = as_pairs(pairs);
+    for (std::size_t i = loop_.state_count; i < seeds.size(); ++i) {
+      if (seeds[i].is_live.empty()) seeds[i].is_live = given_[i].is_live;
+    }
     const std::vector<Masked> terms = pull_through(loop_.step, graph_, arguments, wants_, seeds);
 
     Values next;
@@ -182,7 +295,10 @@ class BackwardLoop {
   Graph graph_;
   Values arguments_;
   LoopInputs forward_;
+  std::span<const Masked> given_;
   std::vector<Want> wants_;
+  bool has_whole_masks_ = false;
+  bool needs_whole_masks_ = false;
   Values totals_;   // For the state and the constants.
   Values seeds_;    // For the stacked outputs.
   Values outputs_;  // For the sequences.
@@ -190,40 +306,7 @@ class BackwardLoop {
 
 }  // namespace
 
-Values loop_jvp(const JvpContext& op) {
-  const LoopParts loop(*op.node().attributes);
-  const Values arguments = part_of(inputs_of(op.node()), 1);
-  Values tangents = part_of(op.tangents, 1);
-  Flags moves;
-  for (const Value& tangent : tangents) moves.push_back(!tangent.empty());
-  moves = moving_parameters(loop, moves);
-  for (std::size_t i = 0; i < loop.state_count; ++i) {
-    if (moves[i]) tangents[i] = or_zero(tangents[i], arguments[i]);
-  }
-
-  LoopInputs inputs = inputs_of_scan(op, loop, arguments);
-  append(inputs.state, without_holes(loop.state(tangents)));
-  append(inputs.sequences, without_holes(loop.sequences(tangents)));
-  Values results;  // With holes.
-  const Scanned last = make_scan(inputs, [&](const Values& state, const Values& entries) {
-    const Values now = joined(loop.state(state), part_of(entries, 0, loop.sequence_count),
-                              loop.constants(arguments));
-    const Values along =
-        joined(with_holes(loop.state(tangents), part_of(state, loop.state_count)),
-               with_holes(loop.sequences(tangents), part_of(entries, loop.sequence_count)),
-               loop.constants(tangents));
-    const Pushed pushed = push_through(loop.step, op.output.graph(), now, along);
-    results = pushed.tangents;
-    for (std::size_t i = 0; i < loop.state_count; ++i) {
-      results[i] = moves[i] ? or_zero(results[i], along[i]) : Value();
-    }
-    return Scanned{joined(loop.state(pushed.results), without_holes(loop.state(results))),
-                   without_holes(part_of(results, loop.state_count))};
-  });
-  results = with_holes(results, joined(part_of(last.state, loop.state_count), last.outputs));
-  results.emplace_back();  // The number of trips.
-  return results;
-}
+std::vector<Masked> loop_jvp(const JvpContext& op) { return TangentLoop(op).run(); }
 
 std::vector<Masked> loop_vjp(const VjpContext& op) { return BackwardLoop(op).run(); }
 

@@ -7,6 +7,8 @@
 #include <bitset>
 
 #include "gradients/src/forward.h"
+#include "gradients/src/jacobian.h"
+#include "gradients/src/nonlinear_cotangent.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
@@ -75,12 +77,13 @@ bool suits_entries(const Activity& activity, std::span<const Value> parameters) 
 
 class EntryBuilder : public CurvatureObserver {
  public:
-  EntryBuilder(const Activity& activity, std::span<const Value> parameters, HessianPart part)
+  EntryBuilder(const Activity& activity, Masks& masks, std::span<const Value> parameters,
+               HessianPart part)
       : sibling_(parameters[0]), is_diagonal_(part == HessianPart::kDiagonal) {
     for (const Value& parameter : parameters) {
       for (std::int64_t i = 0; i < parameter.shape().element_count(); ++i) {
-        Forward& direction = directions_.emplace_back(activity);
-        direction.seed(node_of(parameter), unit_tangent(parameter, i));
+        Forward& direction = directions_.emplace_back(activity, masks);
+        direction.seed(node_of(parameter), masks.imported(unit_tangent(parameter, i)));
         direction.sweep();
       }
     }
@@ -91,23 +94,28 @@ class EntryBuilder : public CurvatureObserver {
   // The formula holds the cotangent fixed.
   void on_cotangent(const Node& cotangent) override { is_done_[cotangent] = true; }
 
-  void on_contribution(const Node& operand, const Cotangent& contribution) override {
+  void on_contribution(const Node& operand, const Derivative& contribution) override {
     const Node& root = node_of(contribution.value);
     push_new_nodes(root);
     const std::size_t count = directions_.size();
+    // Masking each factor takes fewer ops than masking each product, and masking a sum fewer still.
+    const Mask* of_sum = root.shape().is_scalar() ? contribution.mask : nullptr;
+    const Mask* of_factors = root.shape().is_scalar() ? nullptr : contribution.mask;
     std::vector<Value> rows(count);
     for (std::size_t j = 0; j < count; ++j) {
-      if (directions_[j].tangent(root).empty()) continue;
-      // Masking each factor takes fewer ops than masking each product.
-      const Value column = unmasked({directions_[j].tangent(root), contribution.mask});
+      if (directions_[j].tangent(root).value.empty()) continue;
+      const Value column = unmasked({unmasked(directions_[j].tangent(root)), of_factors});
       for (std::size_t i = is_diagonal_ ? j : 0; i <= j; ++i) {
-        if (directions_[i].tangent(operand).empty()) continue;
-        if (rows[i].empty())
-          rows[i] = unmasked({directions_[i].tangent(operand), contribution.mask});
-        add_term(terms_[i * count + j], rows[i] * column);
+        const Derivative& row = directions_[i].tangent(operand);
+        if (row.value.empty()) continue;
+        if (rows[i].empty()) rows[i] = unmasked({unmasked(row), of_factors});
+        add_term(terms_[i * count + j], {rows[i] * unmasked({column, row.mask}), of_sum});
       }
     }
   }
+
+  /// False if a rule has clipped a cotangent or the like, which the formula does not allow for.
+  [[nodiscard]] bool is_valid() const { return is_valid_; }
 
   [[nodiscard]] Value result() const {
     const std::size_t count = directions_.size();
@@ -127,8 +135,8 @@ class EntryBuilder : public CurvatureObserver {
  private:
   [[nodiscard]] Value entry(std::size_t i, std::size_t j) const {
     Value total = zero_like(literal(sibling_, 0));
-    for (const Value& term : terms_[i * directions_.size() + j]) {
-      total += cast(sum(term), total.dtype());
+    for (const Derivative& term : terms_[i * directions_.size() + j]) {
+      total += cast(sum(unmasked(term)), total.dtype());
     }
     return total;
   }
@@ -143,48 +151,48 @@ class EntryBuilder : public CurvatureObserver {
     };
     for (const Node* node : ancestors(std::array{&root}, follow)) {
       is_done_[*node] = true;
+      is_valid_ = is_valid_ && !holds_op(*node, kNonlinearCotangent);
       for (Forward& direction : directions_) direction.push(*node);
     }
   }
 
   // Terms of one shape are added element by element, so that a loop needs one sum per entry.
-  static void add_term(std::vector<Value>& totals, const Value& term) {
-    const auto same = std::ranges::find_if(totals, [&](const Value& total) {
-      return identical(*node_of(total).type, *node_of(term).type);
+  static void add_term(std::vector<Derivative>& totals, const Derivative& term) {
+    const auto same = std::ranges::find_if(totals, [&](const Derivative& total) {
+      return total.mask == term.mask &&
+             identical(*node_of(total.value).type, *node_of(term.value).type);
     });
     if (same == totals.end()) {
       totals.push_back(term);
     } else {
-      *same += term;
+      same->value += term.value;
     }
   }
 
   Value sibling_;
   bool is_diagonal_;
   std::deque<Forward> directions_;
-  std::vector<std::vector<Value>> terms_;
+  std::vector<std::vector<Derivative>> terms_;
   std::size_t first_new_id_;
   NodeMap<bool> is_done_;
+  bool is_valid_ = true;
 };
 
+// Empty if the formula does not hold.
 Value hessian_by_entries(const Value& cost, const Activity& activity,
                          std::span<const Value> parameters, HessianPart part) {
-  EntryBuilder builder(activity, parameters, part);
   Masks masks;
+  EntryBuilder builder(activity, masks, parameters, part);
   Reverse reverse(activity, masks, &builder);
   reverse.add(node_of(cost), {literal(cost, 1)});
   reverse.sweep();
-  return builder.result();
+  return builder.is_valid() ? builder.result() : Value();
 }
 
 Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
   const std::vector<Value> slopes =
       or_zeros(pull_back(std::array{cost}, parameters, std::array{literal(cost, 1)}), parameters);
-  std::vector<Value> direction;
-  for (const Value& parameter : parameters)
-    direction.push_back(apply_op(kStopGradient, {parameter}));
-  const Value row = flatten_all(or_zeros(push_forward(slopes, parameters, direction), parameters));
-  return vectorize(std::array{row}, direction, unit_batches(parameters), total_size(parameters))[0];
+  return push_each_element(std::array{flatten_all(slopes)}, parameters)[0];
 }
 
 }  // namespace
@@ -192,8 +200,10 @@ Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
 Value hessian_part(const Value& cost, std::span<const Value> parameters, HessianPart part) {
   const InternalNodes internal;
   const Activity activity(std::array{&node_of(cost)}, nodes_of(parameters));
-  if (suits_entries(activity, parameters))
-    return hessian_by_entries(cost, activity, parameters, part);
+  if (suits_entries(activity, parameters)) {
+    Value entries = hessian_by_entries(cost, activity, parameters, part);
+    if (!entries.empty()) return entries;
+  }
   Value matrix = hessian_batched(cost, parameters);
   if (part == HessianPart::kMatrix) return matrix;
   const Value count = size(matrix, 0);

@@ -4,12 +4,16 @@
 #include <stitch/ops/math.h>
 #include <stitch/ops/shapes.h>
 
+#include <cmath>
+
 #include "ops/src/elementwise.h"
 #include "ops/src/vanishing.h"
 
 namespace stitch {
 
 using namespace detail;
+
+constexpr double kMaxMultipliedPower = 16;
 
 Complex operator+(const ComplexOperand& a, const ComplexOperand& b) {
   const CallSite site(a.where);
@@ -68,7 +72,15 @@ Complex operator/(const ComplexOperand& a, const Operand& b) {
 
 Complex operator/(const Operand& a, const ComplexOperand& b) {
   const CallSite site(a);
-  return conj(b) * (a / norm(b));
+  // Where the squared magnitude would leave the range of its type, a power of two brings it back.
+  const Value squared = norm(b);
+  const bool is_wide = squared.dtype() == DType::kFloat64;
+  const double shift = is_wide ? 0x1p600 : 0x1p80;
+  const Value is_tiny = squared * (is_wide ? 0x1p-60 : 0x1p-30) == 0;
+  const Value scale = select(squared == HUGE_VAL, literal(squared, 1 / shift),
+                             select(is_tiny, literal(squared, shift), 1));
+  const Complex scaled = b * scale;
+  return conj(scaled) * (a / norm(scaled)) * scale;
 }
 
 Complex operator-(const ComplexOperand& z) {
@@ -123,6 +135,14 @@ Complex sqrt(const ComplexOperand& z) {
 
 Complex pow(const ComplexOperand& base, const Operand& exponent) {
   const CallSite site(exponent);
+  // Products have derivatives at 0, where there is no phase.
+  const double number = ValueAccess::is_number(exponent) ? ValueAccess::real(exponent) : 0;
+  if (number >= 1 && number <= kMaxMultipliedPower && std::trunc(number) == number) {
+    const Complex factor{base.real, base.imag};
+    Complex product = factor;
+    for (int count = 1; count < number; ++count) product = product * factor;
+    return product;
+  }
   return polar(pow(abs(base), exponent), arg(base) * exponent);
 }
 

@@ -11,7 +11,7 @@ extern const Primitive kAdd, kSubtract, kMultiply, kDivide, kNegate, kReciprocal
 extern const Primitive kMaximum, kMinimum;
 extern const Primitive kCast;  ///< ints: the type.
 extern const Primitive kEqual, kNotEqual, kAnd, kOr, kNot, kSelect;
-extern const Primitive kExp, kPow;
+extern const Primitive kExp, kPow, kAbs, kSqrt, kHypot, kCos, kCosh;
 
 extern const Primitive kIdentity, kStopGradient;
 /// Operand 0, or zero in a run that overrides operand 1. It stops derivatives at fed nodes.

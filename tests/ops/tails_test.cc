@@ -123,16 +123,25 @@ TEST_F(AtAPoint, LogsumexpSurvivesUnderflowAndTermsOfZero) {
   expect(logaddexp(x, -HUGE_VAL), -900, {-900, 1, 0});
 }
 
-TEST(Norm, HasNanDerivativesAtTheZeroVector) {
+TEST(Complex, DividesByHugeAndTinyNumbers) {
+  for (const double size : {1e-200, 1e-160, 1.0, 1e200}) {
+    Graph graph;
+    const Value x = graph.variable("x", size);
+    const Complex quotient = Complex{x, 2 * x} / Complex{3 * x, 4 * x};
+    on_each_engine(graph, [&](Session& session) {
+      expect_close(session.evaluate(stack({quotient.real, quotient.imag})), {0.44, 0.08}, 1e-14);
+    });
+  }
+}
+
+TEST(Norm, HasNanDerivativesAtTheZeroVectorUnlessSquared) {
   Graph graph;
   const Value v = graph.variable("v", Array::zeros({2}));
   on_each_engine(graph, [&](Session& session) {
     for (const Value& length : {norm(v), hypot(at(v, 0), at(v, 1))}) {
       expect_close(session.evaluate(length), {0}, 0);
       expect_close(session.evaluate(gradient(length, v)), {NAN, NAN}, 0);
-      const std::vector<double> curvature =
-          to_doubles(session.evaluate(hessian(square(length), v)));
-      EXPECT_TRUE(std::isnan(curvature[0]) && std::isnan(curvature[3]));
+      expect_close(session.evaluate(hessian(square(length), v)), {2, 0, 0, 2}, 0);
     }
     expect_close(session.evaluate(hessian(norm(Complex{at(v, 0), at(v, 1)}), v)), {2, 0, 0, 2}, 0);
   });
