@@ -62,7 +62,8 @@ void EquationSolver::solve(const Node& node, const Value& target, Goal goal) {
     const Univariate::Facts& facts = graph_[*part];
     if (!value.empty() && number_of(node_of(value)) == 0.0) value = {};
     const Node* key = value.empty() ? nullptr : &node_of(value);
-    if (!facts.varies || !solved_.emplace(part, key, goal.feature, goal.may_search).second) continue;
+    if (!facts.varies || !solved_.emplace(part, key, goal.feature, goal.may_search).second)
+      continue;
     if (steps == kMostSteps) {
       found_.is_complete = false;
       return;
@@ -157,8 +158,8 @@ std::vector<const Node*> EquationSolver::monotone_operands(const Node& node) {
     return {node.inputs[0]};
   }
   if (takes_an_operand(node)) return {node.inputs.end() - 2, node.inputs.end()};
-  const bool is_arithmetic =
-      node.is(kAdd) || node.is(kSubtract) || node.is(kMultiply) || node.is(kDivide) || node.is(kPow);
+  const bool is_arithmetic = node.is(kAdd) || node.is(kSubtract) || node.is(kMultiply) ||
+                             node.is(kDivide) || node.is(kPow);
   if (!is_arithmetic) return {};
   for (const std::size_t i : {0U, 1U}) {
     const Univariate::Facts& other = graph_[node.input(1 - i)];
@@ -219,7 +220,8 @@ void EquationSolver::add_place(Value place, Goal goal) {
 void EquationSolver::add_equation(const Node& node, const Value& target, Goal goal,
                                   bool is_extremum) {
   const Univariate::Facts& facts = graph_[node];
-  const Univariate::Facts of_target = target.empty() ? Univariate::Facts() : graph_[node_of(target)];
+  const Univariate::Facts of_target =
+      target.empty() ? Univariate::Facts() : graph_[node_of(target)];
   if (facts.has_other || of_target.has_other) {
     found_.is_coupled = true;
     ++found_.coupled_searches;

@@ -107,7 +107,7 @@ void Univariate::examine(const Node& node) {
     facts.has_other |= operand.has_other;
     facts.is_elementwise &= operand.is_elementwise;
   }
-  facts.list_axes = facts.is_conditional      ? list_axes_after_rows(node)
+  facts.list_axes = facts.is_conditional  ? list_axes_after_rows(node)
                     : node.type->is_tuple ? 0
                                           : axes_after_leading_ones(node.shape());
   if (!facts.varies) return;

@@ -19,7 +19,7 @@ class Univariate {
  public:
   struct Facts {
     bool is_known = false;
-    bool varies = false;  ///< With x.
+    bool varies = false;      ///< With x.
     bool is_stopped = false;  ///< It varies through a `stop_gradient`, so its form says nothing.
     bool is_conditional = false;
     bool has_other = false;  ///< It depends on one of `Form::others`.

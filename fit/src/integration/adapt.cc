@@ -67,8 +67,8 @@ Accuracy adapt(std::vector<Panel>& panels, const Pieces& pieces, const SampleFun
     }
     const auto size = static_cast<double>(panels.size());
     const double most = std::min(static_cast<double>(options.max_panels), samples.room * size);
-    const double limit = threshold(curable, options.tolerance,
-                                   static_cast<std::size_t>(std::max(most - size, 0.0)));
+    const double limit =
+        threshold(curable, options.tolerance, static_cast<std::size_t>(std::max(most - size, 0.0)));
     if (round == kMaxRounds || std::ranges::max(curable) <= limit) break;
     std::vector<Panel> finer;
     for (std::size_t p = 0; p < panels.size(); ++p) {

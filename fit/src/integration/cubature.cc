@@ -44,7 +44,9 @@ struct Sums {
 class Cubature {
  public:
   explicit Cubature(Refinement& refinement)
-      : refinement_(refinement), mesh_(refinement.mesh), rows_(refinement.quadrature.options.rows) {}
+      : refinement_(refinement),
+        mesh_(refinement.mesh),
+        rows_(refinement.quadrature.options.rows) {}
 
   void refine() {
     const bool is_new = choose_panels();
@@ -110,7 +112,8 @@ class Cubature {
     for (std::size_t a = 0; a < places.size(); ++a) {
       places[a].reserve(rule.weights.size());
       for (std::size_t n = 0; n < rule.weights.size(); ++n) {
-        const auto cube = std::min(static_cast<std::size_t>(rule.nodes[a][n]), panels_[a].size() - 1);
+        const auto cube =
+            std::min(static_cast<std::size_t>(rule.nodes[a][n]), panels_[a].size() - 1);
         const double t = rule.nodes[a][n] - static_cast<double>(cube);
         places[a].push_back(panels_[a][cube].at(t));
         rule.weights[n] *= panels_[a][cube].jacobian(t);
@@ -127,7 +130,8 @@ class Cubature {
       const std::span<const double> row = sums.samples.row(r);
       std::vector<double>& parts = sums.parts.emplace_back();
       for (std::size_t first = 0; first < weights.size(); first += size) {
-        parts.push_back(std::transform_reduce(&row[first], &row[first] + size, &weights[first], 0.0));
+        parts.push_back(
+            std::transform_reduce(&row[first], &row[first] + size, &weights[first], 0.0));
       }
       sums.magnitudes.push_back(
           std::transform_reduce(row.begin(), row.end(), weights.begin(), 0.0, std::plus<>(),
@@ -154,15 +158,16 @@ class Cubature {
       for (const Mesh::Axis& axis : mesh_.axes) {
         const auto at = e < axis.events.size() ? axis.cuts.locate(axis.events[e]) : std::nullopt;
         if (!at) break;
-        event.push_back({at->piece, at->piece == 0 && axis.cuts.pieces.has_lower_tail, at->fraction});
+        event.push_back(
+            {at->piece, at->piece == 0 && axis.cuts.pieces.has_lower_tail, at->fraction});
       }
       if (event.size() < places.size()) continue;
       for (std::size_t a = 0; a < places.size(); ++a) places[a].push_back(event[a]);
     }
     if (places[0].empty()) return 0;
     const Samples at_events = refinement_.sample(arrays_of(places, {}));
-    const double highest = std::ranges::max(at_events.row(0)) *
-                           std::exp(at_events.scales[0] - sums.samples.scales[0]);
+    const double highest =
+        std::ranges::max(at_events.row(0)) * std::exp(at_events.scales[0] - sums.samples.scales[0]);
     const std::span<const double> nodes = sums.samples.row(0);
     if (!(highest > kTooHigh * std::ranges::max(nodes))) return 0;
     return std::min(1.0, highest / (static_cast<double>(nodes.size()) * sums.magnitudes[0]));

@@ -29,7 +29,9 @@ std::size_t innermost(const std::vector<Breakpoints>& features) {
 }
 
 bool has_peak(const Breakpoints& along) {
-  const auto is_peak = [](const auto& one) { return one.feature == stitch::detail::Feature::kPeak; };
+  const auto is_peak = [](const auto& one) {
+    return one.feature == stitch::detail::Feature::kPeak;
+  };
   return std::ranges::any_of(along.solved, is_peak) || std::ranges::any_of(along.unsolved, is_peak);
 }
 

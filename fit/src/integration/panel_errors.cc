@@ -57,10 +57,11 @@ Weights kronrod_weights() {
 PanelCheck::PanelCheck(const std::vector<Panel>& panels, const Pieces& pieces,
                        std::span<const Witness> witnesses)
     : rules_([]() -> const Rules& {
-        static const Rules kRules{kronrod_weights(),
-                                  excess_of_gauss(kNodes / 2),
-                                  {excess_of_gauss(kLowerOrders[0]), excess_of_gauss(kLowerOrders[1]),
-                                   excess_of_gauss(kLowerOrders[2])}};
+        static const Rules kRules{
+            kronrod_weights(),
+            excess_of_gauss(kNodes / 2),
+            {excess_of_gauss(kLowerOrders[0]), excess_of_gauss(kLowerOrders[1]),
+             excess_of_gauss(kLowerOrders[2])}};
         return kRules;
       }()) {
   for (const Panel& panel : panels) {
@@ -203,8 +204,8 @@ PanelErrors PanelCheck::of_table(const Samples& logs) const {
     const double inner_miss = std::abs(dot(rules_.embedded, nodes));
     double miss = inner_miss;
     for (std::size_t e = 0; e < part.extra_count; ++e) {
-      miss = std::max(miss,
-                      std::abs(own[kNodes + e] - dot(extras_[part.first_extra + e].weights, nodes)));
+      miss = std::max(
+          miss, std::abs(own[kNodes + e] - dot(extras_[part.first_extra + e].weights, nodes)));
     }
     if (!std::isfinite(miss)) continue;
     // The polynomial may overshoot by several times what it misses at these points.

@@ -23,8 +23,8 @@ struct Pieces {
   std::int64_t count = 1;
   bool has_lower_tail = false;
   bool has_upper_tail = false;
-  /// For the lower and the upper end of each, the fraction below which floating-point numbers hardly
-  /// tell points apart.
+  /// For the lower and the upper end of each, the fraction below which floating-point numbers
+  /// hardly tell points apart.
   std::vector<std::array<double, 2>> resolutions;
 
   [[nodiscard]] bool is_tail(std::int64_t piece) const {

@@ -81,7 +81,8 @@ Interpolant tabulate(Stitcher& stitcher, const Integral& integral) {
     const Value first = cast(panel, DType::kFloat64) * double{kEntries} + 0.5 * kCells;
     // Rounding may put a point a little beyond its panel, where derivatives must still flow.
     constexpr double kFarthest = 0.5 * kCells + 0.5;
-    return {interpolate(entries, first + clip(cell, -kFarthest, kFarthest)) + gather(floors, panel)};
+    return {interpolate(entries, first + clip(cell, -kFarthest, kFarthest)) +
+            gather(floors, panel)};
   };
   const Value weights = quadrature.inputs.back() * nodes.lengths;
   return {look_up, sum_over_nodes({finite_logs}, weights)};

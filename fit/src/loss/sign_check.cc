@@ -27,8 +27,9 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   const auto is_custom = [](const auto* node) { return node->description.kind == "custom"; };
   if (columns_.size() > 1 || std::ranges::none_of(root.tree(), is_custom)) return;
   // A narrow dip of a custom shape has no landmark.
-  const Survey survey(stitcher, {.spans = {root.span(stitcher, observables[0])},
-                                 .integrand = [&](const Point& at) { return root.shape(stitcher, at); }});
+  const Survey survey(stitcher,
+                      {.spans = {root.span(stitcher, observables[0])},
+                       .integrand = [&](const Point& at) { return root.shape(stitcher, at); }});
   for (const stitch::detail::Breakpoint& point : survey.along(0).solved) {
     if (point.feature == stitch::detail::Feature::kPeak) axes_[0].add_peaks(point.place);
   }
@@ -46,8 +47,7 @@ SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
   std::vector<Panels> axes;
   axes.reserve(axes_.size());
   for (const LandmarkGrid& axis : axes_) {
-    axes.push_back(axes_.size() == 1 ? axis.fine_panels(session)
-                                        : axis.coarse_panels(session));
+    axes.push_back(axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session));
   }
   Grid grid{rule_at_level(axes, 0, 0).value()};
   // A density is most often lowest on an end of its range, where no rule has a node.

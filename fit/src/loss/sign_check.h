@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/model/landmarks.h"
 #include "fit/src/loss/term.h"
+#include "fit/src/model/landmarks.h"
 
 namespace stitch::fit {
 

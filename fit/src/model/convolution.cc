@@ -42,9 +42,10 @@ class Convolution final : public DensityNode {
     // The parts of a sum would be weighed by their far tails.
     if (is_in_x(truth()) && is_in_x(resolution()) && !x().contains(0) &&
         resolution().summands().size() > 1) {
-      throw error(fmt::format(
-          "the resolution is a sum of densities of '{}', and needs an observable of its own around 0",
-          x().name()));
+      throw error(
+          fmt::format("the resolution is a sum of densities of '{}', and needs an observable of "
+                      "its own around 0",
+                      x().name()));
     }
     for (const Density& part : description.parts) {
       for (const Observable& condition : part.conditions()) {
@@ -123,7 +124,8 @@ class Convolution final : public DensityNode {
     stitcher.beyond_range.pop_back();
     // Beyond the range a formula need not be defined, as a root is not below its threshold.
     Value is_defined = height.log.empty() ? !isnan(height.factor) : !isnan(height.log);
-    if (!height.log.empty() && !height.factor.empty()) is_defined = is_defined && !isnan(height.factor);
+    if (!height.log.empty() && !height.factor.empty())
+      is_defined = is_defined && !isnan(height.factor);
     return only_where(is_defined || is_within(x().ranges(), value), height);
   }
 

@@ -32,7 +32,7 @@ void append_panels(Range range, const std::vector<double>& cuts, Panels& panels)
 bool Landmark::is_fixed() const { return is_number(centre) && is_number(width); }
 
 LandmarkGrid::LandmarkGrid(Stitcher& stitcher, const Observable& observable,
-               const std::vector<Landmark>& landmarks)
+                           const std::vector<Landmark>& landmarks)
     : ranges_(observable.ranges()) {
   for (const Landmark& landmark : landmarks) {
     const auto& [centre, width] = landmark;
@@ -65,7 +65,7 @@ std::vector<LandmarkGrid::Spot> LandmarkGrid::spots(Session& session) const {
 }
 
 Panels LandmarkGrid::panels(Session& session, int equal_parts,
-                      const std::vector<double>& distances) const {
+                            const std::vector<double>& distances) const {
   std::vector<Spot> all = spots(session);
   const double length = span().upper - span().lower;
   const double longest = length / equal_parts;

@@ -9,8 +9,8 @@
 
 namespace stitch::fit {
 
-/// A place where a density changes quickly: a peak, or with a width of 0 an edge or a kink. The solver
-/// and grids of points take their bearings from these.
+/// A place where a density changes quickly: a peak, or with a width of 0 an edge or a kink. The
+/// solver and grids of points take their bearings from these.
 struct Landmark {
   Quantity centre;
   Quantity width = 0.0;
@@ -23,7 +23,8 @@ struct Landmark {
 class LandmarkGrid {
  public:
   /// Landmarks that differ from event to event are ignored.
-  LandmarkGrid(Stitcher& stitcher, const Observable& observable, const std::vector<Landmark>& landmarks);
+  LandmarkGrid(Stitcher& stitcher, const Observable& observable,
+               const std::vector<Landmark>& landmarks);
 
   /// Places of peaks whose width is not known, in an array of any shape.
   void add_peaks(const Value& places) { peaks_.push_back(places); }

@@ -153,8 +153,9 @@ Value Stitcher::call_on_events(const detail::QuantityNode& node,
     const Value trial = call(node, replace_arrays([&](const Value& /*unused*/) { return events; }));
     const Treatment treatment = stitch::detail::treatment(trial, {events});
     if (treatment == Treatment::kReduced) {
-      throw fault_of(node, "mixes events, as a sum or a mean over an observable does; it must "
-                           "treat each event alone");
+      throw fault_of(node,
+                     "mixes events, as a sum or a mean over an observable does; it must "
+                     "treat each event alone");
     }
     is_elementwise_[&node] = treatment == Treatment::kElementwise;
   }

@@ -65,7 +65,8 @@ class Coverage {
 
   /// By more than chance would give in a billion samples.
   [[nodiscard]] bool is_short() const {
-    const double scatter = std::sqrt(std::max(squares_ - sum_ * sum_ / count_, 0.0) + mass_ * mass_);
+    const double scatter =
+        std::sqrt(std::max(squares_ - sum_ * sum_ / count_, 0.0) + mass_ * mass_);
     return sum_ + 6 * (scatter + mass_) < count_ * (1 - Meshes::kLargestError);
   }
 

@@ -112,8 +112,9 @@ TEST(Convolution, KeepsTheRangeOfItsResolution) {
 TEST(Convolution, TakesAVeryNarrowResolution) {
   const Observable x("x", -1, 15);
   const Dataset points(x, {-0.004, -0.001, 0, 0.002, 0.05, 7, 14});
-  expect_close(convolution(x, exponential(Observable("t", 0, 30), -1 / 1.5), blur(0.001)).pdf(points),
-               decay(x, 1.5, 0.001).pdf(points));
+  expect_close(
+      convolution(x, exponential(Observable("t", 0, 30), -1 / 1.5), blur(0.001)).pdf(points),
+      decay(x, 1.5, 0.001).pdf(points));
 }
 
 TEST(Convolution, APartInTheFitsObservableReachesPastItsRange) {
@@ -138,7 +139,9 @@ TEST(Convolution, RefusesWhatHasNoMeaning) {
               Refuses<ModelError>("of its own"));
   // The tail of the resolution cannot make up for the exponential's rise.
   EXPECT_THAT(
-      [&] { return convolution(x, exponential(x, -1), breit_wigner(Observable("u"), 0, 1)).pdf(90); },
+      [&] {
+        return convolution(x, exponential(x, -1), breit_wigner(Observable("u"), 0, 1)).pdf(90);
+      },
       Refuses<ModelError>("the convolution"));
 }
 
@@ -151,8 +154,8 @@ TEST(Convolution, DerivativesFollowTheEdgesOfBothParts) {
   const Loss loss = unbinned_nll(model, Dataset(x, {1.2}));
   EXPECT_NEAR(loss.value(), -std::log(0.8 / 3.6), 1e-9);
   EXPECT_THAT(loss.gradient(), Pointwise(DoubleNear(1e-7), {1.25 - 1 / 3.0, 1 / 0.6 - 1.25}));
-  EXPECT_THAT(loss.hessian(), Pointwise(DoubleNear(1e-5), {1.5625 - 1 / 9.0, -1.5625, -1.5625,
-                                                           1.5625 - 1 / 0.36}));
+  EXPECT_THAT(loss.hessian(),
+              Pointwise(DoubleNear(1e-5), {1.5625 - 1 / 9.0, -1.5625, -1.5625, 1.5625 - 1 / 0.36}));
 }
 
 TEST(Convolution, FitsAParabolaBetweenMovingEdges) {
@@ -173,9 +176,8 @@ TEST(Convolution, FitsAParabolaBetweenMovingEdges) {
 TEST(Convolution, TheHessianFollowsAnArgusEndPoint) {
   const Observable x("x", 5000, 5300);
   const Parameter end("end", 5140, 5100, 5200);
-  const Density model =
-      mixture({convolution(x, argus(Observable("t", 4800, 5700), end, -20), blur(18)), uniform(x)},
-              {0.9});
+  const Density model = mixture(
+      {convolution(x, argus(Observable("t", 4800, 5700), end, -20), blur(18)), uniform(x)}, {0.9});
   const Loss loss = unbinned_nll(model, model.sample(20000, 1));
   const auto value_at = [&](double place) { return evaluate(loss, std::array{place}).value; };
   const double difference = (value_at(5139.9) - 2 * value_at(5140) + value_at(5140.1)) / 0.01;

@@ -97,7 +97,8 @@ TEST(ShapeFeatures, ANarrowLineInACustomShapeGetsItsShare) {
     });
     const Dataset events = mixture({gaussian(x, place, 0.3), uniform(x)}, {0.1}).sample(10000, 1);
     const double exact =
-        minimize(unbinned_nll(mixture({gaussian(x, place, 0.3), uniform(x)}, {f}), events))["f"].value;
+        minimize(unbinned_nll(mixture({gaussian(x, place, 0.3), uniform(x)}, {f}), events))["f"]
+            .value;
     f.set_value(0.05);
     EXPECT_NEAR(minimize(unbinned_nll(model, events))["f"].value, exact, 1e-6);
     EXPECT_NEAR(exact, 0.1, 0.01);
@@ -109,7 +110,8 @@ TEST(ShapeFeatures, AFormulaShowsItsPeaksAndVetoes) {
   for (const std::string mass : {"3.0969", "3.6861", "9.4603", "10.0233", "10.3552"}) {
     const std::string peak = "exp(-0.5*((x-" + mass + ")/0.002)^2)/0.005013256549262";
     EXPECT_NEAR(custom(formula("1/118 + " + peak, {x})).pdf(15) * 118, 0.5, 1e-10);
-    EXPECT_NEAR(custom(formula("abs(x-" + mass + ") < 0.025 ? 0 : 1", {x})).pdf(15) * 117.95, 1, 1e-12);
+    EXPECT_NEAR(custom(formula("abs(x-" + mass + ") < 0.025 ? 0 : 1", {x})).pdf(15) * 117.95, 1,
+                1e-12);
   }
 }
 
@@ -120,7 +122,8 @@ TEST(ShapeFeatures, AreFoundHoweverTheyAreWritten) {
       {[](auto t) { return 0.01 / (t * t - 110 * t + (55 * 55 + 1e-4)); },
        std::atan(5500) + std::atan(294500)},
       {[](auto t) { return 1e4 / square(cosh((t - 17.3) * 1e4)); }, 2},
-      {[](auto t) { return 100 / ((1 + exp((100 - t) * 1e3)) * (1 + exp((t - 100.1) * 1e3))); }, 10},
+      {[](auto t) { return 100 / ((1 + exp((100 - t) * 1e3)) * (1 + exp((t - 100.1) * 1e3))); },
+       10},
       {[](auto t) { return exp(1e8 * (cos((t - 444) / 1000) - 1)); }, 0.1 * std::sqrt(2 * pi)},
       {[](auto t) { return floor(t / 100); }, 43500},
       {[](auto t) { return select(sin(t / 100) > 0.99999, 1.0, 0.0); }, 1000 * std::acos(0.99999)},
@@ -228,8 +231,8 @@ TEST(ShapeFeatures, AFunctionMayTakeObservablesAsVectors) {
 TEST(ShapeFeatures, SamplesHoldANarrowPeak) {
   const Observable x("x", 0, 1), y("y", 0, 1);
   const auto near_peak = [](const Dataset& events) {
-    return static_cast<double>(
-        std::ranges::count_if(events.column("x"), [](double v) { return std::abs(v - 0.3) < 1e-4; }));
+    return static_cast<double>(std::ranges::count_if(
+        events.column("x"), [](double v) { return std::abs(v - 0.3) < 1e-4; }));
   };
   const Density line = custom({x}, [](const Value& a) { return 1 + normal(a, 0.3, 1e-6); });
   EXPECT_NEAR(near_peak(line.sample(4000, 1)), 2000, 150);
@@ -249,7 +252,8 @@ TEST(ShapeFeatures, AnIntegralWithoutABoundGivesNoAnswer) {
   EXPECT_THAT(pdf_of("exp(x)", 1, kInfinity), Refuses<ModelError>("'own'"));
 
   const Observable x("x", 0, 1);
-  const Density ripple = custom(formula("1.5 + a * x + sin(1e7 * x^2)", {x, Parameter("a", 1, 0, 9)}));
+  const Density ripple =
+      custom(formula("1.5 + a * x + sin(1e7 * x^2)", {x, Parameter("a", 1, 0, 9)}));
   const FitResult result = minimize(unbinned_nll(ripple, uniform(x).sample(10000, 1)));
   EXPECT_FALSE(result.converged());
   EXPECT_THAT(result.warnings[0], HasSubstr("accurate only"));

@@ -252,9 +252,9 @@ def joint(factors: Iterable[Density]) -> Density:
 
 
 def convolution(x: Observable, truth: Density, resolution: Density) -> Density:
-    """The density of x = t + u, where `truth` is one of t and `resolution` a smooth one of u.
+    """The density of x = t + u, where t and u follow any two densities of one observable.
 
-    The range of t should reach well past that of `x`.
+    A part is zero beyond its observable's range, unless that observable is `x`: then it goes on.
     """
     parts = require_each([truth, resolution], Density, "truth and resolution")
     return _make("convolution", _observable(x), *parts)

@@ -29,9 +29,9 @@ namespace stitch::fit {
 /// per-event width, stays a condition unless another factor is a density of it.
 [[nodiscard]] STITCH_API Density joint(std::vector<Density> factors);
 
-/// The density of x = t + u, normalised on the ranges of `x`. `truth` is a density of one
-/// observable t, whose range should reach well past that of `x`, and `resolution` a smooth one of
-/// another, u.
+/// The density of x = t + u, normalised on the ranges of `x`, where t and u follow any two
+/// densities of one observable. A part is zero beyond its observable's ranges, unless that
+/// observable is `x`: then it goes on past them.
 [[nodiscard]] STITCH_API Density convolution(const Observable& x, const Density& truth,
                                              const Density& resolution);
 

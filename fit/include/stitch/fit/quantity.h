@@ -152,7 +152,7 @@ class NodeFunction {
 ///
 /// `function` runs whenever a graph is stitched, not once per event. Parameters reach it as scalars
 /// and observables as arrays of any shape, on which it must work element by element.
-/// Throws ModelError if it takes another number of arguments.
+/// Throws ModelError if it takes another number of arguments, or later if it sums over events.
 [[nodiscard]] STITCH_API Quantity derived(std::vector<Quantity> arguments, NodeFunction function,
                                           std::string name = {});
 

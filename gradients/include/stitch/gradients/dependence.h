@@ -27,6 +27,7 @@ enum class Treatment : std::uint8_t {
   kAsVectors,
   kReduced,  ///< It sums over their elements, or picks some.
 };
-[[nodiscard]] STITCH_API Treatment treatment(const Value& result, const std::vector<Value>& vectors);
+[[nodiscard]] STITCH_API Treatment treatment(const Value& result,
+                                             const std::vector<Value>& vectors);
 
 }  // namespace stitch::detail
