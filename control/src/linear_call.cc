@@ -202,8 +202,8 @@ class LinearCall {
     return provided_that(
         values, conditions,
         "the loop in the rule of " + name() +
-            " ends before its own derivative has converged, so a higher derivative "
-            "is unknown; give that loop a custom derivative too, or use solve()");
+            " ends before its own derivative has converged, so a higher derivative is unknown; use "
+            "solve(), or a custom_vjp whose rule wraps its solver in another");
   }
 
   const Node& node_;
