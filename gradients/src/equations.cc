@@ -213,7 +213,8 @@ void EquationSolver::add_place(Value place, Goal goal) {
     found_.solved.push_back({.place = std::move(place),
                              .list_axes = facts.is_conditional ? goal.axes : rank,
                              .feature = goal.feature,
-                             .is_conditional = facts.is_conditional});
+                             .is_conditional = facts.is_conditional,
+                             .is_constant = facts.is_constant});
   }
 }
 

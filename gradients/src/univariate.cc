@@ -98,8 +98,10 @@ const Univariate::Facts& Univariate::operator[](const Node& node) {
 void Univariate::examine(const Node& node) {
   Facts& facts = facts_[node];
   facts.is_known = true;
+  facts.is_constant = node.is(kConstant) || (!node.inputs.empty() && is_pure(node));
   for (const Node* input : node.inputs) {
     const Facts& operand = facts_.get(*input);
+    facts.is_constant &= operand.is_constant;
     facts.is_conditional |= operand.is_conditional;
     if (node.is(kSize)) continue;
     facts.varies |= operand.varies;

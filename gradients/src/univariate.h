@@ -22,6 +22,7 @@ class Univariate {
     bool varies = false;      ///< With x.
     bool is_stopped = false;  ///< It varies through a `stop_gradient`, so its form says nothing.
     bool is_conditional = false;
+    bool is_constant = false;
     bool has_other = false;  ///< It depends on one of `Form::others`.
     bool is_elementwise = true;
     /// How many axes it has after those of the rows, as `x[..., None] - means` has one.

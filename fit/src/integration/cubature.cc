@@ -41,6 +41,17 @@ struct Sums {
   std::vector<double> magnitudes;
 };
 
+/// Each element of `line` `stride` times in a row, and all that again until there are `size`.
+template <class T>
+Array repeated(const Array& line, std::size_t stride, std::size_t size) {
+  Array result = Array::uninitialized({size}, line.dtype());
+  const std::span<T> all = result.mutable_values<T>();
+  for (auto next = all.begin(); next != all.end();) {
+    for (const T value : line.values<T>()) next = std::fill_n(next, stride, value);
+  }
+  return result;
+}
+
 class Cubature {
  public:
   explicit Cubature(Refinement& refinement)
@@ -177,7 +188,22 @@ class Cubature {
     return cube_count_ * std::pow(order, panels_.size());
   }
   [[nodiscard]] RuleArrays gauss_product(int order) const {
-    return placed(tensor_rule(cubes_, order, 0, 0).value());
+    const auto size = static_cast<std::size_t>(gauss_nodes(order));
+    RuleArrays product;
+    std::vector<double> weights(size, 1.0);
+    std::size_t stride = size;
+    for (std::vector<Panel> panels : panels_) {
+      for (Panel& panel : panels) panel.order = order;
+      const RuleArrays line = arrays_of(panels);
+      stride /= line[0].size();
+      product.insert(product.end(), {repeated<std::int64_t>(line[0], stride, size),
+                                     repeated<std::int64_t>(line[1], stride, size),
+                                     repeated<double>(line[2], stride, size)});
+      const Array factors = repeated<double>(line[3], stride, size);
+      std::ranges::transform(weights, factors.values<double>(), weights.begin(), std::multiplies<>());
+    }
+    product.push_back(Array::copy(weights));
+    return product;
   }
   static int next_order(int order) { return order + (order < kUsualOrder ? 1 : 2); }
 

@@ -54,6 +54,28 @@ Value joined(std::vector<Value> lists) {
   return concatenate(lists, -1);
 }
 
+/// The cuts that never move and may lie within the span. It removes all constants from `points`.
+std::vector<double> take_fixed(const Graph& graph, const Span& span,
+                               std::vector<Breakpoint>& points) {
+  std::vector<double> fixed = span.cuts;
+  for (const Range& gap : span.gaps) fixed.insert(fixed.end(), {gap.lower, gap.upper});
+  std::vector<Value> constants;
+  for (const Breakpoint& point : points) {
+    if (point.is_constant) constants.push_back(point.place);
+  }
+  std::erase_if(points, [](const Breakpoint& point) { return point.is_constant; });
+  if (!constants.empty()) {
+    Session session(graph, {.threads = 1, .engine = Engine::kReference});
+    for (const Array& places : session.run(constants)) {
+      std::ranges::copy(places.values<double>(), std::back_inserter(fixed));
+    }
+  }
+  std::erase_if(fixed, [&](double x) { return !(span.limits.lower < x && x < span.limits.upper); });
+  std::ranges::sort(fixed);
+  fixed.erase(std::ranges::unique(fixed).begin(), fixed.end());
+  return fixed;
+}
+
 Array unit_grid(std::size_t cells) {
   std::vector<double> grid(cells + 1);
   for (std::size_t i = 0; i <= cells; ++i) {
@@ -88,6 +110,7 @@ std::optional<Witness> CutState::locate(double x) const {
 Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoints& features)
     : has_lower_tail_(span.bounds.lower.empty()), has_upper_tail_(span.bounds.upper.empty()) {
   std::vector<Breakpoint> points = features.solved;
+  const std::vector<double> fixed = take_fixed(stitcher.graph(), span, points);
   if (!features.unsolved.empty()) {
     grid_ = stitcher.placeholder("grid", {kDynamic});
     ranks_ = stitcher.placeholder("ranks", {kDynamic});
@@ -100,9 +123,7 @@ Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoin
     root_count_ = maximum(root_count_, is_peak ? minimum(count, kMostPeaksOfOneSearch) : count);
   }
   has_edges_ = std::ranges::count(points, Feature::kEdge, &Breakpoint::feature) > 0;
-  std::vector<double> known = span.cuts;
-  for (const Range& gap : span.gaps) known.insert(known.end(), {gap.lower, gap.upper});
-  if (!known.empty()) points.push_back({stitcher.graph().constant(Array::view(known)), 1});
+  if (!fixed.empty()) points.push_back({stitcher.graph().constant(Array::view(fixed)), 1});
   std::ranges::stable_sort(points, {}, &Breakpoint::feature);
 
   const auto end = [&](const Value& bound, double otherwise) {

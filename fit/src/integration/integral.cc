@@ -85,7 +85,10 @@ Height integrate(Stitcher& stitcher, const Integral& integral) {
 Panels smooth_panels(Stitcher& stitcher, const Integral& integral) {
   const RuleNodes nodes = stitch_rule(stitcher, integral, {Survey(stitcher, integral).along(0)});
   nodes.quadrature->options.tiling.is_even = true;
-  Session session(stitcher.graph(), {.threads = 1});
+  // A few thousand values take less time than compiling would.
+  const bool is_cheap = stitcher.quadratures().size() == 1 && nodes.quadrature->inner.empty();
+  Session session(stitcher.graph(),
+                  {.threads = 1, .engine = is_cheap ? Engine::kInterpreted : Engine::kAuto});
   Meshes meshes;
   meshes.start(session, stitcher.quadratures());
   meshes.require_accuracy();
@@ -113,7 +116,8 @@ Bounds bounds_of(const Stitcher& stitcher, Range range) {
 }
 
 Span span_of(const Stitcher& stitcher, std::string name, const std::vector<Range>& ranges) {
-  Span span{std::move(name), bounds_of(stitcher, {ranges.front().lower, ranges.back().upper})};
+  const Range limits{ranges.front().lower, ranges.back().upper};
+  Span span{std::move(name), bounds_of(stitcher, limits), limits};
   for (std::size_t i = 1; i < ranges.size(); ++i) {
     span.gaps.push_back({ranges[i - 1].upper, ranges[i].lower});
   }

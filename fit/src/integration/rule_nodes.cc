@@ -70,7 +70,7 @@ RuleNodes stitch_rule(Stitcher& stitcher, const Integral& integral,
     const Value near = gather(cuts.values(), add_input("near cuts", DType::kInt64), -1);
     const Value length = gather(cuts.values(), add_input("far cuts", DType::kInt64), -1) - near;
     const Value offset = add_input("fractions", DType::kFloat64) * length;
-    const Value least = stop_gradient(copysign(kClearance * near, length));
+    const Value least = stop_gradient(select(length > 0.0, kClearance, -kClearance) * abs(near));
     const Value x = point[span.name] = near + select(abs(offset) > abs(least), offset, least);
 
     counts = both(counts, length != 0.0);

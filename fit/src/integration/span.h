@@ -17,6 +17,8 @@ struct Bounds {
 struct Span {
   std::string name;
   Bounds bounds;
+  /// The bounds lie within these.
+  Range limits;
   /// Parts that are left out, as between side bands.
   std::vector<Range> gaps;
   /// Places to cut it at, besides those that the integrand's graph shows.

@@ -41,6 +41,8 @@ struct Breakpoint {
   int list_axes = 0;
   Feature feature = Feature::kEdge;
   bool is_conditional = false;
+  /// Whether it is made of constants alone.
+  bool is_constant = false;
 };
 
 /// Features whose places have no closed form.
