@@ -33,6 +33,7 @@ enum class Site : std::uint8_t {
   kExponential,  ///< Peaks at the extrema of the operand.
   kPole,         ///< Peaks where the last operand comes close to zero.
   kPower,
+  kLength,  ///< Close to a kink where an operand is zero.
   kTurn,  ///< A steep rise or a peak where an operand is zero. Any other function is taken so.
 };
 
@@ -56,6 +57,7 @@ Site site_of(const Node& node) {
     add(kExponential, {"exp", "exp2", "expm1", "log1p"});
     add(kPole, {"reciprocal", "divide"});
     add(kPower, {"pow"});
+    add(kLength, {"hypot"});
     return sites;
   }();
   if (node.is(kCast) && node.dtype() == DType::kInt64) return kWhole;
@@ -129,9 +131,10 @@ class Finder {
 
   void solve(const Node& node, const Value& target, Feature feature, bool may_search = true) {
     if (!is_floating(node.dtype())) return;
-    solver_.solve(node, target, {feature, may_search, graph_[node].list_axes});
+    solver_.solve(node, target, {feature, may_search, list_axes(node)});
   }
-  void find_extrema(const Node& node) { solver_.find_extrema(node, graph_[node].list_axes); }
+  void find_extrema(const Node& node) { solver_.find_extrema(node, list_axes(node)); }
+  int list_axes(const Node& node) { return std::max(graph_[node].list_axes, 0); }
 
   void solve_tie(const Node& a, const Node& b) {
     if (!graph_[a].varies) return solve_tie(b, a);
@@ -172,7 +175,7 @@ class Finder {
         return;
       case Site::kTable:
         if (graph_[first].varies || !is_floating(last.dtype())) return;
-        return solver_.solve(last, value_of(first), {.axes = graph_[last].list_axes + 1});
+        return solver_.solve(last, value_of(first), {.axes = list_axes(last) + 1});
       case Site::kExponential:
         // Only within a further function, as in 1 / (1 + exp(z)), does z = 0 stand out.
         if (is_sharpened_.get(node)) solve(first, {}, Feature::kPeak, false);
@@ -184,6 +187,9 @@ class Finder {
         solve(first, {}, Feature::kEdge, false);
         find_extrema(first);
         return find_extrema(last);
+      case Site::kLength:
+        for (const Node* operand : node.inputs) solve(*operand, {}, Feature::kPeak);
+        return;
       case Site::kTurn:
         for (const Node* operand : node.inputs) {
           solve(*operand, {}, Feature::kPeak);

@@ -48,6 +48,10 @@ Inverse inverse_of(const Node& node) {
   return found == kInverses.end() ? nullptr : found->second;
 }
 
+const Node& squared_length(const Node& hypot) {
+  return node_of(square(value_of(hypot.input(0))) + square(value_of(hypot.input(1))));
+}
+
 bool takes_an_operand(const Node& node) {
   return node.is(kSelect) || node.is(kMaximum) || node.is(kMinimum);
 }
@@ -99,6 +103,8 @@ bool EquationSolver::undo(const Node& node, const Value& target, int axes,
     } else if (!has_no_zero) {
       tasks.push_back({first, {}});
     }
+  } else if (node.op->name == "hypot") {
+    tasks.push_back({&squared_length(node), target.empty() ? target : square(target)});
   } else if (takes_an_operand(node)) {
     for (const Node* side : node.inputs.last(2)) tasks.push_back({side, target});
   } else if (target.empty() && (node.is(kMultiply) || node.is(kDivide) || node.is(kPow))) {
@@ -157,6 +163,7 @@ std::vector<const Node*> EquationSolver::monotone_operands(const Node& node) {
       root_of_square(node) != nullptr || node.op->name == "log_ndtr" || node.op->name == "erfc") {
     return {node.inputs[0]};
   }
+  if (node.op->name == "hypot") return {&squared_length(node)};
   if (takes_an_operand(node)) return {node.inputs.end() - 2, node.inputs.end()};
   const bool is_arithmetic = node.is(kAdd) || node.is(kSubtract) || node.is(kMultiply) ||
                              node.is(kDivide) || node.is(kPow);
@@ -207,6 +214,7 @@ void EquationSolver::add_place(Value place, Goal goal) {
   const int rank = place.shape().rank();
   if (facts.has_other) {
     found_.is_coupled = true;
+    if (goal.feature == Feature::kEdge) found_.coupled_edges.push_back(std::move(place));
   } else if (facts.is_conditional && (rank > row_axes_ + goal.axes || rank < goal.axes)) {
     found_.is_complete = false;
   } else {
@@ -226,6 +234,9 @@ void EquationSolver::add_equation(const Node& node, const Value& target, Goal go
   if (facts.has_other || of_target.has_other) {
     found_.is_coupled = true;
     ++found_.coupled_searches;
+    if (goal.feature != Feature::kEdge) return;
+    found_.coupled_edges.push_back(value_of(node));
+    if (!target.empty()) found_.coupled_edges.push_back(target);
     return;
   }
   const bool is_one_too_many =

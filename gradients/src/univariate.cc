@@ -40,10 +40,13 @@ bool is_arithmetic(const Node& node) {
   return node.is(kAdd) || node.is(kSubtract) || node.is(kMultiply) || node.is(kDivide);
 }
 
-int new_last_axes(const Node& rearrangement) {
+/// The axes that it adds at the end, less those that it drops there.
+int gain_in_last_axes(const Node& rearrangement) {
   const auto sources = std::views::reverse(rearrangement.ints());
   const auto kept = std::ranges::find_if(sources, [](auto source) { return source != kNewAxis; });
-  return kept == sources.end() ? 0 : static_cast<int>(kept - sources.begin());
+  if (kept == sources.end()) return 0;
+  const std::int64_t dropped = rearrangement.input(0).shape().rank() - 1 - std::ranges::max(sources);
+  return static_cast<int>(kept - sources.begin() - dropped);
 }
 
 int axes_after_leading_ones(const Shape& shape) {
@@ -118,12 +121,17 @@ void Univariate::examine(const Node& node) {
 }
 
 int Univariate::list_axes_after_rows(const Node& node) const {
-  const auto of = [&](const Node* operand) { return facts_.get(*operand).list_axes; };
+  if (node.type->is_tuple || node.shape().element_count() == 1) return 0;
   if (node.op->role == Role::kElementwise) {
-    return std::ranges::max(node.inputs | std::views::transform(of));
+    int most = -Shape::kMaxRank;
+    for (const Node* operand : node.inputs) {
+      if (operand->shape().element_count() == 1) continue;
+      most = std::max(most, facts_.get(*operand).list_axes);
+    }
+    return most;
   }
-  const int first = of(node.inputs[0]);
-  if (node.is(kRearrange)) return first + new_last_axes(node);
+  const int first = facts_.get(node.input(0)).list_axes;
+  if (node.is(kRearrange)) return first + gain_in_last_axes(node);
   if (node.is(kSum)) return std::max(0, first - static_cast<int>(node.ints().size()));
   return passes_on(node) ? first : 0;
 }

@@ -25,7 +25,8 @@ class Univariate {
     bool is_constant = false;
     bool has_other = false;  ///< It depends on one of `Form::others`.
     bool is_elementwise = true;
-    /// How many axes it has after those of the rows, as `x[..., None] - means` has one.
+    /// How many axes it has after those of the rows, as `x[..., None] - means` has one. It is
+    /// negative where last axes of size 1 have been dropped.
     int list_axes = 0;
     /// It is a polynomial of this degree in `base`, which is the node itself at worst.
     const Node* base = nullptr;

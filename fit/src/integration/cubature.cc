@@ -29,7 +29,7 @@ constexpr double kStandardErrors = 4;
 
 // The panels of an axis are adapted along this many lines across the others.
 constexpr std::size_t kLines = 64;
-constexpr AdaptOptions kAlongLines{.rows = Rows::kTogether, .tolerance = 1e-6, .max_panels = 64};
+constexpr AdaptOptions kAlongLines{.rows = Rows::kTogether, .tolerance = 1e-4, .max_panels = 64};
 // An event that stands so far above all nodes lies on something that they have missed.
 constexpr double kTooHigh = 4;
 
@@ -62,9 +62,17 @@ class Cubature {
   void refine() {
     const bool is_new = choose_panels();
     if (is_new) start_gauss();
-    if (mesh_.gauss_order > 0 && raise_order()) return;
-    if (is_new || mesh_.gauss_order > 0) set_level(0);
+    const bool was_sobol = !is_new && mesh_.gauss_order == 0;
+    const double of_gauss = mesh_.gauss_order > 0 ? raise_order() : kInfinity;
+    if (of_gauss <= kSobolTolerance || (!is_new && mesh_.beats_sobol && of_gauss < kInfinity)) return;
+    const int order = mesh_.gauss_order;
+    if (!was_sobol) set_level(0);
     raise_level();
+    mesh_.beats_sobol = of_gauss < mesh_.accuracy.error;
+    if (!mesh_.beats_sobol) return;
+    mesh_.gauss_order = order;
+    mesh_.accuracy = {of_gauss};
+    refinement_.set_rule(gauss_product(order));
   }
 
  private:
@@ -220,17 +228,24 @@ class Cubature {
     refinement_.set_rule(gauss_product(mesh_.gauss_order));
   }
 
-  /// Returns whether some order is accurate.
-  bool raise_order() {
+  /// Returns the error of the order that it ends on, or infinity if that cannot be trusted.
+  double raise_order() {
     for (Sums present = sums_of(mesh_.rule);;) {
       const int order = next_order(mesh_.gauss_order);
       const double growth = gauss_nodes(order) / gauss_nodes(mesh_.gauss_order);
-      if (order > kHighestOrder || gauss_nodes(order) > kMaxNodes) return false;
-      if (growth > present.samples.room) return false;
+      if (order > kHighestOrder || gauss_nodes(order) > kMaxNodes || growth > present.samples.room) {
+        if (mesh_.gauss_order < kUsualOrder - 1) return kInfinity;
+        mesh_.accuracy = {distance(present, sums_of(gauss_product(mesh_.gauss_order - 1)), 1)};
+        // Only on a smooth function do two orders bound the error.
+        return has_no_edges(present) ? mesh_.accuracy.error : kInfinity;
+      }
       if (mesh_.finer_rule.empty()) mesh_.finer_rule = gauss_product(order);
       Sums finer = sums_of(mesh_.finer_rule);
       mesh_.accuracy = {distance(present, finer, 1)};
-      if (!(mesh_.accuracy.error > kGaussTolerance)) return is_smooth(finer);
+      if (!(mesh_.accuracy.error > kGaussTolerance)) {
+        const bool is_smooth = refinement_.quadrature.is_fully_cut || has_no_edges(finer);
+        return is_smooth ? mesh_.accuracy.error : kInfinity;
+      }
       mesh_.gauss_order = order;
       refinement_.set_rule(std::exchange(mesh_.finer_rule, {}));
       present = std::move(finer);
@@ -238,8 +253,7 @@ class Cubature {
   }
 
   // A product has few distinct nodes on each axis, so two orders may step over the same feature.
-  bool is_smooth(const Sums& sums) {
-    if (refinement_.quadrature.is_fully_cut) return true;
+  bool has_no_edges(const Sums& sums) {
     if (mesh_.null_rule.empty()) {
       const double points = kNullRulePoints / std::max(1.0, static_cast<double>(sums.parts.size()));
       const std::size_t count = std::bit_ceil(static_cast<std::size_t>(std::max(points, 16.0)));

@@ -70,7 +70,8 @@ std::vector<double> take_fixed(const Graph& graph, const Span& span,
       std::ranges::copy(places.values<double>(), std::back_inserter(fixed));
     }
   }
-  std::erase_if(fixed, [&](double x) { return !(span.limits.lower < x && x < span.limits.upper); });
+  const Range limits = span.fixed_bounds.value_or(Range{});
+  std::erase_if(fixed, [&](double x) { return !(limits.lower < x && x < limits.upper); });
   std::ranges::sort(fixed);
   fixed.erase(std::ranges::unique(fixed).begin(), fixed.end());
   return fixed;
@@ -122,6 +123,7 @@ Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoin
     const bool is_peak = found.feature == Feature::kPeak;
     root_count_ = maximum(root_count_, is_peak ? minimum(count, kMostPeaksOfOneSearch) : count);
   }
+  are_fixed_ = points.empty() && span.fixed_bounds;
   has_edges_ = std::ranges::count(points, Feature::kEdge, &Breakpoint::feature) > 0;
   if (!fixed.empty()) points.push_back({stitcher.graph().constant(Array::view(fixed)), 1});
   std::ranges::stable_sort(points, {}, &Breakpoint::feature);

@@ -39,6 +39,7 @@ class Cuts {
   [[nodiscard]] const Value& values() const { return values_; }
   [[nodiscard]] CutState first_state() const;
   void bind(Session& session, const CutState& state) const;
+  [[nodiscard]] bool are_fixed() const { return are_fixed_; }
   [[nodiscard]] bool has_edges() const { return has_edges_; }
   /// Makes room for all cuts that there are now, and for `spare` that may appear. Returns whether
   /// that has changed the number of pieces.
@@ -52,6 +53,7 @@ class Cuts {
 
   bool has_lower_tail_;
   bool has_upper_tail_;
+  bool are_fixed_ = false;
   bool has_edges_ = false;
   Value values_;
   // These are empty if there are no candidates but the bounds.

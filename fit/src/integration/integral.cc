@@ -1,6 +1,7 @@
 #include "fit/src/integration/integral.h"
 
-#include <stitch/ops/shapes.h>
+#include <stitch/gradients/dependence.h>
+#include <stitch/stitch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -35,6 +36,25 @@ bool has_peak(const Breakpoints& along) {
   return std::ranges::any_of(along.solved, is_peak) || std::ranges::any_of(along.unsolved, is_peak);
 }
 
+/// Zero, or empty. While the mesh has lost an edge, its derivative is infinite in each parameter
+/// that moves one of `edges`. Those of the integral would be wrong, and the solver does without.
+Value without_derivatives(Stitcher& stitcher, const std::vector<Value>& edges,
+                          Quadrature& quadrature) {
+  if (edges.empty()) return {};
+  std::vector<Value> variables;
+  for (const Stitcher::Block& block : stitcher.blocks()) variables.push_back(block.variable);
+  const std::vector<stitch::detail::Dependence> on = stitch::detail::dependence(edges, variables);
+  Value total;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (!on[i].exists) continue;
+    const Value cusp = sqrt(variables[i] - stop_gradient(variables[i]));
+    total = total.empty() ? cusp : total + cusp;
+  }
+  if (total.empty()) return {};
+  quadrature.has_lost_edge = stitcher.placeholder("has lost edge", {}, DType::kBool);
+  return select(quadrature.has_lost_edge, total, 0.0);
+}
+
 Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest);
 
 Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
@@ -60,8 +80,10 @@ Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
 Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
   const std::size_t count = integral.spans.size();
   std::vector<Breakpoints> features(count);
+  std::vector<Value> uncut_edges;
   if (!integral.is_smooth) {
     const Survey survey(stitcher, integral);
+    uncut_edges = survey.searched_edges();
     for (std::size_t a = 0; a < count; ++a) features[a] = survey.along(a);
   }
   const bool is_coupled = std::ranges::any_of(features, &Breakpoints::is_coupled);
@@ -70,7 +92,11 @@ Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
   if (count > 1 && may_nest && (count == 2 || is_coupled || has_peaks)) {
     return nested(stitcher, integral, innermost(features));
   }
-  return stitch_rule(stitcher, integral, features).sum();
+  for (std::size_t a = 0; a < count && count > 1; ++a) {
+    std::ranges::copy(features[a].coupled_edges, std::back_inserter(uncut_edges));
+  }
+  const RuleNodes nodes = stitch_rule(stitcher, integral, features);
+  return nodes.sum() * Height{without_derivatives(stitcher, uncut_edges, *nodes.quadrature)};
 }
 
 }  // namespace

@@ -98,6 +98,16 @@ std::vector<std::string> Meshes::shortfalls(double bound) const {
   return sentences;
 }
 
+void Meshes::require_derivatives() const {
+  for (std::size_t i = 0; i < current_.size(); ++i) {
+    if (!current_[i].holds_lost_edge()) continue;
+    throw ModelError(fmt::format(
+        "the derivatives of {} cannot follow an edge that a parameter moves across several "
+        "observables; fix that parameter, or use `minimize`, which does without them",
+        quadratures_[i]->subject));
+  }
+}
+
 void Meshes::require_accuracy() const {
   const std::vector<std::string> sentences = shortfalls(kLargestError);
   if (!sentences.empty()) throw ModelError(sentences.front() + kIntegralAdvice);

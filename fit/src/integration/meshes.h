@@ -39,6 +39,8 @@ class Meshes {
   [[nodiscard]] std::vector<std::string> shortfalls(double bound) const;
   /// Throws ModelError if there is one for kLargestError.
   void require_accuracy() const;
+  /// Throws ModelError for an integral whose derivatives cannot follow an edge.
+  void require_derivatives() const;
   [[nodiscard]] const Mesh& last() const { return current_.back(); }
 
  private:

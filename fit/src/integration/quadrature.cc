@@ -45,6 +45,10 @@ Accuracy Mesh::worst_accuracy() const {
   return worst;
 }
 
+bool Mesh::holds_lost_edge() const {
+  return has_lost_edge || std::ranges::any_of(inner, &Mesh::holds_lost_edge);
+}
+
 bool Quadrature::depends_on_events() const {
   const auto has_events = [](const Axis& axis) { return !axis.events.empty(); };
   return !scales.shape().is_static() || std::ranges::any_of(axes, has_events);
@@ -62,6 +66,7 @@ Mesh Quadrature::first_mesh() const {
 void Quadrature::bind(Session& session, const Mesh& mesh) const {
   for (std::size_t a = 0; a < axes.size(); ++a) axes[a].cuts.bind(session, mesh.axes[a].cuts);
   for (std::size_t i = 0; i < inputs.size(); ++i) session.bind(inputs[i], mesh.rule[i]);
+  if (!has_lost_edge.empty()) session.bind(has_lost_edge, Array::scalar(mesh.has_lost_edge));
   for (std::size_t i = 0; i < inner.size(); ++i) inner[i]->bind(session, mesh.inner[i]);
 }
 

@@ -34,16 +34,21 @@ struct Mesh {
   RuleArrays rule;
   Accuracy accuracy;
   std::size_t rows = 1;  ///< When it was last checked.
+  /// Whether there is an edge that parameters move, but that no cut follows.
+  bool has_lost_edge = false;
   std::vector<Mesh> inner;
 
   // For three or more axes. The rule is a Gauss product of this order, or if that is 0, Sobol's.
   int gauss_order = 0;
   int sobol_level = 0;
+  /// Whether the highest affordable order has been found to do better than the last level.
+  bool beats_sobol = false;
   RuleArrays finer_rule;
   RuleArrays null_rule;
 
   /// That of the least accurate among it and those within it.
   [[nodiscard]] Accuracy worst_accuracy() const;
+  [[nodiscard]] bool holds_lost_edge() const;
 };
 
 /// The nodes of one numeric integral. Threads share it.
@@ -64,6 +69,9 @@ struct Quadrature {
   Value scales;
   /// Those in its integrand that have a row for each of its nodes.
   std::vector<std::shared_ptr<const Quadrature>> inner;
+
+  /// A placeholder for `Mesh::has_lost_edge`, if that can happen.
+  Value has_lost_edge;
 
   AdaptOptions options;
   /// False if the integrand may have features at which it is not cut.

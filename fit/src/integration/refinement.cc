@@ -22,6 +22,12 @@ std::vector<double> some_of(std::span<const double> events) {
   return chosen;
 }
 
+// Along one axis, panels close in on such an edge. A rule for more axes would not show one.
+bool shows_lost_edge(const Mesh& mesh) {
+  const auto is_narrow = [](const Panel& panel) { return panel.end < 1.01 * panel.start; };
+  return mesh.axes.size() > 1 || std::ranges::any_of(mesh.axes[0].panels, is_narrow);
+}
+
 }  // namespace
 
 Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_mesh)
@@ -32,6 +38,11 @@ Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_m
 
 bool Refinement::run() {
   quadrature.axes.size() == 1 ? refine_line(*this) : refine_cubature(*this);
+  if (!quadrature.has_lost_edge.empty() && mesh.has_lost_edge != shows_lost_edge(mesh)) {
+    mesh.has_lost_edge = !mesh.has_lost_edge;
+    session_.bind(quadrature.has_lost_edge, Array::scalar(mesh.has_lost_edge));
+    has_changed_ = true;
+  }
   return has_changed_;
 }
 

@@ -3,7 +3,7 @@
 #include <stitch/stitch.h>
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 
 namespace stitch::fit {
 namespace {
@@ -12,15 +12,23 @@ namespace {
 // a singularity or across a step.
 constexpr double kClearance = 0x1p-48;
 
+/// The same numbers without derivatives. They are computed once, and not within each loop that
+/// uses them, which keeps those loops short to compile.
+Value stored(const Value& value) {
+  static const UserOp kCopy(
+      {.name = "stored", .compute = [](const std::vector<Array>& inputs) { return inputs; }});
+  return kCopy({stop_gradient(value)})[0];
+}
+
 Value both(const Value& a, const Value& b) { return a.empty() ? b : a && b; }
 
 void set_samples(const RuleNodes& nodes) {
   Height shifted = nodes.integrand;
   Value scale = nodes.x.graph().constant(0.0);
   if (!shifted.log.empty()) {
-    constexpr double kLowest = std::numeric_limits<double>::lowest();
-    scale = max(select(isfinite(shifted.log), shifted.log, kLowest), -1);
-    shifted.log -= expand_dims(scale, -1);
+    // A singularity at a point that is only checked must not set the scale.
+    const Value log = select(shifted.log < kInfinity, shifted.log, std::nan(""));
+    std::tie(shifted, scale) = rescaled_rows({log, shifted.factor});
   }
   Quadrature& quadrature = *nodes.quadrature;
   quadrature.samples = value_of(shifted) * nodes.lengths;
@@ -68,10 +76,15 @@ RuleNodes stitch_rule(Stitcher& stitcher, const Integral& integral,
       return quadrature.inputs.emplace_back(stitcher.placeholder(name, weights.shape(), dtype));
     };
     const Value near = gather(cuts.values(), add_input("near cuts", DType::kInt64), -1);
-    const Value length = gather(cuts.values(), add_input("far cuts", DType::kInt64), -1) - near;
+    Value length = gather(cuts.values(), add_input("far cuts", DType::kInt64), -1) - near;
     const Value offset = add_input("fractions", DType::kFloat64) * length;
     const Value least = stop_gradient(select(length > 0.0, kClearance, -kClearance) * abs(near));
-    const Value x = point[span.name] = near + select(abs(offset) > abs(least), offset, least);
+    Value x = near + select(abs(offset) > abs(least), offset, least);
+    if (cuts.are_fixed()) {
+      x = stored(x);
+      length = stored(length);
+    }
+    point[span.name] = x;
 
     counts = both(counts, length != 0.0);
     for (const Range& gap : span.gaps) counts = counts && (x <= gap.lower || x >= gap.upper);

@@ -2,6 +2,7 @@
 
 #include <stitch/fit/quantity.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,8 @@ struct Bounds {
 struct Span {
   std::string name;
   Bounds bounds;
-  /// The bounds lie within these.
-  Range limits;
+  /// The same, if they are plain numbers.
+  std::optional<Range> fixed_bounds;
   /// Parts that are left out, as between side bands.
   std::vector<Range> gaps;
   /// Places to cut it at, besides those that the integrand's graph shows.

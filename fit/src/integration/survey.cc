@@ -64,6 +64,7 @@ Height Survey::add_integral(Stitcher& stitcher, const Integral& inner) {
   }
   std::ranges::copy(own.form_.zeros, std::back_inserter(form_.zeros));
   std::ranges::copy(own.form_.others, std::back_inserter(form_.others));
+  std::ranges::copy(own.searched_edges_, std::back_inserter(searched_edges_));
   is_complete_ &= own.is_complete_;
   return own.height_;
 }
@@ -83,6 +84,10 @@ void Survey::add_crossings(const Span& span, Breakpoints features) {
     if (!bound.empty()) add_features(bound, features);
   }
   is_complete_ &= features.is_complete;
+  for (const stitch::detail::Equation& equation : features.unsolved) {
+    if (!equation.is_conditional || equation.feature != Feature::kEdge) continue;
+    searched_edges_.push_back(equation.residual(graph_.constant(0.0), 0));
+  }
   std::vector<Breakpoint>& points = features.solved;
   for (const Range& gap : span.gaps) {
     for (const double end : {gap.lower, gap.upper}) points.push_back(edge_at(graph_.constant(end)));

@@ -17,6 +17,10 @@ class Survey {
   /// The features along one span that do not move with the others.
   [[nodiscard]] stitch::detail::Breakpoints along(std::size_t span) const;
 
+  /// Nodes that hold all that moves the searched edges of inner integrals. Where two of those meet
+  /// and vanish, as at the top of a closed curve, there is no cut.
+  [[nodiscard]] const std::vector<Value>& searched_edges() const { return searched_edges_; }
+
   /// Takes in an integral within the integrand, and gives what stands for its value.
   Height add_integral(Stitcher& stitcher, const Integral& inner);
   /// Says that the integrand holds a function of `x` that has these features.
@@ -29,6 +33,7 @@ class Survey {
   Graph graph_;
   stitch::detail::Form form_;
   std::vector<Value> variables_;
+  std::vector<Value> searched_edges_;
   Height height_;
   bool is_complete_ = true;
 };

@@ -17,6 +17,8 @@ constexpr int kCells = 64;
 constexpr int kEntries = kCells + 1 + 2 * kTableMargin;
 // How far below the peak the logarithm of zero is put, where a panel is not all zero.
 constexpr double kZeroDepth = 800;
+// The derivatives of the logarithm of a smaller one would overflow.
+constexpr double kSmallestFactor = 1e-150;
 
 Array resampling_matrix() {
   std::vector<double> matrix(std::size_t{Panel::kKronrod} * kEntries);
@@ -50,7 +52,10 @@ Interpolant tabulate(Stitcher& stitcher, const Integral& integral) {
   }
   const RuleNodes nodes = stitch_rule(stitcher, integral, {features});
   const Value logs = log_of(nodes.integrand);
-  const Value is_zero = logs == -kInfinity;
+  Value is_zero = logs == -kInfinity;
+  if (const Value& factor = nodes.integrand.factor; !factor.empty()) {
+    is_zero = is_zero || abs(factor) < kSmallestFactor;
+  }
   const Value top = stop_gradient(max(select(isfinite(logs), logs, -1e300)));
   const Value finite_logs = select(is_zero, top - kZeroDepth, logs);
 

@@ -36,6 +36,7 @@ LossAtPoint evaluate(const Loss& loss, std::span<const double> values,
                  : options.order == 1 ? evaluator.gradient(point, gradient)
                                       : evaluator.hessian(point, gradient, hessian);
   if (options.order == 0) return result;
+  evaluator.require_derivatives(gradient);
   for (const std::size_t row : free) {
     result.gradient.push_back(gradient[row]);
     if (options.order == 1) continue;

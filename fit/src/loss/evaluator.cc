@@ -365,6 +365,14 @@ std::string Evaluator::integration_failure() const {
   return sentences.empty() ? "" : sentences.front() + kIntegralAdvice;
 }
 
+void Evaluator::require_derivatives(std::span<const double> gradient) const {
+  for (std::size_t i = 0; i < gradient.size(); ++i) {
+    if (!std::isfinite(gradient[i]) && !parameters()[i].is_fixed()) {
+      workspace_->meshes.require_derivatives();
+    }
+  }
+}
+
 void Evaluator::require_accuracy() const { workspace_->meshes.require_accuracy(); }
 
 SessionStatistics Evaluator::statistics() const { return workspace_->session.statistics(); }

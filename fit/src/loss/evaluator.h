@@ -126,6 +126,8 @@ class Evaluator {
   [[nodiscard]] std::string integration_failure() const;
   /// Throws ModelError if an integral is beyond its bound.
   void require_accuracy() const;
+  /// Likewise if a derivative of a free parameter is not finite because of one.
+  void require_derivatives(std::span<const double> gradient) const;
 
   [[nodiscard]] SessionStatistics statistics() const;
 

@@ -75,6 +75,7 @@ std::vector<double> Loss::gradient(const SessionOptions& options) const {
   evaluator.require_accuracy();
   std::vector<double> all(evaluator.parameters().size());
   evaluator.gradient(evaluator.current_values(), all);
+  evaluator.require_derivatives(all);
   std::size_t kept = 0;
   for (const std::size_t place : free_places(evaluator)) all[kept++] = all[place];
   all.resize(kept);
@@ -89,6 +90,7 @@ std::vector<double> Loss::hessian(const SessionOptions& options) const {
   std::vector<double> slopes(n);
   std::vector<double> all(n * n);
   evaluator.hessian(evaluator.current_values(), slopes, all);
+  evaluator.require_derivatives(slopes);
   const std::vector<std::size_t> places = free_places(evaluator);
   if (places.size() == n) return all;
   std::vector<double> result;

@@ -99,7 +99,15 @@ class Convolution final : public DensityNode {
   [[nodiscard]] std::vector<Range> ranges_of(const DensityNode& part) const {
     return is_in_x(part) ? std::vector{Range{}} : own(part).ranges();
   }
-  [[nodiscard]] std::string subject() const { return fmt::format("the convolution '{}'", name()); }
+  [[nodiscard]] std::string subject() const {
+    if (!is_in_x(truth()) && !is_in_x(resolution())) {
+      return fmt::format("the convolution '{}'", name());
+    }
+    return fmt::format(
+        "the convolution '{}', in which a density of '{}' goes on past the range unless it gets an "
+        "observable of its own,",
+        name(), x().name());
+  }
 
   [[nodiscard]] bool is_tabulated() const {
     return conditions().empty() && std::isfinite(x().upper() - x().lower());

@@ -108,12 +108,19 @@ Height sum_of(const std::vector<Height>& heights) {
   return weighted_sum(exponentials, factors);
 }
 
+// The scale is that of the largest element that is present, as in `weighted_sum`.
+std::pair<Height, Value> rescaled_rows(const Height& height) {
+  const bool has_zeros = !height.factor.empty();
+  const Value present = has_zeros ? select(height.factor == 0.0, kLowestLog, height.log) : height.log;
+  const Value scale = stop_gradient(max(select(present > kLowestLog, present, kLowestLog), -1));
+  const Value log = height.log - expand_dims(scale, -1);
+  return {{has_zeros ? minimum(log, kLargestExcess) : log, height.factor}, scale};
+}
+
 Height sum_over_nodes(const Height& height, const Value& weights) {
-  const Value weighted = times(height.factor, weights);
-  if (height.log.empty()) return {{}, sum(weighted, -1)};
-  const Value log = height.log + zeros_like(weights);
-  const Value scale = stop_gradient(maximum(max(log, -1), kLowestLog));
-  return {scale, sum(weighted * exp(log - expand_dims(scale, -1)), -1)};
+  if (height.log.empty()) return {{}, sum(height.factor * weights, -1)};
+  const auto [shifted, scale] = rescaled_rows({height.log + zeros_like(weights), height.factor});
+  return {scale, sum(times(height.factor, weights) * exp(shifted.log), -1)};
 }
 
 }  // namespace stitch::fit

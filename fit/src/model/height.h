@@ -2,6 +2,7 @@
 
 #include <stitch/graph/value.h>
 
+#include <utility>
 #include <vector>
 
 namespace stitch::fit {
@@ -28,6 +29,8 @@ Height choose(const Value& condition, const Height& if_true, const Height& if_fa
 Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients);
 /// For few heights, or few elements.
 Height sum_of(const std::vector<Height>& heights);
+/// The same with a `log` of at most about 0 along the last axis, and what was taken from that.
+std::pair<Height, Value> rescaled_rows(const Height& height);
 /// The sum of weight * height over the last axis.
 Height sum_over_nodes(const Height& height, const Value& weights);
 

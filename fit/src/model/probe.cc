@@ -62,6 +62,13 @@ std::vector<double> Probe::operator()(const Columns& columns) {
   return (*this)(spans);
 }
 
+void Probe::choose_rules_for(const Columns& columns) {
+  if (stitcher_.quadratures().empty()) return;
+  checks_each_call_ = true;
+  (*this)(columns);
+  checks_each_call_ = false;
+}
+
 Panels Probe::adapted_panels(const detail::DensityNode& density, const Observable& observable,
                              Range window) const {
   std::vector<Range> ranges;

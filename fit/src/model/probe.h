@@ -36,6 +36,9 @@ class Probe {
 
   /// For a function of one coordinate.
   std::vector<double> operator()(std::span<const double> x) { return (*this)(std::vector{x}); }
+  /// Until the next call of this, integrals keep the rules that these points need.
+  void choose_rules_for(const Columns& columns);
+
   /// Panels of an observable of `density`, cut to `window`, on which the function is smooth.
   Panels adapted_panels(const detail::DensityNode& density, const Observable& observable,
                         Range window = {}) const;

@@ -127,7 +127,11 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
     case QuantityKind::kFunction:
       break;
   }
-  if (!node.stitch) return call_on_events(node, arguments);
+  if (!node.stitch) {
+    Value result = call_on_events(node, arguments);
+    if (context_.survey != nullptr || result.shape().is_scalar()) return result;
+    return stitch::detail::with_quiet_overflow(result, arguments);
+  }
   const Scope outermost(*this, {});
   return node.stitch(*this);
 }

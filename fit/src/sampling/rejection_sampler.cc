@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "fit/src/sampling/chooser.h"
+#include "fit/src/sampling/inversion.h"
 #include "fit/src/sampling/sampler.h"
 
 namespace stitch::fit {
@@ -15,6 +16,9 @@ constexpr double kHeadroom = 1.3;
 constexpr double kSearchShare = 0.05;
 constexpr std::size_t kSurveyedRows = 24;
 constexpr std::size_t kBatch = 1U << 16U;
+// Beyond so many restarts, or proposals for each event, inversion is quicker.
+constexpr int kMostAttempts = 16;
+constexpr double kMostTrials = 100;
 constexpr int kMostSearchBatches = 64;
 constexpr std::size_t kMaxRejections = 100'000'000;
 
@@ -81,7 +85,7 @@ class Coverage {
 class RejectionSampler final : public Sampler {
  public:
   RejectionSampler(Density density, const ParameterValues& values)
-      : density_(std::move(density)), observables_(density_.observables()), probe_(node(), values) {
+      : density_(std::move(density)), observables_(density_.observables()), values_(values), probe_(node(), values) {
     lay_out(probe_.coarse_grid(node()));
     if (!density_.conditions().empty() || finds_all()) return;
     lay_out(projected_grid(node(), values));
@@ -93,17 +97,41 @@ class RejectionSampler final : public Sampler {
     for (const Observable& condition : density_.conditions()) {
       given[condition.name()] = events.at(condition.name());
     }
+    for (const Observable& x : observables_) events[x.name()].resize(count);
+    if (count == 0) return;
+    if (!given.empty()) choose_rules(given, count);
     std::vector<double> envelope = surveyed_;
     for (std::size_t row = 0; !given.empty() && row < count; row += 1 + count / kSurveyedRows) {
       survey(given, row, envelope);
     }
-    for (const Observable& x : observables_) events[x.name()].resize(count);
-    while (count > 0 && !try_to_draw(count, given, envelope, events, random)) {
+    // A narrow peak that moves from row to row needs a high envelope everywhere.
+    const bool can_invert = !given.empty() && observables_.size() == 1;
+    for (int attempt = 0;; ++attempt) {
+      const std::vector<double> masses = masses_of(envelope);
+      const double trials = std::reduce(masses.begin(), masses.end());
+      if (can_invert && (attempt > kMostAttempts || trials > kMostTrials)) break;
+      const Outcome outcome = try_to_draw(count, given, envelope, events, random);
+      if (outcome == Outcome::kDrawn) return;
+      if (outcome == Outcome::kMissed) break;
     }
+    if (!can_invert) throw too_narrow();
+    const Range reach{grid_.axes[0].front().lower, grid_.axes[0].back().upper};
+    events[observables_[0].name()] = draw_by_inversion(node(), values_, reach, given, random);
   }
 
  private:
   [[nodiscard]] const detail::DensityNode& node() const { return node_of(density_); }
+
+  enum class Outcome : std::uint8_t { kDrawn, kRaised, kMissed };
+
+  // A row's normalisation does not depend on the proposal, so one check serves all batches.
+  void choose_rules(const Columns& given, std::size_t count) {
+    std::vector<std::size_t> rows;
+    for (std::size_t row = 0; row < count; row += 1 + count / kBatch) rows.push_back(row);
+    Columns points = rows_of(given, rows);
+    for (const auto& [name, column] : centres_) points[name].assign(rows.size(), column[0]);
+    probe_.choose_rules_for(points);
+  }
 
   [[nodiscard]] ModelError too_narrow() const {
     return node().error(
@@ -179,7 +207,7 @@ class RejectionSampler final : public Sampler {
     }
   }
 
-  bool try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
+  Outcome try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
                    Columns& events, Random& random) {
     const std::vector<double> masses = masses_of(envelope);
     const Chooser chooser(masses);
@@ -188,14 +216,14 @@ class RejectionSampler final : public Sampler {
     std::iota(pending.begin(), pending.end(), 0);
     std::vector<bool> is_done(count);
     for (std::size_t rejections = 0; !pending.empty();) {
-      if (rejections > kMaxRejections) throw too_narrow();
+      if (rejections > kMaxRejections) return Outcome::kMissed;
       // The last few rows get many proposals each.
       std::vector<std::size_t> rows(std::clamp<std::size_t>(pending.size(), 256, kBatch));
       for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = pending[i % pending.size()];
       Columns points = rows_of(given, rows);
       const std::vector<std::size_t> cells = propose(rows.size(), chooser, points, random);
       const std::vector<double> heights = heights_at(points);
-      if (raise(envelope, cells, heights, points)) return false;
+      if (raise(envelope, cells, heights, points)) return Outcome::kRaised;
       coverage.add(envelope, cells, heights);
 
       for (std::size_t i = 0; i < rows.size(); ++i, ++rejections) {
@@ -206,8 +234,7 @@ class RejectionSampler final : public Sampler {
       }
       std::erase_if(pending, [&](std::size_t row) { return is_done[row]; });
     }
-    if (coverage.is_short()) throw too_narrow();
-    return true;
+    return coverage.is_short() ? Outcome::kMissed : Outcome::kDrawn;
   }
 
   std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
@@ -241,6 +268,7 @@ class RejectionSampler final : public Sampler {
 
   Density density_;
   std::vector<Observable> observables_;
+  ParameterValues values_;
   Probe probe_;
   Grid grid_;
   Columns centres_;

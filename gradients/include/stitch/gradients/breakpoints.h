@@ -66,6 +66,8 @@ struct Breakpoints {
   bool is_coupled = false;
   /// How many of those have no closed form.
   int coupled_searches = 0;
+  /// Nodes that hold all that the edges among them depend on.
+  std::vector<Value> coupled_edges;
 };
 
 /// The features along the variable `x`, as new nodes of its graph. What reaches the function only

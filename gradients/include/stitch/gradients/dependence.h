@@ -21,6 +21,11 @@ struct Dependence {
 [[nodiscard]] STITCH_API std::vector<Dependence> dependence(const std::vector<Value>& outputs,
                                                             const std::vector<Value>& inputs);
 
+/// `result`, built again from the arrays `arguments` such that an exponential that overflows has no
+/// derivative. Then 1 / (1 + exp(z)) has the derivative 0 for a large z, and not NaN.
+[[nodiscard]] STITCH_API Value with_quiet_overflow(const Value& result,
+                                                   const std::vector<Value>& arguments);
+
 /// How a function treats vectors of one dynamic size.
 enum class Treatment : std::uint8_t {
   kElementwise,  ///< They could have any shapes that broadcast.
