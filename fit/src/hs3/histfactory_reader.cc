@@ -274,14 +274,16 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
     const std::string name =
         listed ? names[bin].string() : fmt::format("gamma_{}_bin_{}", stem, bin);
     // RooFit takes the relative error of a negative sum as negative, and so as below any threshold.
+    const bool is_negative = is_stat && document_.origin.is_roofit && channel.stat.is_negative[bin];
     const bool is_idle =
-        errors[bin] == 0 ||
-        (is_stat && (errors[bin] < channel.stat.threshold ||
-                     (document_.origin.is_roofit && channel.stat.is_negative[bin])));
+        errors[bin] == 0 || is_negative || (is_stat && errors[bin] < channel.stat.threshold);
     inputs.push_back(spec.input(
         document_.parameter(name, json,
                             ParameterDefaults{1, is_free ? kShapeFactorLimits : kGammaLimits,
                                               is_idle && !is_free && !has_names})));
+    if (is_negative && errors[bin] > 0 && is_constant(spec.inputs[inputs.back()])) {
+      fixed_as_negative_.insert(name);
+    }
     if (is_stat && errors[bin] == 0 && !has_names && !is_constant(spec.inputs[inputs.back()])) {
       document_.note(fmt::format("{} is free, but has no error to constrain it.", in_quotes(name)));
     }
@@ -394,6 +396,12 @@ void HistFactoryReader::settle_shape_variations() {
 
 void HistFactoryReader::finish() {
   settle_shape_variations();
+  if (!fixed_as_negative_.empty()) {
+    const std::vector names(fixed_as_negative_.begin(), fixed_as_negative_.end());
+    document_.note(
+        fmt::format("As in RooFit, a bin with a negative yield has no error: {} {} fixed.",
+                    in_quotes(names), names.size() == 1 ? "is" : "are"));
+  }
   std::vector<std::string> unconstrained;
   for (const hist::Input input : unconstrained_) {
     if (implied_.contains(input) || has_named_constraint_.contains(input)) continue;

@@ -71,6 +71,8 @@ class HistFactoryReader {
   std::set<std::string> taken_stems_;
   /// The inputs of the variations that state no constraint.
   std::set<hist::Input> unconstrained_;
+  /// The factors of a staterror that are fixed in a bin whose yields have a negative sum.
+  std::set<std::string> fixed_as_negative_;
   /// The file's place for each of the model's shape variations, in their order.
   std::vector<Json> shape_places_;
 };

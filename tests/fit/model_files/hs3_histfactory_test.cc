@@ -184,6 +184,10 @@ TEST(Hs3HistFactory, KeepsTheStatErrorOfANegativeSample) {
   text = edited(text, "[10, 20]", R"([-10, 20], "errors": [2, 0])");
   text = edited(text, R"("samples": [)", R"("samples": [{"data": {"contents": [50, 50]}}, )");
   EXPECT_THAT(read_text(text).loss.hessian(), Pointwise(DoubleNear(1e-9), {25.0}));
+  const auto says_fixed = testing::Contains(testing::HasSubstr("negative yield has no error"));
+  EXPECT_THAT(read_text(text).notes, testing::Not(says_fixed));
+  // RooFit fixes its factor instead.
+  EXPECT_THAT(read_text(text, {.dialect = Dialect::kRooFit}).notes, says_fixed);
 }
 
 TEST(Hs3HistFactory, SharesPerBinParametersByTheirParameterNotTheirName) {
