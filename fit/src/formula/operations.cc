@@ -1,5 +1,6 @@
 #include "fit/src/formula/operations.h"
 
+#include <stitch/fit/densities.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <string>
 
 #include "fit/src/data/text.h"
+#include "fit/src/model/density_node.h"
 
 namespace stitch::fit::detail {
 namespace {
@@ -24,6 +26,21 @@ Value beta_density(Args a) {
   const Value scale = exp(lgamma(a[1] + a[2]) - lgamma(a[1]) - lgamma(a[2]));
   return select(a[0] >= 0.0 && a[0] <= 1.0,
                 scale * pow(a[0], a[1] - 1.0) * pow(1.0 - a[0], a[2] - 1.0), 0.0);
+}
+
+// TMath::Landau(x, location = 0, width = 1, normalised = false). The shape's arguments are all
+// observables, so that it makes its nodes from the given ones, in their graph.
+Value landau_function(Args a) {
+  const auto argument = [&](std::size_t i, double otherwise) {
+    return i < a.size() ? a[i] : a[0].graph().constant(otherwise);
+  };
+  const Value is_valid = argument(2, 1) > 0.0;
+  const Value width = select(is_valid, argument(2, 1), 1.0);
+  const Density shape = landau(Observable("x"), Observable("location"), Observable("width"));
+  Stitcher unused;
+  const Value height = value_of(
+      node_of(shape).shape(unused, {{"x", a[0]}, {"location", argument(1, 0)}, {"width", width}}));
+  return select(is_valid, a.size() < 4 ? height : height / select(truth(a[3]), width, 1.0), 0.0);
 }
 
 template <Value (*kFunction)(const Operand&)>
@@ -120,6 +137,10 @@ constexpr auto kFunctions = std::to_array<Operation>({
     {"erfinverse", 1, unary<stitch::erfinv>, "TMath::ErfInverse($0)"},
     {"freq", 1, unary<stitch::ndtr>, "TMath::Freq($0)"},
     {"root::math::beta_pdf", 3, beta_density, "ROOT::Math::beta_pdf($0, $1, $2)"},
+    {"landau", 1, landau_function, "TMath::Landau($0)"},
+    {"landau", 2, landau_function, "TMath::Landau($0, $1)"},
+    {"landau", 3, landau_function, "TMath::Landau($0, $1, $2)"},
+    {"landau", 4, landau_function, "TMath::Landau($0, $1, $2, $3)"},
     {"breitwigner", 3, breit_wigner, "TMath::BreitWigner($0, $1, $2)"},
 });
 

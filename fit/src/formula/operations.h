@@ -28,7 +28,7 @@ struct Operation {
   std::string_view name;
   std::size_t arity;
   Value (*build)(std::span<const Value> arguments);
-  /// Its portable text, with $0, $1 and $2 for the arguments. Empty for a call of `name`.
+  /// Its portable text, with $0, $1 and so on for the arguments. Empty for a call of `name`.
   std::string_view pattern = {};
   Binding binding = Binding::kCall;
 };
