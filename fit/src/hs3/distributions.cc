@@ -21,25 +21,102 @@ namespace {
 
 Part constraint_part(const Json& json) { return {.constraints = {{json.name(), json}}}; }
 
-// Whether some of its observables could be conditions, and others would be left.
-bool could_be_conditional(const Part& part, const std::set<std::string>& conditions) {
+using Names = std::set<std::string>;
+
+std::string listed(const Names& names) {
+  return in_quotes(std::vector(names.begin(), names.end()));
+}
+
+// Whether there are conditions, and other observables would be left.
+bool could_be_conditional(const Part& part, const Names& conditions) {
   return !conditions.empty() && conditions.size() < part.density->observables().size();
 }
 
-// For each factor, the possible conditions of which another factor is a density.
-std::vector<std::set<std::string>> conditions_among(const std::vector<const Part*>& factors) {
-  std::map<std::string, std::size_t> uses;
-  for (const Part* factor : factors) {
-    if (!factor->density) continue;
-    for (const Observable& x : factor->density->observables()) ++uses[x.name()];
+// The possible conditions of a factor that other factors are densities of.
+struct Overlap {
+  Names shared;
+  // Those that another factor cannot have as a condition itself.
+  Names certain;
+  // Whether another factor that has one of them is to be conditional too.
+  bool is_contested = false;
+
+  // What the factor is conditional on, if it is conditional. Empty if the product does not tell.
+  [[nodiscard]] Names conditions_of(const Part& factor) const {
+    if (!certain.empty()) return could_be_conditional(factor, certain) ? certain : Names();
+    return !is_contested && could_be_conditional(factor, shared) ? shared : Names();
   }
-  std::vector<std::set<std::string>> all;
-  for (const Part* factor : factors) {
-    std::set<std::string>& shared = all.emplace_back(factor->possible_conditions);
-    std::erase_if(shared, [&](const std::string& name) { return uses[name] < 2; });
-    if (!could_be_conditional(*factor, shared)) shared.clear();
+};
+
+std::vector<Overlap> overlaps_of(const std::vector<Part>& factors, const std::vector<Names>& asked) {
+  struct Uses {
+    std::size_t all = 0;
+    std::size_t certain = 0;
+    std::size_t asked = 0;
+  };
+  std::map<std::string, Uses> uses;
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    if (!factors[i].density) continue;
+    for (const Observable& x : factors[i].density->observables()) {
+      Uses& of_x = uses[x.name()];
+      ++of_x.all;
+      if (!factors[i].possible_conditions.contains(x.name())) ++of_x.certain;
+      if (!asked[i].empty()) ++of_x.asked;
+    }
   }
-  return all;
+  std::vector<Overlap> overlaps(factors.size());
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    for (const std::string& name : factors[i].possible_conditions) {
+      const Uses& of_x = uses[name];
+      if (of_x.all < 2) continue;
+      overlaps[i].shared.insert(name);
+      if (of_x.certain > 0) overlaps[i].certain.insert(name);
+      overlaps[i].is_contested |= of_x.asked > 1;
+    }
+  }
+  return overlaps;
+}
+
+// The next factor to make conditional. Certain conditions come first, since restoring one link of
+// a chain p(x | y) p(y | z) p(z) shows the conditions of the next.
+std::optional<std::size_t> next_to_restore(const std::vector<Part>& factors,
+                                           const std::vector<Overlap>& overlaps,
+                                           const std::vector<Names>& asked) {
+  std::optional<std::size_t> next;
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    if (asked[i].empty() || overlaps[i].conditions_of(factors[i]).empty()) continue;
+    if (!overlaps[i].certain.empty()) return i;
+    if (!next) next = i;
+  }
+  return next;
+}
+
+[[noreturn]] void fail_open_condition(const Json& place, const Names& names, const Names& choices) {
+  place.fail(fmt::format(
+      "{} is named as conditional, but the file does not show on which of {}; name that observable "
+      "instead (--conditional OBSERVABLE)",
+      listed(names), listed(choices)));
+}
+
+void doubt_factor(Document& document, const Json& reference, const Part& factor,
+                  const Overlap& overlap) {
+  const Names conditions = overlap.conditions_of(factor);
+  document.doubt(
+      reference,
+      fmt::format("{} depends on {}, of which another factor is a distribution, and RooFit's "
+                  "export does not record whether it was conditional",
+                  in_quotes(reference.string()),
+                  listed(conditions.empty() ? overlap.shared : conditions)),
+      conditions.empty()
+          ? "if it was, name the observable that was its condition (--conditional OBSERVABLE)"
+          : fmt::format("if it was, say so (--conditional {})", reference.string()));
+}
+
+bool overlaps_another(const Part& factor, const std::vector<Part>& factors) {
+  const std::vector<Observable> own = node_of(*factor.density).coordinates();
+  return std::ranges::any_of(factors, [&](const Part& other) {
+    return &other != &factor && other.density &&
+           without(own, node_of(*other.density).coordinates()).size() < own.size();
+  });
 }
 
 // A loss integrates all of a density over its bins or none of it. Only for a shape that is flat in
@@ -138,15 +215,31 @@ DistributionReader::DistributionReader(Scope& scope) : scope_(scope) {
   }
 }
 
+// What no product has settled is left to the arguments of the shapes.
 const Part& DistributionReader::operator()(const Json& distribution) {
-  const Part& plain = cached(distribution);
-  const auto asked = scope_.document.conditional.find(distribution.name());
-  if (asked == scope_.document.conditional.end() ||
-      !could_be_conditional(plain, plain.possible_conditions)) {
-    return plain;
+  const Part* part = &cached(distribution);
+  Names conditions;
+  for (const auto& [name, likely] : part->open_conditionals) {
+    if (likely.empty()) fail_open_condition(distribution, {name}, part->possible_conditions);
+    conditions.insert(likely.begin(), likely.end());
+    scope_.document.conditional.at(name) = true;
   }
-  asked->second = true;
-  return conditional_on(distribution, plain.possible_conditions);
+  if (!conditions.empty()) part = &conditional_on(distribution, conditions);
+  for (const auto& [name, is_surprising] : part->conditions_as_variables) {
+    if (!is_surprising || has_name(part->density->observables(), name)) continue;
+    distribution.fail(fmt::format(
+        "{} is named as conditional, but it is the variable of a shape, and no other factor is a "
+        "distribution of it; name the observable that is the condition, or the conditional factors",
+        in_quotes(name)));
+  }
+  return *part;
+}
+
+void DistributionReader::open_if_named(const Json& distribution, Part& part) const {
+  if (!scope_.document.conditional.contains(distribution.name())) return;
+  if (part.possible_conditions.empty()) return;
+  part.open_conditionals[distribution.name()] =
+      could_be_conditional(part, part.likely_conditions) ? part.likely_conditions : Names();
 }
 
 const Part& DistributionReader::conditional_on(const Json& distribution, const Names& conditions) {
@@ -169,18 +262,24 @@ std::vector<Observable> DistributionReader::unconditional(std::vector<Observable
 
 // HS3 has no conditional densities: a shape is normalised over all the observables in it, unless
 // the user says otherwise. A distribution of the conditions themselves stays what it is.
-Part DistributionReader::shape_part(const Density& shape) {
+Part DistributionReader::shape_part(const Density& shape, bool is_symmetric) {
   const std::vector<Observable> own = shape.observables();
   const std::vector<Observable> all = node_of(shape).coordinates();
   const auto is_condition = [&](const Observable& x) { return conditions_.contains(x.name()); };
-  const bool has_variable = all.size() > own.size() || own.size() == 1;
-  std::vector<Observable> over = std::ranges::all_of(own, is_condition) ? own : unconditional(own);
-  std::ranges::move(unconditional(without(all, own)), std::back_inserter(over));
+  std::vector<Observable> over = unconditional(without(all, own));
+  const bool keeps_own = over.empty() && std::ranges::all_of(own, is_condition);
+  const std::vector<Observable> variables = keeps_own ? own : unconditional(own);
+  over.insert(over.begin(), variables.begin(), variables.end());
   const bool is_unchanged = over.size() == own.size() && without(over, own).empty();
   Part part{.density = is_unchanged ? shape : joint_over({shape}, over)};
+  if (variables.empty()) {
+    for (const Observable& x : own) part.conditions_as_variables.emplace(x.name(), !is_symmetric);
+  }
   if (over.size() == 1 || describe(shape).kind == "product") return part;
-  for (const Observable& x : has_variable ? without(over, own) : over) {
+  const bool has_variable = !is_symmetric && all.size() > own.size();
+  for (const Observable& x : over) {
     part.possible_conditions.insert(x.name());
+    if (!has_variable || !has_name(own, x.name())) part.likely_conditions.insert(x.name());
   }
   return part;
 }
@@ -191,6 +290,7 @@ const Part& DistributionReader::cached(const Json& distribution) {
   scope_.document.read_distributions.insert(distribution.name());
   const Trail::Step step(trail_, distribution);
   Part part = distribution.blame([&] { return read(distribution); });
+  if (type_of(distribution) != "product_dist") open_if_named(distribution, part);
   // A part that only passes on another's density leaves it its name.
   if (part.density && (named_.insert(&node_of(*part.density)).second || part.size == 1)) {
     part.density->named(distribution.name());
@@ -217,7 +317,7 @@ Part DistributionReader::read(const Json& json) {
     return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
   }
   const Shape shape = read_shape(json, scope_);
-  return shape.has_observables() ? shape_part(shape.density()) : constraint_part(json);
+  return shape.has_observables() ? shape_part(shape.density(), shape.is_symmetric()) : constraint_part(json);
 }
 
 void DistributionReader::add_member(const Part& part, const Json& reference, Part& whole) {
@@ -234,6 +334,13 @@ void DistributionReader::add_member(const Part& part, const Json& reference, Par
   whole.joint_depth = std::max(whole.joint_depth, part.joint_depth);
   whole.possible_conditions.insert(part.possible_conditions.begin(),
                                    part.possible_conditions.end());
+  whole.likely_conditions.insert(part.likely_conditions.begin(), part.likely_conditions.end());
+  for (const auto& [name, likely] : part.open_conditionals) {
+    whole.open_conditionals[name].insert(likely.begin(), likely.end());
+  }
+  for (const auto& [name, is_surprising] : part.conditions_as_variables) {
+    whole.conditions_as_variables[name] |= is_surprising;
+  }
 }
 
 std::vector<Axis> DistributionReader::counted_axes(const Json& axes) {
@@ -243,7 +350,7 @@ std::vector<Axis> DistributionReader::counted_axes(const Json& axes) {
 }
 
 const Density& DistributionReader::density_member(const Json& reference, Part& whole) {
-  const Part& part = (*this)(scope_.document.distribution(reference));
+  const Part& part = cached(scope_.document.distribution(reference));
   add_member(part, reference, whole);
   if (part.density) return *part.density;
   reference.fail(fmt::format("{} {}", in_quotes(reference.string()),
@@ -256,7 +363,7 @@ Part DistributionReader::read_mixture(const Json& json) {
   const std::vector<Json> references = json.at("summands").nonempty_items();
   Part whole;
   const auto has_data = [&](const Json& reference) {
-    const Part& part = (*this)(scope_.document.distribution(reference));
+    const Part& part = cached(scope_.document.distribution(reference));
     return part.density || part.histfactory;
   };
   if (std::ranges::none_of(references, has_data)) return constraint_part(json);
@@ -264,7 +371,7 @@ Part DistributionReader::read_mixture(const Json& json) {
   summands.reserve(references.size());
   for (const Json& reference : references) summands.push_back(density_member(reference, whole));
   for (const Json& reference : references) {
-    check_one_bin_rule((*this)(scope_.document.distribution(reference)), whole, reference);
+    check_one_bin_rule(cached(scope_.document.distribution(reference)), whole, reference);
   }
   const std::optional<Json> weights = json.find("coefficients");
   whole.density = weighted_sum(json, std::move(summands),
@@ -273,38 +380,48 @@ Part DistributionReader::read_mixture(const Json& json) {
   return whole;
 }
 
-std::vector<const Part*> DistributionReader::read_factors(const Json& json) {
+// The condition of a factor is what another factor is a density of, whichever argument holds it.
+std::vector<Part> DistributionReader::read_factors(const Json& json) {
   Document& document = scope_.document;
   const std::vector<Json> references = json.at("factors").nonempty_items();
-  std::vector<const Part*> factors;
-  factors.reserve(references.size());
-  for (const Json& name : references) factors.push_back(&(*this)(document.distribution(name)));
-
-  std::vector<Names> shared = conditions_among(factors);
-  std::vector<bool> is_restored(factors.size());
-  // Restoring one link of a chain p(x | y) p(y | z) p(z) can show the conditions of the next.
-  for (std::size_t i = 0; i < factors.size();) {
-    auto asked = document.conditional.find(references[i].string());
-    if (asked == document.conditional.end()) asked = document.conditional.find(json.name());
-    if (shared[i].empty() || is_restored[i] || asked == document.conditional.end()) {
-      ++i;
-      continue;
-    }
-    is_restored[i] = true;
-    asked->second = true;
-    factors[i] = &conditional_on(document.distribution(references[i]), shared[i]);
-    shared = conditions_among(factors);
-    i = 0;
+  std::vector<Part> factors;
+  // For each factor, the names by which the user has called it conditional.
+  std::vector<Names> asked;
+  for (const Json& reference : references) {
+    const Part& factor = factors.emplace_back(cached(document.distribution(reference)));
+    Names& names = asked.emplace_back();
+    for (const auto& entry : factor.open_conditionals) names.insert(entry.first);
+    if (document.conditional.contains(json.name())) names.insert(json.name());
   }
-  for (std::size_t i = 0; i < factors.size() && document.origin.is_export(); ++i) {
-    if (shared[i].empty()) continue;
-    const std::string& name = references[i].string();
-    document.doubt(
-        references[i],
-        fmt::format("{} depends on {}, of which another factor is a distribution, and RooFit's "
-                    "export does not record whether it was conditional",
-                    in_quotes(name), in_quotes(std::vector(shared[i].begin(), shared[i].end()))),
-        fmt::format("if it was, say so (--conditional {})", name));
+
+  std::vector<Overlap> overlaps = overlaps_of(factors, asked);
+  std::vector<Names> restored(factors.size());
+  while (const std::optional<std::size_t> next = next_to_restore(factors, overlaps, asked)) {
+    const std::size_t i = *next;
+    restored[i].merge(overlaps[i].conditions_of(factors[i]));
+    factors[i] = conditional_on(document.distribution(references[i]), restored[i]);
+    factors[i].open_conditionals.clear();
+    for (const Observable& x : factors[i].density->observables()) {
+      if (!restored[i].contains(x.name())) continue;
+      references[i].fail(fmt::format(
+          "this cannot be conditional on {}, as a part of it is a distribution of that alone",
+          in_quotes(x.name())));
+    }
+    for (const std::string& name : asked[i]) document.conditional.at(name) = true;
+    overlaps = overlaps_of(factors, asked);
+  }
+
+  for (std::size_t i = 0; i < factors.size(); ++i) {
+    for (auto& [name, is_surprising] : factors[i].conditions_as_variables) {
+      is_surprising = is_surprising || overlaps_another(factors[i], factors);
+    }
+    if (overlaps[i].shared.empty()) continue;
+    if (!asked[i].empty()) fail_open_condition(references[i], asked[i], factors[i].possible_conditions);
+    if (document.origin.is_export()) doubt_factor(document, references[i], factors[i], overlaps[i]);
+  }
+  // A product whose factors share nothing may be conditional as a whole.
+  if (std::ranges::all_of(restored, &Names::empty)) {
+    for (Part& factor : factors) open_if_named(json, factor);
   }
   return factors;
 }
@@ -314,9 +431,9 @@ Part DistributionReader::read_product(const Json& json) {
   Part whole;
   std::vector<Group> groups;
   const std::vector<Json> references = json.at("factors").nonempty_items();
-  const std::vector<const Part*> parts = read_factors(json);
+  const std::vector<Part> parts = read_factors(json);
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    const Part& part = *parts[i];
+    const Part& part = parts[i];
     const Json& reference = references[i];
     add_member(part, reference, whole);
     if ((part.histfactory && !groups.empty()) ||
@@ -327,7 +444,7 @@ Part DistributionReader::read_product(const Json& json) {
     if (part.density) join_groups(groups, part);
   }
   for (std::size_t i = 0; i < parts.size(); ++i)
-    check_one_bin_rule(*parts[i], whole, references[i]);
+    check_one_bin_rule(parts[i], whole, references[i]);
   const auto is_joint = [](const Group& group) { return group.parts.size() > 1; };
   if (std::ranges::any_of(groups, is_joint)) add_joint_level(whole, json);
   std::vector<Density> factors;
@@ -397,6 +514,7 @@ Part DistributionReader::read_efficiency(const Json& json) {
   for (const Observable& x : unconditional(without(efficiency.observables(), over))) {
     if (has_name(spectrum.conditions(), x.name())) continue;
     whole.possible_conditions.insert(x.name());
+    whole.likely_conditions.insert(x.name());
     over.push_back(x);
   }
   whole.density = joint_over({spectrum, custom(efficiency)}, std::move(over));

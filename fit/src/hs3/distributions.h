@@ -17,9 +17,17 @@ struct Part {
   /// Normalised over all the observables that it depends on, but for those that the user calls
   /// conditions; empty if there are none.
   std::optional<Density> density;
-  /// Those of its observables that could as well be conditions: all but the variable of a shape, or
-  /// all of a shape that does not single one out.
+  /// The observables of its shapes that have several. Any of them could be a condition.
   std::set<std::string> possible_conditions;
+  /// Those that the arguments suggest: all but the variable of a shape, or all of a shape that does
+  /// not single one out. They count only where no product says more.
+  std::set<std::string> likely_conditions;
+  /// The distributions in it that the user calls conditional, while it is open on what. Each has
+  /// its likely conditions, or none if its arguments do not tell.
+  std::map<std::string, std::set<std::string>> open_conditionals;
+  /// The conditions that a shape in it has as its variable, and whether that is surprising. It is
+  /// not for a Gaussian that stands alone, whose x and mean can be exchanged.
+  std::map<std::string, bool> conditions_as_variables;
   /// In place of a density.
   std::optional<Json> histfactory;
   /// The distributions in it that depend on no observable.
@@ -44,12 +52,15 @@ class DistributionReader {
   using Names = std::set<std::string>;
 
   const Part& cached(const Json& distribution);
+  /// Records that `part` is to be conditional, if the user has named `distribution`.
+  void open_if_named(const Json& distribution, Part& part) const;
   /// `distribution`, with `conditions` as further conditions.
   const Part& conditional_on(const Json& distribution, const Names& conditions);
   /// The factors of a product, with the conditions that the user has restored.
-  std::vector<const Part*> read_factors(const Json& json);
-  /// A part that is one shape, normalised over all but the conditions.
-  Part shape_part(const Density& shape);
+  std::vector<Part> read_factors(const Json& json);
+  /// A part that is one shape, normalised over all but the conditions. It is symmetric if another
+  /// argument with an observable could be exchanged with its variable.
+  Part shape_part(const Density& shape, bool is_symmetric = false);
   /// `observables` without the conditions.
   std::vector<Observable> unconditional(std::vector<Observable> observables);
 

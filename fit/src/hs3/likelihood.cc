@@ -87,6 +87,7 @@ std::vector<Pair> read_pairs(Document& document, const ModelOptions& options,
         "RooFit has found no data for these channels; import the data set into the workspace, and "
         "export again");
   }
+  std::ranges::copy(constraints_of_model_config(document), std::back_inserter(constraints));
   std::vector<Pair> pairs;
   pairs.reserve(data.size());
   for (std::size_t i = 0; i < data.size(); ++i) {
@@ -188,9 +189,14 @@ class LikelihoodReader {
   }
 
   void note_possible_conditions(const Json& distribution, const Part& part) {
-    const std::set<std::string>& names = part.possible_conditions;
-    if (names.empty() || names.size() == part.density->observables().size()) return;
-    if (document_.origin.is_own || options_.as_written) return;
+    const std::set<std::string>& names = part.likely_conditions;
+    if (names.empty() || document_.origin.is_own || options_.as_written) return;
+    if (names.size() == part.density->observables().size()) {
+      return document_.note(fmt::format(
+          "The shapes in {} are normalised over {} together. If one of those is a condition, name it "
+          "(--conditional OBSERVABLE).",
+          in_quotes(distribution.name()), in_quotes(std::vector(names.begin(), names.end()))));
+    }
     document_.note(fmt::format(
         "The shapes in {} are normalised over {} too. If that is a condition, such as a per-event "
         "error, say so (--conditional {}).",

@@ -220,6 +220,11 @@ const ShapeType* shape_type(const Json& distribution) {
 
 bool Shape::has_observables() const { return !observables_of(arguments).empty(); }
 
+bool Shape::is_symmetric() const {
+  if (type->kind != "gaussian" || arguments[0].observables().empty()) return false;
+  return !without(arguments[1].observables(), arguments[0].observables()).empty();
+}
+
 Density Shape::density() const { return type->make(arguments); }
 
 Shape read_shape(const Json& json, Scope& scope) {

@@ -33,6 +33,8 @@ struct Shape {
   std::vector<Quantity> arguments;
 
   [[nodiscard]] bool has_observables() const;
+  /// Whether it is a Gaussian with observables in both its x and its mean.
+  [[nodiscard]] bool is_symmetric() const;
   /// Observables beyond those of the first argument are its conditions.
   [[nodiscard]] Density density() const;
 };

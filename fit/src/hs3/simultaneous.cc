@@ -12,6 +12,7 @@ namespace stitch::fit::hs3 {
 namespace {
 
 using Remarks = std::map<std::string, Json>;
+using Names = std::set<std::string>;
 
 Remarks remarks_on(const Document& document, std::string_view subject) {
   const std::optional<Json> misc = document.root.find("misc");
@@ -34,7 +35,7 @@ Remarks split_data_sets(const Document& document) {
 using Chain = std::vector<std::string>;
 
 // Follows each model outwards until `wanted`, or until nothing uses it.
-std::vector<Chain> outermost(const Document& document, const Remarks& models,
+std::vector<Chain> outermost(const Document& document, const Names& models,
                              const std::string& wanted) {
   std::multimap<std::string, const Json*> users;
   for (const auto& [name, json] : document.distributions()) {
@@ -43,7 +44,7 @@ std::vector<Chain> outermost(const Document& document, const Remarks& models,
   std::vector<Chain> found;
   std::vector<Chain> pending;
   std::set<std::string> seen;
-  for (const auto& [name, json] : models) pending.push_back({name});
+  for (const std::string& name : models) pending.push_back({name});
   while (!pending.empty()) {
     const Chain chain = std::move(pending.back());
     pending.pop_back();
@@ -88,13 +89,59 @@ void add_channels(const Json& model, Document& document, Simultaneous& whole) {
   }
 }
 
+std::vector<Json> factors_around(const Chain& chain, Document& document) {
+  std::vector<Json> factors;
+  for (std::size_t i = 1; i < chain.size(); ++i) {
+    const Json& product = document.distributions().at(chain[i]);
+    if (type_of(product) != "product_dist") {
+      product.fail("a simultaneous model can only be multiplied by constraints");
+    }
+    allow_fields(product, {"factors"});
+    document.read_distributions.insert(product.name());
+    for (const Json& factor : product.at("factors").items()) {
+      if (factor.string() != chain[i - 1]) factors.push_back(document.distribution(factor));
+    }
+  }
+  return factors;
+}
+
+Names names_in(const Json& list) {
+  Names names;
+  for (const Json& name : list.items()) names.insert(name.string());
+  return names;
+}
+
+// The simultaneous models that have no channels but these.
+Names models_within(const Document& document, const Names& channels) {
+  Names names;
+  for (const auto& [name, model] : remarks_on(document, "combined_distributions")) {
+    if (std::ranges::includes(channels, names_in(model.at("distributions")))) names.insert(name);
+  }
+  return names;
+}
+
+// From the channels of the likelihood to the model of the analysis's ModelConfig, if that holds them.
+std::optional<Chain> chain_of_model_config(const Document& document) {
+  if (!document.analysis) return std::nullopt;
+  const Remarks configs = remarks_on(document, "ModelConfigs");
+  const auto config = configs.find(document.analysis->name());
+  if (config == configs.end() || !config->second.has("pdfName")) return std::nullopt;
+  const Names channels = names_in(document.likelihood->at("distributions"));
+  Names models = models_within(document, channels);
+  if (channels.size() == 1) models.insert(*channels.begin());
+  const std::string& wanted = config->second.at("pdfName").string();
+  if (models.contains(wanted)) return Chain{wanted};
+  const std::vector<Chain> chains = outermost(document, models, wanted);
+  return chains.empty() || wanted.empty() ? std::nullopt : std::optional(chains[0]);
+}
+
 }  // namespace
 
 std::optional<Simultaneous> find_simultaneous(Document& document, const std::string& wanted) {
   const Remarks models = remarks_on(document, "combined_distributions");
   // Without split data there may still be one data set for a single channel.
   if (models.empty() || (wanted.empty() && split_data_sets(document).empty())) return std::nullopt;
-  const std::vector<Chain> chains = outermost(document, models, wanted);
+  const std::vector<Chain> chains = outermost(document, simultaneous_models(document), wanted);
   if (chains.empty()) return std::nullopt;
   if (chains.size() > 1) {
     std::vector<std::string> names;
@@ -108,19 +155,24 @@ std::optional<Simultaneous> find_simultaneous(Document& document, const std::str
   const Chain& chain = chains[0];
   Simultaneous whole;
   add_channels(models.at(chain[0]), document, whole);
-  for (std::size_t i = 1; i < chain.size(); ++i) {
-    const Json& product = document.distributions().at(chain[i]);
-    if (type_of(product) != "product_dist") {
-      product.fail("a simultaneous model can only be multiplied by constraints");
-    }
-    allow_fields(product, {"factors"});
-    document.read_distributions.insert(product.name());
-    for (const Json& factor : product.at("factors").items()) {
-      if (factor.string() != chain[i - 1])
-        whole.constraints.push_back(document.distribution(factor));
-    }
-  }
+  whole.constraints = factors_around(chain, document);
   return whole;
+}
+
+std::vector<Json> constraints_of_model_config(Document& document) {
+  const std::optional<Chain> chain = chain_of_model_config(document);
+  return chain ? factors_around(*chain, document) : std::vector<Json>();
+}
+
+Names simultaneous_models(const Document& document) {
+  Names names;
+  for (const auto& entry : remarks_on(document, "combined_distributions")) names.insert(entry.first);
+  return names;
+}
+
+Names models_behind_likelihood(const Document& document) {
+  if (!document.likelihood || chain_of_model_config(document)) return {};
+  return models_within(document, names_in(document.likelihood->at("distributions")));
 }
 
 bool has_one_split_data_set(const Document& document) {

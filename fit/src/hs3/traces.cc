@@ -8,6 +8,7 @@
 #include <map>
 
 #include "fit/src/formula/lexer.h"
+#include "fit/src/hs3/simultaneous.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -202,14 +203,22 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
   }
   Names model = document.observables;
   model.insert(document.read_distributions.begin(), document.read_distributions.end());
+  model.merge(simultaneous_models(document));
 
   const Names of_data = mentions.users_of(std::move(model));
   const Names of_parameters = mentions.users_of(std::move(free));
   const Names spoken_for = mentions.used_by(std::move(purposes));
+  const Names around_channels = mentions.used_by(mentions.users_of(models_behind_likelihood(document)));
   for (const Json* json : unread) {
     const std::string& name = json->name();
     if (of_data.contains(name) || !of_parameters.contains(name) || spoken_for.contains(name))
       continue;
+    if (around_channels.contains(name)) {
+      document.doubt(*json,
+                     fmt::format("{} constrains the simultaneous model, but the likelihood lists only the channels", in_quotes(name)),
+                     "add it to the likelihood's 'aux_distributions'");
+      continue;
+    }
     const std::string problem =
         fmt::format("{} looks like a constraint on the model's parameters, but is no part of it",
                     in_quotes(name));
