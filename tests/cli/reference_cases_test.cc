@@ -13,11 +13,9 @@ const std::map<std::string, std::string> kCauses{
     {"hf_expression", "split a formula"},
     {"recursive", "has no type"},
     {"voigtian", "has no type"},
-    {"fft_landau", "'fft_conv_pdf'"},
-    {"generic_landau", "'TMath::Landau'"},
+    {"fft_landau", "the grid and the buffer"},
     {"spline_yield", "'spline'"},
     {"template_functions", "'histogram'"},
-    {"yield_in_window", "named range"},
 };
 
 std::vector<std::string> all_cases() {

@@ -23,6 +23,14 @@ Part constraint_part(const Json& json) { return {.constraints = {{json.name(), j
 
 using Names = std::set<std::string>;
 
+Part rate_part(const Quantity& rate) {
+  Part part{.density = rate_density(rate)};
+  const std::vector<Observable> observables = rate.observables();
+  if (observables.size() == 1) return part;
+  for (const Observable& x : observables) part.possible_conditions.insert(x.name());
+  return part;
+}
+
 std::string listed(const Names& names) {
   return in_quotes(std::vector(names.begin(), names.end()));
 }
@@ -47,7 +55,8 @@ struct Overlap {
   }
 };
 
-std::vector<Overlap> overlaps_of(const std::vector<Part>& factors, const std::vector<Names>& asked) {
+std::vector<Overlap> overlaps_of(const std::vector<Part>& factors,
+                                 const std::vector<Names>& asked) {
   struct Uses {
     std::size_t all = 0;
     std::size_t certain = 0;
@@ -199,6 +208,38 @@ Density weighted_sum(const Json& json, std::vector<Density> summands,
   return mixture(std::move(summands), std::move(weights));
 }
 
+// The range of each observable in the domain that `name` names. As in RooFit, one that the domain
+// does not list has its whole range.
+std::map<std::string, Range> read_window(const Json& name, const Density& density,
+                                         Document& document) {
+  if (!density.conditions().empty()) {
+    name.fail("a yield in a named range needs a density without conditions");
+  }
+  const std::vector<Json> domains = document.root.items_at("domains");
+  const auto domain = std::ranges::find(domains, name.string(), &Json::name);
+  if (domain == domains.end()) {
+    name.fail(fmt::format("no domain is named {}", in_quotes(name.string())));
+  }
+  document.yield_windows.insert(name.string());
+  const std::vector<Json> axes = domain->items_at("axes");
+  std::map<std::string, Range> window;
+  for (const Observable& x : density.observables()) {
+    const Range whole{x.lower(), x.upper()};
+    const auto axis = std::ranges::find(axes, x.name(), &Json::name);
+    const Range range = axis == axes.end() ? whole : range_of(*axis, whole);
+    if (range.lower < whole.lower || range.upper > whole.upper || range.lower == range.upper) {
+      name.fail(
+          fmt::format("this range is empty, or reaches past that of {}", in_quotes(x.name())));
+    }
+    if (node_of(density).is_discrete(x.name())) {
+      name.fail(fmt::format("a yield in a named range cannot be read for the whole numbers {}",
+                            in_quotes(x.name())));
+    }
+    window.emplace(x.name(), range);
+  }
+  return window;
+}
+
 void add_strings(const Json& json, std::string_view key, std::vector<Json>& strings) {
   const std::optional<Json> value = json.find(key);
   if (!value) return;
@@ -307,6 +348,7 @@ Part DistributionReader::read(const Json& json) {
     return read_extension(json);
   }
   if (type == "rate_density_dist" || type == "bincounts_density_dist") return read_rate(json);
+  if (type == "fft_conv_pdf") return read_convolution(json);
   if (type == "weighted_sum_dist") return read_function_sum(json);
   if (type == "efficiency_product_pdf_dist") return read_efficiency(json);
   if (type == "binsampling" || type == "binsampling_dist") return read_sampled(json);
@@ -317,7 +359,8 @@ Part DistributionReader::read(const Json& json) {
     return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
   }
   const Shape shape = read_shape(json, scope_);
-  return shape.has_observables() ? shape_part(shape.density(), shape.is_symmetric()) : constraint_part(json);
+  return shape.has_observables() ? shape_part(shape.density(), shape.is_symmetric())
+                                 : constraint_part(json);
 }
 
 void DistributionReader::add_member(const Part& part, const Json& reference, Part& whole) {
@@ -403,9 +446,10 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
     factors[i].open_conditionals.clear();
     for (const Observable& x : factors[i].density->observables()) {
       if (!restored[i].contains(x.name())) continue;
-      references[i].fail(fmt::format(
-          "this cannot be conditional on {}, as a part of it is a distribution of that alone",
-          in_quotes(x.name())));
+      references[i].fail(
+          fmt::format("this cannot be conditional on {}, as a part of it is a rate or a "
+                      "distribution of that alone",
+                      in_quotes(x.name())));
     }
     for (const std::string& name : asked[i]) document.conditional.at(name) = true;
     overlaps = overlaps_of(factors, asked);
@@ -416,7 +460,8 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
       is_surprising = is_surprising || overlaps_another(factors[i], factors);
     }
     if (overlaps[i].shared.empty()) continue;
-    if (!asked[i].empty()) fail_open_condition(references[i], asked[i], factors[i].possible_conditions);
+    if (!asked[i].empty())
+      fail_open_condition(references[i], asked[i], factors[i].possible_conditions);
     if (document.origin.is_export()) doubt_factor(document, references[i], factors[i], overlaps[i]);
   }
   // A product whose factors share nothing may be conditional as a whole.
@@ -443,8 +488,7 @@ Part DistributionReader::read_product(const Json& json) {
     if (part.histfactory) whole.histfactory = part.histfactory;
     if (part.density) join_groups(groups, part);
   }
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    check_one_bin_rule(parts[i], whole, references[i]);
+  for (std::size_t i = 0; i < parts.size(); ++i) check_one_bin_rule(parts[i], whole, references[i]);
   const auto is_joint = [](const Group& group) { return group.parts.size() > 1; };
   if (std::ranges::any_of(groups, is_joint)) add_joint_level(whole, json);
   std::vector<Density> factors;
@@ -459,17 +503,45 @@ Part DistributionReader::read_product(const Json& json) {
 Part DistributionReader::read_extension(const Json& json) {
   const bool is_roofit = type_of(json) == "extend_pdf";
   const bool is_counts = type_of(json) == "bincounts_extended_dist";
-  if (is_roofit && json.has("range")) {
-    json.at("range").fail(
-        "a yield that counts the events in a named range cannot be read; give the yield in the "
-        "whole range");
-  }
   std::vector<std::string_view> keys{is_roofit ? "pdf" : "dist", is_roofit ? "norm" : "rate"};
+  if (is_roofit) keys.emplace_back("range");
   if (is_counts) keys.emplace_back("axes");
   allow_fields(json, keys);
   Part whole{.is_integrated = is_counts};
-  whole.density = extended(density_member(json.at(keys[0]), whole), scope_(json.at(keys[1])));
+  const Density& density = density_member(json.at(keys[0]), whole);
+  Quantity yield = scope_(json.at(keys[1]));
+  if (const std::optional<Json> range = json.find("range")) {
+    yield = yield / fraction_within(density, read_window(*range, density, scope_.document));
+  }
+  // RooFit's yield multiplies the one that the density has already.
+  const std::optional<Quantity> inner = node_of(density).expected_count();
+  if (is_roofit && inner) yield = yield * *inner;
+  whole.density = extended(density, yield);
   if (const auto axes = json.find("axes")) whole.axes = counted_axes(*axes);
+  return whole;
+}
+
+Part DistributionReader::read_convolution(const Json& json) {
+  allow_fields(json, {"conv_var", "pdf1", "pdf2", "ipOrder"});
+  const Json variable = json.at("conv_var");
+  Part whole;
+  std::vector<Density> parts;
+  for (const auto* key : {"pdf1", "pdf2"}) {
+    const Density& part = parts.emplace_back(density_member(json.at(key), whole));
+    const std::vector<Observable> used = node_of(part).coordinates();
+    if (used.size() == 1 && used[0].name() == variable.string()) continue;
+    json.at(key).fail(
+        fmt::format("a part of a convolution has to depend on {} and on no other observable",
+                    in_quotes(variable.string())));
+  }
+  whole.density = convolution(parts[0].observables()[0], parts[0], parts[1]);
+  // The grid shifts RooFit's result by about a bin, and too small a buffer wraps its tails around.
+  scope_.document.doubt(
+      json,
+      fmt::format("RooFit's export does not record the grid and the buffer of the FFT in {}, so "
+                  "its exact convolution can differ from RooFit's",
+                  in_quotes(json.name())),
+      "write the result as a formula");
   return whole;
 }
 
@@ -483,7 +555,8 @@ Part DistributionReader::read_rate(const Json& json) {
   for (const Json& x : variates_of(json, scope_.document)) {
     if (!has_name(rate.observables(), x.string())) rate = rate + 0.0 * scope_(x);
   }
-  Part whole{.density = rate_density(rate), .is_integrated = is_counts};
+  Part whole = rate_part(rate);
+  whole.is_integrated = is_counts;
   if (is_counts) whole.axes = counted_axes(json.at("axes"));
   return whole;
 }
@@ -497,7 +570,7 @@ Part DistributionReader::read_function_sum(const Json& json) {
   if (weights.size() != count) json.at("coefficients").fail("needs one per sample, or one fewer");
   for (std::size_t i = 0; i < count; ++i) terms[i] = weights[i] * terms[i];
   const bool is_extended = json.has("extended") && json.at("extended").boolean();
-  if (is_extended) return {.density = rate_density(sum_of(terms))};
+  if (is_extended) return rate_part(sum_of(terms));
   return shape_part(custom(sum_of(terms)));
 }
 
@@ -513,9 +586,11 @@ Part DistributionReader::read_efficiency(const Json& json) {
   std::vector<Observable> over = spectrum.observables();
   for (const Observable& x : unconditional(without(efficiency.observables(), over))) {
     if (has_name(spectrum.conditions(), x.name())) continue;
-    whole.possible_conditions.insert(x.name());
     whole.likely_conditions.insert(x.name());
     over.push_back(x);
+  }
+  for (const Observable& x : over) {
+    if (over.size() > 1) whole.possible_conditions.insert(x.name());
   }
   whole.density = joint_over({spectrum, custom(efficiency)}, std::move(over));
   return whole;

@@ -68,6 +68,7 @@ class DistributionReader {
   Part read_mixture(const Json& json);
   Part read_product(const Json& json);
   Part read_extension(const Json& json);
+  Part read_convolution(const Json& json);
   Part read_rate(const Json& json);
   Part read_function_sum(const Json& json);
   Part read_efficiency(const Json& json);

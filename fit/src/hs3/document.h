@@ -77,6 +77,8 @@ class Document {
   std::set<std::string> channel_parameters;
   /// The names of the distributions that have been read.
   std::set<std::string> read_distributions;
+  /// The names of the domains in which a yield counts.
+  std::set<std::string> yield_windows;
   /// The names in `ModelOptions::conditional`, and whether each has had an effect.
   std::map<std::string, bool> conditional;
   std::vector<std::string> notes;

@@ -193,7 +193,8 @@ class LikelihoodReader {
     if (names.empty() || document_.origin.is_own || options_.as_written) return;
     if (names.size() == part.density->observables().size()) {
       return document_.note(fmt::format(
-          "The shapes in {} are normalised over {} together. If one of those is a condition, name it "
+          "The shapes in {} are normalised over {} together. If one of those is a condition, name "
+          "it "
           "(--conditional OBSERVABLE).",
           in_quotes(distribution.name()), in_quotes(std::vector(names.begin(), names.end()))));
     }

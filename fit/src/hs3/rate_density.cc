@@ -5,6 +5,7 @@
 #include <stitch/fit/densities.h>
 
 #include "fit/src/integration/integral.h"
+#include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
@@ -22,6 +23,18 @@ Density rate_density(const Quantity& rate) {
     return value_of(integrate(stitcher, integral));
   };
   return extended(custom(rate), detail::Access::quantity(std::move(count)));
+}
+
+Quantity fraction_within(const Density& density, const std::map<std::string, Range>& window) {
+  auto fraction = std::make_shared<detail::QuantityNode>();
+  fraction->kind = QuantityKind::kFunction;
+  std::ranges::copy(density.parameters(), std::back_inserter(fraction->arguments));
+  fraction->stitch = [density, window](Stitcher& stitcher) {
+    Box box;
+    for (const auto& [name, range] : window) box.emplace(name, bounds_of(stitcher, range));
+    return value_of(node_of(density).probability(stitcher, box, {}));
+  };
+  return detail::Access::quantity(std::move(fraction));
 }
 
 }  // namespace stitch::fit::hs3

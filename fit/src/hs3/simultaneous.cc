@@ -120,7 +120,8 @@ Names models_within(const Document& document, const Names& channels) {
   return names;
 }
 
-// From the channels of the likelihood to the model of the analysis's ModelConfig, if that holds them.
+// From the channels of the likelihood to the model of the analysis's ModelConfig, if that holds
+// them.
 std::optional<Chain> chain_of_model_config(const Document& document) {
   if (!document.analysis) return std::nullopt;
   const Remarks configs = remarks_on(document, "ModelConfigs");
@@ -166,7 +167,8 @@ std::vector<Json> constraints_of_model_config(Document& document) {
 
 Names simultaneous_models(const Document& document) {
   Names names;
-  for (const auto& entry : remarks_on(document, "combined_distributions")) names.insert(entry.first);
+  for (const auto& entry : remarks_on(document, "combined_distributions"))
+    names.insert(entry.first);
   return names;
 }
 

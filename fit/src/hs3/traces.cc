@@ -157,14 +157,14 @@ void note_bins_out_of_range(Document& document, const Data& data, const Histogra
 }
 
 void check_unused_ranges(Document& document, const std::map<std::string, Range>& observables) {
-  Names of_analyses;
+  Names used = document.yield_windows;
   for (const Json& analysis : document.root.items_at("analyses")) {
     for (const Json& name : domain_references(analysis)) {
-      if (name.is_string()) of_analyses.insert(name.string());
+      if (name.is_string()) used.insert(name.string());
     }
   }
   for (const Json& domain : document.root.items_at("domains")) {
-    if (domain.name() == "default_domain" || of_analyses.contains(domain.name())) continue;
+    if (domain.name() == "default_domain" || used.contains(domain.name())) continue;
     for (const Json& axis : domain.items_at("axes")) {
       const Variable* variable = document.variable(axis.name());
       std::optional<Range> in_force;
@@ -208,15 +208,19 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
   const Names of_data = mentions.users_of(std::move(model));
   const Names of_parameters = mentions.users_of(std::move(free));
   const Names spoken_for = mentions.used_by(std::move(purposes));
-  const Names around_channels = mentions.used_by(mentions.users_of(models_behind_likelihood(document)));
+  const Names around_channels =
+      mentions.used_by(mentions.users_of(models_behind_likelihood(document)));
   for (const Json* json : unread) {
     const std::string& name = json->name();
     if (of_data.contains(name) || !of_parameters.contains(name) || spoken_for.contains(name))
       continue;
     if (around_channels.contains(name)) {
-      document.doubt(*json,
-                     fmt::format("{} constrains the simultaneous model, but the likelihood lists only the channels", in_quotes(name)),
-                     "add it to the likelihood's 'aux_distributions'");
+      document.doubt(
+          *json,
+          fmt::format(
+              "{} constrains the simultaneous model, but the likelihood lists only the channels",
+              in_quotes(name)),
+          "add it to the likelihood's 'aux_distributions'");
       continue;
     }
     const std::string problem =

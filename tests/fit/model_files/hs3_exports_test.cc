@@ -83,6 +83,8 @@ TEST(Hs3Versions, ReadsTheShapesOfRoot628AsItMeantThem) {
 
 constexpr std::string_view kMembers = R"(,
  {"name": "gx", "type": "gaussian_dist", "x": "x", "mean": "a", "sigma": "y"},
+ {"name": "swapped", "type": "gaussian_dist", "x": "y", "mean": "x", "sigma": 5},
+ {"name": "held", "type": "mixture_dist", "summands": ["swapped", "wide"], "coefficients": ["f"]},
  {"name": "wide", "type": "gaussian_dist", "x": "x", "mean": "a", "sigma": 5},
  {"name": "sum", "type": "mixture_dist", "summands": ["gx", "wide"], "coefficients": ["f"]},
  {"name": "twist", "type": "generic_dist", "expression": "1 + f*x*y"},
@@ -97,6 +99,7 @@ TEST(Hs3Exports, RefusesAFactorThatMayHaveBeenConditionalUntilToldWhich) {
   const std::map<std::string, Shape> factors{
       {"gx", normal},
       {"sum", [&](double x, double y) { return 0.3 * normal(x, y) + 0.7 * normal(x, 5); }},
+      {"swapped", [](double x, double y) { return bell(x, y, 5); }},
       {"twist", [](double x, double y) { return 1 + 0.3 * x * y; }},
       {"accepted", [](double x, double y) { return x * bell(x, 4, y); }}};
   for (const auto& [name, shape] : factors) {
@@ -113,6 +116,182 @@ TEST(Hs3Exports, RefusesAFactorThatMayHaveBeenConditionalUntilToldWhich) {
     EXPECT_THAT(plain.notes, Contains(HasSubstr("Taken as written")));
     EXPECT_EQ(plain.loss.value(), loss_of(text, {.dialect = Dialect::kStandard}));
   }
+}
+
+std::string product_text(std::string_view factors) {
+  return hs3_text(model_of(fmt::format(R"("type": "product_dist", "factors": [{}])", factors))
+                      .append(kMembers));
+}
+
+TEST(Hs3Exports, TakesTheConditionFromTheProductNotFromTheArguments) {
+  const std::string nested = product_text(R"("held", "py")");
+  expect_refused(nested, "--conditional held");
+  const auto normal = [](double x, double mean) {
+    const auto cdf = [&](double end) { return std::erf((end - mean) / 5 / std::numbers::sqrt2); };
+    return bell(x, mean, 5) / (cdf(9.5) - cdf(0.5));
+  };
+  const double expected =
+      loss_in_x([&](double x, double y) { return 0.3 * normal(x, y) + 0.7 * normal(x, 4); });
+  for (const auto* name : {"swapped", "held", "model", "y"}) {
+    EXPECT_NEAR(loss_of(nested, {.conditional = {name}}), expected + 5 * std::log(2), 1e-7) << name;
+  }
+
+  // Beside a distribution of x, the same shape is one of y, though y is only its width.
+  const std::string reversed = product_text(R"("gx", "wide")");
+  expect_refused(reversed, "'gx' depends on 'x'");
+  double of_y = loss_in_x([](double x, double) { return bell(x, 4, 5); });
+  for (const auto& event : kEvents) {
+    const auto along_y = [&](double y) { return bell(event[0], 4, y); };
+    of_y -= std::log(along_y(event[1]) / simpson(along_y, 1, 3));
+  }
+  EXPECT_NEAR(loss_of(reversed, {.conditional = {"gx"}}), of_y, 1e-7);
+  expect_refused(product_text(R"("held", "wide")"), "is no density of 'x'",
+                 {.conditional = {"held"}});
+  expect_refused(product_text(R"("gx", "py")"), "no other factor", {.conditional = {"x"}});
+  expect_refused(product_text(R"("swapped", "wide")"), "no other factor", {.conditional = {"y"}});
+}
+
+TEST(Hs3Exports, AsksForTheObservableWhereTheProductDoesNotShowTheCondition) {
+  const std::map<std::string, Shape> factors{
+      {"twist", [](double x, double y) { return 1 + 0.3 * x * y; }},
+      {"swapped", [](double x, double y) { return bell(x, y, 5); }},
+      {"gx", [](double x, double y) { return bell(x, 4, y); }}};
+  for (const auto& factor : factors) {
+    SCOPED_TRACE(factor.first);
+    const std::string text = product_text(fmt::format(R"("py", "{}", "wide")", factor.first));
+    expect_refused(text, "--conditional OBSERVABLE");
+    expect_refused(text, "name that observable", {.conditional = {factor.first}});
+    expect_refused(text, "name that observable", {.conditional = {"model"}});
+    EXPECT_NEAR(loss_of(text, {.conditional = {"y"}}), loss_in_x([&](double x, double y) {
+                                                         return factor.second(x, y) * bell(x, 4, 5);
+                                                       }) + 5 * std::log(2),
+                1e-7);
+  }
+
+  const std::string alone =
+      hs3_text(model_of(R"("type": "gaussian_dist", "x": "y", "mean": "x", "sigma": 5)"));
+  EXPECT_THAT(read_text(alone).notes, Contains(HasSubstr("--conditional OBSERVABLE")));
+  expect_refused(alone, "name that observable", {.conditional = {"model"}});
+  EXPECT_NEAR(loss_of(alone, {.conditional = {"y"}}), loss_in_x(factors.at("swapped")), 1e-7);
+}
+
+TEST(Hs3Exports, RefusesARateThatMayHaveBeenConditional) {
+  const std::string text = edited(
+      edited(
+          product_text(R"("py", "twist")"), R"("generic_dist", "expression": "1 + f*x*y")",
+          R"("weighted_sum_dist", "samples": ["ramp"], "coefficients": ["f"], "extended": true)"),
+      "0.1*x", "x + y");
+  expect_refused(text, "'twist' depends on 'y'");
+  expect_refused(text, "cannot be conditional", {.conditional = {"twist"}});
+}
+
+TEST(Hs3Exports, RestoresAChainOfConditionsWhicheverWayItsLinksAreWritten) {
+  const auto chain = [](std::string_view link) {
+    return edited(R"({
+ "metadata": {"hs3_version": "0.2", "packages": [{"name": "ROOT", "version": "6.38.04"}]},
+ "distributions": [{"name": "model", "type": "product_dist", "factors": ["gx", "gy", "gz"]},
+  {"name": "gx", "type": "gaussian_dist", "x": "x", "mean": "y", "sigma": "s"},
+  {"name": "gy", "type": "gaussian_dist", LINK, "sigma": 1},
+  {"name": "gz", "type": "gaussian_dist", "x": "z", "mean": 0, "sigma": 1}],
+ "parameter_points": [{"name": "default_values", "parameters": [{"name": "s", "value": 1}]}],
+ "data": [{"name": "d", "type": "unbinned", "entries": [[1, 2, 4]], "axes": [
+  {"name": "x", "min": 0, "max": 5}, {"name": "y", "min": 0, "max": 5},
+  {"name": "z", "min": 0, "max": 5}]}]})",
+                  "LINK", link);
+  };
+  const auto cost = [](double value, double mean) {
+    return -std::log(bell(value, mean, 1) /
+                     simpson([&](double t) { return bell(t, mean, 1); }, 0, 5));
+  };
+  for (const auto* link : {R"("x": "y", "mean": "z")", R"("x": "z", "mean": "y")"}) {
+    SCOPED_TRACE(link);
+    using Names = std::vector<std::string>;
+    for (const Names& names : {Names{"model"}, Names{"gx", "gy"}, Names{"gx", "z"}}) {
+      EXPECT_NEAR(loss_of(chain(link), {.conditional = names}),
+                  cost(1, 2) + cost(2, 4) + cost(4, 0), 1e-7);
+    }
+    expect_refused(chain(link), "--conditional gy", {.conditional = {"gx"}});
+    expect_refused(chain(link), "--conditional gx", {.conditional = {"gy"}});
+  }
+}
+
+TEST(Hs3Exports, ReadsRootsLandauFunctionInAFormula) {
+  const auto value = [](std::string_view text) { return formula(std::string(text), {}).value(); };
+  constexpr double kAtZero = 0.178854160675;
+  EXPECT_NEAR(value("TMath::Landau(0)"), kAtZero, 1e-9);
+  EXPECT_NEAR(value("TMath::Landau(3, 3)"), kAtZero, 1e-9);
+  EXPECT_NEAR(value("TMath::Landau(3, 3, 2)"), kAtZero, 1e-9);
+  EXPECT_NEAR(value("TMath::Landau(3, 3, 2, true)"), kAtZero / 2, 1e-9);
+  EXPECT_EQ(value("TMath::Landau(3, 3, 0) + TMath::Landau(3, 3, -1, true)"), 0);
+
+  const Loss shape = read_text(hs3_text(edited(kGaussian, "gaussian_dist", "landau_dist"))).loss;
+  const Loss written =
+      read_text(hs3_text(model_of(
+                    R"-("type": "generic_dist", "expression": "TMath::Landau(x, a, b) / 2")-")))
+          .loss;
+  EXPECT_NEAR(written.value(), shape.value(), 1e-8);
+  EXPECT_THAT(written.hessian(), testing::Pointwise(testing::DoubleNear(1e-6), shape.hessian()));
+}
+
+TEST(Hs3Exports, CountsAYieldInItsNamedRange) {
+  const auto with_window = [](std::string_view limits, std::string_view pdf) {
+    return edited(
+        hs3_text(
+            model_of(
+                fmt::format(R"("type": "extend_pdf", "pdf": "{}", "norm": "b", "range": "window")",
+                            pdf))
+                .append(kMembers)),
+        R"("domains": [)",
+        fmt::format(R"("domains": [{{"name": "window", "axes": [{{"name": "x", {}}}]}}, )",
+                    limits));
+  };
+  const auto expected = [](double mean) {
+    const auto shape = [=](double x) { return bell(x, mean, 5); };
+    const double total = 1.5 * simpson(shape, 0.5, 9.5) / simpson(shape, 2, 7);
+    return total - 5 * std::log(total) + loss_in_x([&](double x, double) { return shape(x); });
+  };
+  const std::string text = with_window(R"("min": 2, "max": 7)", "wide");
+  const Model model = read_text(text);
+  EXPECT_NEAR(model.loss.value(), expected(4), 1e-9);
+  const std::vector<Parameter> parameters = model.loss.parameters();
+  const auto mean = std::ranges::find(parameters, "a", &Parameter::name) - parameters.begin();
+  EXPECT_NEAR(model.loss.gradient()[mean], (expected(4.001) - expected(3.999)) / 0.002, 1e-7);
+  EXPECT_THAT(model.notes, Not(Contains(HasSubstr("window"))));
+
+  // The range leaves y whole, and the integral of 1 + 0.3 x y over y is 2 + 1.2 x.
+  const double all = 2 * 9 + 0.6 * (9.5 * 9.5 - 0.25);
+  const double total = 1.5 * all / (2 * 5 + 0.6 * (49 - 4));
+  double twisted = total;
+  for (const auto& event : kEvents)
+    twisted -= std::log(total * (1 + 0.3 * event[0] * event[1]) / all);
+  EXPECT_NEAR(loss_of(with_window(R"("min": 2, "max": 7)", "twist")), twisted, 1e-8);
+
+  expect_refused(edited(text, R"("range": "window")", R"("range": "door")"), "no domain is named");
+  expect_refused(with_window(R"("min": 2, "max": 12)", "wide"), "reaches past");
+  expect_refused(with_window(R"("min": 2, "max": 7)", "gx"), "without conditions",
+                 {.conditional = {"y"}});
+}
+
+TEST(Hs3Exports, MultipliesTheYieldsOfNestedExtensions) {
+  const auto extension = [](std::string_view fields) {
+    return hs3_text(model_of(fmt::format(R"("type": "extend_pdf", {})", fields)).append(kMembers) +
+                    R"(, {"name": "inner", "type": "extend_pdf", "pdf": "wide", "norm": 4})");
+  };
+  EXPECT_NEAR(loss_of(extension(R"("pdf": "inner", "norm": "b")")),
+              loss_of(extension(R"("pdf": "wide", "norm": 6)")), 1e-12);
+}
+
+TEST(Hs3Exports, ReadsAnFftAsTheExactConvolutionOnlyWhenTold) {
+  const std::string text = hs3_text(
+      model_of(
+          R"("type": "fft_conv_pdf", "conv_var": "x", "ipOrder": 2, "pdf1": "wide", "pdf2": "blur")") +
+      R"(, {"name": "blur", "type": "gaussian_dist", "x": "x", "mean": 0, "sigma": "b"})" +
+      std::string(kMembers));
+  expect_refused(text, "the grid and the buffer");
+  EXPECT_NEAR(loss_of(text, {.as_written = true}),
+              loss_in_x([](double x, double) { return bell(x, 4, std::hypot(5, 1.5)); }), 1e-7);
+  expect_refused(edited(text, R"("pdf1": "wide")", R"("pdf1": "gx")"), "no other observable",
+                 {.as_written = true});
 }
 
 TEST(Hs3Exports, TakesAConditionWithoutADistributionOfItsOwn) {
@@ -261,6 +440,33 @@ TEST(Hs3Exports, KeepsTheConstraintsAroundASimultaneousModel) {
   EXPECT_NEAR(pull_on_mean(edited(kSimultaneous, "combined_datasets", "combined_datas")), 12,
               1e-12);
   expect_refused(edited(kSimultaneous, R"("x": "m")", R"("x": "x")"), "is an observable");
+}
+
+TEST(Hs3Exports, KeepsOrNamesAConstraintAroundTheChannelsOfALikelihood) {
+  const std::string listed = edited(kSimultaneous, R"("misc")", R"("likelihoods": [
+      {"name": "l", "distributions": ["g", "g"], "data": ["d_a", "d_b"]}],
+      "analyses": [{"name": "fit", "likelihood": "l"}], "misc")");
+  expect_refused(listed, "'c' constrains the simultaneous model");
+  const std::vector<std::string> notes = read_text(listed, {.as_written = true}).notes;
+  EXPECT_THAT(notes, testing::ElementsAre(HasSubstr("Taken as written, though 'c'")));
+  const std::string with_aux =
+      edited(listed, R"("name": "l",)", R"("name": "l", "aux_distributions": ["c"],)");
+  EXPECT_NEAR(pull_on_mean(with_aux), 5 + 7, 1e-12);
+
+  const auto configured = [](const std::string& text, std::string_view model) {
+    return edited(
+        text, R"("combined_datasets")",
+        fmt::format(R"("ModelConfigs": {{"fit": {{"pdfName": "{}"}}}}, "combined_datasets")",
+                    model));
+  };
+  for (const std::string& text : {listed, with_aux}) {
+    EXPECT_NEAR(pull_on_mean(configured(text, "model")), 5 + 7, 1e-12);
+    EXPECT_THAT(read_text(configured(text, "model")).notes, testing::IsEmpty());
+  }
+  EXPECT_NEAR(pull_on_mean(configured(listed, "sim")), 5, 1e-12);
+  EXPECT_THAT(read_text(configured(listed, "sim")).notes,
+              testing::ElementsAre(HasSubstr("'c' looks like a constraint")));
+  expect_refused(configured(listed, "absent"), "'c' constrains");
 }
 
 TEST(Hs3Exports, RefusesToDropWhatMayBeAnExternalConstraint) {
