@@ -34,7 +34,7 @@ enum class Site : std::uint8_t {
   kPole,         ///< Peaks where the last operand comes close to zero.
   kPower,
   kLength,  ///< Close to a kink where an operand is zero.
-  kTurn,  ///< A steep rise or a peak where an operand is zero. Any other function is taken so.
+  kTurn,    ///< A steep rise or a peak where an operand is zero. Any other function is taken so.
 };
 
 Site site_of(const Node& node) {
@@ -188,7 +188,9 @@ class Finder {
         find_extrema(first);
         return find_extrema(last);
       case Site::kLength:
-        for (const Node* operand : node.inputs) solve(*operand, {}, Feature::kPeak);
+        for (const Node* operand : node.inputs) {
+          solve(*operand, {}, Feature::kPeak, is_sharpened_.get(node));
+        }
         return;
       case Site::kTurn:
         for (const Node* operand : node.inputs) {

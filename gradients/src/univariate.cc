@@ -45,7 +45,8 @@ int gain_in_last_axes(const Node& rearrangement) {
   const auto sources = std::views::reverse(rearrangement.ints());
   const auto kept = std::ranges::find_if(sources, [](auto source) { return source != kNewAxis; });
   if (kept == sources.end()) return 0;
-  const std::int64_t dropped = rearrangement.input(0).shape().rank() - 1 - std::ranges::max(sources);
+  const std::int64_t dropped =
+      rearrangement.input(0).shape().rank() - 1 - std::ranges::max(sources);
   return static_cast<int>(kept - sources.begin() - dropped);
 }
 

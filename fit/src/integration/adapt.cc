@@ -8,9 +8,6 @@ namespace stitch::fit {
 namespace {
 
 constexpr int kMaxRounds = 200;
-// With fewer rows times panels, lower orders save nothing, and the full one stays accurate further
-// from the parameter values that it was chosen for.
-constexpr std::size_t kWorthLowerOrders = 256;
 // A panel of a tail is dropped below the first share, and comes back above the second.
 constexpr double kNegligible = 1e-30;
 constexpr double kNoticeable = 1e-15;
@@ -23,16 +20,17 @@ double threshold(std::vector<double> errors, double tolerance, std::size_t most_
   return std::max(tolerance, *first_left);
 }
 
-void choose_order(Panel& panel, const PanelError& estimate, double tolerance) {
-  if (panel.order == Panel::kKronrod) return;
+/// Returns the error that the order adds.
+double choose_order(Panel& panel, const PanelError& estimate, double tolerance) {
   for (std::size_t i = 0; i < kLowerOrders.size(); ++i) {
     // An order is kept for longer than it would be chosen, so that rules do not keep changing.
-    const double allowed = (kLowerOrders[i] == panel.order ? 0.1 : 0.01) * tolerance;
+    const double allowed = (kLowerOrders[i] == panel.order ? 10 : 1) * tolerance;
     if (kLowerOrders[i] < panel.order || estimate.at_lower_orders[i] > allowed) continue;
     panel.order = kLowerOrders[i];
-    return;
+    return estimate.at_lower_orders[i];
   }
   panel.order = Panel::kKronrod;
+  return 0;
 }
 
 /// Takes the indices of the panels from the far end of a tail on. Returns the share of the last.
@@ -78,12 +76,11 @@ Accuracy adapt(std::vector<Panel>& panels, const Pieces& pieces, const SampleFun
     panels = std::move(finer);
   }
 
-  // The errors of each event's own integral add up in a loss.
-  const double for_orders = (options.rows == Rows::kEach ? 0.01 : 1) * options.tolerance;
-  const bool is_large = !options.tiling.is_even && row_count * panels.size() > kWorthLowerOrders;
+  const bool is_large =
+      !options.tiling.is_even && row_count * panels.size() >= options.lower_orders_from;
   for (std::size_t p = 0; p < panels.size(); ++p) {
     if (panels[p].order == 0 && !is_large) panels[p].order = Panel::kKronrod;
-    choose_order(panels[p], errors.panels[p], for_orders);
+    errors.total += choose_order(panels[p], errors.panels[p], options.order_tolerance);
   }
   const auto indices = std::views::iota(std::size_t{0}, panels.size());
   double beyond = pieces.has_lower_tail ? drop_tail(panels, errors, indices) : 0;

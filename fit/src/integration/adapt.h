@@ -16,6 +16,10 @@ struct AdaptOptions {
   /// For the estimate of each panel. The Kronrod rule itself is far better than that.
   double tolerance = 0;
   std::size_t max_panels = 0;
+  /// For the error of a panel at a lower order.
+  double order_tolerance = 0;
+  /// With fewer rows times panels, all have the full order.
+  std::size_t lower_orders_from = 0;
 };
 
 struct Accuracy {

@@ -2,24 +2,20 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
-#include <random>
 
-#include "fit/src/integration/refinement.h"
+#include "fit/src/integration/product_rule.h"
 #include "fit/src/integration/rules.h"
 
-// Rules are made for a grid of unit cubes, one for each combination of the axes' panels.
+// Quasi-random rules are made for a grid of unit cubes, one for each combination of panels.
 
 namespace stitch::fit {
 namespace {
 
-constexpr int kLowestOrder = 2;
-constexpr int kUsualOrder = 6;
-constexpr int kHighestOrder = 12;
-constexpr double kGaussTolerance = 1e-7;
+// Sobol's points seldom do better than this.
+constexpr double kProductTolerance = 2e-4;
 constexpr double kSobolTolerance = 1e-5;
-// These count the nodes of all rows.
-constexpr double kUsualNodes = 0x1p15;
 constexpr double kMaxNodes = 0x1p21;
+// In all rows together.
 constexpr double kNullRulePoints = 0x1p14;
 
 // Sobol's points come in copies with random shifts, whose scatter gives the error.
@@ -27,9 +23,6 @@ constexpr std::size_t kCopies = 8;
 constexpr std::size_t kFirstCopySize = 1024;
 constexpr double kStandardErrors = 4;
 
-// The panels of an axis are adapted along this many lines across the others.
-constexpr std::size_t kLines = 64;
-constexpr AdaptOptions kAlongLines{.rows = Rows::kTogether, .tolerance = 1e-4, .max_panels = 64};
 // An event that stands so far above all nodes lies on something that they have missed.
 constexpr double kTooHigh = 4;
 
@@ -41,17 +34,6 @@ struct Sums {
   std::vector<double> magnitudes;
 };
 
-/// Each element of `line` `stride` times in a row, and all that again until there are `size`.
-template <class T>
-Array repeated(const Array& line, std::size_t stride, std::size_t size) {
-  Array result = Array::uninitialized({size}, line.dtype());
-  const std::span<T> all = result.mutable_values<T>();
-  for (auto next = all.begin(); next != all.end();) {
-    for (const T value : line.values<T>()) next = std::fill_n(next, stride, value);
-  }
-  return result;
-}
-
 class Cubature {
  public:
   explicit Cubature(Refinement& refinement)
@@ -60,70 +42,51 @@ class Cubature {
         rows_(refinement.quadrature.options.rows) {}
 
   void refine() {
-    const bool is_new = choose_panels();
-    if (is_new) start_gauss();
-    const bool was_sobol = !is_new && mesh_.gauss_order == 0;
-    const double of_gauss = mesh_.gauss_order > 0 ? raise_order() : kInfinity;
-    if (of_gauss <= kSobolTolerance || (!is_new && mesh_.beats_sobol && of_gauss < kInfinity)) return;
-    const int order = mesh_.gauss_order;
-    if (!was_sobol) set_level(0);
+    bool is_new = false;
+    for (std::size_t a = 0; a < mesh_.axes.size(); ++a) is_new |= refinement_.update_cuts(a, 0);
+    if (is_new) start_panels(refinement_);
+    if (is_new || mesh_.product_tolerance > 0) {
+      if (refine_product(refinement_, !is_new) && trusts_product()) return;
+      // The product's panels may have chased steps that run across the axes.
+      start_panels(refinement_);
+      make_cubes(1);
+      set_level(0);
+    }
+    make_cubes(1);
     raise_level();
-    mesh_.beats_sobol = of_gauss < mesh_.accuracy.error;
-    if (!mesh_.beats_sobol) return;
-    mesh_.gauss_order = order;
-    mesh_.accuracy = {of_gauss};
-    refinement_.set_rule(gauss_product(order));
   }
 
  private:
-  /// Returns whether they have changed.
-  bool choose_panels() {
-    bool has_changed = false;
-    for (std::size_t a = 0; a < mesh_.axes.size(); ++a) {
-      if (!refinement_.update_cuts(a, 0)) continue;
-      const CutState& cuts = mesh_.axes[a].cuts;
-      const bool is_plain = !cuts.has_inner_cuts && !refinement_.quadrature.has_rows();
-      mesh_.axes[a].panels = Tiling().first_panels(cuts.pieces, is_plain ? 4 : 1);
-      has_changed = true;
-    }
-    for (std::size_t a = 0; a < mesh_.axes.size(); ++a) {
-      Mesh::Axis& axis = mesh_.axes[a];
-      const Pieces& pieces = axis.cuts.pieces;
-      if (axis.cuts.has_inner_cuts || pieces.has_lower_tail || pieces.has_upper_tail) {
-        const std::vector<Panel> before = axis.panels;
-        adapt(axis.panels, pieces, std::bind_front(&Cubature::along_lines, this, a), kAlongLines);
-        has_changed |= axis.panels != before;
-      }
+  void make_cubes(std::size_t parts) {
+    panels_.clear();
+    cubes_.clear();
+    for (const Mesh::Axis& axis : mesh_.axes) {
       std::vector<Panel>& kept = panels_.emplace_back(axis.panels);
       std::erase_if(kept, [](const Panel& panel) { return panel.is_dropped; });
-      const auto count = static_cast<double>(kept.size());
-      cubes_.push_back(subdivided({{0, count}}, kept.size()));
-      cube_count_ *= count;
+      cubes_.push_back(subdivided({{0, static_cast<double>(kept.size())}}, parts * kept.size()));
     }
-    return has_changed;
   }
 
-  // Half of the lines run close to cuts, where peaks are.
-  Samples along_lines(std::size_t axis, const std::vector<Place>& places) {
-    const std::size_t lines = refinement_.quadrature.has_rows() ? 4 : kLines;
-    std::minstd_rand random;
-    std::vector<std::vector<Place>> nodes(mesh_.axes.size());
-    for (std::size_t line = 0; line < lines; ++line) {
-      for (std::size_t a = 0; a < nodes.size(); ++a) {
-        const Pieces& pieces = mesh_.axes[a].cuts.pieces;
-        Place place{.piece = static_cast<std::int64_t>(random() % pieces.count),
-                    .fraction = static_cast<double>(random()) / std::minstd_rand::max()};
-        place.is_from_upper = place.piece == 0 && pieces.count > 1;
-        if (pieces.count > 1 && line % 2 == 0) place.fraction = 0x1p-40;
-        if (a != axis) nodes[a].insert(nodes[a].end(), places.size(), place);
-      }
-      nodes[axis].insert(nodes[axis].end(), places.begin(), places.end());
+  // A product has few distinct nodes on each axis, which may all step over a feature without a cut.
+  bool trusts_product() {
+    if (!(mesh_.accuracy.error <= kProductTolerance)) return mesh_.accuracy.diverges;
+    if (refinement_.quadrature.is_fully_cut) return true;
+    const Sums sums = sums_of(mesh_.rule);
+    if (mesh_.null_rule.empty()) {
+      const double points = kNullRulePoints / std::max(1.0, static_cast<double>(sums.parts.size()));
+      make_cubes(4);
+      mesh_.null_rule = placed(
+          null_rule(cubes_, std::bit_ceil(static_cast<std::size_t>(std::max(points, 16.0)))));
     }
-    Samples samples = refinement_.sample(arrays_of(nodes, {}));
-    std::vector<double> scales;
-    for (const double scale : samples.scales) scales.insert(scales.end(), lines, scale);
-    samples.scales = std::move(scales);
-    return samples;
+    const Sums nulls = sums_of(mesh_.null_rule);
+    std::vector<double> errors(sums.parts.size());
+    for (std::size_t r = 0; r < errors.size(); ++r) {
+      errors[r] =
+          std::abs(nulls.parts[r][0]) * std::exp(nulls.samples.scales[r] - sums.samples.scales[r]);
+    }
+    const double roughness = ErrorScale(sums.magnitudes, sums.samples.scales, rows_).total(errors);
+    return !(roughness > std::max(kSobolTolerance, mesh_.accuracy.error)) &&
+           error_from_events(sums) == 0;
   }
 
   [[nodiscard]] RuleArrays placed(Rule rule) const {
@@ -159,16 +122,6 @@ class Cubature {
     return sums;
   }
 
-  /// The relative size of `other` - `share` * `own`.
-  [[nodiscard]] double distance(const Sums& own, const Sums& other, double share) const {
-    std::vector<double> errors(own.parts.size());
-    for (std::size_t r = 0; r < errors.size(); ++r) {
-      const double scale = std::exp(other.samples.scales[r] - own.samples.scales[r]);
-      errors[r] = std::abs(other.parts[r][0] * scale - share * own.parts[r][0]);
-    }
-    return ErrorScale(own.magnitudes, own.samples.scales, rows_).total(errors);
-  }
-
   /// About what one node would add if it met the highest event, unless the nodes reach as high.
   double error_from_events(const Sums& sums) {
     std::vector<std::vector<Place>> places(mesh_.axes.size());
@@ -192,77 +145,6 @@ class Cubature {
     return std::min(1.0, highest / (static_cast<double>(nodes.size()) * sums.magnitudes[0]));
   }
 
-  [[nodiscard]] double gauss_nodes(int order) const {
-    return cube_count_ * std::pow(order, panels_.size());
-  }
-  [[nodiscard]] RuleArrays gauss_product(int order) const {
-    const auto size = static_cast<std::size_t>(gauss_nodes(order));
-    RuleArrays product;
-    std::vector<double> weights(size, 1.0);
-    std::size_t stride = size;
-    for (std::vector<Panel> panels : panels_) {
-      for (Panel& panel : panels) panel.order = order;
-      const RuleArrays line = arrays_of(panels);
-      stride /= line[0].size();
-      product.insert(product.end(), {repeated<std::int64_t>(line[0], stride, size),
-                                     repeated<std::int64_t>(line[1], stride, size),
-                                     repeated<double>(line[2], stride, size)});
-      const Array factors = repeated<double>(line[3], stride, size);
-      std::ranges::transform(weights, factors.values<double>(), weights.begin(), std::multiplies<>());
-    }
-    product.push_back(Array::copy(weights));
-    return product;
-  }
-  static int next_order(int order) { return order + (order < kUsualOrder ? 1 : 2); }
-
-  void start_gauss() {
-    mesh_.finer_rule.clear();
-    mesh_.null_rule.clear();
-    mesh_.gauss_order = 0;
-    if (gauss_nodes(kLowestOrder + 1) > kMaxNodes) return;
-    const double usual = refinement_.quadrature.has_rows() ? 0 : kUsualNodes;
-    mesh_.gauss_order = kUsualOrder;
-    while (mesh_.gauss_order > kLowestOrder && gauss_nodes(mesh_.gauss_order) > usual) {
-      --mesh_.gauss_order;
-    }
-    refinement_.set_rule(gauss_product(mesh_.gauss_order));
-  }
-
-  /// Returns the error of the order that it ends on, or infinity if that cannot be trusted.
-  double raise_order() {
-    for (Sums present = sums_of(mesh_.rule);;) {
-      const int order = next_order(mesh_.gauss_order);
-      const double growth = gauss_nodes(order) / gauss_nodes(mesh_.gauss_order);
-      if (order > kHighestOrder || gauss_nodes(order) > kMaxNodes || growth > present.samples.room) {
-        if (mesh_.gauss_order < kUsualOrder - 1) return kInfinity;
-        mesh_.accuracy = {distance(present, sums_of(gauss_product(mesh_.gauss_order - 1)), 1)};
-        // Only on a smooth function do two orders bound the error.
-        return has_no_edges(present) ? mesh_.accuracy.error : kInfinity;
-      }
-      if (mesh_.finer_rule.empty()) mesh_.finer_rule = gauss_product(order);
-      Sums finer = sums_of(mesh_.finer_rule);
-      mesh_.accuracy = {distance(present, finer, 1)};
-      if (!(mesh_.accuracy.error > kGaussTolerance)) {
-        const bool is_smooth = refinement_.quadrature.is_fully_cut || has_no_edges(finer);
-        return is_smooth ? mesh_.accuracy.error : kInfinity;
-      }
-      mesh_.gauss_order = order;
-      refinement_.set_rule(std::exchange(mesh_.finer_rule, {}));
-      present = std::move(finer);
-    }
-  }
-
-  // A product has few distinct nodes on each axis, so two orders may step over the same feature.
-  bool has_no_edges(const Sums& sums) {
-    if (mesh_.null_rule.empty()) {
-      const double points = kNullRulePoints / std::max(1.0, static_cast<double>(sums.parts.size()));
-      const std::size_t count = std::bit_ceil(static_cast<std::size_t>(std::max(points, 16.0)));
-      mesh_.null_rule = placed(null_rule(cubes_, count));
-    }
-    const double roughness = distance(sums, sums_of(mesh_.null_rule), 0);
-    return !(roughness > kSobolTolerance) && error_from_events(sums) == 0;
-  }
-
   void set_level(int level) {
     Rule rule{std::vector<std::vector<double>>(cubes_.size()), {}};
     for (std::size_t copy = 1; copy <= kCopies; ++copy) {
@@ -272,7 +154,7 @@ class Cubature {
       }
       for (const double weight : part.weights) rule.weights.push_back(weight / kCopies);
     }
-    mesh_.gauss_order = 0;
+    mesh_.product_tolerance = 0;
     mesh_.sobol_level = level;
     refinement_.set_rule(placed(std::move(rule)));
   }
@@ -301,7 +183,6 @@ class Cubature {
   Rows rows_;
   std::vector<std::vector<Panel>> panels_;  // Of each axis, without those that are dropped.
   std::vector<Panels> cubes_;
-  double cube_count_ = 1;
 };
 
 }  // namespace

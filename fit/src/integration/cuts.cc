@@ -18,6 +18,8 @@ using stitch::detail::Feature;
 constexpr std::size_t kMostRoots = 1024;
 // Rounding gives a flat function any number of extrema.
 constexpr double kMostPeaksOfOneSearch = 32;
+constexpr std::size_t kGridOfRange = 128;
+constexpr std::size_t kGridOfBin = 8;
 constexpr std::size_t kFirstCheckingGrid = 16384;
 constexpr std::size_t kLaterCheckingFactor = 8;
 constexpr std::size_t kMostGridPoints = std::size_t{1} << 21U;
@@ -109,7 +111,10 @@ std::optional<Witness> CutState::locate(double x) const {
 }
 
 Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoints& features)
-    : has_lower_tail_(span.bounds.lower.empty()), has_upper_tail_(span.bounds.upper.empty()) {
+    : has_lower_tail_(span.bounds.lower.empty()),
+      has_upper_tail_(span.bounds.upper.empty()),
+      first_grid_cells_(span.fixed_bounds || has_lower_tail_ || has_upper_tail_ ? kGridOfRange
+                                                                                : kGridOfBin) {
   std::vector<Breakpoint> points = features.solved;
   const std::vector<double> fixed = take_fixed(stitcher.graph(), span, points);
   if (!features.unsolved.empty()) {
@@ -154,6 +159,7 @@ Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoin
 CutState Cuts::first_state() const {
   const bool has_tail = has_lower_tail_ || has_upper_tail_;
   return {.slots = has_tail ? 1U : 2U,
+          .grid_cells = first_grid_cells_,
           .pieces = {has_lower_tail_ && has_upper_tail_ ? 2 : 1, has_lower_tail_, has_upper_tail_}};
 }
 

@@ -14,7 +14,7 @@ namespace stitch::fit {
 /// The sizes that one session has given to the arrays of some Cuts, and what it has found.
 struct CutState {
   std::size_t slots = 2;
-  std::size_t grid_cells = 128;
+  std::size_t grid_cells = 0;
   std::size_t roots = 2;
   /// Whether the grid has been compared with the finest one.
   bool is_searched = false;
@@ -53,6 +53,7 @@ class Cuts {
 
   bool has_lower_tail_;
   bool has_upper_tail_;
+  std::size_t first_grid_cells_;
   bool are_fixed_ = false;
   bool has_edges_ = false;
   Value values_;

@@ -67,8 +67,10 @@ Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
   for (const auto& [name, end] : ends) {
     if (!(span.bounds.*end).empty()) outer.conditions[name] = span.bounds.*end;
   }
+  const Rows rows =
+      !has_rows(whole) || whole.rows == Rows::kSummed ? Rows::kSummed : Rows::kTogether;
   outer.integrand = [&](const Point& point) {
-    Integral inner{whole.subject, {span}, point, whole.integrand, Rows::kTogether};
+    Integral inner{whole.subject, {span}, point, whole.integrand, rows};
     for (const auto& [name, end] : ends) {
       if (point.contains(name)) inner.spans[0].bounds.*end = point.at(name);
     }

@@ -14,8 +14,13 @@ struct Effort {
 };
 constexpr Effort kAlone{1e-10, 4096, 1, 4};
 constexpr Effort kWithRows{1e-8, 512, 0, 1};
+constexpr Effort kDeep{3e-7, 512, 0, 1};
 // More pieces than this are short enough as they are.
 constexpr std::int64_t kManyPieces = 16;
+
+// With fewer rows times panels, lower orders save nothing, and the full one stays accurate further
+// from the parameter values that it was chosen for.
+constexpr std::size_t kWorthLowerOrders = 256;
 
 constexpr std::size_t kFirstWitnesses = 16384;
 constexpr std::size_t kLaterWitnesses = 256;
@@ -47,13 +52,17 @@ void refine_line(Refinement& refinement) {
   const Quadrature& quadrature = refinement.quadrature;
   Mesh::Axis& axis = refinement.mesh.axes[0];
   const Pieces& pieces = axis.cuts.pieces;
-  const Effort effort = quadrature.has_rows() || !quadrature.inner.empty() ? kWithRows : kAlone;
+  const bool is_alone = !quadrature.has_rows() && quadrature.inner.empty();
+  const Effort effort = is_alone ? kAlone : refinement.is_deep ? kDeep : kWithRows;
   // An edge that enters the range between two refinements would leave the loss rough.
   const std::size_t spare = effort.spare_cuts + (quadrature.axes[0].cuts.has_edges() ? 1 : 0);
   const bool has_new_pieces = refinement.update_cuts(0, spare);
 
   AdaptOptions options = quadrature.options;
   options.tolerance = effort.tolerance;
+  // The errors of each event's own integral add up in a loss.
+  options.order_tolerance = (options.rows == Rows::kEach ? 1e-4 : 1e-2) * effort.tolerance;
+  options.lower_orders_from = kWorthLowerOrders;
   options.max_panels = effort.max_panels + 4 * pieces.count;
   // Splits that earlier parameter values called for must not pile up.
   const bool is_fresh = has_new_pieces || axis.panels.size() > 2 * axis.fresh_count + 64;

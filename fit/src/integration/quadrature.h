@@ -38,12 +38,10 @@ struct Mesh {
   bool has_lost_edge = false;
   std::vector<Mesh> inner;
 
-  // For three or more axes. The rule is a Gauss product of this order, or if that is 0, Sobol's.
-  int gauss_order = 0;
+  // For three or more axes. The rule is a product that keeps this tolerance on each, or if that is
+  // 0, Sobol's at some level.
+  double product_tolerance = 0;
   int sobol_level = 0;
-  /// Whether the highest affordable order has been found to do better than the last level.
-  bool beats_sobol = false;
-  RuleArrays finer_rule;
   RuleArrays null_rule;
 
   /// That of the least accurate among it and those within it.

@@ -22,6 +22,12 @@ std::vector<double> some_of(std::span<const double> events) {
   return chosen;
 }
 
+int depth_of(const Quadrature& quadrature) {
+  int depth = 0;
+  for (const auto& inner : quadrature.inner) depth = std::max(depth, depth_of(*inner));
+  return depth + 1;
+}
+
 // Along one axis, panels close in on such an edge. A rule for more axes would not show one.
 bool shows_lost_edge(const Mesh& mesh) {
   const auto is_narrow = [](const Panel& panel) { return panel.end < 1.01 * panel.start; };
@@ -33,8 +39,10 @@ bool shows_lost_edge(const Mesh& mesh) {
 Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_mesh)
     : quadrature(integral),
       mesh(its_mesh),
+      is_deep(depth_of(integral) + (integral.has_rows() ? 1 : 0) > 2),
       session_(session),
-      max_nodes_(integral.has_rows() ? kMaxNodesWithRows : kMaxNodes) {}
+      max_nodes_(integral.has_rows() && integral.options.rows == Rows::kEach ? kMaxNodesWithRows
+                                                                             : kMaxNodes) {}
 
 bool Refinement::run() {
   quadrature.axes.size() == 1 ? refine_line(*this) : refine_cubature(*this);
@@ -54,6 +62,7 @@ Samples Refinement::sample(const RuleArrays& rule) {
     Refinement inner(*quadrature.inner[i], session_, mesh.inner[i]);
     inner.feeds_ = feeds;
     inner.max_nodes_ = max_nodes_;
+    inner.is_deep = is_deep;
     has_changed_ |= inner.run();
     nodes_ = std::max(nodes_, inner.nodes_);
   }

@@ -20,6 +20,8 @@ class Refinement {
 
   const Quadrature& quadrature;
   Mesh& mesh;
+  /// Whether it is part of three levels of rows and nodes, or more, whose costs multiply.
+  bool is_deep;
 
  private:
   Session& session_;
@@ -31,7 +33,7 @@ class Refinement {
 
 /// For one axis: adaptive panels.
 void refine_line(Refinement& refinement);
-/// For more: Gauss products of rising order, or else quasi-random points.
+/// For more: a product of adaptive rules, or else quasi-random points.
 void refine_cubature(Refinement& refinement);
 
 }  // namespace stitch::fit

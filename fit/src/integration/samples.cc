@@ -11,7 +11,7 @@ ErrorScale::ErrorScale(std::vector<double> magnitudes, const std::vector<double>
       shares_(magnitudes_.size(), 1.0),
       weights_(magnitudes_.size()) {
   const auto is_usable = [&](std::size_t r) { return std::isnormal(magnitudes_[r]); };
-  if (rows == Rows::kTogether) {
+  if (rows != Rows::kEach) {
     double largest = -HUGE_VAL;
     for (std::size_t r = 0; r < shares_.size(); ++r) {
       shares_[r] = is_usable(r) ? scales[r] + std::log(magnitudes_[r]) : -HUGE_VAL;
@@ -21,7 +21,8 @@ ErrorScale::ErrorScale(std::vector<double> magnitudes, const std::vector<double>
   }
   // With the fourth root, a row of 1e-16 of the largest has four digits fewer.
   for (std::size_t r = 0; r < weights_.size(); ++r) {
-    if (is_usable(r)) weights_[r] = std::sqrt(std::sqrt(shares_[r])) / magnitudes_[r];
+    const double weight = rows == Rows::kSummed ? shares_[r] : std::sqrt(std::sqrt(shares_[r]));
+    if (is_usable(r)) weights_[r] = weight / magnitudes_[r];
   }
 }
 

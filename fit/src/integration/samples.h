@@ -12,6 +12,7 @@ namespace stitch::fit {
 /// rule. This says what their errors are measured against.
 enum class Rows : std::uint8_t {
   kEach,      ///< Each against itself.
+  kSummed,    ///< Only their sum matters.
   kTogether,  ///< They are parts of a whole, and small ones need fewer digits.
 };
 

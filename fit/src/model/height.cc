@@ -17,6 +17,7 @@ namespace {
 constexpr double kLowestLog = -1e300;
 // The square of exp(kLargestExcess), which a Hessian holds, is still finite.
 constexpr double kLargestExcess = 300;
+constexpr double kUnderflow = -746;
 
 Value plus(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a + b; }
 Value times(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a * b; }
@@ -111,16 +112,19 @@ Height sum_of(const std::vector<Height>& heights) {
 // The scale is that of the largest element that is present, as in `weighted_sum`.
 std::pair<Height, Value> rescaled_rows(const Height& height) {
   const bool has_zeros = !height.factor.empty();
-  const Value present = has_zeros ? select(height.factor == 0.0, kLowestLog, height.log) : height.log;
+  const Value present =
+      has_zeros ? select(height.factor == 0.0, kLowestLog, height.log) : height.log;
   const Value scale = stop_gradient(max(select(present > kLowestLog, present, kLowestLog), -1));
   const Value log = height.log - expand_dims(scale, -1);
-  return {{has_zeros ? minimum(log, kLargestExcess) : log, height.factor}, scale};
+  if (!has_zeros) return {{log}, scale};
+  // Where the exponential underflows, the factor and its derivatives may be anything.
+  return {{minimum(log, kLargestExcess), select(log < kUnderflow, 0.0, height.factor)}, scale};
 }
 
 Height sum_over_nodes(const Height& height, const Value& weights) {
   if (height.log.empty()) return {{}, sum(height.factor * weights, -1)};
   const auto [shifted, scale] = rescaled_rows({height.log + zeros_like(weights), height.factor});
-  return {scale, sum(times(height.factor, weights) * exp(shifted.log), -1)};
+  return {scale, sum(times(shifted.factor, weights) * exp(shifted.log), -1)};
 }
 
 }  // namespace stitch::fit

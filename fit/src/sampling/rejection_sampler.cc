@@ -85,7 +85,10 @@ class Coverage {
 class RejectionSampler final : public Sampler {
  public:
   RejectionSampler(Density density, const ParameterValues& values)
-      : density_(std::move(density)), observables_(density_.observables()), values_(values), probe_(node(), values) {
+      : density_(std::move(density)),
+        observables_(density_.observables()),
+        values_(values),
+        probe_(node(), values) {
     lay_out(probe_.coarse_grid(node()));
     if (!density_.conditions().empty() || finds_all()) return;
     lay_out(projected_grid(node(), values));
@@ -208,7 +211,7 @@ class RejectionSampler final : public Sampler {
   }
 
   Outcome try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
-                   Columns& events, Random& random) {
+                      Columns& events, Random& random) {
     const std::vector<double> masses = masses_of(envelope);
     const Chooser chooser(masses);
     Coverage coverage(masses);

@@ -184,6 +184,16 @@ TEST(Convolution, TheHessianFollowsAnArgusEndPoint) {
   EXPECT_NEAR(loss.hessian()[0] / difference, 1, 1e-4);
 }
 
+TEST(Convolution, HasDerivativesWhereItUnderflowsFarBeyondAnEdge) {
+  const Observable x("x", 0, 40), t("t", 0, 40);
+  const Parameter q("q", 2);
+  const Density model = convolution(x, custom(formula("t > 0.5 && t < q", {t, q})), blur(0.05));
+  // Between the edges the density is 1 / (q - 0.5).
+  const Loss loss = unbinned_nll(model, Dataset(x, {1.2}));
+  EXPECT_NEAR(loss.gradient()[0], 1 / 1.5, 1e-7);
+  EXPECT_NEAR(loss.hessian()[0], -1 / 2.25, 1e-5);
+}
+
 TEST(Convolution, HasTheHessianOfAVeryNarrowLine) {
   const Observable x("x", 80, 100);
   const Parameter mass("mass", 91);

@@ -210,6 +210,49 @@ TEST(ShapeFeatures, DerivativesFollowACurveInThePlane) {
                      std::log(rest), 1.3 / rest, -1 / rest - std::pow(1.3 / rest, 2));
 }
 
+TEST(ShapeFeatures, ADistanceMayBeWrittenWithHypot) {
+  const Observable x("x", -10, 10), y("y", -10, 10);
+  const Density spot =
+      custom({x, y, Parameter("r", 1)}, [](const Value& a, const Value& b, const Value& r) {
+        return select(hypot(a - 1.234, b - 2.1) < r, 10.0, 1.0);
+      });
+  const double total = 400 + 9 * pi;
+  expect_derivatives(unbinned_nll(spot, Dataset({{x, {9.0}}, {y, {9.0}}})), std::log(total),
+                     18 * pi / total, 18 * pi / total - std::pow(18 * pi / total, 2));
+}
+
+TEST(ShapeFeatures, DerivativesThatWouldLoseAnEdgeAreRefusedAndFitsDoWithout) {
+  const Observable x("x", -2, 2), y("y", -2, 2);
+  const Parameter c("c", 1, 0.2, 3);
+  // The top of this closed curve has no closed form, and its area is 3.7081 sqrt(c).
+  const Density model = custom(formula("x^4 + y^4 + 0 * x * y < c ? 5 : 1", {x, y, c}));
+  const double area = 4 * std::pow(std::tgamma(1.25), 2) / std::tgamma(1.5);
+  const Loss one = unbinned_nll(model, Dataset({{x, {2.0}}, {y, {2.0}}}));
+  EXPECT_NEAR(one.value(), std::log(16 + 4 * area), 1e-6);
+  EXPECT_THAT([&] { return one.gradient(); }, Refuses<ModelError>("cannot follow an edge"));
+
+  const Loss many = unbinned_nll(model, model.sample(300, 1));
+  c.set_value(1.2);
+  const FitResult result = minimize(many);
+  ASSERT_TRUE(result.converged());
+  EXPECT_NEAR(result[c].value, 1, 0.1);
+}
+
+TEST(ShapeFeatures, AnOverflowFarFromTheEventsLeavesDerivativesFinite) {
+  const Observable x("x", 0, 100);
+  const Density fermi = custom(formula("1 / (1 + exp((x - c) / 0.1))", {x, Parameter("c", 5)}));
+  // The integral is c, and the shape at the event is 1 to 17 digits.
+  expect_derivatives(unbinned_nll(fermi, Dataset(x, {0.1})), std::log(5), 0.2, -0.04);
+}
+
+TEST(ShapeFeatures, ACorrelatedGaussianOfManyObservablesIsNormalised) {
+  const Observable x("x", -6, 6), y("y", -6, 6), z("z", -1, 1), t("t", -1, 1);
+  const Density density =
+      custom(formula("exp(-(x^2 - x * y + y^2) / 1.5) * (1 + z^2 * t^2)", {x, y, z, t}));
+  const Dataset origin({{x, {0.0}}, {y, {0.0}}, {z, {0.0}}, {t, {0.0}}});
+  EXPECT_NEAR(integral_of(density, origin) / (pi * std::sqrt(3) * 40 / 9), 1, 1e-5);
+}
+
 TEST(ShapeFeatures, AThinBandInThreeObservablesHasItsVolume) {
   const Observable x("x", 0, 1), y("y", 0, 1), z("z", 0, 1);
   const Density band = custom({x, y, z}, [](const Value& a, const Value& b, const Value& c) {
@@ -240,6 +283,26 @@ TEST(ShapeFeatures, SamplesHoldANarrowPeak) {
     return 1 + normal(a, 0.3, 1e-5) * normal(b, 0.6, 1e-5);
   });
   EXPECT_NEAR(near_peak(spot.sample(4000, 1)), 2000, 150);
+}
+
+TEST(ShapeFeatures, ANarrowPeakThatMovesWithAConditionIsSampled) {
+  const Observable x("x", 0, 10), y("y", 0, 2);
+  const Dataset events = product({gaussian(x, 5 * y, 1e-4), uniform(y)}).sample(4000, 1);
+  std::vector<double> pulls(events.size());
+  std::ranges::transform(events.column("x"), events.column("y"), pulls.begin(),
+                         [](double a, double b) { return (a - 5 * b) / 1e-4; });
+  expect_counts(Histogram({{"x", {-9, -1, 0, 1, 9}}}, Dataset(x, pulls)).counts(),
+                {634.6, 1365.4, 1365.4, 634.6});
+}
+
+TEST(ShapeFeatures, ANarrowNegativeDipIsSeen) {
+  // No event lies in the line, so its amplitude would fall without end.
+  const Observable x("x", 0, 10);
+  const Parameter a("a", 0.1, -5, 5);
+  const Density model = custom(
+      {x, a}, [](const Value& t, const Value& size) { return 1 + size * normal(t, 3.3, 1e-5); });
+  const FitResult result = minimize(unbinned_nll(model, uniform(x).sample(100, 1)));
+  EXPECT_TRUE(!result.converged() || result[a].value > -0.1) << result[a].value;
 }
 
 TEST(ShapeFeatures, AnIntegralWithoutABoundGivesNoAnswer) {
