@@ -2,6 +2,7 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 
+#include <cmath>
 #include <ranges>
 #include <unordered_map>
 
@@ -11,8 +12,8 @@
 namespace stitch::detail {
 namespace {
 
-// Above this, the product with an operand's derivative would overflow before the value does.
-constexpr double kHuge = 1e290;
+// Its product with an operand's derivative may overflow before a value itself does.
+constexpr double kHeadroom = 1e18;
 
 bool grows_exponentially(const Node& node) {
   const std::string_view name = node.op->name;
@@ -57,7 +58,10 @@ Value with_quiet_overflow(const Value& result, const std::vector<Value>& argumen
     }
     const Value value = is_new ? apply_op(*node->op, operands, node->attributes) : value_of(*node);
     if (is_shrunk.get(*node) && grows_exponentially(*node) && !is_small_power(*node)) {
-      rebuilt[node] = select(abs(value) > kHuge, stop_gradient(value), value);
+      // Written without `<` or `abs`, which `dependence` would take for an edge.
+      const Value larger = value * kHeadroom;
+      rebuilt[node] =
+          select(larger == HUGE_VAL || larger == -HUGE_VAL, stop_gradient(value), value);
     } else if (is_new) {
       rebuilt[node] = value;
     }

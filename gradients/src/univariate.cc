@@ -215,6 +215,7 @@ std::function<Value(const Value&, int)> Univariate::function_of(const Node& node
         continue;
       }
       std::vector<Value> operands;
+      operands.reserve(fixed.size());
       for (std::size_t i = 0; i < fixed.size(); ++i) {
         operands.push_back(fixed[i].empty() ? made.at(part->inputs[i])
                                             : with_axes(fixed[i], added_axes));

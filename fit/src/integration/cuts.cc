@@ -29,7 +29,7 @@ constexpr double kSmallestFraction = 1e-120;
 /// The places with one list axis after their rows.
 Value listed(const Breakpoint& point) {
   // Where there is no solution, its derivative is NaN too.
-  const Value place = select(isfinite(point.place), point.place, std::nan(""));
+  Value place = select(isfinite(point.place), point.place, std::nan(""));
   if (point.list_axes == 0) return expand_dims(place, -1);
   if (point.list_axes == 1) return place;
   if (!point.is_conditional) return flatten(place);
@@ -73,7 +73,8 @@ std::vector<double> take_fixed(const Graph& graph, const Span& span,
     }
   }
   const Range limits = span.fixed_bounds.value_or(Range{});
-  std::erase_if(fixed, [&](double x) { return !(limits.lower < x && x < limits.upper); });
+  std::erase_if(fixed,
+                [&](double x) { return std::isnan(x) || x <= limits.lower || x >= limits.upper; });
   std::ranges::sort(fixed);
   fixed.erase(std::ranges::unique(fixed).begin(), fixed.end());
   return fixed;

@@ -45,11 +45,7 @@ std::vector<Array> search_keys(const std::vector<Array>& inputs) {
 }  // namespace
 
 Interpolant tabulate(Stitcher& stitcher, const Integral& integral) {
-  stitch::detail::Breakpoints features = Survey(stitcher, integral).along(0);
-  // Where no cut has derivatives, neither has an event's place in the table.
-  for (stitch::detail::Breakpoint& point : features.solved) {
-    if (point.feature == stitch::detail::Feature::kPeak) point.place = stop_gradient(point.place);
-  }
+  const stitch::detail::Breakpoints features = Survey(stitcher, integral).along(0);
   const RuleNodes nodes = stitch_rule(stitcher, integral, {features});
   const Value logs = log_of(nodes.integrand);
   Value is_zero = logs == -kInfinity;

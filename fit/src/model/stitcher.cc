@@ -153,7 +153,7 @@ Value Stitcher::call_on_events(const detail::QuantityNode& node,
     return replaced;
   };
   if (!is_elementwise_.contains(&node)) {
-    const Value events = placeholder("events", {kDynamic});
+    Value events = placeholder("events", {kDynamic});
     const Value trial = call(node, replace_arrays([&](const Value& /*unused*/) { return events; }));
     const Treatment treatment = stitch::detail::treatment(trial, {events});
     if (treatment == Treatment::kReduced) {

@@ -34,26 +34,34 @@ Piece random_piece(std::mt19937& random, double c) {
   const double e = std::exp(c);
   const std::vector<Piece> pieces = {
       // Narrow peaks, whose area is c.
-      {[w](auto x, auto m) { return m * normal(x, m, w); }, c, 1, 0},
-      {[w](auto x, auto m) { return m * exp(-abs(x - m) / w) / (2 * w); }, c, 1, 0},
-      {[w](auto x, auto m) { return m * maximum(w - abs(x - m), 0.0) / (w * w); }, c, 1, 0},
-      {[w](auto x, auto m) { return m * normal(log(x), log(m), w / 4) / x; }, c, 1, 0},
-      {[w](auto x, auto m) { return m * normal(x + exp(x), m + exp(m), w * 100) * (1 + exp(x)); },
+      {[w](const Value& x, const Value& m) { return m * normal(x, m, w); }, c, 1, 0},
+      {[w](const Value& x, const Value& m) { return m * exp(-abs(x - m) / w) / (2 * w); }, c, 1, 0},
+      {[w](const Value& x, const Value& m) { return m * maximum(w - abs(x - m), 0.0) / (w * w); },
+       c, 1, 0},
+      {[w](const Value& x, const Value& m) { return m * normal(log(x), log(m), w / 4) / x; }, c, 1,
+       0},
+      {[w](const Value& x, const Value& m) {
+         return m * normal(x + exp(x), m + exp(m), w * 100) * (1 + exp(x));
+       },
        c, 1, 0},
       // Steps.
-      {[](auto x, auto m) { return select(x > m, x, 0.0); }, 50 - c * c / 2, -c, -1},
-      {[](auto x, auto m) { return select(x * x > m + 2, 1.0, 0.0); }, 10 - std::sqrt(c + 2),
-       -0.5 / std::sqrt(c + 2), 0.25 / std::pow(c + 2, 1.5)},
-      {[](auto x, auto m) { return select(x + exp(x) > m + exp(m), exp(x - 10), 0.0); },
+      {[](const Value& x, const Value& m) { return select(x > m, x, 0.0); }, 50 - c * c / 2, -c,
+       -1},
+      {[](const Value& x, const Value& m) { return select(x * x > m + 2, 1.0, 0.0); },
+       10 - std::sqrt(c + 2), -0.5 / std::sqrt(c + 2), 0.25 / std::pow(c + 2, 1.5)},
+      {[](const Value& x, const Value& m) {
+         return select(x + exp(x) > m + exp(m), exp(x - 10), 0.0);
+       },
        1 - e / std::exp(10), -e / std::exp(10), -e / std::exp(10)},
-      {[w](auto x, auto m) { return select(abs(x - m) < w, x / (2 * w), 0.0); }, c, 1, 0},
+      {[w](const Value& x, const Value& m) { return select(abs(x - m) < w, x / (2 * w), 0.0); }, c,
+       1, 0},
       // Kinks and roots.
-      {[](auto x, auto m) { return maximum(x - m, 0.0); }, d * d / 2, -d, 1},
-      {[](auto x, auto m) { return abs(x - m) + (x - m); }, d * d, -2 * d, 2},
-      {[](auto x, auto m) { return sqrt(maximum(x - m, 0.0)); }, std::pow(d, 1.5) / 1.5,
-       -std::sqrt(d), 0.5 / std::sqrt(d)},
-      {[](auto x, auto m) { return select(x > m, pow(x - m, 0.3), 0.0); }, std::pow(d, 1.3) / 1.3,
-       -std::pow(d, 0.3), 0.3 * std::pow(d, -0.7)},
+      {[](const Value& x, const Value& m) { return maximum(x - m, 0.0); }, d * d / 2, -d, 1},
+      {[](const Value& x, const Value& m) { return abs(x - m) + (x - m); }, d * d, -2 * d, 2},
+      {[](const Value& x, const Value& m) { return sqrt(maximum(x - m, 0.0)); },
+       std::pow(d, 1.5) / 1.5, -std::sqrt(d), 0.5 / std::sqrt(d)},
+      {[](const Value& x, const Value& m) { return select(x > m, pow(x - m, 0.3), 0.0); },
+       std::pow(d, 1.3) / 1.3, -std::pow(d, 0.3), 0.3 * std::pow(d, -0.7)},
   };
   return pieces[random() % pieces.size()];
 }
@@ -118,15 +126,19 @@ TEST(ShapeFeatures, AFormulaShowsItsPeaksAndVetoes) {
 TEST(ShapeFeatures, AreFoundHoweverTheyAreWritten) {
   const Observable x("x", 0, 3000);
   const std::vector<std::pair<std::function<Value(const Value&)>, double>> cases = {
-      {[](auto t) { return 1e-4 / (square(t - 1500) + 1e-8); }, pi - 2e-4 / 1500},
-      {[](auto t) { return 0.01 / (t * t - 110 * t + (55 * 55 + 1e-4)); },
+      {[](const Value& t) { return 1e-4 / (square(t - 1500) + 1e-8); }, pi - 2e-4 / 1500},
+      {[](const Value& t) { return 0.01 / (t * t - 110 * t + (55 * 55 + 1e-4)); },
        std::atan(5500) + std::atan(294500)},
-      {[](auto t) { return 1e4 / square(cosh((t - 17.3) * 1e4)); }, 2},
-      {[](auto t) { return 100 / ((1 + exp((100 - t) * 1e3)) * (1 + exp((t - 100.1) * 1e3))); },
+      {[](const Value& t) { return 1e4 / square(cosh((t - 17.3) * 1e4)); }, 2},
+      {[](const Value& t) {
+         return 100 / ((1 + exp((100 - t) * 1e3)) * (1 + exp((t - 100.1) * 1e3)));
+       },
        10},
-      {[](auto t) { return exp(1e8 * (cos((t - 444) / 1000) - 1)); }, 0.1 * std::sqrt(2 * pi)},
-      {[](auto t) { return floor(t / 100); }, 43500},
-      {[](auto t) { return select(sin(t / 100) > 0.99999, 1.0, 0.0); }, 1000 * std::acos(0.99999)},
+      {[](const Value& t) { return exp(1e8 * (cos((t - 444) / 1000) - 1)); },
+       0.1 * std::sqrt(2 * pi)},
+      {[](const Value& t) { return floor(t / 100); }, 43500},
+      {[](const Value& t) { return select(sin(t / 100) > 0.99999, 1.0, 0.0); },
+       1000 * std::acos(0.99999)},
       {[](const Value& t) {
          return interp(t, t.graph().constant(Array::copy({10.0, 10.001, 10.002})),
                        t.graph().constant(Array::copy({0.0, 1000.0, 0.0})));
