@@ -9,6 +9,13 @@ namespace stitch::detail {
 
 Value own_node(const Value& value) { return apply_op(kIdentity, {value}); }
 
+Values own_nodes(Values values) {
+  for (Value& value : values) {
+    if (!value.empty()) value = own_node(value);
+  }
+  return values;
+}
+
 std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes) {
   std::vector<Masked> seeds(derivatives.begin(), derivatives.end());
   for (std::size_t i = 0; i < seeds.size(); ++i) {

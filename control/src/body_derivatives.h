@@ -30,6 +30,8 @@ std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Value
 
 /// A new node with the value of an old one, so that a derivative in it is partial.
 Value own_node(const Value& value);
+/// As above for a list, which may have holes.
+Values own_nodes(Values values);
 
 /// Derivatives with the shapes of `likes`, in which a dynamic size may have become static.
 std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes);

@@ -75,7 +75,7 @@ class CustomNode {
       return inline_body(*node.attributes->bodies[0], result_.graph(),
                          joined(Values{result_}, all_seeds, captures));
     };
-    return {std::string(node.op->name), build};
+    return {describe(node), build};
   }
 
   // A run that overrides the marked value cuts it off from the inputs. A fed leaf is no such case.

@@ -1,5 +1,6 @@
 #include "control/src/linear_call.h"
 
+#include <stitch/control/branches.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
@@ -14,8 +15,9 @@
 #include "control/src/closure.h"
 #include "control/src/inlining.h"
 #include "control/src/loop.h"
-#include "control/src/rule_checks.h"
+#include "control/src/user_op.h"
 #include "gradients/src/activity.h"
+#include "gradients/src/forward.h"
 #include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "ops/src/primitives.h"
@@ -23,26 +25,19 @@
 namespace stitch::detail {
 namespace {
 
-// A rule that clips or normalises misses linearity by far more than this, and a solver by less.
-constexpr double kLinearityTolerance = 1e-2;
-
 // For central differences, relative to the largest element of each moving operand.
 double relative_step(DType dtype) { return dtype == DType::kFloat64 ? 1e-5 : 3e-3; }
 double difference_tolerance(DType dtype) { return dtype == DType::kFloat64 ? 1e-7 : 1e-3; }
 
 Value in_float64(const Value& x) { return cast(x, DType::kFloat64); }
 
+// The reciprocal of a smaller size could overflow.
+Value size_of(const Values& seeds) { return maximum(largest(seeds), 1e-30); }
+
 std::string not_linear(const std::string& name) {
   return "the rule of " + name +
          " is not linear in its seeds, so this derivative does not follow from it; make it linear, "
-         "or tighten its solver's tolerance";
-}
-
-Values times(Values values, const Value& factor) {
-  for (Value& value : values) {
-    if (!value.empty()) value *= cast(factor, value.dtype());
-  }
-  return values;
+         "tighten its solver's tolerance, or clip in a custom_vjp of its own";
 }
 
 Type infer_linear_call(const Application& op) {
@@ -59,7 +54,9 @@ class LinearCall {
         graph_(op.output.graph()),
         body_(*node_.attributes->bodies[0]),
         seeds_(part_of(inputs_of(node_), 0, op.integer(0))),
-        captures_(part_of(inputs_of(node_), op.integer(0))) {}
+        captures_(part_of(inputs_of(node_), op.integer(0))) {
+    for (const Value& seed : seeds_) fixed_seeds_.push_back(stop_gradient(seed));
+  }
 
   [[nodiscard]] Values tangents(std::span<const Value> given) const {
     const Values of_seeds = part_of(given, 0, seeds_.size());
@@ -71,25 +68,28 @@ class LinearCall {
       };
       total = call_on_tangents(name(), again, of_seeds);
     }
-    if (without_holes(of_captures).empty()) return total;
+    if (without_holes(of_captures).empty()) return if_linear_here(total);
 
-    const auto push = [&](const Values& seeds) {
-      const Values pushed = along_captures(seeds, of_captures);
-      return confirmed(pushed, seeds, of_captures, pushed);
+    const auto push = [&](const Values& seeds, const Value& is_zero) {
+      const Values moved = or_zeros(along_captures(seeds, of_captures), call(seeds, captures_));
+      return confirmed(moved, seeds, of_captures, moved, is_zero);
     };
-    const Values terms = call_as_linear(name(), push, seeds_);
+    const Values terms = through_generic_seeds(push);
     for (std::size_t i = 0; i < total.size(); ++i) {
       if (!terms[i].empty()) total[i] = total[i].empty() ? terms[i] : total[i] + terms[i];
     }
-    return total;
+    return if_linear_here(total);
   }
 
-  [[nodiscard]] Values cotangents(const VjpContext& op) const {
-    Values found(seeds_.size());
+  [[nodiscard]] std::vector<Masked> cotangents(const VjpContext& op) const {
+    Values likes(seeds_.size());
     for (std::size_t i = 0; i < seeds_.size(); ++i) {
-      if (op.is_wanted[i]) found[i] = transposed(i, op.masked_cotangents);
+      if (op.is_wanted[i]) likes[i] = fixed_seeds_[i];
     }
+    std::vector<Masked> found = without_masks(transposed(likes, op.masked_cotangents));
     append(found, of_captures(op));
+    const Values values = if_linear_here(values_of(found));
+    for (std::size_t i = 0; i < found.size(); ++i) found[i].value = values[i];
     return found;
   }
 
@@ -100,12 +100,63 @@ class LinearCall {
     return elements(apply_op(kLinearCall, joined(seeds, captures), node_.attributes));
   }
 
+  // Derivatives are taken at seeds of size 1, so the rule must not clip the seeds that it really
+  // has. Smaller ones are scaled up, since a solver's tolerance is no such fault.
+  [[nodiscard]] Values if_linear_here(const Values& derivatives) const {
+    const Value size = size_of(fixed_seeds_);
+    const Value tried = maximum(size, 1);
+    const Values base = generic_seeds(fixed_seeds_);
+    const Values at_base = call(base, captures_);
+    const Values at_sum = call(added(times(fixed_seeds_, 1 / size), base), captures_);
+    const Values direct = times(call(times(fixed_seeds_, tried / size), captures_), 1 / tried);
+    Values conditions;
+    for (std::size_t i = 0; i < direct.size(); ++i) {
+      const Value allowed = kLinearityTolerance * (largest(at_base[i]) + largest(at_sum[i]));
+      conditions.push_back(largest(fixed_seeds_) == 0 ||
+                           agree(direct[i], at_sum[i] - at_base[i], allowed));
+    }
+    return provided_that(derivatives, conditions, not_linear(name()));
+  }
+
+  // For `likes`, which have holes where no cotangent is wanted. One sweep through the trips costs a
+  // few calls, so calls for each element are only for a rule whose trips mislead.
+  [[nodiscard]] Values transposed(const Values& likes, std::span<const Masked> cotangents) const {
+    if (without_holes(likes).empty()) return likes;
+    const auto by_calls = [&](std::span<const Masked> given) {
+      Values found;
+      for (std::size_t i = 0; i < likes.size(); ++i) {
+        if (!likes[i].empty()) found.push_back(conform(by_elements(i, given), likes[i]));
+      }
+      return found;
+    };
+    // A user's op may have no derivative, or one that leads back to this rule.
+    if (holds_op(node_, kUserOp)) return with_holes(likes, by_calls(cotangents));
+
+    const auto rule = [&](const Values& seeds) {
+      return inline_body(body_, graph_, joined(or_zeros(seeds, fixed_seeds_), captures_));
+    };
+    const auto transpose = [&](const Values& values) {
+      std::vector<Masked> given(cotangents.begin(), cotangents.end());
+      for (std::size_t i = 0; i < given.size(); ++i) given[i].value = values[i];
+      const Probe probe(rule, likes, literal(seeds_[0], 1, DType::kFloat64));
+      const auto by_sweep = [&] {
+        return or_zeros(values_of(pulled(probe.answers(), probe.point(), given)),
+                        without_holes(likes));
+      };
+      return cond(probe.nonlinearity() <= kLinearityTolerance &&
+                      probe.has_right_derivative(1000 * probe.rounding()),
+                  by_sweep, [&] { return by_calls(given); });
+    };
+    // As a call of its own, so that its derivatives in the captures are checked too.
+    return with_holes(likes, call_as_linear(name(), transpose, values_of(cotangents)));
+  }
+
   // The terms of <cotangents, rule(seed)>, where all other seeds are zero.
   [[nodiscard]] Value products(std::size_t index, const Value& seed,
                                std::span<const Masked> cotangents) const {
     Values seeds(seeds_.size());
     seeds[index] = seed;
-    const Values results = call(or_zeros(seeds, seeds_), captures_);
+    const Values results = call(or_zeros(seeds, fixed_seeds_), captures_);
     Values terms;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const auto& [value, is_live] = cotangents[i];
@@ -118,8 +169,8 @@ class LinearCall {
 
   // Each element is the product with the rule's answer to one unit vector. One more call, on a
   // vector of the other sign, shows whether these answers add up as they must.
-  [[nodiscard]] Value transposed(std::size_t index, std::span<const Masked> cotangents) const {
-    const Value& like = seeds_[index];
+  [[nodiscard]] Value by_elements(std::size_t index, std::span<const Masked> cotangents) const {
+    const Value& like = fixed_seeds_[index];
     const Value positions = arange(graph_, total_size({&like, 1}));
     const Extents shape = extents(like);
     const auto element = [&](const Values& /*state*/, const Values& position) {
@@ -142,24 +193,51 @@ class LinearCall {
                          .tangents);
   }
 
-  [[nodiscard]] Values of_captures(const VjpContext& op) const {
+  [[nodiscard]] std::vector<Masked> of_captures(const VjpContext& op) const {
     std::vector<Want> wants(seeds_.size(), Want::kNothing);
     Values direction(captures_.size());
     for (std::size_t i = 0; i < captures_.size(); ++i) {
       const bool is_wanted = op.is_wanted[seeds_.size() + i];
-      wants.push_back(is_wanted ? Want::kCotangent : Want::kNothing);
+      wants.push_back(is_wanted ? Want::kMaskedCotangent : Want::kNothing);
       // Equal elements move alike, so a symmetric matrix stays symmetric.
       if (is_wanted)
         direction[i] = stop_gradient(cos(1 + 100 * captures_[i] / scale_of(captures_[i])));
     }
-    if (without_holes(direction).empty()) return direction;
+    if (without_holes(direction).empty()) return without_masks(direction);
     const auto pull = [&](const Values& seeds) {
-      const Values pulled = values_of(
-          pull_through(body_, graph_, joined(seeds, captures_), wants, op.masked_cotangents));
-      return confirmed(part_of(pulled, seeds.size()), seeds, direction,
-                       along_captures(seeds, direction));
+      std::vector<Masked> terms =
+          pull_through(body_, graph_, joined(seeds, captures_), wants, op.masked_cotangents);
+      terms.erase(terms.begin(), terms.begin() + std::ssize(seeds));
+      return terms;
     };
-    return call_as_linear(name(), pull, seeds_);
+    const Values values = through_generic_seeds([&](const Values& seeds, const Value& is_zero) {
+      Values terms = values_of(pull(seeds));
+      // A zero needs confirming too.
+      for (std::size_t i = 0; i < terms.size(); ++i) {
+        if (!direction[i].empty()) terms[i] = or_zero(terms[i], captures_[i]);
+      }
+      return confirmed(terms, seeds, direction, along_captures(seeds, direction), is_zero);
+    });
+    return has_masks(op.masked_cotangents) ? with_masks(values, pull(generic_seeds(fixed_seeds_)))
+                                           : without_masks(values);
+  }
+
+  // A linear function of the seeds, as its difference between two generic points. The seeds
+  // themselves may end the solver too soon, as small ones or an eigenvector do.
+  [[nodiscard]] Values through_generic_seeds(
+      const std::function<Values(const Values& seeds, const Value& is_zero)>& function) const {
+    const auto difference = [&](const Values& seeds) {
+      const Value size = size_of(seeds);
+      const Value is_zero = largest(seeds) == 0;
+      const Values base = generic_seeds(seeds);
+      Values results = function(added(times(seeds, 1 / size), base), is_zero);
+      const Values at_base = function(base, is_zero);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (!results[i].empty()) results[i] -= at_base[i];
+      }
+      return times(results, size);
+    };
+    return call_as_linear(name(), difference, seeds_);
   }
 
   static Value scale_of(const Value& x) {
@@ -170,8 +248,8 @@ class LinearCall {
   // A derivative in the captures, such as the solver's matrix, can only be that of the trips that
   // ran. That is right if they were enough for it too, which central differences of the rule tell.
   [[nodiscard]] Values confirmed(const Values& values, const Values& seeds, const Values& direction,
-                                 const Values& claimed) const {
-    if (!holds_op(node_, kLoop)) return values;
+                                 const Values& claimed, const Value& is_zero) const {
+    if (holds_op(node_, kUserOp) && !holds_op(node_, kLoop)) return values;
     Value speed = literal(seeds[0], 0, DType::kFloat64);
     for (std::size_t i = 0; i < captures_.size(); ++i) {
       if (direction[i].empty()) continue;
@@ -197,13 +275,16 @@ class LinearCall {
       const Value allowed = 4 * largest(far - near) +
                             difference_tolerance(dtype) *
                                 (largest(near) + relative_step(dtype) * largest(around[2][i]));
-      conditions.push_back(agree(cast(step, dtype) * or_zero(claimed[i], near), near, allowed));
+      conditions.push_back(is_zero ||
+                           agree(cast(step, dtype) * or_zero(claimed[i], near), near, allowed));
     }
     return provided_that(
         values, conditions,
-        "the loop in the rule of " + name() +
-            " ends before its own derivative has converged, so a higher derivative is unknown; use "
-            "solve(), or a custom_vjp whose rule wraps its solver in another");
+        "the rule of " + name() +
+            " rounds its seeds, or stops before its own derivative has converged, so a higher "
+            "derivative is unknown; use solve(), or a custom_vjp whose rule wraps its solver or "
+            "its "
+            "rounding in another");
   }
 
   const Node& node_;
@@ -211,6 +292,7 @@ class LinearCall {
   const Subgraph& body_;
   Values seeds_;
   Values captures_;
+  Values fixed_seeds_;  // The seeds, without derivatives.
 };
 
 }  // namespace
@@ -220,7 +302,7 @@ const Primitive kLinearCall({
     .infer = infer_linear_call,
     .tuple = {.evaluate = evaluate_branch,
               .jvp = [](const JvpContext& op) { return LinearCall(op).tangents(op.tangents); },
-              .vjp = [](const VjpContext& op) { return LinearCall(op).cotangents(op); },
+              .masked_vjp = [](const VjpContext& op) { return LinearCall(op).cotangents(op); },
               .batch = batch_by_loop},
 });
 
@@ -241,13 +323,7 @@ Values call_as_linear(const std::string& name, const LinearFunction& function,
 Values call_on_tangents(const std::string& name, const LinearFunction& call,
                         const Values& tangents) {
   constexpr double kOtherScale = -0.25;
-  Value size;
-  for (const Value& tangent : without_holes(tangents)) {
-    const Value own = in_float64(largest(tangent));
-    size = size.empty() ? own : maximum(size, own);
-  }
-  // The reciprocal of a smaller size could overflow.
-  size = maximum(size, 1e-30);
+  const Value size = size_of(tangents);
   const Values results = call(times(tangents, 1 / size));
   const Values others = call(times(tangents, kOtherScale / size));
   Values conditions;
@@ -256,7 +332,12 @@ Values call_on_tangents(const std::string& name, const LinearFunction& call,
     conditions.push_back(
         agree(results[i], others[i] / kOtherScale, kLinearityTolerance * largest(results[i])));
   }
-  return provided_that(times(results, size), conditions, not_linear(name));
+  if (!CallersTangents::is_active() || conditions.empty()) {
+    return provided_that(times(results, size), conditions, not_linear(name));
+  }
+  const auto rescaled = [&] { return without_holes(times(results, size)); };
+  const auto as_written = [&] { return without_holes(call(tangents)); };
+  return with_holes(results, cond(all(stack(conditions)), rescaled, as_written));
 }
 
 }  // namespace stitch::detail

@@ -7,8 +7,8 @@
 #include "control/src/linear_call.h"
 #include "control/src/loop.h"
 #include "control/src/user_op.h"
-#include "gradients/src/nonlinear_cotangent.h"
 #include "graph/src/traversal.h"
+#include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/primitives.h"
 #include "ops/src/vanishing.h"
 
@@ -42,6 +42,13 @@ std::span<const Part> terms_of(const Node& node, std::span<const Part> operands)
   // A product is linear in either factor.
   const auto factors = operands.first(std::min(operands.size(), node.op->differentiable_operands));
   return factors.subspan(std::ranges::max_element(factors) - factors.begin(), 1);
+}
+
+// Its slope is zero, though on the whole it follows its operand.
+bool rounds(const Node& node) {
+  if (node.op->role != Role::kElementwise || node.dtype() == DType::kBool) return false;
+  if (!is_floating(node.input(0).dtype()) || node.op->name == "sign") return false;
+  return !is_floating(node.dtype()) || node.op->elementwise.partial == nullptr;
 }
 
 class Analysis {
@@ -91,14 +98,24 @@ class Analysis {
   }
 
   [[nodiscard]] Linearity verdict() const {
-    if (is_opaque_ || (is_curved_ && has_own_rules_)) return Linearity::kOpaque;
+    if (is_opaque_ || ((is_curved_ || iterates_) && has_own_rules_)) return Linearity::kOpaque;
+    if (iterates_) return Linearity::kIterative;
     if (is_curved_) return Linearity::kCurved;
-    return has_own_rules_ || has_bodies_ ? Linearity::kNested : Linearity::kLinear;
+    return has_own_rules_ ? Linearity::kNested : Linearity::kLinear;
   }
 
  private:
   // False for a custom derivative, which counts for its inputs and not for its value.
   static bool passes_on(const Node& marker) { return marker.op->tuple.masked_vjp == nullptr; }
+
+  // An unrolled iteration keeps its last state once it has converged, by one select after another.
+  // Clipping at both ends, with a guard, takes three.
+  void note_choice(const Node& select) {
+    const int count =
+        1 + std::max(choices_in_a_row_[select.inputs[1]], choices_in_a_row_[select.inputs[2]]);
+    choices_in_a_row_[&select] = count;
+    iterates_ = iterates_ || count > 3;
+  }
 
   Part of_op(const Node& node, const Parts& operands) {
     if (is_zero(node)) return Part::kZero;
@@ -110,6 +127,8 @@ class Analysis {
       has_own_rules_ = has_own_rules_ || is_seeded;
       return is_seeded ? Part::kSeeded : Part::kFixed;
     }
+    is_opaque_ = is_opaque_ || (is_seeded && rounds(node));
+    if (node.is(kSelect) && operands[0] == Part::kSeeded) note_choice(node);
     const std::span<const Part> terms = terms_of(node, operands);
     if (std::ranges::count(terms, Part::kSeeded) < std::ranges::count(operands, Part::kSeeded)) {
       is_curved_ = true;
@@ -132,7 +151,6 @@ class Analysis {
   }
 
   Parts of_body(const Subgraph& body, const Parts& arguments) {
-    has_bodies_ = true;
     return of(body.results, body.parameters, arguments);
   }
 
@@ -163,17 +181,18 @@ class Analysis {
     const bool stops_by_seeds = operands[0] == Part::kSeeded ||
                                 (loop.condition != nullptr &&
                                  inner.of_body(*loop.condition, arguments)[0] == Part::kSeeded);
-    is_opaque_ = is_opaque_ || inner.is_opaque_ || inner.is_curved_ || stops_by_seeds;
+    is_opaque_ = is_opaque_ || inner.is_opaque_;
+    iterates_ = iterates_ || inner.iterates_ || inner.is_curved_ || stops_by_seeds;
     has_own_rules_ = has_own_rules_ || inner.has_own_rules_;
-    has_bodies_ = true;
     results.push_back(Part::kFixed);  // The number of trips.
     return results;
   }
 
-  bool has_bodies_ = false;
   bool has_own_rules_ = false;
   bool is_curved_ = false;
+  bool iterates_ = false;
   bool is_opaque_ = false;
+  std::unordered_map<const Node*, int> choices_in_a_row_;
 };
 
 }  // namespace

@@ -6,13 +6,15 @@ namespace stitch::detail {
 
 /// How a user's rule depends on its seeds, as far as its ops show.
 enum class Linearity : std::uint8_t {
-  /// Only by linear ops.
+  /// Only by linear ops, which may be in loops and branches.
   kLinear,
-  /// Also by loops or branches that are linear, or by ops that have reverse rules of their own.
+  /// Also by ops that have reverse rules of their own.
   kNested,
   /// By ops that are not linear but have exact derivatives, as when it clips.
   kCurved,
-  /// By ops whose derivatives say nothing about the rule, as when it iterates to a tolerance.
+  /// By as many steps as its seeds call for, as when it iterates to a tolerance.
+  kIterative,
+  /// By ops whose derivatives say nothing about the rule, such as `stop_gradient` and rounding.
   kOpaque,
 };
 

@@ -1,6 +1,7 @@
 #include "control/src/unlisted_inputs.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 
@@ -14,14 +15,37 @@
 namespace stitch::detail {
 namespace {
 
+// Transforms put nodes of their own in front of the one that the user knows.
+const Node& as_user_knows(const Node& node) {
+  return node.is_internal && node.is(kIdentity) ? as_user_knows(node.input(0)) : node;
+}
+
+// The first few variables and placeholders that a derivative of `value` leads to.
+std::string origins_of(const Node& value) {
+  constexpr std::size_t kMaxCount = 3;
+  std::vector<std::string> origins;
+  for (const Node* node : ancestors(std::array{&value}, is_differentiable_edge)) {
+    if (node->op->role != Role::kLeaf || is_fixed(*node)) continue;
+    origins.push_back(origins.size() < kMaxCount ? describe(*node) : "others");
+    if (origins.size() > kMaxCount) break;
+  }
+  return fmt::format("{}", fmt::join(origins, " and "));
+}
+
 [[noreturn]] void throw_unlisted(const Node& marker, std::size_t operand) {
-  // Transforms put nodes of their own in front of the one that the user knows.
-  const Node* source = marker.inputs[operand];
-  while (source->is_internal && source->is(kIdentity)) source = source->inputs[0];
+  const Node& source = as_user_knows(marker.input(operand));
+  const Node& stopped = marker.input(0);
+  if (stopped.is(kStopGradient) && &source == &as_user_knows(stopped.input(0))) {
+    throw GraphError(fmt::format(
+        "the value of a custom derivative is not computed from its inputs, but from {}; compute it "
+        "from the inputs, list what it is computed from, or wrap it in stop_gradient() if the rule "
+        "gives its whole derivative{}",
+        origins_of(source), CallSite::suffix()));
+  }
   throw GraphError(fmt::format(
       "the value of a custom derivative depends on {}, which is not among its inputs; list it, or "
-      "wrap it or the value in stop_gradient() if it is to count as constant{}",
-      describe(*source), CallSite::suffix()));
+      "wrap the value in stop_gradient() if the rule gives its whole derivative{}",
+      describe(source), CallSite::suffix()));
 }
 
 // Operand 0, which has no derivative. The others are what it depends on beside the listed inputs.

@@ -83,7 +83,8 @@ std::vector<Array> evaluate_user_op(const Evaluation& op) {
 class UsersRules {
  public:
   explicit UsersRules(const Operation& op)
-      : definition_(definition_of(*op.node().attributes)),
+      : node_(op.node()),
+        definition_(definition_of(*op.node().attributes)),
         inputs_(inputs_of(op.node())),
         results_(elements(op.output)) {
     if (definition_.jvp || definition_.vjp) return;
@@ -112,7 +113,9 @@ class UsersRules {
   }
 
  private:
-  [[nodiscard]] std::string name() const { return fmt::format("the op '{}'", definition_.name); }
+  [[nodiscard]] std::string name() const {
+    return fmt::format("the op '{}' in {}", definition_.name, describe(node_));
+  }
 
   [[nodiscard]] DerivativeRule forward_rule() const {
     return {name(), [this](const Values& seeds) {
@@ -137,6 +140,7 @@ class UsersRules {
     return derivatives;
   }
 
+  const Node& node_;
   const UserOpDefinition& definition_;
   Values inputs_;
   Values results_;

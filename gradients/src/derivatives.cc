@@ -131,6 +131,7 @@ std::vector<Value> jvp(const ValueList& outputs, const ValueList& inputs,
   require_differentiable("jvp", outputs.values(), outputs.values()[0]);
   require_differentiable("jvp", inputs.values(), outputs.values()[0]);
   require_seeds("jvp", tangents.values(), inputs.values());
+  const CallersTangents callers;
   return published(push_forward(outputs.values(), inputs.values(), tangents.values()),
                    outputs.values());
 }

@@ -11,6 +11,15 @@
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
+namespace {
+
+thread_local int callers_tangents_depth = 0;
+
+}  // namespace
+
+CallersTangents::CallersTangents() { ++callers_tangents_depth; }
+CallersTangents::~CallersTangents() { --callers_tangents_depth; }
+bool CallersTangents::is_active() { return callers_tangents_depth > 0; }
 
 void Forward::seed(const Node& input, const Derivative& tangent) {
   tangents_[input] = masks_.sum(tangents_[input], tangent);

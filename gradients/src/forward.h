@@ -41,6 +41,18 @@ class Forward {
   std::unordered_map<const Node*, std::vector<Masked>> tuple_tangents_;
 };
 
+/// While it lives, the tangents are a caller's own, which a forward rule takes as they are. Those
+/// of a Jacobian or a Hessian are only directions, whose size must not matter.
+class CallersTangents {
+ public:
+  CallersTangents();
+  CallersTangents(const CallersTangents&) = delete;
+  CallersTangents& operator=(const CallersTangents&) = delete;
+  ~CallersTangents();
+
+  static bool is_active();
+};
+
 /// `jvp` for rules and other transforms: tangents given and returned may be empty, for zero.
 std::vector<Value> push_forward(std::span<const Value> outputs, std::span<const Value> inputs,
                                 std::span<const Value> tangents);

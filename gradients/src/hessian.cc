@@ -8,10 +8,10 @@
 
 #include "gradients/src/forward.h"
 #include "gradients/src/jacobian.h"
-#include "gradients/src/nonlinear_cotangent.h"
 #include "gradients/src/reverse.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
+#include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 

@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
+#include <stitch/ops/assign_once.h>
 #include <stitch/ops/effects.h>
 #include <stitch/ops/reductions.h>
 
 #include "ops/src/primitives.h"
+#include "ops/src/refusal.h"
 
 namespace stitch {
 namespace detail {
@@ -29,10 +31,12 @@ Type infer_assert(const Application& op) {
 
 Array evaluate_assert(const Evaluation& op) {
   if (op.input(0).values<bool>()[0]) return op.input(0);
+  if (!op.node.ints().empty()) throw RunError(op.node.attributes->text);
   throw RunError(
       fmt::format("assertion failed: {}; see {}", op.node.attributes->text, describe(op.node)));
 }
 
+// `text` is the message. ints: any, if the library made the check and the message is complete.
 const Primitive kAssert({
     .name = "assert",
     .infer = infer_assert,
@@ -40,7 +44,7 @@ const Primitive kAssert({
     .batch =
         [](const BatchContext& op) {
           const Value holds = op.operands[0];
-          return after(holds, {assert_that(holds, op.node().attributes->text)});
+          return after(holds, {apply_op(*op.node().op, {all(holds)}, op.node().attributes)});
         },
 });
 
@@ -59,6 +63,15 @@ const Primitive kAssign({
     .infer = infer_assign,
     .differentiable_operands = 1,
 });
+
+Value refuse_unless(const Value& condition, std::string_view message) {
+  return apply_op(kAssert, {all(condition)}, with({.ints = {1}, .text = std::string(message)}));
+}
+
+Value assign_once(const Variable& variable, const Value& value, std::string_view message) {
+  return apply_op(kAssign, {value, variable, literal(variable, Array::scalar(true))},
+                  with({.text = std::string(message)}));
+}
 
 }  // namespace detail
 

@@ -1,8 +1,13 @@
 #include "executor/src/plan/lowering.h"
 
+#include <stitch/graph/error.h>
+
+#include <utility>
+
 #include "executor/src/pinned/pin_lowering.h"
 #include "executor/src/plan/rewriter.h"
 #include "graph/src/traversal.h"
+#include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
@@ -27,8 +32,9 @@ class Lowering {
       add_input(*feed.node, static_cast<int>(i));
     }
     const auto is_needed = [&](const Node& node, std::size_t operand) {
-      const bool only_names_operand = operand == 1 && (node.is(kGate) || node.is(kAssign) ||
-                                                       node.is(kAssignRows) || node.is(kPinWith));
+      const bool only_names_operand =
+          operand == 1 && (node.is(kGate) || node.is(kAssign) || node.is(kAssignRows) ||
+                           node.is(kPinWith) || node.is(kNonlinearCotangent));
       return feeds_.get(node) == nullptr && !only_names_operand && !pins_.claim(node);
     };
     result_.outputs.resize(signature_.fetches.size());
@@ -100,6 +106,7 @@ class Lowering {
     } else if (node.is(kSeedGate)) {
       if (is_symbolic_zero(*copies_[node.input(1)])) return node_of(zero_like(value_of(value)));
     } else if (node.is(kAssign) || node.is(kAssignRows)) {
+      if (node.is(kAssign)) refuse_repeat(node);
       result_.assignments.push_back({node.inputs[1], result_.outputs.size(), node.is(kAssignRows)});
       result_.outputs.push_back(&value);
       result_.outputs.push_back(copies_[node.input(2)]);
@@ -107,6 +114,14 @@ class Lowering {
       for (const Node* effect : node.inputs.subspan(1)) result_.outputs.push_back(copies_[*effect]);
     }
     return value;
+  }
+
+  // An assignment with a text comes from `assign_once`.
+  void refuse_repeat(const Node& assignment) {
+    if (assignment.attributes == nullptr || assignment.attributes->text.empty()) return;
+    if (std::exchange(is_assigned_[assignment.input(1)], true)) {
+      throw GraphError(assignment.attributes->text);
+    }
   }
 
   // A rewrite may drop the op that would have checked them.
@@ -143,6 +158,7 @@ class Lowering {
   NodeMap<const FedNode*> feeds_;
   PinLowering pins_;
   NodeMap<const Node*> copies_;
+  NodeMap<bool> is_assigned_;
   std::vector<const Node*> operands_;
 };
 

@@ -1,4 +1,4 @@
-#include "gradients/src/nonlinear_cotangent.h"
+#include "ops/src/nonlinear_cotangent.h"
 
 #include "graph/src/apply.h"
 
