@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/assign_once.h>
 #include <stitch/ops/effects.h>
 
 #include <algorithm>
@@ -44,6 +45,17 @@ void require_type(const Typed& found, std::string_view source, const std::string
   throw ShapeError(message);
 }
 
+// Two applications of a network are the same place, and an evaluation could not tell whose state it
+// is to use.
+Value assign_local(const Variable& state, const Value& value) {
+  return stitch::detail::assign_once(
+      state, value,
+      fmt::format("one run updates '{}' from two applications of its network, so one of them would "
+                  "not evaluate as it trained; apply Parallel({{model, model}}) once, which keeps "
+                  "state for each place, or apply the model once to the joined batch",
+                  state.name()));
+}
+
 void require_all_read(const Pass& pass) {
   for (const auto& [path, value] : pass.options.weights) {
     if (pass.paths_read.contains(path)) continue;
@@ -78,8 +90,11 @@ Applied NetworkState::apply_model(const Values& inputs, const ApplyOptions& opti
   Call call{pass, model_, model_.name(), model_.name()};
   Applied applied{.outputs = build(call, inputs)};
   require_all_read(pass);
+  std::vector<bool> is_local(pass.updates.size());
+  for (const auto& [path, position] : pass.local_updates) is_local[position] = true;
   for (std::size_t i = 0; i < pass.updates.size(); ++i) {
-    applied.state_updates.push_back(assign(pass.updated[i], pass.updates[i]));
+    applied.state_updates.push_back(is_local[i] ? assign_local(pass.updated[i], pass.updates[i])
+                                                : assign(pass.updated[i], pass.updates[i]));
   }
   return applied;
 }
@@ -190,6 +205,7 @@ void NetworkState::update(Call& call, const std::string& name, const Value& valu
   const Variable& variable = stored_[position->second].variable;
   require_own({value}, "an update");
   require_type(value, "the update is", name, variable.shape(), variable.dtype());
+  if (local != call.local_names.end()) call.pass.local_updates[path] = call.pass.updated.size();
   call.pass.updated.push_back(variable);
   call.pass.updates.push_back(value);
 }

@@ -20,6 +20,8 @@ struct Pass {
   /// The states to update, and their new values.
   std::vector<Variable> updated;
   Values updates;
+  /// By the path of a local state, the position of its last update.
+  std::map<std::string, std::size_t> local_updates;
 };
 
 /// One application of a layer.

@@ -189,6 +189,23 @@ TEST(SharedBatchNorm, EvaluatesEachPlaceAsItTrained) {
   EXPECT_EQ(session.get("Map/BatchNorm/mean@2").item(), 0);
 }
 
+TEST(SharedBatchNorm, RefusesTheUpdatesOfTwoApplicationsInOneRun) {
+  Graph graph;
+  Network network(graph, BatchNorm({.momentum = 0}));
+  const Value x = graph.constant(Array::copy({1.0, 7.0}, {2, 1}));
+  const Applied first = network.apply({x}, {.mode = Mode::kTrain});
+  const Applied second = network.apply({-x}, {.mode = Mode::kTrain});
+  Session session(graph);
+  const Value both = after(after(x, first.state_updates), second.state_updates);
+  EXPECT_THAT([&] { return session.evaluate(both); },
+              throws_with<GraphError>("two applications", "Parallel"));
+  // Steps of their own are successive batches.
+  std::ignore = session.run(first.state_updates);
+  EXPECT_EQ(session.get("BatchNorm/mean").item(), 4);
+  std::ignore = session.run(second.state_updates);
+  EXPECT_EQ(session.get("BatchNorm/mean").item(), -4);
+}
+
 // Reversible, as plain nodes. It has the same paths, and so the same weights and dropout.
 Layer Irreversible(const std::vector<Layer>& layers) {
   return {"Reversible", 2, 2, [=](Context& context, Values pair) {
