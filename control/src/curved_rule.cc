@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "control/src/flushes.h"
 #include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
@@ -37,7 +38,8 @@ CurvedRule::CurvedRule(std::string name, const LinearFunction& build, const Valu
       build_(build),
       singular_(singular_results(likes)),
       size_(linear_size(likes)),
-      probe_(build, likes, size_, singular_) {}
+      probe_([&](const Values& seeds) { return with_zero_terms_kept(build(seeds), seeds); }, likes,
+             size_, singular_) {}
 
 // Where the slope itself is not finite, as in clip(c / y, -9, 9) at y = 0. No size helps those.
 Values CurvedRule::singular_results(const Values& likes) const {

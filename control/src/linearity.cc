@@ -21,14 +21,6 @@ using Parts = std::vector<Part>;
 
 bool has(std::span<const Part> parts, Part part) { return std::ranges::count(parts, part) > 0; }
 
-bool is_zero(const Node& node) {
-  if (node.is(kZero)) return true;
-  if (!node.is(kConstant) || !is_floating(node.dtype())) return false;
-  const Array& array = node.attributes->array;
-  const std::span bytes(static_cast<const char*>(array.data()), array.byte_count());
-  return std::ranges::all_of(bytes, [](char byte) { return byte == 0; });
-}
-
 // The operands that an op adds up or picks from. Its others must not depend on the seeds.
 std::span<const Part> terms_of(const Node& node, std::span<const Part> operands) {
   if (node.is(kAdd) || node.is(kSubtract) || node.is(kConcatenate)) return operands;
@@ -196,6 +188,14 @@ class Analysis {
 };
 
 }  // namespace
+
+bool is_zero(const Node& node) {
+  if (node.is(kZero)) return true;
+  if (!node.is(kConstant) || !is_floating(node.dtype())) return false;
+  const Array& array = node.attributes->array;
+  const std::span bytes(static_cast<const char*>(array.data()), array.byte_count());
+  return std::ranges::all_of(bytes, [](char byte) { return byte == 0; });
+}
 
 Linearity linearity(const Values& results, const Values& seeds) {
   const Values inputs = without_holes(seeds);

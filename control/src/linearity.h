@@ -18,6 +18,9 @@ enum class Linearity : std::uint8_t {
   kOpaque,
 };
 
+/// Whether the node is a symbolic zero, or a constant of zeros.
+bool is_zero(const Node& node);
+
 /// Both lists may have holes.
 Linearity linearity(const Values& results, const Values& seeds);
 

@@ -231,6 +231,19 @@ TEST(ThresholdRule, HasTheSlopeThatItHasAboveItsThreshold) {
   }
 }
 
+TEST(ThresholdRule, KeepsTheCurvatureWhereItsSlopeIsZero) {
+  const std::vector<Product> products = {
+      [](const Value& a, const Value& t) { return select(abs(a * t) < 1e-12, 0, a * t); },
+      [](const Value& a, const Value& t) { return select(a * t != 0, a * t, 0 * t); },
+      [](const Value& a, const Value& t) { return a * t * cast(abs(a * t) > 1e-12, t.dtype()); },
+  };
+  for (const Product& product : products) {
+    Graph graph;
+    const Value x = graph.variable("x", 0.0);
+    for (const Value& y : squares(x, product)) expect_taylor(square(y + 1), x, {}, {1, 0, 4});
+  }
+}
+
 TEST(ThresholdRule, IsLinearBetweenItsThresholdAndItsClip) {
   Graph graph;
   const Value x = graph.variable("x", 2.0);

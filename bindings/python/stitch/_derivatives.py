@@ -103,7 +103,7 @@ def custom_jvp(
     """`value`, with a derivative of your choice that leads to `inputs` alone.
 
     `rule(result, tangents)` is called once, and gives the tangent of the result. It is linear in
-    small tangents, may iterate, and serves both modes. A derivative that reaches `value` by a way
+    the tangents, may iterate, and serves both modes. A derivative that reaches `value` by a way
     that avoids `inputs` raises GraphError.
     """
     graph = require(value, Value, "the value").graph

@@ -15,13 +15,13 @@
 namespace stitch {
 
 /// `rule` gets one tangent per input, and gives the tangent of the result. It is linear in them,
-/// at least while they are small, and may iterate. It serves both modes.
+/// at least in those of some size, and may iterate. It serves both modes.
 [[nodiscard]] STITCH_API Value custom_jvp(
     const Operand& value, const ValueList& inputs,
     const std::function<Value(const Value& result, const std::vector<Value>& tangents)>& rule);
 
 /// `rule` gives one cotangent per input, and may iterate or clip. Forward mode and `hessian` need
-/// it to be linear in a small `cotangent`, or their run throws RunError.
+/// it to be linear in cotangents of some size, or their run throws RunError.
 [[nodiscard]] STITCH_API Value custom_vjp(
     const Operand& value, const ValueList& inputs,
     const std::function<std::vector<Value>(const Value& result, const Value& cotangent)>& rule);
