@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "executor/src/pinned/cache_settings.h"
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
@@ -15,6 +16,14 @@ namespace stitch {
 using namespace detail;
 
 namespace {
+
+// A key may use the graph that it was made in, which the copy must then keep alive.
+AttributesPtr attributes_for_copy(const Node& node) {
+  if (node.attributes == nullptr) return nullptr;
+  const auto* settings = dynamic_cast<const CacheSettings*>(node.attributes->extension.get());
+  if (settings == nullptr || !settings->needs_graph) return node.attributes;
+  return {std::make_shared<Value>(value_of(node)), node.attributes.get()};
+}
 
 class Pruner {
  public:
@@ -70,7 +79,7 @@ class Pruner {
     }
     const Node* stand_in = find_stand_in(node, operands);
     copy.node = stand_in != nullptr ? &append(node, kIdentity, std::array{stand_in}, nullptr)
-                                    : &append(node, *node.op, operands, node.attributes);
+                                    : &append(node, *node.op, operands, attributes_for_copy(node));
   }
 
   const Node& copy_known_size(const Node& size) const {

@@ -65,12 +65,12 @@ struct ValueAccess {
   /// `node` belongs to the graph of `sibling`.
   static Value value(const Value& sibling, const Node& node) {
     Value value;
-    value.node_ = std::shared_ptr<const Node>(sibling.node_, &node);
+    value.node_ = Handle(std::shared_ptr<const Node>(sibling.node_.pointer(), &node));
     return value;
   }
   static Value value(const Node& node);
   static Graph graph(const Node& node);
-  static NodeStore& store(const Graph& graph) { return *graph.store_; }
+  static NodeStore& store(const Graph& graph) { return *graph.store_.get(); }
 
   static bool is_number(const Operand& operand) { return operand.is_number_; }
   static const Value& value(const Operand& operand) { return operand.value_; }

@@ -9,7 +9,7 @@ namespace detail {
 
 Value ValueAccess::value(const Node& node) {
   Value value;
-  value.node_ = std::shared_ptr<const Node>(node.store->shared_from_this(), &node);
+  value.node_ = Handle(std::shared_ptr<const Node>(node.store->shared_from_this(), &node));
   return value;
 }
 

@@ -247,5 +247,41 @@ TEST_F(Cached, RefusesAnAssignmentInside) {
   EXPECT_THAT([&] { return cached(2 * assign(x, x + 1)); }, throws_with<GraphError>("assignment"));
 }
 
+TEST(CachedKey, ThatCapturesItsGraphOutlivesItInAPrunedCopy) {
+  auto token = std::make_shared<int>();
+  const std::weak_ptr<int> watch = token;
+  const auto pruned_square = [&] {
+    Graph graph;
+    const Variable x = graph.variable("x", 3.0);
+    const Value y = cached(x * x, [x, token = std::move(token)] { return Key{x.name()}; });
+    return prune(std::vector<Value>(), {y}).outputs[0];
+  };
+  Value y = pruned_square();
+  EXPECT_EQ(Session(y.graph()).evaluate(y).item(), 9);
+  y = {};
+  EXPECT_TRUE(watch.expired());
+}
+
+TEST(CachedKey, ThatCapturesItsGraphDoesNotKeepItAlive) {
+  auto token = std::make_shared<int>();
+  const std::weak_ptr<int> watch = token;
+  Value escaped;
+  {
+    Graph graph;
+    const Variable x = graph.variable("x", 3.0);
+    const std::vector<Value> list = {x, Graph().constant(1.0).named("other")};
+    const Value y = cached(x * x, [graph, x, list, token = std::move(token), &escaped] {
+      escaped = x;
+      return Key{graph.find("x").name(), list[1].name()};
+    });
+    EXPECT_EQ(Session(graph).evaluate(gradient(y, x)).item(), 6);
+  }
+  // A copy that the key hands out is an ordinary one.
+  EXPECT_FALSE(watch.expired());
+  EXPECT_EQ(Session(escaped.graph()).evaluate(2 * escaped).item(), 6);
+  escaped = {};
+  EXPECT_TRUE(watch.expired());
+}
+
 }  // namespace
 }  // namespace stitch::test

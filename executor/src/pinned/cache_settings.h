@@ -14,6 +14,9 @@ struct CacheSettings final : Extension {
 
   std::function<Key()> key;  ///< May be empty.
   std::vector<std::string> tags;
+  /// Whether `key` has handles to the graph that do not keep it alive. Another graph that shares
+  /// these settings must then do so.
+  bool needs_graph = false;
 };
 
 inline const CacheSettings& settings_of(const Node& root) {

@@ -2,6 +2,7 @@
 #include <stitch/graph/error.h>
 
 #include "executor/src/pinned/cache_settings.h"
+#include "graph/src/held_by_graph.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 #include "ops/src/rows.h"
@@ -26,13 +27,24 @@ void require_no_assignment(const Node& value) {
   }
 }
 
+// The key may have captured Values of the graph that is to hold it.
+std::shared_ptr<const CacheSettings> settings_in(const NodeStore& store,
+                                                 const std::function<Key()>& key,
+                                                 const CacheOptions& options) {
+  // NOLINTNEXTLINE(misc-const-correctness): the copies of handles change it.
+  HeldByGraph held(store);
+  auto settings = std::make_shared<CacheSettings>(key, options.tags);
+  settings->needs_graph = held.is_used();
+  return settings;
+}
+
 }  // namespace
 
 Value cached(const Operand& value, std::function<Key()> key, const CacheOptions& options) {
   const CallSite site(value);
   const Value& source = require_value("cached", value);
   require_no_assignment(node_of(source));
-  const auto settings = std::make_shared<const CacheSettings>(std::move(key), options.tags);
+  const auto settings = settings_in(*node_of(source).store, std::exchange(key, {}), options);
   return apply_op(kPin, {source}, with({.text = options.name, .extension = settings}));
 }
 

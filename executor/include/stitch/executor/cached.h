@@ -27,6 +27,9 @@ struct CacheOptions {
 /// value. A run that feeds a node on the way to `value`, other than a variable or placeholder,
 /// neither reads nor changes the cache.
 ///
+/// The graph holds a copy of `key`. Values, Variables and the Graph in that copy do not keep the
+/// graph alive; whatever it shares through a pointer does.
+///
 /// Throws GraphError if `value` needs an assignment, which a hit would skip.
 [[nodiscard]] STITCH_API Value cached(const Operand& value, std::function<Key()> key = {},
                                       const CacheOptions& options = {});

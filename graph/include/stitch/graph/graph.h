@@ -40,12 +40,12 @@ class STITCH_API Graph {
   [[nodiscard]] std::vector<Variable> variables() const;
   [[nodiscard]] std::size_t node_count() const;
 
-  bool operator==(const Graph& other) const { return store_ == other.store_; }
+  bool operator==(const Graph& other) const { return store_.get() == other.store_.get(); }
 
  private:
   friend struct detail::ValueAccess;
   explicit Graph(std::shared_ptr<detail::NodeStore> store) : store_(std::move(store)) {}
-  std::shared_ptr<detail::NodeStore> store_;
+  detail::Handle<detail::NodeStore> store_;
 };
 
 }  // namespace stitch

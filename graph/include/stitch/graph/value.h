@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/graph/dtype.h>
+#include <stitch/graph/handle.h>
 #include <stitch/graph/shape.h>
 
 #include <concepts>
@@ -17,7 +18,6 @@ class Graph;
 class Operand;
 
 namespace detail {
-struct Node;
 struct ValueAccess;
 }  // namespace detail
 
@@ -28,9 +28,9 @@ class STITCH_API Value {
  public:
   Value() = default;
 
-  [[nodiscard]] bool empty() const { return node_ == nullptr; }
+  [[nodiscard]] bool empty() const { return node_.get() == nullptr; }
   /// Whether both are the same node. `==` makes a comparison node instead.
-  [[nodiscard]] bool is(const Value& other) const { return node_ == other.node_; }
+  [[nodiscard]] bool is(const Value& other) const { return node_.get() == other.node_.get(); }
 
   [[nodiscard]] Graph graph() const;
   [[nodiscard]] DType dtype() const;
@@ -43,7 +43,7 @@ class STITCH_API Value {
 
  private:
   friend struct detail::ValueAccess;
-  std::shared_ptr<const detail::Node> node_;
+  detail::Handle<const detail::Node> node_;
 };
 
 /// A node whose value lives in each session, and lasts from run to run.
