@@ -58,7 +58,4 @@ class Univariate {
   NodeMap<Facts> facts_;
 };
 
-/// `value` with more axes of size 1 at its end. A scalar needs none.
-Value with_axes(Value value, int count);
-
 }  // namespace stitch::detail

@@ -43,6 +43,24 @@ TEST_P(ReferenceCaseOnGpu, GivesTheEstablishedFitThroughTheCommand) {
 INSTANTIATE_TEST_SUITE_P(, ReferenceCaseOnGpu, testing::Values("z_peak"),
                          [](const auto& name) { return name.param; });
 
+TEST_F(OnGpu, NumericIntegralsFollowTheirCuts) {
+  const Observable x("x", 0, 10), t("t", -5, 15);
+  const Parameter c("c", 4);
+  const Dataset event(x, {1});
+  // Both have the density 1 / c at the event.
+  const Density step = custom(formula("x < c", {x, c}));
+  const Density blurred = convolution(x, custom(formula("t > -1 && t < c", {t, c})),
+                                      uniform(Observable("u", -0.5, 0.5)));
+  for (const Density& density : {step, blurred}) {
+    const Loss loss = unbinned_nll(density, event);
+    EXPECT_NEAR(loss.value(kOnGpu), std::log(4), 1e-8);
+    EXPECT_NEAR(loss.gradient(kOnGpu)[0], 1.0 / 4, 1e-8);
+    EXPECT_NEAR(loss.hessian(kOnGpu)[0], -1.0 / 16, 1e-6);
+  }
+  EXPECT_NEAR(unbinned_nll(custom(formula("x^2", {x})), event).value(kOnGpu), std::log(1000.0 / 3),
+              1e-10);
+}
+
 TEST_F(OnGpu, AFitCopiesItsEventsOnceAndAStepMovesOnlySums) {
   constexpr std::size_t kEvents = 20'000;
   const PeakModel model(kEvents);

@@ -154,7 +154,7 @@ Span span_of(const Stitcher& stitcher, std::string name, const std::vector<Range
 
 Point with_node_axis(const Point& point) {
   Point result;
-  for (const auto& [name, value] : point) result[name] = expand_dims(value, -1);
+  for (const auto& [name, value] : point) result[name] = stitch::detail::with_axes(value, 1);
   return result;
 }
 

@@ -48,7 +48,7 @@ Panels smooth_panels(Stitcher& stitcher, const Integral& integral);
 Bounds bounds_of(const Stitcher& stitcher, Range range);
 /// Runs over sorted ranges.
 Span span_of(const Stitcher& stitcher, std::string name, const std::vector<Range>& ranges);
-/// The point with a last axis of size 1 added to each coordinate, for nodes to broadcast along.
+/// The point with a last axis of size 1 added to each array, for nodes to broadcast along.
 Point with_node_axis(const Point& point);
 
 }  // namespace stitch::fit

@@ -18,15 +18,11 @@ Value as_number(const Value& value) { return cast(value, DType::kFloat64); }
 
 }  // namespace
 
-Value with_last_axes(Value value, int count) {
-  for (int i = 0; i < count && !value.shape().is_scalar(); ++i) value = expand_dims(value, -1);
-  return value;
-}
-
 Roots find_roots(const stitch::detail::Equation& equation, const Bounds& bounds, const Value& grid,
                  const Value& ranks) {
   const auto aligned = [&](const Value& end) {
-    return end.empty() ? end : with_last_axes(stop_gradient(end), equation.list_axes + 1);
+    return end.empty() ? end
+                       : stitch::detail::with_axes(stop_gradient(end), equation.list_axes + 1);
   };
   const Value lower = aligned(bounds.lower);
   const Value upper = aligned(bounds.upper);

@@ -20,7 +20,4 @@ struct Roots {
 Roots find_roots(const stitch::detail::Equation& equation, const Bounds& bounds, const Value& grid,
                  const Value& ranks);
 
-/// `value` with more axes of size 1 at its end. A scalar needs none.
-Value with_last_axes(Value value, int count);
-
 }  // namespace stitch::fit

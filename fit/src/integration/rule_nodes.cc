@@ -63,10 +63,7 @@ RuleNodes stitch_rule(Stitcher& stitcher, const Integral& integral,
   });
 
   const Value weights = stitcher.placeholder("weights", {kDynamic});
-  Point point;
-  for (const auto& [name, condition] : integral.conditions) {
-    point[name] = condition.shape().is_scalar() ? condition : expand_dims(condition, -1);
-  }
+  Point point = with_node_axis(integral.conditions);
   Value counts;  // False for nodes in a gap, or in a piece without length.
   for (std::size_t a = 0; a < features.size(); ++a) {
     const Span& span = integral.spans[a];

@@ -4,14 +4,13 @@
 
 #include <algorithm>
 
-#include "fit/src/integration/root_search.h"
-
 namespace stitch::fit {
 namespace {
 
 using stitch::detail::Breakpoint;
 using stitch::detail::Breakpoints;
 using stitch::detail::Feature;
+using stitch::detail::with_axes;
 
 // Beyond this many, cuts are only crossed with the bounds.
 constexpr std::size_t kMostCutsToPair = 24;
@@ -75,7 +74,7 @@ void Survey::add_features(const Value& x, const Breakpoints& features) {
   for (const stitch::detail::Equation& equation : features.unsolved) {
     if (equation.is_extremum) continue;
     form_.zeros.push_back(
-        {equation.residual(with_last_axes(x, equation.list_axes), 0), equation.feature});
+        {equation.residual(with_axes(x, equation.list_axes), 0), equation.feature});
   }
 }
 
@@ -109,7 +108,7 @@ void Survey::add_crossing(const Breakpoint& one, const Breakpoint& other) {
   if (feature == Feature::kPeak && (is_long_list(a) || is_long_list(b))) {
     is_complete_ = false;
   } else {
-    form_.zeros.push_back({with_last_axes(a.place, b.list_axes) - b.place, feature});
+    form_.zeros.push_back({with_axes(a.place, b.list_axes) - b.place, feature});
   }
 }
 

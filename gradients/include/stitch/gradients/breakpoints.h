@@ -74,4 +74,7 @@ struct Breakpoints {
 /// through `stop_gradient` is taken to be smooth.
 [[nodiscard]] STITCH_API Breakpoints breakpoints(const Form& form, const Value& x);
 
+/// `value` with more axes of size 1 at its end. One that is a scalar, or empty, needs none.
+[[nodiscard]] STITCH_API Value with_axes(Value value, int count);
+
 }  // namespace stitch::detail
