@@ -2,6 +2,9 @@
 
 #include <stitch/ops/rows.h>
 
+#include "graph/src/apply.h"
+#include "ops/src/nonlinear_cotangent.h"
+
 namespace stitch::test {
 namespace {
 
@@ -44,6 +47,10 @@ Cases unary_cases() {
       {"exp", unary(stitch::exp)},
       {"exp2", unary(stitch::exp2)},
       {"expm1", unary(stitch::expm1)},
+      {"nonlinear_cotangent",
+       [](Values x) {
+         return detail::apply_op(detail::kNonlinearCotangent, {stop_gradient(x[0]), x[0]});
+       }},
       {"cbrt", unary(stitch::cbrt)},
       {"log", unary(stitch::log)},
       {"log2", unary(stitch::log2)},

@@ -68,6 +68,7 @@ def elementwise() -> None:
     unary(np, "rint", np.array([-1.7, 0.3, 2.6]))
     unary(np, "round", np.array([-1.7, 0.3, 2.6]))
     unary(np, "negative abs sign square", np.array([-3, 0, 7]))
+    unary(np, "nonlinear_cotangent=positive", np.array([-1.7, 0.3, 2.6]))
     unary(np, "isnan isinf isfinite", np.array([1, np.nan, np.inf, -np.inf]), np.array([3, 0]))
     case("acosh", np.arccosh, r(3, low=1.2, high=3))
     unary(
