@@ -10,11 +10,21 @@
 
 namespace stitch::fit::hs3 {
 
+namespace {
+
+Quantity integral_quantity(const std::vector<Parameter>& parameters,
+                           std::function<Value(Stitcher&)> stitch) {
+  auto node = std::make_shared<detail::QuantityNode>();
+  node->kind = QuantityKind::kFunction;
+  node->arguments.assign(parameters.begin(), parameters.end());
+  node->stitch = std::move(stitch);
+  return detail::Access::quantity(std::move(node));
+}
+
+}  // namespace
+
 Density rate_density(const Quantity& rate) {
-  auto count = std::make_shared<detail::QuantityNode>();
-  count->kind = QuantityKind::kFunction;
-  std::ranges::copy(rate.parameters(), std::back_inserter(count->arguments));
-  count->stitch = [rate](Stitcher& stitcher) {
+  const auto count = [rate](Stitcher& stitcher) {
     Integral integral{.subject = fmt::format("the integral of the rate '{}'", rate.name()),
                       .integrand = [&](const Point& at) { return Height{{}, stitcher(rate, at)}; }};
     for (const Observable& x : rate.observables()) {
@@ -22,19 +32,15 @@ Density rate_density(const Quantity& rate) {
     }
     return value_of(integrate(stitcher, integral));
   };
-  return extended(custom(rate), detail::Access::quantity(std::move(count)));
+  return extended(custom(rate), integral_quantity(rate.parameters(), count));
 }
 
 Quantity fraction_within(const Density& density, const std::map<std::string, Range>& window) {
-  auto fraction = std::make_shared<detail::QuantityNode>();
-  fraction->kind = QuantityKind::kFunction;
-  std::ranges::copy(density.parameters(), std::back_inserter(fraction->arguments));
-  fraction->stitch = [density, window](Stitcher& stitcher) {
+  return integral_quantity(density.parameters(), [density, window](Stitcher& stitcher) {
     Box box;
     for (const auto& [name, range] : window) box.emplace(name, bounds_of(stitcher, range));
     return value_of(node_of(density).probability(stitcher, box, {}));
-  };
-  return detail::Access::quantity(std::move(fraction));
+  });
 }
 
 }  // namespace stitch::fit::hs3

@@ -14,7 +14,6 @@ namespace {
 // Sobol's points seldom do better than this.
 constexpr double kProductTolerance = 2e-4;
 constexpr double kSobolTolerance = 1e-5;
-constexpr double kMaxNodes = 0x1p21;
 // In all rows together.
 constexpr double kNullRulePoints = 0x1p14;
 
@@ -45,14 +44,12 @@ class Cubature {
     bool is_new = false;
     for (std::size_t a = 0; a < mesh_.axes.size(); ++a) is_new |= refinement_.update_cuts(a, 0);
     if (is_new) start_panels(refinement_);
-    if (is_new || mesh_.product_tolerance > 0) {
-      if (refine_product(refinement_, !is_new) && trusts_product()) return;
-      // The product's panels may have chased steps that run across the axes.
-      start_panels(refinement_);
-      make_cubes(1);
-      set_level(0);
-    }
+    const bool tries_product = is_new || mesh_.product_tolerance > 0;
+    if (tries_product && refine_product(refinement_, !is_new) && trusts_product()) return;
+    // The product's panels may have chased steps that run across the axes.
+    if (tries_product) start_panels(refinement_);
     make_cubes(1);
+    if (tries_product) set_level(0);
     raise_level();
   }
 
@@ -172,7 +169,7 @@ class Cubature {
       const double scatter = ErrorScale(sums.magnitudes, sums.samples.scales, rows_).total(errors);
       mesh_.accuracy = {scatter + error_from_events(sums)};
       const bool is_finest =
-          static_cast<double>(mesh_.rule[0].size()) >= kMaxNodes || sums.samples.room < 2;
+          static_cast<double>(mesh_.rule[0].size()) >= kMaxCubatureNodes || sums.samples.room < 2;
       if (is_finest || !(mesh_.accuracy.error > kSobolTolerance)) return;
       set_level(mesh_.sobol_level + 1);
     }

@@ -5,13 +5,13 @@
 namespace stitch::fit {
 namespace {
 
-/// An integral with one row and none within it costs little, whatever its rule.
 struct Effort {
   double tolerance;
   std::size_t max_panels;
   std::size_t spare_cuts;
   int first_parts;
 };
+// An integral with one row and none within it costs little, whatever its rule.
 constexpr Effort kAlone{1e-10, 4096, 1, 4};
 constexpr Effort kWithRows{1e-8, 512, 0, 1};
 constexpr Effort kDeep{3e-7, 512, 0, 1};

@@ -9,8 +9,8 @@ namespace {
 
 constexpr double kFirstTolerance = 1e-3;
 constexpr double kLastTolerance = 1e-9;
-constexpr double kMaxNodes = 0x1p21;
-// A larger product is not made more accurate than the second, to keep each run short.
+// To keep each run short, a product with many nodes stops at a good error. An inner integral counts
+// as kInnerNodes.
 constexpr double kManyNodes = 0x1p17;
 constexpr double kGoodError = 3e-6;
 constexpr double kInnerNodes = 40;
@@ -93,7 +93,7 @@ struct TooManyNodes {};
 Samples over_others(Refinement& refinement, std::size_t axis, const std::vector<Place>& places) {
   std::vector<RuleArrays> lines = lines_of(refinement.mesh);
   lines[axis] = arrays_of({places}, std::vector(places.size(), 1.0));
-  if (node_count(lines) > 2 * kMaxNodes) throw TooManyNodes();
+  if (node_count(lines) > 2 * kMaxCubatureNodes) throw TooManyNodes();
   const RuleArrays rule = product_of(lines);
   const std::span<const double> weights = rule.back().values<double>();
   const auto stride = static_cast<std::size_t>(
@@ -134,7 +134,7 @@ bool sweep(Refinement& refinement, double tolerance) {
       mesh.axes[a].panels = std::move(panels);
       total = {total.error + own.error, total.diverges || (own.diverges && own.error > tolerance)};
     }
-    if (node_count(lines_of(mesh)) > kMaxNodes) throw TooManyNodes();
+    if (node_count(lines_of(mesh)) > kMaxCubatureNodes) throw TooManyNodes();
   } catch (const TooManyNodes&) {
     mesh.axes = before;
     return false;

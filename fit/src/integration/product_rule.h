@@ -8,6 +8,9 @@
 
 namespace stitch::fit {
 
+/// Of a rule for three or more axes, of either kind.
+inline constexpr double kMaxCubatureNodes = 0x1p21;
+
 /// Lays out the first panels of each axis, graded towards the peaks at its cuts.
 void start_panels(Refinement& refinement);
 

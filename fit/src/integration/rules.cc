@@ -207,23 +207,22 @@ Rule null_rule(const std::vector<Panels>& axes, std::size_t count) {
   return rule;
 }
 
-std::optional<Rule> tensor_rule(const std::vector<Panels>& axes, int order, int level,
-                                double max_nodes) {
+std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, double max_nodes) {
+  if (axes.size() > 2) {
+    const std::size_t count = std::size_t{1} << (13 + level);
+    if (level > 0 && static_cast<double>(count) > max_nodes) return std::nullopt;
+    return sobol_rule(axes, count);
+  }
+  constexpr int kOrder = 8;
   double count = 1;
-  for (const Panels& panels : axes) count *= std::ldexp(order, level) * panels.size();
+  for (const Panels& panels : axes) count *= std::ldexp(kOrder, level) * panels.size();
   if (level > 0 && count > max_nodes) return std::nullopt;
   std::vector<Rule> lines;
   lines.reserve(axes.size());
-  for (const Panels& panels : axes)
-    lines.push_back(gauss_rule(subdivided(panels, std::size_t{1} << level), order));
+  for (const Panels& panels : axes) {
+    lines.push_back(gauss_rule(subdivided(panels, std::size_t{1} << level), kOrder));
+  }
   return product_rule(lines);
-}
-
-std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, double max_nodes) {
-  if (axes.size() <= 2) return tensor_rule(axes, 8, level, max_nodes);
-  const std::size_t count = std::size_t{1} << (13 + level);
-  if (level > 0 && static_cast<double>(count) > max_nodes) return std::nullopt;
-  return sobol_rule(axes, count);
 }
 
 }  // namespace stitch::fit

@@ -40,11 +40,9 @@ Rule sobol_rule(std::vector<Panels> axes, std::size_t count, std::uint64_t seed 
 /// any of `count` Sobol points adds about what it would add to their estimate of the integral.
 Rule null_rule(const std::vector<Panels>& axes, std::size_t count);
 
-/// A tensor product of Gauss rules whose panels are halved at each level. Empty above level 0 if it
-/// has more than `max_nodes`.
-std::optional<Rule> tensor_rule(const std::vector<Panels>& axes, int order, int level,
-                                double max_nodes);
-/// `tensor_rule` for up to two axes. For more, quasi-random points that double at each level.
+/// For up to two axes, a tensor product of Gauss rules whose panels are halved at each level. For
+/// more, quasi-random points that double at each level. Empty above level 0 if it has more than
+/// `max_nodes`.
 std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, double max_nodes);
 
 }  // namespace stitch::fit
