@@ -37,7 +37,7 @@ add_subdirectory(frontend)
 add_subdirectory(fit)
 add_subdirectory(nn)
 add_subdirectory(bindings/c)
-add_subdirectory(host)  # After all layers; see host/loading.cc.
+add_subdirectory(support)  # After all layers; see support/host/loading.cc.
 add_subdirectory(cli)
 include(cmake/mpi.cmake)
 include(cmake/fortran.cmake)

@@ -6,7 +6,8 @@ find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 # The library hides its copy of the code that writes files.
-add_executable(stitch_command ${sources} ${PROJECT_SOURCE_DIR}/host/output_file.cc)
+add_executable(stitch_command ${sources} ${PROJECT_SOURCE_DIR}/support/files/output_file.cc)
+stitch_batch_by_folder(stitch_command)
 set_target_properties(stitch_command PROPERTIES OUTPUT_NAME stitch)
 target_include_directories(stitch_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(stitch_command
@@ -14,8 +15,7 @@ target_link_libraries(stitch_command
           tomlplusplus::tomlplusplus ZLIB::ZLIB)
 
 # The work is done in the library, and the parser takes three times as long to build optimised.
-set_source_files_properties(src/arguments.cc PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS STITCH_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
 # Settings are read once, too.
 set_source_files_properties(src/train/configured_model.cc src/train/read_settings.cc
   PROPERTIES COMPILE_OPTIONS -O0)

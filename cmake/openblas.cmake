@@ -4,7 +4,7 @@
 # on loading. The shared library's name may resolve to either.
 #
 # No OpenMP library is linked. The linker sends the archive's calls for threads and memory to
-# host/openblas_runtime.cc, which says why.
+# support/host/openblas_runtime.cc, which says why.
 include_guard(GLOBAL)
 
 find_library(STITCH_OPENBLAS_ARCHIVE libopenblas.a PATH_SUFFIXES openblas-openmp REQUIRED)

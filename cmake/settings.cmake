@@ -38,6 +38,8 @@ if(STITCH_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+add_compile_definitions(STITCH_VERSION="${PROJECT_VERSION}")
+
 find_package(fmt REQUIRED)
 
 if(STITCH_SANITIZE)

@@ -1,22 +1,25 @@
 find_package(TBB REQUIRED)
 
-set(left_out "/cpu/llvm/")
-if(NOT STITCH_CUDA_INCLUDE_DIR)
-  string(APPEND left_out "|/src/cuda/")
-elseif(NOT STITCH_CUDNN_INCLUDE_DIR)
-  string(APPEND left_out "|/src/cuda/cudnn")
-endif()
-stitch_add_layer(executor USES graph ops cache LINKS TBB::tbb ${CMAKE_DL_LIBS} EXCLUDE ${left_out})
+stitch_add_layer(executor USES graph ops cache LINKS TBB::tbb ${CMAKE_DL_LIBS}
+  EXCLUDE "/src/(cpu/llvm/|cuda/|no_cuda)")
 include(codegen.cmake)
 
-if(STITCH_CUDA_INCLUDE_DIR)
-  file(GLOB cuda_sources src/cuda/*.cc)
-  set_source_files_properties(${cuda_sources}
-    PROPERTIES COMPILE_OPTIONS "-isystem;${STITCH_CUDA_INCLUDE_DIR}")
-  set_source_files_properties(src/accelerator.cc PROPERTIES COMPILE_DEFINITIONS STITCH_WITH_CUDA)
+# Takes the place of the CUDA back end.
+add_library(stitch_no_cuda OBJECT EXCLUDE_FROM_ALL src/no_cuda.cc)
+target_include_directories(stitch_no_cuda PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(stitch_no_cuda PRIVATE stitch_executor)
+if(NOT STITCH_CUDA_INCLUDE_DIR)
+  target_link_libraries(stitch PRIVATE stitch_no_cuda)
+  set_property(GLOBAL APPEND PROPERTY STITCH_LAYERS stitch_no_cuda)
+  return()
 endif()
+
+if(NOT STITCH_CUDNN_INCLUDE_DIR)
+  set(left_out EXCLUDE /cudnn)
+endif()
+stitch_add_layer(cuda SOURCES src/cuda USES executor LINKS TBB::tbb ${CMAKE_DL_LIBS} ${left_out})
+target_include_directories(stitch_cuda SYSTEM PRIVATE ${STITCH_CUDA_INCLUDE_DIR})
 if(STITCH_CUDNN_INCLUDE_DIR)
-  set_property(SOURCE src/cuda/cudnn.cc src/cuda/cudnn_ops.cc
-    APPEND PROPERTY COMPILE_OPTIONS "-isystem${STITCH_CUDNN_INCLUDE_DIR}")
-  set_source_files_properties(src/cuda/windows.cc PROPERTIES COMPILE_DEFINITIONS STITCH_WITH_CUDNN)
+  target_include_directories(stitch_cuda SYSTEM PRIVATE ${STITCH_CUDNN_INCLUDE_DIR})
+  target_compile_definitions(stitch_cuda PRIVATE STITCH_WITH_CUDNN)
 endif()

@@ -18,21 +18,18 @@ endif()
 
 # The module cannot see the library's hidden functions, so it links its own copy of those that it
 # calls. They must keep no state, and must not tell primitives apart by address.
-add_library(stitch_codegen_helpers STATIC
-  "$<FILTER:$<TARGET_OBJECTS:stitch_executor>,INCLUDE,/src/(kernel|cpu)/>"
-  "$<FILTER:$<TARGET_OBJECTS:stitch_graph>,INCLUDE,/src/type[.]cc>")
-set_target_properties(stitch_codegen_helpers PROPERTIES LINKER_LANGUAGE CXX)
+set(borrowed_sources src/kernel/kernel.cc ${PROJECT_SOURCE_DIR}/graph/src/type.cc)
 
 file(GLOB module_sources CONFIGURE_DEPENDS src/cpu/llvm/*.cc)
 set(module_exports ${CMAKE_CURRENT_SOURCE_DIR}/src/cpu/llvm/exports.map)
-add_library(stitch_codegen MODULE ${module_sources})
+add_library(stitch_codegen MODULE ${module_sources} ${borrowed_sources})
+stitch_batch_by_folder(stitch_codegen)
 set_target_properties(stitch_codegen PROPERTIES
   PREFIX "" OUTPUT_NAME stitch-codegen-${PROJECT_VERSION} LINK_DEPENDS ${module_exports})
 target_include_directories(stitch_codegen
   PRIVATE ${PROJECT_SOURCE_DIR} $<TARGET_PROPERTY:stitch_executor,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(stitch_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(stitch_codegen
-  PRIVATE stitch_codegen_helpers ${llvm_libraries} fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(stitch_codegen PRIVATE ${llvm_libraries} fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(stitch_codegen PRIVATE LINKER:--version-script=${module_exports}
   LINKER:--no-undefined LINKER:--as-needed LINKER:--gc-sections)
 add_dependencies(stitch stitch_codegen)
@@ -49,8 +46,6 @@ foreach(source IN LISTS digested)
   file(SHA1 ${source} source_digest)
   string(SHA1 digest "${digest}${source_digest}")
 endforeach()
-set_source_files_properties(src/cpu/llvm/compiler.cc
-  PROPERTIES COMPILE_DEFINITIONS STITCH_EMITTER_DIGEST="${digest}")
-set_source_files_properties(src/cpu/llvm/entry.cc src/cpu/compiler_module.cc
-  PROPERTIES COMPILE_DEFINITIONS
+target_compile_definitions(stitch_codegen PRIVATE STITCH_BUILD_ID="${digest}")
+set_source_files_properties(src/cpu/compiler_module.cc PROPERTIES COMPILE_DEFINITIONS
   "STITCH_BUILD_ID=\"${digest}\";STITCH_MODULE_NAME=\"$<TARGET_FILE_NAME:stitch_codegen>\"")

@@ -14,8 +14,7 @@ target_link_libraries(stitch_python PRIVATE stitch::stitch)
 # With a RUNPATH, the extension would get the system's libstdc++ and libstitch a conda environment's
 # TBB, which needs a newer one. An RPATH has both searched for alike.
 target_link_options(stitch_python PRIVATE LINKER:--disable-new-dtags)
-set_source_files_properties(src/module.cc PROPERTIES
-  COMPILE_DEFINITIONS STITCH_VERSION="${PROJECT_VERSION}")
+stitch_batch_by_folder(stitch_python)
 
 set(package ${PROJECT_BINARY_DIR}/python/stitch)
 set_target_properties(stitch_python PROPERTIES

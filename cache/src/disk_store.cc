@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "cache/src/digest.h"
-#include "host/output_file.h"
-#include "host/private_folder.h"
+#include "support/files/output_file.h"
+#include "support/files/private_folder.h"
 
 // An entry is a digest of its key and content, and then the content.
 
@@ -25,10 +25,10 @@ std::string checksum(const std::string& key, std::string_view content) {
 }  // namespace
 
 std::optional<std::string> DiskStore::read(const std::string& key) const {
-  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kFail);
+  const std::optional<fs::path> folder = support::private_folder(folder_, support::IfAbsent::kFail);
   if (!folder) return std::nullopt;
   const fs::path file = *folder / (key + std::string(kExtension));
-  if (!host::is_private_file(file)) return std::nullopt;
+  if (!support::is_private_file(file)) return std::nullopt;
   std::error_code error;
   if (fs::file_size(file, error) > max_bytes_ || error) return std::nullopt;
   std::ostringstream stream;
@@ -43,10 +43,10 @@ std::optional<std::string> DiskStore::read(const std::string& key) const {
 }
 
 void DiskStore::write(const std::string& key, std::string_view content) const {
-  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kMake);
+  const std::optional<fs::path> folder = support::private_folder(folder_, support::IfAbsent::kMake);
   if (!folder) return;
-  host::try_to_write(*folder / (key + std::string(kExtension)), {checksum(key, content), content},
-                     host::Keeping::kCached);
+  support::try_to_write(*folder / (key + std::string(kExtension)),
+                        {checksum(key, content), content}, support::Keeping::kCached);
 }
 
 void DiskStore::trim() const {
@@ -55,9 +55,9 @@ void DiskStore::trim() const {
     std::size_t bytes;
     fs::path path;
   };
-  const std::optional<fs::path> folder = host::private_folder(folder_, host::IfAbsent::kFail);
+  const std::optional<fs::path> folder = support::private_folder(folder_, support::IfAbsent::kFail);
   if (!folder) return;
-  host::remove_leftovers(*folder);
+  support::remove_leftovers(*folder);
   std::vector<Entry> entries;
   std::error_code error;
   for (fs::directory_iterator file(*folder, error); !error && file != fs::directory_iterator();

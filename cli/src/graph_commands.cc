@@ -11,7 +11,7 @@
 #include "cli/src/output.h"
 #include "cli/src/progress.h"
 #include "cli/src/words.h"
-#include "host/output_file.h"
+#include "support/files/output_file.h"
 
 namespace stitch::cli {
 namespace {
@@ -162,7 +162,7 @@ ExitStatus run_command(const Arguments& arguments) {
 ExitStatus inspect_graph_command(const Arguments& arguments) {
   const GraphFileSummary summary = inspect_graph(arguments.file);
   if (!arguments.dot_file.empty()) {
-    host::write_file<FileError>(arguments.dot_file, {to_dot(load_graph(arguments.file).graph)});
+    support::write_file<FileError>(arguments.dot_file, {to_dot(load_graph(arguments.file).graph)});
   }
   print(arguments.json ? to_json(summary) : table_of(summary));
   return ExitStatus::kDone;

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "host/output_file.h"
+#include "support/files/output_file.h"
 
 namespace stitch::cli {
 namespace {
@@ -74,7 +74,8 @@ void check_output_files(const Arguments& arguments) {
 }
 
 void claim_output_file(const fs::path& file, std::vector<fs::path>& taken) {
-  if (const host::Failure failure = host::obstacle_to_writing(file)) throw FileError(*failure);
+  if (const support::Failure failure = support::obstacle_to_writing(file))
+    throw FileError(*failure);
   for (const fs::path& other : taken) {
     if (!are_same(file, other)) continue;
     throw FileError(file.string() + ": this command also reads or writes it; choose another name");

@@ -4,7 +4,7 @@
 #include <stitch/ops/slicing.h>
 
 #include "control/src/inlining.h"
-#include "control/src/loop.h"
+#include "control/src/loops/loop.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "graph/src/node_store.h"
-#include "ops/src/sizes.h"
+#include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
 

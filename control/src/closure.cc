@@ -8,7 +8,7 @@
 #include <map>
 
 #include "control/src/inlining.h"
-#include "gradients/src/twins.h"
+#include "gradients/src/analysis/twins.h"
 #include "graph/src/node_store.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"

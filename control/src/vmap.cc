@@ -5,7 +5,7 @@
 #include "control/src/body_types.h"
 #include "control/src/closure.h"
 #include "control/src/inlining.h"
-#include "control/src/loop.h"
+#include "control/src/loops/loop.h"
 #include "gradients/src/arguments.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"

@@ -42,14 +42,6 @@ std::unique_ptr<Accelerator> make_accelerator(RunContext& context) {
   return make_cuda_accelerator(context);
 }
 
-#ifndef STITCH_WITH_CUDA
-std::unique_ptr<Accelerator> make_cuda_accelerator(RunContext& /*context*/) {
-  throw DeviceError(
-      "this build of stitch has no CUDA back end; build it where the CUDA toolkit is installed, or "
-      "run on the CPU");
-}
-#endif
-
 const Array& Mirror::of(const Array& array, std::uint64_t version, Accelerator& accelerator) {
   if (copy_ == nullptr || version != version_ || accelerator.failures() != failures_) {
     clear();  // The new copy can then take its memory.

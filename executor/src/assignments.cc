@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 
 namespace stitch::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <mutex>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 // Each wheel of CUDA 12 has a folder of its own, such as nvidia/cuda_nvrtc/lib, and so has cuDNN's.
 // Those of CUDA 13 share nvidia/cu13/lib.
@@ -59,7 +59,7 @@ void set_python_path(std::vector<fs::path> folders) {
 }
 
 std::vector<fs::path> detail::pip_library_folders() {
-  const host::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
+  const support::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
   std::vector<fs::path> found;
   for (const fs::path& packages : package_folders()) add_matches(packages / "nvidia", "lib", found);
   return found;

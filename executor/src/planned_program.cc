@@ -5,9 +5,9 @@
 #include "executor/src/cpu/compiler_status.h"
 #include "executor/src/plan/product_tiles.h"
 #include "executor/src/program.h"
-#include "executor/src/steps/step_runner.h"
+#include "executor/src/run/step_runner.h"
 #include "graph/src/apply.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::detail {
 namespace {
@@ -30,7 +30,7 @@ class PlannedProgram final : public Program {
   }
 
   [[nodiscard]] std::string describe() const override {
-    const host::StandardFloatMode float_mode;
+    const support::StandardFloatMode float_mode;
     std::string text = runner_->describe();
     if (context_.options.engine != Engine::kInterpreted && !compiler_problem().empty()) {
       text += fmt::format("No machine code is made: {}.\n", compiler_problem());

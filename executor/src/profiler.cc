@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch {
 namespace {
@@ -33,7 +33,7 @@ detail::Profiler::Timer::~Timer() {
 }
 
 std::string Profile::table() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::map<std::string_view, std::pair<double, std::size_t>> totals;
   for (const Event& event : events) {
     totals[event.step].first += event.seconds;
@@ -50,7 +50,7 @@ std::string Profile::table() const {
 }
 
 std::string Profile::chrome_trace() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::string json = R"({"traceEvents": [)";
   for (const Event& event : events) {
     json += fmt::format(

@@ -6,7 +6,7 @@
 
 #include "executor/src/program.h"
 #include "graph/src/apply.h"
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 #include "graph/src/node_map.h"
 #include "graph/src/stop_check.h"
 

@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "executor/src/pinned/pinned_values.h"
-#include "host/float_mode.h"
-#include "host/workers.h"
+#include "support/host/float_mode.h"
+#include "support/host/workers.h"
 
 namespace stitch::detail {
 
@@ -28,7 +28,7 @@ RunContext::RunContext(const SessionOptions& session_options)
 }
 
 RunContext::~RunContext() {
-  if (arena_ != nullptr && host::has_lost_workers()) std::ignore = arena_.release();
+  if (arena_ != nullptr && support::has_lost_workers()) std::ignore = arena_.release();
 }
 
 void RunContext::throw_cancelled() { throw Cancelled("the run was cancelled"); }
@@ -53,13 +53,13 @@ void RunContext::require_reachable(std::string_view call, const Array& array) co
 
 void RunContext::parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
   if (count <= 1 || options.threads == 1 || options.engine == Engine::kReference ||
-      !host::prepare_workers(options.threads)) {
+      !support::prepare_workers(options.threads)) {
     for (std::size_t i = 0; i < count; ++i) task(i);
     return;
   }
   // TBB gives a task the floating-point mode of whoever made the arena.
   const auto run_task = [&](std::size_t i) {
-    const host::StandardFloatMode float_mode;
+    const support::StandardFloatMode float_mode;
     task(i);
   };
   // Isolation keeps a waiting thread from picking up a host's task that enters this session again.

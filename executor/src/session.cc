@@ -6,7 +6,7 @@
 
 #include "executor/src/session_state.h"
 #include "graph/src/apply.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch {
 
@@ -118,7 +118,7 @@ std::string Callable::plan() const {
 }
 
 Session::Session(const Graph& graph, const SessionOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   state_ = std::make_shared<SessionState>(graph, options);
 }
 Session::Session(Session&&) noexcept = default;

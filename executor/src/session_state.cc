@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::detail {
 
@@ -21,7 +21,7 @@ const Node& SessionState::resolve(std::string_view call, const NodeRef& ref) con
 }
 
 std::shared_ptr<Request> SessionState::request_for(Signature signature) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (const std::shared_ptr<Request>* found = requests_.find(signature)) {
     ++context.statistics.plans_reused;
     return *found;
@@ -39,7 +39,7 @@ std::size_t SessionState::SignatureHash::operator()(const Signature& signature) 
 
 void SessionState::run(Request& request, std::span<const Array> feeds,
                        std::vector<Array>& results) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   for (const Array& feed : feeds) {
     if (feed.is_on_device()) context.require_reachable("feed", feed);
   }

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "graph/src/apply.h"
-#include "graph/src/array_access.h"
-#include "host/float_mode.h"
+#include "graph/src/arrays/array_access.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::detail {
 namespace {
@@ -41,7 +41,7 @@ const Array* fitted(std::string_view call, const Node& node, const Array& value,
                                  to_string(node.shape())));
   }
   if (value.dtype() == node.dtype()) return &value;
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const bool is_plain_number =
       value.dtype() == DType::kFloat64 && value.shape().is_scalar() && !value.is_on_device();
   if (!is_plain_number || !can_hold(node.dtype(), value.item())) {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "control/src/user_op.h"
+#include "control/src/user_rules/user_op.h"
 #include "executor/src/pinned/cache_settings.h"
 #include "ops/src/ranks/all_reduce.h"
 

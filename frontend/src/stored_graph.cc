@@ -11,8 +11,8 @@
 #include "graph/src/apply.h"
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
-#include "host/float_mode.h"
-#include "host/local_state.h"
+#include "support/host/float_mode.h"
+#include "support/host/local_state.h"
 
 namespace stitch {
 
@@ -75,7 +75,7 @@ std::vector<GraphFileSummary::Entry> summarize(const std::vector<FileOutline::En
 
 void save_graph(const std::filesystem::path& path, const Graph& graph,
                 const std::vector<NamedValue>& outputs) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   GraphToSave saved = reachable_part(graph, outputs);
   saved.value_of_variable = [](const Node& variable) { return variable.attributes->array; };
   write_graph_file(path, saved);
@@ -83,14 +83,14 @@ void save_graph(const std::filesystem::path& path, const Graph& graph,
 
 void save_graph(const std::filesystem::path& path, const Session& session,
                 const std::vector<NamedValue>& outputs) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   GraphToSave saved = reachable_part(session.graph(), outputs);
   saved.value_of_variable = values_in(session);
   write_graph_file(path, saved);
 }
 
 LoadedGraph load_graph(const std::filesystem::path& path, const Callbacks& callbacks) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const StoredFile file(path);
   const FileOutline outline = file.outline();
   require_callbacks(path, outline, callbacks);
@@ -108,7 +108,7 @@ LoadedGraph load_graph(const std::filesystem::path& path, const Callbacks& callb
 }
 
 void save_variables(const std::filesystem::path& path, const Session& session) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   GraphToSave saved{.value_of_variable = values_in(session)};
   for (const Variable& variable : session.graph().variables()) {
     saved.roots.push_back(&node_of(variable));
@@ -117,7 +117,7 @@ void save_variables(const std::filesystem::path& path, const Session& session) {
 }
 
 void restore_variables(const std::filesystem::path& path, Session& session) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::map<std::string, std::deque<Array>> stored;
   const FileOutline outline = StoredFile(path).outline();
   for (const FileOutline::Entry& entry : outline.variables)
@@ -129,7 +129,7 @@ void restore_variables(const std::filesystem::path& path, Session& session) {
   for (const Variable& variable : session.graph().variables()) {
     const std::string name = given_name(node_of(variable));
     std::deque<Array>& values = stored[name];
-    const auto first_place = last_taken.find(host::first_place_of(name));
+    const auto first_place = last_taken.find(support::first_place_of(name));
     if (values.empty() && first_place != last_taken.end() && first_place->first != name) {
       values.push_back(first_place->second);
     }
@@ -147,7 +147,7 @@ void restore_variables(const std::filesystem::path& path, Session& session) {
 }
 
 GraphFileSummary inspect_graph(const std::filesystem::path& path) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const FileOutline outline = StoredFile(path).outline();
   GraphFileSummary summary{.format_version = outline.version,
                            .inputs = summarize(outline.placeholders),
@@ -161,7 +161,7 @@ GraphFileSummary inspect_graph(const std::filesystem::path& path) {
 }
 
 bool is_graph_file(const std::filesystem::path& path) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return StoredFile::has_magic(path);
 }
 

@@ -3,9 +3,9 @@
 
 #include "gradients/src/arguments.h"
 #include "gradients/src/forward.h"
-#include "gradients/src/hessian.h"
-#include "gradients/src/jacobian.h"
 #include "gradients/src/ranks.h"
+#include "gradients/src/sparse/hessian.h"
+#include "gradients/src/sparse/jacobian.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
 #include "ops/src/ranks/all_reduce.h"

@@ -9,7 +9,7 @@
 
 #include "gradients/src/masks.h"
 #include "ops/src/primitives.h"
-#include "ops/src/reduction.h"
+#include "ops/src/reductions/reduction.h"
 
 namespace stitch::detail {
 namespace {

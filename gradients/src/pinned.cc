@@ -8,14 +8,14 @@
 #include <numeric>
 
 #include "gradients/src/forward.h"
-#include "gradients/src/jacobian.h"
 #include "gradients/src/reverse.h"
+#include "gradients/src/sparse/jacobian.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
 #include "graph/src/traversal.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
-#include "ops/src/sizes.h"
+#include "ops/src/shapes/sizes.h"
 
 // The Jacobian is pinned, so that a new tangent or cotangent costs only a product with it. Where it
 // would be too large, the factors of the usual derivative are pinned instead, and its linear part

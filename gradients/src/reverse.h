@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "gradients/src/activity.h"
-#include "gradients/src/cuts.h"
 #include "gradients/src/masks.h"
+#include "gradients/src/sparse/cuts.h"
 
 namespace stitch::detail {
 

@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "gradients/src/activity.h"
-#include "gradients/src/twins.h"
+#include "gradients/src/analysis/twins.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {

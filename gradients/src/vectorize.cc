@@ -11,7 +11,7 @@
 #include "gradients/src/activity.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
-#include "ops/src/sizes.h"
+#include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 #include "graph/src/node_store.h"
 
 namespace stitch::detail {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "graph/src/node_store.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::detail {
 namespace {
@@ -24,7 +24,7 @@ struct OpenScope {
 thread_local std::source_location call_site;
 // The mode lasts from the first open CallSite to its end, users' callbacks included.
 thread_local int open_call_sites = 0;
-thread_local std::optional<host::StandardFloatMode> float_mode;
+thread_local std::optional<support::StandardFloatMode> float_mode;
 thread_local int internal_depth = 0;
 thread_local std::vector<OpenScope> open_scopes;
 

@@ -8,8 +8,8 @@
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
-#include "host/float_mode.h"
-#include "host/unicode.h"
+#include "support/host/float_mode.h"
+#include "support/text/unicode.h"
 
 namespace stitch {
 
@@ -23,7 +23,7 @@ constexpr std::size_t kMaxTextBytes = 120;
 std::string escaped(std::string_view text) {
   std::string result;
   while (!text.empty() && result.size() < kMaxTextBytes) {
-    const std::size_t length = host::character_size(text);
+    const std::size_t length = support::character_size(text);
     const auto byte = static_cast<unsigned char>(text[0]);
     if (length == 0 || byte < ' ' || byte == 0x7F) {
       result += fmt::format("\\\\x{:02x}", byte);
@@ -175,7 +175,7 @@ std::string to_dot(const ValueList& outputs) {
 }
 
 std::string to_dot(const Graph& graph) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return DotWriter().run(all_nodes(graph), {});
 }
 

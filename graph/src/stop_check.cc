@@ -8,18 +8,19 @@
 namespace stitch {
 namespace {
 
-thread_local const std::function<bool()>* innermost = nullptr;
+thread_local const std::function<bool()>* innermost_check = nullptr;
 
 }  // namespace
 
 StopCheck::StopCheck(std::function<bool()> should_stop)
     : should_stop_(std::move(should_stop)),
-      outer_(std::exchange(innermost, should_stop_ ? &should_stop_ : nullptr)) {}
+      outer_(std::exchange(innermost_check, should_stop_ ? &should_stop_ : nullptr)) {}
 
-StopCheck::~StopCheck() { innermost = outer_; }
+StopCheck::~StopCheck() { innermost_check = outer_; }
 
 void detail::throw_if_asked_to_stop() {
-  if (innermost != nullptr && (*innermost)()) throw Cancelled("the work was stopped on request");
+  if (innermost_check != nullptr && (*innermost_check)())
+    throw Cancelled("the work was stopped on request");
 }
 
 }  // namespace stitch

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn::detail {
 
@@ -16,14 +16,14 @@ void require_at_least(std::string_view call, std::string_view setting, std::int6
 }
 
 void require_not_negative(std::string_view call, std::string_view setting, double value) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (std::isfinite(value) && value >= 0) return;
   throw Error(
       fmt::format("{}: {} must be finite and not negative, but is {}", call, setting, value));
 }
 
 void require_fraction(std::string_view call, std::string_view setting, double value) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (value >= 0 && value < 1) return;
   throw Error(fmt::format("{}: {} must be in [0, 1), but is {}", call, setting, value));
 }

@@ -8,8 +8,8 @@
 #include <cmath>
 #include <tuple>
 
-#include "host/float_mode.h"
 #include "nn/src/checks.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn {
 namespace {
@@ -80,7 +80,7 @@ Decoded Decoder::greedy(const Tokens& prefix, const DecodeOptions& options) {
 
 std::vector<Decoded> Decoder::beam(const Tokens& prefix, std::int64_t width,
                                    const DecodeOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   detail::require_at_least("Decoder", "width", width, 1);
   detail::require_at_least("Decoder", "max_tokens", options.max_tokens, 0);
   std::vector<Decoded> beams(1);

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "host/float_mode.h"
 #include "nn/src/checks.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn {
 namespace {
@@ -20,7 +20,7 @@ double unit_draw(std::uint64_t seed, std::uint64_t index) {
 
 template <class Function>
 Array tabulate(const Shape& shape, DType dtype, Function element) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Array array = Array::uninitialized(shape, dtype);
   const auto fill = [&]<class T>(std::span<T> values) {
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<T>(element(i));
@@ -33,7 +33,7 @@ Array tabulate(const Shape& shape, DType dtype, Function element) {
 // The variance is 1 / (inputs_share * fan in + outputs_share * fan out).
 Initializer scaled_by_fans(double inputs_share, double outputs_share) {
   return [=](const Shape& shape, DType dtype, std::uint64_t seed) {
-    const host::StandardFloatMode float_mode;
+    const support::StandardFloatMode float_mode;
     const int rank = shape.rank();
     double window = 1;
     for (int axis = 0; axis < rank - 2; ++axis) window *= static_cast<double>(shape[axis]);

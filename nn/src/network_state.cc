@@ -8,10 +8,10 @@
 
 #include <algorithm>
 
-#include "host/float_mode.h"
-#include "host/local_state.h"
-#include "host/suggestion.h"
 #include "nn/src/checks.h"
+#include "support/host/float_mode.h"
+#include "support/host/local_state.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::nn::detail {
 namespace {
@@ -61,7 +61,7 @@ void require_all_read(const Pass& pass) {
     if (pass.paths_read.contains(path)) continue;
     const std::vector<std::string_view> known(pass.paths_read.begin(), pass.paths_read.end());
     throw GraphError(fmt::format("the model has no weight or state '{}'; {}", path,
-                                 known.empty() ? "it has none" : host::suggestion(path, known)));
+                                 known.empty() ? "it has none" : support::suggestion(path, known)));
   }
 }
 
@@ -84,7 +84,7 @@ std::vector<Variable> NetworkState::variables(Kind kind) const {
 }
 
 Applied NetworkState::apply_model(const Values& inputs, const ApplyOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   for (const auto& [path, value] : options.weights) require_own({value}, "'" + path + "'");
   Pass pass{*this, options};
   Call call{pass, model_, model_.name(), model_.name()};
@@ -187,9 +187,9 @@ Value NetworkState::read_local(Call& call, const std::string& name, const Shape&
 
   const std::map<std::string, Value>& supplied = call.pass.options.weights;
   const bool falls_back =
-      supplied.contains(path) && !supplied.contains(host::path_at_place(path, index + 1));
+      supplied.contains(path) && !supplied.contains(support::path_at_place(path, index + 1));
   const std::string& own = call.local_names[name] =
-      host::path_at_place(name, falls_back ? 1 : index + 1);
+      support::path_at_place(name, falls_back ? 1 : index + 1);
   return read(call, Kind::kState, own, shape, dtype, initializer);
 }
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <set>
 
-#include "host/float_mode.h"
 #include "nn/src/update_rules.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn {
 namespace {
@@ -16,12 +16,12 @@ void require(bool holds, std::string_view option, double value, std::string_view
 }
 
 void require_positive(std::string_view option, std::optional<double> value) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (value) require(*value > 0 && std::isfinite(*value), option, *value, "a positive number");
 }
 
 OptimizerOptions checked(OptimizerOptions options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const UpdateRule& rule = UpdateRule::named(options.name);
   const auto complete = [&](std::string_view option, std::optional<double>& value,
                             std::optional<double> usual) {
@@ -95,7 +95,7 @@ void write_weight(WeightPart& part, const Value& next, const Constraint& constra
 }  // namespace
 
 Constraint within(double lower, double upper) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!(lower <= upper))
     throw Error(
         fmt::format("within: the limits are {} and {}; give the lower one first", lower, upper));
@@ -104,7 +104,7 @@ Constraint within(double lower, double upper) {
 }
 
 Constraint max_norm(double limit) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   require_positive("max_norm", limit);
   return [=](const Variable& /*weight*/, const Value& updated) {
     if (updated.shape().is_scalar()) return clip(updated, -limit, limit);
@@ -116,7 +116,7 @@ Optimizer::Optimizer(const Graph& graph, OptimizerOptions options)
     : options_(checked(std::move(options))),
       step_(Graph(graph).variable("optimizer/step", Array::scalar<std::int64_t>(0))),
       learning_rate_(Graph(graph).constant(options_.learning_rate)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!options_.schedule) return;
   const Value factor = options_.schedule(cast(step_, DType::kFloat64));
   if (!factor.shape().is_scalar()) {
@@ -128,7 +128,7 @@ Optimizer::Optimizer(const Graph& graph, OptimizerOptions options)
 
 Value Optimizer::minimize(const Value& cost, const std::vector<Variable>& weights,
                           const Communicator& ranks) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (weights.empty())
     throw GraphError("optimizer: there are no weights to change; give at least one");
   require_distinct_names(weights);

@@ -6,9 +6,9 @@
 #include <array>
 #include <cmath>
 
-#include "host/float_mode.h"
-#include "host/suggestion.h"
 #include "nn/src/update_rules.h"
+#include "support/host/float_mode.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::nn {
 namespace {
@@ -26,8 +26,8 @@ class Entries {
   explicit Entries(OptionTable table) : left_(std::move(table)) {
     for (const auto& [key, value] : left_) {
       if (std::ranges::find(kKeys, key) != kKeys.end()) continue;
-      throw Error(
-          fmt::format("optimizer: there is no option '{}'; {}", key, host::suggestion(key, kKeys)));
+      throw Error(fmt::format("optimizer: there is no option '{}'; {}", key,
+                              support::suggestion(key, kKeys)));
     }
   }
 
@@ -65,7 +65,7 @@ std::int64_t steps(std::string_view key, double value) {
 Schedule take_schedule(Entries& entries, const std::string& name) {
   if (std::ranges::find(kSchedules, name) == kSchedules.end()) {
     throw Error(fmt::format("optimizer: there is no schedule '{}'; {}", name,
-                            host::suggestion(name, kSchedules)));
+                            support::suggestion(name, kSchedules)));
   }
   const std::int64_t warmup =
       steps("warmup_steps", entries.take<double>("warmup_steps").value_or(0));
@@ -91,7 +91,7 @@ Constraint take_constraint(Entries& entries) {
 }  // namespace
 
 OptimizerOptions optimizer_options(const OptionTable& table) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Entries entries(table);
   OptimizerOptions options;
   options.name = UpdateRule::named(entries.take<std::string>("name").value_or(options.name)).name;

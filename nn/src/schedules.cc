@@ -5,18 +5,18 @@
 #include <cmath>
 #include <numbers>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn {
 namespace {
 
 // `shape` gets the number of steps since the warm-up.
 Schedule after_warmup(std::int64_t warmup_steps, Schedule shape) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (warmup_steps < 0)
     throw Error(fmt::format("schedule: warmup_steps is {}; give 0 or more", warmup_steps));
   return [warmup = static_cast<double>(warmup_steps), shape = std::move(shape)](const Value& step) {
-    const host::StandardFloatMode mode_when_called;
+    const support::StandardFloatMode mode_when_called;
     return select(step < warmup, (step + 1) / warmup, shape(maximum(step - warmup, 0)));
   };
 }
@@ -24,7 +24,7 @@ Schedule after_warmup(std::int64_t warmup_steps, Schedule shape) {
 // `fall` goes from 1 to 0 as its argument goes from 0 to 1.
 Schedule falling(std::int64_t decay_steps, double final_factor, std::int64_t warmup_steps,
                  Value (*fall)(const Value&)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (decay_steps <= std::max<std::int64_t>(warmup_steps, 0) || !(final_factor >= 0) ||
       std::isinf(final_factor)) {
     throw Error(
@@ -56,7 +56,7 @@ Schedule linear_schedule(std::int64_t decay_steps, double final_factor, std::int
 
 Schedule exponential_schedule(std::int64_t decay_steps, double decay_rate,
                               std::int64_t warmup_steps) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (decay_steps < 1 || !(decay_rate > 0) || decay_rate > 1) {
     throw Error(
         fmt::format("schedule: decay_steps is {} and decay_rate {}; give 1 step or more, and a "
@@ -69,7 +69,7 @@ Schedule exponential_schedule(std::int64_t decay_steps, double decay_rate,
 }
 
 Schedule inverse_sqrt_schedule(std::int64_t warmup_steps) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (warmup_steps < 1)
     throw Error(fmt::format("schedule: warmup_steps is {}; give 1 or more", warmup_steps));
   return after_warmup(warmup_steps,

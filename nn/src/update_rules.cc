@@ -7,7 +7,7 @@
 #include <array>
 #include <limits>
 
-#include "host/suggestion.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::nn {
 namespace {
@@ -101,7 +101,8 @@ const UpdateRule& UpdateRule::named(std::string_view name) {
   if (found != kRules.end()) return *found;
   std::array<std::string_view, kRules.size()> names;
   std::ranges::transform(kRules, names.begin(), &UpdateRule::name);
-  throw Error(fmt::format("there is no optimiser '{}'; {}", name, host::suggestion(name, names)));
+  throw Error(
+      fmt::format("there is no optimiser '{}'; {}", name, support::suggestion(name, names)));
 }
 
 }  // namespace stitch::nn

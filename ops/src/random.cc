@@ -6,8 +6,8 @@
 #include <stitch/ops/random.h>
 #include <stitch/ops/special.h>
 
-#include "ops/src/elementwise.h"
-#include "ops/src/sizes.h"
+#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/shapes/sizes.h"
 
 namespace stitch {
 namespace detail {

@@ -3,7 +3,7 @@
 
 engine="graph ops gradients control cache executor frontend"
 declare -A may_use=(
-  [host]=""
+  [support]=""
   [graph]=""
   [ops]="graph"
   [gradients]="graph ops"
@@ -22,7 +22,9 @@ declare -A may_use=(
 include_fault() {
   local file=$1 included=$2
   local layer=${file%%/*} path=${included:1:-1} used
-  if [[ $path == stitch/* ]]; then
+  if [[ $layer == support && $path == stitch/graph/error.h ]]; then
+    return
+  elif [[ $path == stitch/* ]]; then
     used=${path#stitch/}
     used=${used%%[/.]*}
     [[ $used != stitch && $used != mpi ]] || used=frontend
@@ -35,7 +37,7 @@ include_fault() {
   elif [[ $path == *../* ]]; then
     echo "a private header is included by its path from the root"
     return
-  elif [[ $path == host/* && $layer != samples ]]; then
+  elif [[ $path == support/* && $layer != samples ]]; then
     return
   elif [[ $path == */* && -f $path ]]; then
     used=${path%%/*}

@@ -1,5 +1,5 @@
 #include "control/src/lists.h"
-#include "control/src/user_op.h"
+#include "control/src/user_rules/user_op.h"
 #include "graph/src/apply.h"
 #include "tests/support/engines.h"
 

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "fit/src/loss/evaluator.h"
+#include "fit/src/likelihood/evaluator.h"
 #include "tests/cuda/on_gpu.h"
 #include "tests/fit/inference/peak_model.h"
 #include "tests/support/paths.h"

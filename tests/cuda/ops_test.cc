@@ -2,7 +2,7 @@
 #include <limits>
 #include <set>
 
-#include "executor/src/cuda/expressions.h"
+#include "executor/src/cuda/loops/expressions.h"
 #include "tests/cuda/on_gpu.h"
 #include "tests/ops/cases.h"
 

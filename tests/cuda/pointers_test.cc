@@ -1,4 +1,4 @@
-#include "executor/src/cuda/gpu.h"
+#include "executor/src/cuda/runtime/gpu.h"
 #include "tests/cuda/on_gpu.h"
 
 // A host that has memory and a stream of its own on the GPU.

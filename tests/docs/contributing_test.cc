@@ -4,9 +4,9 @@
 
 #include <cmath>
 
-#include "fit/src/shapes/curve.h"
-#include "fit/src/shapes/integrals.h"
-#include "ops/src/elementwise.h"
+#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/integrals.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "tests/support/derivatives.h"
 #include "tests/support/paths.h"
 

@@ -7,7 +7,7 @@
 #include <cfenv>
 #include <sstream>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 #include "tests/support/paths.h"
 
 namespace stitch::test {
@@ -50,7 +50,7 @@ struct Files {
 
 // The standard library computes with doubles when it joins paths.
 const Files& files() {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   static const Files instance;
   return instance;
 }

@@ -12,8 +12,8 @@
 #include <fstream>
 #include <set>
 
-#include "host/address_space.h"
-#include "host/blas_buffers.h"
+#include "support/host/address_space.h"
+#include "support/host/blas_buffers.h"
 #include "tests/support/at_once.h"
 #include "tests/support/program.h"
 #include "tests/support/threads.h"
@@ -164,11 +164,11 @@ TEST_F(Limits, ThreadsTakeTurnsAtTheBuffersThatFit) {
       }
       capped.wait();
       for (int round = 0; round < 20; ++round) {
-        void* buffer = host::take_blas_buffer();
+        void* buffer = support::take_blas_buffer();
         if (++holders > 1) is_shared = true;
         std::this_thread::sleep_for(std::chrono::microseconds(200));
         --holders;
-        host::give_back_blas_buffer(buffer);
+        support::give_back_blas_buffer(buffer);
         const std::scoped_lock lock(mutex);
         buffers.insert(buffer);
       }
@@ -184,7 +184,7 @@ TEST_F(Limits, TooManyThreadsForTheAddressSpaceBecomeFewer) {
       const bool has_worked = works_on_many_threads();
       const bool has_workers = thread_count() > 1;
       return has_worked && has_workers == (room > 200 * kMiB) &&
-             host::address_space_left() > room / 2;
+             support::address_space_left() > room / 2;
     });
   }
 }
@@ -232,9 +232,9 @@ TEST(ManyCpus, EachCallOfBlasHasItsOwnBuffer) {
   std::latch all_hold_one(kManyCpus);
   std::vector<void*> buffers(kManyCpus);
   at_once(kManyCpus, [&](int thread) {
-    buffers[thread] = host::take_blas_buffer();
+    buffers[thread] = support::take_blas_buffer();
     all_hold_one.arrive_and_wait();
-    host::give_back_blas_buffer(buffers[thread]);
+    support::give_back_blas_buffer(buffers[thread]);
   });
   EXPECT_EQ(std::set(buffers.begin(), buffers.end()).size(), buffers.size());
 }

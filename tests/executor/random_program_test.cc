@@ -21,7 +21,7 @@ namespace {
 using detail::Node;
 using Results = std::vector<std::vector<double>>;
 
-constexpr double kTolerance = 1e-10;
+constexpr double kProgramTolerance = 1e-10;
 
 /// The series of runs of one seed.
 class Play {
@@ -209,7 +209,7 @@ bool compare(unsigned seed, const Results& actual, const Results& expected) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
     for (std::size_t j = 0; j < std::max(expected[i].size(), actual[i].size()); ++j) {
       const double difference = std::abs(actual[i].at(j) - expected[i].at(j));
-      if (difference <= kTolerance * std::max(1.0, std::abs(expected[i][j]))) continue;
+      if (difference <= kProgramTolerance * std::max(1.0, std::abs(expected[i][j]))) continue;
       if (std::isinf(expected[i][j]) && actual[i][j] == expected[i][j]) continue;
       if (spread.empty()) spread = sensitivity_of(seed, expected);
       if (difference <= spread[i][j]) continue;

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 #include "tests/ops/cases.h"
 #include "tests/support/paths.h"
 

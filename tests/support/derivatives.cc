@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "gradients/src/vectorize.h"
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 
 namespace stitch::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 
 namespace stitch::test {
 

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 // What every function of the C interface does: check its arguments, and turn exceptions into
 // statuses.
@@ -30,7 +30,7 @@ stitch_status report_exception(const char* call) noexcept;
 
 template <class Body>
 stitch_status guarded(const char* call, Body body) noexcept {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   try {
     body();
     return STITCH_OK;

@@ -61,10 +61,10 @@ class Call {
 };
 
 template <class Function>
-using Table = std::unordered_map<std::string_view, Function*>;
+using OpTable = std::unordered_map<std::string_view, Function*>;
 
 // clang-format off
-const Table<Value(const Operand&)> kUnary = {
+const OpTable<Value(const Operand&)> kUnary = {
     {"abs", abs}, {"acos", acos}, {"acosh", acosh}, {"asin", asin}, {"asinh", asinh},
     {"atan", atan}, {"atanh", atanh}, {"bessel_i0", bessel_i0}, {"bessel_i0e", bessel_i0e},
     {"bessel_i1", bessel_i1}, {"bessel_i1e", bessel_i1e}, {"cbrt", cbrt}, {"ceil", ceil},
@@ -79,7 +79,7 @@ const Table<Value(const Operand&)> kUnary = {
     {"sqrt", sqrt}, {"square", square}, {"stop_gradient", stop_gradient}, {"tan", tan},
     {"tanh", tanh}, {"tgamma", tgamma}, {"trunc", trunc}, {"zeros_like", zeros_like}};
 
-const Table<Value(const Operand&, const Operand&)> kBinary = {
+const OpTable<Value(const Operand&, const Operand&)> kBinary = {
     {"add", operator+}, {"atan2", atan2}, {"bessel_k", bessel_k}, {"bessel_ke", bessel_ke},
     {"copysign", copysign}, {"divide", operator/}, {"equal", operator==},
     {"floor_divide", floor_divide}, {"fmax", fmax}, {"fmin", fmin}, {"fmod", fmod},
@@ -89,98 +89,98 @@ const Table<Value(const Operand&, const Operand&)> kBinary = {
     {"multiply", operator*}, {"not_equal", operator!=}, {"power", pow}, {"random_key", random_key},
     {"remainder", remainder}, {"solve", solve}, {"subtract", operator-}, {"xlogy", xlogy}};
 
-const Table<Value(const Operand&, const Axes&, KeepDims)> kReductions = {
+const OpTable<Value(const Operand&, const Axes&, KeepDims)> kReductions = {
     {"all", all}, {"any", any}, {"logsumexp", logsumexp}, {"max", max}, {"mean", mean},
     {"min", min}, {"norm", norm}, {"prod", prod}, {"sum", sum}};
 // clang-format on
 
-const Table<Value(const Operand&, int)> kAlongAxis = {
+const OpTable<Value(const Operand&, int)> kAlongAxis = {
     {"argmax", argmax}, {"argmin", argmin},           {"cumprod", cumprod},
     {"cumsum", cumsum}, {"expand_dims", expand_dims}, {"squeeze", squeeze}};
 
-using In = const Call&;
+using Args = const Call&;
 
-Value pinned(In a) {
+Value pinned(Args a) {
   std::function<Key()> key;
   if (a.has(1)) key = a.get<std::function<std::string()>>(1);
   return cached(a[0], std::move(key), {a.text(2), a.get<std::vector<std::string>>(3)});
 }
 
-PoolOptions pooling(In a) { return {a.get<Sizes>(1), a.get<Sizes>(2), a.padding(3)}; }
+PoolOptions pooling(Args a) { return {a.get<Sizes>(1), a.get<Sizes>(2), a.padding(3)}; }
 
 // The second argument is one node, or a list for a flat result.
 template <Value (*kOfOne)(const Operand&, const Value&),
           Value (*kOfList)(const Operand&, const ValueList&)>
-Value derivative(In a) {
+Value derivative(Args a) {
   return nb::isinstance<Value>(a.get<nb::object>(1)) ? kOfOne(a[0], a.value(1))
                                                      : kOfList(a[0], a.values(1));
 }
 
-const Table<Value(In)> kOthers = {
+const OpTable<Value(Args)> kOthers = {
     {"placeholder",
-     [](In a) { return a.graph().placeholder(a.text(1), Shape(a.get<Sizes>(2)), a.dtype(3)); }},
-    {"variable", [](In a) -> Value { return a.graph().variable(a.text(1), a.get<Array>(2)); }},
-    {"constant", [](In a) { return a.graph().constant(a.get<Array>(1)); }},
-    {"find", [](In a) { return a.graph().find(a.text(1)); }},
-    {"arange", [](In a) { return arange(a.graph(), a.extents(1).at(0)); }},
-    {"eye", [](In a) { return eye(a.graph(), a.extents(1).at(0), a.dtype(2)); }},
-    {"named", [](In a) { return a.value(0).named(a.text(1)); }},
+     [](Args a) { return a.graph().placeholder(a.text(1), Shape(a.get<Sizes>(2)), a.dtype(3)); }},
+    {"variable", [](Args a) -> Value { return a.graph().variable(a.text(1), a.get<Array>(2)); }},
+    {"constant", [](Args a) { return a.graph().constant(a.get<Array>(1)); }},
+    {"find", [](Args a) { return a.graph().find(a.text(1)); }},
+    {"arange", [](Args a) { return arange(a.graph(), a.extents(1).at(0)); }},
+    {"eye", [](Args a) { return eye(a.graph(), a.extents(1).at(0), a.dtype(2)); }},
+    {"named", [](Args a) { return a.value(0).named(a.text(1)); }},
 
-    {"cast", [](In a) { return cast(a[0], a.dtype(1)); }},
-    {"clip", [](In a) { return clip(a[0], a[1], a[2]); }},
-    {"select", [](In a) { return select(a[0], a[1], a[2]); }},
-    {"polygamma", [](In a) { return polygamma(a.axis(1), a[0]); }},
+    {"cast", [](Args a) { return cast(a[0], a.dtype(1)); }},
+    {"clip", [](Args a) { return clip(a[0], a[1], a[2]); }},
+    {"select", [](Args a) { return select(a[0], a[1], a[2]); }},
+    {"polygamma", [](Args a) { return polygamma(a.axis(1), a[0]); }},
 
-    {"size", [](In a) { return a.has(1) ? size(a[0], a.axis(1)) : size(a[0]); }},
-    {"broadcast_to", [](In a) { return broadcast_to(a[0], a.extents(1)); }},
-    {"reshape", [](In a) { return reshape(a[0], a.extents(1)); }},
-    {"transpose", [](In a) { return transpose(a[0], a.get<std::vector<int>>(1)); }},
+    {"size", [](Args a) { return a.has(1) ? size(a[0], a.axis(1)) : size(a[0]); }},
+    {"broadcast_to", [](Args a) { return broadcast_to(a[0], a.extents(1)); }},
+    {"reshape", [](Args a) { return reshape(a[0], a.extents(1)); }},
+    {"transpose", [](Args a) { return transpose(a[0], a.get<std::vector<int>>(1)); }},
     {"slice",
-     [](In a) { return slice(a[0], a.integer(1), a.integer(2), a.axis(3), a.integer(4)); }},
-    {"at", [](In a) { return at(a[0], a.integer(1), a.axis(2)); }},
-    {"stack", [](In a) { return stack(a.values(0), a.axis(1)); }},
-    {"concatenate", [](In a) { return concatenate(a.values(0), a.axis(1)); }},
-    {"pad", [](In a) { return pad(a[0], a.integer(2), a.integer(3), a.axis(4), a[1]); }},
-    {"gather", [](In a) { return gather(a[0], a[1], a.axis(2)); }},
-    {"scatter_add", [](In a) { return scatter_add(a[0], a[1], a[2], a.axis(3)); }},
+     [](Args a) { return slice(a[0], a.integer(1), a.integer(2), a.axis(3), a.integer(4)); }},
+    {"at", [](Args a) { return at(a[0], a.integer(1), a.axis(2)); }},
+    {"stack", [](Args a) { return stack(a.values(0), a.axis(1)); }},
+    {"concatenate", [](Args a) { return concatenate(a.values(0), a.axis(1)); }},
+    {"pad", [](Args a) { return pad(a[0], a.integer(2), a.integer(3), a.axis(4), a[1]); }},
+    {"gather", [](Args a) { return gather(a[0], a[1], a.axis(2)); }},
+    {"scatter_add", [](Args a) { return scatter_add(a[0], a[1], a[2], a.axis(3)); }},
 
     {"searchsorted",
-     [](In a) { return searchsorted(a[0], a[1], a.flag(2) ? Side::kRight : Side::kLeft); }},
-    {"interp", [](In a) { return interp(a[0], a[1], a[2]); }},
-    {"compress", [](In a) { return compress(a[0], a[1], a.axis(2)); }},
+     [](Args a) { return searchsorted(a[0], a[1], a.flag(2) ? Side::kRight : Side::kLeft); }},
+    {"interp", [](Args a) { return interp(a[0], a[1], a[2]); }},
+    {"compress", [](Args a) { return compress(a[0], a[1], a.axis(2)); }},
 
     {"conv",
-     [](In a) { return conv(a[0], a[1], {a.get<Sizes>(2), a.padding(3), a.get<Sizes>(4)}); }},
-    {"max_pool", [](In a) { return max_pool(a[0], pooling(a)); }},
-    {"average_pool", [](In a) { return average_pool(a[0], pooling(a)); }},
+     [](Args a) { return conv(a[0], a[1], {a.get<Sizes>(2), a.padding(3), a.get<Sizes>(4)}); }},
+    {"max_pool", [](Args a) { return max_pool(a[0], pooling(a)); }},
+    {"average_pool", [](Args a) { return average_pool(a[0], pooling(a)); }},
 
-    {"einsum", [](In a) { return einsum(a.text(1), a.values(0)); }},
+    {"einsum", [](Args a) { return einsum(a.text(1), a.values(0)); }},
     {"triangular_solve",
-     [](In a) {
+     [](Args a) {
        return triangular_solve(a[0], a[1], a.flag(2) ? Triangle::kLower : Triangle::kUpper);
      }},
-    {"random_uniform", [](In a) { return random_uniform(a[0], a.extents(1), a.dtype(2)); }},
-    {"random_normal", [](In a) { return random_normal(a[0], a.extents(1), a.dtype(2)); }},
+    {"random_uniform", [](Args a) { return random_uniform(a[0], a.extents(1), a.dtype(2)); }},
+    {"random_normal", [](Args a) { return random_normal(a[0], a.extents(1), a.dtype(2)); }},
 
-    {"assign", [](In a) { return assign(Variable(a.value(0)), a[1]); }},
-    {"assign_rows", [](In a) { return assign_rows(Variable(a.value(0)), a[1], a[2]); }},
-    {"first_occurrences", [](In a) { return first_occurrences(a[0]); }},
-    {"assert_that", [](In a) { return assert_that(a[0], a.text(1)); }},
-    {"after", [](In a) { return after(a[0], a.values(1)); }},
+    {"assign", [](Args a) { return assign(Variable(a.value(0)), a[1]); }},
+    {"assign_rows", [](Args a) { return assign_rows(Variable(a.value(0)), a[1], a[2]); }},
+    {"first_occurrences", [](Args a) { return first_occurrences(a[0]); }},
+    {"assert_that", [](Args a) { return assert_that(a[0], a.text(1)); }},
+    {"after", [](Args a) { return after(a[0], a.values(1)); }},
     {"cached", pinned},
 
     {"gradient", derivative<gradient, gradient>},
     {"hessian", derivative<hessian, hessian>},
     {"hessian_diagonal", derivative<hessian_diagonal, hessian_diagonal>},
     {"jacobian", derivative<jacobian, jacobian>},
-    {"custom_jvp", [](In a) { return custom_jvp(a[0], a.values(1), a.callback<Value>(2)); }},
-    {"custom_vjp", [](In a) { return custom_vjp(a[0], a.values(1), a.callback<Values>(2)); }},
+    {"custom_jvp", [](Args a) { return custom_jvp(a[0], a.values(1), a.callback<Value>(2)); }},
+    {"custom_vjp", [](Args a) { return custom_vjp(a[0], a.values(1), a.callback<Values>(2)); }},
 };
 
 Values parts(const Complex& z) { return {z.real, z.imag}; }
 
 // The state and the outputs are one list on both ways.
-Values scanned(In a) {
+Values scanned(Args a) {
   const Values initial = a.values(0);
   const auto step = [&](const Values& state, const Values& entries) {
     const Values both = a.callback<Values>(2)(state, entries);
@@ -194,41 +194,41 @@ Values scanned(In a) {
   return result.state;
 }
 
-const Table<Values(In)> kWithManyResults = {
-    {"gradients", [](In a) { return gradients(a[0], a.values(1)); }},
+const OpTable<Values(Args)> kWithManyResults = {
+    {"gradients", [](Args a) { return gradients(a[0], a.values(1)); }},
     {"hessian_vector_product",
-     [](In a) { return hessian_vector_product(a[0], a.values(1), a.values(2)); }},
-    {"jvp", [](In a) { return jvp(a.values(0), a.values(1), a.values(2)); }},
-    {"vjp", [](In a) { return vjp(a.values(0), a.values(1), a.values(2)); }},
+     [](Args a) { return hessian_vector_product(a[0], a.values(1), a.values(2)); }},
+    {"jvp", [](Args a) { return jvp(a.values(0), a.values(1), a.values(2)); }},
+    {"vjp", [](Args a) { return vjp(a.values(0), a.values(1), a.values(2)); }},
     {"sparse_gradient",
-     [](In a) {
+     [](Args a) {
        const auto [indices, rows] = sparse_gradient(a[0], a.value(1));
        return Values{indices, rows};
      }},
 
     {"cond",
-     [](In a) {
+     [](Args a) {
        using Branch = std::function<Values()>;
        return cond(a[0], Branch(a.callback<Values>(1)), Branch(a.callback<Values>(2)));
      }},
     {"while_loop",
-     [](In a) { return while_loop(a.values(0), a.callback<Value>(1), a.callback<Values>(2)); }},
+     [](Args a) { return while_loop(a.values(0), a.callback<Value>(1), a.callback<Values>(2)); }},
     {"scan", scanned},
-    {"checkpoint", [](In a) { return checkpoint(a.values(0), a.callback<Values>(1)); }},
-    {"vmap", [](In a) { return vmap(a.values(0), a.callback<Values>(1)); }},
-    {"user_op", [](In a) { return a.get<UserOp>(1)(a.values(0)); }},
+    {"checkpoint", [](Args a) { return checkpoint(a.values(0), a.callback<Values>(1)); }},
+    {"vmap", [](Args a) { return vmap(a.values(0), a.callback<Values>(1)); }},
+    {"user_op", [](Args a) { return a.get<UserOp>(1)(a.values(0)); }},
 
-    {"complex_divide", [](In a) { return parts(a.complex(0) / a.complex(2)); }},
-    {"complex_power", [](In a) { return parts(pow(a.complex(0), a.complex(2))); }},
-    {"complex_real_power", [](In a) { return parts(pow(a.complex(0), a[2])); }},
-    {"complex_exp", [](In a) { return parts(exp(a.complex(0))); }},
-    {"complex_log", [](In a) { return parts(log(a.complex(0))); }},
-    {"complex_sqrt", [](In a) { return parts(sqrt(a.complex(0))); }},
-    {"faddeeva", [](In a) { return parts(faddeeva(a.complex(0))); }},
+    {"complex_divide", [](Args a) { return parts(a.complex(0) / a.complex(2)); }},
+    {"complex_power", [](Args a) { return parts(pow(a.complex(0), a.complex(2))); }},
+    {"complex_real_power", [](Args a) { return parts(pow(a.complex(0), a[2])); }},
+    {"complex_exp", [](Args a) { return parts(exp(a.complex(0))); }},
+    {"complex_log", [](Args a) { return parts(log(a.complex(0))); }},
+    {"complex_sqrt", [](Args a) { return parts(sqrt(a.complex(0))); }},
+    {"faddeeva", [](Args a) { return parts(faddeeva(a.complex(0))); }},
 };
 
 template <class Function>
-Function* find(const Table<Function>& table, std::string_view name) {
+Function* find(const OpTable<Function>& table, std::string_view name) {
   const auto found = table.find(name);
   return found == table.end() ? nullptr : found->second;
 }

@@ -44,7 +44,7 @@ struct Compiled {
 };
 
 // None if an input must be converted first.
-nb::object call(Compiled& self, const nb::tuple& given) {
+nb::object call_compiled(Compiled& self, const nb::tuple& given) {
   std::vector<Array> arrays;
   arrays.reserve(std::max<std::size_t>(given.size(), 1));
   for (const nb::handle input : given) {
@@ -175,10 +175,12 @@ void bind_sessions(nb::module_& module) {
   const nb::class_<SessionOptions> options(module, "SessionOptions");
   module.def("session_options", session_options);
   bind_session(module);
-  nb::class_<Compiled>(module, "Callable").def("call", call).def("plan", [](Compiled& self) {
-    const Turn turn(*self.shared);
-    return self.callable.plan();
-  });
+  nb::class_<Compiled>(module, "Callable")
+      .def("call", call_compiled)
+      .def("plan", [](Compiled& self) {
+        const Turn turn(*self.shared);
+        return self.callable.plan();
+      });
   module.def("save_graph", save);
 
   module.def("code_cache", [] {

@@ -6,7 +6,7 @@
 
 #include "cli/src/train/setting.h"
 #include "cli/src/words.h"
-#include "host/text_encoding.h"
+#include "support/text/text_encoding.h"
 
 namespace stitch::cli {
 namespace {
@@ -40,7 +40,7 @@ std::string text_of(const fs::path& file) {
   text.resize(stream.gcount());
   if (text.size() > kMostBytes) fail("it has over 64 KiB, which is too long for a configuration");
   std::string storage;
-  return std::string(host::decode_text(text, storage));
+  return std::string(support::decode_text(text, storage));
 }
 
 Setting child_of(const Setting& parent, const std::string& key) {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <optional>
 
-#include "host/suggestion.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::cli {
 namespace {
@@ -29,7 +29,7 @@ const Setting& Setting::only(const Names& keys) const {
   if (kind != Kind::kTable) refuse(*this, "a table");
   for (const Setting& child : children) {
     if (std::ranges::count(keys, child.key) > 0) continue;
-    child.fail("there is no such key; " + host::suggestion(child.key, keys));
+    child.fail("there is no such key; " + support::suggestion(child.key, keys));
   }
   return *this;
 }
@@ -89,7 +89,7 @@ std::filesystem::path Setting::path() const { return folder / text(); }
 std::size_t Setting::choice(const Names& names) const {
   const auto found = std::ranges::find(names, text());
   if (found != names.end()) return found - names.begin();
-  fail(fmt::format("there is no '{}'; {}", text(), host::suggestion(text(), names)));
+  fail(fmt::format("there is no '{}'; {}", text(), support::suggestion(text(), names)));
 }
 
 void Setting::read(std::string_view child, bool& target) const {

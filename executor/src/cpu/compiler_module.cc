@@ -8,8 +8,8 @@
 #include <filesystem>
 
 #include "executor/src/cpu/compiler_status.h"
-#include "host/address_space.h"
-#include "host/float_mode.h"
+#include "support/host/address_space.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::detail {
 namespace {
@@ -24,7 +24,7 @@ constexpr std::size_t kRoomToOpen = std::size_t{64} << 20U;
 constexpr std::size_t kRoomToCompile = std::size_t{16} << 20U;
 
 fs::path find_library_folder() {
-  const host::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
+  const support::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
   Dl_info info;
   void* map = nullptr;
   if (dladdr1(&kModuleName, &info, &map, RTLD_DL_LINKMAP) == 0) return {};
@@ -48,7 +48,7 @@ Opened open_module() {
   if (!kIsBuiltWithModule) return {.problem = "this build of stitch has no LLVM"};
   // A bare name would be looked for in other folders.
   if (!library_folder.is_absolute()) return {.problem = "stitch cannot find its own folder"};
-  if (host::address_space_left() < kRoomToOpen) {
+  if (support::address_space_left() < kRoomToOpen) {
     return {.problem = "the limit on address space leaves no room for the code generator"};
   }
   const std::string path = library_folder / kModuleName;
@@ -89,8 +89,8 @@ bool compiles_loops(Engine engine) {
 const std::string& compiler_identity() { return required_module().compiler_identity(); }
 
 std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
-  if (host::address_space_left() < kRoomToCompile) {
-    throw host::OutOfMemory(
+  if (support::address_space_left() < kRoomToCompile) {
+    throw support::OutOfMemory(
         "out of memory: compiling a loop needs 16 MiB of address space; raise the limit of "
         "`ulimit -v` or `ulimit -d`");
   }

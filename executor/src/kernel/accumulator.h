@@ -1,8 +1,8 @@
 #pragma once
 
 #include "executor/src/kernel/kernel.h"
-#include "ops/src/compensated_sum.h"
-#include "ops/src/reduction.h"
+#include "ops/src/reductions/compensated_sum.h"
+#include "ops/src/reductions/reduction.h"
 
 namespace stitch::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "executor/src/kernel/accumulator.h"
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 
 namespace stitch::detail {
 namespace {

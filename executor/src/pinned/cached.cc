@@ -5,7 +5,7 @@
 #include "graph/src/held_by_graph.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
-#include "ops/src/rows.h"
+#include "ops/src/shapes/rows.h"
 
 namespace stitch {
 

@@ -7,7 +7,7 @@
 
 #include "executor/src/plan/rewrite.h"
 #include "executor/src/plan/views.h"
-#include "ops/src/slice_range.h"
+#include "ops/src/shapes/slice_range.h"
 
 namespace stitch::detail {
 namespace {

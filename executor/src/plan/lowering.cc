@@ -11,7 +11,7 @@
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
-#include "ops/src/rows.h"
+#include "ops/src/shapes/rows.h"
 
 namespace stitch::detail {
 namespace {

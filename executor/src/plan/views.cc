@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/src/primitives.h"
-#include "ops/src/slice_range.h"
+#include "ops/src/shapes/slice_range.h"
 
 namespace stitch::detail {
 namespace {

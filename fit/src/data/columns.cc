@@ -8,7 +8,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "fit/src/data/text.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

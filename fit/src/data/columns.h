@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "fit/src/data/file_bytes.h"
+#include "support/files/file_bytes.h"
 
 namespace stitch::fit::detail {
 

@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "fit/src/data/shares.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -63,7 +63,7 @@ Dataset::Column Dataset::Column::of(std::string column_name, const Array& column
 }
 
 Dataset::Dataset(std::vector<Column> columns) : columns_(std::move(columns)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!columns_.empty()) size_ = columns_.front().values.size();
   for (const Column& column : columns_) {
     if (column.values.dtype() != DType::kFloat64 || column.values.shape().rank() != 1) {
@@ -86,7 +86,7 @@ Dataset::Dataset(const Observable& observable, std::vector<double> values)
     : Dataset(one_column(observable, std::move(values))) {}
 
 Dataset Dataset::with_weights(std::vector<double> weights) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (weights.size() != size_) {
     throw DataError(fmt::format("there are {} weights for {} events", weights.size(), size_));
   }
@@ -97,7 +97,7 @@ Dataset Dataset::with_weights(std::vector<double> weights) const {
 }
 
 Dataset Dataset::within(const std::vector<Observable>& observables) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::vector<bool> keep(size_, true);
   std::size_t count = size_;
   for (const Observable& observable : observables) {
@@ -116,14 +116,14 @@ Dataset Dataset::within(const std::vector<Observable>& observables) const {
 }
 
 Dataset Dataset::as_share(const Communicator& ranks) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Dataset share = *this;
   share.communicator_ = ranks;
   return share;
 }
 
 Dataset Dataset::split(const Communicator& ranks) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (communicator_.size() > 1) throw DataError("split: these events are a share already");
   if (ranks.size() == 1) return *this;
   const detail::Run rows = detail::even_run(size_, ranks);
@@ -135,7 +135,7 @@ Dataset Dataset::split(const Communicator& ranks) const {
 }
 
 Dataset Dataset::gathered() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (communicator_.size() == 1) return *this;
   const std::string layout = fmt::format("{} {}", names(), is_weighted());
   communicator_.sum({}, {.purpose = "gathering events, which need the same columns everywhere",
@@ -169,7 +169,7 @@ std::span<const double> Dataset::weights() const {
 }
 
 double Dataset::sum_of_weights() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!is_weighted()) return static_cast<double>(size_);
   return static_cast<double>(std::accumulate(weights_->begin(), weights_->end(), 0.0L));
 }

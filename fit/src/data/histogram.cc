@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "fit/src/data/bins.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t kMaxBins = 100'000'000;
 
 std::vector<double> equal_edges(const Observable& x, std::size_t bin_count) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!std::isfinite(x.upper() - x.lower())) {
     throw DataError(fmt::format("axis '{}': equal bins need a finite range", x.name()));
   }
@@ -74,7 +74,7 @@ std::optional<std::size_t> find_bin(const std::vector<Axis>& axes,
 
 Axis::Axis(std::string name, std::vector<double> edges)
     : name_(std::move(name)), edges_(std::move(edges)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (edges_.size() < 2) throw DataError(fmt::format("axis '{}' needs at least two edges", name_));
   for (std::size_t i = 0; i < edges_.size(); ++i) {
     if (!std::isfinite(edges_[i]) || (i > 0 && edges_[i] <= edges_[i - 1])) {
@@ -90,14 +90,14 @@ Axis::Axis(const Observable& observable, std::size_t bin_count)
 Histogram::Histogram(std::vector<Axis> axes, std::vector<double> counts,
                      std::vector<double> variances)
     : axes_(std::move(axes)), counts_(std::move(counts)), variances_(std::move(variances)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   check_bins(counts_, checked_bin_count(axes_), "count", -kInfinity);
   if (!variances_.empty()) check_bins(variances_, counts_.size(), "variance", 0);
 }
 
 Histogram::Histogram(std::vector<Axis> axes, const Dataset& events)
     : axes_(std::move(axes)), counts_(checked_bin_count(axes_)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (events.is_weighted()) variances_.resize(counts_.size());
   std::vector<std::span<const double>> columns;
   columns.reserve(axes_.size());

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "fit/src/data/npy_header.h"
-#include "fit/src/data/text.h"
-#include "host/float_mode.h"
-#include "host/output_file.h"
+#include "support/files/output_file.h"
+#include "support/host/float_mode.h"
+#include "support/text/text.h"
 
 namespace stitch::fit {
 namespace {
@@ -80,12 +80,12 @@ Array read_array(const FileBytes& file) {
 }  // namespace
 
 Array read_npy(const std::filesystem::path& path) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return detail::within_memory(path, [&] { return read_array(FileBytes(path)); });
 }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::string sizes;
   for (int axis = 0; axis < array.shape().rank(); ++axis) {
     sizes += fmt::format("{},", array.shape()[axis]);
@@ -99,7 +99,7 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
   bytes +=
       {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   const std::string_view elements(static_cast<const char*>(array.data()), array.byte_count());
-  host::write_file<FileError>(path, {bytes, header, elements});
+  support::write_file<FileError>(path, {bytes, header, elements});
 }
 
 }  // namespace stitch::fit

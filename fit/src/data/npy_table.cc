@@ -10,7 +10,7 @@
 #include "fit/src/data/columns.h"
 #include "fit/src/data/npy_header.h"
 #include "fit/src/data/shares.h"
-#include "fit/src/data/text.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

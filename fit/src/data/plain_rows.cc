@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "fit/src/data/text.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

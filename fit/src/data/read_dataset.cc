@@ -12,8 +12,8 @@
 #include "fit/src/data/columns.h"
 #include "fit/src/data/shares.h"
 #include "fit/src/data/table_file.h"
-#include "fit/src/data/text.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
+#include "support/text/text.h"
 
 namespace stitch::fit {
 namespace {
@@ -255,7 +255,7 @@ std::string to_string(const RowCounts& counts) {
 
 Dataset read_dataset(const std::filesystem::path& path, const std::vector<Observable>& observables,
                      const DataOptions& options, RowCounts* counts) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const Communicator& ranks = options.table.communicator;
   Dataset events;
   ranks.together([&] {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "fit/src/data/records.h"
-#include "fit/src/data/text.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "fit/src/data/text.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include "fit/src/data/npy_header.h"
 #include "fit/src/data/npy_table.h"
 #include "fit/src/data/shares.h"
-#include "fit/src/data/text.h"
 #include "fit/src/data/text_table.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
+#include "support/text/text.h"
 
 namespace stitch::fit {
 namespace detail {
@@ -78,7 +78,7 @@ Table TableFile::read(std::span<const std::string> columns) const {
 
 Table read_table(const std::filesystem::path& path, const std::vector<std::string>& columns,
                  const TableOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Table table;
   options.communicator.together([&] {
     detail::refuse_pipe(path, options.communicator);
@@ -90,7 +90,7 @@ Table read_table(const std::filesystem::path& path, const std::vector<std::strin
 
 std::vector<std::string> read_column_names(const std::filesystem::path& path,
                                            const TableOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return detail::within_memory(path,
                                [&] { return detail::TableFile(path, options).column_names(); });
 }

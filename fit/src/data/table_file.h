@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/data/file_bytes.h"
+#include "support/files/file_bytes.h"
 
 namespace stitch::fit::detail {
 

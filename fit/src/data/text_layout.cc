@@ -8,8 +8,8 @@
 #include <tuple>
 
 #include "fit/src/data/columns.h"
-#include "fit/src/data/numbers.h"
-#include "fit/src/data/text.h"
+#include "support/text/numbers.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {

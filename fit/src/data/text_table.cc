@@ -7,13 +7,13 @@
 #include <numeric>
 
 #include "fit/src/data/columns.h"
-#include "fit/src/data/numbers.h"
 #include "fit/src/data/plain_rows.h"
 #include "fit/src/data/shares.h"
 #include "fit/src/data/summary_rows.h"
-#include "fit/src/data/text.h"
 #include "fit/src/data/text_layout.h"
-#include "host/text_encoding.h"
+#include "support/text/numbers.h"
+#include "support/text/text.h"
+#include "support/text/text_encoding.h"
 
 namespace stitch::fit::detail {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr std::size_t kBytesPerRelease = std::size_t{1} << 20U;
 
 std::string_view text_of(const FileBytes& file, std::string& storage) {
-  const std::string_view text = host::decode_text(file.bytes(), storage);
+  const std::string_view text = support::decode_text(file.bytes(), storage);
   if (text.substr(0, 4096).find('\0') != std::string_view::npos) {
     file.fail("this is neither text nor a .npy file");
   }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/inference/rough_errors.h"
+#include "fit/src/inference/profiles/rough_errors.h"
 
 namespace stitch::fit {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/inference/profiler.h"
+#include "fit/src/inference/profiles/profiler.h"
 
 // A likelihood rises by 1/2 at one standard deviation. A weighted loss, or least squares with
 // unknown errors, rises by 1/2 times a scale: the true variance over that which its curvature

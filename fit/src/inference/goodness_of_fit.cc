@@ -8,8 +8,8 @@
 
 #include "fit/src/inference/result_values.h"
 #include "fit/src/inference/sparse_bins.h"
-#include "fit/src/loss/evaluator.h"
-#include "host/float_mode.h"
+#include "fit/src/likelihood/evaluator.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -59,7 +59,7 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
 }  // namespace
 
 GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!best.converged()) {
     throw ModelError(
         fmt::format("goodness_of_fit: it needs a converged fit, but the status is '{}'",

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/loss/split_loss.h"
-#include "fit/src/minimize/linear_algebra.h"
+#include "fit/src/likelihood/split_loss.h"
+#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 

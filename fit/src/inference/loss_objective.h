@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/loss/evaluator.h"
-#include "fit/src/minimize/objective.h"
+#include "fit/src/likelihood/evaluator.h"
+#include "fit/src/solve/objective.h"
 
 namespace stitch::fit {
 

@@ -2,11 +2,11 @@
 #include <stitch/fit/error.h>
 #include <stitch/fit/minimize.h>
 
-#include "fit/src/histfactory/model.h"
 #include "fit/src/inference/fitter.h"
-#include "fit/src/inference/profiler.h"
+#include "fit/src/inference/profiles/profiler.h"
+#include "fit/src/likelihood/histfactory/model.h"
 #include "fit/src/model/quantity_node.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -39,7 +39,7 @@ std::vector<std::string> check_events(const Loss& loss, const Evaluator& evaluat
 }  // namespace
 
 FitResult minimize(const Loss& loss, const FitOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Evaluator evaluator(loss, options.session);
   Fitter fitter(evaluator, options);
   const std::vector<std::string> warnings = check_events(loss, evaluator);

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "fit/src/inference/result_values.h"
-#include "fit/src/loss/evaluator.h"
-#include "host/float_mode.h"
+#include "fit/src/likelihood/evaluator.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -91,7 +91,7 @@ double covariance_of(const FitResult& result, const Linear& a, const Linear& b) 
 }  // namespace
 
 Estimate propagate(const FitResult& result, const Quantity& quantity) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const Linear linear = linearise(result, quantity);
   const double variance = covariance_of(result, linear, linear);
   if (linear.is_undetermined) return {linear.value, kInfinity};
@@ -100,7 +100,7 @@ Estimate propagate(const FitResult& result, const Quantity& quantity) {
 
 std::vector<double> propagate_covariance(const FitResult& result,
                                          const std::vector<Quantity>& quantities) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::vector<Linear> linears;
   linears.reserve(quantities.size());
   for (const Quantity& quantity : quantities) linears.push_back(linearise(result, quantity));

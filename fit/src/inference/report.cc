@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/inference/rough_errors.h"
-#include "fit/src/minimize/linear_algebra.h"
+#include "fit/src/inference/profiles/rough_errors.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 namespace {

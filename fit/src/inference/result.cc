@@ -8,7 +8,7 @@
 
 #include "fit/src/inference/result_values.h"
 #include "fit/src/model/quantity_node.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 
@@ -38,7 +38,7 @@ std::size_t FitResult::index_of(std::string_view name) const {
 }
 
 double FitResult::correlation(const Parameter& a, const Parameter& b) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const std::size_t i = index_of(a.name());
   const std::size_t j = index_of(b.name());
   if (covariance.empty()) return NAN;
@@ -46,7 +46,7 @@ double FitResult::correlation(const Parameter& a, const Parameter& b) const {
 }
 
 void FitResult::apply(const Loss& loss) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const std::vector<Parameter> all = loss.parameters();
   const std::vector<double> values = match_values(*this, all).values;
   for (std::size_t i = 0; i < all.size(); ++i) {

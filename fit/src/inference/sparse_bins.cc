@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/inference/toy_loop.h"
-#include "fit/src/loss/loss_state.h"
+#include "fit/src/inference/toys/toy_loop.h"
+#include "fit/src/likelihood/loss_state.h"
 #include "fit/src/model/access.h"
 
 namespace stitch::fit {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fit/src/inference/result_values.h"
-#include "fit/src/loss/evaluator.h"
+#include "fit/src/likelihood/evaluator.h"
 
 // The deviance of a bin is like a squared Gaussian only if the bin expects many events. Its mean is
 // 15 % too high at one event, and falls to zero below that. Over many bins this adds up, and the

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "fit/src/loss/evaluator.h"
-#include "fit/src/minimize/search.h"
+#include "fit/src/likelihood/evaluator.h"
+#include "fit/src/solve/search/search.h"
 
 namespace stitch::fit {
 

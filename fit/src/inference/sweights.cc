@@ -9,8 +9,8 @@
 #include <numeric>
 
 #include "fit/src/inference/fitter.h"
-#include "fit/src/minimize/linear_algebra.h"
-#include "host/float_mode.h"
+#include "fit/src/solve/linear_algebra.h"
+#include "support/host/float_mode.h"
 
 // With densities f, yields N and F = N.f, the sWeights of an event are V f / F, where the inverse
 // of V is the sum of f f' / F^2 over the events. They add up to 1 only where the likelihood is at
@@ -185,7 +185,7 @@ void refuse_unfitted_shapes(const Density& model, const Dataset& data,
 }  // namespace
 
 std::vector<std::vector<double>> sweights(const Density& model, const Dataset& data) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!model.is_extended() || model.components().size() < 2) {
     throw ModelError(fmt::format(
         "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <ostream>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -75,7 +75,7 @@ std::string_view error_heading(ErrorMethod errors) {
 }  // namespace
 
 std::string FitResult::table() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::string text = converged() ? "Converged" : fmt::format("FAILED ({})", to_string(status));
   text += fmt::format(" after {} evaluation{}: NLL {:.12g}", evaluations,
                       evaluations == 1 ? "" : "s", nll);
@@ -100,7 +100,7 @@ std::ostream& operator<<(std::ostream& stream, const FitResult& result) {
 }
 
 std::string ToyStudy::table() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const auto with_error = [](double value, double error) {
     return std::isnan(error) ? "-" : fmt::format("{:.3f} +- {:.3f}", value, error);
   };

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/integration/integral.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {

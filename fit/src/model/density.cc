@@ -7,13 +7,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/integration/integral.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/probe.h"
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/sampling/expected_events.h"
-#include "fit/src/sampling/sampler.h"
-#include "host/float_mode.h"
+#include "fit/src/model/sampling/expected_events.h"
+#include "fit/src/model/sampling/sampler.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -109,7 +109,7 @@ std::vector<Observable> Density::conditions() const { return node_->conditions()
 std::vector<Parameter> Density::parameters() const { return parameters_of(node_->all_arguments()); }
 
 void Density::set_argument(std::string_view name, const Quantity& quantity) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const std::vector<std::string>& names = node_->description.argument_names;
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
@@ -130,7 +130,7 @@ void Density::set_argument(std::string_view name, const Quantity& quantity) cons
 bool Density::is_extended() const { return node_->expected_count().has_value(); }
 
 double Density::expected_count() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!is_extended()) throw node_->error("it expects no number of events; wrap it in extended()");
   return node_->expected_count()->value();
 }
@@ -142,7 +142,7 @@ std::vector<Density> Density::components() const {
 }
 
 std::vector<double> Density::coefficients() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const Density core = core_of(*this);
   std::vector<double> values = values_of(node_of(core).coefficients());
   if (values.empty()) values = {1.0};
@@ -154,17 +154,17 @@ std::vector<double> Density::coefficients() const {
 }
 
 std::vector<double> Density::pdf(const Dataset& points) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return evaluate(*node_, points, value_of, 0);
 }
 
 std::vector<double> Density::logpdf(const Dataset& points) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return evaluate(*node_, points, log_of, -kInfinity);
 }
 
 double Density::pdf(double x) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const std::vector<Observable> coordinates = node_->coordinates();
   if (coordinates.size() != 1) {
     throw node_->error(
@@ -176,7 +176,7 @@ double Density::pdf(double x) const {
 std::vector<double> Density::projection(const Observable& observable,
                                         const std::vector<double>& points,
                                         const Dataset& given) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const Observable x = own_observable(*node_, observable);
   std::vector<double> values = projection_probe(*node_, x, given)(points);
   for (std::size_t i = 0; i < points.size(); ++i) {
@@ -187,7 +187,7 @@ std::vector<double> Density::projection(const Observable& observable,
 }
 
 double Density::probability(const Observable& observable, Range range, const Dataset& given) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const Observable x = own_observable(*node_, observable);
   if (!(range.lower <= range.upper)) {
     throw node_->error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
@@ -204,13 +204,13 @@ double Density::probability(const Observable& observable, Range range, const Dat
 }
 
 Dataset Density::sample(std::size_t count, std::uint64_t seed) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Random random(seed);
   return draw(*this, count, {}, random);
 }
 
 Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Columns events;
   for (const Observable& condition : conditions()) {
     const std::span<const double> values = given.column(condition.name());
@@ -221,7 +221,7 @@ Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
 }
 
 Dataset Density::sample_extended(std::uint64_t seed) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   Random random(seed);
   return draw(*this, static_cast<std::size_t>(random.poisson(expected_count())), {}, random);
 }

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "fit/src/integration/integral.h"
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 
@@ -166,7 +166,7 @@ void DensityNode::refuse_discrete(const std::string& observable) const {
 const DensityDescription& describe(const Density& density) { return node_of(density).description; }
 
 Density make_density(std::shared_ptr<DensityNode> node) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   node->check();
   observables_of(node->all_arguments());
   return detail::Access::density(std::move(node));

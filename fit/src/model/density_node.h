@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "fit/src/integration/span.h"
 #include "fit/src/model/access.h"
 #include "fit/src/model/description.h"
 #include "fit/src/model/height.h"
+#include "fit/src/model/integration/span.h"
 #include "fit/src/model/landmarks.h"
 #include "fit/src/model/stitcher.h"
 

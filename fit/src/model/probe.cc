@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "fit/src/integration/integral.h"
+#include "fit/src/model/integration/integral.h"
 
 namespace stitch::fit {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/integration/meshes.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/meshes.h"
 
 namespace stitch::fit {
 

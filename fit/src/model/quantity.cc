@@ -10,7 +10,7 @@
 
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/stitcher.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -26,7 +26,7 @@ std::shared_ptr<QuantityNode> make_node(QuantityKind kind, std::string name = {}
 }
 
 void check_parameter(const std::string& name, double value, Range limits) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (!(limits.lower <= limits.upper)) {
     throw ModelError(fmt::format("parameter '{}': the limits [{}, {}] are not in rising order",
                                  name, limits.lower, limits.upper));
@@ -74,7 +74,7 @@ QuantityNode::~QuantityNode() {
 }
 
 Quantity::Quantity(double number) : node_(make_node(QuantityKind::kNumber)) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (std::isnan(number)) throw ModelError("a number in a model is NaN");
   node_->value = number;
 }
@@ -168,14 +168,14 @@ Observable::Observable(std::string name, std::vector<Range> ranges)
 const std::vector<Range>& Observable::ranges() const { return node_of(*this).ranges; }
 
 bool Observable::contains(double x) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return std::ranges::any_of(ranges(), [x](Range r) { return r.lower <= x && x <= r.upper; });
 }
 
 void Observable::set_range(double lower, double upper) const { set_ranges({{lower, upper}}); }
 
 void Observable::set_ranges(std::vector<Range> ranges) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   QuantityNode& node = Access::node(*this);
   node.ranges = checked_ranges(node.name, std::move(ranges));
   ++node.version;
@@ -231,7 +231,7 @@ std::vector<Parameter> parameters_of(const std::vector<Quantity>& roots) {
 }
 
 std::vector<Observable> observables_of(const std::vector<Quantity>& roots) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::vector<Observable> observables;
   for (const Quantity& quantity : in_dependency_order(roots)) {
     if (node_of(quantity).kind != QuantityKind::kObservable) continue;

@@ -10,9 +10,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "fit/src/integration/meshes.h"
+#include "fit/src/model/integration/meshes.h"
 #include "fit/src/model/quantity_node.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -195,7 +195,7 @@ Point restricted(const Point& point, const std::vector<Observable>& observables)
 
 std::vector<double> values_of(const std::vector<Quantity>& quantities,
                               const ParameterValues& overrides) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (quantities.empty()) return {};
   Stitcher stitcher(overrides);
   std::vector<Value> nodes;

@@ -7,9 +7,9 @@
 #include <array>
 #include <cmath>
 
-#include "fit/src/data/text.h"
-#include "host/output_file.h"
-#include "host/unicode.h"
+#include "support/files/output_file.h"
+#include "support/text/text.h"
+#include "support/text/unicode.h"
 
 namespace stitch::fit {
 namespace detail {
@@ -61,7 +61,7 @@ void Panel::text(Point place, std::string_view content, const TextStyle& style) 
       "<text transform=\"translate({:.1f} {:.1f}){}\" text-anchor=\"{}\" "
       "font-size=\"{}\">{}</text>\n",
       place.x, place.y, style.is_upright ? " rotate(-90)" : "", style.anchor, style.size,
-      host::xml_text(content));
+      support::xml_text(content));
 }
 
 double text_width(std::string_view text) {
@@ -103,7 +103,7 @@ std::string_view colour(std::size_t index) {
 }  // namespace detail
 
 void Plot::save(const std::filesystem::path& path) const {
-  host::write_file<FileError>(path, {svg});
+  support::write_file<FileError>(path, {svg});
 }
 
 }  // namespace stitch::fit

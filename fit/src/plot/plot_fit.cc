@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "fit/src/plot/projections.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -44,17 +44,17 @@ Plot plot_channels(const std::vector<ModelChannel>& channels,
 }  // namespace
 
 Plot plot_fit(const Density& model, const Dataset& data, const PlotOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return plot_channels({{.density = model, .events = data}}, {}, options);
 }
 
 Plot plot_fit(const Density& model, const Histogram& data, const PlotOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return plot_channels({{.density = model, .histogram = data}}, {}, options);
 }
 
 Plot plot_fit(const Model& model, const PlotOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   return plot_channels(model.channels, channel_yields(model.loss), options);
 }
 

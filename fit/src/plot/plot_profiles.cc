@@ -6,15 +6,15 @@
 #include <cmath>
 
 #include "fit/src/plot/frame.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
 
 using namespace detail;
 
-constexpr double kWidth = 600;
-constexpr double kHeight = 330;
+constexpr double kProfileWidth = 600;
+constexpr double kProfileHeight = 330;
 
 // Enough digits to tell the ends apart.
 std::string describe(const Interval& interval) {
@@ -29,7 +29,7 @@ std::string describe(const Interval& interval) {
 
 Plot plot_scan(const std::string& parameter, const std::vector<ScanPoint>& points,
                const std::optional<Interval>& interval) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (points.empty()) throw ModelError("the scan has no points to plot");
   std::vector<Point> profile;
   Range rise{0, 0.6};
@@ -43,14 +43,14 @@ Plot plot_scan(const std::string& parameter, const std::vector<ScanPoint>& point
   const Style line{.stroke = colour(0), .width = 2.2};
   constexpr std::string_view kShade = "#dbe9f7";
   const bool has_interval = interval && interval->lower <= interval->upper;
-  Legend legend(kWidth);
+  Legend legend(kProfileWidth);
   legend.add("profile", line);
   if (has_interval) legend.add(describe(*interval), {.fill = kShade});
-  Panel panel(kWidth, legend.bottom() + kHeight + kBottomMargin);
+  Panel panel(kProfileWidth, legend.bottom() + kProfileHeight + kBottomMargin);
   legend.draw(panel);
 
   const Scale y(1.05 * rise.lower, 1.05 * rise.upper);
-  Frame frame(panel, legend.bottom(), kHeight, {profile.front().x, profile.back().x}, y);
+  Frame frame(panel, legend.bottom(), kProfileHeight, {profile.front().x, profile.back().x}, y);
   if (has_interval) frame.box({interval->lower, y.lower()}, {interval->upper, y.upper()}, kShade);
   for (const double level : {0.5, 2.0, 4.5}) {
     frame.horizontal_line(level, {.stroke = kFaintInk, .is_dashed = true});
@@ -64,7 +64,7 @@ Plot plot_scan(const std::string& parameter, const std::vector<ScanPoint>& point
 }
 
 Plot plot_limit(const UpperLimit& limit) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (limit.scan.size() < 2) throw ModelError("the limit has no scan to plot; set scan_points");
   std::vector<Point> observed;
   std::array<std::vector<Point>, std::tuple_size_v<Band>> expected;
@@ -80,16 +80,17 @@ Plot plot_limit(const UpperLimit& limit) {
   constexpr std::string_view kInnerBand = "#6cc067";
   constexpr std::string_view kOuterBand = "#f9e04c";
   const Style level{.stroke = colour(2), .width = 1.5};
-  Legend legend(kWidth);
+  Legend legend(kProfileWidth);
   legend.add(fmt::format("observed: {:.3g}", limit.observed), kObserved);
   legend.add(fmt::format("expected: {:.3g}", limit.expected[2]), kMedian);
   legend.add(fmt::format("{:.4g} % CL", 100 * limit.confidence), level);
   legend.add("\u00B11\u03C3", {.fill = kInnerBand});
   legend.add("\u00B12\u03C3", {.fill = kOuterBand});
-  Panel panel(kWidth, legend.bottom() + kHeight + kBottomMargin);
+  Panel panel(kProfileWidth, legend.bottom() + kProfileHeight + kBottomMargin);
   legend.draw(panel);
 
-  Frame frame(panel, legend.bottom(), kHeight, {observed.front().x, observed.back().x}, {0, 1.05});
+  Frame frame(panel, legend.bottom(), kProfileHeight, {observed.front().x, observed.back().x},
+              {0, 1.05});
   frame.band(expected[0], expected[4], kOuterBand);
   frame.band(expected[1], expected[3], kInnerBand);
   frame.horizontal_line(1 - limit.confidence, level);

@@ -8,7 +8,7 @@
 
 #include "fit/src/plot/frame.h"
 #include "fit/src/plot/spectrum.h"
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -92,7 +92,7 @@ Panel pull_summary(const ToyStudy& study, std::span<const std::string> names) {
 }  // namespace
 
 Plot plot_pulls(const ToyStudy& study) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   const std::span<const std::string> names = study.names;
   if (names.empty()) throw ModelError("the toy study has no free parameter to plot");
   std::vector<Panel> panels;

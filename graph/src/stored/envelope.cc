@@ -9,7 +9,7 @@
 
 #include "graph/src/stored/input_file.h"
 #include "graph/src/stored/stored_file.h"
-#include "host/output_file.h"
+#include "support/files/output_file.h"
 
 namespace stitch::detail {
 namespace {
@@ -154,7 +154,7 @@ void write_envelope(const FileContent& content) {
   for (const Array& array : arrays) add(array.data(), array.byte_count());
   const std::uint64_t sum = checksum.value();
   add(&sum, sizeof sum);
-  host::write_file<FileError>(content.path, pieces);
+  support::write_file<FileError>(content.path, pieces);
 }
 
 void read_envelope(FileContent& content) { EnvelopeReader(content).run(); }

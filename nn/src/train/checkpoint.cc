@@ -5,9 +5,9 @@
 
 #include <set>
 
-#include "host/local_state.h"
-#include "host/suggestion.h"
 #include "nn/src/train/run_folder.h"
+#include "support/host/local_state.h"
+#include "support/text/suggestion.h"
 
 // A checkpoint is a stored graph of variables alone. Those of the trainer start with "trainer/".
 
@@ -63,7 +63,7 @@ std::string nearest_path(std::string_view unknown, const ArraysByPath& arrays) {
     }
   }
   return paths.empty() ? "it has none"
-                       : host::suggestion(unknown, std::vector(paths.begin(), paths.end()));
+                       : support::suggestion(unknown, std::vector(paths.begin(), paths.end()));
 }
 
 }  // namespace
@@ -146,7 +146,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
       is_found = true;
       const std::string source =
           from + (prefix.empty() && !from.empty() ? "/" : "") + path.substr(prefix.size());
-      const auto found = host::find_for_place(stored, source);
+      const auto found = support::find_for_place(stored, source);
       if (found == stored.end()) {
         fail(fmt::format("it has no '{}'; {}", source, nearest_path(source, stored)));
       }
@@ -164,7 +164,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
 
 ArraysByPath with_all_places(ArraysByPath stored, const ArraysByPath& wanted) {
   for (const auto& [path, array] : wanted) {
-    const auto found = host::find_for_place(stored, path);
+    const auto found = support::find_for_place(stored, path);
     if (found != stored.end()) stored.try_emplace(path, found->second);
   }
   return stored;

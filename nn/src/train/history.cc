@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "host/float_mode.h"
-#include "host/suggestion.h"
+#include "support/host/float_mode.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::nn {
 namespace {
@@ -26,7 +26,7 @@ std::vector<double> History::column(std::string_view name) const {
   if (found == columns.end()) {
     const std::vector<std::string_view> names(columns.begin(), columns.end());
     throw Error(
-        fmt::format("the history has no column '{}'; {}", name, host::suggestion(name, names)));
+        fmt::format("the history has no column '{}'; {}", name, support::suggestion(name, names)));
   }
   std::vector<double> values;
   values.reserve(rows.size());
@@ -41,7 +41,7 @@ std::vector<double> History::column(std::string_view name) const {
 }
 
 std::string History::to_csv() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::vector<std::string> fields(columns.size());
   std::ranges::transform(columns, fields.begin(), csv_field);
   std::string text = fmt::format("{}\n", fmt::join(fields, ","));

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "host/float_mode.h"
-#include "host/unicode.h"
+#include "support/host/float_mode.h"
+#include "support/text/unicode.h"
 
 namespace stitch::nn {
 namespace {
@@ -21,7 +21,7 @@ constexpr std::size_t kMostMarkers = 50;
 
 std::string label(double x, double y, std::string_view attributes, std::string_view text) {
   return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" {}>{}</text>\n", x, y, attributes,
-                     host::xml_text(text));
+                     support::xml_text(text));
 }
 
 // Lets the width of a range stay finite.
@@ -129,7 +129,7 @@ std::string panel(const History& history, const std::string& name) {
 }  // namespace
 
 std::string History::to_svg() const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   constexpr std::string_view kPrefix = "train_";
   std::string panels;
   double height = 0;

@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "host/output_file.h"
 #include "nn/src/train/settings.h"
+#include "support/files/output_file.h"
 
 namespace stitch::nn::detail {
 namespace {
@@ -37,7 +37,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
     fail(fmt::format("it holds {} but no checkpoint; move that file, or use another folder", name));
   }
   lock();
-  host::remove_leftovers(path_, std::chrono::seconds(0));
+  support::remove_leftovers(path_, std::chrono::seconds(0));
 }
 
 RunFolder::~RunFolder() {

@@ -6,13 +6,13 @@
 #include <cmath>
 #include <utility>
 
-#include "host/float_mode.h"
-#include "host/output_file.h"
 #include "nn/src/train/console.h"
 #include "nn/src/train/examples.h"
 #include "nn/src/train/learner.h"
 #include "nn/src/train/run_folder.h"
 #include "nn/src/train/settings.h"
+#include "support/files/output_file.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::nn {
 namespace detail {
@@ -253,8 +253,8 @@ class Trainer {
     const Checkpoint now = good_checkpoint();
     on_first_rank([&] {
       learner_.save_model(output_dir_ / kModelFile);
-      host::write_file<FileError>(output_dir_ / kHistoryFile, {result_.history.to_csv()});
-      host::write_file<FileError>(output_dir_ / kPlotFile, {result_.history.to_svg()});
+      support::write_file<FileError>(output_dir_ / kHistoryFile, {result_.history.to_csv()});
+      support::write_file<FileError>(output_dir_ / kPlotFile, {result_.history.to_svg()});
       if (saved_step_ != step_) write(now);
       folder_->keep_checkpoints(options_.checkpoints_kept);
     });
@@ -294,7 +294,7 @@ class Trainer {
 
 TrainResult train(const std::filesystem::path& output_dir, const Layer& model,
                   const TrainInputs& inputs, const TrainOptions& options) {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   TrainResult result;
   options.communicator.together([&] {
     detail::require_in_range(options);

@@ -8,10 +8,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/src/compensated_sum.h"
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/linear_algebra/blas.h"
 #include "ops/src/primitives.h"
+#include "ops/src/reductions/compensated_sum.h"
 
 namespace stitch {
 namespace detail {

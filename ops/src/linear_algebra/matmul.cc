@@ -4,7 +4,7 @@
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/reductions.h>
 
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
 

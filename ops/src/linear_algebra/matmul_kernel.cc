@@ -5,7 +5,7 @@
 #include "ops/src/linear_algebra/blas.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
-#include "ops/src/strided.h"
+#include "ops/src/shapes/strided.h"
 
 // A large product is cut into tiles for the session's threads. The cuts depend on the sizes alone,
 // so the bits do not depend on the threads.

@@ -8,7 +8,7 @@
 #include <stitch/ops/slicing.h>
 
 #include "ops/src/primitives.h"
-#include "ops/src/sizes.h"
+#include "ops/src/shapes/sizes.h"
 
 namespace stitch {
 namespace detail {

@@ -5,7 +5,7 @@
 #include <stitch/ops/logic.h>
 #include <stitch/ops/reductions.h>
 
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/linear_algebra/blas.h"
 #include "ops/src/linear_algebra/factorizations.h"
 #include "ops/src/linear_algebra/matmul.h"

@@ -8,7 +8,7 @@
 #include <atomic>
 
 #include "graph/src/apply.h"
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 #include "graph/src/traversal.h"
 
 // The rules take the ranks' programs as one, in which each rank has its own copy of every value.

@@ -9,7 +9,7 @@
 #include <optional>
 #include <string>
 
-#include "host/float_mode.h"
+#include "support/host/float_mode.h"
 
 // Every collective call starts with a packet of one length, whatever the call is. So any packet
 // meets any other: one that reports a failure, or comes from another call, is read as such rather
@@ -156,13 +156,13 @@ int Communicator::rank() const { return state_ == nullptr ? 0 : state_->rank; }
 int Communicator::size() const { return state_ == nullptr ? 1 : state_->size; }
 
 void Communicator::sum(std::span<double> values, const RankSumOptions& options) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   if (state_ != nullptr) return state_->sum(values, options);
   if (options.fill) options.fill();
 }
 
 std::vector<std::vector<double>> Communicator::gather(std::span<const double> values) const {
-  const host::StandardFloatMode float_mode;
+  const support::StandardFloatMode float_mode;
   std::vector<double> starts(size() + 1);
   starts[rank() + 1] = static_cast<double>(values.size());
   sum(starts, {.purpose = "gathering"});

@@ -3,7 +3,7 @@
 #include <stitch/ops/math.h>
 #include <stitch/ops/special.h>
 
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/special/scalar.h"
 
 // The operands are those of the scalar functions: x, the order, and a count of derivatives.

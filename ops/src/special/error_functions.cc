@@ -6,7 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/special/scalar.h"
 
 // Where the formula for a derivative would cancel in a tail, the derivative is a primitive too.

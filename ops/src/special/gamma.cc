@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "ops/src/elementwise.h"
+#include "ops/src/elementwise/elementwise.h"
 #include "ops/src/special/scalar.h"
 
 namespace stitch {

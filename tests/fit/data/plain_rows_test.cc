@@ -5,8 +5,8 @@
 #include <cmath>
 #include <random>
 
-#include "fit/src/data/numbers.h"
 #include "fit/src/data/records.h"
+#include "support/text/numbers.h"
 
 namespace stitch::fit::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "fit/src/histfactory/curvature.h"
+#include "fit/src/likelihood/histfactory/curvature.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "fit/src/limits/profiler.h"
+#include "fit/src/inference/limits/profiler.h"
 #include "tests/fit/limits/models.h"
 
 namespace stitch::fit {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "fit/src/loss/evaluator.h"
+#include "fit/src/likelihood/evaluator.h"
 #include "tests/fit/models/catalogue.h"
 
 namespace stitch::fit::checks {

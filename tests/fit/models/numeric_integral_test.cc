@@ -1,7 +1,7 @@
 #include <cmath>
 #include <map>
 
-#include "fit/src/loss/evaluator.h"
+#include "fit/src/likelihood/evaluator.h"
 #include "tests/fit/models/checks.h"
 
 namespace stitch::fit::checks {

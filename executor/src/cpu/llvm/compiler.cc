@@ -122,9 +122,8 @@ int lanes_for(const Kernel& kernel) {
 }
 
 const std::string& compiler_identity() {
-  static const std::string identity =
-      std::string(LLVM_VERSION_STRING " " STITCH_EMITTER_DIGEST " ") + host_target().cpu + " " +
-      host_target().features + "\n";
+  static const std::string identity = std::string(LLVM_VERSION_STRING " " STITCH_BUILD_ID " ") +
+                                      host_target().cpu + " " + host_target().features + "\n";
   return identity;
 }
 

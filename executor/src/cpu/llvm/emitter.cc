@@ -7,7 +7,7 @@
 #include "executor/src/cpu/llvm/vector_loop.h"
 #include "executor/src/cpu/llvm/vector_math.h"
 #include "executor/src/kernel/accumulator.h"
-#include "graph/src/array_access.h"
+#include "graph/src/arrays/array_access.h"
 
 namespace stitch::detail {
 namespace {

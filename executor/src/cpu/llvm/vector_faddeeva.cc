@@ -75,8 +75,8 @@ Complex from_polar(const Vector& radius, const Vector& angle) {
 // `offset` is x / kStep, from the nearest point midway between two nodes.
 Complex pole_term(const Complex& z, const Vector& offset) {
   constexpr double kHighestPole = pi / kStep;
-  constexpr double kBellEnd = 30;
-  const Vector x = at_least(at_most(z.real, kBellEnd), -kBellEnd);
+  constexpr double kGaussianEnd = 30;
+  const Vector x = at_least(at_most(z.real, kGaussianEnd), -kGaussianEnd);
   const Vector y = at_most(z.imag, kHighestPole);
   const Complex bell =
       from_polar(select(y < kHighestPole, 2 * exp((y - x) * (y + x)), 0), -2 * x * y);

@@ -21,26 +21,27 @@ constexpr std::array kCosineDouble = {-1.1382104964453494e-11,
 constexpr std::array kCosineFloat = {2.4546425978519445e-05, -0.0013888295997989502,
                                      0.041666664623187216, -0.5};
 
-struct Format {
+struct AngleReduction {
   int sign_bit;
   std::array<double, 3> half_pi;
   double largest;  // Beyond this, three parts of pi are too few.
   std::span<const double> sine;
   std::span<const double> cosine;
 };
-constexpr Format kDouble{63,
-                         {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
-                         0x1p30,
-                         kSineDouble,
-                         kCosineDouble};
-constexpr Format kFloat{
+constexpr AngleReduction kDoubleReduction{
+    63,
+    {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
+    0x1p30,
+    kSineDouble,
+    kCosineDouble};
+constexpr AngleReduction kFloatReduction{
     31, {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50}, 0x1p14, kSineFloat, kCosineFloat};
 
 }  // namespace
 
 // |x| = n pi / 2 + r, and the last two bits of n choose the function of r and its sign.
 SineAndCosine sine_and_cosine(const Vector& x) {
-  const Format& format = x.is_double() ? kDouble : kFloat;
+  const AngleReduction& format = x.is_double() ? kDoubleReduction : kFloatReduction;
   const Vector size = abs(x);
   const Vector shifted = multiply_add(size, 2 * std::numbers::inv_pi, rounder_for(x));
   const Vector n = shifted - rounder_for(x);

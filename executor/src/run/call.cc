@@ -1,0 +1,98 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "executor/src/run/step.h"
+#include "graph/src/arrays/array_access.h"
+
+namespace stitch::detail {
+namespace {
+
+// These hand their operands to bodies, which run on the GPU as any plan does.
+bool only_calls_bodies(const Node& node) {
+  constexpr std::array<std::string_view, 5> kNames = {"cond", "checkpoint", "linear_call", "loop",
+                                                      "look_up_pinned"};
+  return std::ranges::find(kNames, node.op->name) != kNames.end();
+}
+
+// A loop's operands are its length, its state and then its sequences; its ints count those two.
+bool is_sequence_of_scalars(const Node& node, std::size_t operand) {
+  if (node.op->name != "loop" || node.input(operand).shape().rank() != 1) return false;
+  const std::int64_t sequence = static_cast<std::int64_t>(operand) - 1 - node.ints()[0];
+  return sequence >= 0 && sequence < node.ints()[1];
+}
+
+class CallStep final : public Step {
+ public:
+  CallStep(const CallPlan& plan, Frame& frame, RunContext& context)
+      : Step(frame),
+        node_(*plan.node),
+        context_(context),
+        scalars_(node_.inputs.size()),
+        arrays_(node_.inputs.size()) {
+    is_skippable = is_pure(node_);
+    if (context.accelerator != nullptr) {
+      device_kernel_ = context.accelerator->kernel_for(node_);
+      if (device_kernel_ || only_calls_bodies(node_)) side = MemorySide::kDevice;
+    }
+    for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
+      const bool is_read_on_host =
+          device_kernel_ ? device_kernel_->host_operand == i : is_sequence_of_scalars(node_, i);
+      operands_.push_back(input(node_.input(i), is_read_on_host ? MemorySide::kHost : side));
+    }
+    for (const Node* result : plan.results) results_.push_back(output(*result));
+  }
+
+  void run(Runtime& runtime) override {
+    context_.check_cancelled();
+    ++context_.statistics.calls_run;
+    for (std::size_t i = 0; i < operands_.size(); ++i) {
+      const Location& operand = operands_[i];
+      if (operand.slot == nullptr) {
+        ArrayAccess::set_scalar(scalars_[i], operand.node->dtype(), frame_.data(operand));
+      }
+      arrays_[i] = operand.slot == nullptr ? &scalars_[i] : operand.slot->array;
+    }
+    // The kernel can then take over the memory of the last results.
+    for (Slot* slot : writes) slot->owned = Array();
+
+    const Evaluation evaluation{node_, arrays_, runtime};
+    if (device_kernel_) return keep(evaluation, results_[0], device_kernel_->evaluate(evaluation));
+    if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
+    const std::vector<Array> tuple = node_.op->tuple.evaluate(evaluation);
+    for (const Location& result : results_)
+      keep(evaluation, result, tuple.at(result.node->ints()[0]));
+  }
+
+  void count_skip() override { ++context_.statistics.calls_skipped; }
+
+ private:
+  void keep(const Evaluation& evaluation, const Location& result, Array value) {
+    // Loops trust static sizes, so no kernel may break them.
+    if (value.dtype() != result.node->dtype() || !compatible(value.shape(), result.node->shape())) {
+      evaluation.fail_shape(fmt::format("it gave {} in place of {}",
+                                        describe(Type{value.dtype(), value.shape()}),
+                                        describe(*result.node->type)));
+    }
+    if (result.slot == nullptr)
+      return frame_.cells()[result.cell].set_from(value.data(), value.dtype());
+    result.slot->owned = std::move(value);
+    result.slot->array = &result.slot->owned;
+  }
+
+  const Node& node_;
+  RunContext& context_;
+  std::optional<DeviceKernel> device_kernel_;
+  std::vector<Location> operands_;
+  std::vector<Location> results_;
+  std::vector<Array> scalars_;
+  std::vector<const Array*> arrays_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_step(const CallPlan& plan, Frame& frame, RunContext& context) {
+  return std::make_unique<CallStep>(plan, frame, context);
+}
+
+}  // namespace stitch::detail

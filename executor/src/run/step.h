@@ -1,0 +1,68 @@
+#pragma once
+
+#include "executor/src/plan/plan.h"
+#include "executor/src/run/frame.h"
+#include "executor/src/run_context.h"
+
+namespace stitch::detail {
+
+/// One step of a plan, tied to its frame.
+class Step {
+ public:
+  virtual ~Step() = default;
+  /// The arrays in `reads` are present.
+  virtual void run(Runtime& runtime) = 0;
+  /// Counts a run that was not needed.
+  virtual void count_skip() {}
+
+  /// What the step depends on, and the arrays that it makes.
+  std::vector<std::uint32_t> read_cells;
+  std::vector<Slot*> reads;
+  std::vector<MemorySide> read_sides;
+  std::vector<Slot*> writes;
+  /// False if it must run every time: it is impure, or as quick as the check would be.
+  bool is_skippable = true;
+  /// Where it runs and puts its arrays.
+  MemorySide side = MemorySide::kHost;
+
+ protected:
+  explicit Step(Frame& frame) : frame_(frame) {}
+
+  Location input(const Node& node, MemorySide needed = MemorySide::kHost) {
+    const Location location = frame_.locate(node);
+    if (location.slot != nullptr) {
+      reads.push_back(location.slot);
+      read_sides.push_back(needed);
+    } else {
+      read_cells.push_back(location.cell);
+    }
+    return location;
+  }
+  Location output(const Node& node) {
+    const Location location = frame_.locate(node);
+    if (location.slot != nullptr) writes.push_back(location.slot);
+    return location;
+  }
+
+  /// One per source of the loop's sizes.
+  std::vector<Location> size_inputs(const LoopPlan& plan) {
+    std::vector<Location> locations;
+    locations.reserve(plan.sizes.size());
+    for (const SizeSource& source : plan.sizes) {
+      const bool is_static = source.axis == SizeSource::kStatic;
+      locations.push_back(is_static ? Location() : input(*source.node, MemorySide::kEither));
+    }
+    return locations;
+  }
+
+  Frame& frame_;
+};
+
+/// The plans, the frame and the context outlive the steps.
+std::unique_ptr<Step> make_step(const ScalarsPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const ReadPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const PackPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const CallPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const LoopPlan& plan, Frame& frame, RunContext& context);
+
+}  // namespace stitch::detail

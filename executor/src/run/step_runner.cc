@@ -1,0 +1,227 @@
+#include "executor/src/run/step_runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "executor/src/run/transfers.h"
+#include "graph/src/arrays/array_access.h"
+
+namespace stitch::detail {
+namespace {
+
+// Dropping a smaller array frees little more than its slot takes.
+constexpr std::size_t kMinDroppedBytes = 256;
+// From here on, writing to memory that is still in a cache outweighs allocating it.
+constexpr std::size_t kMinRecycledBytes = std::size_t{64} << 10U;
+
+bool is_absent(const Slot* slot) { return slot->array == nullptr; }
+
+}  // namespace
+
+StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
+    : plan_(std::move(plan)), context_(context), entries_(plan_.steps.size()) {
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    entry.step = std::visit([&](const auto& step) { return make_step(step, frame_, context); },
+                            plan_.steps[index]);
+    entry.seen.resize(entry.step->read_cells.size() + entry.step->reads.size());
+    for (Slot* slot : entry.step->reads) slot->last_use = index;
+    for (Slot* slot : entry.step->writes) {
+      slot->producer = slot->last_use = index;
+      slot->is_intermediate = true;
+    }
+  }
+  for (const Lowered::Input& input : lowered.inputs) inputs_.push_back(frame_.locate(*input.node));
+  mark_transients(lowered);
+  for (const Node* output : lowered.outputs) {
+    Slot* slot = outputs_.emplace_back(frame_.locate(*output)).slot;
+    if (slot == nullptr) continue;
+    slot->last_use = entries_.size();
+    output_slots_.push_back(slot);
+  }
+  for (Slot& slot : frame_.slots()) {
+    if (slot.is_intermediate && slot.last_use < entries_.size()) {
+      entries_[slot.last_use].last_uses.push_back(&slot);
+    }
+  }
+}
+
+// A plan that assigns to variables, such as a training step, never sees the same values of them or
+// of its feeds again.
+void StepRunner::mark_transients(const Lowered& lowered) {
+  if (lowered.assignments.empty()) return;
+  std::set<const Node*> assigned;
+  for (const Lowered::Assignment& assignment : lowered.assignments)
+    assigned.insert(assignment.variable);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Lowered::Input& input = lowered.inputs[i];
+    if (inputs_[i].slot == nullptr) continue;
+    inputs_[i].slot->is_transient =
+        input.feed != Lowered::kNotFed || assigned.contains(input.source);
+  }
+  for (const Entry& entry : entries_) {
+    const bool is_transient = std::ranges::any_of(entry.step->reads, &Slot::is_transient);
+    for (Slot* slot : entry.step->writes) slot->is_transient = is_transient;
+  }
+}
+
+StepRunner::~StepRunner() {
+  for (const Slot& slot : frame_.slots()) context_.statistics.bytes_held -= slot.counted_bytes;
+}
+
+void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) {
+  if (context_.accelerator != nullptr) forget_failed_work();
+  bind(inputs);
+  // Letting go of the last results lets steps write to the same memory.
+  for (std::size_t i = 0; i < outputs.size() && !output_slots_.empty(); ++i) {
+    if (outputs_[i].slot != nullptr) outputs[i] = Array();
+  }
+
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    if (is_unchanged(entry)) {
+      entry.step->count_skip();
+    } else {
+      restore(entry.step->reads, index, runtime);
+      for (Slot* slot : entry.step->writes) slot->version = context_.new_version();
+      execute(index, runtime);
+    }
+    for (Slot* slot : entry.last_uses) drop_unless_kept(*slot);
+  }
+
+  restore(output_slots_, entries_.size(), runtime);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Location& output = outputs_[i];
+    if (output.slot == nullptr) {
+      ArrayAccess::set_scalar(outputs[i], output.node->dtype(), frame_.data(output));
+    } else {
+      outputs[i] = context_.owned(*output.slot->array);
+    }
+  }
+  for (Slot* slot : output_slots_) drop_unless_kept(*slot);
+  if (context_.accelerator == nullptr) return;
+  for (const Location& input : inputs_) {
+    if (input.slot != nullptr) input.slot->mirror.clear();
+  }
+}
+
+std::string StepRunner::describe() const {
+  std::string text;
+  TransferNotes notes;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    text += fmt::format("{:>3}  {}", index + 1, detail::describe(plan_.steps[index]));
+    if (context_.accelerator != nullptr) text += " [" + notes.next(*entries_[index].step) + "]";
+    text += '\n';
+  }
+  return text;
+}
+
+// A step counts as run once it is queued.
+void StepRunner::forget_failed_work() {
+  const std::uint64_t failures = context_.accelerator->failures();
+  if (std::exchange(failures_, failures) == failures) return;
+  for (Entry& entry : entries_) entry.is_current = false;
+}
+
+void StepRunner::bind(std::span<const Binding> inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Binding& binding = inputs[i];
+    Slot* slot = inputs_[i].slot;
+    if (slot == nullptr) {
+      Cell& cell = frame_.cells()[inputs_[i].cell];
+      if (binding.value->is_on_device()) {
+        context_.accelerator->copy(*binding.value, &cell, MemorySide::kHost);
+      } else {
+        cell.set_from(binding.value->data(), binding.value->dtype());
+      }
+    } else {
+      slot->stored_mirror = binding.mirror;
+      slot->array = binding.value;
+      slot->version =
+          binding.version == Binding::kUnversioned ? context_.new_version() : binding.version;
+    }
+  }
+}
+
+bool StepRunner::is_unchanged(Entry& entry) {
+  if (!entry.step->is_skippable) return false;
+  std::uint64_t* seen = entry.seen.data();
+  std::uint64_t difference = 0;
+  const auto note = [&](std::uint64_t now) { difference |= now ^ std::exchange(*seen++, now); };
+  for (const std::uint32_t cell : entry.step->read_cells)
+    note(frame_.cells()[cell].get<std::uint64_t>());
+  for (const Slot* slot : entry.step->reads) note(slot->version);
+  entry.is_current = entry.is_current && difference == 0;
+  return entry.is_current;
+}
+
+void StepRunner::execute(std::size_t index, Runtime& runtime) {
+  Entry& entry = entries_[index];
+  // A step that throws may leave its results half written.
+  entry.is_current = false;
+  if (context_.options.profile) {
+    const Profiler::Timer timer(context_.profiler, detail::describe(plan_.steps[index]));
+    run_step(*entry.step, runtime);
+    context_.finish_queued_work();
+  } else {
+    run_step(*entry.step, runtime);
+  }
+  entry.is_current = true;
+
+  SessionStatistics& statistics = context_.statistics;
+  for (Slot* slot : entry.step->writes) {
+    const std::size_t bytes = slot->owned.is_view() ? 0 : slot->owned.byte_count();
+    statistics.bytes_held += bytes - std::exchange(slot->counted_bytes, bytes);
+    statistics.peak_bytes = std::max(statistics.peak_bytes, statistics.bytes_held);
+  }
+}
+
+void StepRunner::run_step(Step& step, Runtime& runtime) {
+  if (context_.accelerator == nullptr) return step.run(runtime);
+  for (Slot* slot : step.writes) slot->mirror.clear();
+  const Transfers transfers(step, *context_.accelerator);
+  step.run(runtime);
+}
+
+void StepRunner::restore(std::span<Slot* const> slots, std::size_t now, Runtime& runtime) {
+  if (std::ranges::none_of(slots, is_absent)) return;
+  std::set<std::size_t> steps;
+  std::map<Slot*, std::size_t> last_reader;
+  std::vector<Slot*> missing;
+  std::ranges::copy_if(slots, std::back_inserter(missing), is_absent);
+  while (!missing.empty()) {
+    const std::size_t producer = missing.back()->producer;
+    missing.pop_back();
+    if (!steps.insert(producer).second) continue;
+    for (Slot* slot : entries_[producer].step->reads) {
+      last_reader[slot] = std::max(last_reader[slot], producer);
+      if (is_absent(slot)) missing.push_back(slot);
+    }
+  }
+  for (const std::size_t index : steps) {
+    execute(index, runtime);
+    for (const auto* touched : {&entries_[index].step->reads, &entries_[index].step->writes}) {
+      for (Slot* slot : *touched) {
+        if (slot->last_use < now && last_reader[slot] <= index) drop_unless_kept(*slot);
+      }
+    }
+  }
+}
+
+void StepRunner::drop_unless_kept(Slot& slot) {
+  std::size_t& held = context_.statistics.bytes_held;
+  const bool is_useless = slot.is_transient && slot.counted_bytes >= kMinRecycledBytes;
+  const bool is_over =
+      held > context_.options.cache_bytes && slot.counted_bytes >= kMinDroppedBytes;
+  if (!is_useless && !is_over) return;
+  held -= std::exchange(slot.counted_bytes, 0);
+  slot.owned = Array();
+  slot.array = nullptr;
+  slot.mirror.clear();
+}
+
+}  // namespace stitch::detail

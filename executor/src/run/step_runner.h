@@ -1,0 +1,53 @@
+#pragma once
+
+#include "executor/src/program.h"
+#include "executor/src/run/step.h"
+
+namespace stitch::detail {
+
+/// Runs the steps of a plan, and skips those whose inputs are as they were last time.
+///
+/// Scalars are compared by their bits and arrays by version. Arrays are kept after their last use
+/// while the session's budget lasts; one that was dropped is computed again if a later run needs
+/// it.
+class StepRunner {
+ public:
+  StepRunner(const Lowered& lowered, Plan plan, RunContext& context);
+  StepRunner(const StepRunner&) = delete;
+  StepRunner& operator=(const StepRunner&) = delete;
+  ~StepRunner();
+
+  void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime);
+  /// One line per step.
+  [[nodiscard]] std::string describe() const;
+
+ private:
+  struct Entry {
+    std::unique_ptr<Step> step;
+    /// The cells and then the versions that its last run read.
+    std::vector<std::uint64_t> seen;
+    bool is_current = false;
+    std::vector<Slot*> last_uses;
+  };
+
+  void mark_transients(const Lowered& lowered);
+  void forget_failed_work();
+  void bind(std::span<const Binding> inputs);
+  bool is_unchanged(Entry& entry);
+  void execute(std::size_t index, Runtime& runtime);
+  void run_step(Step& step, Runtime& runtime);
+  /// Computes the dropped arrays among `slots` again, before step `now`.
+  void restore(std::span<Slot* const> slots, std::size_t now, Runtime& runtime);
+  void drop_unless_kept(Slot& slot);
+
+  Plan plan_;
+  RunContext& context_;
+  Frame frame_;
+  std::vector<Entry> entries_;
+  std::vector<Location> inputs_;
+  std::vector<Location> outputs_;
+  std::vector<Slot*> output_slots_;
+  std::uint64_t failures_ = 0;
+};
+
+}  // namespace stitch::detail

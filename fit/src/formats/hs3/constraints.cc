@@ -1,0 +1,218 @@
+#include "fit/src/formats/hs3/constraints.h"
+
+#include <fmt/format.h>
+#include <stitch/fit/constraints.h>
+#include <stitch/fit/densities.h>
+#include <stitch/fit/error.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/formats/hs3/densities/distributions.h"
+#include "fit/src/formats/hs3/densities/multivariate.h"
+#include "fit/src/formats/hs3/densities/shapes.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+std::set<std::string> variate_names(const Json& distribution, const Document& document) {
+  std::set<std::string> names;
+  for (const Json& variate : variates_of(distribution, document)) names.insert(variate.string());
+  return names;
+}
+
+bool cuts_gaussian(Range range, double centre, double width) {
+  constexpr double kNegligibleBeyond = 7;
+  return std::min(centre - range.lower, range.upper - centre) < kNegligibleBeyond * width;
+}
+
+// Likewise for the counts about `count`, which have a longer tail on the right.
+bool cuts_poisson(Range range, double count) {
+  constexpr double kDeviations = 7;
+  constexpr double kTail = 20;
+  const double reach = kDeviations * std::sqrt(count);
+  return range.lower > std::max(0.0, count - reach) || range.upper < count + reach + kTail;
+}
+
+Observable sole_variate(const Json& distribution, const Document& document) {
+  const std::set<std::string> names = variate_names(distribution, document);
+  if (names.size() == 1) return observable_named(*names.begin(), document);
+  distribution.fail(fmt::format(
+      "is paired with one number, but has {} variables; give it point data with an axis",
+      names.size()));
+}
+
+// Whether it is a Gaussian or a Poisson distribution of `x` that the range leaves whole, and so
+// needs no integral.
+bool is_plain_measurement(const Json& json, const Observable& x, double measured, Scope& scope) {
+  const ShapeType* type = shape_type(json);
+  if (type == nullptr || (type->kind != "gaussian" && type->kind != "poisson")) return false;
+  if (!json.at("x").is_string() || json.at("x").string() != x.name()) return false;
+  const Range range = x.ranges()[0];
+  if (type->kind == "poisson") return !cuts_poisson(range, measured);
+  const Quantity width = scope(json.at("sigma"));
+  return range == Range() ||
+         (scope.document.is_settled(width) && !cuts_gaussian(range, measured, width.value()));
+}
+
+// The constant variable that a shape is normalised over, if there is one.
+std::optional<Parameter> measured_variable(const Shape& shape, const Document& document) {
+  const Quantity& first = shape.arguments[0];
+  // A parameter of the channels stays one, unless the shape has no form that could take it.
+  const bool needs_number = shape.type->cost.empty() && shape.type->kind != "landau";
+  for (const Parameter& parameter : first.parameters()) {
+    const Variable* variable = document.variable(parameter.name());
+    const bool is_usable = needs_number ? parameter.is_fixed() : document.is_settled(parameter);
+    if (!is_usable || variable == nullptr) continue;
+    if (first.is(parameter) || variable->is_global) return parameter;
+  }
+  return std::nullopt;
+}
+
+double poisson_count(const Json& json, double given, Document& document) {
+  if (const auto rounds = json.find("integer"))
+    return rounds->boolean() ? std::floor(given) : given;
+  if (document.origin.is_root_628 && given != std::floor(given)) {
+    document.doubt(
+        json, fmt::format("ROOT 6.28 does not record whether the count {} was rounded down", given),
+        "add 'integer' as true or false");
+  }
+  return given;
+}
+
+}  // namespace
+
+void ConstraintReader::add(const Json& distribution) {
+  if (added_.contains(distribution.name())) return;
+  DistributionReader reader(scope_);
+  const Part& part = reader(distribution);
+  if (part.histfactory) distribution.fail("a HistFactory channel cannot be a constraint");
+  for (const auto& entry : part.constraints) {
+    const Json& json = entry.second;
+    if (added_.insert(entry.first).second) json.blame([&] { add_single(json, scope_); });
+  }
+}
+
+void ConstraintReader::add_measurement(const Json& distribution, const Measurement& measured) {
+  Document& document = scope_.document;
+  const Observable x =
+      measured.variable ? *measured.variable : sole_variate(distribution, document);
+  added_.insert(distribution.name());
+  document.read_distributions.insert(distribution.name());
+  distribution.blame([&] {
+    Scope scope(document, {{x.name(), measured.value}});
+    if (is_plain_measurement(distribution, x, measured.value, scope)) {
+      return add_single(distribution, scope);
+    }
+    add_density(distribution, x, measured.value);
+  });
+}
+
+void ConstraintReader::add_single(const Json& json, Scope& scope) {
+  Document& document = scope.document;
+  if (is_multivariate_normal(json)) {
+    return losses.push_back(MultivariateNormal(json, scope).constraint(document));
+  }
+  if (shape_type(json) == nullptr) {
+    const std::set<std::string> names = variate_names(json, scope.document);
+    const Variable* x = names.size() == 1 ? scope.document.variable(*names.begin()) : nullptr;
+    if (x == nullptr || !x->value || !x->is_const.value_or(false)) {
+      json.fail("depends on no observable, and has no one constant variable to be a constraint");
+    }
+    return add_density(json, observable_named(*names.begin(), document), *x->value);
+  }
+  const Shape shape = read_shape(json, scope);
+  const std::vector<Quantity>& a = shape.arguments;
+  const std::string_view kind = shape.type->kind;
+  if (kind == "uniform") return;
+  if (kind == "gaussian") {
+    const bool is_x_measured = document.is_settled(a[0]);
+    if (add_gaussian(a[is_x_measured ? 1 : 0], a[is_x_measured ? 0 : 1], a[2])) return;
+  }
+  if (kind == "poisson" && document.is_settled(a[0])) {
+    const double count = poisson_count(json, a[0].value(), document);
+    const Variable* x = document.variable(a[0].name());
+    // A sum over whole numbers cannot normalise a count that is not one.
+    if (x != nullptr && x->is_global && count == std::floor(count) &&
+        cuts_poisson(x->limits.value_or(Range()), count)) {
+      return add_density(json, observable_named(a[0].name(), document), count);
+    }
+    return add_poisson(a[1], count);
+  }
+  if (const std::optional<Parameter> x = measured_variable(shape, scope.document)) {
+    const bool is_unbounded = std::isinf(x->lower()) && std::isinf(x->upper());
+    if (shape.type->cost.empty() || kind == "custom" || !is_unbounded) {
+      return add_density(json, observable_named(x->name(), document), x->value());
+    }
+  }
+  if (kind == "landau") {
+    // With a parameter for x, this is the density of an offset from it that was measured as 0.
+    return losses.push_back(constraint(landau(Observable("offset"), a[1] - a[0], a[2]), 0));
+  }
+  if (shape.type->cost.empty()) {
+    json.fail("depends on no observable; as a constraint, this type needs a constant variable");
+  }
+  losses.push_back(custom_loss(formula_in(shape.type->cost, shape.type->keys, a)));
+}
+
+bool ConstraintReader::add_gaussian(const Quantity& quantity, const Quantity& measured,
+                                    const Quantity& width) {
+  Document& document = scope_.document;
+  if (!document.is_settled(measured)) return false;
+  const double error = width.value();
+  if (!(error > 0)) throw ModelError(fmt::format("the width is {}, but must be positive", error));
+  const Variable* variable = document.variable(measured.name());
+  const bool is_cut = variable != nullptr &&
+                      cuts_gaussian(variable->limits.value_or(Range()), measured.value(), error);
+  if (is_cut && !variable->is_global) {
+    document.note(fmt::format(
+        "The limits of {} do not cut off its Gaussian, as no analysis lists it as a global "
+        "observable.",
+        in_quotes(measured.name())));
+  }
+  if (is_cut && variable->is_global) {
+    const Observable x = observable_named(measured.name(), document);
+    losses.push_back(constraint(gaussian(x, quantity, width), measured.value()));
+  } else if (!document.is_settled(width)) {
+    losses.push_back(
+        constraint(gaussian(Observable("measured"), quantity, width), measured.value()));
+  } else if (const std::optional<hist::Input> input = spec_.find(quantity)) {
+    spec_.gaussian_constraints.push_back({*input, measured.value(), error});
+  } else {
+    losses.push_back(gaussian_constraint(quantity, measured.value(), error));
+  }
+  return true;
+}
+
+void ConstraintReader::add_poisson(const Quantity& mean, double count) {
+  hist::check_counts({count});
+  const detail::QuantityNode& node = node_of(mean);
+  for (std::size_t i = 0; i < 2 && node.kind == QuantityKind::kProduct; ++i) {
+    const std::optional<hist::Input> input = spec_.find(node.arguments[i]);
+    const Quantity& scale = node.arguments[1 - i];
+    if (input && scope_.document.is_settled(scale)) {
+      return spec_.poisson_constraints.push_back({*input, count, scale.value()});
+    }
+  }
+  losses.push_back(poisson_constraint(mean, count));
+}
+
+void ConstraintReader::add_density(const Json& json, const Observable& x, double measured) {
+  const std::string& variate = x.name();
+  if (!x.contains(measured)) {
+    json.fail(
+        fmt::format("the measured {} is outside the range of {}", measured, in_quotes(variate)));
+  }
+  Scope scope(scope_.document, {{variate, x}});
+  DistributionReader reader(scope);
+  const Part& part = reader(json);
+  if (!part.density) json.fail(fmt::format("is not a density of {}", in_quotes(variate)));
+  if (scope_.document.channel_parameters.contains(variate)) {
+    scope_.document.note(fmt::format("{} is taken at {} = {:g}, whatever that parameter becomes.",
+                                     in_quotes(json.name()), in_quotes(variate), measured));
+  }
+  losses.push_back(constraint(*part.density, measured));
+  for (const auto& [name, further] : part.constraints) add(further);
+}
+
+}  // namespace stitch::fit::hs3

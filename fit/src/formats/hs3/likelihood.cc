@@ -1,0 +1,361 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "fit/src/data/columns.h"
+#include "fit/src/data/shares.h"
+#include "fit/src/formats/hs3/bare_model.h"
+#include "fit/src/formats/hs3/constraints.h"
+#include "fit/src/formats/hs3/densities/distributions.h"
+#include "fit/src/formats/hs3/histfactory_reader.h"
+#include "fit/src/formats/hs3/simultaneous.h"
+#include "fit/src/formats/hs3/traces.h"
+#include "fit/src/formats/readers.h"
+#include "fit/src/model/density_node.h"
+
+namespace stitch::fit::hs3 {
+namespace {
+
+// A distribution, and the data set or the single number that was observed for it.
+struct Pair {
+  Json distribution;
+  std::optional<Data> data;
+  std::optional<Measurement> measured;
+  // Where the file has `data`. Without it, they only say what the observables are.
+  std::optional<Json> source;
+
+  [[nodiscard]] bool is_blank() const { return data && !source; }
+};
+
+// Channels may share a data set, but each has its own copy.
+Pair data_pair(Document& document, const Json& distribution, const std::vector<Json>& parts) {
+  const Json& json = parts[0];
+  if (type_of(json) == "point") return {distribution, {}, read_point_data(json, document)};
+  Data data = joined_data(parts, document);
+  document.size.terms.add(data.observables.size(), json);
+  document.size.numbers.add(data.histogram ? data.histogram->counts().size()
+                                           : data.events->size() * data.observables.size(),
+                            json);
+  return {distribution, std::move(data), {}, json};
+}
+
+Pair bare_pair(Document& document, const Json& distribution, const ModelOptions& options) {
+  const std::vector<Json> sets = document.root.items_at("data");
+  if (sets.size() == 1) return data_pair(document, distribution, sets);
+  if (sets.size() > 1 && options.data.empty()) {
+    if (!has_one_split_data_set(document)) {
+      document.root.at("data").fail("there are several data sets, and no likelihood to say which");
+    }
+    document.note("The data have categories, which the model does not use.");
+    return data_pair(document, distribution, sets);
+  }
+  Pair pair{distribution, Data()};
+  if (type_of(distribution) == "histfactory_dist") return pair;
+  pair.data->observables = find_observables(document, distribution, options);
+  std::vector<Dataset::Column> columns;
+  for (const Observable& x : pair.data->observables) columns.emplace_back(x, std::vector<double>());
+  pair.data->events = Dataset(std::move(columns));
+  return pair;
+}
+
+// The pairs of the model named `wanted`, or of the only one, if no likelihood gives it data.
+std::vector<Pair> bare_pairs(Document& document, const std::string& wanted,
+                             const ModelOptions& options, std::vector<Json>& constraints) {
+  const std::optional<Simultaneous> model = find_simultaneous(document, wanted);
+  if (!model) return {bare_pair(document, sole_distribution(document, wanted), options)};
+  std::ranges::copy(model->constraints, std::back_inserter(constraints));
+  std::vector<Pair> pairs;
+  for (const auto& [distribution, data] : model->channels) {
+    pairs.push_back(data_pair(document, distribution, std::vector(1, data)));
+  }
+  return pairs;
+}
+
+// Adds the constraints around a simultaneous model to `constraints`.
+std::vector<Pair> read_pairs(Document& document, const ModelOptions& options,
+                             std::vector<Json>& constraints) {
+  if (!document.likelihood) return bare_pairs(document, options.measurement, options, constraints);
+  const Json& likelihood = *document.likelihood;
+  allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
+  const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
+  const std::vector<Json> data = likelihood.at("data").items(references.size(), "distribution");
+  // ROOT writes 0 where it has found no data set for a ModelConfig. That is no measured value.
+  const auto is_zero = [](const Json& item) { return item.is_number() && item.number() == 0; };
+  if (document.origin.is_export() && std::ranges::all_of(data, is_zero)) {
+    if (data.size() == 1) return bare_pairs(document, references[0].string(), options, constraints);
+    likelihood.at("data").fail(
+        "RooFit has found no data for these channels; import the data set into the workspace, and "
+        "export again");
+  }
+  std::ranges::copy(constraints_of_model_config(document), std::back_inserter(constraints));
+  std::vector<Pair> pairs;
+  pairs.reserve(data.size());
+  for (std::size_t i = 0; i < data.size(); ++i) {
+    const Json& distribution = document.distribution(references[i]);
+    pairs.push_back(data[i].is_number() ? Pair{distribution, {}, Measurement{data[i].number()}}
+                                        : data_pair(document, distribution,
+                                                    std::vector(1, document.data(data[i]))));
+  }
+  return pairs;
+}
+
+// Weighting by another column says that the rows are events.
+bool holds_bin_counts(const ModelOptions& options) {
+  const DataOptions& data = options.data_options;
+  const detail::ColumnIndex columns(read_column_names(options.data, data.table));
+  const auto found = columns.find("count");
+  return !found.empty() && (data.weight.empty() || columns.find(data.weight) == found);
+}
+
+Histogram read_bin_counts(const std::vector<Axis>& axes, const ModelOptions& options,
+                          RowCounts& rows) {
+  std::vector<Observable> observables;
+  observables.reserve(axes.size());
+  for (const Axis& axis : axes) observables.emplace_back(axis.name());
+  DataOptions data = options.data_options;
+  if (data.weight.empty()) data.weight = "count";
+  const Dataset table = read_dataset(options.data, observables, data, &rows);
+  const Histogram rows_in_bins(axes, table.with_weights(std::vector(table.size(), 1.0)));
+  const std::size_t bins = bin_count(axes);
+  const auto filled = static_cast<std::size_t>(std::ranges::count(rows_in_bins.counts(), 1.0));
+  if (filled != bins || table.size() != bins) {
+    throw FileError(fmt::format(
+        "{}: a table with the column 'count' needs one row at the centre of each of the model's {} "
+        "bins, but it has {} rows, and {} bins have just one; if the rows are events, rename that "
+        "column",
+        options.data.string(), bins, table.size(), filled));
+  }
+  if (std::ranges::min(table.weights()) < 0) {
+    throw FileError(fmt::format("{}: a count is negative", options.data.string()));
+  }
+  return {axes, Histogram(axes, table).counts()};
+}
+
+// By halves, since each sum copies the terms of its parts.
+Loss sum_of_losses(std::span<const Loss> losses) {
+  if (losses.size() == 1) return losses[0];
+  const std::size_t half = losses.size() / 2;
+  return sum_of_losses(losses.first(half)) + sum_of_losses(losses.subspan(half));
+}
+
+class LikelihoodReader {
+ public:
+  LikelihoodReader(const Json& root, const ModelOptions& options)
+      : options_(options), document_(root, options), histfactory_(document_) {}
+
+  Model read() {
+    std::vector<Pair> pairs = read_pairs(document_, options_, constraints_);
+    for (const Pair& pair : pairs) {
+      if (!pair.data) continue;
+      for (const Observable& x : pair.data->observables) document_.observables.insert(x.name());
+    }
+    for (Pair& pair : pairs) {
+      if (pair.data) add_channel(pair);
+    }
+    histfactory_.finish();
+    take_replacement_counts();
+    const Loss loss = total(constraint_losses(pairs));
+    check_leftovers(pairs, loss);
+    return {.loss = loss,
+            .parameter_of_interest = parameter_of_interest(loss),
+            .channels = std::move(channels_),
+            .has_data = !pairs[0].is_blank() || !options_.data.empty(),
+            .rows = std::move(rows_),
+            .format = document_.origin.is_roofit ? "HS3 (RooFit dialect)" : "HS3 (standard)",
+            .measurement = document_.likelihood
+                               ? document_.analysis.value_or(*document_.likelihood).name()
+                               : "",
+            .notes = std::move(document_.notes)};
+  }
+
+ private:
+  void add_channel(Pair& pair) {
+    std::map<std::string, Quantity> observables;
+    for (const Observable& x : pair.data->observables) observables.emplace(x.name(), x);
+    Scope scope(document_, std::move(observables));
+    DistributionReader reader(scope);
+    const Part& part = reader(pair.distribution);
+    for (const auto& [name, json] : part.constraints) constraints_.push_back(json);
+    if (part.histfactory) {
+      return histfactory_.add_channel(*part.histfactory, pair.is_blank() ? nullptr : &*pair.data);
+    }
+    if (!part.density) pair.distribution.fail("depends on none of the observables of its data");
+    if (!options_.data.empty()) take_replacement_data(part, *pair.data);
+    if (pair.source && options_.data.empty()) {
+      check_unused_axes(document_, *pair.source, *pair.data, *part.density);
+    }
+    note_possible_conditions(pair.distribution, part);
+    pair.distribution.blame([&] { add_density(pair, part); });
+  }
+
+  void note_possible_conditions(const Json& distribution, const Part& part) {
+    const std::set<std::string>& names = part.likely_conditions;
+    if (names.empty() || document_.origin.is_own || options_.as_written) return;
+    if (names.size() == part.density->observables().size()) {
+      return document_.note(fmt::format(
+          "The shapes in {} are normalised over {} together. If one of those is a condition, name "
+          "it "
+          "(--conditional OBSERVABLE).",
+          in_quotes(distribution.name()), in_quotes(std::vector(names.begin(), names.end()))));
+    }
+    document_.note(fmt::format(
+        "The shapes in {} are normalised over {} too. If that is a condition, such as a per-event "
+        "error, say so (--conditional {}).",
+        in_quotes(distribution.name()), in_quotes(*names.begin()), *names.begin()));
+  }
+
+  void check_leftovers(const std::vector<Pair>& pairs, const Loss& loss) {
+    for (const auto& [name, is_used] : document_.conditional) {
+      if (is_used) continue;
+      document_.root.fail(fmt::format(
+          "{} is named as conditional, but is neither a distribution of the likelihood that could "
+          "have a condition, nor an observable that could be one",
+          in_quotes(name)));
+    }
+    std::map<std::string, Range> ranges;
+    for (const Pair& pair : pairs) {
+      if (!pair.data) continue;
+      for (const Observable& x : pair.data->observables) ranges.emplace(x.name(), x.ranges()[0]);
+    }
+    check_unused_ranges(document_, ranges);
+    // Of several distributions that nothing uses, a file without categories needs one chosen.
+    check_unused_constraints(document_, loss,
+                             document_.likelihood || !options_.measurement.empty());
+    // HistFactory's modifiers imply variables that they do not mention.
+    if (channels_.size() == pairs.size()) check_unused_variables(document_, channels_);
+  }
+
+  void add_density(const Pair& pair, const Part& part) {
+    ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data->histogram};
+    if (!part.axes.empty()) {
+      channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
+      note_events_off_axes(document_, *pair.data, part.axes, pair.distribution);
+    }
+    if (channel.histogram) note_bins_out_of_range(document_, *pair.data, *channel.histogram);
+    if (channel.histogram) {
+      losses_.push_back(binned_nll(channel.density, *channel.histogram,
+                                   part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
+    } else if (part.is_integrated) {
+      pair.distribution.fail("describes counts in bins, but its data are not binned");
+    } else {
+      const Communicator& ranks = options_.communicator;
+      const Dataset& read = *pair.data->events;
+      const Dataset share = read.communicator().is(ranks) ? read : read.split(ranks);
+      channel.events = share.within(node_of(channel.density).coordinates());
+      const std::size_t total = detail::run_of(share.size(), ranks).total;
+      if (const std::size_t dropped = total - detail::run_of(channel.events->size(), ranks).total) {
+        document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
+                                   dropped, total, in_quotes(pair.distribution.name())));
+      }
+      losses_.push_back(unbinned_nll(channel.density, *channel.events));
+    }
+    channels_.push_back(std::move(channel));
+  }
+
+  [[noreturn]] void fail_several_channels() const {
+    document_.root.fail(fmt::format("{} can replace the data of one channel, but there are several",
+                                    options_.data.string()));
+  }
+
+  // Data that the file has in bins stay in those bins.
+  void take_replacement_data(const Part& part, Data& data) {
+    if (rows_) fail_several_channels();
+    const std::vector<Axis> axes = data.histogram ? data.histogram->axes() : part.axes;
+    if (!axes.empty() && holds_bin_counts(options_)) {
+      data.histogram = read_bin_counts(axes, options_, rows_.emplace());
+      data.events.reset();
+      return document_.note("The column 'count' is read as the counts of the model's bins.");
+    }
+    const std::vector<Observable> used = node_of(*part.density).coordinates();
+    std::vector<Observable> in_order = without(data.observables, without(data.observables, used));
+    data.events = files::read_replacement(in_order, options_, rows_.emplace());
+    if (!data.histogram) return;
+    data.histogram = Histogram(data.histogram->axes(), *data.events);
+    data.events.reset();
+    document_.note(
+        "The events are counted in the bins of the file's own data. If the rows are bins, name the "
+        "column of their contents 'count'.");
+  }
+
+  void take_replacement_counts() {
+    if (options_.data.empty()) return;
+    if (histfactory_.spec.channels.empty()) {
+      if (!rows_) document_.root.fail("has no channel whose data could be replaced");
+      return;
+    }
+    if (rows_) fail_several_channels();
+    rows_ = files::replace_counts(histfactory_.spec, options_);
+  }
+
+  std::vector<Loss> constraint_losses(const std::vector<Pair>& pairs) {
+    for (const Loss& loss : losses_) add_channel_parameters(loss.parameters());
+    add_channel_parameters(parameters_of(histfactory_.spec.inputs));
+    ConstraintReader reader(document_, histfactory_.spec);
+    for (const Pair& pair : pairs) {
+      if (pair.measured) reader.add_measurement(pair.distribution, *pair.measured);
+    }
+    for (const Json& json : constraints_) reader.add(json);
+    for (const Json& json : histfactory_.named_constraints) reader.add(json);
+    const auto add_listed = [&](const std::optional<Json>& owner, std::string_view key) {
+      if (!owner) return;
+      for (const Json& name : owner->items_at(key)) reader.add(document_.distribution(name));
+    };
+    add_listed(document_.likelihood, "aux_distributions");
+    add_listed(document_.analysis, "aux_likelihood_terms");
+    return std::move(reader.losses);
+  }
+
+  void add_channel_parameters(const std::vector<Parameter>& parameters) {
+    for (const Parameter& parameter : parameters)
+      document_.channel_parameters.insert(parameter.name());
+  }
+
+  Loss total(const std::vector<Loss>& constraints) {
+    if (!histfactory_.spec.channels.empty()) {
+      losses_.push_back(hist::make_loss(std::move(histfactory_.spec)));
+    }
+    std::ranges::copy(constraints, std::back_inserter(losses_));
+    if (losses_.empty()) document_.root.fail("the likelihood has no term");
+    return sum_of_losses(losses_);
+  }
+
+  std::optional<Parameter> parameter_of_interest(const Loss& loss) {
+    std::map<std::string, Parameter> parameters;
+    for (const Parameter& parameter : loss.parameters())
+      parameters.emplace(parameter.name(), parameter);
+    if (!document_.analysis) return std::nullopt;
+    std::optional<Parameter> first;
+    for (const Json& name : document_.analysis->items_at("parameters_of_interest")) {
+      const auto found = parameters.find(name.string());
+      if (found != parameters.end()) {
+        if (!first) first = found->second;
+      } else if (document_.is_defined(name.string())) {
+        document_.note(
+            fmt::format("The likelihood has no parameter {}, which is listed as of interest.",
+                        in_quotes(name.string())));
+      } else {
+        name.fail(fmt::format("{} is not defined", in_quotes(name.string())));
+      }
+    }
+    return first;
+  }
+
+  const ModelOptions& options_;
+  Document document_;
+  HistFactoryReader histfactory_;
+  std::vector<Json> constraints_;
+  std::vector<Loss> losses_;
+  std::vector<ModelChannel> channels_;
+  std::optional<RowCounts> rows_;
+};
+
+}  // namespace
+}  // namespace stitch::fit::hs3
+
+namespace stitch::fit {
+
+Model files::read_hs3(const Json& root, const ModelOptions& options) {
+  return hs3::LikelihoodReader(root, options).read();
+}
+
+}  // namespace stitch::fit

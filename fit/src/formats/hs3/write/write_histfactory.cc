@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+
+#include "fit/src/formats/hs3/write/output.h"
+
+// Readers derive the constraints of per-bin modifiers in different ways. So here those modifiers
+// imply none, and each constraint is a distribution of its own.
+
+namespace stitch::fit::hs3 {
+namespace {
+
+class HistFactoryWriter {
+ public:
+  HistFactoryWriter(Output& output, const hist::Spec& spec) : output_(output), spec_(spec) {}
+
+  void write(LikelihoodNames& names) {
+    for (const hist::Constraint& c : spec_.gaussian_constraints) {
+      constraints_.emplace(
+          c.input, write_gaussian_constraint(output_, spec_.inputs[c.input], c.measured, c.scale));
+    }
+    for (const hist::Constraint& c : spec_.poisson_constraints) {
+      constraints_.emplace(
+          c.input, write_poisson_constraint(output_, spec_.inputs[c.input] * c.scale, c.measured));
+    }
+    for (const hist::Channel& channel : spec_.channels) write_channel(channel, names);
+    for (const auto& [input, name] : constraints_) {
+      if (!named_by_modifiers_.contains(name)) names.constraints.push_back(name);
+    }
+  }
+
+ private:
+  void write_channel(const hist::Channel& channel, LikelihoodNames& names) {
+    // Readers order the parameters of several axes differently, so those become one.
+    const Histogram flat = channel.observed.axes().size() == 1
+                               ? channel.observed
+                               : hist::numbered_bins(channel.observed.counts());
+    // RooFit keeps the bins with the variable, so each channel needs its own.
+    const Axis axis(fmt::format("{}_{}", flat.axes()[0].name(), channel.name),
+                    flat.axes()[0].edges());
+    const std::vector observables{
+        Observable(axis.name(), axis.edges().front(), axis.edges().back())};
+    const Histogram observed({axis}, flat.counts());
+    Texts samples;
+    for (const hist::Sample& sample : channel.samples) {
+      samples.push_back(json_object({{"name", json_string(output_.new_name(sample.name))},
+                                     {"data", contents(sample.nominal)},
+                                     {"modifiers", json_list(modifiers(sample))}}));
+    }
+    names.distributions.push_back(output_.add_distribution(
+        "model_" + channel.name, "histfactory_dist",
+        {{"axes", output_.axes(observed, observables)}, {"samples", json_list(samples)}}));
+    names.data.push_back(output_.add_histogram(channel.name, observed, observables));
+  }
+
+  static std::string contents(const std::vector<double>& yields) {
+    return json_object({{"contents", json_numbers(yields)}});
+  }
+
+  Texts modifiers(const hist::Sample& sample) {
+    Texts list;
+    for (const hist::Input input : sample.factors) {
+      const std::string name = json_string(output_.name_of(spec_.inputs[input]));
+      list.push_back(
+          node_of(spec_.inputs[input]).arguments.empty()
+              ? json_object({{"name", name}, {"type", "\"normfactor\""}, {"parameter", name}})
+              : json_object({{"name", name}, {"type", "\"custom\""}}));
+    }
+    for (const hist::Variation& variation : sample.norm_variations) {
+      Members members = variation_members(variation, "normsys", json_number(variation.low[0]),
+                                          json_number(variation.high[0]));
+      if (variation.interpolation != Interpolation::kSmoothExponential) {
+        members.emplace_back("interpolation", code_of(variation, sample));
+      }
+      list.push_back(json_object(members));
+    }
+    for (const hist::Variation& variation : sample.shape_variations) {
+      if (variation.interpolation != Interpolation::kSmoothLinear || variation.is_factor) {
+        refuse_interpolation(sample);
+      }
+      list.push_back(json_object(variation_members(variation, "histosys", contents(variation.low),
+                                                   contents(variation.high))));
+    }
+    for (const std::vector<hist::Input>& inputs : sample.bin_factors)
+      list.push_back(per_bin(inputs));
+    return list;
+  }
+
+  [[noreturn]] static void refuse_interpolation(const hist::Sample& sample) {
+    refuse_to_write(fmt::format("an interpolation in the sample '{}'", sample.name),
+                    "RooFit would take another; use the default");
+  }
+
+  static std::string code_of(const hist::Variation& variation, const hist::Sample& sample) {
+    if (variation.interpolation == Interpolation::kExponential) return "1";
+    if (variation.interpolation == Interpolation::kSmoothLinearFactor) return "6";
+    // ROOT's shifts of a norm depend on the order of the modifiers.
+    refuse_interpolation(sample);
+  }
+
+  std::string parameter_name(hist::Input input) {
+    if (!node_of(spec_.inputs[input]).arguments.empty()) {
+      refuse_to_write("a function as the parameter of a modifier", "use a plain parameter");
+    }
+    return output_.name_of(spec_.inputs[input]);
+  }
+
+  Members variation_members(const hist::Variation& variation, std::string_view type,
+                            const std::string& low, const std::string& high) {
+    const std::string name = parameter_name(variation.input);
+    const auto constraint = constraints_.find(variation.input);
+    if (constraint == constraints_.end()) {
+      refuse_to_write(fmt::format("the {} '{}' without a constraint of its own", type, name),
+                      "RooFit would add one");
+    }
+    named_by_modifiers_.insert(constraint->second);
+    return {{"name", json_string(name)},
+            {"type", json_string(type)},
+            {"parameter", json_string(name)},
+            {"constraint_name", json_string(constraint->second)},
+            {"data", json_object({{"lo", low}, {"hi", high}})}};
+  }
+
+  std::string per_bin(const std::vector<hist::Input>& inputs) {
+    std::vector<std::string> names;
+    names.reserve(inputs.size());
+    for (const hist::Input input : inputs) names.push_back(parameter_name(input));
+    return json_object(
+        {{"name", json_string(output_.new_name("bin_factors"))},
+         {"type", "\"shapesys\""},
+         {"parameters", json_strings(names)},
+         {"constraint_type", "\"Gauss\""},
+         {"data", json_object({{"vals", json_numbers(std::vector<double>(inputs.size()))}})}});
+  }
+
+  Output& output_;
+  const hist::Spec& spec_;
+  std::multimap<hist::Input, std::string> constraints_;
+  std::set<std::string> named_by_modifiers_;
+};
+
+}  // namespace
+
+void write_histfactory(Output& output, const hist::Spec& spec, LikelihoodNames& names) {
+  HistFactoryWriter(output, spec).write(names);
+}
+
+}  // namespace stitch::fit::hs3

@@ -1,0 +1,221 @@
+#include <fmt/compile.h>
+#include <fmt/format.h>
+#include <stitch/fit/toys.h>
+#include <stitch/graph/error.h>
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+#include <nlohmann/json.hpp>
+
+#include "fit/src/formats/results/stored_format.h"
+#include "support/files/output_file.h"
+#include "support/host/float_mode.h"
+#include "support/json/json.h"
+
+namespace stitch::fit {
+namespace {
+
+using JsonValue = nlohmann::ordered_json;
+
+JsonValue number(double value) {
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  return value;
+}
+
+JsonValue numbers(std::span<const double> values) {
+  JsonValue list = JsonValue::array();
+  for (const double value : values) list.push_back(number(value));
+  return list;
+}
+
+JsonValue square_matrix(std::span<const double> values, std::size_t size) {
+  if (values.empty() && size > 0) return nullptr;
+  JsonValue rows = JsonValue::array();
+  for (std::size_t first = 0; size > 0 && first + size <= values.size(); first += size) {
+    rows.push_back(numbers(values.subspan(first, size)));
+  }
+  return rows;
+}
+
+JsonValue json_of(const FittedParameter& parameter, std::size_t index) {
+  JsonValue json = {{"value", number(parameter.value)},
+                    {"error", parameter.error},
+                    {"at_limit", parameter.at_limit},
+                    {"flat", std::isinf(parameter.error)},
+                    {"lower_limit", parameter.limits.lower},
+                    {"upper_limit", parameter.limits.upper},
+                    {"index", index}};
+  if (const std::optional<Interval>& interval = parameter.interval) {
+    json["interval"] = {{"lower", interval->lower},
+                        {"upper", interval->upper},
+                        {"lower_at_limit", interval->lower_at_limit},
+                        {"upper_at_limit", interval->upper_at_limit}};
+  }
+  return json;
+}
+
+// Inserting would search all earlier keys.
+void append_member(JsonValue& object, const std::string& key, JsonValue value) {
+  object.get_ref<JsonValue::object_t&>().emplace_back(key, std::move(value));
+}
+
+// Results are plain data, which a program can put into a state that the reader refuses. `check`
+// throws FileError then.
+template <class Check>
+void save_if_readable(const std::filesystem::path& path, const std::string& text, Check check) {
+  try {
+    if (text.size() > files::Json::kMaxBytes) {
+      throw FileError(
+          fmt::format("it is larger than {} MiB; save fewer toys in one file, or no covariance",
+                      files::Json::kMaxBytes >> 20U));
+    }
+    check();
+  } catch (const FileError& error) {
+    throw FileError(fmt::format("cannot write '{}', as it could not be read back: {}",
+                                path.string(), error.what()));
+  }
+  support::write_file<FileError>(path, {text});
+}
+
+std::string text_of(const JsonValue& json, int indent = 2) {
+  return json.dump(indent, ' ', false, JsonValue::error_handler_t::replace) + '\n';
+}
+
+// Toys are written directly, as a tree of JSON values for a million of them takes a gigabyte.
+void append_number(std::string& text, double value) {
+  if (!std::isfinite(value)) {
+    text += number(value).dump();
+    return;
+  }
+  const std::size_t start = text.size();
+  fmt::format_to(std::back_inserter(text), FMT_COMPILE("{}"), value);
+  // Readers take a number without a point for an integer, which has no -0.
+  if (text.find_first_of(".e", start) == std::string::npos) text += ".0";
+}
+
+void append_numbers(std::string& text, std::span<const double> values) {
+  for (std::size_t k = 0; k < values.size(); ++k) {
+    if (k > 0) text += ',';
+    append_number(text, values[k]);
+  }
+}
+
+// All of a study that does not depend on its toys.
+JsonValue settings_of(const ToyStudy& study) {
+  return {{"format", stored::kStudyFormat},
+          {"version", stored::kVersion},
+          {"seed", study.seed},
+          {"names", study.names},
+          {"truth", numbers(study.truth)},
+          {"fingerprint", study.fingerprint}};
+}
+
+// What the reader requires of a study. To read a large one back would take ten times as long as to
+// write it.
+void check_study(const ToyStudy& study) {
+  const std::size_t size = study.names.size();
+  const auto is_whole = [&](const ToyFit& toy) {
+    return toy.values.size() == size && toy.errors.size() == size;
+  };
+  if (study.truth.size() != size || !std::ranges::all_of(study.toys, is_whole)) {
+    throw FileError("the truth and each toy need one entry for each parameter");
+  }
+  if (std::ranges::adjacent_find(study.toys, std::greater_equal(), &ToyFit::number) !=
+      study.toys.end()) {
+    throw FileError("the toys must come by rising number, each once");
+  }
+}
+
+}  // namespace
+
+std::string_view stored::name_of(ErrorMethod wanted) {
+  for (const auto& [method, name] : kErrorNames) {
+    if (method == wanted) return name;
+  }
+  throw Error("a result's kind of errors is no ErrorMethod");
+}
+
+std::string FitResult::to_json() const {
+  const support::StandardFloatMode float_mode;
+  JsonValue json = {{"format", stored::kResultFormat},
+                    {"version", stored::kVersion},
+                    {"converged", converged()},
+                    {"status", to_string(status)},
+                    {"nll", number(nll)},
+                    {"initial_nll", number(initial_nll)},
+                    {"distance", number(distance)},
+                    {"events", number(events)},
+                    {"evaluations", evaluations},
+                    {"errors", stored::name_of(error_method)},
+                    {"parameters", JsonValue::object()},
+                    {"fixed", JsonValue::object()},
+                    {"covariance", square_matrix(covariance, parameters.size())},
+                    {"flat_directions", flat_directions},
+                    {"warnings", warnings}};
+  for (std::size_t k = 0; k < parameters.size(); ++k) {
+    append_member(json["parameters"], parameters[k].name, json_of(parameters[k], k));
+  }
+  for (const FixedParameter& parameter : fixed)
+    append_member(json["fixed"], parameter.name, number(parameter.value));
+  if (!partial_covariance.empty()) {
+    json["partial_covariance"] = square_matrix(partial_covariance, parameters.size());
+  }
+  return text_of(json);
+}
+
+void FitResult::save(const std::filesystem::path& path) const {
+  const std::string text = to_json();
+  save_if_readable(path, text, [&] { std::ignore = from_json(text); });
+}
+
+std::string stored::unfinished_head(const ToyStudy& study) {
+  const std::string object = text_of(settings_of(study), -1);
+  return fmt::format("{}{},\"fits\":[\n", kUnfinishedStart,
+                     object.substr(1, object.rfind('}') - 1));
+}
+
+void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
+                              std::size_t earlier) {
+  for (const ToyFit& toy : toys) {
+    fmt::format_to(std::back_inserter(text), R"({}{{"number":{},"status":"{}","nll":)",
+                   earlier++ == 0 ? ' ' : ',', toy.number, to_string(toy.status));
+    append_number(text, toy.nll);
+    append_number(text += R"(,"initial_nll":)", toy.initial_nll);
+    append_number(text += R"(,"events":)", toy.events);
+    append_numbers(text += R"(,"values":[)", toy.values);
+    append_numbers(text += R"(],"errors":[)", toy.errors);
+    text += "]}\n";
+  }
+}
+
+std::string stored::unfinished_tail(std::size_t count) {
+  return fmt::format("],\"toys\":{}}}\n", count);
+}
+
+std::string ToyStudy::to_json() const {
+  const support::StandardFloatMode float_mode;
+  JsonValue json = settings_of(*this);
+  json["toys"] = toys.size();
+  json["converged"] = converged_count();
+  json["pulls"] = JsonValue::object();
+  for (const std::string& name : names) {
+    const Pulls of = pulls(name);
+    json["pulls"][name] = {{"mean", of.mean},
+                           {"width", of.width},
+                           {"mean_error", of.mean_error},
+                           {"width_error", of.width_error},
+                           {"count", of.values.size()}};
+  }
+  std::string text = text_of(json);
+  text.replace(text.rfind("\n}"), std::string::npos, ",\n  \"fits\": [\n");
+  stored::append_toy_lines(text, toys, 0);
+  text += "  ]\n}\n";
+  return text;
+}
+
+void ToyStudy::save(const std::filesystem::path& path) const {
+  save_if_readable(path, to_json(), [&] { check_study(*this); });
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,151 @@
+#include "fit/src/inference/limits/ratios.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "fit/src/inference/report.h"
+
+namespace stitch::fit::limits {
+namespace {
+
+// Of two failed fits, one that got under way tells more than one whose start was impossible, and
+// that tells more than one whose start was undefined.
+bool tells_more(const Minimum& minimum, const Minimum& other) {
+  return minimum.nll < other.nll || (std::isnan(other.nll) && !std::isnan(minimum.nll));
+}
+
+}  // namespace
+
+Ratios::Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings,
+               std::span<const double> start)
+    : fitter_(fitter), inside_(inside), settings_(settings), start_(start.begin(), start.end()) {
+  best_ = fit(start_, {0, settings_.upper});
+  if (!best_.minimum.converged()) {
+    note_failure(best_.minimum, "free");
+  } else if (settings_.allows_negative && best_signal() <= 0) {
+    continue_best_in({-kInfinity, settings_.upper});
+  }
+}
+
+Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_inside) {
+  Fit fit;
+  if (range.lower == range.upper) {
+    std::vector<double> values(start.begin(), start.end());
+    values[settings_.signal] = range.lower;
+    fit.minimum = fitter_.minimize(values, std::array{settings_.signal});
+  } else {
+    fitter_.set_limits(settings_.signal, range);
+    fit.minimum = fitter_.minimize(start, {}, stays_inside);
+  }
+  const bool is_muted = is_searching_ && range.lower == range.upper;
+  if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
+    fit.warnings = make_report(fitter_, fit.minimum, ErrorMethod::kNone).warnings;
+  }
+  return fit;
+}
+
+// The values that suit one signal may give a negative yield with another, so other starts follow
+// a failure.
+Fit Ratios::fit(std::span<const double> start, Range range, bool stays_inside) {
+  const std::array<std::span<const double>, 3> starts{start, stays_inside ? start : start_,
+                                                      inside_};
+  Fit result;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    if (i > 0 && std::ranges::equal(starts[i], starts[i - 1])) continue;
+    Fit attempt = fit_once(starts[i], range, stays_inside);
+    if (attempt.minimum.converged()) return attempt;
+    if (i == 0 || tells_more(attempt.minimum, result.minimum)) result = std::move(attempt);
+  }
+  return result;
+}
+
+// Beyond the signal's own limits only the yields bound it. The fit starts with some signal, so that
+// it also guards the bins that hold nothing else.
+void Ratios::continue_best_in(Range range) {
+  std::vector<double> start = best_.minimum.values;
+  if (best_signal() <= 0) start[settings_.signal] = inside_[settings_.signal];
+  Fit further = fit(start, range, true);
+  if (!further.minimum.converged()) {
+    note_failure(further.minimum, fmt::format("free to pass {:g}", best_signal()));
+  } else if (further.minimum.nll < best_.minimum.nll) {
+    best_ = std::move(further);
+  }
+}
+
+void Ratios::lift_upper_limit() {
+  if (!best_.minimum.converged() || best_signal() < settings_.upper) return;
+  settings_.upper = kInfinity;
+  continue_best_in({0, kInfinity});
+}
+
+void Ratios::note_failure(const Minimum& minimum, const std::string& signal_state) {
+  std::string failure =
+      fmt::format("ended as {} with the signal {}", to_string(minimum.status), signal_state);
+  if (minimum.status == FitStatus::kNotFinite) {
+    const std::string cause = fitter_.evaluator().explain_non_finite(minimum.values);
+    if (!cause.empty()) failure += ": " + cause;
+  }
+  failures_.push_back(std::move(failure));
+}
+
+const Minimum& Ratios::held_at(double value) {
+  if (const Fit* known = find_held(value)) return known->minimum;
+  const Minimum& minimum = held_.emplace_back(fit(best_.minimum.values, {value, value})).minimum;
+  // Data that are impossible under the hypothesis reject it; that is an answer, not a failure.
+  if (!minimum.converged() && minimum.nll != kInfinity) {
+    note_failure(minimum, fmt::format("at {:g}", value));
+  }
+  if (value > settings_.upper) lift_upper_limit();
+  if (best_.minimum.converged()) refit_if_below_best(minimum);
+  return minimum;
+}
+
+const Fit* Ratios::find_held(double value) const {
+  const auto found = std::ranges::find(
+      held_, value, [&](const Fit& fit) { return fit.minimum.values[settings_.signal]; });
+  return found == held_.end() ? nullptr : &*found;
+}
+
+// A held fit can only be lower than the free one if that has ended in a local minimum.
+void Ratios::refit_if_below_best(const Minimum& held) {
+  constexpr double kNegligibleFall = 1e-3;
+  const numeric::StopRule rule = fitter_.stop_rule();
+  const double lowest = best_.minimum.nll;
+  const double slack = kNegligibleFall + rule.tolerance + rule.rounding_at(lowest);
+  const double fall = lowest - held.nll;
+  if (!(fall > slack)) return;
+  const double value = held.values[settings_.signal];
+  settings_.upper = std::max(settings_.upper, value);
+  Fit refitted = fit(held.values, {0, settings_.upper});
+  const bool is_mended = refitted.minimum.converged() && refitted.minimum.nll <= held.nll + slack;
+  if (is_mended) best_ = std::move(refitted);
+  if (is_mended && !has_given_ratio_) return;
+  failures_.push_back(fmt::format(
+      "ended in a local minimum with the signal free: the loss is lower by {:.3g} with the signal "
+      "at {:g}; start from there",
+      fall, value));
+}
+
+double Ratios::exclusion(double value) {
+  // The held fit comes first, as it may move the best one.
+  if (best_signal() < value) held_at(value);
+  has_given_ratio_ = true;
+  return best_signal() >= value ? 0 : twice_the_rise(value);
+}
+
+double Ratios::discovery() {
+  lift_upper_limit();
+  if (best_signal() > 0) held_at(0);
+  has_given_ratio_ = true;
+  return best_signal() <= 0 ? 0 : twice_the_rise(0);
+}
+
+double Ratios::twice_the_rise(double value) {
+  const double held = held_at(value).nll;
+  return std::max(2 * (held - best_.minimum.nll), 0.0);
+}
+
+}  // namespace stitch::fit::limits

@@ -1,0 +1,109 @@
+#include "fit/src/likelihood/sign_check.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/model/integration/cuts/survey.h"
+#include "fit/src/model/integration/quadrature.h"
+#include "fit/src/model/probe.h"
+
+namespace stitch::fit {
+
+SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value> columns,
+                     Value heights)
+    : model_(model), columns_(std::move(columns)), heights_(std::move(heights)) {
+  const detail::DensityNode& root = node_of(model);
+  const std::vector<Observable> observables = model.observables();
+  const auto is_discrete = [&](const Observable& x) { return root.is_discrete(x.name()); };
+  if (std::ranges::any_of(observables, is_discrete)) return;
+  for (const Observable& x : observables) axes_.push_back(root.grid(stitcher, x));
+  for (const detail::DensityNode* node : root.tree()) {
+    has_positive_shapes_ = has_positive_shapes_ && !node->has_signed_shape();
+    for (const Quantity& coefficient : node->coefficients()) {
+      has_positive_shapes_ = has_positive_shapes_ && coefficient.observables().empty();
+      if (has_positive_shapes_) coefficients_.push_back(stitcher(coefficient));
+    }
+  }
+  const auto is_custom = [](const auto* node) { return node->description.kind == "custom"; };
+  if (columns_.size() > 1 || std::ranges::none_of(root.tree(), is_custom)) return;
+  // A narrow dip of a custom shape has no landmark.
+  const Survey survey(stitcher,
+                      {.spans = {root.span(stitcher, observables[0])},
+                       .integrand = [&](const Point& at) { return root.shape(stitcher, at); }});
+  for (const stitch::detail::Breakpoint& point : survey.along(0).solved) {
+    if (point.feature == stitch::detail::Feature::kPeak) axes_[0].add_peaks(point.place);
+  }
+}
+
+bool SignCheck::has_positive_form(Session& session) const {
+  if (!has_positive_shapes_) return false;
+  return coefficients_.empty() || std::ranges::all_of(session.run(coefficients_),
+                                                      [](const Array& c) { return c.item() >= 0; });
+}
+
+SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
+  const bool lacks_conditions = columns_.size() > axes_.size() && events[0].empty();
+  if (axes_.empty() || lacks_conditions) return {};
+  std::vector<Panels> axes;
+  axes.reserve(axes_.size());
+  for (const LandmarkGrid& axis : axes_) {
+    axes.push_back(axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session));
+  }
+  Grid grid{rule_at_level(axes, 0, 0).value()};
+  // A density is most often lowest on an end of its range, where no rule has a node.
+  for (std::size_t a = 0; a < axes_.size(); ++a) {
+    const auto [first, last] = std::ranges::minmax(grid.nodes[a]);
+    const Range span = axes_[a].span();
+    if (std::isfinite(span.lower)) std::ranges::replace(grid.nodes[a], first, span.lower);
+    if (std::isfinite(span.upper)) std::ranges::replace(grid.nodes[a], last, span.upper);
+  }
+  // Each node takes the conditions of one event, and those at the ends take the extreme ones.
+  const std::size_t size = grid.weights.size();
+  for (std::size_t a = axes_.size(); a < columns_.size(); ++a) {
+    std::vector<double>& column = grid.nodes.emplace_back(size);
+    for (std::size_t n = 0; n < size; ++n) column[n] = events[a][n % events[a].size()];
+    const auto [lowest, highest] = std::ranges::minmax(events[a]);
+    column[0] = column[size - 1] = highest;
+    column[1] = column[size - 2] = lowest;
+  }
+  std::vector<Feed> feeds;
+  feeds.reserve(columns_.size());
+  for (std::size_t a = 0; a < columns_.size(); ++a) {
+    feeds.emplace_back(columns_[a], Array::view(grid.nodes[a]));
+  }
+  grid.heights = to_vector(session.evaluate(heights_, feeds));
+  return grid;
+}
+
+std::optional<NegativePart> SignCheck::negative_part(Session& session, const Events& events) const {
+  if (has_positive_form(session)) return std::nullopt;
+  const Grid points = grid(session, events);
+  double positive = 0;
+  double negative = 0;
+  std::size_t lowest = 0;
+  for (std::size_t n = 0; n < points.heights.size(); ++n) {
+    const double height = points.heights[n];
+    if (!std::isfinite(height)) continue;
+    (height < 0 ? negative : positive) += std::abs(height) * points.weights[n];
+    if (!(height >= points.heights[lowest])) lowest = n;
+  }
+  if (negative == 0) return std::nullopt;
+  return NegativePart{.density = model_.name(),
+                      .place = describe_row(node_of(model_).coordinates(),
+                                            {points.nodes.begin(), points.nodes.end()}, lowest),
+                      .share = negative / (positive + negative)};
+}
+
+std::vector<std::vector<double>> SignCheck::positive_points(Session& session,
+                                                            const Events& events) const {
+  std::vector<std::vector<double>> columns(columns_.size());
+  if (has_positive_shapes_ && coefficients_.empty()) return columns;
+  const Grid points = grid(session, events);
+  for (std::size_t n = 0; n < points.heights.size(); ++n) {
+    if (!std::isnormal(points.heights[n]) || points.heights[n] < 0) continue;
+    for (std::size_t a = 0; a < columns.size(); ++a) columns[a].push_back(points.nodes[a][n]);
+  }
+  return columns;
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,322 @@
+#include <fmt/format.h>
+#include <stitch/fit/constraints.h>
+#include <stitch/stitch.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/likelihood/described_term.h"
+#include "fit/src/likelihood/sign_check.h"
+#include "fit/src/model/integration/quadrature.h"
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/sampling/expected_events.h"
+#include "fit/src/model/sampling/sampler.h"
+#include "support/host/float_mode.h"
+
+// The arrays of the data are a column per coordinate, then the weights, which may be empty, then
+// the factor by which a subsample is scaled up.
+
+namespace stitch::fit {
+namespace {
+
+constexpr std::size_t kSmallestSubsample = 8192;
+
+std::span<const double> weights_of(const TermData& data) {
+  return data.arrays[data.arrays.size() - 2].values<double>();
+}
+
+TermData pack(const std::vector<std::span<const double>>& columns, std::span<const double> weights,
+              std::shared_ptr<const void> owner) {
+  TermData data{.owner = std::move(owner)};
+  for (const std::span<const double> column : columns) data.arrays.push_back(Array::view(column));
+  data.arrays.push_back(Array::view(weights));
+  data.arrays.emplace_back(1.0);
+  return data;
+}
+
+class StitchedUnbinned final : public StitchedTerm {
+ public:
+  StitchedUnbinned(Stitcher& stitcher, Density model, bool is_constraint)
+      : model_(std::move(model)),
+        coordinates_(node_of(model_).coordinates()),
+        is_constraint_(is_constraint) {
+    Point point;
+    inputs = stitcher.columns(coordinates_, point);
+    const Value weights = inputs.emplace_back(stitcher.placeholder("weights", {kDynamic}));
+    const Value scale = inputs.emplace_back(stitcher.placeholder("scale", {}));
+
+    const Height height = node_of(model_).intensity(stitcher, point);
+    log_heights_ = broadcast_to(log_of(height), extents(inputs[0]));
+    heights_ = broadcast_to(value_of(height), extents(inputs[0]));
+    if (!is_constraint) {
+      sign_check_.emplace(stitcher, model_, std::vector(inputs.begin(), inputs.end() - 2),
+                          heights_);
+    }
+    scores = select(weights == 0.0, 0.0, log_heights_);
+    variances = square(weights);
+    count_ = stitcher(node_of(model_).expected_count().value_or(0.0));
+    const Value plain_sum = scale * sum(log_heights_);
+    const Value weighted_sum = scale * sum(weights * scores);
+    nll = count_ - plain_sum;
+    with_count_ = {count_, nll, count_ - weighted_sum};
+    without_count_ = {{}, -plain_sum, -weighted_sum};
+    for (const Parameter& p : model_.parameters())
+      variables_.emplace_back(p, Variable(stitcher(p)));
+  }
+
+  // Events without weights pay for none, in time or memory.
+  [[nodiscard]] const Value& nll_for(const TermData& data) const override {
+    const Forms& forms = data.share && data.share->ranks.rank() > 0 ? without_count_ : with_count_;
+    if (data.arrays[0].size() == 0) return forms.no_events;
+    return weights_of(data).empty() ? forms.plain : forms.weighted;
+  }
+
+  [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
+    const std::shared_ptr<const WeightedEvents> given = conditions_in(observed);
+    const double mean = mean_count(session, observed);
+    const std::shared_ptr<Sampler> sampler =
+        mean > 0 ? make_sampler(model_, values_in(session)) : nullptr;
+    return [this, given, mean, sampler, is_extended = model_.is_extended()](Random& random) {
+      const auto count =
+          static_cast<std::size_t>(is_extended ? random.poisson(mean) : std::round(mean));
+      WeightedEvents events{resampled(*given, count, random), {}};
+      if (count > 0) sampler->draw(count, events.columns, random);
+      return data_of(std::move(events), static_cast<double>(count));
+    };
+  }
+
+  [[nodiscard]] TermData asimov(Session& session, const TermData& observed) const override {
+    const double count = mean_count(session, observed);
+    if (count == 0) return data_of({}, 0);
+    WeightedEvents events = expected_events(model_, values_in(session), *conditions_in(observed));
+    const double total = std::accumulate(events.weights.begin(), events.weights.end(), 0.0);
+    for (double& weight : events.weights) weight *= count / total;
+    return data_of(std::move(events), count);
+  }
+
+  [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
+    if (is_constraint_) return {};
+    EventRates result{.counts = {weights_of(data).begin(), weights_of(data).end()}};
+    if (!result.counts.empty()) result.rates = to_vector(session.evaluate(heights_));
+    if (model_.is_extended()) result.total = session.evaluate(count_).item();
+    return result;
+  }
+
+  [[nodiscard]] std::string explain_non_finite(Session& session,
+                                               const TermData& data) const override {
+    const std::vector<Array> results = session.run({log_heights_, heights_, count_});
+    const std::span<const double> weights = weights_of(data);
+    for (std::size_t row = 0; row < results[0].size(); ++row) {
+      if (std::isfinite(results[0].values<double>()[row])) continue;
+      if (!weights.empty() && weights[row] == 0) continue;
+      const double height = results[1].values<double>()[row];
+      return fmt::format("'{}' is {} at {} ({})", model_.name(),
+                         height == 0  ? "zero"
+                         : height < 0 ? "negative"
+                                      : "undefined",
+                         is_constraint_ ? "the measured value"
+                                        : fmt::format("event {}", data.rows().first + row + 1),
+                         describe_row(coordinates_, columns_of(data), row));
+    }
+    return fmt::format("'{}' expects {} events", model_.name(), results[2].item());
+  }
+
+  [[nodiscard]] std::optional<NegativePart> negative_part(Session& session,
+                                                          const TermData& data) const override {
+    return sign_check_ ? sign_check_->negative_part(session, columns_of(data)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
+                                                     double weight) const override {
+    if (!sign_check_) return std::nullopt;
+    const std::vector<std::span<const double>> events = columns_of(data);
+    std::vector<std::vector<double>> columns = sign_check_->positive_points(session, events);
+    const std::size_t added = columns[0].size();
+    if (added == 0) return std::nullopt;
+    for (std::size_t a = 0; a < events.size(); ++a) {
+      columns[a].insert(columns[a].begin(), events[a].begin(), events[a].end());
+    }
+    std::vector<double>& weights = columns.emplace_back(events[0].size(), 1.0);
+    std::ranges::copy(weights_of(data), weights.begin());
+    const int ranks = data.share ? data.share->ranks.size() : 1;
+    weights.insert(weights.end(), added, weight / static_cast<double>(added) / ranks);
+    TermData guarded = data;
+    for (std::size_t a = 0; a < columns.size(); ++a) guarded.arrays[a] = Array::copy(columns[a]);
+    return guarded;
+  }
+
+  [[nodiscard]] std::optional<TermData> subsample(const TermData& data,
+                                                  std::size_t stride) const override {
+    const detail::Run rows = data.rows();
+    stride = std::min(stride, rows.total / kSmallestSubsample);
+    // The weights of Asimov data differ so much that a few points do not stand for all.
+    if (stride < 2 || (!data.is_weighted && !weights_of(data).empty())) return std::nullopt;
+    // Events are chosen by their place among all, so that any number of ranks takes the same.
+    const auto kept_before = [&](std::size_t row) {
+      return std::min((row + stride - 1 - stride / 2) / stride, rows.total / stride);
+    };
+    TermData thinned = data;
+    for (std::size_t i = 0; i + 1 < data.arrays.size(); ++i) {
+      const std::span<const double> all = data.arrays[i].values<double>();
+      if (all.empty()) continue;
+      thinned.arrays[i] = Array::uninitialized({kept_before(rows.end) - kept_before(rows.first)});
+      std::size_t row = kept_before(rows.first) * stride + stride / 2 - rows.first;
+      for (double& kept : thinned.arrays[i].mutable_values<double>()) {
+        kept = all[std::exchange(row, row + stride)];
+      }
+    }
+    thinned.arrays.back() =
+        static_cast<double>(rows.total) / static_cast<double>(kept_before(rows.total));
+    return thinned;
+  }
+
+ private:
+  struct Forms {
+    Value no_events;
+    Value plain;
+    Value weighted;
+  };
+
+  [[nodiscard]] std::vector<std::span<const double>> columns_of(const TermData& data) const {
+    std::vector<std::span<const double>> columns;
+    columns.reserve(coordinates_.size());
+    for (std::size_t a = 0; a < coordinates_.size(); ++a)
+      columns.push_back(data.arrays[a].values<double>());
+    return columns;
+  }
+
+  [[nodiscard]] TermData data_of(WeightedEvents events, double count) const {
+    const auto memory = std::make_shared<WeightedEvents>(std::move(events));
+    std::vector<std::span<const double>> columns;
+    columns.reserve(coordinates_.size());
+    for (const Observable& x : coordinates_) columns.emplace_back(memory->columns[x.name()]);
+    TermData data = pack(columns, memory->weights, memory);
+    data.event_count = is_constraint_ ? 0 : count;
+    return data;
+  }
+
+  [[nodiscard]] ParameterValues values_in(const Session& session) const {
+    ParameterValues values;
+    for (const auto& [parameter, variable] : variables_) {
+      values[&node_of(parameter)] = session.get(variable).item();
+    }
+    return values;
+  }
+
+  [[nodiscard]] double mean_count(Session& session, const TermData& observed) const {
+    if (is_constraint_) return 1;
+    const double mean =
+        model_.is_extended() ? session.evaluate(count_).item() : observed.event_count;
+    if (!(mean >= 0)) throw node_of(model_).error(fmt::format("cannot simulate {} events", mean));
+    return mean;
+  }
+
+  /// The model does not predict its conditions, so simulations take those of the real events.
+  [[nodiscard]] std::shared_ptr<const WeightedEvents> conditions_in(
+      const TermData& observed) const {
+    auto given = std::make_shared<WeightedEvents>();
+    const auto columns = columns_of(observed);
+    for (std::size_t a = model_.observables().size(); a < columns.size(); ++a) {
+      given->columns[coordinates_[a].name()].assign(columns[a].begin(), columns[a].end());
+    }
+    if (given->columns.empty()) return given;
+    if (!(observed.event_count > 0)) throw DataError("there are no events to take conditions from");
+    given->weights.assign(columns[0].size(), 1.0);
+    std::ranges::transform(weights_of(observed), given->weights.begin(),
+                           [](double weight) { return std::max(weight, 0.0); });
+    return given;
+  }
+
+  static Columns resampled(const WeightedEvents& given, std::size_t count, Random& random) {
+    if (given.columns.empty()) return {};
+    const Chooser chooser(given.weights);
+    std::vector<std::size_t> rows(count);
+    for (std::size_t& row : rows) row = chooser(random.uniform()).index;
+    return rows_of(given.columns, rows);
+  }
+
+  Density model_;
+  std::vector<Observable> coordinates_;
+  bool is_constraint_;
+  Value log_heights_;
+  Value heights_;
+  Value count_;
+  std::optional<SignCheck> sign_check_;
+  Forms with_count_;
+  Forms without_count_;  // For all ranks but the first.
+  std::vector<std::pair<Parameter, Variable>> variables_;
+};
+
+/// A constraint by a density is the likelihood of one event, the measured value.
+class UnbinnedTerm final : public DescribedTerm {
+ public:
+  using DescribedTerm::DescribedTerm;
+
+  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
+    return std::make_unique<StitchedUnbinned>(stitcher, *description_.density, is_constraint());
+  }
+
+  [[nodiscard]] TermData observed() const override {
+    const std::vector<Observable> coordinates = node_of(*description_.density).coordinates();
+    const Dataset all = is_constraint() ? measurement() : *description_.dataset;
+    const auto events = std::make_shared<const Dataset>(all.within(coordinates));
+    std::vector<std::span<const double>> columns;
+    columns.reserve(coordinates.size());
+    for (const Observable& x : coordinates) columns.push_back(events->column(x.name()));
+    TermData data = pack(columns, events->weights(), events);
+    data.event_count = is_constraint() ? 0 : events->sum_of_weights();
+    data.is_weighted = events->is_weighted() && events->size() > 0;
+    for (const double weight : events->weights()) {
+      data.weight_sums[0] += std::abs(weight);
+      data.weight_sums[1] += weight * weight;
+    }
+    return data;
+  }
+
+  using Term::set_data;
+  void set_data(const Dataset& data) override {
+    for (const Observable& x : node_of(*description_.density).coordinates()) {
+      static_cast<void>(data.column(x.name()));
+    }
+    description_.dataset = data;
+    ++data_version;
+  }
+
+  [[nodiscard]] Dataset measurement() const {
+    const detail::DensityNode& node = node_of(*description_.density);
+    if (node.coordinates().size() != 1 || node.expected_count()) {
+      throw node.error("a constraint must be a density of one observable, and not extended");
+    }
+    const Observable x = node.coordinates()[0];
+    if (!x.contains(description_.measured[0])) {
+      throw node.error(fmt::format("the measured value {} is outside the range of '{}'",
+                                   description_.measured[0], x.name()));
+    }
+    return {x, description_.measured};
+  }
+
+ private:
+  [[nodiscard]] bool is_constraint() const { return !description_.measured.empty(); }
+};
+
+}  // namespace
+
+Loss unbinned_nll(const Density& model, const Dataset& data) {
+  const support::StandardFloatMode float_mode;
+  auto term =
+      std::make_shared<UnbinnedTerm>(TermDescription{.kind = "unbinned_nll", .density = model});
+  term->set_data(data);
+  return make_loss(std::move(term));
+}
+
+Loss constraint(const Density& density, double measured) {
+  const support::StandardFloatMode float_mode;
+  auto term = std::make_shared<UnbinnedTerm>(
+      TermDescription{.kind = "constraint", .density = density, .measured = {measured}});
+  static_cast<void>(term->measurement());
+  return make_loss(std::move(term));
+}
+
+}  // namespace stitch::fit

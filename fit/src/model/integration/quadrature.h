@@ -1,0 +1,91 @@
+#pragma once
+
+#include <stitch/executor/session.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "fit/src/model/integration/adapt.h"
+#include "fit/src/model/integration/cuts/cuts.h"
+
+// A numeric integral is a weighted sum in the graph. Its rule is a set of placeholders of dynamic
+// size, so it has exact derivatives, and a finer rule needs no new graph or code.
+
+namespace stitch::fit {
+
+/// The arrays of a rule, in the order of `Quadrature::inputs`.
+using RuleArrays = std::vector<Array>;
+/// Takes the places of the nodes on each axis. Nodes that are only sampled need no weights.
+RuleArrays arrays_of(const std::vector<std::vector<Place>>& places,
+                     const std::vector<double>& weights);
+
+/// The rule that one session has bound to a numeric integral.
+struct Mesh {
+  struct Axis {
+    CutState cuts;
+    std::vector<Panel> panels;
+    /// How many panels there were after it was last adapted from the first ones; 0 before that.
+    std::size_t fresh_count = 0;
+    /// Some of the events, in an order in which any first few are a fair sample.
+    std::vector<double> events;
+  };
+  std::vector<Axis> axes;
+  RuleArrays rule;
+  Accuracy accuracy;
+  std::size_t rows = 1;  ///< When it was last checked.
+  /// Whether there is an edge that parameters move, but that no cut follows.
+  bool has_lost_edge = false;
+  std::vector<Mesh> inner;
+
+  // For three or more axes. The rule is a product that keeps this tolerance on each, or if that is
+  // 0, Sobol's at some level.
+  double product_tolerance = 0;
+  int sobol_level = 0;
+  RuleArrays null_rule;
+
+  /// That of the least accurate among it and those within it.
+  [[nodiscard]] Accuracy worst_accuracy() const;
+  [[nodiscard]] bool holds_lost_edge() const;
+};
+
+/// The nodes of one numeric integral. Threads share it.
+struct Quadrature {
+  struct Axis {
+    Cuts cuts;
+    Value events;
+  };
+
+  /// Such as "the normalisation of 'signal'".
+  std::string subject;
+  std::vector<Axis> axes;
+  /// For each axis the index of each node's near cut, that of its far cut, and its fraction. Then
+  /// the weights.
+  std::vector<Value> inputs;
+  /// What `Samples` holds.
+  Value samples;
+  Value scales;
+  /// Those in its integrand that have a row for each of its nodes.
+  std::vector<std::shared_ptr<const Quadrature>> inner;
+
+  /// A placeholder for `Mesh::has_lost_edge`, if that can happen.
+  Value has_lost_edge;
+
+  AdaptOptions options;
+  /// False if the integrand may have features at which it is not cut.
+  bool is_fully_cut = true;
+
+  [[nodiscard]] bool has_rows() const { return !scales.shape().is_scalar(); }
+  /// Whether its rule may depend on the events, and so on the rank that chooses it.
+  [[nodiscard]] bool depends_on_events() const;
+
+  /// A mesh with which the graph can run, however badly.
+  [[nodiscard]] Mesh first_mesh() const;
+  void bind(Session& session, const Mesh& mesh) const;
+};
+
+/// The rule of the panels that are not dropped, along one axis.
+RuleArrays arrays_of(const std::vector<Panel>& panels);
+std::vector<double> to_vector(const Array& array);
+
+}  // namespace stitch::fit

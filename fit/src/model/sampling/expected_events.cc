@@ -1,0 +1,122 @@
+#include "fit/src/model/sampling/expected_events.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/model/sampling/sampler.h"
+
+namespace stitch::fit {
+namespace {
+
+using detail::DensityNode;
+
+constexpr double kMaxEvents = 0x1p20;
+constexpr std::size_t kMaxGivenRows = 256;
+
+/// Cells of width 1 around the whole numbers that are in range and not negligible.
+Panels whole_numbers(const DensityNode& density, const Observable& x, Range window,
+                     const ParameterValues& values) {
+  double last = 0;
+  for (const auto& [centre, width] : density.landmarks(x.name())) {
+    const double reach = values_of({centre + 12 * width + 30}, values).front();
+    last = std::max(last, reach + std::max(0.0, x.ranges().back().lower));
+  }
+  if (!(last < 1e7)) throw density.error("it reaches too many whole numbers to sum over");
+  Panels cells;
+  for (int i = 0; i <= last; ++i) {
+    if (x.contains(i) && window.lower <= i && i <= window.upper)
+      cells.push_back({i - 0.5, i + 0.5});
+  }
+  return cells;
+}
+
+/// Each row of `given` beside each node of the rule, weighted by the density.
+WeightedEvents weigh(const DensityNode& density, const Rule& rule, const WeightedEvents& given,
+                     Probe& probe) {
+  const std::vector<Observable> observables = density.observables();
+  WeightedEvents events;
+  for (std::size_t row = 0; row < given.weights.size(); ++row) {
+    for (std::size_t a = 0; a < observables.size(); ++a) {
+      std::ranges::copy(rule.nodes[a], std::back_inserter(events.columns[observables[a].name()]));
+    }
+    for (const auto& [name, column] : given.columns) {
+      std::fill_n(std::back_inserter(events.columns[name]), rule.weights.size(), column[row]);
+    }
+    for (const double weight : rule.weights) events.weights.push_back(weight * given.weights[row]);
+  }
+  std::vector<double> heights = probe(events.columns);
+  if (const std::optional<std::size_t> bad = make_non_negative(heights, events.weights)) {
+    throw undefined_at(density, observables[0], events.columns[observables[0].name()][*bad]);
+  }
+  std::vector<std::size_t> kept;
+  std::vector<double> weights;
+  for (std::size_t i = 0; i < heights.size(); ++i) {
+    const double weight = events.weights[i] * heights[i];
+    if (std::abs(weight) < 1e-20) continue;
+    kept.push_back(i);
+    weights.push_back(weight);
+  }
+  return {rows_of(events.columns, kept), std::move(weights)};
+}
+
+/// Few enough rows, with weights that add up to 1. Without conditions, one empty row.
+WeightedEvents thinned(const WeightedEvents& given) {
+  if (given.columns.empty()) return {{}, {1.0}};
+  std::vector<std::size_t> rows;
+  std::vector<double> weights;
+  const std::size_t count = given.weights.size();
+  for (std::size_t row = 0; row < count; row += 1 + (count - 1) / kMaxGivenRows) {
+    rows.push_back(row);
+    weights.push_back(given.weights[row]);
+  }
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  for (double& weight : weights) weight /= total;
+  return {rows_of(given.columns, rows), std::move(weights)};
+}
+
+}  // namespace
+
+Rule line_rule(const DensityNode& density, const Observable& x, Range window, Probe& probe,
+               const ParameterValues& values) {
+  if (density.is_discrete(x.name()))
+    return gauss_rule(whole_numbers(density, x, window, values), 1);
+  return kronrod_rule(probe.adapted_panels(density, x, window));
+}
+
+WeightedEvents expected_events(const Density& density, const ParameterValues& values,
+                               const WeightedEvents& given) {
+  const DensityNode& node = node_of(density);
+  const WeightedEvents rows = thinned(given);
+  Probe probe(node, values);
+  const std::vector<Observable> observables = node.observables();
+  if (node.coordinates().size() == 1) {
+    return weigh(node, line_rule(node, observables[0], {}, probe, values), rows, probe);
+  }
+  // The weights must add up to 1, which shows how much of the density a grid has missed.
+  WeightedEvents events;
+  const auto missed_on = [&](const std::vector<Panels>& axes) {
+    const double max_nodes = kMaxEvents / static_cast<double>(rows.weights.size());
+    double missed = 1;
+    for (int level = 0; const std::optional<Rule> rule = rule_at_level(axes, level, max_nodes);
+         ++level) {
+      events = weigh(node, *rule, rows, probe);
+      missed = std::abs(std::accumulate(events.weights.begin(), events.weights.end(), -1.0));
+      if (missed < 1e-9) break;
+    }
+    return missed;
+  };
+  double missed = missed_on(probe.coarse_grid(node));
+  if (missed > Meshes::kLargestError && node.conditions().empty()) {
+    missed = missed_on(projected_grid(node, values));
+  }
+  // A negative part counts as zero, which adds to the sum.
+  if (missed > Meshes::kLargestError + 2 * kMostNegativeShare) {
+    throw node.error(
+        "it has a feature that is too narrow for a grid of expected events; bin the data, or use "
+        "toys");
+  }
+  return events;
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,289 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/sampling/inversion.h"
+#include "fit/src/model/sampling/sampler.h"
+
+namespace stitch::fit {
+namespace {
+
+constexpr double kMaxCells = 0x1p22;
+// How far the envelope stays above what has been seen of the density.
+constexpr double kHeadroom = 1.3;
+// The share of proposals that is spread evenly over the cells, to find what has not been seen.
+constexpr double kSearchShare = 0.05;
+constexpr std::size_t kSurveyedRows = 24;
+constexpr std::size_t kBatch = 1U << 16U;
+// Beyond so many restarts, or proposals for each event, inversion is quicker.
+constexpr int kMostAttempts = 16;
+constexpr double kMostTrials = 100;
+constexpr int kMostSearchBatches = 64;
+constexpr std::size_t kMaxRejections = 100'000'000;
+
+/// A tensor product of panels. The last axis runs fastest.
+struct Grid {
+  std::vector<Panels> axes;
+  std::size_t cell_count = 1;
+
+  template <class Visitor>
+  void for_each_axis(std::size_t cell, Visitor visit) const {
+    for (std::size_t a = axes.size(); a-- > 0; cell /= axes[a].size()) {
+      visit(a, axes[a][cell % axes[a].size()]);
+    }
+  }
+
+  /// Each cell's largest value among its own and its neighbours'.
+  [[nodiscard]] std::vector<double> spread(std::vector<double> values) const {
+    std::size_t stride = cell_count;
+    for (const Panels& axis : axes) {
+      stride /= axis.size();
+      const std::vector<double> before = values;
+      for (std::size_t cell = 0; cell < cell_count; ++cell) {
+        const std::size_t place = cell / stride % axis.size();
+        if (place > 0) values[cell] = std::max(values[cell], before[cell - stride]);
+        if (place + 1 < axis.size()) values[cell] = std::max(values[cell], before[cell + stride]);
+      }
+    }
+    return values;
+  }
+};
+
+/// Proposals measure the integral of the density below the envelope. That is 1, unless a peak has
+/// not been found.
+class Coverage {
+ public:
+  explicit Coverage(const std::vector<double>& masses)
+      : mass_(std::reduce(masses.begin(), masses.end())) {}
+
+  void add(const std::vector<double>& envelope, const std::vector<std::size_t>& cells,
+           const std::vector<double>& heights) {
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const double estimate = mass_ * std::min(heights[i] / envelope[cells[i]], 1.0);
+      sum_ += estimate;
+      squares_ += estimate * estimate;
+    }
+    count_ += static_cast<double>(cells.size());
+  }
+
+  /// By more than chance would give in a billion samples.
+  [[nodiscard]] bool is_short() const {
+    const double scatter =
+        std::sqrt(std::max(squares_ - sum_ * sum_ / count_, 0.0) + mass_ * mass_);
+    return sum_ + 6 * (scatter + mass_) < count_ * (1 - Meshes::kLargestError);
+  }
+
+ private:
+  double mass_;
+  double count_ = 0;
+  double sum_ = 0;
+  double squares_ = 0;
+};
+
+/// A proposal that finds the density above the envelope raises it, and the draw starts again.
+class RejectionSampler final : public Sampler {
+ public:
+  RejectionSampler(Density density, const ParameterValues& values)
+      : density_(std::move(density)),
+        observables_(density_.observables()),
+        values_(values),
+        probe_(node(), values) {
+    lay_out(probe_.coarse_grid(node()));
+    if (!density_.conditions().empty() || finds_all()) return;
+    lay_out(projected_grid(node(), values));
+    if (!finds_all()) throw too_narrow();
+  }
+
+  void draw(std::size_t count, Columns& events, Random& random) override {
+    Columns given;
+    for (const Observable& condition : density_.conditions()) {
+      given[condition.name()] = events.at(condition.name());
+    }
+    for (const Observable& x : observables_) events[x.name()].resize(count);
+    if (count == 0) return;
+    if (!given.empty()) choose_rules(given, count);
+    std::vector<double> envelope = surveyed_;
+    for (std::size_t row = 0; !given.empty() && row < count; row += 1 + count / kSurveyedRows) {
+      survey(given, row, envelope);
+    }
+    // A narrow peak that moves from row to row needs a high envelope everywhere.
+    const bool can_invert = !given.empty() && observables_.size() == 1;
+    for (int attempt = 0;; ++attempt) {
+      const std::vector<double> masses = masses_of(envelope);
+      const double trials = std::reduce(masses.begin(), masses.end());
+      if (can_invert && (attempt > kMostAttempts || trials > kMostTrials)) break;
+      const Outcome outcome = try_to_draw(count, given, envelope, events, random);
+      if (outcome == Outcome::kDrawn) return;
+      if (outcome == Outcome::kMissed) break;
+    }
+    if (!can_invert) throw too_narrow();
+    const Range reach{grid_.axes[0].front().lower, grid_.axes[0].back().upper};
+    events[observables_[0].name()] = draw_by_inversion(node(), values_, reach, given, random);
+  }
+
+ private:
+  [[nodiscard]] const detail::DensityNode& node() const { return node_of(density_); }
+
+  enum class Outcome : std::uint8_t { kDrawn, kRaised, kMissed };
+
+  // A row's normalisation does not depend on the proposal, so one check serves all batches.
+  void choose_rules(const Columns& given, std::size_t count) {
+    std::vector<std::size_t> rows;
+    for (std::size_t row = 0; row < count; row += 1 + count / kBatch) rows.push_back(row);
+    Columns points = rows_of(given, rows);
+    for (const auto& [name, column] : centres_) points[name].assign(rows.size(), column[0]);
+    probe_.choose_rules_for(points);
+  }
+
+  [[nodiscard]] ModelError too_narrow() const {
+    return node().error(
+        "it has a feature that is too narrow to be sampled; write it as a mixture or a product of "
+        "built-in shapes");
+  }
+
+  void lay_out(const std::vector<Panels>& axes) {
+    const double wanted = density_.conditions().empty() ? 0x1p15 : 0x1p10;
+    const double per_axis = std::pow(wanted, 1.0 / static_cast<double>(observables_.size()));
+    grid_ = {};
+    for (const Panels& panels : axes) {
+      const double parts = std::ceil(per_axis / static_cast<double>(panels.size()));
+      grid_.axes.push_back(subdivided(panels, static_cast<std::size_t>(parts)));
+      grid_.cell_count *= grid_.axes.back().size();
+      if (static_cast<double>(grid_.cell_count) > kMaxCells) {
+        throw node().error("it has too many observables to sample; write it as a product");
+      }
+    }
+    centres_.clear();
+    volumes_.assign(grid_.cell_count, 1.0);
+    for (std::size_t cell = 0; cell < grid_.cell_count; ++cell) {
+      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
+        centres_[observables_[a].name()].push_back(0.5 * (range.lower + range.upper));
+        volumes_[cell] *= range.upper - range.lower;
+      });
+    }
+    surveyed_.assign(grid_.cell_count, 0.0);
+    if (density_.conditions().empty()) survey({}, 0, surveyed_);
+  }
+
+  [[nodiscard]] std::vector<double> masses_of(const std::vector<double>& envelope) const {
+    std::vector<double> masses(envelope.size());
+    std::ranges::transform(envelope, volumes_, masses.begin(), std::multiplies<>());
+    return masses;
+  }
+
+  /// Raises the surveyed envelope wherever proposals find the density above it. Returns whether
+  /// all of the density has come to lie below it.
+  bool finds_all() {
+    Random random(0);
+    for (int batch = 0; batch < kMostSearchBatches; ++batch) {
+      const std::vector<double> masses = masses_of(surveyed_);
+      Columns points;
+      const std::vector<std::size_t> cells = propose(kBatch, Chooser(masses), points, random);
+      const std::vector<double> heights = heights_at(points);
+      Coverage coverage(masses);
+      coverage.add(surveyed_, cells, heights);
+      if (!coverage.is_short()) return true;
+      if (!raise(surveyed_, cells, heights, points)) break;
+    }
+    return false;
+  }
+
+  std::vector<double> heights_at(const Columns& points) {
+    std::vector<double> heights = probe_(points);
+    if (const std::optional<std::size_t> bad = make_non_negative(heights)) {
+      std::vector<std::span<const double>> columns;
+      for (const Observable& x : node().coordinates()) columns.emplace_back(points.at(x.name()));
+      throw undefined_at(node(), columns, *bad);
+    }
+    return heights;
+  }
+
+  /// Raises the envelope to cover the density under one row's conditions.
+  void survey(const Columns& given, std::size_t row, std::vector<double>& envelope) {
+    Columns points = centres_;
+    for (const auto& [name, column] : given) points[name].assign(grid_.cell_count, column[row]);
+    const std::vector<double> heights = grid_.spread(heights_at(points));
+    for (std::size_t cell = 0; cell < heights.size(); ++cell) {
+      const double floor = kSearchShare / (static_cast<double>(heights.size()) * volumes_[cell]);
+      envelope[cell] = std::max({envelope[cell], kHeadroom * heights[cell], floor});
+    }
+  }
+
+  Outcome try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
+                      Columns& events, Random& random) {
+    const std::vector<double> masses = masses_of(envelope);
+    const Chooser chooser(masses);
+    Coverage coverage(masses);
+    std::vector<std::size_t> pending(count);
+    std::iota(pending.begin(), pending.end(), 0);
+    std::vector<bool> is_done(count);
+    for (std::size_t rejections = 0; !pending.empty();) {
+      if (rejections > kMaxRejections) return Outcome::kMissed;
+      // The last few rows get many proposals each.
+      std::vector<std::size_t> rows(std::clamp<std::size_t>(pending.size(), 256, kBatch));
+      for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = pending[i % pending.size()];
+      Columns points = rows_of(given, rows);
+      const std::vector<std::size_t> cells = propose(rows.size(), chooser, points, random);
+      const std::vector<double> heights = heights_at(points);
+      if (raise(envelope, cells, heights, points)) return Outcome::kRaised;
+      coverage.add(envelope, cells, heights);
+
+      for (std::size_t i = 0; i < rows.size(); ++i, ++rejections) {
+        if (is_done[rows[i]] || random.uniform() * envelope[cells[i]] >= heights[i]) continue;
+        is_done[rows[i]] = true;
+        rejections = 0;
+        for (const Observable& x : observables_) events[x.name()][rows[i]] = points[x.name()][i];
+      }
+      std::erase_if(pending, [&](std::size_t row) { return is_done[row]; });
+    }
+    return coverage.is_short() ? Outcome::kMissed : Outcome::kDrawn;
+  }
+
+  std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
+                                   Random& random) const {
+    std::vector<std::vector<double>*> columns;
+    columns.reserve(observables_.size());
+    for (const Observable& x : observables_) columns.push_back(&points[x.name()]);
+    std::vector<std::size_t> cells(count);
+    for (std::size_t& cell : cells) {
+      cell = chooser(random.uniform()).index;
+      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
+        columns[a]->push_back(std::lerp(range.lower, range.upper, random.uniform()));
+      });
+    }
+    return cells;
+  }
+
+  bool raise(std::vector<double>& envelope, const std::vector<std::size_t>& cells,
+             const std::vector<double>& heights, const Columns& points) {
+    bool is_raised = false;
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      if (heights[i] <= envelope[cells[i]]) continue;
+      envelope[cells[i]] = 2 * heights[i];
+      is_raised = true;
+      Columns given;
+      for (const Observable& x : density_.conditions()) given[x.name()] = {points.at(x.name())[i]};
+      if (!given.empty()) survey(given, 0, envelope);
+    }
+    return is_raised;
+  }
+
+  Density density_;
+  std::vector<Observable> observables_;
+  ParameterValues values_;
+  Probe probe_;
+  Grid grid_;
+  Columns centres_;
+  std::vector<double> volumes_;
+  std::vector<double> surveyed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sampler> make_rejection_sampler(const Density& density,
+                                                const ParameterValues& values) {
+  return std::make_unique<RejectionSampler>(density, values);
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,127 @@
+#include "fit/src/model/shapes/curve.h"
+
+#include <fmt/format.h>
+#include <stitch/ops/arithmetic.h>
+
+#include <cmath>
+
+#include "fit/src/model/integration/integral.h"
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit {
+namespace {
+
+class CurveNode final : public detail::DensityNode {
+ public:
+  CurveNode(DensityDescription made_by, Curve curve)
+      : DensityNode(std::move(made_by)), curve_(std::move(curve)) {}
+
+  void check() const override {
+    if (observables().empty()) throw error("no argument is an observable, or depends on one");
+    if (!curve_.needs_span) return;
+    if (!x_is_observable()) throw error("x must be an observable");
+    const Observable observable = observables()[0];
+    if (std::isinf(observable.upper() - observable.lower())) {
+      throw error(fmt::format("the observable '{}' needs a finite range", observable.name()));
+    }
+  }
+
+  [[nodiscard]] std::vector<Observable> observables() const override {
+    std::vector<Observable> in_x = x().observables();
+    return in_x.empty() ? observables_of(description.arguments) : in_x;
+  }
+
+  [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
+    return curve_.shape(stitcher(x(), point), arguments(stitcher, point));
+  }
+
+  [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
+    const bool is_whole_line = is_plain() && observables()[0].ranges().front() == Range{};
+    if (!has_integral() && !(curve_.log_total && is_whole_line)) {
+      return normalised_shape(stitcher, point);
+    }
+    const Arguments values = arguments(stitcher, point);
+    const Height height = curve_.shape(stitcher(x(), point), values);
+    return divided(height, has_integral() ? total(values) : Height{curve_.log_total(values)});
+  }
+
+  [[nodiscard]] Height probability(Stitcher& stitcher, const Box& box,
+                                   const Point& given) const override {
+    if (!has_integral()) return DensityNode::probability(stitcher, box, given);
+    const Arguments values = arguments(stitcher, given);
+    return divided(curve_.integral(box.at(x().name()), values), total(values));
+  }
+
+  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
+    if (!is_plain()) return landmarks_at_parameters(observable);
+    if (!curve_.landmarks || observable != x().name()) return {};
+    return curve_.landmarks(other_arguments());
+  }
+
+  [[nodiscard]] ArgumentUse use_of(std::size_t argument) const override {
+    if (curve_.edge && (argument == 0 || argument == *curve_.edge + 1)) return ArgumentUse::kEdge;
+    return curve_.is_linear && argument > 0 ? ArgumentUse::kLinear : ArgumentUse::kShape;
+  }
+  [[nodiscard]] bool has_signed_shape() const override {
+    return curve_.is_linear && description.arguments.size() > 1;
+  }
+
+ private:
+  [[nodiscard]] const Quantity& x() const { return description.arguments[0]; }
+  [[nodiscard]] std::vector<Quantity> other_arguments() const {
+    return {description.arguments.begin() + 1, description.arguments.end()};
+  }
+  [[nodiscard]] bool x_is_observable() const {
+    return node_of(x()).kind == QuantityKind::kObservable;
+  }
+  /// Whether the observable enters as `x` and nowhere else, as the curve's formulas assume.
+  [[nodiscard]] bool is_plain() const {
+    return x_is_observable() && !has_name(observables_of(other_arguments()), x().name());
+  }
+  [[nodiscard]] bool has_integral() const { return curve_.integral && is_plain(); }
+
+  Arguments arguments(Stitcher& stitcher, const Point& point) const {
+    Arguments result{stitcher, *this, {}};
+    for (const Quantity& argument : other_arguments()) {
+      result.values.push_back(stitcher(argument, point));
+    }
+    return result;
+  }
+
+  [[nodiscard]] Height total(const Arguments& values) const {
+    std::vector<Height> parts;
+    for (const Range& range : node_of(x()).ranges) {
+      parts.push_back(curve_.integral(bounds_of(values.stitcher, range), values));
+    }
+    return sum_of(parts);
+  }
+
+  Curve curve_;
+};
+
+}  // namespace
+
+Range Arguments::span() const {
+  const Observable x = density.observables().front();
+  return {x.lower(), x.upper()};
+}
+
+std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments) {
+  return {{arguments[0], arguments[1]}};
+}
+
+DensityDescription description_of(std::string kind,
+                                  const std::vector<std::pair<std::string, Quantity>>& arguments) {
+  DensityDescription description{.kind = std::move(kind)};
+  for (const auto& [name, quantity] : arguments) {
+    description.argument_names.push_back(name);
+    description.arguments.push_back(quantity);
+  }
+  return description;
+}
+
+Density make_curve(DensityDescription description, Curve curve) {
+  return make_density(std::make_shared<CurveNode>(std::move(description), std::move(curve)));
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,53 @@
+#include <stitch/fit/densities.h>
+
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/curve.h"
+
+namespace stitch::fit {
+namespace {
+
+class Custom final : public detail::DensityNode {
+ public:
+  Custom(const Quantity& formula, std::vector<Observable> given)
+      : DensityNode(description_of("custom", {{"shape", formula}})), given_(std::move(given)) {}
+
+  void check() const override {
+    if (observables().empty()) throw error("the shape has no observable to be normalised over");
+  }
+
+  [[nodiscard]] std::vector<Observable> observables() const override {
+    return without(observables_of(description.arguments), given_);
+  }
+
+  [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
+    return {{}, stitcher(description.arguments[0], point)};
+  }
+
+  [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
+    return normalised_shape(stitcher, point);
+  }
+
+  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
+    return landmarks_at_parameters(observable);
+  }
+
+  [[nodiscard]] ArgumentUse use_of(std::size_t /*argument*/) const override {
+    return ArgumentUse::kLinear;
+  }
+  [[nodiscard]] bool has_signed_shape() const override { return true; }
+
+ private:
+  std::vector<Observable> given_;
+};
+
+}  // namespace
+
+Density custom(const Quantity& shape, std::vector<Observable> conditions) {
+  return make_density(std::make_shared<Custom>(shape, std::move(conditions)));
+}
+
+Density custom(std::vector<Quantity> arguments, NodeFunction shape) {
+  return custom(derived(std::move(arguments), std::move(shape)));
+}
+
+}  // namespace stitch::fit

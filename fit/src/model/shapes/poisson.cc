@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+#include <stitch/fit/densities.h>
+#include <stitch/stitch.h>
+
+#include <cmath>
+
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/curve.h"
+
+namespace stitch::fit {
+namespace {
+
+constexpr double kMaxTerms = 1e6;
+
+Value log_probability(const Value& count, const Value& mean) {
+  const Value log_power = select(count == 0.0 && mean >= 0.0, 0.0, count * log(mean));
+  return select(count >= 0.0, log_power - mean - lgamma(count + 1.0), -kInfinity);
+}
+
+class Poisson final : public detail::DensityNode {
+ public:
+  using DensityNode::DensityNode;
+
+  void check() const override {
+    if (node_of(description.arguments[0]).kind != QuantityKind::kObservable ||
+        has_name(mean().observables(), x().name())) {
+      throw error("x must be an observable that the mean does not depend on");
+    }
+    const double last_end = std::isinf(x().upper()) ? x().ranges().back().lower : x().upper();
+    if (last_end > kMaxTerms) {
+      throw error(
+          fmt::format("the range of '{}' must end below {} or at infinity", x().name(), kMaxTerms));
+    }
+    if (std::isfinite(x().upper()) && counts_up_to(x().upper(), true).empty()) {
+      throw error(fmt::format("the range of '{}' holds no count", x().name()));
+    }
+  }
+
+  [[nodiscard]] std::vector<Observable> observables() const override { return {x()}; }
+
+  [[nodiscard]] bool is_discrete(const std::string& observable) const override {
+    return observable == x().name();
+  }
+
+  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
+    if (observable != x().name()) return {};
+    return {{mean(), derived({mean()}, [](const Value& value) { return sqrt(value); })}};
+  }
+
+  [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
+    return {log_probability(point.at(x().name()), stitcher(mean(), point))};
+  }
+
+  [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
+    Height height = shape(stitcher, point);
+    const Value rate = stitcher(mean(), point);
+    if (std::isfinite(x().upper()))
+      return divided(height, total(counts_up_to(x().upper(), true), rate));
+    const double start = x().ranges().back().lower;
+    if (start <= 0) return height;
+    // Below the open range's start the terms in range die away quickly; above it those left out do.
+    const Height kept = total(counts_up_to(start + 12 * std::sqrt(start) + 40, true), rate);
+    const std::vector<double> left_out = counts_up_to(start, false);
+    if (left_out.empty()) return height;
+    return divided(height, choose(rate < start, kept, {log1p(-value_of(total(left_out, rate)))}));
+  }
+
+ private:
+  [[nodiscard]] Observable x() const {
+    return detail::Access::observable(description.arguments[0]);
+  }
+  [[nodiscard]] const Quantity& mean() const { return description.arguments[1]; }
+
+  [[nodiscard]] std::vector<double> counts_up_to(double last, bool in_range) const {
+    std::vector<double> counts;
+    const Observable observable = x();
+    for (int count = 0; count <= last; ++count) {
+      if (observable.contains(count) == in_range) counts.push_back(count);
+    }
+    return counts;
+  }
+
+  static Height total(const std::vector<double>& counts, const Value& rate) {
+    const Value nodes = rate.graph().constant(Array::view(counts));
+    return sum_over_nodes({log_probability(nodes, expand_dims(rate, -1))}, ones_like(nodes));
+  }
+};
+
+}  // namespace
+
+Density poisson(const Observable& x, const Quantity& mean) {
+  return make_density(
+      std::make_shared<Poisson>(description_of("poisson", {{"x", x}, {"mean", mean}})));
+}
+
+}  // namespace stitch::fit

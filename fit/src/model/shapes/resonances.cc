@@ -1,0 +1,65 @@
+#include <stitch/fit/densities.h>
+#include <stitch/stitch.h>
+
+#include <numbers>
+
+#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/integrals.h"
+
+namespace stitch::fit {
+namespace {
+
+Height breit_wigner_shape(const Value& x, const Arguments& arguments) {
+  const auto [mean, width] = arguments.first<2>();
+  return {{}, reciprocal(square(x - mean) + 0.25 * square(width))};
+}
+
+// One angle, rather than a difference of two, keeps its digits far from the peak.
+Height breit_wigner_area(const Bounds& x, const Arguments& arguments) {
+  const Value half_width = 0.5 * abs(arguments.values[1]);
+  const Bounds z = standardised(x, arguments.values[0], half_width);
+  if (z.lower.empty() && z.upper.empty()) return {{}, std::numbers::pi / half_width};
+  if (z.lower.empty()) return {{}, atan2(1.0, -z.upper) / half_width};
+  if (z.upper.empty()) return {{}, atan2(1.0, z.lower) / half_width};
+  return {{}, atan2(z.upper - z.lower, 1.0 + z.lower * z.upper) / half_width};
+}
+
+Height relativistic_shape(const Value& x, const Arguments& arguments) {
+  const auto [mass, width] = arguments.first<2>();
+  return {{}, reciprocal(square((x - mass) * (x + mass)) + square(mass * width))};
+}
+
+Height voigtian_shape(const Value& x, const Arguments& arguments) {
+  const auto [mean, width, resolution] = arguments.first<3>();
+  const Value scale = reciprocal(std::numbers::sqrt2 * abs(resolution));
+  const Complex w = faddeeva({(x - mean) * scale, 0.5 * abs(width) * scale});
+  return {{}, w.real * (scale * std::numbers::inv_sqrtpi)};
+}
+
+}  // namespace
+
+Density breit_wigner(const Quantity& x, const Quantity& mean, const Quantity& width) {
+  return make_curve(
+      description_of("breit_wigner", {{"x", x}, {"mean", mean}, {"width", width}}),
+      {.shape = breit_wigner_shape, .integral = breit_wigner_area, .landmarks = peak_landmarks});
+}
+
+Density relativistic_breit_wigner(const Quantity& x, const Quantity& mass, const Quantity& width) {
+  return make_curve(
+      description_of("relativistic_breit_wigner", {{"x", x}, {"mass", mass}, {"width", width}}),
+      {.shape = relativistic_shape, .landmarks = peak_landmarks});
+}
+
+Density voigtian(const Quantity& x, const Quantity& mean, const Quantity& width,
+                 const Quantity& resolution) {
+  const auto log_total = [](const Arguments& arguments) { return arguments.stitcher.constant(0); };
+  const auto landmarks = [](const std::vector<Quantity>& a) {
+    return std::vector<Landmark>{{a[0], a[1] + a[2]}};
+  };
+  return make_curve(
+      description_of("voigtian",
+                     {{"x", x}, {"mean", mean}, {"width", width}, {"resolution", resolution}}),
+      {.shape = voigtian_shape, .log_total = log_total, .landmarks = landmarks});
+}
+
+}  // namespace stitch::fit

@@ -1,0 +1,228 @@
+#include "support/json/json.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "support/json/json_document.h"
+
+namespace stitch::fit::files {
+namespace {
+
+// The library's destructor asks for memory in proportion to what it frees, and so would abort the
+// program that has just run out of it.
+void take_apart(Node& node) {
+  if (!node.is_structured()) return;
+  for (Node& child : node) take_apart(child);
+  node.clear();
+}
+
+// Places are searched for only when there is an error, so reading pays nothing for them.
+bool find_place(const Node& from, const Node* target, std::string& place) {
+  if (&from == target) return true;
+  if (!from.is_structured()) return false;
+  std::size_t index = 0;
+  for (auto child = from.begin(); child != from.end(); ++child, ++index) {
+    if (!find_place(*child, target, place)) continue;
+    std::string step = from.is_object() ? "." + child.key() : fmt::format("[{}]", index);
+    const auto name = child->find("name");
+    if (from.is_array() && name != child->end() && name->is_string()) {
+      step += fmt::format("({})", in_quotes(name->get_ref<const std::string&>()));
+    }
+    place.insert(0, step);
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Json::Document::~Document() { take_apart(root); }
+
+void fail_at(const std::string& origin, const Node& root, const Node* node,
+             std::string_view problem) {
+  std::string place;
+  find_place(root, node, place);
+  if (place.starts_with('.')) place.erase(0, 1);
+  throw FileError(fmt::format("{}: {}{}{}", origin, place, place.empty() ? "" : ": ", problem));
+}
+
+std::string_view without_tag(std::string_view message) {
+  const std::size_t end = message.find("] ");
+  return end == std::string_view::npos ? message : message.substr(end + 2);
+}
+
+bool Json::is_null() const { return node_->is_null(); }
+bool Json::is_number() const { return node_->is_number(); }
+bool Json::is_string() const { return node_->is_string(); }
+bool Json::is_array() const { return node_->is_array(); }
+bool Json::is_object() const { return node_->is_object(); }
+
+double Json::number() const {
+  require(is_number(), "a number");
+  return node_->get<double>();
+}
+
+std::uint64_t Json::natural_number() const {
+  require(node_->is_number_unsigned(), "a whole number that is not negative");
+  return node_->get<std::uint64_t>();
+}
+
+bool Json::boolean() const {
+  // Early versions of ROOT wrote 0 and 1.
+  if (is_number() && (number() == 0 || number() == 1)) return number() == 1;
+  require(node_->is_boolean(), "true or false");
+  return node_->get<bool>();
+}
+
+const std::string& Json::string() const {
+  require(is_string(), "a string");
+  return node_->get_ref<const std::string&>();
+}
+
+std::vector<double> Json::numbers() const {
+  require(is_array(), "a list of numbers");
+  std::vector<double> values;
+  values.reserve(node_->size());
+  for (const Node& item : *node_) {
+    values.push_back(item.is_number() ? item.get<double>() : Json(document_, &item).number());
+  }
+  return values;
+}
+
+std::vector<double> Json::numbers(std::size_t count, std::string_view each) const {
+  require_size(count, each);
+  return numbers();
+}
+
+std::vector<Json> Json::items() const {
+  require(is_array(), "a list");
+  std::vector<Json> list;
+  list.reserve(node_->size());
+  for (const Node& item : *node_) list.push_back(Json(document_, &item));
+  return list;
+}
+
+std::vector<Json> Json::items(std::size_t count, std::string_view each) const {
+  require_size(count, each);
+  return items();
+}
+
+std::vector<Json> Json::nonempty_items() const {
+  std::vector<Json> list = items();
+  if (list.empty()) fail("the list is empty; it needs at least one entry");
+  return list;
+}
+
+std::size_t Json::size() const {
+  require(is_array(), "a list");
+  return node_->size();
+}
+
+Json Json::item(std::size_t index, std::size_t count, std::string_view each) const {
+  require_size(count, each);
+  return {document_, &node_->at(index)};
+}
+
+Json Json::at(std::string_view key) const {
+  require(is_object(), "an object");
+  const auto member = node_->find(key);
+  if (member == node_->end()) fail(fmt::format("the key '{}' is missing", key));
+  return {document_, &*member};
+}
+
+std::optional<Json> Json::find(std::string_view key) const {
+  require(is_object(), "an object");
+  const auto member = node_->find(key);
+  if (member == node_->end() || member->is_null()) return std::nullopt;
+  return Json(document_, &*member);
+}
+
+std::vector<std::string> Json::keys() const {
+  require(is_object(), "an object");
+  std::vector<std::string> list;
+  for (auto member = node_->begin(); member != node_->end(); ++member) list.push_back(member.key());
+  return list;
+}
+
+std::vector<Json> Json::items_at(std::string_view key) const {
+  const std::optional<Json> list = find(key);
+  return list ? list->items() : std::vector<Json>();
+}
+
+const std::string& Json::name() const {
+  const std::string& text = at("name").string();
+  if (text.empty()) fail("the name is empty");
+  return text;
+}
+
+void Json::allow_keys(const std::vector<std::string_view>& allowed) const {
+  require(is_object(), "an object");
+  for (auto member = node_->begin(); member != node_->end(); ++member) {
+    if (std::ranges::find(allowed, member.key()) != allowed.end()) continue;
+    fail(fmt::format("unknown key {}; the keys here are {}", in_quotes(member.key()),
+                     fmt::join(allowed, ", ")));
+  }
+}
+
+Json Json::item_named(std::string_view wanted) const {
+  std::vector<std::string> names;
+  for (const Json& item : items()) {
+    if (item.name() == wanted) return item;
+    names.push_back(item.name());
+  }
+  fail(fmt::format("nothing here is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+}
+
+void Json::require_distinct_names() const {
+  std::set<std::string_view> names;
+  for (const Json& item : items()) {
+    if (!names.insert(item.name()).second) item.fail("this name is used twice; rename one");
+  }
+}
+
+void Json::fail(std::string_view problem) const {
+  fail_at(document_->origin, document_->root, node_, problem);
+}
+
+void Json::require(bool holds, std::string_view expected) const {
+  if (holds) return;
+  std::string found = is_array() ? "a list" : "an object";
+  if (is_string()) {
+    found = "the string " + in_quotes(node_->get_ref<const std::string&>());
+  } else if (!node_->is_structured()) {
+    found = node_->dump();
+  }
+  fail(fmt::format("expected {}, but found {}", expected, found));
+}
+
+void Json::require_size(std::size_t count, std::string_view each) const {
+  require(is_array(), "a list");
+  if (node_->size() == count) return;
+  fail(fmt::format("has {} entries, but needs {}: one for each {}", node_->size(), count, each));
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr std::size_t kLongest = 120;
+  std::string quoted = "'";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    const bool continues_character = (byte & 0xC0U) == 0x80U;
+    if (quoted.size() > kLongest && !continues_character) return quoted + "...'";
+    quoted += byte < ' ' ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  }
+  return quoted + "'";
+}
+
+std::string in_quotes(const std::vector<std::string>& texts) {
+  constexpr std::size_t kMostListed = 12;
+  std::string list;
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    if (i == kMostListed) return fmt::format("{} and {} more", list, texts.size() - i);
+    list += (i == 0 ? "" : ", ") + in_quotes(texts[i]);
+  }
+  return texts.empty() ? "none" : list;
+}
+
+}  // namespace stitch::fit::files
