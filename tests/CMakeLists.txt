@@ -6,6 +6,8 @@ set(STITCH_SHARED_DIR ${PROJECT_SOURCE_DIR}/../shared
 
 # The time of a test is spent in the library, and unoptimised tests build twice as fast.
 add_compile_options(-O0)
+# A batch includes its files by their full paths. Without those, ccache serves other checkouts too.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>)
 
 get_property(layers GLOBAL PROPERTY STITCH_LAYERS)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cc)
