@@ -11,7 +11,10 @@ function(stitch_batch_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder)
     string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    # The tests link the rest of a program without its main.
+    if(NOT source MATCHES "/main[.]cc$")
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
   endforeach()
   # GCC takes every file of a batch for a header, whose classes may not use anonymous types.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -5,7 +5,6 @@ if(NOT STITCH_CUDNN_INCLUDE_DIR)
 endif()
 add_executable(cuda_tests ${sources}
   ../executor/random_graph.cc ../executor/random_graph_wide.cc ../ops/cases.cc ../ops/examples.cc)
-stitch_batch_by_folder(cuda_tests)
 target_link_libraries(cuda_tests PRIVATE stitch_blocks stitch_test_support ${layers})
 set_source_files_properties(pointers_test.cc
   PROPERTIES COMPILE_OPTIONS "-isystem;${STITCH_CUDA_INCLUDE_DIR}")

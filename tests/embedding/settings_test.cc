@@ -117,13 +117,13 @@ TEST(FloatMode, OptimizersTakeTheSameStepsAndRefuseNan) {
     EXPECT_EQ(run_in_mode(be_hostile, [&] { return train(table); }).item(), train(table).item());
   }
   run_in_mode(be_hostile, [&] {
-    constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-    EXPECT_THROW(std::ignore = nn::within(kNan, 1), Error);
-    EXPECT_THROW(std::ignore = nn::max_norm(kNan), Error);
-    EXPECT_THROW(std::ignore = nn::linear_schedule(5, kNan), Error);
-    EXPECT_THROW(std::ignore = nn::exponential_schedule(5, kNan), Error);
-    EXPECT_THROW(train({{"warmup_steps", kNan}}), Error);
-    EXPECT_THROW(train({{"learning_rate", kNan}}), Error);
+    constexpr double kQuietNan = std::numeric_limits<double>::quiet_NaN();
+    EXPECT_THROW(std::ignore = nn::within(kQuietNan, 1), Error);
+    EXPECT_THROW(std::ignore = nn::max_norm(kQuietNan), Error);
+    EXPECT_THROW(std::ignore = nn::linear_schedule(5, kQuietNan), Error);
+    EXPECT_THROW(std::ignore = nn::exponential_schedule(5, kQuietNan), Error);
+    EXPECT_THROW(train({{"warmup_steps", kQuietNan}}), Error);
+    EXPECT_THROW(train({{"learning_rate", kQuietNan}}), Error);
     return true;
   });
 }

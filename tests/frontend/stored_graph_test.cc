@@ -86,10 +86,10 @@ TEST_F(StoredGraph, KeepsWhichDynamicSizesAreShared) {
 }
 
 TEST_F(StoredGraph, KeepsLoopsAndBranches) {
-  using Values = std::vector<Value>;
+  using Results = std::vector<Value>;
   const Value factors = graph.placeholder("factors", {kDynamic});
   const Variable x = graph.variable("x", 2.0);
-  const auto step = [&](const Values& state, const Values& entries) -> Scanned {
+  const auto step = [&](const Results& state, const Results& entries) -> Scanned {
     const auto scale = [&] { return (state[0] * entries[0] * x).named("product"); };
     return {{cond(entries[0] > 0, scale, [&] { return state[0]; })}, {}};
   };

@@ -146,14 +146,14 @@ TEST(Hs3HistFactory, ReadsTheValsOfAShapesysByDialect) {
   EXPECT_NEAR(with_modifier(shapesys, Dialect::kRooFit).loss.hessian()[0], 1.0 / 16, 1e-12);
 }
 
-std::string from_root(std::string_view version, std::string_view text) {
+std::string written_by_root(std::string_view version, std::string_view text) {
   return edited(text, "{",
                 R"({"metadata": {"packages": [{"name": "ROOT", "version": ")" +
                     std::string(version) + R"("}]},)");
 }
 
 TEST(Hs3HistFactory, ReadsTheValsOfRoot628AsPoissonCounts) {
-  const std::string text = from_root(
+  const std::string text = written_by_root(
       "6.28.12",
       edited(
           kOneSample, "MODIFIER",
@@ -211,7 +211,7 @@ TEST(Hs3HistFactory, DoesNotGuessBetweenShiftsAndYieldsThatFitAlike) {
 TEST(Hs3HistFactory, RefusesThePiecesOfAFormulaThatMayHaveBoundDifferently) {
   const auto with_piece = [](std::string_view piece) {
     std::string text = edited(kOneSample, "MODIFIER", R"({"type": "custom", "name": "k_part0"})");
-    return from_root("6.38.04", edited(edited(text, "tilt", "k_part0"), "p * x", piece));
+    return written_by_root("6.38.04", edited(edited(text, "tilt", "k_part0"), "p * x", piece));
   };
   for (const auto* piece : {"1+0.1", "p-1", "p>0?1:2", "p%2", "1/2", "exp(p*p)+1"}) {
     expect_refused(with_piece(piece), "split a formula");

@@ -18,14 +18,14 @@ const ModelOptions kStandard{.dialect = Dialect::kStandard};
 const Observable kX("x", 0.5, 9.5);
 const Dataset kFewEvents(kX, {1, 3, 4, 6, 8});
 
-double loss_of(const Density& density) { return unbinned_nll(density, kFewEvents).value(); }
+double start_loss(const Density& density) { return unbinned_nll(density, kFewEvents).value(); }
 
 TEST(Hs3, TakesItsDialectFromTheMetadataUnlessTold) {
   const std::string text = hs3_text(model_of(
       R"("type": "crystalball_dist", "m": "x", "m0": "a", "sigma": "b", "alpha": 1, "n": 2)"));
   const std::string anonymous = edited(text, "ROOT", "other");
-  const double one_tail = loss_of(crystal_ball(kX, 4.0, 1.5, 1.0, 2.0));
-  const double two_tails = loss_of(double_crystal_ball(kX, 4.0, {1.5, 1.0, 2.0}, {1.5, 1.0, 2.0}));
+  const double one_tail = start_loss(crystal_ball(kX, 4.0, 1.5, 1.0, 2.0));
+  const double two_tails = start_loss(double_crystal_ball(kX, 4.0, {1.5, 1.0, 2.0}, {1.5, 1.0, 2.0}));
   EXPECT_NEAR(read_text(text).loss.value(), one_tail, 1e-10);
   EXPECT_NEAR(read_text(text, kStandard).loss.value(), two_tails, 1e-10);
   EXPECT_NEAR(read_text(anonymous).loss.value(), two_tails, 1e-10);
@@ -40,13 +40,13 @@ TEST(Hs3, ReadsTheStandardsSpellings) {
     return read_text(hs3_text(distributions), kStandard).loss.value();
   };
   EXPECT_NEAR(loss(model_of(R"("type": "generic_dist", "expression": "1/2 + x")")),
-              loss_of(polynomial(kX, {0.5, 1.0})), 1e-9);
+              start_loss(polynomial(kX, {0.5, 1.0})), 1e-9);
   EXPECT_NEAR(loss(model_of(R"("type": "rate_extended_dist", "rate": "a", "dist": "u")") +
                    R"(, {"name": "u", "type": "uniform_dist", "x": "x"})"),
               4 - (5 * std::log(4.0 / 9)), 1e-12);
   EXPECT_NEAR(loss(model_of(
                   R"("type": "weighted_sum_dist", "samples": ["ramp", 2], "coefficients": ["f"])")),
-              loss_of(polynomial(kX, {1.4, 0.03})), 1e-9);
+              start_loss(polynomial(kX, {1.4, 0.03})), 1e-9);
   // The rate 0.1 x integrates to 4.5.
   EXPECT_NEAR(loss(model_of(R"("type": "rate_density_dist", "x": "x", "density": "ramp")")),
               4.5 - std::log(0.1 * 0.3 * 0.4 * 0.6 * 0.8), 1e-9);
@@ -195,7 +195,7 @@ TEST(Hs3, FindsTheDensityAndObservablesOfAFileWithoutData) {
   for (const auto* table :
        {"run,x\n7,1\n7,3\n7,4\n7,6\n7,8\n7,9.6\n", "A;X\n0;1\n0;3\n0;4\n0;6\n0;8\n"}) {
     const Model model = read_text(text, {.data = folder.write("data.csv", table)});
-    EXPECT_NEAR(model.loss.value(), loss_of(gaussian(kX, 4.0, 1.5)), 1e-12);
+    EXPECT_NEAR(model.loss.value(), start_loss(gaussian(kX, 4.0, 1.5)), 1e-12);
     EXPECT_EQ(model.rows->kept, 5);
   }
   EXPECT_THAT([&] { return read_text(text, {.data = folder.write("data.csv", "z\n1\n")}); },
@@ -212,7 +212,7 @@ TEST(Hs3, PairsTheChannelsThatRooFitExportsWithoutALikelihood) {
       edited(text, R"({"name": "events")",
              R"({"name": "all_two", "type": "unbinned", "axes": [{"name": "y"}], "entries": [[2]]},
                    {"name": "all_one")");
-  EXPECT_NEAR(read_text(text).loss.value(), loss_of(gaussian(kX, 4.0, 1.5)) + std::log(2), 1e-12);
+  EXPECT_NEAR(read_text(text).loss.value(), start_loss(gaussian(kX, 4.0, 1.5)) + std::log(2), 1e-12);
 }
 
 TEST(Hs3, ReplacesAndCutsTheFilesEvents) {
