@@ -25,9 +25,10 @@ if(PROJECT_IS_TOP_LEVEL)
   if(STITCH_CCACHE)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${STITCH_CCACHE})
   endif()
-  find_program(STITCH_MOLD mold)
-  if(STITCH_MOLD)
-    add_link_options(-fuse-ld=mold)
+  # It is three times as fast as the default linker. Debian 12's mold never ends on some inputs.
+  find_program(STITCH_GOLD ld.gold)
+  if(STITCH_GOLD)
+    add_link_options(-fuse-ld=gold)
   endif()
 endif()
 
