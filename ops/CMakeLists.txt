@@ -1,4 +1,3 @@
-include(${PROJECT_SOURCE_DIR}/cmake/openblas.cmake)
 find_library(STITCH_CERF cerf REQUIRED)
 
-stitch_add_layer(ops USES graph LINKS stitch::openblas ${STITCH_CERF})
+stitch_add_layer(ops USES graph LINKS ${STITCH_CERF})

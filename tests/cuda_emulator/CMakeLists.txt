@@ -27,6 +27,7 @@ if(NOT STITCH_CUDNN_INCLUDE_DIR)
 endif()
 
 add_library(cuda_emulator SHARED ${sources})
+stitch_batch_by_folder(cuda_emulator)
 target_include_directories(cuda_emulator PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(cuda_emulator SYSTEM
   PUBLIC ${STITCH_CUDA_INCLUDE_DIR} $<$<BOOL:${STITCH_CUDNN_INCLUDE_DIR}>:${STITCH_CUDNN_INCLUDE_DIR}>)

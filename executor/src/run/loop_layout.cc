@@ -22,17 +22,17 @@ std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b;
 
 void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
                          std::int64_t cost_per_element) {
-  arguments.resize(plan.arguments.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    arguments[i] = place_of(plan.arguments[i].view, shapes[i]);
+  places.resize(plan.arguments.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    places[i] = place_of(plan.arguments[i].view, shapes[i]);
   }
   merge_axes(domain, plan.domain.rank());
   choose_lane_axis();
   split(plan, shapes, cost_per_element);
 
-  accesses.assign(arguments.size() + plan.panel_rows, Access::kContiguous);
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const std::int64_t stride = arguments[i].strides[lane_axis()];
+  accesses.assign(places.size() + plan.panel_rows, Access::kContiguous);
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const std::int64_t stride = places[i].strides[lane_axis()];
     if (stride == 0 && plan.arguments[i].code != Code::kStore) {
       accesses[i] = Access::kFixed;
     } else {
@@ -48,12 +48,8 @@ void LoopLayout::merge_axes(const Strides& domain, int domain_rank) {
     element_count *= domain[axis];
     // A vector keeps its axis, so that one kernel serves all its sizes.
     if (domain[axis] == 1 && (rank > 0 || axis + 1 < domain_rank)) continue;
-    const bool continues_last = rank > 0 && std::ranges::all_of(arguments, [&](const Argument& a) {
-                                  return a.strides[rank - 1] == a.strides[axis] * domain[axis];
-                                });
-    if (!continues_last) extents[rank++] = 1;
-    extents[rank - 1] *= domain[axis];
-    for (Argument& argument : arguments) argument.strides[rank - 1] = argument.strides[axis];
+    // Merged axes never outnumber those passed, so the strides can be overwritten in place.
+    append(axis, domain[axis], places);
   }
 }
 
@@ -62,7 +58,7 @@ void LoopLayout::choose_lane_axis() {
   const auto longest = std::max_element(extents.begin(), extents.begin() + rank) - extents.begin();
   if (extents[longest] < 2 * extents[lane_axis()]) return;
   std::swap(extents[longest], extents[lane_axis()]);
-  for (Argument& argument : arguments)
+  for (ArgumentPlace& argument : places)
     std::swap(argument.strides[longest], argument.strides[lane_axis()]);
 }
 
@@ -73,7 +69,7 @@ void LoopLayout::split(const LoopPlan& plan, std::span<const Shape> shapes,
   auto wanted = static_cast<std::int64_t>(std::clamp(work / kMinTaskWork, 1.0, most));
 
   // Starting a task takes some work for each argument.
-  wanted = std::clamp<std::int64_t>(element_count / std::ssize(arguments), 1, wanted);
+  wanted = std::clamp<std::int64_t>(element_count / std::ssize(places), 1, wanted);
 
   const auto granule = [&](int axis) { return axis == lane_axis() ? Executable::kMaxLanes : 1; };
   const auto pieces = [&](int axis) { return std::min(wanted, extents[axis] / granule(axis)); };
@@ -81,8 +77,8 @@ void LoopLayout::split(const LoopPlan& plan, std::span<const Shape> shapes,
   for (int axis = 1; axis < rank; ++axis) {
     if (pieces(axis) > pieces(split_axis)) split_axis = axis;
   }
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (!is_reduction(plan.arguments[i].code) || arguments[i].strides[split_axis] != 0) continue;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (!is_reduction(plan.arguments[i].code) || places[i].strides[split_axis] != 0) continue;
     const std::int64_t copy = std::max<std::int64_t>(1, shapes[i].element_count());
     wanted = std::clamp<std::int64_t>(element_count / (copy * kMinTermsPerCopy), 1, wanted);
   }

@@ -6,26 +6,19 @@ namespace stitch::detail {
 
 /// How a loop of known sizes walks through memory and is cut into tasks. It depends on sizes alone,
 /// never on threads or clocks, which is why results have the same bits on every run.
-struct LoopLayout {
-  /// Its strides are per axis of the walk.
-  using Argument = ArgumentPlace;
-
+struct LoopLayout : MergedAxes {
   /// `shapes` has the run-time shape of each argument's base.
   void arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
                std::int64_t cost_per_element);
 
   /// Whether each task needs its own copy of a reduction's result.
   [[nodiscard]] bool is_shared_by_tasks(std::size_t argument) const {
-    return task_count > 1 && arguments[argument].strides[split_axis] == 0;
+    return task_count > 1 && places[argument].strides[split_axis] == 0;
   }
+  /// Kernels run along it.
   [[nodiscard]] int lane_axis() const { return rank - 1; }
 
-  /// The axes of the walk: those of the domain, merged where memory allows. Kernels run along the
-  /// last.
-  int rank = 0;
-  Strides extents{};
   std::int64_t element_count = 0;
-  std::vector<Argument> arguments;
   std::vector<Access> accesses;
 
   int split_axis = 0;

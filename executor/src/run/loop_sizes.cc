@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
+#include <algorithm>
+
 namespace stitch::detail {
 namespace {
 
@@ -58,6 +60,18 @@ ArgumentPlace place_of(const View& view, const Shape& base_shape) {
     stride *= base_shape[axis];
   }
   return place;
+}
+
+void MergedAxes::append(int axis, std::int64_t size, std::span<const ArgumentPlace> in_domain,
+                        int first_open) {
+  const auto continues = [&](const ArgumentPlace& merged, const ArgumentPlace& given) {
+    return merged.strides[rank - 1] == given.strides[axis] * size;
+  };
+  if (rank == first_open || !std::ranges::equal(places, in_domain, continues)) extents[rank++] = 1;
+  extents[rank - 1] *= size;
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    places[i].strides[rank - 1] = in_domain[i].strides[axis];
+  }
 }
 
 std::string bad_index_message(const Node& table, std::int64_t index, std::int64_t size) {

@@ -30,12 +30,12 @@ void prepare(const LoopWalk& walk, std::int64_t task, Scratch& scratch) {
   scratch.across_lanes.clear();
   for (std::uint32_t i = 0; i < walk.arguments.size(); ++i) {
     const LoopWalk::Argument& argument = walk.arguments[i];
-    const Strides& strides = layout.arguments[i].strides;
+    const Strides& strides = layout.places[i].strides;
     std::intptr_t address =
         argument.totals != nullptr ? argument.totals->address(task) : argument.address;
     if (argument.is_errors) address += argument.totals->error_distance();
     const std::int64_t first =
-        layout.arguments[i].offset + task * layout.task_length * strides[layout.split_axis];
+        layout.places[i].offset + task * layout.task_length * strides[layout.split_axis];
     scratch.origins[i] = {
         address + first * argument.element_bytes,
         argument.table_size >= 0 ? argument.table_size : strides[layout.lane_axis()]};
@@ -61,7 +61,7 @@ bool run_block(const LoopWalk& walk, const Strides& index, std::int64_t count, S
   const auto at_index = [&](std::uint32_t argument) {
     std::int64_t distance = 0;
     for (int axis = 0; axis < walk.layout.rank; ++axis) {
-      distance += index[axis] * walk.layout.arguments[argument].strides[axis];
+      distance += index[axis] * walk.layout.places[argument].strides[axis];
     }
     return scratch.origins[argument].address + distance * walk.arguments[argument].element_bytes;
   };

@@ -2,16 +2,7 @@
 
 #include <algorithm>
 
-// Fortran stores by columns, so its "upper" triangle is our lower one.
-extern "C" {
-void dsymm_(const char* side, const char* triangle, const int* rows, const int* columns,
-            const double* factor, const double* symmetric, const int* symmetric_stride,
-            const double* other, const int* other_stride, const double* kept, double* result,
-            const int* result_stride);
-void dsyrk_(const char* triangle, const char* transpose, const int* size, const int* depth,
-            const double* factor, const double* matrix, const int* stride, const double* kept,
-            double* result, const int* result_stride);
-}
+#include "support/lapack/blas.h"
 
 namespace stitch::fit::numeric {
 
@@ -36,12 +27,9 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
                              std::size_t size) {
   std::vector<double> half(size * size);
   std::vector<double> result(size * size);
-  if (size == 0) return result;
-  const int n = static_cast<int>(size);
-  const double one = 1;
-  const double zero = 0;
-  dsymm_("L", "U", &n, &n, &one, outer.data(), &n, inner.data(), &n, &zero, half.data(), &n);
-  dsymm_("R", "U", &n, &n, &one, outer.data(), &n, half.data(), &n, &zero, result.data(), &n);
+  const auto n = static_cast<std::int64_t>(size);
+  blas::multiply<double>({outer.data(), n}, {inner.data(), n}, {n, n, n}, half.data(), n);
+  blas::multiply<double>({half.data(), n}, {outer.data(), n}, {n, n, n}, result.data(), n);
   mirror_lower_triangle(result, size);
   return result;
 }
@@ -49,10 +37,7 @@ std::vector<double> sandwich(std::span<const double> outer, std::span<const doub
 void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result) {
   std::ranges::fill(result, 0.0);
   if (matrix.empty()) return;
-  const int n = static_cast<int>(columns);
-  const int rows = static_cast<int>(matrix.size() / columns);
-  const double one = 1;
-  dsyrk_("U", "N", &n, &rows, &one, matrix.data(), &n, &one, result.data(), &n);
+  blas::add_gram(matrix.data(), matrix.size() / columns, columns, result.data());
   mirror_lower_triangle(result, columns);
 }
 

@@ -2,32 +2,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "fit/src/solve/linear_algebra.h"
-
-// Fortran stores by columns, so its "upper" triangle is our lower one.
-extern "C" {
-void dpotrf_(const char* triangle, const int* size, double* matrix, const int* stride, int* info);
-void dpotri_(const char* triangle, const int* size, double* matrix, const int* stride, int* info);
-void dpstrf_(const char* triangle, const int* size, double* matrix, const int* stride, int* order,
-             int* rank, const double* threshold, double* work, int* info, std::size_t letters);
-void dtrsv_(const char* triangle, const char* transpose, const char* diagonal, const int* size,
-            const double* matrix, const int* stride, double* x, const int* step);
-}
+#include "support/lapack/blas.h"
 
 namespace stitch::fit::numeric {
-namespace {
-
-// Up to here a call into LAPACK costs more than the arithmetic.
-constexpr std::size_t kInlineSize = 24;
-
-void solve_triangle(const std::vector<double>& lower, const char* transpose, std::span<double> x) {
-  const int size = static_cast<int>(x.size());
-  const int step = 1;
-  dtrsv_("U", transpose, "N", &size, lower.data(), &size, x.data(), &step);
-}
-
-}  // namespace
 
 void SymmetricMatrix::row(std::size_t i, std::span<double> result) const {
   std::ranges::copy(std::span(elements_).subspan(i * size_, size_), result.begin());
@@ -74,16 +54,7 @@ std::span<double> SymmetricMatrix::dense(std::size_t size) {
 }
 
 std::vector<std::size_t> SymmetricMatrix::independent_rows(double threshold) const {
-  if (empty()) return {};
-  std::vector<double> copy = elements_;
-  std::vector<double> work(2 * size_);
-  std::vector<int> order(size_);
-  const int n = static_cast<int>(size_);
-  int rank = 0;
-  int info = 0;
-  dpstrf_("U", &n, copy.data(), &n, order.data(), &rank, &threshold, work.data(), &info, 1);
-  std::vector<std::size_t> rows(rank);
-  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = order[i] - 1;
+  std::vector<std::size_t> rows = blas::independent_rows(elements_, size_, threshold);
   std::ranges::sort(rows);
   return rows;
 }
@@ -92,27 +63,7 @@ bool Cholesky::factor(const SymmetricMatrix& matrix, double shift) {
   size_ = matrix.size();
   lower_ = matrix.elements_;
   for (std::size_t i = 0; i < size_; ++i) lower_[i * size_ + i] += shift;
-  if (size_ <= kInlineSize) return factor_inline();
-
-  const int n = static_cast<int>(size_);
-  int info = 0;
-  dpotrf_("U", &n, lower_.data(), &n, &info);
-  return info == 0 && !std::isnan(lower_.back());
-}
-
-bool Cholesky::factor_inline() {
-  for (std::size_t j = 0; j < size_; ++j) {
-    double* pivot_row = &lower_[j * size_];
-    const std::span<const double> done(pivot_row, j);
-    const double pivot = pivot_row[j] - dot(done, done);
-    if (!(pivot > 0)) return false;
-    pivot_row[j] = std::sqrt(pivot);
-    for (std::size_t i = j + 1; i < size_; ++i) {
-      double* row = &lower_[i * size_];
-      row[j] = (row[j] - dot(done, {row, j})) / pivot_row[j];
-    }
-  }
-  return true;
+  return std::cmp_equal(blas::factor_cholesky(lower_.data(), size_), size_);
 }
 
 double Cholesky::smallest_pivot() const {
@@ -122,41 +73,16 @@ double Cholesky::smallest_pivot() const {
 }
 
 void Cholesky::forward(std::span<double> x) const {
-  if (size_ > kInlineSize) return solve_triangle(lower_, "T", x);
-  for (std::size_t i = 0; i < size_; ++i) {
-    const double* row = &lower_[i * size_];
-    x[i] = (x[i] - dot({row, i}, x)) / row[i];
-  }
-}
-
-void Cholesky::backward(std::span<double> x) const {
-  if (size_ > kInlineSize) return solve_triangle(lower_, "N", x);
-  for (std::size_t i = size_; i-- > 0;) {
-    const double* row = &lower_[i * size_];
-    x[i] /= row[i];
-    for (std::size_t j = 0; j < i; ++j) x[j] -= row[j] * x[i];
-  }
+  blas::solve_with_factor(lower_.data(), false, x.first(size_));
 }
 
 void Cholesky::solve(std::span<double> x) const {
   forward(x);
-  backward(x);
+  blas::solve_with_factor(lower_.data(), true, x.first(size_));
 }
 
 std::vector<double> Cholesky::inverse() const {
-  std::vector<double> result;
-  if (size_ <= kInlineSize) {
-    result.resize(size_ * size_);
-    for (std::size_t i = 0; i < size_; ++i) {
-      result[i * size_ + i] = 1;
-      solve(std::span(result).subspan(i * size_, size_));
-    }
-  } else {
-    const int n = static_cast<int>(size_);
-    int info = 0;
-    result = lower_;
-    dpotri_("U", &n, result.data(), &n, &info);
-  }
+  std::vector<double> result = blas::inverse_from_factor(lower_, size_);
   mirror_lower_triangle(result, size_);
   return result;
 }

@@ -57,9 +57,6 @@ class Cholesky {
   [[nodiscard]] std::vector<double> inverse() const;
 
  private:
-  bool factor_inline();
-  void backward(std::span<double> x) const;
-
   std::vector<double> lower_;
   std::size_t size_ = 0;
 };

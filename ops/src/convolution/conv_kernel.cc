@@ -1,8 +1,8 @@
 #include "ops/src/chunks.h"
 #include "ops/src/convolution/convolution.h"
 #include "ops/src/convolution/packs.h"
-#include "ops/src/linear_algebra/blas.h"
 #include "ops/src/linear_algebra/matrices.h"
+#include "support/lapack/blas.h"
 
 // A convolution is a matrix product once each window is copied into a row, its patch. Patches exist
 // only in blocks that fit the cache. Blocks and tasks depend on the sizes alone, so the bits do not

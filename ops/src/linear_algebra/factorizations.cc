@@ -9,9 +9,9 @@
 #include <numeric>
 
 #include "ops/src/elementwise/elementwise.h"
-#include "ops/src/linear_algebra/blas.h"
 #include "ops/src/primitives.h"
 #include "ops/src/reductions/compensated_sum.h"
+#include "support/lapack/blas.h"
 
 namespace stitch {
 namespace detail {
@@ -26,13 +26,13 @@ Shape pivot_shape(const Shape& matrices) {
 
 template <class T>
 void cholesky_in_place(T* matrix, std::int64_t size) {
-  bool is_definite = blas::factor_cholesky(matrix, size);
+  if (blas::factor_cholesky(matrix, size) < size) {
+    std::fill_n(matrix, size * size, kNan<T>);
+    return;
+  }
   for (std::int64_t row = 0; row < size; ++row) {
-    // LAPACK lets a NaN pass.
-    is_definite = is_definite && matrix[row * size + row] > 0;
     std::fill(matrix + row * size + row + 1, matrix + (row + 1) * size, T(0));
   }
-  if (!is_definite) std::fill_n(matrix, size * size, kNan<T>);
 }
 
 Array evaluate_cholesky(const Evaluation& op) {

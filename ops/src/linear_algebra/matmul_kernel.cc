@@ -2,10 +2,10 @@
 #include <utility>
 
 #include "ops/src/chunks.h"
-#include "ops/src/linear_algebra/blas.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/shapes/strided.h"
+#include "support/lapack/blas.h"
 
 // A large product is cut into tiles for the session's threads. The cuts depend on the sizes alone,
 // so the bits do not depend on the threads.

@@ -6,10 +6,10 @@
 #include <stitch/ops/reductions.h>
 
 #include "ops/src/elementwise/elementwise.h"
-#include "ops/src/linear_algebra/blas.h"
 #include "ops/src/linear_algebra/factorizations.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/primitives.h"
+#include "support/lapack/blas.h"
 
 namespace stitch {
 namespace detail {

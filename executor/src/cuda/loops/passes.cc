@@ -81,17 +81,16 @@ std::vector<Pass> split_into_passes(const LoopPlan& loop) {
 }
 
 Walk::Walk(const LoopPlan& loop, const Pass& pass, const Strides& domain,
-           std::span<const Shape> shapes)
-    : places(loop.arguments.size()) {
-  std::vector<std::pair<ArgumentPlace*, Strides>> moving;
+           std::span<const Shape> shapes) {
+  places.resize(loop.arguments.size());
+  std::vector<ArgumentPlace> in_domain(places.size());
   for (const std::uint32_t i : pass.instructions) {
     const Instruction& instruction = loop.kernel.instructions[i];
     const Code code = instruction.code;
     if (code != Code::kLoad && code != Code::kIndex && code != Code::kStore) continue;
     const std::uint32_t argument = instruction.argument;
-    const ArgumentPlace place = place_of(loop.arguments[argument].view, shapes[argument]);
-    places[argument].offset = place.offset;
-    moving.emplace_back(&places[argument], place.strides);
+    in_domain[argument] = place_of(loop.arguments[argument].view, shapes[argument]);
+    places[argument].offset = in_domain[argument].offset;
   }
 
   int innermost = -1;
@@ -100,13 +99,7 @@ Walk::Walk(const LoopPlan& loop, const Pass& pass, const Strides& domain,
     for (int axis = 0; axis < loop.domain.rank(); ++axis) {
       // A dynamic axis stays even with one element, so that one kernel serves all its sizes.
       if (pass.is_reduced[axis] != reduced || loop.domain[axis] == 1) continue;
-      const bool continues_last =
-          rank > kept_rank && std::ranges::all_of(moving, [&](const auto& m) {
-            return m.first->strides[rank - 1] == m.second[axis] * domain[axis];
-          });
-      if (!continues_last) extents[rank++] = 1;
-      extents[rank - 1] *= domain[axis];
-      for (const auto& [place, strides] : moving) place->strides[rank - 1] = strides[axis];
+      append(axis, domain[axis], in_domain, kept_rank);
       (reduced ? terms : elements) *= domain[axis];
       innermost = std::max(innermost, axis);
     }

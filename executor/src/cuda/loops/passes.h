@@ -23,18 +23,12 @@ struct Pass {
 std::vector<Pass> split_into_passes(const LoopPlan& loop);
 
 /// How a pass of known sizes walks through memory.
-struct Walk {
+struct Walk : MergedAxes {
   Walk(const LoopPlan& loop, const Pass& pass, const Strides& domain,
        std::span<const Shape> shapes);
 
-  /// The axes of the domain, merged where memory allows: first those that are kept, and then those
-  /// that are reduced.
+  /// The axes that are kept come first, and then those that are reduced.
   int kept_rank = 0;
-  int rank = 0;
-  Strides extents{};
-  /// Per argument, with strides along those axes.
-  std::vector<ArgumentPlace> places;
-
   std::int64_t elements = 1;
   std::int64_t terms = 1;
   Teams teams;

@@ -1,10 +1,12 @@
-#include "ops/src/linear_algebra/blas.h"
+#include "support/lapack/blas.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <type_traits>
 #include <vector>
 
-#include "ops/src/linear_algebra/wide_product.h"
+#include "support/lapack/wide_product.h"
 
 // Fortran stores by columns, so it sees the transpose of each of our matrices.
 
@@ -37,13 +39,22 @@ Potrf<double> dpotrf_;
 Potrf<float> spotrf_;
 Getrf<double> dgetrf_;
 Getrf<float> sgetrf_;
+Potrf<double> dpotri_;
+void dsyrk_(const char*, const char*, const int*, const int*, const double*, const double*,
+            const int*, const double*, double*, const int*);
+void dtrsv_(const char*, const char*, const char*, const int*, const double*, const int*, double*,
+            const int*);
+// It is compiled from Fortran, and so takes the length of its string as well.
+void dpstrf_(const char*, const int*, double*, const int*, int*, int*, const double*, double*, int*,
+             std::size_t);
 }
 
-namespace stitch::detail::blas {
+namespace stitch::blas {
 namespace {
 
-// Up to this many multiplications a call into BLAS costs more than the arithmetic.
+// Up to this many multiplications, or rows of a factor, a call costs more than the arithmetic.
 constexpr std::int64_t kMaxPlainProduct = 128;
+constexpr std::int64_t kMaxPlainFactor = 24;
 
 // A size, passed by address.
 class Int {
@@ -81,6 +92,23 @@ void multiply_plainly(const Factor<T>& a, const Factor<T>& b, const ProductSize&
       result[row * result_stride + column] = total;
     }
   }
+}
+
+template <class T>
+std::int64_t factor_plainly(T* matrix, std::int64_t size) {
+  for (std::int64_t j = 0; j < size; ++j) {
+    T* pivot_row = matrix + j * size;
+    const auto remainder = [&](const T* row) {
+      return row[j] - std::inner_product(row, row + j, pivot_row, T{0});
+    };
+    const T pivot = remainder(pivot_row);
+    if (!(pivot > 0)) return j;
+    pivot_row[j] = std::sqrt(pivot);
+    for (std::int64_t i = j + 1; i < size; ++i) {
+      matrix[i * size + j] = remainder(matrix + i * size) / pivot_row[j];
+    }
+  }
+  return size;
 }
 
 template <class T>
@@ -127,11 +155,69 @@ void multiply_add(const Factor<T>& a, const Factor<T>& b, const ProductSize& siz
   multiply_matrices(a, b, size, kOne<T>, result, result_stride);
 }
 
+void add_gram(const double* a, std::int64_t rows, std::int64_t columns, double* result) {
+  dsyrk_("U", "N", Int(columns), Int(rows), &kOne<double>, a, Int(columns), &kOne<double>, result,
+         Int(columns));
+}
+
 template <class T>
-bool factor_cholesky(T* matrix, std::int64_t size) {
+std::int64_t factor_cholesky(T* matrix, std::int64_t size) {
+  if (size <= kMaxPlainFactor) return factor_plainly(matrix, size);
   int failed_at = 0;
   call<T>(dpotrf_, spotrf_, "U", Int(size), matrix, Int(size), &failed_at);
-  return failed_at == 0;
+  // LAPACK counts from 1, and lets a NaN pass.
+  const std::int64_t factored = failed_at == 0 ? size : failed_at - 1;
+  std::int64_t row = 0;
+  while (row < factored && matrix[row * size + row] > 0) ++row;
+  return row;
+}
+
+void solve_with_factor(const double* lower, bool is_transposed, std::span<double> x) {
+  const std::int64_t size = std::ssize(x);
+  if (size > kMaxPlainFactor) {
+    dtrsv_("U", letter(!is_transposed), "N", Int(size), lower, Int(size), x.data(), Int(1));
+  } else if (is_transposed) {
+    for (std::int64_t i = size; i-- > 0;) {
+      x[i] /= lower[i * size + i];
+      for (std::int64_t j = 0; j < i; ++j) x[j] -= lower[i * size + j] * x[i];
+    }
+  } else {
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double* row = lower + i * size;
+      x[i] = (x[i] - std::inner_product(row, row + i, x.begin(), 0.0)) / row[i];
+    }
+  }
+}
+
+std::vector<double> inverse_from_factor(std::span<const double> lower, std::int64_t size) {
+  if (size > kMaxPlainFactor) {
+    std::vector<double> inverse(lower.begin(), lower.end());
+    int singular_at = 0;
+    dpotri_("U", Int(size), inverse.data(), Int(size), &singular_at);
+    return inverse;
+  }
+  std::vector<double> inverse(size * size);
+  for (std::int64_t i = 0; i < size; ++i) {
+    const std::span row = std::span(inverse).subspan(i * size, size);
+    row[i] = 1;
+    solve_with_factor(lower.data(), false, row);
+    solve_with_factor(lower.data(), true, row);
+  }
+  return inverse;
+}
+
+std::vector<std::size_t> independent_rows(std::vector<double> matrix, std::int64_t size,
+                                          double threshold) {
+  if (size == 0) return {};
+  std::vector<double> work(2 * size);
+  std::vector<int> from_one(size);
+  int rank = 0;
+  int status = 0;
+  dpstrf_("U", Int(size), matrix.data(), Int(size), from_one.data(), &rank, &threshold, work.data(),
+          &status, 1);
+  std::vector<std::size_t> rows(rank);
+  for (int i = 0; i < rank; ++i) rows[i] = from_one[i] - 1;
+  return rows;
 }
 
 template <class T>
@@ -158,8 +244,8 @@ template void multiply_add(const Factor<double>&, const Factor<double>&, const P
                            double*, std::int64_t);
 template void multiply_add(const Factor<float>&, const Factor<float>&, const ProductSize&, float*,
                            std::int64_t);
-template bool factor_cholesky(double*, std::int64_t);
-template bool factor_cholesky(float*, std::int64_t);
+template std::int64_t factor_cholesky(double*, std::int64_t);
+template std::int64_t factor_cholesky(float*, std::int64_t);
 template void factor_lu(double*, std::int64_t, std::int64_t*);
 template void factor_lu(float*, std::int64_t, std::int64_t*);
 template void solve_triangle(const double*, std::int64_t, TriangleForm, double*, std::int64_t,
@@ -167,4 +253,4 @@ template void solve_triangle(const double*, std::int64_t, TriangleForm, double*,
 template void solve_triangle(const float*, std::int64_t, TriangleForm, float*, std::int64_t,
                              std::int64_t);
 
-}  // namespace stitch::detail::blas
+}  // namespace stitch::blas

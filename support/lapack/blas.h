@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
 
-// BLAS and LAPACK for row-major matrices of double or float. Each call stays on its own thread, so
-// its bits do not depend on the machine's cores. Sizes and strides must fit an int.
+// The one way to BLAS and LAPACK, for row-major matrices of double or float. Each call stays on its
+// own thread, so its bits do not depend on the machine's cores. Sizes and strides must fit an int.
 
-namespace stitch::detail::blas {
+namespace stitch::blas {
 
 inline constexpr std::int64_t kMaxSize = 0x7fffffff;
 
@@ -14,7 +17,7 @@ template <class T>
 struct Factor {
   const T* data;
   std::int64_t stride;
-  bool is_transposed;
+  bool is_transposed = false;
 
   [[nodiscard]] const T* at(std::int64_t row, std::int64_t column) const {
     return data + (is_transposed ? column * stride + row : row * stride + column);
@@ -41,9 +44,20 @@ template <class T>
 void multiply_add(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T* result,
                   std::int64_t result_stride);
 
-/// Replaces the lower triangle by its Cholesky factor. False unless it is positive definite.
+/// Adds A'A to the lower triangle of `result`, which has as many rows as A has columns.
+void add_gram(const double* a, std::int64_t rows, std::int64_t columns, double* result);
+
+/// Replaces the lower triangle by the L with L L' = matrix. Returns the number of leading rows that
+/// are positive definite, which is `size` if all went well.
 template <class T>
-bool factor_cholesky(T* matrix, std::int64_t size);
+std::int64_t factor_cholesky(T* matrix, std::int64_t size);
+/// Replaces x by L^-1 x, or by L'^-1 x, for such a factor.
+void solve_with_factor(const double* lower, bool is_transposed, std::span<double> x);
+/// The inverse of L L', of which only the lower triangle is certain to be filled in.
+std::vector<double> inverse_from_factor(std::span<const double> lower, std::int64_t size);
+/// Cholesky with pivoting: the rows that it takes before no pivot exceeds `threshold`.
+std::vector<std::size_t> independent_rows(std::vector<double> matrix, std::int64_t size,
+                                          double threshold);
 
 /// Replaces the matrix by L and U with matrix = L U P, where U has a diagonal of ones and P swaps
 /// each column i in turn with column swaps[i].
@@ -61,4 +75,4 @@ template <class T>
 void solve_triangle(const T* triangle, std::int64_t size, TriangleForm form, T* b,
                     std::int64_t columns, std::int64_t b_stride);
 
-}  // namespace stitch::detail::blas
+}  // namespace stitch::blas

@@ -1,4 +1,4 @@
-#include "ops/src/linear_algebra/wide_product.h"
+#include "support/lapack/wide_product.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <immintrin.h>
 #endif
 
-namespace stitch::detail::blas {
+namespace stitch::blas {
 
 #ifdef __x86_64__
 
@@ -168,4 +168,4 @@ bool multiply_wide(const Factor<float>& /*a*/, const Factor<float>& /*b*/,
 
 #endif
 
-}  // namespace stitch::detail::blas
+}  // namespace stitch::blas
