@@ -219,6 +219,11 @@ TEST_F(Docs, ThePlanOfALikelihoodHasOneLoop) {
   EXPECT_EQ(plan.find("loop over"), plan.rfind("loop over")) << plan;
 }
 
+TEST_F(Docs, TheWorkedPlanIsTheOneThatIsMade) {
+#include "architecture/one-plan-from-expression-to-machine-code.inc"
+  EXPECT_EQ(printed(), block("architecture/one-plan-from-expression-to-machine-code.text"));
+}
+
 TEST_F(Docs, GraphsAreStoredWithCallbacksAndPruned) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});

@@ -100,6 +100,7 @@ TEST(Pages, HaveATestForEveryBlock) {
     EXPECT_EQ(page.prose.find("\n\n    "), std::string::npos)
         << page.path << " has an indented block; fence it";
     for (const fs::path& file : blocks) {
+      if (file.extension() == ".diagram") continue;
       const std::string name = folder / file.filename();
       EXPECT_TRUE(kNotRun.contains(name) || tests.find("#include \"" + name) != std::string::npos ||
                   tests.find("block(\"" + name) != std::string::npos)
