@@ -20,6 +20,14 @@ function(stitch_batch_by_folder target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
+# The headers that nearly every batch includes are parsed once, for all layers.
+file(CONFIGURE OUTPUT common_headers.cc CONTENT "")
+add_library(stitch_common_headers OBJECT ${PROJECT_BINARY_DIR}/common_headers.cc)
+target_link_libraries(stitch_common_headers PRIVATE fmt::fmt)
+target_precompile_headers(stitch_common_headers PRIVATE <algorithm> <cmath> <filesystem> <functional>
+  <map> <memory> <mutex> <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <variant>
+  <vector> <fmt/format.h>)
+
 # stitch_add_layer(NAME [SOURCES folders...] [USES layers...] [LINKS dependencies...]
 #                  [EXCLUDE regex])
 #
@@ -44,6 +52,8 @@ function(stitch_add_layer name)
 
   add_library(stitch_${name} OBJECT ${sources})
   stitch_batch_by_folder(stitch_${name})
+  target_precompile_headers(stitch_${name} REUSE_FROM stitch_common_headers)
+  target_compile_options(stitch_${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
   target_include_directories(stitch_${name} PUBLIC ${public_headers} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(stitch_${name} PUBLIC ${layer_USES} PRIVATE fmt::fmt ${layer_LINKS})
 

@@ -23,7 +23,8 @@ if(PROJECT_IS_TOP_LEVEL)
 
   find_program(STITCH_CCACHE ccache)
   if(STITCH_CCACHE)
-    set(CMAKE_CXX_COMPILER_LAUNCHER ${STITCH_CCACHE})
+    # Without these two settings, ccache keeps nothing that uses a precompiled header.
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${STITCH_CCACHE})
   endif()
   # It is three times as fast as the default linker. Debian 12's mold never ends on some inputs.
   find_program(STITCH_GOLD ld.gold)

@@ -11,7 +11,10 @@ scan_sources() {
   ((${#generated[@]} == 0)) || build_targets --quiet "${generated[@]}"
 
   mkdir -p "$state/clean"
-  jq 'unique_by(.file)' "$build/compile_commands.json" >"$state/compile_commands.json"
+  # Clang cannot read GCC's precompiled header.
+  jq 'unique_by(.file) | map(.command |= sub(" -include [^ ]*cmake_pch.hxx"; "")
+                                       | .command |= sub(" -fpch-preprocess"; ""))' \
+    "$build/compile_commands.json" >"$state/compile_commands.json"
   # A source that cannot be scanned gets no entry, and clang-tidy then says what is wrong with it.
   clang-scan-deps-19 -compilation-database "$state/compile_commands.json" -j "$jobs" \
     -format experimental-full 2>/dev/null >"$state/scan.json" || true
