@@ -5,15 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/plot/frame.h"
 #include "support/host/float_mode.h"
+#include "support/svg/frame.h"
 
 namespace stitch::fit {
 namespace {
 
-using namespace detail;
+using namespace support;
 
-constexpr double kProfileWidth = 600;
 constexpr double kProfileHeight = 330;
 
 // Enough digits to tell the ends apart.
@@ -29,7 +28,7 @@ std::string describe(const Interval& interval) {
 
 Plot plot_scan(const std::string& parameter, const std::vector<ScanPoint>& points,
                const std::optional<Interval>& interval) {
-  const support::StandardFloatMode float_mode;
+  const StandardFloatMode float_mode;
   if (points.empty()) throw ModelError("the scan has no points to plot");
   std::vector<Point> profile;
   Range rise{0, 0.6};
@@ -43,28 +42,28 @@ Plot plot_scan(const std::string& parameter, const std::vector<ScanPoint>& point
   const Style line{.stroke = colour(0), .width = 2.2};
   constexpr std::string_view kShade = "#dbe9f7";
   const bool has_interval = interval && interval->lower <= interval->upper;
-  Legend legend(kProfileWidth);
+  Panel panel;
+  Legend legend(panel);
   legend.add("profile", line);
   if (has_interval) legend.add(describe(*interval), {.fill = kShade});
-  Panel panel(kProfileWidth, legend.bottom() + kProfileHeight + kBottomMargin);
-  legend.draw(panel);
 
   const Scale y(1.05 * rise.lower, 1.05 * rise.upper);
-  Frame frame(panel, legend.bottom(), kProfileHeight, {profile.front().x, profile.back().x}, y);
+  Frame frame(panel, kProfileHeight, {profile.front().x, profile.back().x}, y);
   if (has_interval) frame.box({interval->lower, y.lower()}, {interval->upper, y.upper()}, kShade);
   for (const double level : {0.5, 2.0, 4.5}) {
     frame.horizontal_line(level, {.stroke = kFaintInk, .is_dashed = true});
   }
   frame.curve(profile, line);
-  for (const ScanPoint& point : points)
-    frame.marker({point.value, point.delta_nll}, !point.converged);
+  for (const auto& [value, delta_nll, converged] : points) {
+    frame.marker({value, delta_nll}, {.stroke = kInk, .fill = converged ? kInk : "#fff"});
+  }
   frame.draw_x_axis(parameter);
   frame.draw_y_axis("\u0394NLL");
-  return arrange({&panel, 1}, 1);
+  return {svg_document({&panel, 1}, 1)};
 }
 
 Plot plot_limit(const UpperLimit& limit) {
-  const support::StandardFloatMode float_mode;
+  const StandardFloatMode float_mode;
   if (limit.scan.size() < 2) throw ModelError("the limit has no scan to plot; set scan_points");
   std::vector<Point> observed;
   std::array<std::vector<Point>, std::tuple_size_v<Band>> expected;
@@ -80,17 +79,15 @@ Plot plot_limit(const UpperLimit& limit) {
   constexpr std::string_view kInnerBand = "#6cc067";
   constexpr std::string_view kOuterBand = "#f9e04c";
   const Style level{.stroke = colour(2), .width = 1.5};
-  Legend legend(kProfileWidth);
+  Panel panel;
+  Legend legend(panel);
   legend.add(fmt::format("observed: {:.3g}", limit.observed), kObserved);
   legend.add(fmt::format("expected: {:.3g}", limit.expected[2]), kMedian);
   legend.add(fmt::format("{:.4g} % CL", 100 * limit.confidence), level);
   legend.add("\u00B11\u03C3", {.fill = kInnerBand});
   legend.add("\u00B12\u03C3", {.fill = kOuterBand});
-  Panel panel(kProfileWidth, legend.bottom() + kProfileHeight + kBottomMargin);
-  legend.draw(panel);
 
-  Frame frame(panel, legend.bottom(), kProfileHeight, {observed.front().x, observed.back().x},
-              {0, 1.05});
+  Frame frame(panel, kProfileHeight, {observed.front().x, observed.back().x}, {0, 1.05});
   frame.band(expected[0], expected[4], kOuterBand);
   frame.band(expected[1], expected[3], kInnerBand);
   frame.horizontal_line(1 - limit.confidence, level);
@@ -99,7 +96,7 @@ Plot plot_limit(const UpperLimit& limit) {
   frame.marker({limit.observed, 1 - limit.confidence});
   frame.draw_x_axis(limit.parameter);
   frame.draw_y_axis("CLs");
-  return arrange({&panel, 1}, 1);
+  return {svg_document({&panel, 1}, 1)};
 }
 
 }  // namespace stitch::fit

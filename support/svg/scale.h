@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 struct Tick {
   double value = 0;
@@ -35,4 +35,4 @@ class Scale {
 /// The least of 1, 2 or 5 times a power of ten that is not below `size`.
 double round_step(double size);
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

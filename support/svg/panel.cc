@@ -1,18 +1,13 @@
-#include "fit/src/plot/panel.h"
+#include "support/svg/panel.h"
 
 #include <fmt/core.h>
-#include <stitch/graph/error.h>
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "support/files/output_file.h"
-#include "support/text/text.h"
 #include "support/text/unicode.h"
 
-namespace stitch::fit {
-namespace detail {
+namespace stitch::support {
 namespace {
 
 std::string attributes(const Style& style) {
@@ -61,19 +56,20 @@ void Panel::text(Point place, std::string_view content, const TextStyle& style) 
       "<text transform=\"translate({:.1f} {:.1f}){}\" text-anchor=\"{}\" "
       "font-size=\"{}\">{}</text>\n",
       place.x, place.y, style.is_upright ? " rotate(-90)" : "", style.anchor, style.size,
-      support::xml_text(content));
+      xml_text(content));
 }
 
 double text_width(std::string_view text) {
   double width = 0;
   for (const char c : text) {
     const bool continues_character = (static_cast<unsigned char>(c) & 0xC0U) == 0x80U;
-    if (!continues_character) width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
+    if (!continues_character)
+      width += c >= 'A' && c <= 'Z' ? 9.6 : (c >= '0' && c <= '9' ? 8.4 : 7.4);
   }
   return width;
 }
 
-Plot arrange(std::span<const Panel> panels, std::size_t columns) {
+std::string svg_document(std::span<const Panel> panels, std::size_t columns) {
   std::string body;
   Point size;
   Point corner;
@@ -84,12 +80,12 @@ Plot arrange(std::span<const Panel> panels, std::size_t columns) {
     corner.x += panels[i].width();
     size = {std::max(size.x, corner.x), std::max(size.y, corner.y + panels[i].height())};
   }
-  return {
-      fmt::format("<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0:.0f}\" height=\"{1:.0f}\" "
-                  "viewBox=\"0 0 {0:.0f} {1:.0f}\" font-family=\"Helvetica, Arial, sans-serif\" "
-                  "stroke-linejoin=\"round\">\n<rect width=\"100%\" height=\"100%\" "
-                  "fill=\"#fff\"/>\n{2}</svg>\n",
-                  size.x, size.y, body)};
+  return fmt::format(
+      "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0:.0f}\" height=\"{1:.0f}\" "
+      "viewBox=\"0 0 {0:.0f} {1:.0f}\" font-family=\"Helvetica, Arial, sans-serif\" "
+      "stroke-linejoin=\"round\">\n<rect width=\"100%\" height=\"100%\" "
+      "fill=\"#fff\"/>\n{2}</svg>\n",
+      size.x, size.y, body);
 }
 
 // The palette of Petroff, "Accessible Color Sequences for Data Visualization" (2021).
@@ -100,10 +96,4 @@ std::string_view colour(std::size_t index) {
   return kColours[index % kColourCount];
 }
 
-}  // namespace detail
-
-void Plot::save(const std::filesystem::path& path) const {
-  support::write_file<FileError>(path, {svg});
-}
-
-}  // namespace stitch::fit
+}  // namespace stitch::support

@@ -1,31 +1,45 @@
-#include "fit/src/plot/frame.h"
+#include "support/svg/frame.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 constexpr Style kThin{.stroke = kInk};
 constexpr double kKeyWidth = 22;
 constexpr double kLineHeight = 19;
+constexpr double kMarkerRadius = 2.3;
+constexpr double kSpaceAboveFrame = 12;
 constexpr Point kGap{NAN, NAN};
 
 double tick_length(const Tick& tick) { return tick.label.empty() ? 3.5 : 7; }
 
-void draw_marker(Panel& panel, Point place, bool is_hollow) {
-  panel.circle(place, 2.3, {.stroke = kInk, .fill = is_hollow ? "#fff" : kInk});
-}
-
 }  // namespace
 
-Frame::Frame(Panel& panel, double top, double height, Scale x, Scale y)
+std::vector<Point> points_of(std::span<const double> x, std::span<const double> y) {
+  std::vector<Point> points(x.size());
+  std::ranges::transform(x, y, points.begin(), [](double a, double b) { return Point{a, b}; });
+  return points;
+}
+
+std::vector<Point> steps(std::span<const double> edges, std::span<const double> heights) {
+  std::vector<Point> points;
+  for (std::size_t bin = 0; bin < heights.size(); ++bin) {
+    points.insert(points.end(), {{edges[bin], heights[bin]}, {edges[bin + 1], heights[bin]}});
+  }
+  return points;
+}
+
+Frame::Frame(Panel& panel, double height, Scale x, Scale y)
     : panel_(panel),
-      top_left_{kLeftMargin, top},
-      bottom_right_{panel.width() - kRightMargin, top + height},
+      top_left_{kLeftMargin, panel.height() + kSpaceAboveFrame},
+      bottom_right_{panel.width() - kRightMargin, top_left_.y + height},
       x_(x),
-      y_(y) {}
+      y_(y) {
+  panel.extend_to(bottom_right_.y);
+}
 
 Point Frame::pixel(Point point) const {
   return {std::lerp(top_left_.x, bottom_right_.x, std::clamp(x_.fraction(point.x), 0.0, 1.0)),
@@ -69,6 +83,11 @@ void Frame::box(Point corner, Point opposite, std::string_view fill) {
        std::array{Point{corner.x, opposite.y}, opposite}, fill);
 }
 
+void Frame::bars(std::span<const double> edges, std::span<const double> heights,
+                 std::string_view fill) {
+  band(std::array{Point{edges.front(), 0}, Point{edges.back(), 0}}, steps(edges, heights), fill);
+}
+
 void Frame::horizontal_line(double y, const Style& style) {
   curve(std::array{Point{x_.lower(), y}, Point{x_.upper(), y}}, style);
 }
@@ -78,8 +97,10 @@ void Frame::vertical_line(double x, const Style& style) {
   curve(std::array{Point{x, y_.lower()}, Point{x, y_.upper()}}, style);
 }
 
-void Frame::marker(Point point, bool is_hollow) {
-  if (point.y >= y_.lower() && point.y <= y_.upper()) draw_marker(panel_, pixel(point), is_hollow);
+void Frame::marker(Point point, const Style& style) {
+  if (point.y >= y_.lower() && point.y <= y_.upper()) {
+    panel_.circle(pixel(point), kMarkerRadius, style);
+  }
 }
 
 void Frame::error_bar(Point point, double lower, double upper) {
@@ -97,6 +118,7 @@ void Frame::draw_x_axis(std::string_view title) {
   }
   panel_.path(strokes, kThin);
   panel_.text({bottom_right_.x, bottom + 38}, title, {.anchor = "end", .size = 14});
+  if (!title.empty()) panel_.extend_to(bottom + 48);
 }
 
 void Frame::draw_y_axis(std::string_view title) {
@@ -115,40 +137,33 @@ void Frame::draw_y_axis(std::string_view title) {
 void Frame::draw_category(double x, std::string_view name) {
   panel_.text({pixel({x, 0}).x + 4, bottom_right_.y + 6}, name,
               {.anchor = "end", .size = 11, .is_upright = true});
+  panel_.extend_to(bottom_right_.y + 12 + 0.85 * text_width(name));
 }
 
-void Legend::add(std::string label, const Style& style) {
-  append({std::move(label), Key::kStyle, style});
+void Legend::add(std::string_view label, const Style& style) {
+  const auto [x, y] = add_label(label, kKeyWidth + 5);
+  if (style.fill == "none") {
+    panel_.line({x, y - 4}, {x + kKeyWidth, y - 4}, style);
+  } else {
+    panel_.rectangle({x, y - 10}, {x + kKeyWidth, y + 1}, style);
+  }
 }
 
-void Legend::add_marker(std::string label) { append({std::move(label), Key::kMarker}); }
+void Legend::add_marker(std::string_view label) {
+  const auto [x, y] = add_label(label, kKeyWidth + 5);
+  panel_.circle({x + kKeyWidth / 2, y - 4}, kMarkerRadius, kDataMarker);
+}
 
-void Legend::add_text(std::string label) { append({std::move(label), Key::kNone}); }
-
-void Legend::append(Entry entry) {
-  const double width = text_width(entry.label) + (entry.key == Key::kNone ? 0 : kKeyWidth + 5);
-  if (next_.x > kLeftMargin && next_.x + width > panel_width_ - 4) {
+Point Legend::add_label(std::string_view label, double indent) {
+  const double width = indent + text_width(label);
+  if (next_.x > kLeftMargin && next_.x + width > panel_.width() - 4) {
     next_ = {kLeftMargin, next_.y + kLineHeight};
   }
-  entry.place = next_;
+  const Point start = next_;
   next_.x += width + 12;
-  entries_.push_back(std::move(entry));
+  panel_.text({start.x + indent, start.y}, label);
+  panel_.extend_to(start.y - 1);
+  return start;
 }
 
-double Legend::bottom() const { return next_.y + 11; }
-
-void Legend::draw(Panel& panel) const {
-  for (const auto& [label, key, style, place] : entries_) {
-    const auto [x, y] = place;
-    panel.text({key == Key::kNone ? x : x + kKeyWidth + 5, y}, label);
-    if (key == Key::kMarker) draw_marker(panel, {x + kKeyWidth / 2, y - 4}, false);
-    if (key != Key::kStyle) continue;
-    if (style.fill == "none") {
-      panel.line({x, y - 4}, {x + kKeyWidth, y - 4}, style);
-    } else {
-      panel.rectangle({x, y - 10}, {x + kKeyWidth, y + 1}, style);
-    }
-  }
-}
-
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

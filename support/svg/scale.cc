@@ -1,4 +1,4 @@
-#include "fit/src/plot/scale.h"
+#include "support/svg/scale.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <cmath>
 #include <string_view>
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 std::string with_true_minus(std::string number) {
@@ -51,7 +51,8 @@ Scale::Scale(double lower, double upper, bool is_logarithmic)
 
 double Scale::fraction(double value) const {
   if (!is_logarithmic_) return (value - lower_) / (upper_ - lower_);
-  return value <= 0 ? -1 : std::log(value / lower_) / std::log(upper_ / lower_);
+  if (value <= 0) return -1;
+  return (std::log(value) - std::log(lower_)) / (std::log(upper_) - std::log(lower_));
 }
 
 std::vector<Tick> Scale::ticks(double label_count) const {
@@ -97,4 +98,4 @@ std::vector<Tick> Scale::decade_ticks(double label_count) const {
   return result;
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,32 +1,39 @@
 #pragma once
 
 #include <span>
-#include <string>
 #include <vector>
 
-#include "fit/src/plot/panel.h"
-#include "fit/src/plot/scale.h"
+#include "support/svg/panel.h"
+#include "support/svg/scale.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 /// Pixels between a frame and the edges of its panel.
 inline constexpr double kLeftMargin = 76;
 inline constexpr double kRightMargin = 22;
-inline constexpr double kBottomMargin = 48;
+
+inline constexpr Style kDataMarker{.stroke = kInk, .fill = kInk};
+
+std::vector<Point> points_of(std::span<const double> x, std::span<const double> y);
+/// The outline of a histogram.
+std::vector<Point> steps(std::span<const double> edges, std::span<const double> heights);
 
 /// A box with two axes across a panel. It takes points in the units of its axes, and draws nothing
 /// beyond them.
 class Frame {
  public:
-  Frame(Panel& panel, double top, double height, Scale x, Scale y);
+  /// It goes below what the panel holds so far.
+  Frame(Panel& panel, double height, Scale x, Scale y);
 
   void curve(std::span<const Point> points, const Style& style);
   /// Fills the space between two curves.
   void band(std::span<const Point> lower, std::span<const Point> upper, std::string_view fill);
   void box(Point corner, Point opposite, std::string_view fill);
+  /// Fills the space between 0 and a histogram.
+  void bars(std::span<const double> edges, std::span<const double> heights, std::string_view fill);
   void horizontal_line(double y, const Style& style);
   void vertical_line(double x, const Style& style);
-  void marker(Point point, bool is_hollow = false);
+  void marker(Point point, const Style& style = kDataMarker);
   void error_bar(Point point, double lower, double upper);
 
   /// Ticks and their numbers. Without a title, the horizontal axis has ticks alone.
@@ -46,33 +53,22 @@ class Frame {
   Scale y_;
 };
 
-/// Lines of keys above a frame, where they can hide nothing.
+/// Lines of keys at the top of a panel, where they can hide nothing. Fill it before adding frames.
 class Legend {
  public:
-  explicit Legend(double panel_width) : panel_width_(panel_width) {}
+  explicit Legend(Panel& panel) : panel_(panel) {}
 
   /// The key is a patch if `style` is filled, else a line.
-  void add(std::string label, const Style& style);
-  void add_marker(std::string label);
-  void add_text(std::string label);
-
-  /// Where a frame below it may start.
-  [[nodiscard]] double bottom() const;
-  void draw(Panel& panel) const;
+  void add(std::string_view label, const Style& style);
+  void add_marker(std::string_view label);
+  void add_text(std::string_view label) { add_label(label, 0); }
 
  private:
-  enum class Key : std::uint8_t { kStyle, kMarker, kNone };
-  struct Entry {
-    std::string label;
-    Key key;
-    Style style;
-    Point place;
-  };
-  void append(Entry entry);
+  /// Leaves `indent` pixels free before the label, and gives the point where they start.
+  Point add_label(std::string_view label, double indent);
 
-  double panel_width_;
+  Panel& panel_;
   Point next_ = {kLeftMargin, 20};
-  std::vector<Entry> entries_;
 };
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support
