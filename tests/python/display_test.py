@@ -94,3 +94,21 @@ def test_a_peak_far_narrower_than_a_bin_is_drawn_at_the_bins_mean(mean):
     figure = fit.plot_fit(model, fit.Histogram(fit.Axis(x, 2), [1100, 100]))
     curve = next(line for line in figure.axes[0].lines if len(line.get_xdata()) > 2)
     assert_allclose(curve.get_ydata(), np.where(curve.get_xdata() < 1, 1100, 100))
+
+
+def test_a_plot_shows_every_component_and_sample_however_many():
+    x = fit.Observable("x", 0, 1)
+    parts = [fit.uniform(x).named(f"part {number}") for number in range(12)]
+    figure = fit.plot_fit(fit.extended_mixture(parts, [1] * 12), np.array([0.5]), bins=1001)
+    assert len(figure.axes[0].get_legend().get_texts()) == 2 + 12
+    assert len(figure.axes[1].patches) == 1001
+
+    model = fit.HistFactory()
+    for name in "ab":
+        channel = model.channel(name, [5, 0])
+        for number in range(12):
+            channel.sample(f"sample {number}", [1, 2]).normfactor("mu")
+    first, _, second, _ = fit.plot_fit(model.loss()).axes
+    assert (first.get_title(), second.get_title()) == ("a", "b")
+    assert len(first.patches) == 12
+    assert_allclose(first.patches[-1].get_data().values, [12, 24])

@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import _core
 from .._convert import integer, require
 from .._errors import ModelError
 from ._data import Data, Histogram, as_dataset
 from ._density import Density
 from ._files import Model
-from ._histfactory import channel_yields
 from ._inference import Contour, Scan
 from ._limits import UpperLimit
 from ._losses import Loss, ModelChannel
 from ._results import Interval
-from ._spectra import Spectrum, project, stacked
 from ._toys import ToyStudy
 
 if TYPE_CHECKING:
@@ -66,41 +65,48 @@ def _legend(axes: Any, entries: list[tuple[Any, str]]) -> None:
         _plain(text)
 
 
-def _draw(spectrum: Spectrum, top: Any, bottom: Any, logarithmic: bool) -> None:
-    edges, scale = spectrum.edges, spectrum.scale
+def _draw(spectrum: Any, top: Any, bottom: Any, logarithmic: bool) -> None:
+    edges, counts, scales = spectrum.edges, spectrum.counts, spectrum.scales
     centres = (edges[:-1] + edges[1:]) / 2
-    shown = (spectrum.counts != 0) | (spectrum.expected != 0)
-    bars = (spectrum.error_bars() * scale)[:, shown]
-    points = top.errorbar(centres[shown], (spectrum.counts * scale)[shown], bars, fmt="k.", lw=1)
+    shown = (counts != 0) | (spectrum.expected != 0)
+    bars = (np.array([counts - spectrum.lower, spectrum.upper - counts]) * scales)[:, shown]
+    points = top.errorbar(centres[shown], (counts * scales)[shown], bars, fmt="k.", lw=1)
     entries = [(points, "data")]
-    for number, (name, x, y) in enumerate(spectrum.curves):
-        entries.append((top.plot(x, y, "--" if number else "-")[0], name))
-    floor = np.zeros(len(centres))
-    for name, heights in spectrum.layers:
-        entries.append((top.stairs(floor + heights, edges, baseline=floor, fill=True), name))
-        floor = floor + heights
+    for number, curve in enumerate(spectrum.curves):
+        (line,) = top.plot(spectrum.positions, curve.values, "--" if number else "-")
+        entries.append((line, curve.name))
+    floor = 0
+    for layer in spectrum.layers:
+        entries.append((top.stairs(layer.values, edges, baseline=floor, fill=True), layer.name))
+        floor = layer.values
     top.set(xlim=(edges[0], edges[-1]), yscale="log" if logarithmic else "linear")
     _label(top, y=spectrum.y_title, title=spectrum.title)
     _legend(top, entries)
     top.tick_params(labelbottom=False)
-    bottom.bar(centres, np.nan_to_num(spectrum.pulls(), posinf=0), np.diff(edges), color="0.5")
+    bottom.bar(centres, np.nan_to_num(spectrum.pulls, posinf=0), np.diff(edges), color="0.5")
     bottom.axhline(0, color="k", lw=0.8)
     _label(bottom, spectrum.x_title, "pull")
 
 
-def _spectra(model: Density | Loss | Model, data: Data, bins: int | None) -> list[Spectrum]:
+def _projected(channel: ModelChannel, bins: int) -> list[Any]:
+    core = channel.data._core
+    events, histogram = (None, core) if isinstance(channel.data, Histogram) else (core, None)
+    return _core.projected_spectra(channel.name, channel.density._core, events, histogram, bins)
+
+
+def _spectra(model: Density | Loss | Model, data: Data, bins: int) -> list[Any]:
     if isinstance(model, Density):
         if data is None:
             raise TypeError("plot_fit: a Density needs its data too")
         if not isinstance(data, Histogram):
             data = as_dataset(data, model.observables + model.conditions, copy=False)
-        return project(ModelChannel("", model, data), bins)
+        return _projected(ModelChannel("", model, data), bins)
     if data is not None:
         raise TypeError("plot_fit: a Loss or a Model has its own data")
     loss = model.loss if isinstance(model, Model) else require(model, Loss, "the model")
     channels = [channel for term in loss._terms or (loss,) for channel in term._channels]
-    projections = [spectrum for channel in channels for spectrum in project(channel, bins)]
-    return projections + [stacked(channel) for channel in channel_yields(loss)]
+    projections = [spectrum for channel in channels for spectrum in _projected(channel, bins)]
+    return projections + _core.stacked_spectra(loss._core)
 
 
 def plot_fit(
@@ -115,7 +121,7 @@ def plot_fit(
     Give a density with its events or Histogram, or else a loss or a model from a file. There is a
     panel for each observable of each channel.
     """
-    spectra = _spectra(model, data, None if bins is None else integer(bins, "bins", 1, 10000))
+    spectra = _spectra(model, data, 0 if bins is None else integer(bins, "bins", 1, 10000))
     if not spectra:
         raise ModelError("plot_fit: the loss has no density with data, and no HistFactory channel")
     figure, cells = _grid(len(spectra), 6, 4.8)
@@ -186,11 +192,13 @@ def plot_pulls(study: ToyStudy) -> Figure:
         _label(axes, "mean and width of the pulls")
         return axes.figure
     figure, cells = _grid(len(pulls), 3.4, 2.6)
-    edges, z = np.linspace(-5, 5, 41), np.linspace(-5, 5, 201)
     for (name, each), cell in zip(pulls.items(), cells, strict=True):
         axes = figure.add_subplot(cell)
-        axes.hist(np.clip(each.values, -5, 5), edges, color="0.7")
-        area = len(each.values) * (edges[1] - edges[0])
-        axes.plot(z, area * np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
-        _label(axes, f"pull of {name}", "toys", f"mean {each.mean:.2f}, width {each.width:.2f}")
+        spectrum = _core.pull_spectrum(each.values)
+        axes.stairs(spectrum.counts, spectrum.edges, fill=True, color="0.7")
+        axes.plot(spectrum.positions, spectrum.curves[0].values)
+        title = f"mean {each.mean:.2f}, width {each.width:.2f}"
+        if outliers := len(each.values) - int(spectrum.counts.sum()):
+            title += f"\n{outliers} off the axis"
+        _label(axes, f"pull of {name}", "toys", title)
     return figure

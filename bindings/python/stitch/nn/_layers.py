@@ -78,7 +78,7 @@ def BatchNorm(*, momentum: float = 0.9, epsilon: float = 1e-5) -> Layer:
     """Standardises each feature over all other axes, then applies "scale" and "bias".
 
     Training uses the batch's moments, and evaluation the state "mean" and "variance", of which a
-    training step keeps the share `momentum`.
+    training step keeps the fraction `momentum`.
     """
     return made("BatchNorm", number(momentum, "momentum"), number(epsilon, "epsilon"))
 
