@@ -5,8 +5,9 @@ find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-# The library hides its copy of the code that writes files.
-add_executable(stitch_command ${sources} ${PROJECT_SOURCE_DIR}/support/files/output_file.cc)
+# The library hides its copy of support/.
+add_executable(stitch_command ${sources} ${PROJECT_SOURCE_DIR}/support/files/output_file.cc
+  ${PROJECT_SOURCE_DIR}/support/progress/progress_bar.cc)
 stitch_batch_by_folder(stitch_command)
 set_target_properties(stitch_command PROPERTIES OUTPUT_NAME stitch)
 target_include_directories(stitch_command PRIVATE ${PROJECT_SOURCE_DIR})

@@ -107,9 +107,7 @@ class Parser {
     study_output_options();
 
     command("merge", "Join the toys that several jobs have saved", merge_command);
-    command_->add_option("FILES", arguments_.files, "Files from `stitch toys --save`")
-        ->required()
-        ->type_name("");
+    positional("FILES", arguments_.files, "Files from `stitch toys --save`");
     study_output_options();
   }
 
@@ -124,17 +122,13 @@ class Parser {
     text("--dot", arguments_.dot_file, "FILE", "Write a stored graph for Graphviz");
 
     model_command("convert", "Write a model and its data as HS3", convert_command);
-    command_->add_option("OUTPUT", arguments_.hs3_file, "The file to write")
-        ->required()
-        ->type_name("");
+    positional("OUTPUT", arguments_.hs3_file, "The file to write");
     output_options("");
   }
 
   void add_run() {
     command("run", "Run a stored graph on .npy feeds", run_command);
-    command_->add_option("GRAPH", arguments_.file, "A file from save_graph")
-        ->required()
-        ->type_name("");
+    positional("GRAPH", arguments_.file, "A file from save_graph");
     list("--feed", arguments_.feeds, "NAME=FILE|NUMBER", "The value of an input or any other node");
     list("--fetch", arguments_.fetches, "NAME", "A node to compute; by default all outputs");
     output_options("");
@@ -144,9 +138,7 @@ class Parser {
   void add_train() {
     command("train", "Train a neural network, or resume its training", train_command);
     command_->footer("Ctrl-C stops after this step, and saves a checkpoint.");
-    command_->add_option("CONFIG", arguments_.file, "A TOML file: model, data, optimizer, train")
-        ->required()
-        ->type_name("");
+    positional("CONFIG", arguments_.file, "A TOML file: model, data, optimizer, train");
     list("--set", arguments_.changes.set, "KEY=VALUE", "Change a setting, as in train.steps=500");
     output_options("");
     text("--output", arguments_.output_folder, "FOLDER",
@@ -161,20 +153,14 @@ class Parser {
     group_ = "Options";
     whole("--threads", arguments_.threads, 1, 1024,
           "The most threads to use (default: one per CPU)");
-    call("--device", "cpu|cuda", "Where to compute (default cpu)",
-         [this](const std::string& device) {
-           if (device != "cpu" && device != "cuda")
-             throw Error("--device takes cpu or cuda, not '" + device + "'");
-           arguments_.fit.session.device = device == "cuda" ? Device::kCuda : Device::kCpu;
-         });
+    choice("--device", arguments_.fit.session.device,
+           {{"cpu", Device::kCpu}, {"cuda", Device::kCuda}}, "Where to compute (default cpu)");
   }
 
   void model_command(const std::string& name, const std::string& purpose,
                      ExitStatus (*function)(const Arguments&)) {
     command(name, purpose, function);
-    command_->add_option("MODEL", arguments_.file, "An HS3 file or a pyhf workspace")
-        ->required()
-        ->type_name("");
+    positional("MODEL", arguments_.file, "An HS3 file or a pyhf workspace");
     model_options();
     data_options();
     parameter_options();
@@ -307,6 +293,11 @@ class Parser {
 
   void flag(const std::string& name, bool& target, const std::string& help) {
     command_->add_flag(name, target, help)->group(group_);
+  }
+
+  template <class T>
+  void positional(const std::string& name, T& target, const std::string& help) {
+    command_->add_option(name, target, help)->required()->type_name("");
   }
 
   template <class T>

@@ -18,7 +18,10 @@ ExitStatus bench_command(const Arguments& arguments);
 ExitStatus inspect_command(const Arguments& arguments);
 ExitStatus convert_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
-ExitStatus inspect_graph_command(const Arguments& arguments);
 ExitStatus train_command(const Arguments& arguments);
+
+/// The fit that a command starts with. If it fails, this tells the user so and `consequence`.
+std::optional<fit::FitResult> first_fit(const Arguments& arguments, const fit::Loss& loss,
+                                        std::string_view consequence);
 
 }  // namespace stitch::cli

@@ -47,7 +47,7 @@ int own_threads(const Communicator& ranks) {
   return is_known && sharing > 1 ? std::max(CPU_COUNT(&cpus) / sharing, 1) : 0;
 }
 
-// Each rank would otherwise take its share of another file, or fit another model.
+// With different arguments, the ranks would add up parts of different files or models.
 void require_same_words(std::span<const char* const> words, const Communicator& ranks) {
   std::string line;
   for (const char* word : words.subspan(1)) line.append(word).push_back('\0');

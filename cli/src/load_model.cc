@@ -52,8 +52,8 @@ fit::Range limits_of(const std::string& word) {
 }
 
 void change_parameters(const fit::Loss& loss, const ParameterChanges& changes) {
-  // New limits come last, as a new value may lie outside the old ones and the old value outside the
-  // new ones.
+  // Limits that change are lifted first and set last, since a new value may lie outside the old
+  // limits, and the old value outside the new ones.
   std::vector<std::pair<Parameter, fit::Range>> new_limits;
   for (const std::string& word : changes.limits) {
     const auto [name, ends] = split_assignment("--limits", word, "NAME=LOW:HIGH");

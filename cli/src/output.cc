@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <iostream>
 
+#include "cli/src/interrupts.h"
 #include "support/files/output_file.h"
 
 namespace stitch::cli {
@@ -54,6 +55,13 @@ void tell(std::string_view kind, std::string_view message) {
 
 void warn(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) tell("warning", warning);
+}
+
+std::function<bool(std::uint64_t, std::uint64_t)> reporting_to(support::ProgressBar& bar) {
+  return [&bar](std::uint64_t done, std::uint64_t total) {
+    bar.update(done, total);
+    return !is_interrupted();
+  };
 }
 
 void check_output_files(const Arguments& arguments) {

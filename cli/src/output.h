@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/src/arguments.h"
+#include "support/progress/progress_bar.h"
 
 namespace stitch::cli {
 
@@ -15,6 +16,9 @@ void print(std::string_view text);
 /// Writes "KIND: message" to standard error.
 void tell(std::string_view kind, std::string_view message);
 void warn(const std::vector<std::string>& warnings);
+
+/// A callback for toys, which updates `bar` and ends them at an interrupt.
+std::function<bool(std::uint64_t, std::uint64_t)> reporting_to(support::ProgressBar& bar);
 
 /// From now on this process prints and saves nothing. Of several ranks, only the first speaks.
 void fall_silent();

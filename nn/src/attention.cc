@@ -20,7 +20,7 @@ using namespace detail;
 
 namespace {
 
-// Finite, so that a query without keys gives no NaN.
+// Added to the scores of masked keys. With -inf, a query whose keys are all masked would give NaN.
 constexpr double kHiddenScore = -1e30;
 
 Value positions_of(const Value& sequence) { return arange(sequence.graph(), size(sequence, 1)); }
@@ -59,8 +59,8 @@ Value attend(Context& context, const Heads& heads, const Value& mask, double dro
   const double scale = 1 / std::sqrt(static_cast<double>(feature_count(heads.keys)));
   const Value scores = matmul(heads.queries, transpose(heads.keys, order)) * scale +
                        cast(!mask, heads.keys.dtype()) * kHiddenScore;
-  const Values shares = context.apply(Dropout(dropout), context.apply(Softmax(), {scores}));
-  return matmul(shares[0], heads.values);
+  const Values weights = context.apply(Dropout(dropout), context.apply(Softmax(), {scores}));
+  return matmul(weights[0], heads.values);
 }
 
 Value merge(Context& context, const Value& attended, const Value& queries) {
@@ -71,7 +71,7 @@ Value merge(Context& context, const Value& attended, const Value& queries) {
 /// From queries, the sequence to attend to and a mask.
 auto masked_attention(std::string_view name, std::int64_t heads, const AttentionOptions& options) {
   require_at_least(name, "heads", heads, 1);
-  require_fraction(name, "dropout", options.dropout);
+  require_in(name, "dropout", options.dropout, kFraction);
   return [=](Context& context, const Value& queries, const Value& memory, const Value& mask) {
     const Heads projected = project(context, heads, queries, memory);
     if (mask.dtype() != DType::kBool || mask.shape().rank() != 4) {
@@ -177,7 +177,7 @@ Layer ChunkedCausalAttention(std::int64_t heads, std::int64_t chunk_length,
   require_at_least(name, "heads", heads, 1);
   require_at_least(name, "chunk_length", chunk_length, 1);
   require_at_least(name, "chunks_before", options.chunks_before, 0);
-  require_fraction(name, "dropout", options.dropout);
+  require_in(name, "dropout", options.dropout, kFraction);
   return {name, 1, 1, [=](Context& context, const Values& in) {
             const Value& x = in[0];
             const Heads projected = project(context, heads, x, x);

@@ -3,44 +3,51 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
-#include <cmath>
+#include <algorithm>
 
 #include "support/host/float_mode.h"
+#include "support/text/suggestion.h"
 
 namespace stitch::nn::detail {
 
 void require_at_least(std::string_view call, std::string_view setting, std::int64_t value,
                       std::int64_t least) {
   if (value >= least) return;
-  throw Error(fmt::format("{}: {} must be at least {}, but is {}", call, setting, least, value));
+  throw Error(fmt::format("{}: {} is {}; give {} or more", call, setting, value, least));
 }
 
-void require_not_negative(std::string_view call, std::string_view setting, double value) {
+void require_in(std::string_view call, std::string_view setting, std::optional<double> value,
+                const Allowed& allowed) {
   const support::StandardFloatMode float_mode;
-  if (std::isfinite(value) && value >= 0) return;
-  throw Error(
-      fmt::format("{}: {} must be finite and not negative, but is {}", call, setting, value));
+  if (!value || (*value >= allowed.least && *value <= allowed.most)) return;
+  throw Error(fmt::format("{}: {} is {}; give {}", call, setting, *value, allowed.wording));
 }
 
-void require_fraction(std::string_view call, std::string_view setting, double value) {
-  const support::StandardFloatMode float_mode;
-  if (value >= 0 && value < 1) return;
-  throw Error(fmt::format("{}: {} must be in [0, 1), but is {}", call, setting, value));
+std::size_t position_of(std::string_view name, std::span<const std::string_view> names,
+                        std::string_view complaint) {
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return found - names.begin();
+  throw Error(fmt::format("{} '{}'; {}", complaint, name, support::suggestion(name, names)));
 }
 
-std::string type_of(const Value& value) {
-  return fmt::format("{} {}", to_string(value.dtype()), to_string(value.shape()));
+bool sizes_agree(const Shape& a, const Shape& b) {
+  for (int axis = 0; axis < std::min(a.rank(), b.rank()); ++axis) {
+    if (a[axis] != b[axis] && a[axis] != kDynamic && b[axis] != kDynamic) return false;
+  }
+  return true;
 }
 
 void refuse_shape(const Value& input, std::string_view expected) {
   throw ShapeError(fmt::format("it takes {}, but got {}", expected, type_of(input)));
 }
 
+void refuse_type(const Value& input, std::string_view expected) {
+  throw TypeError(fmt::format("it takes {}, but got {}", expected, type_of(input)));
+}
+
 std::int64_t feature_count(const Value& input) {
-  if (!is_floating(input.dtype())) {
-    throw TypeError(fmt::format("it takes floating-point values, but got {}; cast or embed them",
-                                type_of(input)));
-  }
+  if (!is_floating(input.dtype()))
+    refuse_type(input, "floating-point values (cast or embed others)");
   const Shape& shape = input.shape();
   if (shape.is_scalar() || shape[shape.rank() - 1] < 1) {
     refuse_shape(input, "[..., features], with a static number of features");
@@ -55,8 +62,7 @@ std::int64_t sequence_features(const Value& input) {
 
 void require_tokens(const Value& input) {
   if (input.shape().rank() != 2) refuse_shape(input, "tokens [batch, length]");
-  if (input.dtype() == DType::kInt64) return;
-  throw TypeError(fmt::format("it takes int64 tokens, but got {}", type_of(input)));
+  if (input.dtype() != DType::kInt64) refuse_type(input, "int64 tokens");
 }
 
 }  // namespace stitch::nn::detail

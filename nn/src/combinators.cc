@@ -19,7 +19,7 @@ struct Counts {
   std::size_t outputs = 0;
 };
 
-// What the stack lacks for a layer comes from further down.
+// A layer that takes more values than those before it have given adds inputs to the whole series.
 Counts in_series(const std::vector<Layer>& layers, Counts counts) {
   for (const Layer& layer : layers) {
     const std::size_t missing = layer.input_count() - std::min(layer.input_count(), counts.outputs);
@@ -78,7 +78,8 @@ void require_one_shape(const Value& shortcut, const Value& result) {
                                to_string(result.shape()), to_string(shortcut.shape())));
 }
 
-// Updates of state are made inside the steps' bodies, so they leave as further results.
+// A step's body is a graph of its own, so it must return its layer's updates of state as extra
+// results.
 Values apply_reversibly(Context& context, const std::vector<Layer>& layers, const Values& inputs) {
   Values& updates = detail::NetworkState::pass_of(context).updates;
   const Values earlier = std::exchange(updates, {});

@@ -30,8 +30,8 @@ Array tabulate(const Shape& shape, DType dtype, Function element) {
   return array;
 }
 
-// The variance is 1 / (inputs_share * fan in + outputs_share * fan out).
-Initializer scaled_by_fans(double inputs_share, double outputs_share) {
+// The variance is 1 / (fan_in_weight * fan in + fan_out_weight * fan out).
+Initializer scaled_by_fans(double fan_in_weight, double fan_out_weight) {
   return [=](const Shape& shape, DType dtype, std::uint64_t seed) {
     const support::StandardFloatMode float_mode;
     const int rank = shape.rank();
@@ -39,7 +39,7 @@ Initializer scaled_by_fans(double inputs_share, double outputs_share) {
     for (int axis = 0; axis < rank - 2; ++axis) window *= static_cast<double>(shape[axis]);
     const auto outputs = static_cast<double>(rank > 0 ? shape[rank - 1] : 1);
     const auto inputs = rank > 1 ? static_cast<double>(shape[rank - 2]) : outputs;
-    const double fan = window * (inputs_share * inputs + outputs_share * outputs);
+    const double fan = window * (fan_in_weight * inputs + fan_out_weight * outputs);
     return uniform_initializer(fan > 0 ? std::sqrt(3 / fan) : 0)(shape, dtype, seed);
   };
 }
@@ -53,7 +53,7 @@ Initializer constant_initializer(double value) {
 }
 
 Initializer uniform_initializer(double limit) {
-  detail::require_not_negative("uniform_initializer", "limit", limit);
+  detail::require_in("uniform_initializer", "limit", limit, detail::kNotNegative);
   return [=](const Shape& shape, DType dtype, std::uint64_t seed) {
     return tabulate(shape, dtype,
                     [=](std::size_t i) { return limit * (2 * unit_draw(seed, i) - 1); });
@@ -61,7 +61,8 @@ Initializer uniform_initializer(double limit) {
 }
 
 Initializer normal_initializer(double standard_deviation) {
-  detail::require_not_negative("normal_initializer", "standard_deviation", standard_deviation);
+  detail::require_in("normal_initializer", "standard_deviation", standard_deviation,
+                     detail::kNotNegative);
   return [=](const Shape& shape, DType dtype, std::uint64_t seed) {
     return tabulate(shape, dtype, [=](std::size_t i) {
       const double radius = std::sqrt(-2 * std::log(unit_draw(seed, 2 * i)));

@@ -68,9 +68,7 @@ Layer Embedding(std::int64_t vocabulary, std::int64_t width, const EmbeddingOpti
   const Initializer initializer =
       options.initializer ? options.initializer : uniform_initializer(std::numbers::sqrt3);
   return one_to_one("Embedding", [=](Context& context, const Value& tokens) {
-    if (tokens.dtype() != DType::kInt64) {
-      throw TypeError(fmt::format("it takes int64 tokens, but got {}", type_of(tokens)));
-    }
+    if (tokens.dtype() != DType::kInt64) refuse_type(tokens, "int64 tokens");
     // `gather` would count a negative token from the end.
     const Value check = assert_that(
         tokens >= 0 && tokens < vocabulary,
@@ -121,8 +119,8 @@ Layer Flatten() {
 }
 
 Layer BatchNorm(const BatchNormOptions& options) {
-  require_fraction("BatchNorm", "momentum", options.momentum);
-  require_not_negative("BatchNorm", "epsilon", options.epsilon);
+  require_in("BatchNorm", "momentum", options.momentum, kFraction);
+  require_in("BatchNorm", "epsilon", options.epsilon, kNotNegative);
   return one_to_one("BatchNorm", [=](Context& context, const Value& x) {
     if (x.shape().rank() < 2) refuse_shape(x, "[batch, ..., features]");
     const Shape shape = {feature_count(x)};
@@ -137,30 +135,28 @@ Layer BatchNorm(const BatchNormOptions& options) {
     const Value centre = mean(x, axes);
     const Value centred = x - centre;
     const Value variance = mean(square(centred), axes);
-    const double share = 1 - options.momentum;
-    context.update("mean", old_mean + share * (centre - old_mean));
-    context.update("variance", old_variance + share * (variance - old_variance));
+    const double rate = 1 - options.momentum;
+    context.update("mean", old_mean + rate * (centre - old_mean));
+    context.update("variance", old_variance + rate * (variance - old_variance));
     return standardize(context, centred, variance, options.epsilon);
   });
 }
 
 Layer LayerNorm(const LayerNormOptions& options) {
-  require_not_negative("LayerNorm", "epsilon", options.epsilon);
+  require_in("LayerNorm", "epsilon", options.epsilon, kNotNegative);
   return one_to_one("LayerNorm", [=](Context& context, const Value& x) {
-    const double share = 1 / static_cast<double>(feature_count(x));
-    const Value centred = x - share * sum(x, -1, KeepDims::kYes);
-    const Value variance = share * sum(square(centred), -1, KeepDims::kYes);
+    const double weight = 1 / static_cast<double>(feature_count(x));
+    const Value centred = x - weight * sum(x, -1, KeepDims::kYes);
+    const Value variance = weight * sum(square(centred), -1, KeepDims::kYes);
     return standardize(context, centred, variance, options.epsilon);
   });
 }
 
 Layer Dropout(double rate) {
-  require_fraction("Dropout", "rate", rate);
+  require_in("Dropout", "rate", rate, kFraction);
   return one_to_one("Dropout", [=](Context& context, const Value& x) {
     if (rate == 0 || context.mode() == Mode::kEval) return x;
-    if (!is_floating(x.dtype())) {
-      throw TypeError(fmt::format("it takes floating-point values, but got {}", type_of(x)));
-    }
+    if (!is_floating(x.dtype())) refuse_type(x, "floating-point values");
     const Value is_kept = random_uniform(context.random_key(), extents(x)) >= rate;
     return x * (cast(is_kept, x.dtype()) * (1 / (1 - rate)));
   });
@@ -171,8 +167,8 @@ Layer Lstm(std::int64_t units) {
   const std::int64_t all_gates = Shape{4, units}.element_count();
   return one_to_one("Lstm", [=](Context& context, const Value& x) {
     sequence_features(x);
-    // What does not depend on the state is one large product, before the loop.
-    const Value driven =
+    // The inputs of all time steps go through one large product, before the loop.
+    const Value projected =
         plus_bias(context, times_weights(context, "input_weights", transpose(x, {1, 0, 2}),
                                          all_gates, glorot_initializer()));
     const Value recurrent =
@@ -186,12 +182,12 @@ Layer Lstm(std::int64_t units) {
     };
     const Value zero = context.graph().constant(Array::zeros({}, x.dtype()));
     const Value start = broadcast_to(zero, {size(x, 0), units});
-    return transpose(scan({start, start}, {driven}, step).outputs[0], {1, 0, 2});
+    return transpose(scan({start, start}, {projected}, step).outputs[0], {1, 0, 2});
   });
 }
 
-// The derivative of `maximum` would carry its mask of dead elements through all earlier layers,
-// which costs passes over their arrays.
+// It has its own derivative rule. That of `maximum` would mask the inactive units' cotangents in
+// every earlier layer too, at the cost of extra passes over their arrays.
 Layer Relu() {
   return Fn("Relu", [](const Value& x) {
     return custom_vjp(maximum(0, x), {x}, [](const Value& result, const Value& cotangent) {
@@ -201,7 +197,7 @@ Layer Relu() {
 }
 
 Layer LeakyRelu(double slope) {
-  require_not_negative("LeakyRelu", "slope", slope);
+  require_in("LeakyRelu", "slope", slope, kNotNegative);
   return Fn("LeakyRelu", [=](const Value& x) { return select(x < 0, slope * x, x); });
 }
 
@@ -231,8 +227,8 @@ Layer Softplus() {
 
 Layer Softmax(int axis) {
   return Fn("Softmax", [=](const Value& x) {
-    const Value odds = exp(below_maximum(x, axis));
-    return odds * reciprocal(sum(odds, axis, KeepDims::kYes));
+    const Value weights = exp(below_maximum(x, axis));
+    return weights * reciprocal(sum(weights, axis, KeepDims::kYes));
   });
 }
 

@@ -16,7 +16,8 @@
 namespace stitch::nn::detail {
 namespace {
 
-// Only the innermost layer adds its path. A line of this library would tell the user nothing.
+// Puts the path of the innermost layer before the message. It drops a source line that points into
+// this library, which would tell the user nothing.
 template <class E>
 [[noreturn]] void rethrow_at(const std::string& place, const E& error) {
   std::string_view message = error.what();
@@ -39,14 +40,15 @@ void require_type(const Typed& found, std::string_view source, const std::string
                   const Shape& shape, DType dtype) {
   if (found.shape() == shape && found.dtype() == dtype) return;
   const std::string message =
-      fmt::format("it needs '{}' of {} {}, but {} {} {}", name, to_string(dtype), to_string(shape),
-                  source, to_string(found.dtype()), to_string(found.shape()));
+      fmt::format("it needs '{}' of {} {}, but {} {}", name, to_string(dtype), to_string(shape),
+                  source, type_of(found));
   if (found.shape() == shape) throw TypeError(message);
   throw ShapeError(message);
 }
 
-// Two applications of a network are the same place, and an evaluation could not tell whose state it
-// is to use.
+// A network that is applied twice has only one set of local state, such as running means. Updates
+// from both applications would mix the statistics of different inputs, so a run that has both is
+// refused.
 Value assign_local(const Variable& state, const Value& value) {
   return stitch::detail::assign_once(
       state, value,

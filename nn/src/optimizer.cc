@@ -5,44 +5,32 @@
 #include <cmath>
 #include <set>
 
+#include "nn/src/checks.h"
 #include "nn/src/update_rules.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::nn {
+
+using namespace detail;
+
 namespace {
 
-void require(bool holds, std::string_view option, double value, std::string_view wanted) {
-  if (!holds) throw Error(fmt::format("optimizer: {} is {}; give {}", option, value, wanted));
-}
-
-void require_positive(std::string_view option, std::optional<double> value) {
-  const support::StandardFloatMode float_mode;
-  if (value) require(*value > 0 && std::isfinite(*value), option, *value, "a positive number");
-}
-
 OptimizerOptions checked(OptimizerOptions options) {
-  const support::StandardFloatMode float_mode;
   const UpdateRule& rule = UpdateRule::named(options.name);
   const auto complete = [&](std::string_view option, std::optional<double>& value,
-                            std::optional<double> usual) {
+                            std::optional<double> usual, const Allowed& allowed) {
     if (value && !usual)
       throw Error(fmt::format("optimizer: '{}' has no option {}; leave it out", rule.name, option));
+    require_in("optimizer", option, value, allowed);
     value = value ? value : usual;
   };
-  complete("momentum", options.momentum, rule.momentum);
-  complete("decay", options.decay, rule.decay);
-  complete("epsilon", options.epsilon, rule.epsilon);
-  for (const auto& [option, value] :
-       {std::pair("momentum", options.momentum), {"decay", options.decay}}) {
-    if (value) require(*value >= 0 && *value < 1, option, *value, "a number from 0 to below 1");
-  }
-  for (const auto& [option, value] : {std::pair("learning_rate", options.learning_rate),
-                                      {"weight_decay", options.weight_decay}}) {
-    require(value >= 0 && std::isfinite(value), option, value, "0 or a positive number");
-  }
-  require_positive("epsilon", options.epsilon);
-  require_positive("clip_value", options.clip_value);
-  require_positive("clip_norm", options.clip_norm);
+  complete("momentum", options.momentum, rule.momentum, kFraction);
+  complete("decay", options.decay, rule.decay, kFraction);
+  complete("epsilon", options.epsilon, rule.epsilon, kPositive);
+  require_in("optimizer", "learning_rate", options.learning_rate, kNotNegative);
+  require_in("optimizer", "weight_decay", options.weight_decay, kNotNegative);
+  require_in("optimizer", "clip_value", options.clip_value, kPositive);
+  require_in("optimizer", "clip_norm", options.clip_norm, kPositive);
   return options;
 }
 
@@ -95,17 +83,14 @@ void write_weight(WeightPart& part, const Value& next, const Constraint& constra
 }  // namespace
 
 Constraint within(double lower, double upper) {
-  const support::StandardFloatMode float_mode;
-  if (!(lower <= upper))
-    throw Error(
-        fmt::format("within: the limits are {} and {}; give the lower one first", lower, upper));
+  require_in("within", "lower", lower, {-HUGE_VAL, HUGE_VAL, "a number"});
+  require_in("within", "upper", upper, {lower, HUGE_VAL, "a number that is not below lower"});
   return
       [=](const Variable& /*weight*/, const Value& updated) { return clip(updated, lower, upper); };
 }
 
 Constraint max_norm(double limit) {
-  const support::StandardFloatMode float_mode;
-  require_positive("max_norm", limit);
+  require_in("optimizer", "max_norm", limit, kPositive);
   return [=](const Variable& /*weight*/, const Value& updated) {
     if (updated.shape().is_scalar()) return clip(updated, -limit, limit);
     return updated * expand_dims(limit / maximum(sqrt(sum(square(updated), -1)), limit), -1);
@@ -116,7 +101,6 @@ Optimizer::Optimizer(const Graph& graph, OptimizerOptions options)
     : options_(checked(std::move(options))),
       step_(Graph(graph).variable("optimizer/step", Array::scalar<std::int64_t>(0))),
       learning_rate_(Graph(graph).constant(options_.learning_rate)) {
-  const support::StandardFloatMode float_mode;
   if (!options_.schedule) return;
   const Value factor = options_.schedule(cast(step_, DType::kFloat64));
   if (!factor.shape().is_scalar()) {

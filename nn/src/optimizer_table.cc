@@ -2,13 +2,12 @@
 #include <stitch/graph/error.h>
 #include <stitch/nn/optimizer.h>
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "nn/src/checks.h"
 #include "nn/src/update_rules.h"
 #include "support/host/float_mode.h"
-#include "support/text/suggestion.h"
 
 namespace stitch::nn {
 namespace {
@@ -24,11 +23,8 @@ constexpr auto kSchedules = std::to_array<std::string_view>(
 class Entries {
  public:
   explicit Entries(OptionTable table) : left_(std::move(table)) {
-    for (const auto& [key, value] : left_) {
-      if (std::ranges::find(kKeys, key) != kKeys.end()) continue;
-      throw Error(fmt::format("optimizer: there is no option '{}'; {}", key,
-                              support::suggestion(key, kKeys)));
-    }
+    for (const auto& entry : left_)
+      detail::position_of(entry.first, kKeys, "optimizer: there is no option");
   }
 
   template <class T>
@@ -63,10 +59,7 @@ std::int64_t steps(std::string_view key, double value) {
 }
 
 Schedule take_schedule(Entries& entries, const std::string& name) {
-  if (std::ranges::find(kSchedules, name) == kSchedules.end()) {
-    throw Error(fmt::format("optimizer: there is no schedule '{}'; {}", name,
-                            support::suggestion(name, kSchedules)));
-  }
+  detail::position_of(name, kSchedules, "optimizer: there is no schedule");
   const std::int64_t warmup =
       steps("warmup_steps", entries.take<double>("warmup_steps").value_or(0));
   if (name == "constant") return constant_schedule(warmup);

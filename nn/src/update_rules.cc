@@ -7,7 +7,7 @@
 #include <array>
 #include <limits>
 
-#include "support/text/suggestion.h"
+#include "nn/src/checks.h"
 
 namespace stitch::nn {
 namespace {
@@ -97,12 +97,9 @@ constexpr std::array kRules = {
 }  // namespace
 
 const UpdateRule& UpdateRule::named(std::string_view name) {
-  const auto* const found = std::ranges::find(kRules, name, &UpdateRule::name);
-  if (found != kRules.end()) return *found;
   std::array<std::string_view, kRules.size()> names;
   std::ranges::transform(kRules, names.begin(), &UpdateRule::name);
-  throw Error(
-      fmt::format("there is no optimiser '{}'; {}", name, support::suggestion(name, names)));
+  return kRules[detail::position_of(name, names, "there is no optimiser")];
 }
 
 }  // namespace stitch::nn

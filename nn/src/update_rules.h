@@ -20,7 +20,7 @@ struct UpdateRule {
   };
 
   std::string_view name;
-  /// What the weight falls by at a learning rate of 1. It keeps its own state through `part`.
+  /// What is taken off the weight at a learning rate of 1. It keeps its own state through `part`.
   Value (*direction)(WeightPart& part, const Settings& settings);
   /// The defaults of the options that it has.
   std::optional<double> momentum;

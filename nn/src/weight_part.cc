@@ -11,7 +11,8 @@
 namespace stitch::nn {
 namespace {
 
-// A batch often holds more rows than a table this small, so a pass over all of it costs less.
+// A table of up to this many elements is updated whole, under a mask. A batch often names more rows
+// than it has, so gathering those would cost more.
 constexpr std::int64_t kLargestMaskedTable = 1 << 17;
 
 // Lets a vector broadcast over the rows of `table`.

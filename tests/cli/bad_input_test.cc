@@ -24,7 +24,7 @@ TEST_F(Command, NamesTheOptionAtFault) {
       {{"fit"}, "MODEL"},
       {{"fit", counting_, "--erors", "hesse"}, "--erors"},
       {{"fit", counting_, "--errors", "best"}, "--errors takes hesse|"},
-      {{"fit", counting_, "--device", "tpu"}, "--device takes cpu or cuda"},
+      {{"fit", counting_, "--device", "tpu"}, "--device takes cpu|cuda"},
       {{"fit", counting_, "--threads", "-1"}, "--threads needs a whole number"},
       {{"fit", counting_, "--data", ""}, "--data"},
       {{"fit", counting_, "--set", "mu"}, "--set needs NAME=VALUE"},

@@ -233,7 +233,8 @@ std::vector<Layer> layers_of(const Setting& list, DType dtype) {
   return layers;
 }
 
-// Blocks repeat their activation, which may be a model in turn, so a short text can multiply them.
+// Estimates the number of layers without building them. A model repeats its activation in each
+// block, and the activation may itself be a model, so a short file can ask for exponentially many.
 double layer_count(const Setting& layer) {
   double repeats = 1;
   double inner = 0;
@@ -249,7 +250,7 @@ double layer_count(const Setting& layer) {
       inner += layer_count(child);
     }
   }
-  // A Transformer that does not say so has a few blocks too, and may be nested as well.
+  // A Transformer without the key "layers" has the default number of blocks.
   const Setting* name = layer.kind == Setting::Kind::kTable ? layer.find("name") : nullptr;
   if (name != nullptr && name->spelling.starts_with("transformer") &&
       layer.find("layers") == nullptr) {

@@ -14,23 +14,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t kLargestCount = 2'000'000'000;
-
 nn::Metric measure_of(const Setting& name, const Names& choices) {
   constexpr std::array kMeasures = {nn::cross_entropy, nn::squared_error, nn::accuracy};
   return {name.text(), kMeasures[name.choice(choices)]};
 }
 
 void read_train_table(const Setting& table, nn::TrainOptions& options) {
+  constexpr std::int64_t kMost = nn::TrainOptions::kLargestCount;
   table.only({"output", "steps", "batch_size", "seed", "loss", "metrics", "eval_every",
               "checkpoint_every", "checkpoints_kept", "dynamic_length"});
-  table.read("steps", options.steps, 1, kLargestCount);
-  table.read("batch_size", options.batch_size, 1, kLargestCount);
-  table.read("eval_every", options.eval_every, 1, kLargestCount);
-  table.read("checkpoints_kept", options.checkpoints_kept, 1, kLargestCount);
+  table.read("steps", options.steps, 1, kMost);
+  table.read("batch_size", options.batch_size, 1, kMost);
+  table.read("eval_every", options.eval_every, 1, kMost);
+  table.read("checkpoints_kept", options.checkpoints_kept, 1, kMost);
   table.read("dynamic_length", options.dynamic_length);
   if (const Setting* period = table.find("checkpoint_every")) {
-    options.checkpoint_every = period->whole(1, kLargestCount);
+    options.checkpoint_every = period->whole(1, kMost);
   }
   if (const Setting* seed = table.find("seed")) {
     options.seed = seed->whole(0, std::numeric_limits<std::int64_t>::max());
@@ -51,7 +50,7 @@ nn::OptimizerOptions optimizer_of(const Setting& table, std::int64_t steps) {
   nn::OptionTable entries;
   if (const Setting* schedule = table.find("schedule")) {
     if (schedule->text() == "cosine" || schedule->text() == "linear") {
-      // A short trial may end within the warm-up.
+      // The decay ends with the run, but must end after the warm-up even if a short trial does not.
       const Setting* warmup = table.find("warmup_steps");
       entries["decay_steps"] = std::max(static_cast<double>(steps),
                                         warmup != nullptr ? std::floor(warmup->number()) + 1 : 0);

@@ -5,6 +5,7 @@
 
 #include <set>
 
+#include "nn/src/checks.h"
 #include "nn/src/train/run_folder.h"
 #include "support/host/local_state.h"
 #include "support/text/suggestion.h"
@@ -29,14 +30,7 @@ ArraysByPath read_variables(const fs::path& file) {
   }
   Session session(graph);
   restore_variables(file, session);
-  ArraysByPath arrays;
-  for (const Variable& variable : graph.variables())
-    arrays[variable.name()] = session.get(variable);
-  return arrays;
-}
-
-std::string type_text(const Array& array) {
-  return fmt::format("{} {}", to_string(array.dtype()), to_string(array.shape()));
+  return variables_in(session);
 }
 
 bool have_one_type(const Array& a, const Array& b) {
@@ -67,6 +61,12 @@ std::string nearest_path(std::string_view unknown, const ArraysByPath& arrays) {
 }
 
 }  // namespace
+
+ArraysByPath variables_in(const Session& session) {
+  ArraysByPath arrays;
+  for (const Variable& one : session.graph().variables()) arrays[one.name()] = session.get(one);
+  return arrays;
+}
 
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
   Graph graph;
@@ -152,7 +152,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
       }
       if (!have_one_type(found->second, wanted)) {
         fail(fmt::format("its '{}' is {}, but the model needs {}; list only the parts that fit",
-                         source, type_text(found->second), type_text(wanted)));
+                         source, type_of(found->second), type_of(wanted)));
       }
       taken[path] = found->second;
     }
@@ -175,7 +175,7 @@ std::string difference(const ArraysByPath& stored, const ArraysByPath& wanted) {
     const auto found = stored.find(path);
     if (found == stored.end()) return fmt::format("it has no '{}'", path);
     if (have_one_type(found->second, array)) continue;
-    return fmt::format("its '{}' is {}, not {}", path, type_text(found->second), type_text(array));
+    return fmt::format("its '{}' is {}, not {}", path, type_of(found->second), type_of(array));
   }
   for (const auto& [path, array] : stored) {
     if (!wanted.contains(path)) return fmt::format("it also has '{}'", path);

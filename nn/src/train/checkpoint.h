@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stitch/executor/session.h>
 #include <stitch/nn/train.h>
 
 #include <filesystem>
@@ -11,6 +12,9 @@ namespace stitch::nn::detail {
 
 using ArraysByPath = std::map<std::string, Array>;
 using Settings = std::map<std::string, std::string>;
+
+/// All variables of the session's graph.
+ArraysByPath variables_in(const Session& session);
 
 /// All that a run needs to go on. It is one file, so that no crash can leave parts of two.
 struct Checkpoint {

@@ -19,12 +19,6 @@ Examples with_each_array(Examples examples, const Change& change) {
   return examples;
 }
 
-Shape with_rows(const Array& array, std::int64_t count) {
-  std::vector<std::int64_t> sizes = {count};
-  for (int axis = 1; axis < array.shape().rank(); ++axis) sizes.push_back(array.shape()[axis]);
-  return Shape(sizes);
-}
-
 std::size_t row_bytes(const Array& array) { return array.byte_count() / array.shape()[0]; }
 
 const std::byte* row_of(const Array& array, std::int64_t row) {
@@ -70,6 +64,14 @@ std::mt19937_64 generator(std::uint64_t seed, std::uint64_t index) {
 
 }  // namespace
 
+Shape with_rows(const Array& array, std::int64_t count, bool has_dynamic_length) {
+  std::vector<std::int64_t> sizes = {count};
+  for (int axis = 1; axis < array.shape().rank(); ++axis) {
+    sizes.push_back(axis == 1 && has_dynamic_length ? kDynamic : array.shape()[axis]);
+  }
+  return Shape(sizes);
+}
+
 bool is_finite(const Array& array) {
   const auto finite = [](auto value) { return std::isfinite(value); };
   if (array.dtype() == DType::kFloat32) return std::ranges::all_of(array.values<float>(), finite);
@@ -100,6 +102,13 @@ Examples checked(Examples examples, std::string_view what) {
   examples.weights = as_float64(*examples.weights);
   if (is_finite(*examples.weights)) return examples;
   throw Error(fmt::format("train: {}: a weight is infinite or NaN; give 0 to leave one out", what));
+}
+
+Examples checked_set(const Examples& examples, std::string_view what) {
+  Examples set = checked(examples, what);
+  if (std::ranges::any_of(set.weights->values<double>(), [](double w) { return w != 0; }))
+    return set;
+  throw Error(fmt::format("train: {}: all weights are 0, so their loss has no mean", what));
 }
 
 std::int64_t count_of(const Examples& examples) { return examples.inputs[0].shape()[0]; }
@@ -149,11 +158,8 @@ Batches::Batches(const TrainInputs& inputs, const TrainOptions& options) : seed_
     function_ = *function;
     return;
   }
-  all_ = checked(std::get<Examples>(inputs.train), "the training examples");
+  all_ = checked_set(std::get<Examples>(inputs.train), "the training examples");
   size_ = std::min(options.batch_size, count_of(all_));
-  if (std::ranges::all_of(all_.weights->values<double>(), [](double w) { return w == 0; })) {
-    throw Error("train: the training examples: all weights are 0, so nothing would be learnt");
-  }
 }
 
 Examples Batches::at(std::int64_t step) {

@@ -10,6 +10,8 @@ namespace stitch::nn::detail {
 /// `examples` with float64 weights. Throws Error, naming them as `what`, unless they are as their
 /// type says and there is at least one.
 Examples checked(Examples examples, std::string_view what);
+/// The same for a whole data set, in which some weight must not be 0.
+Examples checked_set(const Examples& examples, std::string_view what);
 
 // These take checked examples.
 std::int64_t count_of(const Examples& examples);
@@ -24,6 +26,8 @@ Examples without_weightless(const Examples& examples, std::int64_t least);
 /// Their number and a hash of their content.
 std::string fingerprint_of(const Examples& examples);
 
+/// The shape of `count` examples like those of `array`.
+Shape with_rows(const Array& array, std::int64_t count, bool has_dynamic_length = false);
 bool is_finite(const Array& array);
 
 /// The training examples of each step. They depend on the seed and the step alone.

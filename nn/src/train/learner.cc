@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "nn/src/checks.h"
 #include "nn/src/train/examples.h"
 
 namespace stitch::nn::detail {
@@ -26,28 +27,19 @@ std::vector<std::string> names_for(const std::vector<std::string>& given, std::s
   return names;
 }
 
-Shape shape_like(const Array& sample, std::int64_t batch_size, bool has_dynamic_length) {
-  std::vector<std::int64_t> sizes = {batch_size};
-  for (int axis = 1; axis < sample.shape().rank(); ++axis) {
-    sizes.push_back(axis == 1 && has_dynamic_length ? kDynamic : sample.shape()[axis]);
-  }
-  return Shape(sizes);
-}
-
 bool is_sequence(const Array& input) {
   return input.shape().rank() >= (input.dtype() == DType::kInt64 ? 2 : 3);
 }
 
-// What has weight 0 does not count, even if it is NaN. A step's batch has lost such examples unless
-// all are, so one flag can stand for a mask that would go through every layer.
+// A term of weight 0 counts as 0, even if it is NaN. That takes a mask, which the gradient carries
+// through every layer. But `without_weightless` has already removed such examples from a training
+// step's batch, unless it has no others, so there one flag for the whole batch is enough.
 Value weighted(std::string_view name, Value terms, Value weights, bool is_step = false) {
   const bool has_one_flag = is_step && weights.shape().rank() == 1;
   if (terms.empty() || terms.shape().is_scalar()) {
     throw ShapeError(fmt::format("train: {} must give a number for each example, not one", name));
   }
-  for (int axis = 0; axis < std::min(terms.shape().rank(), weights.shape().rank()); ++axis) {
-    const auto [least, most] = std::minmax({terms.shape()[axis], weights.shape()[axis]});
-    if (least == most || least == kDynamic) continue;
+  if (!sizes_agree(terms.shape(), weights.shape())) {
     throw ShapeError(fmt::format("train: {} has shape {}, but the weights of its examples {}", name,
                                  to_string(terms.shape()), to_string(weights.shape())));
   }
@@ -55,7 +47,7 @@ Value weighted(std::string_view name, Value terms, Value weights, bool is_step =
   while (terms.shape().rank() > weights.shape().rank()) terms = mean(terms, -1);
   while (weights.shape().rank() > terms.shape().rank()) weights = sum(weights, -1);
   Value products = weights * cast(terms, DType::kFloat64);
-  // Batches keep one size only if no example is weightless.
+  // A static batch size means that no example has weight 0; see Batches::fixed_size.
   if (has_one_flag && weights.shape().is_static()) return products;
   return select(has_one_flag ? any(weights != 0) : weights != 0, products, 0);
 }
@@ -90,10 +82,11 @@ Learner::Learner(const Layer& model, const Examples& sample, std::optional<std::
 
   const int rank = ranks_.rank();
   const Value key = random_key(random_key(seed, optimizer.step()), rank);
-  const std::int64_t share =
-      batch_size ? share_start(*batch_size, rank + 1) - share_start(*batch_size, rank) : kDynamic;
-  Pass pass =
-      build("batch/", sample, share, {.mode = Mode::kTrain, .random_key = key}, /*is_step=*/true);
+  const std::int64_t own_size =
+      batch_size ? first_example(*batch_size, rank + 1) - first_example(*batch_size, rank)
+                 : kDynamic;
+  Pass pass = build("batch/", sample, own_size, {.mode = Mode::kTrain, .random_key = key},
+                    /*is_step=*/true);
   const Value scale = pass.feeds.emplace_back(graph_.placeholder("batch/scale", {}));
   Values effects = pass.applied.state_updates;
   effects.push_back(optimizer.minimize(pass.loss * scale, network_.weights(), ranks_));
@@ -114,8 +107,7 @@ Learner::Pass Learner::build(const std::string& prefix, const Examples& sample,
                              std::int64_t batch_size, const ApplyOptions& how, bool is_step) {
   Pass pass;
   const auto feed = [&](const std::string& name, const Array& array, bool has_dynamic_length) {
-    const Shape shape =
-        shape_like(array, batch_size, options_.dynamic_length && has_dynamic_length);
+    const Shape shape = with_rows(array, batch_size, options_.dynamic_length && has_dynamic_length);
     return pass.feeds.emplace_back(graph_.placeholder(prefix + name, shape, array.dtype()));
   };
   for (const Array& input : sample.inputs) {
@@ -142,19 +134,20 @@ Learner::Pass Learner::build(const std::string& prefix, const Examples& sample,
   return pass;
 }
 
-std::int64_t Learner::share_start(std::int64_t count, int rank) const {
+std::int64_t Learner::first_example(std::int64_t count, int rank) const {
   if (count >= ranks_.size()) return count * rank / ranks_.size();
   throw Error(fmt::format("train: {} ranks cannot share a batch of {}; give each an example",
                           ranks_.size(), count));
 }
 
 Learner::Step Learner::learn(const Examples& batch) {
-  // Negative weights could make a plain sum vanish, or turn the gradient round.
+  // The loss is divided by the sum of absolute weights. A signed sum could be 0, or reverse the
+  // gradient.
   double magnitude = 0;
   for (const double weight : batch.weights->values<double>()) magnitude += std::abs(weight);
   const std::int64_t count = count_of(batch);
-  const std::int64_t first = share_start(count, ranks_.rank());
-  const std::int64_t end = share_start(count, ranks_.rank() + 1);
+  const std::int64_t first = first_example(count, ranks_.rank());
+  const std::int64_t end = first_example(count, ranks_.rank() + 1);
   std::vector<Array> feeds = arrays_of(part_of(batch, first, end));
   feeds.emplace_back(magnitude > 0 ? 1 / magnitude : 0);
 
@@ -165,8 +158,9 @@ Learner::Step Learner::learn(const Examples& batch) {
   return step;
 }
 
-// The state is averaged in every step, so that one rank's checkpoint is that of all.
-void Learner::sum_over_ranks(Totals& totals, double share) {
+// It also averages the model's state, each rank counting by its `fraction` of the batch. All ranks
+// then hold the same state, and the first one's checkpoint serves for all.
+void Learner::sum_over_ranks(Totals& totals, double fraction) {
   const auto for_each_state = [&](const auto& visit) {
     for (const Variable& variable : network_.state()) {
       Array array = session_.get(variable);
@@ -177,7 +171,7 @@ void Learner::sum_over_ranks(Totals& totals, double share) {
   };
   const std::size_t total_count = totals.size();
   for_each_state([&](auto values) {
-    for (const double value : values) totals.push_back(share * value);
+    for (const double value : values) totals.push_back(fraction * value);
   });
   ranks_.sum(totals, {.purpose = "a step of training"});
   std::size_t next = total_count;
@@ -197,13 +191,12 @@ void Learner::require_fit(const Examples& examples) const {
     const Value& feed = evaluation_.feeds[i];
     const bool has_dynamic_length = feed.shape().rank() > 1 && feed.shape()[1] == kDynamic;
     if (arrays[i].dtype() == feed.dtype() &&
-        shape_like(arrays[i], kDynamic, has_dynamic_length) == feed.shape()) {
+        with_rows(arrays[i], kDynamic, has_dynamic_length) == feed.shape()) {
       continue;
     }
-    throw ShapeError(fmt::format(
-        "train: '{}' is {} {} in the first batch, but {} {} in a later one or for evaluation",
-        feed.name(), to_string(feed.dtype()), to_string(feed.shape()), to_string(arrays[i].dtype()),
-        to_string(arrays[i].shape())));
+    throw ShapeError(
+        fmt::format("train: '{}' is {} in the first batch, but {} in a later one or for evaluation",
+                    feed.name(), type_of(feed), type_of(arrays[i])));
   }
 }
 
@@ -228,13 +221,6 @@ std::vector<std::vector<double>> Learner::answers(const Examples& examples) {
                          values.begin() + std::min(std::ssize(values), kLongestAnswer));
   }
   return numbers;
-}
-
-ArraysByPath Learner::variables() const {
-  ArraysByPath arrays;
-  for (const Variable& variable : graph_.variables())
-    arrays[variable.name()] = session_.get(variable);
-  return arrays;
 }
 
 void Learner::set(const ArraysByPath& variables) {

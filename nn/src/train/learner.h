@@ -33,7 +33,7 @@ class Learner {
   std::vector<std::vector<double>> answers(const Examples& examples);
 
   /// With the optimiser's.
-  [[nodiscard]] ArraysByPath variables() const;
+  [[nodiscard]] ArraysByPath variables() const { return variables_in(session_); }
   [[nodiscard]] ArraysByPath model_variables() const { return network_.values(session_); }
   void set(const ArraysByPath& variables);
   void save_model(const std::filesystem::path& file) const;
@@ -51,8 +51,9 @@ class Learner {
 
   Pass build(const std::string& prefix, const Examples& sample, std::int64_t batch_size,
              const ApplyOptions& how, bool is_step = false);
-  [[nodiscard]] std::int64_t share_start(std::int64_t count, int rank) const;
-  void sum_over_ranks(Totals& totals, double share);
+  /// Where the part of `rank` starts in a batch of `count` examples.
+  [[nodiscard]] std::int64_t first_example(std::int64_t count, int rank) const;
+  void sum_over_ranks(Totals& totals, double fraction);
 
   const TrainOptions& options_;
   const Communicator& ranks_;

@@ -2,6 +2,8 @@
 #include <stitch/nn/measures.h>
 #include <stitch/stitch.h>
 
+#include "nn/src/checks.h"
+
 namespace stitch::nn {
 namespace {
 
@@ -33,23 +35,14 @@ Value without_unit_axis(const Value& x) {
   return x.shape().rank() > 1 && last_size(x) == 1 ? squeeze(x, -1) : x;
 }
 
-// Sizes must be equal: [n, 1] against [n] would broadcast to [n, n].
-bool sizes_agree(const Shape& a, const Shape& b, int axes) {
-  for (int axis = 0; axis < axes; ++axis) {
-    if (a[axis] != b[axis] && a[axis] != kDynamic && b[axis] != kDynamic) return false;
-  }
-  return true;
-}
-
-// Gives the target the type and the shape of the output.
+// Gives the target the type and the shape of the output. It must not broadcast: [n, 1] against [n]
+// would give [n, n].
 void match_elements(Pair& pair, std::string_view wanted) {
   const int extra = pair.output.shape().rank() - pair.target.shape().rank();
   const Value output = extra > 0 ? without_unit_axis(pair.output) : pair.output;
   const Value target = extra < 0 ? without_unit_axis(pair.target) : pair.target;
-  const int rank = output.shape().rank();
-  if (target.shape().rank() != rank || !sizes_agree(output.shape(), target.shape(), rank)) {
-    pair.refuse(wanted);
-  }
+  const bool has_rank = target.shape().rank() == output.shape().rank();
+  if (!has_rank || !detail::sizes_agree(output.shape(), target.shape())) pair.refuse(wanted);
   pair.output = output;
   pair.target = cast(target, output.dtype());
 }
@@ -78,7 +71,7 @@ constexpr std::string_view kClassesWanted = "a class for each row of logits, or 
 Value classes_of(const Pair& pair) {
   const int rank = pair.output.shape().rank() - 1;
   Value target = pair.target.shape().rank() > rank ? without_unit_axis(pair.target) : pair.target;
-  if (target.shape().rank() != rank || !sizes_agree(pair.output.shape(), target.shape(), rank)) {
+  if (target.shape().rank() != rank || !detail::sizes_agree(pair.output.shape(), target.shape())) {
     pair.refuse(kClassesWanted);
   }
   const Value classes = cast(target, DType::kInt64);
@@ -101,8 +94,8 @@ Value cross_entropy(const Values& outputs, const Values& targets) {
   const Value logits = pair.output;
   if (has_probabilities(pair)) {
     match_elements(pair, kClassesWanted);
-    const Value surprise = logsumexp(logits, -1, KeepDims::kYes) - logits;
-    return sum(select(pair.target != 0, pair.target * surprise, 0), -1);
+    const Value minus_log_p = logsumexp(logits, -1, KeepDims::kYes) - logits;
+    return sum(select(pair.target != 0, pair.target * minus_log_p, 0), -1);
   }
   const Value is_target =
       expand_dims(classes_of(pair), -1) == arange(logits.graph(), extents(logits).back());

@@ -2,14 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <stitch/graph/error.h>
+#include <stitch/nn/train.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "nn/src/train/settings.h"
 #include "support/files/output_file.h"
 
 namespace stitch::nn::detail {
@@ -18,8 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kCheckpointPrefix = "checkpoint-";
-
-std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
@@ -31,7 +28,7 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
   std::error_code error;
   fs::create_directories(path_, error);
   if (error) fail("the folder cannot be made: " + error.message());
-  // A run's first file is a checkpoint, so these are not its own.
+  // A run writes a checkpoint before any other file. Without one, these files are someone else's.
   for (const std::string_view name : {kModelFile, kHistoryFile, kPlotFile}) {
     if (!fs::exists(path_ / name, error) || !checkpoints().empty()) continue;
     fail(fmt::format("it holds {} but no checkpoint; move that file, or use another folder", name));
@@ -41,14 +38,14 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
 }
 
 RunFolder::~RunFolder() {
-  // A child of this process may hold the descriptor too.
+  // Closing alone would not unlock it while a forked child holds the descriptor.
   flock(lock_, LOCK_UN);
   close(lock_);
 }
 
 void RunFolder::lock() {
   lock_ = open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock_ < 0) fail("it cannot be written: " + last_error());
+  if (lock_ < 0) fail("it cannot be written: " + std::generic_category().message(errno));
   // Any other failure means that the file system has no locks, which is no reason not to train.
   if (flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
   close(lock_);
@@ -63,7 +60,8 @@ std::vector<std::int64_t> RunFolder::checkpoints() const {
     if (!name.starts_with(kCheckpointPrefix)) continue;
     std::int64_t step = -1;
     std::from_chars(name.data() + kCheckpointPrefix.size(), name.data() + name.size(), step);
-    if (step >= 0 && step <= kLargestCount && name == checkpoint_name(step)) steps.push_back(step);
+    if (step >= 0 && step <= TrainOptions::kLargestCount && name == checkpoint_name(step))
+      steps.push_back(step);
   }
   if (error) fail("it cannot be read: " + error.message());
   std::ranges::sort(steps);

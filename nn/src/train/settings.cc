@@ -9,7 +9,8 @@
 namespace stitch::nn::detail {
 namespace {
 
-// The order of the examples, the optimiser's state or the history's columns rest on these.
+// A run cannot resume if one of these has changed: they decide the order of the examples, the form
+// of the optimiser's state, or the history's columns.
 constexpr auto kFixed = std::to_array<std::string_view>(
     {"seed", "batch_size", "optimizer", "metrics", "evaluation", "training examples"});
 
@@ -25,8 +26,9 @@ void require_in_range(const TrainOptions& options) {
                                     {"eval_every", options.eval_every},
                                     {"checkpoint_every", options.checkpoint_every.value_or(1)},
                                     {"checkpoints_kept", options.checkpoints_kept}}) {
-    if (value >= 1 && value <= kLargestCount) continue;
-    throw Error(fmt::format("train: {} is {}; give 1 to {}", name, value, kLargestCount));
+    if (value >= 1 && value <= TrainOptions::kLargestCount) continue;
+    throw Error(
+        fmt::format("train: {} is {}; give 1 to {}", name, value, TrainOptions::kLargestCount));
   }
   if (!options.loss) throw Error("train: the loss is empty; give one, such as squared_error");
   std::set<std::string> names = {"", "loss"};

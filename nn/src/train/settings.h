@@ -4,9 +4,6 @@
 
 namespace stitch::nn::detail {
 
-/// So that the position of an example, steps times the batch size, has an int64.
-inline constexpr std::int64_t kLargestCount = 2'000'000'000;
-
 /// Throws Error for a trainer's option that is out of range.
 void require_in_range(const TrainOptions& options);
 

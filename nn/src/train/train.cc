@@ -6,13 +6,13 @@
 #include <cmath>
 #include <utility>
 
-#include "nn/src/train/console.h"
 #include "nn/src/train/examples.h"
 #include "nn/src/train/learner.h"
 #include "nn/src/train/run_folder.h"
 #include "nn/src/train/settings.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
+#include "support/progress/progress_bar.h"
 
 namespace stitch::nn {
 namespace detail {
@@ -30,6 +30,15 @@ std::vector<std::string> columns_for(const TrainOptions& options, bool has_eval)
     if (!has_eval) break;
   }
   return columns;
+}
+
+std::string last_row_of(const History& history) {
+  const std::vector<double>& row = history.rows.back();
+  std::string line = fmt::format("step {}", row[0]);
+  for (std::size_t i = 2; i < row.size(); ++i) {
+    line += fmt::format("  {} {:#.4g}", history.columns[i], row[i]);
+  }
+  return line;
 }
 
 // Loose enough for float32 on another kind of CPU, or in another version of the engine.
@@ -52,13 +61,11 @@ class Trainer {
         ranks_(options.communicator),
         batches_(inputs, options),
         probe_(copy_of(part_of(batches_.at(0), 0, kProbeExamples))),
-        learner_(model, probe_, batches_.fixed_size(), options),
-        console_(options.verbose && ranks_.rank() == 0) {
+        learner_(model, probe_, batches_.fixed_size(), options) {
+    if (options.verbose && ranks_.rank() == 0) bar_.emplace("training");
     if (inputs.eval) {
-      eval_ = checked(*inputs.eval, "the examples to evaluate");
+      eval_ = checked_set(*inputs.eval, "the examples to evaluate");
       learner_.require_fit(*eval_);
-      if (std::ranges::all_of(eval_->weights->values<double>(), [](double w) { return w == 0; }))
-        throw Error("train: the examples to evaluate: all weights are 0, so they have no mean");
     }
     settings_ = settings_of(options, batches_.fingerprint(),
                             eval_ ? std::optional(fingerprint_of(*eval_)) : std::nullopt);
@@ -73,7 +80,7 @@ class Trainer {
                                 if (ranks_.rank() > 0) return;
                                 newest = folder_.emplace(output_dir_).newest_checkpoint();
                               }});
-    // The checkpoint of step 0 holds nothing that was learnt, so it binds nobody.
+    // Nothing is lost by replacing a checkpoint of step 0, so a run with other settings may do so.
     newest > 0 ? resume(static_cast<std::int64_t>(newest)) : start();
     result_.first_step = step_;
 
@@ -98,7 +105,10 @@ class Trainer {
                     .agreed = std::as_bytes(std::span(text))});
   }
 
-  void note(std::string text) { console_.say(result_.notes.emplace_back(std::move(text))); }
+  void note(const std::string& text) {
+    result_.notes.push_back(text);
+    if (bar_) bar_->print(text);
+  }
 
   void start() {
     if (const std::optional<StartFrom>& from = options_.start_from) {
@@ -174,7 +184,7 @@ class Trainer {
     learning_rate_ = taken.learning_rate;
 
     const double loss = taken.totals[1] / taken.totals[0];
-    console_.show_bar(step_, options_.steps, loss);
+    if (bar_) bar_->update(step_, options_.steps, fmt::format("loss {:#.4g}", loss));
     const bool is_regular = step_ % options_.eval_every == 0;
     if (is_regular || step_ == options_.steps) add_row(is_regular);
     const TrainProgress progress{step_, loss, has_row(), result_.history};
@@ -183,7 +193,8 @@ class Trainer {
     return stops == 0;
   }
 
-  // An input of weight 0 spoils the gradient but not the loss, so it shows only a step later.
+  // The batch before is checked too: a NaN input of weight 0 leaves its own step's loss finite, but
+  // makes the gradient NaN, and with it the next step's loss.
   bool was_fed_finite_numbers(const Examples& batch) {
     bool was = std::ranges::all_of(arrays_of(batch), is_finite);
     for (std::int64_t step = std::max<std::int64_t>(step_ - 2, 0); was && step < step_; ++step)
@@ -210,8 +221,8 @@ class Trainer {
     return !result_.history.rows.empty() && result_.history.rows.back()[0] == step_;
   }
 
-  // A longer run would not have the row that ends this one, so only a regular row enters a
-  // checkpoint and starts new sums.
+  // A regular row is one at a multiple of eval_every. The extra row after the last step stays out
+  // of the checkpoint and resets no sums, so that a resumed run has the history of an unbroken one.
   void add_row(bool is_regular) {
     std::vector<double> row = {static_cast<double>(step_), learning_rate_};
     const auto add_means = [&](Totals totals) {
@@ -221,13 +232,13 @@ class Trainer {
     add_means(totals_);
     if (eval_) add_means(learner_.evaluate(*eval_));
     result_.history.rows.push_back(std::move(row));
-    console_.show_last_row(result_.history);
+    if (bar_) bar_->print(last_row_of(result_.history));
     if (!is_regular) return;
     ++regular_rows_;
     totals_.clear();
   }
 
-  // A step's loss says nothing of the weights after it, so those are checked here.
+  // A step's loss is computed before its update, so the updated weights are checked here.
   Checkpoint good_checkpoint() {
     Checkpoint now{.step = step_,
                    .variables = learner_.variables(),
@@ -276,7 +287,7 @@ class Trainer {
   Examples probe_;
   std::optional<Examples> eval_;
   Learner learner_;
-  Console console_;
+  std::optional<support::ProgressBar> bar_;
   Settings settings_;
   std::optional<RunFolder> folder_;
 

@@ -78,6 +78,9 @@ struct StartFrom {
 };
 
 struct TrainOptions {
+  /// The limit of each count here, so that steps times batch_size fits in an int64.
+  static constexpr std::int64_t kLargestCount = 2'000'000'000;
+
   /// In all, with those of earlier runs in the folder.
   std::int64_t steps = 1000;
   /// Over all ranks, and at most the number of examples. Evaluation uses it too.

@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 #include <stitch/fit/npy.h>
 #include <stitch/frontend/stored_graph.h>
-#include <stitch/graph/dot.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
@@ -9,9 +8,7 @@
 #include "cli/src/commands.h"
 #include "cli/src/json_reports.h"
 #include "cli/src/output.h"
-#include "cli/src/progress.h"
 #include "cli/src/words.h"
-#include "support/files/output_file.h"
 
 namespace stitch::cli {
 namespace {
@@ -53,7 +50,7 @@ std::vector<NamedValue> chosen_fetches(const Arguments& arguments, const LoadedG
   return fetches;
 }
 
-// A node's name may hold scopes, but its file stays in the folder.
+// The '/' of scopes in a node's name becomes '_', so that its file stays in the folder.
 std::vector<fs::path> result_files(const fs::path& folder, const std::vector<NamedValue>& fetches,
                                    std::vector<fs::path> taken) {
   std::error_code error;
@@ -113,24 +110,12 @@ std::string table_of(const NamedArrays& results) {
   return text;
 }
 
-std::string table_of(const GraphFileSummary& summary) {
-  std::string text = fmt::format("Stored graph, format version {}\n", summary.format_version);
-  const auto add_entries = [&](std::string_view title, const auto& entries) {
-    if (!entries.empty()) text += fmt::format("\n{}\n", title);
-    for (const auto& [name, dtype, shape] : entries) {
-      text += fmt::format("  {:<24} {} {}\n", name, to_string(dtype), to_string(shape));
-    }
-  };
-  add_entries("Inputs", summary.inputs);
-  add_entries("Variables", summary.variables);
-  add_entries("Outputs", summary.outputs);
-  if (!summary.op_counts.empty()) text += "\nNodes\n";
-  for (const auto& [op, count] : summary.op_counts) text += fmt::format("  {:<24} {}\n", op, count);
-  for (const std::string& name : summary.user_ops) text += "It needs the user's op " + name + "\n";
-  for (const std::string& name : summary.key_callbacks) {
-    text += "It needs the key callback " + name + "\n";
-  }
-  return text;
+std::vector<Array> compute(const Arguments& arguments, const Graph& graph,
+                           const std::vector<NamedValue>& fetches, const std::vector<Feed>& feeds) {
+  const support::ProgressBar bar("running");
+  std::vector<Value> nodes(fetches.size());
+  std::ranges::transform(fetches, nodes.begin(), &NamedValue::value);
+  return Session(graph, arguments.fit.session).run(nodes, feeds);
 }
 
 }  // namespace
@@ -145,10 +130,7 @@ ExitStatus run_command(const Arguments& arguments) {
     files = result_files(arguments.output_folder, fetches, files_read);
   }
 
-  std::vector<Value> nodes(fetches.size());
-  std::ranges::transform(fetches, nodes.begin(), &NamedValue::value);
-  const std::vector<Array> arrays = with_progress(
-      "running", [&] { return Session(loaded.graph, arguments.fit.session).run(nodes, feeds); });
+  const std::vector<Array> arrays = compute(arguments, loaded.graph, fetches, feeds);
   NamedArrays results;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     results.emplace_back(fetches[i].name, arrays[i]);
@@ -156,15 +138,6 @@ ExitStatus run_command(const Arguments& arguments) {
   }
   if (arguments.json) require_printable(results);
   print(arguments.json ? to_json(results) : table_of(results));
-  return ExitStatus::kDone;
-}
-
-ExitStatus inspect_graph_command(const Arguments& arguments) {
-  const GraphFileSummary summary = inspect_graph(arguments.file);
-  if (!arguments.dot_file.empty()) {
-    support::write_file<FileError>(arguments.dot_file, {to_dot(load_graph(arguments.file).graph)});
-  }
-  print(arguments.json ? to_json(summary) : table_of(summary));
   return ExitStatus::kDone;
 }
 

@@ -4,28 +4,26 @@
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
 #include "cli/src/output.h"
-#include "cli/src/progress.h"
 
 namespace stitch::cli {
 namespace {
 
 constexpr std::size_t kPlotPoints = 61;
 
-// Returns `test(options)` for the user's options, showing its progress.
+// Reads the model, and returns the signal's name with `test(loss, signal, options)`.
 template <class Test>
 auto run_test(const Arguments& arguments, Test test) {
-  Progress progress(arguments.toys > 0 ? "toys" : "fitting");
-  return test(fit::HypothesisOptions{.statistic = arguments.statistic,
-                                     .toys = arguments.toys,
-                                     .seed = arguments.seed,
-                                     .fit = arguments.fit,
-                                     .progress =
-                                         [&](std::uint64_t done, std::uint64_t total) {
-                                           progress.update(done, total);
-                                           return true;
-                                         },
-                                     .communicator = arguments.model.communicator,
-                                     .asymptotic = arguments.asymptotic});
+  const fit::Model model = load_model_with_data(arguments);
+  const fit::Parameter signal = chosen_parameter(arguments, model);
+  support::ProgressBar bar(arguments.toys > 0 ? "toys" : "fitting");
+  const fit::HypothesisOptions options{.statistic = arguments.statistic,
+                                       .toys = arguments.toys,
+                                       .seed = arguments.seed,
+                                       .fit = arguments.fit,
+                                       .progress = reporting_to(bar),
+                                       .communicator = arguments.model.communicator,
+                                       .asymptotic = arguments.asymptotic};
+  return std::pair(signal.name(), test(model.loss, signal, options));
 }
 
 std::string method_of(std::uint64_t toys) {
@@ -62,25 +60,21 @@ std::string table_of(const Arguments& arguments, const fit::UpperLimit& limit) {
 }  // namespace
 
 ExitStatus cls_command(const Arguments& arguments) {
-  const fit::Model model = load_model_with_data(arguments);
-  const fit::Parameter signal = chosen_parameter(arguments, model);
-  const fit::ClsResult test = run_test(arguments, [&](const fit::HypothesisOptions& options) {
-    return cls(model.loss, signal, arguments.mu.value_or(1), options);
+  const auto [name, test] = run_test(arguments, [&](auto& loss, auto& signal, auto& options) {
+    return cls(loss, signal, arguments.mu.value_or(1), options);
   });
   warn(test.warnings);
-  print(arguments.json ? to_json(signal.name(), test)
-                       : fmt::format("CLs of {} = {} ({})\n{}", signal.name(), test.value,
+  print(arguments.json ? to_json(name, test)
+                       : fmt::format("CLs of {} = {} ({})\n{}", name, test.value,
                                      method_of(test.toys), band_table(test)));
   return status_of(test.converged);
 }
 
 ExitStatus limit_command(const Arguments& arguments) {
-  const fit::Model model = load_model_with_data(arguments);
-  const fit::Parameter signal = chosen_parameter(arguments, model);
   const bool wants_plot = !arguments.plot_file.empty();
   const bool needs_points = wants_plot && arguments.points == 0 && arguments.toys == 0;
-  const fit::UpperLimit limit = run_test(arguments, [&](const fit::HypothesisOptions& options) {
-    return upper_limit(model.loss, signal,
+  const auto [name, limit] = run_test(arguments, [&](auto& loss, auto& signal, auto& options) {
+    return upper_limit(loss, signal,
                        {.confidence = arguments.confidence,
                         .scan_points = needs_points ? kPlotPoints : arguments.points,
                         .test = options});
@@ -96,18 +90,16 @@ ExitStatus limit_command(const Arguments& arguments) {
 }
 
 ExitStatus significance_command(const Arguments& arguments) {
-  const fit::Model model = load_model_with_data(arguments);
-  const fit::Parameter signal = chosen_parameter(arguments, model);
-  const fit::Significance result = run_test(arguments, [&](fit::HypothesisOptions options) {
+  const auto [name, result] = run_test(arguments, [&](auto& loss, auto& signal, auto options) {
     options.expected_signal = arguments.mu;
-    return significance(model.loss, signal, options);
+    return significance(loss, signal, options);
   });
   warn(result.warnings);
-  print(arguments.json ? to_json(signal.name(), result)
+  print(arguments.json ? to_json(name, result)
                        : fmt::format("Significance of {0} > 0 ({1})\n"
                                      "  observed  {2:.3f}{3} sigma, p = {4:.4g}{5}\n"
                                      "  expected  {6:.3f} sigma if {0} = {7}\n",
-                                     signal.name(), method_of(result.toys), result.observed,
+                                     name, method_of(result.toys), result.observed,
                                      error_text(result.observed_error), result.p_value,
                                      error_text(result.p_value_error), result.expected,
                                      result.expected_signal));

@@ -8,10 +8,14 @@
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
 #include "cli/src/output.h"
-#include "cli/src/progress.h"
 
 namespace stitch::cli {
 namespace {
+
+fit::FitResult run_fit(const Arguments& arguments, const fit::Loss& loss) {
+  const support::ProgressBar bar("fitting");
+  return minimize(loss, arguments.fit);
+}
 
 void print_result(const Arguments& arguments, const fit::Model& model,
                   const fit::FitResult& result) {
@@ -29,14 +33,22 @@ void print_result(const Arguments& arguments, const fit::Model& model,
 
 }  // namespace
 
+std::optional<fit::FitResult> first_fit(const Arguments& arguments, const fit::Loss& loss,
+                                        std::string_view consequence) {
+  fit::FitResult result = run_fit(arguments, loss);
+  warn(result.warnings);
+  if (result.converged()) return result;
+  tell("error", fmt::format("the fit has failed, so {}", consequence));
+  return std::nullopt;
+}
+
 ExitStatus fit_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
   const auto is_unbinned = [](const fit::ModelChannel& channel) { return !channel.histogram; };
   if (arguments.goodness && std::ranges::any_of(model.channels, is_unbinned)) {
     throw Error("--goodness needs binned data; for events, look at the pulls that --plot draws");
   }
-  const fit::FitResult result =
-      with_progress("fitting", [&] { return minimize(model.loss, arguments.fit); });
+  const fit::FitResult result = run_fit(arguments, model.loss);
   save_and_print([&] { save(result, arguments.save_file); },
                  [&] { print_result(arguments, model, result); });
 

@@ -10,7 +10,6 @@
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
 #include "cli/src/output.h"
-#include "cli/src/progress.h"
 
 namespace stitch::cli {
 namespace {
@@ -66,8 +65,8 @@ void print_study(const Arguments& arguments, const fit::ToyStudy& study, bool wa
   print(arguments.json ? to_json(study, was_interrupted) : study.table());
 }
 
-ExitStatus plot_and_judge(const Arguments& arguments, const fit::ToyStudy& study,
-                          bool was_interrupted) {
+ExitStatus plot_and_finish(const Arguments& arguments, const fit::ToyStudy& study,
+                           bool was_interrupted) {
   if (!arguments.plot_file.empty()) save(plot_pulls(study), arguments.plot_file);
   return was_interrupted ? ExitStatus::kInterrupted : status_of(study.converged_count() > 0);
 }
@@ -75,17 +74,13 @@ ExitStatus plot_and_judge(const Arguments& arguments, const fit::ToyStudy& study
 fit::ToyStudy simulate(const Arguments& arguments, const fit::Loss& loss, std::uint64_t count) {
   fit::ToyStudy salvaged;
   try {
-    Progress progress("toys");
+    support::ProgressBar bar("toys");
     catch_interrupts();
     return run_toys(loss, {.count = count,
                            .seed = arguments.seed,
                            .first = arguments.first_toy,
                            .fit = arguments.fit,
-                           .progress =
-                               [&](std::uint64_t done, std::uint64_t total) {
-                                 progress.update(done, total);
-                                 return !is_interrupted();
-                               },
+                           .progress = reporting_to(bar),
                            .communicator = arguments.model.communicator,
                            .save = arguments.save_file,
                            .salvage = [&](fit::ToyStudy done) { salvaged = std::move(done); }});
@@ -120,14 +115,9 @@ void refuse_to_lose_toys(const std::string& file, const fit::ToyStudy& merged) {
 ExitStatus toys_command(const Arguments& arguments) {
   const fit::Model model =
       arguments.toys_from_fit ? load_model_with_data(arguments) : load_model(arguments);
-  if (arguments.toys_from_fit) {
-    const fit::FitResult best =
-        with_progress("fitting", [&] { return minimize(model.loss, arguments.fit); });
-    warn(best.warnings);
-    if (!best.converged()) {
-      tell("error", "the fit to the data has failed, so there are no values to simulate at");
-      return ExitStatus::kFailed;
-    }
+  if (arguments.toys_from_fit &&
+      !first_fit(arguments, model.loss, "there are no values to simulate at")) {
+    return ExitStatus::kFailed;
   }
   set_toy_size(arguments, model);
   if (std::ranges::any_of(model.channels, is_weighted)) {
@@ -144,7 +134,7 @@ ExitStatus toys_command(const Arguments& arguments) {
                              arguments.save_file.empty() ? "" : "; the same command resumes"));
   }
   print_study(arguments, study, is_short);
-  return plot_and_judge(arguments, study, is_short);
+  return plot_and_finish(arguments, study, is_short);
 }
 
 ExitStatus merge_command(const Arguments& arguments) {
@@ -166,7 +156,7 @@ ExitStatus merge_command(const Arguments& arguments) {
   refuse_to_lose_toys(arguments.save_file, study);
   save_and_print([&] { save(study, arguments.save_file); },
                  [&] { print_study(arguments, study, false); });
-  return plot_and_judge(arguments, study, false);
+  return plot_and_finish(arguments, study, false);
 }
 
 }  // namespace stitch::cli

@@ -9,7 +9,6 @@
 #include "cli/src/json_reports.h"
 #include "cli/src/load_model.h"
 #include "cli/src/output.h"
-#include "cli/src/progress.h"
 
 namespace stitch::cli {
 namespace {
@@ -37,7 +36,7 @@ fit::Range scan_range(const Arguments& arguments, const fit::Loss& loss, const f
 
 Scan run_scan(const Arguments& arguments, const fit::Loss& loss, const fit::FitResult& best,
               const fit::Parameter& parameter) {
-  const Progress progress("scanning");
+  const support::ProgressBar bar("scanning");
   const fit::Range range = scan_range(arguments, loss, best, parameter);
   std::vector<double> values(arguments.points > 0 ? arguments.points : kDefaultPoints);
   for (std::size_t i = 0; i < values.size(); ++i) {
@@ -81,15 +80,10 @@ std::string table_of(const Scan& scan) {
 ExitStatus scan_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
   const fit::Parameter parameter = chosen_parameter(arguments, model);
-  const fit::FitResult best =
-      with_progress("fitting", [&] { return minimize(model.loss, arguments.fit); });
-  warn(best.warnings);
-  if (!best.converged()) {
-    tell("error", "the fit has failed, so there is no minimum to scan around");
-    return ExitStatus::kFailed;
-  }
+  const auto best = first_fit(arguments, model.loss, "there is no minimum to scan around");
+  if (!best) return ExitStatus::kFailed;
 
-  const Scan scan = run_scan(arguments, model.loss, best, parameter);
+  const Scan scan = run_scan(arguments, model.loss, *best, parameter);
   print(arguments.json ? to_json(scan) : table_of(scan));
   const fit::ScanPoint lowest = std::ranges::min(scan.points, {}, &fit::ScanPoint::delta_nll);
   if (!parameter.is_fixed() && lowest.delta_nll < -1e-3) {

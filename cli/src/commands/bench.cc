@@ -1,0 +1,96 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+
+#include "cli/src/commands.h"
+#include "cli/src/json_reports.h"
+#include "cli/src/load_model.h"
+#include "cli/src/output.h"
+
+namespace stitch::cli {
+namespace {
+
+using Work = std::function<void()>;
+
+double milliseconds_of(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// After one call that may compile, it repeats for half a second, and at least 5 times. `prepare`
+// gets the number of each call before it, and is not timed.
+double median_time(const Work& work, const std::function<void(std::size_t)>& prepare,
+                   const Communicator& ranks) {
+  prepare(0);
+  work();
+  std::vector<double> times;
+  for (double total = 0; times.size() < 5 || (total < 500 && times.size() < 2000);) {
+    prepare(times.size() + 1);
+    // All ranks must stop together, so they go by their mean time.
+    double time = milliseconds_of(work) / ranks.size();
+    ranks.sum({&time, 1});
+    total += times.emplace_back(time);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+NamedNumbers measure(const fit::Loss& loss, const Arguments& arguments, fit::FitResult& result) {
+  const support::ProgressBar bar("timing");
+  std::vector<std::pair<fit::Parameter, double>> starts;
+  for (const fit::Parameter& parameter : loss.parameters()) {
+    if (!parameter.is_fixed()) starts.emplace_back(parameter, parameter.value());
+  }
+  // With a `shift`, every free parameter changes before each call, so that no term comes from a
+  // cache.
+  const auto time = [&](const Work& work, double shift = 1e-6) {
+    const auto move_parameters = [&](std::size_t call) {
+      const double fraction = shift * static_cast<double>(call % 16 + 1);
+      for (const auto& [parameter, start] : starts) {
+        const double step = fraction * (start == 0 ? 1 : std::abs(start));
+        const double moved = start + step <= parameter.upper() ? start + step : start - step;
+        parameter.set_value(std::max(moved, parameter.lower()));
+      }
+    };
+    return median_time(work, move_parameters, arguments.model.communicator);
+  };
+  const fit::FitOptions& options = arguments.fit;
+  const Work gradient = [&] { static_cast<void>(loss.gradient(options.session)); };
+  const double first_gradient = milliseconds_of(gradient);
+  return {{"value", time([&] { static_cast<void>(loss.value(options.session)); })},
+          {"gradient", time(gradient)},
+          {"hessian", time([&] { static_cast<void>(loss.hessian(options.session)); })},
+          {"fit", time([&] { result = minimize(loss, options); }, 0)},
+          {"first_gradient", first_gradient}};
+}
+
+std::string table_of(const NamedNumbers& timings, const fit::FitResult& result) {
+  std::string text = fmt::format("{:.10g} events, {} free parameters, {} evaluations per fit\n",
+                                 result.events, result.parameters.size(), result.evaluations);
+  for (auto [name, milliseconds] : timings) {
+    std::ranges::replace(name, '_', ' ');
+    text += fmt::format("  {:<14} {:>11.4f} ms\n", name, milliseconds);
+  }
+  return text;
+}
+
+}  // namespace
+
+ExitStatus bench_command(const Arguments& arguments) {
+  // Machine code from an earlier run would hide the cost of compiling.
+  setenv("STITCH_CODE_CACHE", "off", 1);
+  const fit::Model model = load_model_with_data(arguments);
+  fit::FitResult result;
+  const NamedNumbers timings = measure(model.loss, arguments, result);
+  if (!result.converged()) warn(result.warnings);
+  print(arguments.json ? to_json(timings, result) : table_of(timings, result));
+  return status_of(result.converged());
+}
+
+}  // namespace stitch::cli
