@@ -23,6 +23,7 @@
 #include <stitch/fit/propagate.h>
 #include <stitch/fit/quantity.h>
 #include <stitch/fit/result.h>
+#include <stitch/fit/spectrum.h>
 #include <stitch/fit/sweights.h>
 #include <stitch/fit/table.h>
 #include <stitch/fit/toys.h>
