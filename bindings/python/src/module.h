@@ -20,6 +20,7 @@ void bind_sessions(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_inference(nb::module_& module);
+void bind_plots(nb::module_& module);
 void bind_networks(nb::module_& module);
 void bind_training(nb::module_& module);
 
