@@ -10,14 +10,6 @@
 namespace stitch::fit::files {
 namespace {
 
-// The library's destructor asks for memory in proportion to what it frees, and so would abort the
-// program that has just run out of it.
-void take_apart(Node& node) {
-  if (!node.is_structured()) return;
-  for (Node& child : node) take_apart(child);
-  node.clear();
-}
-
 // Places are searched for only when there is an error, so reading pays nothing for them.
 bool find_place(const Node& from, const Node* target, std::string& place) {
   if (&from == target) return true;
@@ -102,6 +94,14 @@ std::vector<Json> Json::items() const {
   list.reserve(node_->size());
   for (const Node& item : *node_) list.push_back(Json(document_, &item));
   return list;
+}
+
+std::vector<Json> Json::one_or_more() const { return is_array() ? items() : std::vector(1, *this); }
+
+std::vector<std::string> Json::strings() const {
+  std::vector<std::string> texts;
+  for (const Json& item : items()) texts.push_back(item.string());
+  return texts;
 }
 
 std::vector<Json> Json::items(std::size_t count, std::string_view each) const {

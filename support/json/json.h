@@ -43,7 +43,10 @@ class Json {
   [[nodiscard]] std::vector<double> numbers() const;
   /// Exactly `count` numbers; `each` says what one stands for, as in "bin".
   [[nodiscard]] std::vector<double> numbers(std::size_t count, std::string_view each) const;
+  [[nodiscard]] std::vector<std::string> strings() const;
   [[nodiscard]] std::vector<Json> items() const;
+  /// The items of a list, or else the value alone.
+  [[nodiscard]] std::vector<Json> one_or_more() const;
   [[nodiscard]] std::vector<Json> items(std::size_t count, std::string_view each) const;
   [[nodiscard]] std::vector<Json> nonempty_items() const;
   /// The length of a list.

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "fit/src/model/description.h"
+#include "fit/src/model/lists.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -26,9 +27,7 @@ std::string label_of(const Quantity& quantity) {
 
 void add_density(std::string& text, const Density& density, std::size_t depth) {
   const DensityDescription& description = describe(density);
-  std::vector<std::string> labels;
-  labels.reserve(description.arguments.size());
-  for (const Quantity& argument : description.arguments) labels.push_back(label_of(argument));
+  const std::vector<std::string> labels = transformed(description.arguments, label_of);
   text +=
       fmt::format("{:{}}{}{}{}({})\n", "", 2 * depth, description.name,
                   description.name.empty() ? "" : ": ", description.kind, fmt::join(labels, ", "));

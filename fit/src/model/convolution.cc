@@ -33,9 +33,7 @@ class Convolution final : public DensityNode {
   using DensityNode::DensityNode;
 
   void check() const override {
-    if (node_of(description.arguments[0]).kind != QuantityKind::kObservable) {
-      throw error("x must be an observable");
-    }
+    if (!is_observable(description.arguments[0])) throw error("x must be an observable");
     if (truth().observables().size() != 1 || resolution().observables().size() != 1) {
       throw error("the truth and the resolution must each be a density of one observable");
     }
@@ -189,11 +187,10 @@ class Convolution final : public DensityNode {
 }  // namespace
 
 Density convolution(const Observable& x, const Density& truth, const Density& resolution) {
-  return make_density(
-      std::make_shared<Convolution>(DensityDescription{.kind = "convolution",
-                                                       .arguments = {x},
-                                                       .argument_names = {"x"},
-                                                       .parts = {truth, resolution}}));
+  return make_density<Convolution>({.kind = "convolution",
+                                    .arguments = {x},
+                                    .argument_names = {"x"},
+                                    .parts = {truth, resolution}});
 }
 
 }  // namespace stitch::fit

@@ -23,11 +23,11 @@ using detail::DensityNode;
 /// Evaluates where all observables are in range, and gives `outside` elsewhere.
 std::vector<double> evaluate(const DensityNode& node, const Dataset& points,
                              Value (*convert)(const Height&), double outside) {
+  const support::StandardFloatMode float_mode;
   node.check_tree();
   const std::vector<Observable> coordinates = node.coordinates();
-  std::vector<std::span<const double>> columns;
-  columns.reserve(coordinates.size());
-  for (const Observable& x : coordinates) columns.push_back(points.column(x.name()));
+  const auto columns =
+      transformed(coordinates, [&](const Observable& x) { return points.column(x.name()); });
   const auto build = [&](Stitcher& stitcher, const Point& point) {
     return convert(node.density(stitcher, point));
   };
@@ -75,6 +75,7 @@ Probe projection_probe(const DensityNode& node, const Observable& x, const Datas
 }
 
 Dataset draw(const Density& density, std::size_t count, Columns events, Random& random) {
+  const support::StandardFloatMode float_mode;
   const DensityNode& node = node_of(density);
   node.check_tree();
   for (const Observable& condition : node.conditions()) {
@@ -91,8 +92,7 @@ Dataset draw(const Density& density, std::size_t count, Columns events, Random& 
 
 /// What `extended` wraps.
 Density core_of(const Density& density) {
-  const DensityDescription& made_by = describe(density);
-  return made_by.kind == "extended" ? core_of(made_by.parts[0]) : density;
+  return node_of(density).is_extension() ? core_of(describe(density).parts[0]) : density;
 }
 
 }  // namespace
@@ -130,7 +130,6 @@ void Density::set_argument(std::string_view name, const Quantity& quantity) cons
 bool Density::is_extended() const { return node_->expected_count().has_value(); }
 
 double Density::expected_count() const {
-  const support::StandardFloatMode float_mode;
   if (!is_extended()) throw node_->error("it expects no number of events; wrap it in extended()");
   return node_->expected_count()->value();
 }
@@ -154,17 +153,14 @@ std::vector<double> Density::coefficients() const {
 }
 
 std::vector<double> Density::pdf(const Dataset& points) const {
-  const support::StandardFloatMode float_mode;
   return evaluate(*node_, points, value_of, 0);
 }
 
 std::vector<double> Density::logpdf(const Dataset& points) const {
-  const support::StandardFloatMode float_mode;
   return evaluate(*node_, points, log_of, -kInfinity);
 }
 
 double Density::pdf(double x) const {
-  const support::StandardFloatMode float_mode;
   const std::vector<Observable> coordinates = node_->coordinates();
   if (coordinates.size() != 1) {
     throw node_->error(
@@ -204,13 +200,11 @@ double Density::probability(const Observable& observable, Range range, const Dat
 }
 
 Dataset Density::sample(std::size_t count, std::uint64_t seed) const {
-  const support::StandardFloatMode float_mode;
   Random random(seed);
   return draw(*this, count, {}, random);
 }
 
 Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
-  const support::StandardFloatMode float_mode;
   Columns events;
   for (const Observable& condition : conditions()) {
     const std::span<const double> values = given.column(condition.name());

@@ -13,6 +13,14 @@ namespace stitch::fit {
 
 using detail::DensityNode;
 
+std::vector<Observable> DensityNode::observables() const {
+  std::vector<Quantity> all;
+  for (const Density& part : description.parts) {
+    std::ranges::move(part.observables(), std::back_inserter(all));
+  }
+  return observables_of(all);
+}
+
 Height DensityNode::intensity(Stitcher& stitcher, const Point& point) const {
   const std::optional<Quantity> count = expected_count();
   const Height height = density(stitcher, point);
@@ -127,11 +135,9 @@ LandmarkGrid DensityNode::grid(Stitcher& stitcher, const Observable& observable)
 }
 
 std::vector<Landmark> DensityNode::landmarks_at_parameters(const std::string& observable) const {
-  std::vector<Landmark> all;
-  if (!has_name(observables(), observable)) return all;
-  for (const Parameter& parameter : parameters_of(description.arguments))
-    all.push_back({parameter});
-  return all;
+  if (!has_name(observables(), observable)) return {};
+  return transformed(parameters_of(description.arguments),
+                     [](const Parameter& parameter) { return Landmark{parameter}; });
 }
 
 Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {
@@ -165,7 +171,7 @@ void DensityNode::refuse_discrete(const std::string& observable) const {
 
 const DensityDescription& describe(const Density& density) { return node_of(density).description; }
 
-Density make_density(std::shared_ptr<DensityNode> node) {
+Density checked_density(std::shared_ptr<DensityNode> node) {
   const support::StandardFloatMode float_mode;
   node->check();
   observables_of(node->all_arguments());

@@ -13,6 +13,7 @@
 #include "fit/src/model/height.h"
 #include "fit/src/model/integration/span.h"
 #include "fit/src/model/landmarks.h"
+#include "fit/src/model/lists.h"
 #include "fit/src/model/stitcher.h"
 
 namespace stitch::fit {
@@ -38,7 +39,8 @@ class detail::DensityNode {
 
   /// Throws ModelError if the arguments and parts do not fit together.
   virtual void check() const {}
-  [[nodiscard]] virtual std::vector<Observable> observables() const = 0;
+  /// By default those of the parts.
+  [[nodiscard]] virtual std::vector<Observable> observables() const;
   /// Empty unless it is extended.
   [[nodiscard]] virtual std::optional<Quantity> expected_count() const { return std::nullopt; }
 
@@ -69,11 +71,18 @@ class detail::DensityNode {
   }
   /// Whether it can be negative though its parts and coefficients are not.
   [[nodiscard]] virtual bool has_signed_shape() const { return false; }
+  /// Whether it is flat, or flat in each of its own bins.
+  [[nodiscard]] virtual bool is_piecewise_constant() const { return false; }
+  /// Whether it only gives its one part a yield.
+  [[nodiscard]] virtual bool is_extension() const { return false; }
+  /// Whether its shape is the product of those of its parts.
+  [[nodiscard]] virtual bool multiplies_parts() const { return false; }
 
   /// Of a sum: densities of all its observables, and their fractions or yields.
   [[nodiscard]] virtual std::vector<Density> summands() const { return {}; }
   [[nodiscard]] virtual std::vector<Quantity> coefficients() const { return {}; }
-  /// Of a product: its factors, each after those that give its conditions.
+  /// Of a product of separately normalised factors: those, each after those that give its
+  /// conditions.
   [[nodiscard]] virtual std::vector<Density> factors() const { return {}; }
 
   [[nodiscard]] const std::string& name() const {
@@ -110,7 +119,12 @@ inline const detail::DensityNode& node_of(const Density& density) {
 }
 
 /// Checks a new node, and gives it a handle.
-Density make_density(std::shared_ptr<detail::DensityNode> node);
+Density checked_density(std::shared_ptr<detail::DensityNode> node);
+
+template <class Node, class... More>
+Density make_density(DensityDescription description, More... more) {
+  return checked_density(std::make_shared<Node>(std::move(description), std::move(more)...));
+}
 
 /// Adds `quantities` as the arguments "name[0]", "name[1]" and so on.
 void append_arguments(DensityDescription& description, std::string_view name,

@@ -9,10 +9,14 @@
 
 namespace stitch::fit {
 
+class Family;
+
 /// The call that made a density.
 struct DensityDescription {
-  /// The name of the public function: "gaussian", "extended_mixture".
+  /// The name of the public function, for messages: "gaussian", "extended_mixture".
   std::string kind;
+  /// Null for a density that is made of others, or of data.
+  const Family* family = nullptr;
   /// What `named` gave, or empty.
   std::string name;
   /// That function's quantities and observables in its order, with lists and sides flattened.

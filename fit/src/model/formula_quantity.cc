@@ -12,13 +12,11 @@ Quantity formula(std::string text, std::vector<Quantity> arguments, std::string 
   const Formula parsed(
       text, {.is_defined = [&](std::string_view wanted) { return place_of.contains(wanted); }});
   // Arguments that the text does not use stay, as an observable does for a constant shape.
-  std::vector<std::size_t> places;
-  for (const std::string& used : parsed.names()) places.push_back(place_of.at(used));
+  const auto places =
+      transformed(parsed.names(), [&](const auto& used) { return place_of.at(used); });
   if (arguments.empty()) arguments.emplace_back(0.0);  // Brings the graph.
   const auto build = [parsed, places](const std::vector<Value>& values) {
-    std::vector<Value> used;
-    used.reserve(places.size());
-    for (const std::size_t place : places) used.push_back(values[place]);
+    const auto used = transformed(places, [&](std::size_t place) { return values[place]; });
     return parsed.build(values.front().graph(), used);
   };
   return derived_with_formula(std::move(arguments), build, std::move(name), std::move(text));

@@ -11,8 +11,6 @@ namespace {
 // The width that is taken for a peak, as a share of the range, if it has none.
 constexpr double kNarrowest = 1e-7;
 
-bool is_number(const Quantity& quantity) { return node_of(quantity).kind == QuantityKind::kNumber; }
-
 /// Cuts `range` at the `cuts` within it, except where that would leave a sliver.
 void append_panels(Range range, const std::vector<double>& cuts, Panels& panels) {
   const auto is_apart = [](double a, double b) {

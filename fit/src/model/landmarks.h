@@ -9,8 +9,9 @@
 
 namespace stitch::fit {
 
-/// A place where a density changes quickly: a peak, or with a width of 0 an edge or a kink. The
-/// solver and grids of points take their bearings from these.
+/// A place where a density says that it changes quickly: a peak, or with a width of 0 an edge or a
+/// kink. Grids of points are finer there, and the solver learns which parameters place a peak. The
+/// integrator's cuts are read from the graph instead; they have no width to size a grid by.
 struct Landmark {
   Quantity centre;
   Quantity width = 0.0;

@@ -17,10 +17,13 @@ Quantity total_of(const std::vector<Quantity>& quantities) {
   return std::accumulate(quantities.begin() + 1, quantities.end(), quantities.front());
 }
 
-/// A sum by fractions or yields. `extended` is a sum with one yield.
+enum class Weighting : std::uint8_t { kFractions, kYields, kExtension };
+
+/// A sum by fractions or yields. An extension is a sum with one yield.
 class Mixture final : public detail::DensityNode {
  public:
-  using DensityNode::DensityNode;
+  Mixture(DensityDescription made_by, Weighting weighting)
+      : DensityNode(std::move(made_by)), weighting_(weighting) {}
 
   void check() const override {
     if (parts().empty()) throw error("there are no components");
@@ -39,13 +42,6 @@ class Mixture final : public detail::DensityNode {
     for (const Density& part : parts()) check_part(part, all);
   }
 
-  [[nodiscard]] std::vector<Observable> observables() const override {
-    std::vector<Quantity> all;
-    for (const Density& part : parts())
-      std::ranges::move(part.observables(), std::back_inserter(all));
-    return observables_of(all);
-  }
-
   [[nodiscard]] std::optional<Quantity> expected_count() const override {
     return has_yields() ? std::optional(total_of(coefficients())) : std::nullopt;
   }
@@ -53,6 +49,7 @@ class Mixture final : public detail::DensityNode {
   [[nodiscard]] ArgumentUse use_of(std::size_t /*argument*/) const override {
     return ArgumentUse::kLinear;
   }
+  [[nodiscard]] bool is_extension() const override { return weighting_ == Weighting::kExtension; }
 
   [[nodiscard]] std::vector<Density> summands() const override {
     const std::vector<Observable> all = observables();
@@ -112,7 +109,7 @@ class Mixture final : public detail::DensityNode {
   using PartFunction = std::function<Height(const DensityNode&)>;
 
   [[nodiscard]] const std::vector<Density>& parts() const { return description.parts; }
-  [[nodiscard]] bool has_yields() const { return description.kind != "mixture"; }
+  [[nodiscard]] bool has_yields() const { return weighting_ != Weighting::kFractions; }
   [[nodiscard]] bool takes_yields_from_parts() const {
     return has_yields() && description.arguments.empty();
   }
@@ -137,12 +134,10 @@ class Mixture final : public detail::DensityNode {
 
   Height combine(Stitcher& stitcher, const Point& point, const std::vector<Quantity>& weights,
                  const PartFunction& function) const {
-    std::vector<Height> heights;
-    for (const Density& summand : summands()) heights.push_back(function(node_of(summand)));
-    std::vector<Value> nodes;
-    nodes.reserve(weights.size());
-    for (const Quantity& weight : weights) nodes.push_back(stitcher(weight, point));
-    return weighted_sum(heights, nodes);
+    const auto heights =
+        transformed(summands(), [&](const Density& one) { return function(node_of(one)); });
+    const auto at_point = [&](const Quantity& weight) { return stitcher(weight, point); };
+    return weighted_sum(heights, transformed(weights, at_point));
   }
 
   Height average(Stitcher& stitcher, const Point& point, const PartFunction& function) const {
@@ -153,23 +148,22 @@ class Mixture final : public detail::DensityNode {
     }
     return combine(stitcher, point, fractions, function);
   }
-};
 
-Density make_mixture(std::string kind, std::vector<Density> components, std::string_view name,
-                     std::vector<Quantity> coefficients) {
-  DensityDescription description{.kind = std::move(kind), .parts = std::move(components)};
-  append_arguments(description, name, std::move(coefficients));
-  return make_density(std::make_shared<Mixture>(std::move(description)));
-}
+  Weighting weighting_;
+};
 
 }  // namespace
 
 Density mixture(std::vector<Density> components, std::vector<Quantity> fractions) {
-  return make_mixture("mixture", std::move(components), "fractions", std::move(fractions));
+  DensityDescription description{.kind = "mixture", .parts = std::move(components)};
+  append_arguments(description, "fractions", std::move(fractions));
+  return make_density<Mixture>(std::move(description), Weighting::kFractions);
 }
 
 Density extended_mixture(std::vector<Density> components, std::vector<Quantity> yields) {
-  return make_mixture("extended_mixture", std::move(components), "yields", std::move(yields));
+  DensityDescription description{.kind = "extended_mixture", .parts = std::move(components)};
+  append_arguments(description, "yields", std::move(yields));
+  return make_density<Mixture>(std::move(description), Weighting::kYields);
 }
 
 Density extended_mixture(std::vector<Density> components) {
@@ -177,8 +171,9 @@ Density extended_mixture(std::vector<Density> components) {
 }
 
 Density extended(const Density& density, const Quantity& yield) {
-  return make_density(std::make_shared<Mixture>(DensityDescription{
-      .kind = "extended", .arguments = {yield}, .argument_names = {"yield"}, .parts = {density}}));
+  return make_density<Mixture>(
+      {.kind = "extended", .arguments = {yield}, .argument_names = {"yield"}, .parts = {density}},
+      Weighting::kExtension);
 }
 
 }  // namespace stitch::fit

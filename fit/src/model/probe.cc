@@ -56,10 +56,7 @@ std::vector<double> Probe::operator()(const std::vector<std::span<const double>>
 }
 
 std::vector<double> Probe::operator()(const Columns& columns) {
-  std::vector<std::span<const double>> spans;
-  spans.reserve(coordinates_.size());
-  for (const Observable& x : coordinates_) spans.emplace_back(columns.at(x.name()));
-  return (*this)(spans);
+  return (*this)(spans_of(columns, coordinates_));
 }
 
 void Probe::choose_rules_for(const Columns& columns) {
@@ -89,27 +86,29 @@ Panels Probe::adapted_panels(const detail::DensityNode& density, const Observabl
 }
 
 std::vector<Panels> Probe::coarse_grid(const detail::DensityNode& density) {
-  std::vector<Panels> axes;
-  for (const Observable& x : density.observables()) {
-    axes.push_back(density.grid(stitcher_, x).coarse_panels(session_));
-  }
-  return axes;
+  return transformed(density.observables(), [&](const Observable& x) {
+    return density.grid(stitcher_, x).coarse_panels(session_);
+  });
 }
 
 std::vector<Panels> projected_grid(const detail::DensityNode& density,
                                    const ParameterValues& values) {
-  std::vector<Panels> axes;
-  for (const Observable& x : density.observables()) {
+  return transformed(density.observables(), [&](const Observable& x) {
     Stitcher stitcher(values);
     const auto projection = [&](const Point& at) {
       return density.marginal(stitcher, x.name(), at);
     };
-    axes.push_back(
-        smooth_panels(stitcher, {.subject = fmt::format("the projection of '{}'", density.name()),
-                                 .spans = {density.span(stitcher, x)},
-                                 .integrand = projection}));
-  }
-  return axes;
+    return smooth_panels(stitcher,
+                         {.subject = fmt::format("the projection of '{}'", density.name()),
+                          .spans = {density.span(stitcher, x)},
+                          .integrand = projection});
+  });
+}
+
+std::vector<std::span<const double>> spans_of(const Columns& columns,
+                                              const std::vector<Observable>& observables) {
+  return transformed(observables,
+                     [&](const Observable& x) { return std::span(columns.at(x.name())); });
 }
 
 std::string describe_row(const std::vector<Observable>& coordinates,

@@ -19,6 +19,8 @@ inline constexpr double kMostNegativeShare = 0.009;
 
 /// The values of observables, by name.
 using Columns = std::map<std::string, std::vector<double>>;
+std::vector<std::span<const double>> spans_of(const Columns& columns,
+                                              const std::vector<Observable>& observables);
 
 /// A function of observables on a graph and in a session of its own, at fixed parameter values.
 /// It stays on the calling thread, which may be one of a toy study's.

@@ -34,13 +34,7 @@ class Joint : public detail::DensityNode {
     }
   }
 
-  [[nodiscard]] std::vector<Observable> observables() const override {
-    std::vector<Quantity> all;
-    for (const Density& part : description.parts) {
-      std::ranges::move(part.observables(), std::back_inserter(all));
-    }
-    return observables_of(all);
-  }
+  [[nodiscard]] bool multiplies_parts() const override { return true; }
 
   [[nodiscard]] std::optional<Quantity> expected_count() const override {
     const auto found = std::ranges::find_if(description.parts, &Density::is_extended);
@@ -94,14 +88,6 @@ class Product final : public Joint {
     }
   }
 
-  [[nodiscard]] std::vector<Observable> observables() const override {
-    std::vector<Observable> all;
-    for (const Density& part : description.parts) {
-      std::ranges::move(part.observables(), std::back_inserter(all));
-    }
-    return all;
-  }
-
   [[nodiscard]] std::vector<Density> factors() const override {
     std::vector<Density> ordered;
     for (std::vector<Density> left = description.parts; !left.empty();) {
@@ -151,13 +137,11 @@ class Product final : public Joint {
 }  // namespace
 
 Density product(std::vector<Density> factors) {
-  return make_density(std::make_shared<Product>(
-      DensityDescription{.kind = "product", .parts = std::move(factors)}));
+  return make_density<Product>({.kind = "product", .parts = std::move(factors)});
 }
 
 Density joint(std::vector<Density> factors) {
-  return make_density(
-      std::make_shared<Joint>(DensityDescription{.kind = "joint", .parts = std::move(factors)}));
+  return make_density<Joint>({.kind = "joint", .parts = std::move(factors)});
 }
 
 Density joint_over(std::vector<Density> factors, std::vector<Observable> observables) {
@@ -168,7 +152,7 @@ Density joint_over(std::vector<Density> factors, std::vector<Observable> observa
     std::ranges::move(without(factor.observables(), observables), std::back_inserter(given));
   }
   append_arguments(description, "conditions", std::move(given));
-  return make_density(std::make_shared<JointOver>(std::move(description), std::move(observables)));
+  return make_density<JointOver>(std::move(description), std::move(observables));
 }
 
 }  // namespace stitch::fit

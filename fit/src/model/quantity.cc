@@ -234,7 +234,7 @@ std::vector<Observable> observables_of(const std::vector<Quantity>& roots) {
   const support::StandardFloatMode float_mode;
   std::vector<Observable> observables;
   for (const Quantity& quantity : in_dependency_order(roots)) {
-    if (node_of(quantity).kind != QuantityKind::kObservable) continue;
+    if (!is_observable(quantity)) continue;
     const auto twin = std::ranges::find(observables, quantity.name(), &Observable::name);
     if (twin == observables.end()) {
       observables.push_back(Access::observable(quantity));

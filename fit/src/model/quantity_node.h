@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fit/src/model/access.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit {
 
@@ -48,6 +49,14 @@ struct detail::QuantityNode {
 
 inline const detail::QuantityNode& node_of(const Quantity& quantity) {
   return detail::Access::node(quantity);
+}
+
+inline bool is_observable(const Quantity& quantity) {
+  return node_of(quantity).kind == QuantityKind::kObservable;
+}
+/// Whether it is a plain number, and `value` if that is given.
+inline bool is_number(const Quantity& quantity, std::optional<double> value = {}) {
+  return node_of(quantity).kind == QuantityKind::kNumber && (!value || quantity.value() == *value);
 }
 
 /// Marks the limits of a parameter as defaults that nobody wrote. They then give way to any fit or

@@ -174,9 +174,7 @@ Value Stitcher::call_on_events(const detail::QuantityNode& node,
 }
 
 Stitcher::Block Stitcher::vector(std::vector<Parameter> parameters) {
-  std::vector<double> start;
-  start.reserve(parameters.size());
-  for (const Parameter& parameter : parameters) start.push_back(start_of(parameter));
+  const auto start = transformed(parameters, [&](const Parameter& one) { return start_of(one); });
   const std::string name = fmt::format("parameters#{}", blocks_.size());
   blocks_.push_back({graph_.variable(name, Array::copy(start)), std::move(parameters)});
   return blocks_.back();
@@ -198,16 +196,12 @@ std::vector<double> values_of(const std::vector<Quantity>& quantities,
   const support::StandardFloatMode float_mode;
   if (quantities.empty()) return {};
   Stitcher stitcher(overrides);
-  std::vector<Value> nodes;
-  nodes.reserve(quantities.size());
-  for (const Quantity& quantity : quantities) nodes.push_back(stitcher(quantity));
+  const auto nodes = transformed(quantities, [&](const Quantity& one) { return stitcher(one); });
   Session session(stitcher.graph(), {.threads = 1, .engine = Engine::kReference});
   Meshes meshes;
   meshes.start(session, stitcher.quadratures());
   meshes.require_accuracy();
-  std::vector<double> values;
-  for (const Array& result : session.run(nodes)) values.push_back(result.item());
-  return values;
+  return transformed(session.run(nodes), [](const Array& result) { return result.item(); });
 }
 
 }  // namespace stitch::fit

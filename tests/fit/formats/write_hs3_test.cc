@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <sys/wait.h>
 
+#include <bit>
 #include <cstdlib>
 
 #include "support/json/json.h"
@@ -83,6 +84,20 @@ TEST(WriteHs3, SpellsOutShapesThatHaveNoType) {
   }
 }
 
+TEST(WriteHs3, KeepsEveryBitOfTheData) {
+  const Observable x("x");
+  const std::vector<double> values{0.1 + 0.2, -0.0, 3, 1e22, 5e-324, std::nextafter(1.0, 2.0)};
+  const test::TemporaryFolder folder;
+  write_hs3(folder.path() / "model.json", unbinned_nll(gaussian(x, Parameter("mean", 0), 1e22),
+                                                       Dataset(x, values).with_weights(values)));
+  const files::Json data = files::Json::read(folder.path() / "model.json").at("data").items()[0];
+  EXPECT_EQ(data.at("weights").numbers(), values);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const double read = data.at("entries").items()[i].numbers()[0];
+    EXPECT_EQ(std::bit_cast<std::uint64_t>(read), std::bit_cast<std::uint64_t>(values[i]));
+  }
+}
+
 TEST(WriteHs3, KeepsIntegralsOverBinsAndMakesNamesSafe) {
   const Observable x("mass \"GeV\"", 0, 4);
   const Density model = extended(gaussian(x, Parameter("m[0]", 2), Parameter("m_0", 0.5)), 20.0);
@@ -107,6 +122,7 @@ TEST(WriteHs3, RefusesWhatAReaderWouldGetWrongAndKeepsTheOldFile) {
   refuses(unbinned_nll(joint({gaussian(x, 0.0, error), uniform(x)}), events), "conditional");
   refuses(unbinned_nll(uniform(bands), events), "union of ranges");
   refuses(unbinned_nll(voigtian(x, 0.5, 0.1, 0.1), events), "no type for a voigtian");
+  refuses(unbinned_nll(gaussian(x, 0.5, kInfinity), events), "the number inf");
   refuses(custom_loss(Parameter("p", 1)), "custom_loss");
   EXPECT_EQ(test::read_file(path), "old");
 }

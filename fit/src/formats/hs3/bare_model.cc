@@ -30,9 +30,8 @@ Counts times_first(const Document& document, const Json& distribution) {
 Names variate_names(const Document& document, const Json& distribution) {
   Counts constrained;
   for (const auto& [name, json] : document.distributions()) {
-    const ShapeType* type = shape_type(json);
-    if (is_resolution_model(json)) continue;
-    if (type == nullptr || type->kind != "gaussian" || !json.at("mean").is_string()) continue;
+    if (is_resolution_model(json) || !constrains_as(json, AsConstraint::kGaussian)) continue;
+    if (!json.at("mean").is_string()) continue;
     const Variable* centre = document.variable(json.at("mean").string());
     if (centre != nullptr && centre->is_const.value_or(false) && json.at("x").is_string()) {
       ++constrained[json.at("x").string()];
@@ -73,8 +72,7 @@ Names arguments_of(const Json& shape) {
   Names names;
   for (const std::string& key : shape.keys()) {
     if (key == "name" || key == "type") continue;
-    const Json value = shape.at(key);
-    for (const Json& item : value.is_array() ? value.items() : std::vector<Json>(1, value)) {
+    for (const Json& item : shape.at(key).one_or_more()) {
       if (item.is_string()) names.push_back(item.string());
     }
   }
@@ -188,10 +186,8 @@ std::vector<Observable> find_observables(Document& document, const Json& distrib
     }
     check_roles(document, distribution, names, variates, options.data);
   }
-  std::vector<Observable> observables;
-  observables.reserve(names.size());
-  for (const std::string& name : names) observables.push_back(observable_named(name, document));
-  return observables;
+  return transformed(names,
+                     [&](const std::string& name) { return observable_named(name, document); });
 }
 
 }  // namespace stitch::fit::hs3

@@ -45,21 +45,22 @@ Observable sole_variate(const Json& distribution, const Document& document) {
 // Whether it is a Gaussian or a Poisson distribution of `x` that the range leaves whole, and so
 // needs no integral.
 bool is_plain_measurement(const Json& json, const Observable& x, double measured, Scope& scope) {
-  const ShapeType* type = shape_type(json);
-  if (type == nullptr || (type->kind != "gaussian" && type->kind != "poisson")) return false;
+  const bool is_poisson = constrains_as(json, AsConstraint::kPoisson);
+  if (!is_poisson && !constrains_as(json, AsConstraint::kGaussian)) return false;
   if (!json.at("x").is_string() || json.at("x").string() != x.name()) return false;
   const Range range = x.ranges()[0];
-  if (type->kind == "poisson") return !cuts_poisson(range, measured);
+  if (is_poisson) return !cuts_poisson(range, measured);
   const Quantity width = scope(json.at("sigma"));
   return range == Range() ||
          (scope.document.is_settled(width) && !cuts_gaussian(range, measured, width.value()));
 }
 
 // The constant variable that a shape is normalised over, if there is one.
-std::optional<Parameter> measured_variable(const Shape& shape, const Document& document) {
-  const Quantity& first = shape.arguments[0];
+std::optional<Parameter> measured_variable(const Hs3Shape& shape, const Document& document) {
+  const Quantity& first = shape.values[0];
+  const Hs3Form& form = shape.family->hs3;
   // A parameter of the channels stays one, unless the shape has no form that could take it.
-  const bool needs_number = shape.type->cost.empty() && shape.type->kind != "landau";
+  const bool needs_number = form.cost.empty() && form.constraint != AsConstraint::kLocation;
   for (const Parameter& parameter : first.parameters()) {
     const Variable* variable = document.variable(parameter.name());
     const bool is_usable = needs_number ? parameter.is_fixed() : document.is_settled(parameter);
@@ -73,7 +74,7 @@ double poisson_count(const Json& json, double given, Document& document) {
   if (const auto rounds = json.find("integer"))
     return rounds->boolean() ? std::floor(given) : given;
   if (document.origin.is_root_628 && given != std::floor(given)) {
-    document.doubt(
+    document.flag_ambiguity(
         json, fmt::format("ROOT 6.28 does not record whether the count {} was rounded down", given),
         "add 'integer' as true or false");
   }
@@ -113,7 +114,7 @@ void ConstraintReader::add_single(const Json& json, Scope& scope) {
   if (is_multivariate_normal(json)) {
     return losses.push_back(MultivariateNormal(json, scope).constraint(document));
   }
-  if (shape_type(json) == nullptr) {
+  if (family_of(json) == nullptr) {
     const std::set<std::string> names = variate_names(json, scope.document);
     const Variable* x = names.size() == 1 ? scope.document.variable(*names.begin()) : nullptr;
     if (x == nullptr || !x->value || !x->is_const.value_or(false)) {
@@ -121,15 +122,15 @@ void ConstraintReader::add_single(const Json& json, Scope& scope) {
     }
     return add_density(json, observable_named(*names.begin(), document), *x->value);
   }
-  const Shape shape = read_shape(json, scope);
-  const std::vector<Quantity>& a = shape.arguments;
-  const std::string_view kind = shape.type->kind;
-  if (kind == "uniform") return;
-  if (kind == "gaussian") {
+  Hs3Shape shape = read_shape(json, scope);
+  std::vector<Quantity>& a = shape.values;
+  const Hs3Form& form = shape.family->hs3;
+  if (form.constraint == AsConstraint::kNothing) return;
+  if (form.constraint == AsConstraint::kGaussian) {
     const bool is_x_measured = document.is_settled(a[0]);
     if (add_gaussian(a[is_x_measured ? 1 : 0], a[is_x_measured ? 0 : 1], a[2])) return;
   }
-  if (kind == "poisson" && document.is_settled(a[0])) {
+  if (form.constraint == AsConstraint::kPoisson && document.is_settled(a[0])) {
     const double count = poisson_count(json, a[0].value(), document);
     const Variable* x = document.variable(a[0].name());
     // A sum over whole numbers cannot normalise a count that is not one.
@@ -141,18 +142,20 @@ void ConstraintReader::add_single(const Json& json, Scope& scope) {
   }
   if (const std::optional<Parameter> x = measured_variable(shape, scope.document)) {
     const bool is_unbounded = std::isinf(x->lower()) && std::isinf(x->upper());
-    if (shape.type->cost.empty() || kind == "custom" || !is_unbounded) {
+    if (form.cost.empty() || form.constraint == AsConstraint::kUnnormalised || !is_unbounded) {
       return add_density(json, observable_named(x->name(), document), x->value());
     }
   }
-  if (kind == "landau") {
+  if (form.constraint == AsConstraint::kLocation) {
     // With a parameter for x, this is the density of an offset from it that was measured as 0.
-    return losses.push_back(constraint(landau(Observable("offset"), a[1] - a[0], a[2]), 0));
+    a[1] = a[1] - a[0];
+    a[0] = Observable("offset");
+    return losses.push_back(constraint(shape.density(), 0));
   }
-  if (shape.type->cost.empty()) {
+  if (form.cost.empty()) {
     json.fail("depends on no observable; as a constraint, this type needs a constant variable");
   }
-  losses.push_back(custom_loss(formula_in(shape.type->cost, shape.type->keys, a)));
+  losses.push_back(custom_loss(formula_in(form.cost, form.keys, a)));
 }
 
 bool ConstraintReader::add_gaussian(const Quantity& quantity, const Quantity& measured,

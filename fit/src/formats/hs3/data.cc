@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/model/lists.h"
+
 namespace stitch::fit::hs3 {
 namespace {
 
@@ -225,18 +227,13 @@ Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Jso
                               [&](double x, double y) { return are_close(x, y, a); });
   };
   if (std::ranges::equal(axes, data.histogram->axes(), same)) return *data.histogram;
-  const auto summary = [](const std::vector<Axis>& list) {
-    std::vector<std::string> parts;
-    parts.reserve(list.size());
-    for (const Axis& axis : list) {
-      parts.push_back(fmt::format("{} bins of {} in [{}, {}]", axis.bin_count(),
-                                  in_quotes(axis.name()), axis.edges().front(),
-                                  axis.edges().back()));
-    }
-    return fmt::format("{}", fmt::join(parts, " by "));
+  const auto summary = [](const Axis& axis) {
+    return fmt::format("{} bins of {} in [{}, {}]", axis.bin_count(), in_quotes(axis.name()),
+                       axis.edges().front(), axis.edges().back());
   };
   place.fail(fmt::format("the bins differ from those of the data: here {}, but there {}",
-                         summary(axes), summary(data.histogram->axes())));
+                         fmt::join(transformed(axes, summary), " by "),
+                         fmt::join(transformed(data.histogram->axes(), summary), " by ")));
 }
 
 Observable observable_named(const std::string& name, const Document& document) {

@@ -27,13 +27,6 @@ std::optional<Json> named(const std::vector<Json>& items, std::string_view name)
   return found == items.end() ? std::nullopt : std::optional(*found);
 }
 
-std::vector<std::string> names_of(const std::vector<Json>& items) {
-  std::vector<std::string> names;
-  names.reserve(items.size());
-  for (const Json& item : items) names.push_back(item.name());
-  return names;
-}
-
 // ROOT's HistFactory adds an Asimov data set, whose name sorts before that of the real data.
 bool is_for_asimov_data(const Json& item) { return item.name().find("simov") != std::string::npos; }
 
@@ -61,10 +54,8 @@ std::string_view type_or_none(const Json& object) {
 std::vector<Json> domain_references(const Json& analysis) {
   std::vector<Json> references;
   for (const auto* key : {"domain", "domains"}) {
-    const std::optional<Json> listed = analysis.find(key);
-    if (!listed) continue;
-    std::ranges::copy(listed->is_array() ? listed->items() : std::vector(1, *listed),
-                      std::back_inserter(references));
+    if (const auto listed = analysis.find(key))
+      std::ranges::copy(listed->one_or_more(), std::back_inserter(references));
   }
   return references;
 }
@@ -123,7 +114,7 @@ void Document::choose_likelihood(const std::string& wanted) {
     const Json& chosen = real == choices.end() ? choices[0] : *real;
     (analyses.empty() ? likelihood : analysis) = chosen;
     if (choices.size() > 1) {
-      note(fmt::format("Of {}, this is {}.", in_quotes(names_of(choices)),
+      note(fmt::format("Of {}, this is {}.", in_quotes(transformed(choices, &Json::name)),
                        in_quotes(chosen.name())));
     }
   } else {
@@ -131,7 +122,7 @@ void Document::choose_likelihood(const std::string& wanted) {
     if (!analysis) likelihood = named(likelihoods, wanted);
     if (!analysis && !likelihood) {
       root.fail(fmt::format("no analysis or likelihood is named {}; there is {}", in_quotes(wanted),
-                            in_quotes(names_of(choices))));
+                            in_quotes(transformed(choices, &Json::name))));
     }
   }
   if (!analysis) return;
@@ -275,7 +266,8 @@ void Document::note(std::string sentence) {
   if (noted_.insert(sentence).second) notes.push_back(std::move(sentence));
 }
 
-void Document::doubt(const Json& place, std::string_view problem, std::string_view remedy) {
+void Document::flag_ambiguity(const Json& place, std::string_view problem,
+                              std::string_view remedy) {
   if (is_taken_as_written_) return note(fmt::format("Taken as written, though {}.", problem));
   place.fail(fmt::format("{}; {}, or take the file as written (--as-written)", problem, remedy));
 }

@@ -58,7 +58,7 @@ class Document {
   void note(std::string sentence);
   /// Fails at `place`, which may not say what its author meant, unless the file is to be taken as
   /// written. `problem` is a sentence without its full stop, and `remedy` an imperative clause.
-  void doubt(const Json& place, std::string_view problem, std::string_view remedy);
+  void flag_ambiguity(const Json& place, std::string_view problem, std::string_view remedy);
 
   [[nodiscard]] bool is_parameter(const std::string& name) const {
     return parameters_.contains(name);

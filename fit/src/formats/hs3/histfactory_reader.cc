@@ -374,10 +374,11 @@ void HistFactoryReader::settle_shape_variations() {
   const bool are_shifts = is_open && as_shifts < as_yields;
   constexpr double kClearlyCloser = 2;
   if (is_open && std::max(as_shifts, as_yields) < kClearlyCloser * std::min(as_shifts, as_yields)) {
-    document_.doubt(shape_places_[0],
-                    "the contents of the histosys modifiers fit shifts from the nominal yields "
-                    "about as well as varied yields",
-                    "read them as varied yields, in RooFit's dialect (--dialect roofit)");
+    document_.flag_ambiguity(
+        shape_places_[0],
+        "the contents of the histosys modifiers fit shifts from the nominal yields "
+        "about as well as varied yields",
+        "read them as varied yields, in RooFit's dialect (--dialect roofit)");
   }
   if (is_open) {
     document_.note(

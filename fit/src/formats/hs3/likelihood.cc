@@ -109,9 +109,8 @@ bool holds_bin_counts(const ModelOptions& options) {
 
 Histogram read_bin_counts(const std::vector<Axis>& axes, const ModelOptions& options,
                           RowCounts& rows) {
-  std::vector<Observable> observables;
-  observables.reserve(axes.size());
-  for (const Axis& axis : axes) observables.emplace_back(axis.name());
+  const auto observables =
+      transformed(axes, [](const Axis& axis) { return Observable(axis.name()); });
   DataOptions data = options.data_options;
   if (data.weight.empty()) data.weight = "count";
   const Dataset table = read_dataset(options.data, observables, data, &rows);
@@ -129,13 +128,6 @@ Histogram read_bin_counts(const std::vector<Axis>& axes, const ModelOptions& opt
     throw FileError(fmt::format("{}: a count is negative", options.data.string()));
   }
   return {axes, Histogram(axes, table).counts()};
-}
-
-// By halves, since each sum copies the terms of its parts.
-Loss sum_of_losses(std::span<const Loss> losses) {
-  if (losses.size() == 1) return losses[0];
-  const std::size_t half = losses.size() / 2;
-  return sum_of_losses(losses.first(half)) + sum_of_losses(losses.subspan(half));
 }
 
 class LikelihoodReader {
@@ -194,8 +186,7 @@ class LikelihoodReader {
     if (names.size() == part.density->observables().size()) {
       return document_.note(fmt::format(
           "The shapes in {} are normalised over {} together. If one of those is a condition, name "
-          "it "
-          "(--conditional OBSERVABLE).",
+          "it (--conditional OBSERVABLE).",
           in_quotes(distribution.name()), in_quotes(std::vector(names.begin(), names.end()))));
     }
     document_.note(fmt::format(
@@ -316,7 +307,8 @@ class LikelihoodReader {
     }
     std::ranges::copy(constraints, std::back_inserter(losses_));
     if (losses_.empty()) document_.root.fail("the likelihood has no term");
-    return sum_of_losses(losses_);
+    // By halves, since each sum copies the terms of its parts.
+    return reduced<Loss>(losses_, std::plus());
   }
 
   std::optional<Parameter> parameter_of_interest(const Loss& loss) {

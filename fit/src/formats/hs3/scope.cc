@@ -22,14 +22,6 @@ std::optional<double> number_in(std::string_view text) {
   return number;
 }
 
-// A balanced tree, so that a long list does not become a deep one.
-template <class Operation>
-Quantity reduced(std::span<const Quantity> terms, Operation operation) {
-  if (terms.size() == 1) return terms[0];
-  const std::size_t half = terms.size() / 2;
-  return operation(reduced(terms.first(half), operation), reduced(terms.subspan(half), operation));
-}
-
 // Gives an arithmetic result the name of its function, for descriptions and for writing it again.
 Quantity with_name(const Quantity& quantity, const std::string& name) {
   if (!quantity.name().empty() || node_of(quantity).arguments.empty()) return quantity;
@@ -62,11 +54,7 @@ Quantity Scope::operator()(const Json& value) {
   return named(value.string(), value);
 }
 
-std::vector<Quantity> Scope::list(const Json& values) {
-  std::vector<Quantity> quantities;
-  for (const Json& value : values.items()) quantities.push_back((*this)(value));
-  return quantities;
-}
+std::vector<Quantity> Scope::list(const Json& values) { return transformed(values.items(), *this); }
 
 Quantity Scope::expression(const Json& text, const std::string& name) {
   // A term of a formula and its operator take about so many characters.
@@ -116,10 +104,10 @@ Quantity Scope::function(const Json& json) {
   }
   if (type == "product") {
     allow_fields(json, {"factors"});
-    return with_name(reduced(terms("factors"), std::multiplies()), json.name());
+    return with_name(reduced<Quantity>(terms("factors"), std::multiplies()), json.name());
   }
   if (type == "interpolation0d") {
-    return with_name(reduced(read_interpolated_factors(json, *this), std::multiplies()),
+    return with_name(reduced<Quantity>(read_interpolated_factors(json, *this), std::multiplies()),
                      json.name());
   }
   if (type == "polynomial") {
@@ -160,6 +148,8 @@ Quantity polynomial_of(const Quantity& x, const std::vector<Quantity>& coefficie
   return horner;
 }
 
-Quantity sum_of(const std::vector<Quantity>& terms) { return reduced(terms, std::plus()); }
+Quantity sum_of(const std::vector<Quantity>& terms) {
+  return reduced<Quantity>(terms, std::plus());
+}
 
 }  // namespace stitch::fit::hs3

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "fit/src/formats/hs3/densities/distributions.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -106,9 +107,8 @@ std::vector<Json> factors_around(const Chain& chain, Document& document) {
 }
 
 NameSet names_in(const Json& list) {
-  NameSet names;
-  for (const Json& name : list.items()) names.insert(name.string());
-  return names;
+  const std::vector<std::string> names = list.strings();
+  return {names.begin(), names.end()};
 }
 
 // The simultaneous models that have no channels but these.
@@ -145,9 +145,7 @@ std::optional<Simultaneous> find_simultaneous(Document& document, const std::str
   const std::vector<Chain> chains = outermost(document, simultaneous_models(document), wanted);
   if (chains.empty()) return std::nullopt;
   if (chains.size() > 1) {
-    std::vector<std::string> names;
-    names.reserve(chains.size());
-    for (const Chain& chain : chains) names.push_back(chain.back());
+    const auto names = transformed(chains, [](const Chain& chain) { return chain.back(); });
     document.root.at("distributions")
         .fail(fmt::format(
             "there is no likelihood, and {} are simultaneous models; choose one by name",

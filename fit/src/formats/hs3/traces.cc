@@ -122,11 +122,12 @@ void check_unused_axes(Document& document, const Json& json, const Data& data,
           data.events->within({x}).size() == data.events->size()) {
         continue;
       }
-      document.doubt(axis,
-                     fmt::format("the range of {} ends at one value of {}, so RooFit's export has "
-                                 "lost a limit that differs from event to event",
-                                 in_quotes(x.name()), in_quotes(axis.name())),
-                     "write that limit into a formula");
+      document.flag_ambiguity(
+          axis,
+          fmt::format("the range of {} ends at one value of {}, so RooFit's export has "
+                      "lost a limit that differs from event to event",
+                      in_quotes(x.name()), in_quotes(axis.name())),
+          "write that limit into a formula");
     }
   }
 }
@@ -135,10 +136,9 @@ void note_events_off_axes(Document& document, const Data& data, const std::vecto
                           const Json& distribution) {
   // The share of one rank would give a note that the others lack.
   if (!data.events || data.events->communicator().size() > 1) return;
-  std::vector<Observable> spans;
-  spans.reserve(axes.size());
-  for (const Axis& axis : axes)
-    spans.emplace_back(axis.name(), axis.edges().front(), axis.edges().back());
+  const auto spans = transformed(axes, [](const Axis& axis) {
+    return Observable(axis.name(), axis.edges().front(), axis.edges().back());
+  });
   const std::size_t total = data.events->size();
   const std::size_t kept = data.events->within(spans).size();
   if (kept == total) return;
@@ -215,7 +215,7 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
     if (of_data.contains(name) || !of_parameters.contains(name) || spoken_for.contains(name))
       continue;
     if (around_channels.contains(name)) {
-      document.doubt(
+      document.flag_ambiguity(
           *json,
           fmt::format(
               "{} constrains the simultaneous model, but the likelihood lists only the channels",
@@ -229,8 +229,9 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
     if (is_chosen || mentions.has(name)) {
       document.note(problem + ".");
     } else {
-      document.doubt(*json, problem + ", and RooFit's export does not record external constraints",
-                     "multiply the model by it, choose the model by name (--measurement)");
+      document.flag_ambiguity(
+          *json, problem + ", and RooFit's export does not record external constraints",
+          "multiply the model by it, choose the model by name (--measurement)");
     }
   }
 }
@@ -263,11 +264,12 @@ void check_unused_variables(Document& document, const std::vector<ModelChannel>&
     if (unused.empty()) return;
     document.note(fmt::format("Nothing in the file uses {}.", in_quotes(unused)));
   } else if (!unused.empty()) {
-    document.doubt(resolution->second,
-                   fmt::format("nothing uses {}, and RooFit's export loses the scale factors of a "
-                               "Gaussian resolution model",
-                               in_quotes(unused)),
-                   "give the model its mean and its width as products instead");
+    document.flag_ambiguity(
+        resolution->second,
+        fmt::format("nothing uses {}, and RooFit's export loses the scale factors of a "
+                    "Gaussian resolution model",
+                    in_quotes(unused)),
+        "give the model its mean and its width as products instead");
   } else if (document.observables.size() > 1) {
     document.note(
         "RooFit's export loses the scale factors of a Gaussian resolution model, such as a "
@@ -281,7 +283,7 @@ void check_split_formula(Document& document, const Json& modifier) {
   if (function == nullptr || !function->has("expression")) return;
   const std::string& piece = function->at("expression").string();
   if (!may_bind_differently(piece)) return;
-  document.doubt(
+  document.flag_ambiguity(
       modifier,
       fmt::format("RooFit's export has split a formula at each '*', and lost whether the "
                   "piece {} was in brackets",

@@ -9,7 +9,7 @@
 #include "fit/src/formats/hs3/data.h"
 
 // What a file holds but its likelihood does not use is often all that is left of something that
-// RooFit's export has lost. These note such traces, and doubt the file where little else can
+// RooFit's export has lost. These note such traces, and refuse the file where little else can
 // explain one.
 
 namespace stitch::fit::hs3 {

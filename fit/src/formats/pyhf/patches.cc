@@ -1,25 +1,22 @@
 #include <fmt/format.h>
-#include <nettle/md5.h>
-#include <nettle/sha2.h>
+#include <nettle/nettle-meta.h>
 
 #include <algorithm>
-#include <array>
+#include <cstddef>
 
 #include "fit/src/formats/readers.h"
+#include "fit/src/model/lists.h"
 #include "support/text/text.h"
 
 namespace stitch::fit::files {
 namespace {
 
-template <std::size_t kSize, class Context>
-std::string digest_of(const std::string& text, void (*start)(Context*),
-                      void (*add)(Context*, std::size_t, const std::uint8_t*),
-                      void (*finish)(Context*, std::size_t, std::uint8_t*)) {
-  Context context{};
-  std::array<std::uint8_t, kSize> bytes{};
-  start(&context);
-  add(&context, text.size(), reinterpret_cast<const std::uint8_t*>(text.data()));
-  finish(&context, kSize, bytes.data());
+std::string digest_of(const std::string& text, const nettle_hash& hash) {
+  std::vector<std::max_align_t> context(1 + hash.context_size / sizeof(std::max_align_t));
+  std::vector<std::uint8_t> bytes(hash.digest_size);
+  hash.init(context.data());
+  hash.update(context.data(), text.size(), reinterpret_cast<const std::uint8_t*>(text.data()));
+  hash.digest(context.data(), bytes.size(), bytes.data());
   return fmt::format("{:02x}", fmt::join(bytes, ""));
 }
 
@@ -27,26 +24,20 @@ std::string digest_of(const std::string& text, void (*start)(Context*),
 void check_digests(const Json& digests, const Json& workspace) {
   digests.allow_keys({"sha256", "md5"});
   const std::string text = workspace.canonical_text();
-  const auto check = [](const Json& stated, const std::string& actual) {
-    if (detail::lower_case(stated.string()) == actual) return;
-    stated.fail(
-        fmt::format("this patch set is for another workspace than the one given, whose "
-                    "digest is {}",
-                    actual));
-  };
-  if (const auto stated = digests.find("sha256")) {
-    check(*stated, digest_of<SHA256_DIGEST_SIZE>(text, sha256_init, sha256_update, sha256_digest));
-  }
-  if (const auto stated = digests.find("md5")) {
-    check(*stated, digest_of<MD5_DIGEST_SIZE>(text, md5_init, md5_update, md5_digest));
+  for (const nettle_hash* hash : {&nettle_sha256, &nettle_md5}) {
+    const std::optional<Json> stated = digests.find(hash->name);
+    if (!stated) continue;
+    const std::string actual = digest_of(text, *hash);
+    if (detail::lower_case(stated->string()) == actual) continue;
+    stated->fail("this patch set is for another workspace than the one given, whose digest is " +
+                 actual);
   }
 }
 
 Json chosen_patch(const Json& patches, const std::string& wanted) {
   const std::vector<Json> all = patches.nonempty_items();
-  std::vector<std::string> names;
-  names.reserve(all.size());
-  for (const Json& patch : all) names.push_back(patch.at("metadata").name());
+  const auto names =
+      transformed(all, [](const Json& patch) { return patch.at("metadata").name(); });
   if (wanted.empty()) {
     if (all.size() == 1) return all[0];
     patches.fail(fmt::format("choose one of these patches by name: {}", in_quotes(names)));

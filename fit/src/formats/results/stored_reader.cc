@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "fit/src/formats/results/stored_format.h"
+#include "fit/src/model/lists.h"
 #include "support/files/file_bytes.h"
 #include "support/host/float_mode.h"
 #include "support/json/json.h"
@@ -30,10 +31,7 @@ double number_at(const Json& json, std::string_view key, double if_null = NAN) {
 }
 
 std::vector<double> per_parameter(const Json& json, std::size_t count) {
-  std::vector<double> values;
-  values.reserve(count);
-  for (const Json& item : json.items(count, "parameter")) values.push_back(number(item));
-  return values;
+  return transformed(json.items(count, "parameter"), number);
 }
 
 std::vector<double> square_matrix(const std::optional<Json>& json, std::size_t size) {
@@ -44,12 +42,6 @@ std::vector<double> square_matrix(const std::optional<Json>& json, std::size_t s
     values.insert(values.end(), elements.begin(), elements.end());
   }
   return values;
-}
-
-std::vector<std::string> strings(const Json& json) {
-  std::vector<std::string> texts;
-  for (const Json& item : json.items()) texts.push_back(item.string());
-  return texts;
 }
 
 void check_format(const Json& json, std::string_view format) {
@@ -126,7 +118,7 @@ FitResult result_of(const Json& json) {
                        json.at("evaluations").natural_number(), std::numeric_limits<int>::max())),
                    .parameters = parameters_of(json.at("parameters")),
                    .error_method = errors_of(json.at("errors")),
-                   .warnings = strings(json.at("warnings"))};
+                   .warnings = json.at("warnings").strings()};
   const Json fixed = json.at("fixed");
   for (const std::string& name : fixed.keys())
     result.fixed.push_back({name, number(fixed.at(name))});
@@ -141,7 +133,7 @@ FitResult result_of(const Json& json) {
 
 ToyStudy study_of(const Json& json) {
   check_format(json, stored::kStudyFormat);
-  ToyStudy study{.seed = json.at("seed").natural_number(), .names = strings(json.at("names"))};
+  ToyStudy study{.seed = json.at("seed").natural_number(), .names = json.at("names").strings()};
   const std::size_t size = study.names.size();
   study.truth = per_parameter(json.at("truth"), size);
   if (const std::optional<Json> fingerprint = json.find("fingerprint")) {

@@ -1,14 +1,13 @@
-#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <stitch/fit/toys.h>
 #include <stitch/graph/error.h>
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <nlohmann/json.hpp>
 
 #include "fit/src/formats/results/stored_format.h"
+#include "fit/src/model/lists.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
 #include "support/json/json.h"
@@ -18,16 +17,12 @@ namespace {
 
 using JsonValue = nlohmann::ordered_json;
 
-JsonValue number(double value) {
+JsonValue json_number(double value) {
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
   return value;
 }
 
-JsonValue numbers(std::span<const double> values) {
-  JsonValue list = JsonValue::array();
-  for (const double value : values) list.push_back(number(value));
-  return list;
-}
+JsonValue numbers(std::span<const double> values) { return transformed(values, json_number); }
 
 JsonValue square_matrix(std::span<const double> values, std::size_t size) {
   if (values.empty() && size > 0) return nullptr;
@@ -39,7 +34,7 @@ JsonValue square_matrix(std::span<const double> values, std::size_t size) {
 }
 
 JsonValue json_of(const FittedParameter& parameter, std::size_t index) {
-  JsonValue json = {{"value", number(parameter.value)},
+  JsonValue json = {{"value", json_number(parameter.value)},
                     {"error", parameter.error},
                     {"at_limit", parameter.at_limit},
                     {"flat", std::isinf(parameter.error)},
@@ -80,25 +75,6 @@ void save_if_readable(const std::filesystem::path& path, const std::string& text
 
 std::string text_of(const JsonValue& json, int indent = 2) {
   return json.dump(indent, ' ', false, JsonValue::error_handler_t::replace) + '\n';
-}
-
-// Toys are written directly, as a tree of JSON values for a million of them takes a gigabyte.
-void append_number(std::string& text, double value) {
-  if (!std::isfinite(value)) {
-    text += number(value).dump();
-    return;
-  }
-  const std::size_t start = text.size();
-  fmt::format_to(std::back_inserter(text), FMT_COMPILE("{}"), value);
-  // Readers take a number without a point for an integer, which has no -0.
-  if (text.find_first_of(".e", start) == std::string::npos) text += ".0";
-}
-
-void append_numbers(std::string& text, std::span<const double> values) {
-  for (std::size_t k = 0; k < values.size(); ++k) {
-    if (k > 0) text += ',';
-    append_number(text, values[k]);
-  }
 }
 
 // All of a study that does not depend on its toys.
@@ -142,10 +118,10 @@ std::string FitResult::to_json() const {
                     {"version", stored::kVersion},
                     {"converged", converged()},
                     {"status", to_string(status)},
-                    {"nll", number(nll)},
-                    {"initial_nll", number(initial_nll)},
-                    {"distance", number(distance)},
-                    {"events", number(events)},
+                    {"nll", json_number(nll)},
+                    {"initial_nll", json_number(initial_nll)},
+                    {"distance", json_number(distance)},
+                    {"events", json_number(events)},
                     {"evaluations", evaluations},
                     {"errors", stored::name_of(error_method)},
                     {"parameters", JsonValue::object()},
@@ -157,7 +133,7 @@ std::string FitResult::to_json() const {
     append_member(json["parameters"], parameters[k].name, json_of(parameters[k], k));
   }
   for (const FixedParameter& parameter : fixed)
-    append_member(json["fixed"], parameter.name, number(parameter.value));
+    append_member(json["fixed"], parameter.name, json_number(parameter.value));
   if (!partial_covariance.empty()) {
     json["partial_covariance"] = square_matrix(partial_covariance, parameters.size());
   }
@@ -177,15 +153,17 @@ std::string stored::unfinished_head(const ToyStudy& study) {
 
 void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
                               std::size_t earlier) {
+  // One tree serves for all, since a tree of a million toys would take a gigabyte.
+  JsonValue line;
   for (const ToyFit& toy : toys) {
-    fmt::format_to(std::back_inserter(text), R"({}{{"number":{},"status":"{}","nll":)",
-                   earlier++ == 0 ? ' ' : ',', toy.number, to_string(toy.status));
-    append_number(text, toy.nll);
-    append_number(text += R"(,"initial_nll":)", toy.initial_nll);
-    append_number(text += R"(,"events":)", toy.events);
-    append_numbers(text += R"(,"values":[)", toy.values);
-    append_numbers(text += R"(],"errors":[)", toy.errors);
-    text += "]}\n";
+    line["number"] = toy.number;
+    line["status"] = to_string(toy.status);
+    line["nll"] = json_number(toy.nll);
+    line["initial_nll"] = json_number(toy.initial_nll);
+    line["events"] = json_number(toy.events);
+    line["values"] = numbers(toy.values);
+    line["errors"] = numbers(toy.errors);
+    (text += earlier++ == 0 ? ' ' : ',') += text_of(line, -1);
   }
 }
 

@@ -13,8 +13,7 @@ namespace stitch::fit {
 /// Follows a sentence of `Meshes::shortfalls`.
 inline constexpr const char* kIntegralAdvice =
     "; check that the shape has a finite integral, and give it a narrower range, a smoother form "
-    "or "
-    "factors of fewer observables";
+    "or factors of fewer observables";
 
 /// The rules of all numeric integrals of one graph, in one session.
 class Meshes {

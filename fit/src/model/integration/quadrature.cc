@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "fit/src/model/integration/rules/rules.h"
-
 namespace stitch::fit {
 
 RuleArrays arrays_of(const std::vector<std::vector<Place>>& places,
@@ -68,11 +66,6 @@ void Quadrature::bind(Session& session, const Mesh& mesh) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) session.bind(inputs[i], mesh.rule[i]);
   if (!has_lost_edge.empty()) session.bind(has_lost_edge, Array::scalar(mesh.has_lost_edge));
   for (std::size_t i = 0; i < inner.size(); ++i) inner[i]->bind(session, mesh.inner[i]);
-}
-
-std::vector<double> to_vector(const Array& array) {
-  const std::span<const double> values = array.values<double>();
-  return {values.begin(), values.end()};
 }
 
 }  // namespace stitch::fit

@@ -8,6 +8,7 @@
 
 #include "fit/src/model/integration/adapt.h"
 #include "fit/src/model/integration/cuts/cuts.h"
+#include "fit/src/model/integration/rules/rules.h"
 
 // A numeric integral is a weighted sum in the graph. Its rule is a set of placeholders of dynamic
 // size, so it has exact derivatives, and a finer rule needs no new graph or code.
@@ -86,6 +87,5 @@ struct Quadrature {
 
 /// The rule of the panels that are not dropped, along one axis.
 RuleArrays arrays_of(const std::vector<Panel>& panels);
-std::vector<double> to_vector(const Array& array);
 
 }  // namespace stitch::fit

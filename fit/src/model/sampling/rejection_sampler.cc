@@ -192,9 +192,7 @@ class RejectionSampler final : public Sampler {
   std::vector<double> heights_at(const Columns& points) {
     std::vector<double> heights = probe_(points);
     if (const std::optional<std::size_t> bad = make_non_negative(heights)) {
-      std::vector<std::span<const double>> columns;
-      for (const Observable& x : node().coordinates()) columns.emplace_back(points.at(x.name()));
-      throw undefined_at(node(), columns, *bad);
+      throw undefined_at(node(), spans_of(points, node().coordinates()), *bad);
     }
     return heights;
   }
@@ -242,9 +240,8 @@ class RejectionSampler final : public Sampler {
 
   std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
                                    Random& random) const {
-    std::vector<std::vector<double>*> columns;
-    columns.reserve(observables_.size());
-    for (const Observable& x : observables_) columns.push_back(&points[x.name()]);
+    const auto columns =
+        transformed(observables_, [&](const Observable& x) { return &points[x.name()]; });
     std::vector<std::size_t> cells(count);
     for (std::size_t& cell : cells) {
       cell = chooser(random.uniform()).index;

@@ -5,6 +5,7 @@
 
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
 namespace {
@@ -56,39 +57,6 @@ class MixtureSampler final : public Sampler {
   Chooser chooser_;
 };
 
-class PoissonSampler final : public Sampler {
- public:
-  PoissonSampler(Density density, const ParameterValues& values) : density_(std::move(density)) {
-    const Quantity mean = describe(density_).arguments[1];
-    if (density_.conditions().empty()) {
-      mean_ = values_of({mean}, values).front();
-    } else {
-      const auto build = [&](Stitcher& stitcher, const Point& point) {
-        return stitcher(mean, point);
-      };
-      means_.emplace(density_.conditions(), build, values);
-    }
-  }
-
-  void draw(std::size_t count, Columns& events, Random& random) override {
-    const Observable x = density_.observables().front();
-    std::vector<double> column = means_ ? (*means_)(events) : std::vector<double>(count, mean_);
-    for (double& value : column) {
-      const double mean = value;
-      for (int tries = 0; !x.contains(value = random.poisson(mean)); ++tries) {
-        if (tries == 10'000'000)
-          throw node_of(density_).error("its range is too unlikely to sample");
-      }
-    }
-    events[x.name()] = std::move(column);
-  }
-
- private:
-  Density density_;
-  double mean_ = 0;
-  std::optional<Probe> means_;
-};
-
 /// Empty unless the coefficients are probabilities, the same for all events.
 std::unique_ptr<Sampler> make_mixture_sampler(const detail::DensityNode& node,
                                               const ParameterValues& values) {
@@ -111,14 +79,15 @@ std::unique_ptr<Sampler> make_mixture_sampler(const detail::DensityNode& node,
 
 std::unique_ptr<Sampler> make_sampler(const Density& density, const ParameterValues& values) {
   const detail::DensityNode& node = node_of(density);
-  if (node.description.kind == "poisson") return std::make_unique<PoissonSampler>(density, values);
+  const Family* family = node.description.family;
+  if (family != nullptr && family->sampler != nullptr) return family->sampler(density, values);
   const std::vector<Observable> coordinates = node.coordinates();
   if (coordinates.size() == 1 && !node.is_discrete(coordinates[0].name())) {
     return make_table_sampler(density, values);
   }
   if (auto sampler = make_mixture_sampler(node, values)) return sampler;
-  Samplers factors;
-  for (const Density& factor : node.factors()) factors.push_back(make_sampler(factor, values));
+  Samplers factors =
+      transformed(node.factors(), [&](const Density& one) { return make_sampler(one, values); });
   if (factors.empty()) return make_rejection_sampler(density, values);
   return std::make_unique<ProductSampler>(std::move(factors));
 }
@@ -143,9 +112,7 @@ std::optional<std::size_t> make_non_negative(std::vector<double>& heights,
 Columns rows_of(const Columns& columns, const std::vector<std::size_t>& rows) {
   Columns result;
   for (const auto& [name, column] : columns) {
-    std::vector<double>& chosen = result[name];
-    chosen.reserve(rows.size());
-    for (const std::size_t row : rows) chosen.push_back(column[row]);
+    result[name] = transformed(rows, [&all = column](std::size_t row) { return all[row]; });
   }
   return result;
 }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 // A Gaussian core whose sides may differ in width, and may each end in a power-law tail.
@@ -98,12 +98,70 @@ Height two_sided_shape(const Value& x, const Value& mean, const TailSide& left,
                  core)};
 }
 
+Height bifurcated_shape(const Value& x, const Arguments& a) {
+  return two_sided_shape(x, a.values[0], {a.values[1]}, {a.values[2]});
+}
+
+Height bifurcated_area(const Bounds& x, const Arguments& a) {
+  return two_sided_area(x, a.values[0], {abs(a.values[1])}, {abs(a.values[2])});
+}
+
+std::vector<Landmark> bifurcated_landmarks(const std::vector<Quantity>& a) {
+  return {{a[0], a[1]}, {a[0], a[2]}};
+}
+
+const Family kBifurcatedGaussian({
+    .signature =
+        {"bifurcated_gaussian",
+         {"x", "mean", "left_width", "right_width"},
+         "A Gaussian with one width on each side of the mean, and the same height on both."},
+    .curve = {.shape = bifurcated_shape,
+              .integral = bifurcated_area,
+              .landmarks = bifurcated_landmarks},
+    .hs3 = {.types = {"bifurkated_gaussian_dist"},
+            .keys = {"x", "mean", "sigmaL", "sigmaR"},
+            .cost = "0.5 * ((x - mean) / (x < mean ? sigmaL : sigmaR))^2 + log(sigmaL + sigmaR)"},
+});
+
 TailSide side_at(const Arguments& arguments, std::size_t index) {
-  const detail::QuantityNode& alpha = node_of(arguments.quantity(index + 1));
   const std::vector<Value>& values = arguments.values;
-  if (alpha.kind == QuantityKind::kNumber && alpha.value == kInfinity) return {values[index]};
+  if (is_number(arguments.quantity(index + 1), kInfinity)) return {values[index]};
   return {values[index], Tail{values[index + 1], values[index + 2]}};
 }
+
+Height two_tailed_shape(const Value& x, const Arguments& a) {
+  return two_sided_shape(x, a.values[0], side_at(a, 1), side_at(a, 4));
+}
+
+Height two_tailed_area(const Bounds& x, const Arguments& a) {
+  return two_sided_area(x, a.values[0], side_at(a, 1), side_at(a, 4));
+}
+
+std::vector<Landmark> two_tailed_landmarks(const std::vector<Quantity>& a) {
+  return {{a[0], a[1]}, {a[0], a[4]}, {a[0] - a[2] * a[1]}, {a[0] + a[5] * a[4]}};
+}
+
+// RooFit cannot read a side without a tail, but this far out none is left in a double.
+constexpr double kAlphaWithoutTail = 40;
+
+Hs3Shape write_two_tailed(std::vector<Quantity> a) {
+  for (const std::size_t alpha : {3, 6}) {
+    if (is_number(a[alpha], kInfinity)) a[alpha] = kAlphaWithoutTail;
+  }
+  return {.values = std::move(a)};
+}
+
+const Family kDoubleCrystalBall({
+    .signature = {"double_crystal_ball",
+                  {"x", "mean", "left_width", "left_alpha", "left_n", "right_width", "right_alpha",
+                   "right_n"}},
+    .curve = {.shape = two_tailed_shape,
+              .integral = two_tailed_area,
+              .landmarks = two_tailed_landmarks},
+    .hs3 = {.types = {"crystalball_doublesided_dist"},
+            .keys = {"m", "m0", "sigma_L", "alpha_L", "n_L", "sigma_R", "alpha_R", "n_R"},
+            .write = write_two_tailed},
+});
 
 Height one_sided_shape(const Value& x, const Arguments& arguments) {
   const auto [mean, width, alpha, n] = arguments.first<4>();
@@ -125,58 +183,53 @@ Height one_sided_area(const Bounds& x, const Arguments& arguments) {
               tail, {});
 }
 
+std::vector<Landmark> one_sided_landmarks(const std::vector<Quantity>& a) {
+  return {{a[0], a[1]}, {a[0] - a[2] * a[1]}};
+}
+
+// The dialects read crystalball_dist differently. A tail that stays on the left is written as one
+// of two, and any other as a formula.
+Hs3Shape write_one_sided(std::vector<Quantity> a) {
+  const detail::QuantityNode& alpha = node_of(a[3]);
+  const bool stays_left = (alpha.kind == QuantityKind::kNumber && alpha.value > 0) ||
+                          (alpha.kind == QuantityKind::kParameter && alpha.limits.lower >= 0);
+  if (!stays_left) return {.values = std::move(a)};
+  a.insert(a.end(), {a[2], kInfinity, 1.0});
+  return {&kDoubleCrystalBall, write_two_tailed(std::move(a)).values};
+}
+
+const Family kCrystalBall({
+    .signature =
+        {"crystal_ball",
+         {"x", "mean", "width", "alpha", "n"},
+         "A Gaussian with a tail of power n below z = -alpha, or above if alpha is negative."},
+    .curve = {.shape = one_sided_shape,
+              .integral = one_sided_area,
+              .landmarks = one_sided_landmarks},
+    .hs3 = {.types = {"crystalball_dist"},
+            .keys = {"m", "m0", "sigma", "alpha", "n"},
+            .formula =
+                "(x - mean) / width * alpha >= -alpha^2 ? exp(-0.5 * ((x - mean) / width)^2) : "
+                "exp(-0.5 * alpha^2) * (1 - alpha * ((x - mean) / width + alpha) / n)^(-n)",
+            .write = write_one_sided},
+});
+
 }  // namespace
 
 Density bifurcated_gaussian(const Quantity& x, const Quantity& mean, const Quantity& left_width,
                             const Quantity& right_width) {
-  const auto shape = [](const Value& at, const Arguments& a) {
-    return two_sided_shape(at, a.values[0], {a.values[1]}, {a.values[2]});
-  };
-  const auto integral = [](const Bounds& over, const Arguments& a) {
-    return two_sided_area(over, a.values[0], {abs(a.values[1])}, {abs(a.values[2])});
-  };
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{{a[0], a[1]}, {a[0], a[2]}};
-  };
-  return make_curve(
-      description_of(
-          "bifurcated_gaussian",
-          {{"x", x}, {"mean", mean}, {"left_width", left_width}, {"right_width", right_width}}),
-      {.shape = shape, .integral = integral, .landmarks = landmarks});
+  return kBifurcatedGaussian({x, mean, left_width, right_width});
 }
 
 Density crystal_ball(const Quantity& x, const Quantity& mean, const Quantity& width,
                      const Quantity& alpha, const Quantity& n) {
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{{a[0], a[1]}, {a[0] - a[2] * a[1]}};
-  };
-  return make_curve(
-      description_of("crystal_ball",
-                     {{"x", x}, {"mean", mean}, {"width", width}, {"alpha", alpha}, {"n", n}}),
-      {.shape = one_sided_shape, .integral = one_sided_area, .landmarks = landmarks});
+  return kCrystalBall({x, mean, width, alpha, n});
 }
 
 Density double_crystal_ball(const Quantity& x, const Quantity& mean, const CrystalBallSide& left,
                             const CrystalBallSide& right) {
-  const auto shape = [](const Value& at, const Arguments& a) {
-    return two_sided_shape(at, a.values[0], side_at(a, 1), side_at(a, 4));
-  };
-  const auto integral = [](const Bounds& over, const Arguments& a) {
-    return two_sided_area(over, a.values[0], side_at(a, 1), side_at(a, 4));
-  };
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{
-        {a[0], a[1]}, {a[0], a[4]}, {a[0] - a[2] * a[1]}, {a[0] + a[5] * a[4]}};
-  };
-  return make_curve(description_of("double_crystal_ball", {{"x", x},
-                                                           {"mean", mean},
-                                                           {"left_width", left.width},
-                                                           {"left_alpha", left.alpha},
-                                                           {"left_n", left.n},
-                                                           {"right_width", right.width},
-                                                           {"right_alpha", right.alpha},
-                                                           {"right_n", right.n}}),
-                    {.shape = shape, .integral = integral, .landmarks = landmarks});
+  return kDoubleCrystalBall(
+      {x, mean, left.width, left.alpha, left.n, right.width, right.alpha, right.n});
 }
 
 }  // namespace stitch::fit

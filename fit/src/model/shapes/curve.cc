@@ -19,7 +19,7 @@ class CurveNode final : public detail::DensityNode {
   void check() const override {
     if (observables().empty()) throw error("no argument is an observable, or depends on one");
     if (!curve_.needs_span) return;
-    if (!x_is_observable()) throw error("x must be an observable");
+    if (!is_observable(x())) throw error("x must be an observable");
     const Observable observable = observables()[0];
     if (std::isinf(observable.upper() - observable.lower())) {
       throw error(fmt::format("the observable '{}' needs a finite range", observable.name()));
@@ -65,35 +65,31 @@ class CurveNode final : public detail::DensityNode {
   [[nodiscard]] bool has_signed_shape() const override {
     return curve_.is_linear && description.arguments.size() > 1;
   }
+  [[nodiscard]] bool is_piecewise_constant() const override {
+    return curve_.is_linear && description.arguments.size() == 1;
+  }
 
  private:
   [[nodiscard]] const Quantity& x() const { return description.arguments[0]; }
   [[nodiscard]] std::vector<Quantity> other_arguments() const {
     return {description.arguments.begin() + 1, description.arguments.end()};
   }
-  [[nodiscard]] bool x_is_observable() const {
-    return node_of(x()).kind == QuantityKind::kObservable;
-  }
+
   /// Whether the observable enters as `x` and nowhere else, as the curve's formulas assume.
   [[nodiscard]] bool is_plain() const {
-    return x_is_observable() && !has_name(observables_of(other_arguments()), x().name());
+    return is_observable(x()) && !has_name(observables_of(other_arguments()), x().name());
   }
   [[nodiscard]] bool has_integral() const { return curve_.integral && is_plain(); }
 
   Arguments arguments(Stitcher& stitcher, const Point& point) const {
-    Arguments result{stitcher, *this, {}};
-    for (const Quantity& argument : other_arguments()) {
-      result.values.push_back(stitcher(argument, point));
-    }
-    return result;
+    const auto at_point = [&](const Quantity& argument) { return stitcher(argument, point); };
+    return {stitcher, *this, transformed(other_arguments(), at_point)};
   }
 
   [[nodiscard]] Height total(const Arguments& values) const {
-    std::vector<Height> parts;
-    for (const Range& range : node_of(x()).ranges) {
-      parts.push_back(curve_.integral(bounds_of(values.stitcher, range), values));
-    }
-    return sum_of(parts);
+    return sum_of(transformed(node_of(x()).ranges, [&](Range range) {
+      return curve_.integral(bounds_of(values.stitcher, range), values);
+    }));
   }
 
   Curve curve_;
@@ -110,18 +106,8 @@ std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments) {
   return {{arguments[0], arguments[1]}};
 }
 
-DensityDescription description_of(std::string kind,
-                                  const std::vector<std::pair<std::string, Quantity>>& arguments) {
-  DensityDescription description{.kind = std::move(kind)};
-  for (const auto& [name, quantity] : arguments) {
-    description.argument_names.push_back(name);
-    description.arguments.push_back(quantity);
-  }
-  return description;
-}
-
 Density make_curve(DensityDescription description, Curve curve) {
-  return make_density(std::make_shared<CurveNode>(std::move(description), std::move(curve)));
+  return make_density<CurveNode>(std::move(description), std::move(curve));
 }
 
 }  // namespace stitch::fit

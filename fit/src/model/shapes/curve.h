@@ -3,8 +3,6 @@
 #include <array>
 #include <functional>
 #include <optional>
-#include <string>
-#include <utility>
 #include <vector>
 
 #include "fit/src/model/density_node.h"
@@ -51,8 +49,6 @@ struct Curve {
 std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments);
 
 /// The first of the arguments is `x`.
-DensityDescription description_of(std::string kind,
-                                  const std::vector<std::pair<std::string, Quantity>>& arguments);
 Density make_curve(DensityDescription description, Curve curve);
 
 }  // namespace stitch::fit

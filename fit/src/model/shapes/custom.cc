@@ -1,15 +1,15 @@
 #include <stitch/fit/densities.h>
 
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
 namespace {
 
 class Custom final : public detail::DensityNode {
  public:
-  Custom(const Quantity& formula, std::vector<Observable> given)
-      : DensityNode(description_of("custom", {{"shape", formula}})), given_(std::move(given)) {}
+  explicit Custom(DensityDescription made_by, std::vector<Observable> given = {})
+      : DensityNode(std::move(made_by)), given_(std::move(given)) {}
 
   void check() const override {
     if (observables().empty()) throw error("the shape has no observable to be normalised over");
@@ -40,10 +40,19 @@ class Custom final : public detail::DensityNode {
   std::vector<Observable> given_;
 };
 
+const Family kCustom({
+    .signature = {"custom", {"shape"}},
+    .make = make_density<Custom>,
+    .hs3 = {.types = {"generic_dist"},
+            .keys = {"expression"},
+            .cost = "-log(expression)",
+            .constraint = AsConstraint::kUnnormalised},
+});
+
 }  // namespace
 
 Density custom(const Quantity& shape, std::vector<Observable> conditions) {
-  return make_density(std::make_shared<Custom>(shape, std::move(conditions)));
+  return make_density<Custom>(kCustom.description({shape}), std::move(conditions));
 }
 
 Density custom(std::vector<Quantity> arguments, NodeFunction shape) {

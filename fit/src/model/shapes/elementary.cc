@@ -2,7 +2,8 @@
 #include <stitch/fit/densities.h>
 #include <stitch/stitch.h>
 
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 namespace stitch::fit {
@@ -18,6 +19,23 @@ Height gaussian_area(const Bounds& x, const Arguments& arguments) {
   return gaussian_integral(standardised(x, mean, abs(width)), abs(width));
 }
 
+// RooFit users write a Gaussian either way round.
+Density read_gaussian(const std::vector<Quantity>& a) {
+  return a[0].observables().empty() ? gaussian(a[1], a[0], a[2]) : gaussian(a[0], a[1], a[2]);
+}
+
+const Family kGaussian({
+    .signature = {"gaussian",
+                  {"x", "mean", "width"},
+                  "exp(-z**2 / 2), where z = (x - mean) / width."},
+    .curve = {.shape = gaussian_shape, .integral = gaussian_area, .landmarks = peak_landmarks},
+    .hs3 = {.types = {"gaussian_dist", "normal_dist", "gauss_model_function"},
+            .keys = {"x", "mean", "sigma"},
+            .cost = "0.5 * ((x - mean) / sigma)^2 + log(abs(sigma))",
+            .constraint = AsConstraint::kGaussian,
+            .read = read_gaussian},
+});
+
 Height exponential_shape(const Value& x, const Arguments& arguments) {
   return {arguments.values[0] * x};
 }
@@ -29,6 +47,32 @@ Height exponential_area(const Bounds& x, const Arguments& arguments) {
   }
   return exponential_integral(x, arguments.values[0]);
 }
+
+std::vector<Landmark> exponential_landmarks(const std::vector<Quantity>& a) {
+  return {{0.0, 1.0 / a[0]}};
+}
+
+// HS3 has exp(-c x). A slope that was read as -c is written as c, so that files do not grow.
+Hs3Shape write_exponential(std::vector<Quantity> a) {
+  const detail::QuantityNode& slope = node_of(a[1]);
+  const bool is_negated = slope.kind == QuantityKind::kProduct && is_number(slope.arguments[0], -1);
+  a[1] = is_negated ? Quantity(slope.arguments[1]) : -a[1];
+  return {.values = std::move(a)};
+}
+
+const Family kExponential({
+    .signature = {"exponential",
+                  {"x", "slope"},
+                  "exp(slope * x), so a falling spectrum has a negative slope."},
+    .curve = {.shape = exponential_shape,
+              .integral = exponential_area,
+              .landmarks = exponential_landmarks},
+    .hs3 = {.types = {"exponential_dist"},
+            .keys = {"x", "c"},
+            .cost = "c * x - log(abs(c))",
+            .read = [](const std::vector<Quantity>& a) { return exponential(a[0], -a[1]); },
+            .write = write_exponential},
+});
 
 Height log_normal_shape(const Value& x, const Arguments& arguments) {
   const auto [mu, sigma] = arguments.first<2>();
@@ -46,31 +90,33 @@ Height log_normal_area(const Bounds& x, const Arguments& arguments) {
   return gaussian_integral(mapped(x, to_z), abs(sigma));
 }
 
+std::vector<Landmark> log_normal_landmarks(const std::vector<Quantity>& a) {
+  const Quantity median = derived({a[0]}, [](const Value& log) { return exp(log); });
+  return {{0.0, median / 128}, {median, median * a[1]}};
+}
+
+const Family kLogNormal({
+    .signature = {"log_normal",
+                  {"x", "mu", "sigma"},
+                  "log(x) is Gaussian with mean `mu` and standard deviation `sigma`."},
+    .curve = {.shape = log_normal_shape,
+              .integral = log_normal_area,
+              .landmarks = log_normal_landmarks},
+    .hs3 = {.types = {"lognormal_dist"},
+            .keys = {"x", "mu", "sigma"},
+            .cost = "0.5 * ((log(x) - mu) / sigma)^2 + log(x * abs(sigma))"},
+});
+
 }  // namespace
 
 Density gaussian(const Quantity& x, const Quantity& mean, const Quantity& width) {
-  return make_curve(
-      description_of("gaussian", {{"x", x}, {"mean", mean}, {"width", width}}),
-      {.shape = gaussian_shape, .integral = gaussian_area, .landmarks = peak_landmarks});
+  return kGaussian({x, mean, width});
 }
 
-Density exponential(const Quantity& x, const Quantity& slope) {
-  const auto landmarks = [](const std::vector<Quantity>& arguments) {
-    return std::vector<Landmark>{{0.0, 1.0 / arguments[0]}};
-  };
-  return make_curve(
-      description_of("exponential", {{"x", x}, {"slope", slope}}),
-      {.shape = exponential_shape, .integral = exponential_area, .landmarks = landmarks});
-}
+Density exponential(const Quantity& x, const Quantity& slope) { return kExponential({x, slope}); }
 
 Density log_normal(const Quantity& x, const Quantity& mu, const Quantity& sigma) {
-  const auto landmarks = [](const std::vector<Quantity>& arguments) {
-    const Quantity median = derived({arguments[0]}, [](const Value& log) { return exp(log); });
-    return std::vector<Landmark>{{0.0, median / 128}, {median, median * arguments[1]}};
-  };
-  return make_curve(
-      description_of("log_normal", {{"x", x}, {"mu", mu}, {"sigma", sigma}}),
-      {.shape = log_normal_shape, .integral = log_normal_area, .landmarks = landmarks});
+  return kLogNormal({x, mu, sigma});
 }
 
 }  // namespace stitch::fit

@@ -3,7 +3,7 @@
 #include <stitch/stitch.h>
 
 #include "fit/src/model/integration/integral.h"
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 // Shapes of the form t^power exp(slope t) for t > 0, whose edge moves with a parameter.
@@ -50,6 +50,23 @@ Height gamma_area(const Bounds& x, const Arguments& arguments) {
                                                          arguments);
 }
 
+std::vector<Landmark> gamma_landmarks(const std::vector<Quantity>& a) {
+  const Quantity root = derived({a[0]}, [](const Value& value) { return sqrt(value); });
+  return {{a[2], a[1] / 16}, {a[2] + a[0] * a[1], root * a[1]}};
+}
+
+const Family kGamma({
+    .signature = {"gamma",
+                  {"x", "shape", "scale", {"location", 0.0}},
+                  "t**(shape - 1) * exp(-t) with t = (x - location) / scale, and 0 where t < 0."},
+    .curve =
+        {.shape = gamma_shape, .integral = gamma_area, .landmarks = gamma_landmarks, .edge = 2},
+    .hs3 = {.types = {"gamma_dist"},
+            .keys = {"x", "gamma", "beta", "mu"},
+            .cost =
+                "(x - mu) / beta - (gamma - 1) * log((x - mu) / beta) + log(beta) + lgamma(gamma)"},
+});
+
 /// 1 - (x / endpoint)^2, with all its digits near the endpoint.
 Value argus_variable(const Value& x, const Value& endpoint) {
   return (endpoint - x) * (endpoint + x) * reciprocal(square(endpoint));
@@ -71,29 +88,30 @@ Height argus_area(const Bounds& x, const Arguments& arguments) {
                 0.5 * square(endpoint));
 }
 
+std::vector<Landmark> argus_landmarks(const std::vector<Quantity>& a) {
+  return {{0.0}, {a[0], a[0] / 65536}};
+}
+
+const Family kArgus({
+    .signature =
+        {"argus",
+         {"x", "endpoint", "slope", {"power", 0.5}},
+         "x * u**power * exp(slope * u) with u = 1 - (x / endpoint)**2, and 0 where u <= 0."},
+    .curve =
+        {.shape = argus_shape, .integral = argus_area, .landmarks = argus_landmarks, .edge = 0},
+    .hs3 = {.types = {"ARGUS_dist", "argus_dist"}, .keys = {"mass", "resonance", "slope", "power"}},
+});
+
 }  // namespace
 
 Density gamma(const Quantity& x, const Quantity& shape, const Quantity& scale,
               const Quantity& location) {
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    const Quantity root = derived({a[0]}, [](const Value& value) { return sqrt(value); });
-    return std::vector<Landmark>{{a[2], a[1] / 16}, {a[2] + a[0] * a[1], root * a[1]}};
-  };
-  return make_curve(
-      description_of("gamma",
-                     {{"x", x}, {"shape", shape}, {"scale", scale}, {"location", location}}),
-      {.shape = gamma_shape, .integral = gamma_area, .landmarks = landmarks, .edge = 2});
+  return kGamma({x, shape, scale, location});
 }
 
 Density argus(const Quantity& x, const Quantity& endpoint, const Quantity& slope,
               const Quantity& power) {
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{{0.0}, {a[0], a[0] / 65536}};
-  };
-  return make_curve(
-      description_of("argus",
-                     {{"x", x}, {"endpoint", endpoint}, {"slope", slope}, {"power", power}}),
-      {.shape = argus_shape, .integral = argus_area, .landmarks = landmarks, .edge = 0});
+  return kArgus({x, endpoint, slope, power});
 }
 
 }  // namespace stitch::fit

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 // Relatives of the Gaussian with heavier tails.
@@ -26,6 +26,22 @@ Height johnson_area(const Bounds& x, const Arguments& arguments) {
   return gaussian_integral(mapped(x, to_deviate), arguments.values[1] / arguments.values[3]);
 }
 
+std::vector<Landmark> johnson_landmarks(const std::vector<Quantity>& a) {
+  const Quantity shift = derived({a[2] / a[3]}, [](const Value& angle) { return sinh(angle); });
+  return {{a[0] - a[1] * shift, a[1] / a[3]}};
+}
+
+const Family kJohnson({
+    .signature =
+        {"johnson",
+         {"x", "location", "width", "gamma", "delta"},
+         "Johnson's S_U: gamma + delta * asinh((x - location) / width) is standard normal."},
+    .curve = {.shape = johnson_shape, .integral = johnson_area, .landmarks = johnson_landmarks},
+    .hs3 = {.formula = "exp(-0.5 * (gamma + delta * log((x - location) / width + "
+                       "sqrt(1 + ((x - location) / width)^2)))^2) / "
+                       "sqrt(1 + ((x - location) / width)^2)"},
+});
+
 Height student_shape(const Value& x, const Arguments& arguments) {
   const auto [mean, width, degrees] = arguments.first<3>();
   return {(-0.5 * (degrees + 1.0)) * log1p(square(x - mean) * reciprocal(degrees * square(width)))};
@@ -37,11 +53,17 @@ Value student_log_total(const Arguments& arguments) {
          lgamma(0.5 * (degrees + 1.0));
 }
 
+const Family kStudentT({
+    .signature = {"student_t",
+                  {"x", "mean", "width", "degrees"},
+                  "(1 + z**2 / degrees)**(-(degrees + 1) / 2), where z = (x - mean) / width."},
+    .curve = {.shape = student_shape, .log_total = student_log_total, .landmarks = peak_landmarks},
+    .hs3 = {.formula = "(1 + ((x - mean) / width)^2 / degrees)^(-(degrees + 1) / 2)"},
+});
+
 Height decay_shape(const Value& x, const Arguments& arguments) {
   const auto [lifetime, resolution, bias] = arguments.first<3>();
-  const Value ratio = resolution / lifetime;
-  const Value z = standardised(x, bias, resolution);
-  return {0.5 * square(ratio) - ratio * z + log_ndtr(z - ratio)};
+  return {log_smeared_exponential(x - bias, lifetime, resolution)};
 }
 
 // The antiderivative is the lifetime times (the Gaussian's distribution function minus the shape).
@@ -55,39 +77,35 @@ Height decay_area(const Bounds& x, const Arguments& arguments) {
   return sum_of(parts) * Height{log(lifetime), sign(resolution)};
 }
 
+std::vector<Landmark> decay_landmarks(const std::vector<Quantity>& a) {
+  return {{a[2], a[0]}, {a[2], a[1]}};
+}
+
+const Family kDecay({
+    .signature =
+        {"decay",
+         {"x", "lifetime", "resolution", {"bias", 0.0}},
+         "An exponential decay, seen with a Gaussian error of mean `bias` and width `resolution`."},
+    .curve = {.shape = decay_shape, .integral = decay_area, .landmarks = decay_landmarks},
+    .hs3 = {.formula = "exp(0.5 * (resolution / lifetime)^2 - (x - bias) / lifetime) * "
+                       "erfc((resolution / lifetime - (x - bias) / resolution) / sqrt(2))"},
+});
+
 }  // namespace
 
 Density johnson(const Quantity& x, const Quantity& location, const Quantity& width,
                 const Quantity& gamma, const Quantity& delta) {
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    const Quantity angle = a[2] / a[3];
-    const Quantity shift = derived({angle}, [](const Value& value) { return sinh(value); });
-    return std::vector<Landmark>{{a[0] - a[1] * shift, a[1] / a[3]}};
-  };
-  return make_curve(
-      description_of(
-          "johnson",
-          {{"x", x}, {"location", location}, {"width", width}, {"gamma", gamma}, {"delta", delta}}),
-      {.shape = johnson_shape, .integral = johnson_area, .landmarks = landmarks});
+  return kJohnson({x, location, width, gamma, delta});
 }
 
 Density student_t(const Quantity& x, const Quantity& mean, const Quantity& width,
                   const Quantity& degrees) {
-  return make_curve(
-      description_of("student_t",
-                     {{"x", x}, {"mean", mean}, {"width", width}, {"degrees", degrees}}),
-      {.shape = student_shape, .log_total = student_log_total, .landmarks = peak_landmarks});
+  return kStudentT({x, mean, width, degrees});
 }
 
 Density decay(const Quantity& x, const Quantity& lifetime, const Quantity& resolution,
               const Quantity& bias) {
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{{a[2], a[0]}, {a[2], a[1]}};
-  };
-  return make_curve(
-      description_of(
-          "decay", {{"x", x}, {"lifetime", lifetime}, {"resolution", resolution}, {"bias", bias}}),
-      {.shape = decay_shape, .integral = decay_area, .landmarks = landmarks});
+  return kDecay({x, lifetime, resolution, bias});
 }
 
 }  // namespace stitch::fit

@@ -45,4 +45,9 @@ Height exponential_integral(const Bounds& x, const Value& slope) {
   return {slope * (0.5 * (x.lower + x.upper)) + log_sinhc(slope * (0.5 * length)), length};
 }
 
+Value log_smeared_exponential(const Value& t, const Value& lifetime, const Value& width) {
+  const Value ratio = width / lifetime;
+  return 0.5 * square(ratio) - t * reciprocal(lifetime) + log_ndtr(t * reciprocal(width) - ratio);
+}
+
 }  // namespace stitch::fit

@@ -24,5 +24,7 @@ Bounds standardised(const Bounds& x, const Value& mean, const Value& width);
 Height gaussian_integral(const Bounds& z, const Value& scale);
 /// Of exp(slope x), over an interval with at least one finite end.
 Height exponential_integral(const Bounds& x, const Value& slope);
+/// The logarithm of exp(-t / lifetime) for t >= 0, convolved with a Gaussian of that `width`.
+Value log_smeared_exponential(const Value& t, const Value& lifetime, const Value& width);
 
 }  // namespace stitch::fit

@@ -95,7 +95,7 @@ Density kernel_estimate(const Observable& x, const Dataset& data, std::optional<
   const auto landmarks = [estimate](const std::vector<Quantity>& /*unused*/) {
     return estimate->table()->landmarks();
   };
-  return make_curve(description_of("kernel_estimate", {{"x", x}}),
+  return make_curve({.kind = "kernel_estimate", .arguments = {x}, .argument_names = {"x"}},
                     {.shape = shape, .landmarks = landmarks});
 }
 

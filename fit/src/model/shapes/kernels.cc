@@ -50,13 +50,13 @@ std::vector<Group> groups_of(std::span<const WeightedValue> events, const Kernel
 }
 
 /// h f'/f, where f is the estimate from the `sorted` groups with the width h of `kernel`.
-double relative_slope(const Kernel& kernel, std::span<const Group> sorted) {
+double relative_derivative(const Kernel& kernel, std::span<const Group> sorted) {
   constexpr double kReach = 5;
   // Where f is within this many errors of zero, as negative weights can make it, the ratio is
   // noise.
   constexpr double kSigmas = 2;
   double height = 0;
-  double slope = 0;
+  double derivative = 0;
   double variance = 0;
   const double start = kernel.centre - kReach * kernel.width;
   for (auto group = std::ranges::lower_bound(sorted, start, {}, &Group::centre);
@@ -65,11 +65,11 @@ double relative_slope(const Kernel& kernel, std::span<const Group> sorted) {
     if (z > kReach) break;
     const double bell = std::exp(-0.5 * z * z);
     height += group->weight * bell;
-    slope += group->weight * bell * z;
+    derivative += group->weight * bell * z;
     variance += group->squared_weights * bell * bell;
   }
   const double divisor = std::max(height, kSigmas * std::sqrt(variance));
-  return divisor > 0 ? std::clamp(slope / divisor, -2.0, 2.0) : 0;
+  return divisor > 0 ? std::clamp(derivative / divisor, -2.0, 2.0) : 0;
 }
 
 }  // namespace
@@ -111,7 +111,7 @@ std::vector<Kernel> adaptive_kernels(std::span<const WeightedValue> events, Rang
   for (Kernel& kernel : kernels) {
     const double half = kernel.width / 2;
     const double growth = widths.at(kernel.centre + half) - widths.at(kernel.centre - half);
-    kernel.centre += growth + half * relative_slope(kernel, sorted);
+    kernel.centre += growth + half * relative_derivative(kernel, sorted);
   }
   return with_mirror_images(kernels, span);
 }

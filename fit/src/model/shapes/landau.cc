@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "fit/src/model/interpolation.h"
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 // Landau's density p(z) has no closed form. Without its double exponential on the left and its
@@ -70,12 +70,23 @@ Height landau_shape(const Value& x, const Arguments& arguments) {
   return {interpolate(table, (v - kFirst) * (1 / kStep)) - 2.0 * v - left_tail};
 }
 
+const Family kLandau({
+    .signature = {"landau",
+                  {"x", "location", "width"},
+                  "Landau's density of z = (x - location) / width, as in ROOT: its peak is at z = "
+                  "-0.22278."},
+    .curve = {.shape = landau_shape,
+              .log_total = [](const Arguments& a) { return log(a.values[1]); },
+              .landmarks = peak_landmarks},
+    .hs3 = {.types = {"landau_dist"},
+            .keys = {"x", "mean", "sigma"},
+            .constraint = AsConstraint::kLocation},
+});
+
 }  // namespace
 
 Density landau(const Quantity& x, const Quantity& location, const Quantity& width) {
-  const auto log_total = [](const Arguments& arguments) { return log(arguments.values[1]); };
-  return make_curve(description_of("landau", {{"x", x}, {"location", location}, {"width", width}}),
-                    {.shape = landau_shape, .log_total = log_total, .landmarks = peak_landmarks});
+  return kLandau({x, location, width});
 }
 
 }  // namespace stitch::fit

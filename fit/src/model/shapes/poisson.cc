@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/sampling/sampler.h"
+#include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
 namespace {
@@ -22,8 +23,7 @@ class Poisson final : public detail::DensityNode {
   using DensityNode::DensityNode;
 
   void check() const override {
-    if (node_of(description.arguments[0]).kind != QuantityKind::kObservable ||
-        has_name(mean().observables(), x().name())) {
+    if (!is_observable(description.arguments[0]) || has_name(mean().observables(), x().name())) {
       throw error("x must be an observable that the mean does not depend on");
     }
     const double last_end = std::isinf(x().upper()) ? x().ranges().back().lower : x().upper();
@@ -86,11 +86,56 @@ class Poisson final : public detail::DensityNode {
   }
 };
 
+class PoissonSampler final : public Sampler {
+ public:
+  PoissonSampler(Density density, const ParameterValues& values) : density_(std::move(density)) {
+    const Quantity mean = describe(density_).arguments[1];
+    if (density_.conditions().empty()) {
+      mean_ = values_of({mean}, values).front();
+    } else {
+      const auto build = [&](Stitcher& stitcher, const Point& point) {
+        return stitcher(mean, point);
+      };
+      means_.emplace(density_.conditions(), build, values);
+    }
+  }
+
+  void draw(std::size_t count, Columns& events, Random& random) override {
+    const Observable x = density_.observables().front();
+    std::vector<double> column = means_ ? (*means_)(events) : std::vector<double>(count, mean_);
+    for (double& value : column) {
+      const double mean = value;
+      for (int tries = 0; !x.contains(value = random.poisson(mean)); ++tries) {
+        if (tries == 10'000'000)
+          throw node_of(density_).error("its range is too unlikely to sample");
+      }
+    }
+    events[x.name()] = std::move(column);
+  }
+
+ private:
+  Density density_;
+  double mean_ = 0;
+  std::optional<Probe> means_;
+};
+
+const Family kPoisson({
+    .signature =
+        {"poisson",
+         {{"x", Argument::kObservable}, "mean"},
+         "mean**x * exp(-mean) / x!, normalised by its sum over the whole numbers in range."},
+    .make = make_density<Poisson>,
+    .sampler = [](const Density& density, const ParameterValues& values)
+        -> std::unique_ptr<Sampler> { return std::make_unique<PoissonSampler>(density, values); },
+    .hs3 = {.types = {"poisson_dist"},
+            .keys = {"x", "mean"},
+            .flag = "integer",
+            .cost = "mean - x * log(mean) + lgamma(x + 1)",
+            .constraint = AsConstraint::kPoisson},
+});
+
 }  // namespace
 
-Density poisson(const Observable& x, const Quantity& mean) {
-  return make_density(
-      std::make_shared<Poisson>(description_of("poisson", {{"x", x}, {"mean", mean}})));
-}
+Density poisson(const Observable& x, const Quantity& mean) { return kPoisson({x, mean}); }
 
 }  // namespace stitch::fit

@@ -1,7 +1,9 @@
+#include <stitch/fit/composite_densities.h>
 #include <stitch/fit/densities.h>
 #include <stitch/stitch.h>
 
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
 namespace {
@@ -69,34 +71,91 @@ Height polynomial_area(const ShapeFunction& shape, const Bounds& x, const Argume
   return {{}, mean * length};
 }
 
-Density make_polynomial(std::string kind, const Quantity& x, std::vector<Quantity> coefficients,
-                        const ShapeFunction& shape, bool needs_span) {
-  DensityDescription description = description_of(std::move(kind), {{"x", x}});
-  append_arguments(description, "coefficients", std::move(coefficients));
-  return make_curve(std::move(description), {.shape = shape,
-                                             .integral = std::bind_front(polynomial_area, shape),
-                                             .needs_span = needs_span,
-                                             .is_linear = true});
+Curve polynomial_curve(const ShapeFunction& shape, bool needs_span) {
+  return {.shape = shape,
+          .integral = std::bind_front(polynomial_area, shape),
+          .needs_span = needs_span,
+          .is_linear = true};
+}
+
+// RooFit misreads some patterns of plain zeros and ones, but not named numbers.
+Hs3Shape write_polynomial(std::vector<Quantity> a) {
+  for (Quantity& coefficient : std::span(a).subspan(1)) {
+    if (is_number(coefficient)) coefficient = 1.0 * coefficient;
+  }
+  return {.values = std::move(a)};
+}
+
+const Family kPolynomial({
+    .signature = {"polynomial",
+                  {"x", {"coefficients", Argument::kList}},
+                  "c[0] + c[1] * x + c[2] * x**2 + ... Only ratios matter, so make one coefficient "
+                  "a number."},
+    .curve = polynomial_curve(power_shape, false),
+    .hs3 = {.types = {"polynomial_dist"}, .keys = {"x", "coefficients"}, .write = write_polynomial},
+});
+
+const Family kChebyshev({
+    .signature =
+        {"chebyshev",
+         {{"x", Argument::kObservable}, {"coefficients", Argument::kOptionalList}},
+         "1 + c[0] T1(t) + c[1] T2(t) + ..., where t runs from -1 to 1 over the range of `x`."},
+    .curve = polynomial_curve(chebyshev_shape, true),
+    .hs3 = {.types = {"chebychev_dist"}, .keys = {"x", "coefficients"}},
+});
+
+const Family kBernstein({
+    .signature =
+        {"bernstein",
+         {{"x", Argument::kObservable}, {"coefficients", Argument::kList}},
+         "A Bernstein polynomial over the range of `x`. It is positive if the coefficients are."},
+    .curve = polynomial_curve(bernstein_shape, true),
+    .hs3 = {.types = {"bernstein_poly_dist"}, .keys = {"x", "coefficients"}},
+});
+
+// HS3's has any number of variables, and ignores those that are no observables.
+Density read_uniform(const std::vector<Quantity>& variables) {
+  std::vector<Density> factors;
+  for (const Quantity& x : variables) {
+    if (!x.observables().empty()) factors.push_back(detail::density_of_family("uniform", {x}));
+  }
+  return factors.size() == 1 ? factors[0] : product(std::move(factors));
+}
+
+Hs3Shape write_uniform(std::vector<Quantity> a) {
+  a.emplace_back(1.0);
+  return {&kPolynomial, write_polynomial(std::move(a)).values};
+}
+
+const Family kUniform({
+    .signature = {"uniform", {{"x", Argument::kObservable}}, "A constant."},
+    .curve = polynomial_curve(chebyshev_shape, true),
+    .hs3 = {.types = {"uniform_dist"},
+            .keys = {"x"},
+            .constraint = AsConstraint::kNothing,
+            .read = read_uniform,
+            .write = write_uniform},
+});
+
+std::vector<Quantity> preceded_by(const Quantity& x, std::vector<Quantity> coefficients) {
+  coefficients.insert(coefficients.begin(), x);
+  return coefficients;
 }
 
 }  // namespace
 
-Density uniform(const Observable& x) {
-  return make_polynomial("uniform", x, {}, chebyshev_shape, true);
-}
+Density uniform(const Observable& x) { return kUniform({x}); }
 
 Density polynomial(const Quantity& x, std::vector<Quantity> coefficients) {
-  if (coefficients.empty()) throw ModelError("polynomial: there are no coefficients");
-  return make_polynomial("polynomial", x, std::move(coefficients), power_shape, false);
+  return kPolynomial(preceded_by(x, std::move(coefficients)));
 }
 
 Density chebyshev(const Observable& x, std::vector<Quantity> coefficients) {
-  return make_polynomial("chebyshev", x, std::move(coefficients), chebyshev_shape, true);
+  return kChebyshev(preceded_by(x, std::move(coefficients)));
 }
 
 Density bernstein(const Observable& x, std::vector<Quantity> coefficients) {
-  if (coefficients.empty()) throw ModelError("bernstein: there are no coefficients");
-  return make_polynomial("bernstein", x, std::move(coefficients), bernstein_shape, true);
+  return kBernstein(preceded_by(x, std::move(coefficients)));
 }
 
 }  // namespace stitch::fit

@@ -3,7 +3,7 @@
 
 #include <numbers>
 
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 
 namespace stitch::fit {
@@ -24,10 +24,26 @@ Height breit_wigner_area(const Bounds& x, const Arguments& arguments) {
   return {{}, atan2(z.upper - z.lower, 1.0 + z.lower * z.upper) / half_width};
 }
 
+const Family kBreitWigner({
+    .signature = {"breit_wigner", {"x", "mean", "width"}, "1 / ((x - mean)**2 + width**2 / 4)."},
+    .curve = {.shape = breit_wigner_shape,
+              .integral = breit_wigner_area,
+              .landmarks = peak_landmarks},
+    .hs3 = {.formula = "1 / ((x - mean)^2 + width^2 / 4)"},
+});
+
 Height relativistic_shape(const Value& x, const Arguments& arguments) {
   const auto [mass, width] = arguments.first<2>();
   return {{}, reciprocal(square((x - mass) * (x + mass)) + square(mass * width))};
 }
+
+const Family kRelativisticBreitWigner({
+    .signature = {"relativistic_breit_wigner",
+                  {"x", "mass", "width"},
+                  "1 / ((x**2 - mass**2)**2 + mass**2 * width**2)."},
+    .curve = {.shape = relativistic_shape, .landmarks = peak_landmarks},
+    .hs3 = {.formula = "1 / ((x^2 - mass^2)^2 + (mass * width)^2)"},
+});
 
 Height voigtian_shape(const Value& x, const Arguments& arguments) {
   const auto [mean, width, resolution] = arguments.first<3>();
@@ -36,30 +52,32 @@ Height voigtian_shape(const Value& x, const Arguments& arguments) {
   return {{}, w.real * (scale * std::numbers::inv_sqrtpi)};
 }
 
+std::vector<Landmark> voigtian_landmarks(const std::vector<Quantity>& a) {
+  return {{a[0], a[1] + a[2]}};
+}
+
+const Family kVoigtian({
+    .signature = {"voigtian",
+                  {"x", "mean", "width", "resolution"},
+                  "`breit_wigner` convolved with a Gaussian of standard deviation `resolution`."},
+    .curve = {.shape = voigtian_shape,
+              .log_total = [](const Arguments& a) { return a.stitcher.constant(0); },
+              .landmarks = voigtian_landmarks},
+});
+
 }  // namespace
 
 Density breit_wigner(const Quantity& x, const Quantity& mean, const Quantity& width) {
-  return make_curve(
-      description_of("breit_wigner", {{"x", x}, {"mean", mean}, {"width", width}}),
-      {.shape = breit_wigner_shape, .integral = breit_wigner_area, .landmarks = peak_landmarks});
+  return kBreitWigner({x, mean, width});
 }
 
 Density relativistic_breit_wigner(const Quantity& x, const Quantity& mass, const Quantity& width) {
-  return make_curve(
-      description_of("relativistic_breit_wigner", {{"x", x}, {"mass", mass}, {"width", width}}),
-      {.shape = relativistic_shape, .landmarks = peak_landmarks});
+  return kRelativisticBreitWigner({x, mass, width});
 }
 
 Density voigtian(const Quantity& x, const Quantity& mean, const Quantity& width,
                  const Quantity& resolution) {
-  const auto log_total = [](const Arguments& arguments) { return arguments.stitcher.constant(0); };
-  const auto landmarks = [](const std::vector<Quantity>& a) {
-    return std::vector<Landmark>{{a[0], a[1] + a[2]}};
-  };
-  return make_curve(
-      description_of("voigtian",
-                     {{"x", x}, {"mean", mean}, {"width", width}, {"resolution", resolution}}),
-      {.shape = voigtian_shape, .log_total = log_total, .landmarks = landmarks});
+  return kVoigtian({x, mean, width, resolution});
 }
 
 }  // namespace stitch::fit

@@ -5,15 +5,14 @@
 #include <numeric>
 
 #include "fit/src/data/bins.h"
+#include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/model/shapes/curve.h"
-#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
 
-/// The length of `bin` that lies in the ranges of `x`, as a share of its width.
-double share_in_range(Range bin, const Observable& x) {
+/// The length of `bin` that lies in the ranges of `x`, as a fraction of its width.
+double fraction_in_range(Range bin, const Observable& x) {
   return length_in_range(bin, x) / (bin.upper - bin.lower);
 }
 
@@ -22,8 +21,8 @@ class HistogramTemplate final : public detail::DensityNode {
   using DensityNode::DensityNode;
 
   void check() const override {
-    for (const Quantity& x : description.arguments) {
-      if (node_of(x).kind != QuantityKind::kObservable) throw error("it takes observables only");
+    if (!std::ranges::all_of(description.arguments, is_observable)) {
+      throw error("it takes observables only");
     }
     if (!(count_in_range() > 0)) throw error("the counts in range must have a positive sum");
   }
@@ -76,6 +75,7 @@ class HistogramTemplate final : public detail::DensityNode {
   }
 
   [[nodiscard]] bool has_signed_shape() const override { return std::ranges::min(counts()) < 0; }
+  [[nodiscard]] bool is_piecewise_constant() const override { return true; }
 
  private:
   [[nodiscard]] const std::vector<Axis>& axes() const { return description.histogram->axes(); }
@@ -89,7 +89,7 @@ class HistogramTemplate final : public detail::DensityNode {
     for (std::size_t bin = 0; bin < counts().size(); ++bin) {
       const std::vector<Range> ranges = bin_ranges(axes(), bin);
       total += std::inner_product(ranges.begin(), ranges.end(), on_axes.begin(), counts()[bin],
-                                  std::multiplies<>(), share_in_range);
+                                  std::multiplies<>(), fraction_in_range);
     }
     return total;
   }
@@ -98,12 +98,11 @@ class HistogramTemplate final : public detail::DensityNode {
 }  // namespace
 
 Density histogram_template(std::vector<Observable> observables, const Histogram& histogram) {
-  const support::StandardFloatMode float_mode;
   DensityDescription description{.kind = "histogram_template", .histogram = histogram};
   append_arguments(
       description, "observables",
       {std::move_iterator(observables.begin()), std::move_iterator(observables.end())});
-  return make_density(std::make_shared<HistogramTemplate>(std::move(description)));
+  return make_density<HistogramTemplate>(std::move(description));
 }
 
 }  // namespace stitch::fit

@@ -90,10 +90,10 @@ std::optional<std::size_t> next_to_restore(const std::vector<Part>& factors,
       listed(names), listed(choices)));
 }
 
-void doubt_factor(Document& document, const Json& reference, const Part& factor,
-                  const Overlap& overlap) {
+void flag_ambiguous_factor(Document& document, const Json& reference, const Part& factor,
+                           const Overlap& overlap) {
   const Names conditions = overlap.conditions_of(factor);
-  document.doubt(
+  document.flag_ambiguity(
       reference,
       fmt::format("{} depends on {}, of which another factor is a distribution, and RooFit's "
                   "export does not record whether it was conditional",
@@ -174,7 +174,7 @@ Part DistributionReader::shape_part(const Density& shape, bool is_symmetric) {
   if (variables.empty()) {
     for (const Observable& x : own) part.conditions_as_variables.emplace(x.name(), !is_symmetric);
   }
-  if (over.size() == 1 || describe(shape).kind == "product") return part;
+  if (over.size() == 1 || !node_of(shape).factors().empty()) return part;
   const bool has_variable = !is_symmetric && all.size() > own.size();
   for (const Observable& x : over) {
     part.possible_conditions.insert(x.name());
@@ -222,7 +222,8 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
     if (overlaps[i].shared.empty()) continue;
     if (!asked[i].empty())
       fail_open_condition(references[i], asked[i], factors[i].possible_conditions);
-    if (document.origin.is_export()) doubt_factor(document, references[i], factors[i], overlaps[i]);
+    if (document.origin.is_export())
+      flag_ambiguous_factor(document, references[i], factors[i], overlaps[i]);
   }
   // A product whose factors share nothing may be conditional as a whole.
   if (std::ranges::all_of(restored, &Names::empty)) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/integrals.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -19,12 +20,6 @@ Direction read_direction(const Json& json) {
     json.fail("the types are 0 for positive times, 1 for both signs and 2 for negative times");
   }
   return static_cast<Direction>(static_cast<int>(code));
-}
-
-// exp(-t / lifetime) for t >= 0, convolved with a Gaussian. As one exponential it cannot overflow.
-Value smeared(const Value& t, const Value& lifetime, const Value& width) {
-  const Value ratio = width / lifetime;
-  return exp(0.5 * square(ratio) - t / lifetime + log_ndtr(t / width - ratio));
 }
 
 struct Decay {
@@ -53,8 +48,11 @@ struct Decay {
     }
     allow_fields(model, {"x", "mean", "sigma"});
     const auto blurred = [side = direction](const Value& time, const Value& tau, const Value& s) {
-      if (side == Direction::kBoth) return smeared(time, tau, s) + smeared(-time, tau, s);
-      return smeared(side == Direction::kForward ? time : -time, tau, s);
+      const auto smeared = [&](const Value& at) {
+        return exp(log_smeared_exponential(at, tau, s));
+      };
+      if (side == Direction::kBoth) return smeared(time) + smeared(-time);
+      return smeared(side == Direction::kForward ? time : -time);
     };
     return derived({t - scope(model.at("mean")), lifetime, scope(model.at("sigma"))}, blurred,
                    "decay");

@@ -33,8 +33,7 @@ Part rate_part(const Quantity& rate) {
 // each bin are the two the same.
 void check_one_bin_rule(const Part& part, const Part& whole, const Json& reference) {
   if (!whole.is_integrated || part.is_integrated || !part.density) return;
-  const std::string& kind = describe(*part.density).kind;
-  if (kind == "uniform" || kind == "histogram_template") return;
+  if (node_of(*part.density).is_piecewise_constant()) return;
   reference.fail(
       "this is taken at the bin centres, but another part is integrated over the bins; integrate "
       "the whole instead");
@@ -44,7 +43,7 @@ void check_one_bin_rule(const Part& part, const Part& whole, const Json& referen
 void check_stated_variables(const Json& json, const Part& whole) {
   const std::optional<Json> stated = json.find("x");
   if (!stated || !whole.density) return;
-  for (const Json& name : stated->is_array() ? stated->items() : std::vector(1, *stated)) {
+  for (const Json& name : stated->one_or_more()) {
     if (has_name(whole.density->observables(), name.string())) continue;
     name.fail(fmt::format("no part is a distribution of {}", in_quotes(name.string())));
   }
@@ -57,10 +56,7 @@ struct Group {
 
   [[nodiscard]] Density density() const {
     if (parts.size() == 1) return *parts[0]->density;
-    std::vector<Density> factors;
-    factors.reserve(parts.size());
-    for (const Part* part : parts) factors.push_back(*part->density);
-    return joint(std::move(factors));
+    return joint(transformed(parts, [](const Part* part) { return *part->density; }));
   }
 };
 
@@ -144,7 +140,7 @@ std::map<std::string, Range> read_window(const Json& name, const Density& densit
 void add_strings(const Json& json, std::string_view key, std::vector<Json>& strings) {
   const std::optional<Json> value = json.find(key);
   if (!value) return;
-  for (const Json& item : value->is_array() ? value->items() : std::vector{*value}) {
+  for (const Json& item : value->one_or_more()) {
     if (item.is_string()) strings.push_back(item);
   }
 }
@@ -190,9 +186,14 @@ Part DistributionReader::read(const Json& json) {
     const MultivariateNormal normal(json, scope_);
     return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
   }
-  const Shape shape = read_shape(json, scope_);
-  return shape.has_observables() ? shape_part(shape.density(), shape.is_symmetric())
-                                 : constraint_part(json);
+  const Hs3Shape shape = read_shape(json, scope_);
+  const std::vector<Quantity>& a = shape.values;
+  if (observables_of(a).empty()) return constraint_part(json);
+  // A Gaussian may have observables of its own in both its x and its mean.
+  const bool is_symmetric = constrains_as(json, AsConstraint::kGaussian) &&
+                            !a[0].observables().empty() &&
+                            !without(a[1].observables(), a[0].observables()).empty();
+  return shape_part(shape.density(), is_symmetric);
 }
 
 void DistributionReader::add_member(const Part& part, const Json& reference, Part& whole) {
@@ -242,9 +243,8 @@ Part DistributionReader::read_mixture(const Json& json) {
     return part.density || part.histfactory;
   };
   if (std::ranges::none_of(references, has_data)) return constraint_part(json);
-  std::vector<Density> summands;
-  summands.reserve(references.size());
-  for (const Json& reference : references) summands.push_back(density_member(reference, whole));
+  std::vector<Density> summands =
+      transformed(references, [&](const Json& one) { return density_member(one, whole); });
   for (const Json& reference : references) {
     check_one_bin_rule(cached(scope_.document.distribution(reference)), whole, reference);
   }
@@ -275,9 +275,7 @@ Part DistributionReader::read_product(const Json& json) {
   for (std::size_t i = 0; i < parts.size(); ++i) check_one_bin_rule(parts[i], whole, references[i]);
   const auto is_joint = [](const Group& group) { return group.parts.size() > 1; };
   if (std::ranges::any_of(groups, is_joint)) add_joint_level(whole, json);
-  std::vector<Density> factors;
-  factors.reserve(groups.size());
-  for (const Group& group : groups) factors.push_back(group.density());
+  std::vector<Density> factors = transformed(groups, &Group::density);
   if (factors.size() == 1) whole.density = factors[0];
   if (factors.size() > 1) whole.density = product(std::move(factors));
   check_stated_variables(json, whole);
@@ -320,7 +318,7 @@ Part DistributionReader::read_convolution(const Json& json) {
   }
   whole.density = convolution(parts[0].observables()[0], parts[0], parts[1]);
   // The grid shifts RooFit's result by about a bin, and too small a buffer wraps its tails around.
-  scope_.document.doubt(
+  scope_.document.flag_ambiguity(
       json,
       fmt::format("RooFit's export does not record the grid and the buffer of the FFT in {}, so "
                   "its exact convolution can differ from RooFit's",
@@ -399,7 +397,7 @@ Part DistributionReader::read_template(const Json& json) {
   std::vector<Observable> observables;
   for (const Json& axis : data.at("axes").items()) {
     const Quantity x = scope_(axis.at("name"));
-    if (node_of(x).kind != QuantityKind::kObservable) axis.fail("is not an observable of the data");
+    if (!is_observable(x)) axis.fail("is not an observable of the data");
     observables.push_back(detail::Access::observable(x));
   }
   return shape_part(histogram_template(std::move(observables), histogram));
@@ -419,10 +417,7 @@ std::vector<std::string> references_of(const Json& distribution) {
       }
     }
   }
-  std::vector<std::string> names;
-  names.reserve(strings.size());
-  for (const Json& name : strings) names.push_back(name.string());
-  return names;
+  return transformed(strings, &Json::string);
 }
 
 std::vector<Json> variates_of(const Json& distribution, const Document& document) {
@@ -431,7 +426,12 @@ std::vector<Json> variates_of(const Json& distribution, const Document& document
   std::set<std::string> seen{distribution.name()};
   for (std::size_t next = 0; next < pending.size(); ++next) {
     const Json& json = *pending[next];
-    for (const auto* key : {"x", "m", "mass", "t"}) add_strings(json, key, variates);
+    const Family* family = family_of(json);
+    if (family != nullptr && family->signature.arguments[0].name == "x") {
+      add_strings(json, family->hs3.keys[0], variates);
+    } else {
+      for (const auto* key : {"x", "m", "mass", "t"}) add_strings(json, key, variates);
+    }
     const std::optional<Json> data = json.find("data");
     for (const Json& axis : (data ? *data : json).items_at("axes"))
       add_strings(axis, "name", variates);

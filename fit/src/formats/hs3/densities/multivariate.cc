@@ -10,16 +10,6 @@
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
-namespace {
-
-std::vector<double> numbers_of(const std::vector<Quantity>& quantities) {
-  std::vector<double> numbers;
-  numbers.reserve(quantities.size());
-  for (const Quantity& quantity : quantities) numbers.push_back(quantity.value());
-  return numbers;
-}
-
-}  // namespace
 
 bool is_multivariate_normal(const Json& distribution) {
   const std::string& type = type_of(distribution);
@@ -65,8 +55,9 @@ Loss MultivariateNormal::constraint(const Document& document) const {
   if (!are_constant(covariance_) || !(is_x_measured || are_constant(mean_))) {
     return custom_loss(cost(true));
   }
-  return gaussian_constraint(is_x_measured ? mean_ : x_, numbers_of(is_x_measured ? x_ : mean_),
-                             numbers_of(covariance_));
+  return gaussian_constraint(is_x_measured ? mean_ : x_,
+                             transformed(is_x_measured ? x_ : mean_, &Quantity::value),
+                             transformed(covariance_, &Quantity::value));
 }
 
 // Gaussian elimination: each variable in turn is conditioned on those before it.

@@ -1,11 +1,10 @@
 #include "fit/src/formats/hs3/densities/shapes.h"
 
 #include <fmt/format.h>
-#include <stitch/fit/composite_densities.h>
 #include <stitch/fit/densities.h>
-#include <stitch/fit/error.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "fit/src/formats/hs3/data.h"
 #include "fit/src/model/quantity_node.h"
@@ -13,48 +12,70 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-using Arguments = std::vector<Quantity>;
+using Values = std::vector<Quantity>;
 
-Observable as_observable(const Quantity& x) {
-  if (node_of(x).kind == QuantityKind::kObservable) return detail::Access::observable(x);
-  throw ModelError(fmt::format("this type needs an observable as its variable, but {} is not one",
-                               x.name().empty() ? "its argument" : in_quotes(x.name())));
-}
+// These types stand for no function of ours, and so have no name.
 
-Arguments rest_of(const Arguments& a) { return {a.begin() + 1, a.end()}; }
-
-// RooFit users write a Gaussian either way round.
-Density make_gaussian(const Arguments& a) {
-  return a[0].observables().empty() ? gaussian(a[1], a[0], a[2]) : gaussian(a[0], a[1], a[2]);
-}
-
-Density make_uniform(const Arguments& a) {
-  std::vector<Density> factors;
-  for (const Quantity& x : a) {
-    if (!x.observables().empty()) factors.push_back(uniform(as_observable(x)));
-  }
-  return factors.size() == 1 ? factors[0] : product(std::move(factors));
-}
-
-Density make_argus(const Arguments& a) { return argus(a[0], a[1], a[2], a[3]); }
-Density make_exp_polynomial(const Arguments& a) {
-  const Quantity exponent = alias(polynomial_of(a[0], rest_of(a)), "exponent");
+Density read_exp_polynomial(const Values& a) {
+  const Quantity exponent = alias(polynomial_of(a[0], {a.begin() + 1, a.end()}), "exponent");
   // The shape has to mention its variable even if it is flat.
   return custom(formula("exp(exponent)", {exponent, a[0]}));
 }
-Density make_custom(const Arguments& a) { return custom(a[0]); }
 
-const ShapeType* find_type(std::string_view type) {
-  const auto found = std::ranges::find(shape_types(), type, &ShapeType::type);
-  return found == shape_types().end() ? nullptr : &*found;
+const Family kExpPolynomial({
+    .signature = {.arguments = {"x", {"coefficients", Argument::kOptionalList}}},
+    .hs3 = {.types = {"legacy_exp_poly_dist"},
+            .keys = {"x", "coefficients"},
+            .read = read_exp_polynomial},
+});
+
+const Family kDensityFunction({
+    .signature = {.arguments = {"function"}},
+    .hs3 = {.types = {"density_function_dist"},
+            .keys = {"function"},
+            .cost = "-log(function)",
+            .constraint = AsConstraint::kUnnormalised,
+            .read = [](const Values& a) { return custom(a[0]); }},
+});
+
+const Family kLogDensityFunction({
+    .signature = {.arguments = {"function"}},
+    .hs3 = {.types = {"log_density_function_dist"},
+            .keys = {"function"},
+            .cost = "-function",
+            .constraint = AsConstraint::kUnnormalised,
+            .read = [](const Values& a) { return custom(formula_in("exp(f)", {"f"}, a)); }},
+});
+
+Hs3Shape read_by_keys(const Json& json, Scope& scope) {
+  Hs3Shape shape{family_of(json)};
+  const Hs3Form& form = shape.family->hs3;
+  std::vector<std::string_view> keys = form.keys;
+  if (!form.flag.empty()) keys.push_back(form.flag);
+  allow_fields(json, keys);
+  for (const std::string_view key : std::span(keys).first(shape.family->single_count())) {
+    shape.values.push_back(key == "expression" ? scope.expression(json.at(key))
+                                               : scope(json.at(key)));
+  }
+  if (!shape.family->has_list()) return shape;
+  const Json list = json.at(form.keys.back());
+  // The integral of a polynomial takes terms in proportion to the square of their number.
+  constexpr std::size_t kMaxCoefficients = 100;
+  if (list.size() > kMaxCoefficients) {
+    list.fail(fmt::format("there are over {} coefficients", kMaxCoefficients));
+  }
+  std::ranges::copy(scope.list(list), std::back_inserter(shape.values));
+  return shape;
 }
+
+// The readers below are for types whose keys or meaning depend on who wrote the file.
 
 // The standard gives a side's numbers by a key for both sides, or by one for each. RooFit leaves
 // out those of a side without a tail.
-Arguments two_sided_arguments(const Json& json, Scope& scope) {
+Values two_sided_arguments(const Json& json, Scope& scope) {
   allow_fields(json, {"m", "m0", "sigma", "sigma_L", "sigma_R", "alpha", "alpha_L", "alpha_R", "n",
                       "n_L", "n_R"});
-  Arguments arguments{scope(json.at("m")), scope(json.at("m0"))};
+  Values arguments{scope(json.at("m")), scope(json.at("m0"))};
   for (const std::string side : {"_L", "_R"}) {
     const auto has = [&](const std::string& key) { return json.has(key) || json.has(key + side); };
     const auto value = [&](const std::string& key) {
@@ -79,15 +100,12 @@ bool may_be_negative(const Quantity& quantity) {
 
 // A negative alpha moves the tail of RooFit's one-tailed shape to the right. With two tails, only
 // its size counts.
-Shape read_two_sided(const Json& json, Scope& scope) {
-  Arguments a = two_sided_arguments(json, scope);
+Hs3Shape read_two_sided(const Json& json, Scope& scope) {
+  Values a = two_sided_arguments(json, scope);
   const bool has_right_tail = json.has("alpha") || json.has("alpha_R");
   if (!has_right_tail && may_be_negative(a[3])) {
-    const auto is_number = [](const Quantity& q) {
-      return node_of(q).kind == QuantityKind::kNumber;
-    };
-    if (a[2].is(a[5]) || (is_number(a[2]) && is_number(a[5]) && a[2].value() == a[5].value())) {
-      return {find_type("crystalball_dist"), {a.begin(), a.begin() + 5}};
+    if (a[2].is(a[5]) || (is_number(a[2]) && is_number(a[5], a[2].value()))) {
+      return {Family::by_name().at("crystal_ball"), {a.begin(), a.begin() + 5}};
     }
     if (a[3].observables().empty() && a[3].value() < 0) {
       json.at("alpha_L").fail("is negative; for a tail on the right, give 'alpha_R' and 'n_R'");
@@ -97,172 +115,68 @@ Shape read_two_sided(const Json& json, Scope& scope) {
     if (!has_right_tail || !may_be_negative(a[alpha])) continue;
     a[alpha] = formula_in("abs(alpha)", {"alpha"}, {a[alpha]});
   }
-  return {find_type("crystalball_doublesided_dist"), std::move(a)};
+  return {Family::by_name().at("double_crystal_ball"), std::move(a)};
+}
+
+Hs3Shape read_crystal_ball(const Json& json, Scope& scope) {
+  return scope.document.origin.is_roofit ? read_by_keys(json, scope) : read_two_sided(json, scope);
 }
 
 // ROOT 6.28 wrote the arguments of its own class: the median, and the factor of one deviation.
-Shape read_log_normal_by_median(const Json& json, Scope& scope) {
+Hs3Shape read_log_normal(const Json& json, Scope& scope) {
+  if (!json.has("m0")) return read_by_keys(json, scope);
   allow_fields(json, {"x", "m0", "k"});
-  return {shape_type(json),
+  return {family_of(json),
           {scope(json.at("x")), formula_in("log(m0)", {"m0"}, {scope(json.at("m0"))}),
            formula_in("abs(log(k))", {"k"}, {scope(json.at("k"))})}};
 }
 
-[[noreturn]] void fail_unknown_type(const Json& json) {
-  std::vector<std::string_view> types;
-  for (const ShapeType& shape : shape_types()) types.push_back(shape.type);
-  json.at("type").fail(fmt::format(
-      "unknown distribution type {}; besides mixtures, products, extensions, histograms and "
-      "HistFactory, the types are {}",
-      in_quotes(type_of(json)), fmt::join(types, ", ")));
+// ROOT 6.28 means exp(c x), and everything since means exp(-c x).
+Hs3Shape read_exponential(const Json& json, Scope& scope) {
+  Hs3Shape shape = read_by_keys(json, scope);
+  if (scope.document.origin.is_root_628) shape.values[1] = -shape.values[1];
+  return shape;
+}
+
+Hs3Shape read_bernstein(const Json& json, Scope& scope) {
+  if (json.has("x") || !scope.document.origin.is_root_628) return read_by_keys(json, scope);
+  json.fail("ROOT 6.28 has lost the variable of this polynomial; add it as 'x'");
+}
+
+Hs3Shape read_uniform(const Json& json, Scope& scope) {
+  if (!json.has("x") || !json.at("x").is_array()) return read_by_keys(json, scope);
+  allow_fields(json, {"x"});
+  check_axis_count(json.at("x").size(), json.at("x"));
+  return {family_of(json), scope.list(json.at("x"))};
 }
 
 }  // namespace
 
-const std::vector<ShapeType>& shape_types() {
-  constexpr std::string_view kGaussianCost = "0.5 * ((x - mean) / sigma)^2 + log(abs(sigma))";
-  static const std::vector<ShapeType> kTypes{
-      {"gaussian_dist", "gaussian", {"x", "mean", "sigma"}, "", make_gaussian, kGaussianCost},
-      {"normal_dist", "gaussian", {"x", "mean", "sigma"}, "", make_gaussian, kGaussianCost},
-      {"gauss_model_function",
-       "gaussian",
-       {"x", "mean", "sigma"},
-       "",
-       make_gaussian,
-       kGaussianCost},
-      {"bifurkated_gaussian_dist",
-       "bifurcated_gaussian",
-       {"x", "mean", "sigmaL", "sigmaR"},
-       "",
-       [](const Arguments& a) { return bifurcated_gaussian(a[0], a[1], a[2], a[3]); },
-       "0.5 * ((x - mean) / (x < mean ? sigmaL : sigmaR))^2 + log(sigmaL + sigmaR)"},
-      {"exponential_dist",
-       "exponential",
-       {"x", "c"},
-       "",
-       [](const Arguments& a) { return exponential(a[0], -a[1]); },
-       "c * x - log(abs(c))"},
-      {"lognormal_dist",
-       "log_normal",
-       {"x", "mu", "sigma"},
-       "",
-       [](const Arguments& a) { return log_normal(a[0], a[1], a[2]); },
-       "0.5 * ((log(x) - mu) / sigma)^2 + log(x * abs(sigma))"},
-      {"uniform_dist", "uniform", {}, "x", make_uniform, ""},
-      {"polynomial_dist",
-       "polynomial",
-       {"x"},
-       "coefficients",
-       [](const Arguments& a) { return polynomial(a[0], rest_of(a)); },
-       ""},
-      {"legacy_exp_poly_dist", "exp_polynomial", {"x"}, "coefficients", make_exp_polynomial, ""},
-      {"chebychev_dist",
-       "chebyshev",
-       {"x"},
-       "coefficients",
-       [](const Arguments& a) { return chebyshev(as_observable(a[0]), rest_of(a)); },
-       ""},
-      {"bernstein_poly_dist",
-       "bernstein",
-       {"x"},
-       "coefficients",
-       [](const Arguments& a) { return bernstein(as_observable(a[0]), rest_of(a)); },
-       ""},
-      {"ARGUS_dist", "argus", {"mass", "resonance", "slope", "power"}, "", make_argus, ""},
-      {"argus_dist", "argus", {"mass", "resonance", "slope", "power"}, "", make_argus, ""},
-      {"crystalball_dist",
-       "crystal_ball",
-       {"m", "m0", "sigma", "alpha", "n"},
-       "",
-       [](const Arguments& a) { return crystal_ball(a[0], a[1], a[2], a[3], a[4]); },
-       ""},
-      {"crystalball_doublesided_dist",
-       "double_crystal_ball",
-       {"m", "m0", "sigma_L", "alpha_L", "n_L", "sigma_R", "alpha_R", "n_R"},
-       "",
-       [](const Arguments& a) {
-         return double_crystal_ball(a[0], a[1], {a[2], a[3], a[4]}, {a[5], a[6], a[7]});
-       },
-       ""},
-      {"landau_dist",
-       "landau",
-       {"x", "mean", "sigma"},
-       "",
-       [](const Arguments& a) { return landau(a[0], a[1], a[2]); },
-       ""},
-      {"gamma_dist",
-       "gamma",
-       {"x", "gamma", "beta", "mu"},
-       "",
-       [](const Arguments& a) { return gamma(a[0], a[1], a[2], a[3]); },
-       "(x - mu) / beta - (gamma - 1) * log((x - mu) / beta) + log(beta) + lgamma(gamma)"},
-      {"poisson_dist",
-       "poisson",
-       {"x", "mean"},
-       "",
-       [](const Arguments& a) { return poisson(as_observable(a[0]), a[1]); },
-       "mean - x * log(mean) + lgamma(x + 1)"},
-      {"generic_dist", "custom", {"expression"}, "", make_custom, "-log(expression)"},
-      {"density_function_dist", "custom", {"function"}, "", make_custom, "-log(function)"},
-      {"log_density_function_dist",
-       "custom",
-       {"function"},
-       "",
-       [](const Arguments& a) { return custom(formula_in("exp(f)", {"f"}, a)); },
-       "-function"},
-  };
-  return kTypes;
+const Family* family_of(const Json& distribution) {
+  const auto found = Family::by_hs3_type().find(type_or_none(distribution));
+  return found == Family::by_hs3_type().end() ? nullptr : found->second;
 }
 
-const ShapeType* shape_type(const Json& distribution) {
-  return find_type(type_or_none(distribution));
+bool constrains_as(const Json& distribution, AsConstraint constraint) {
+  const Family* family = family_of(distribution);
+  return family != nullptr && family->hs3.constraint == constraint;
 }
 
-bool Shape::has_observables() const { return !observables_of(arguments).empty(); }
-
-bool Shape::is_symmetric() const {
-  if (type->kind != "gaussian" || arguments[0].observables().empty()) return false;
-  return !without(arguments[1].observables(), arguments[0].observables()).empty();
-}
-
-Density Shape::density() const { return type->make(arguments); }
-
-Shape read_shape(const Json& json, Scope& scope) {
-  const ShapeType* type = shape_type(json);
-  if (type == nullptr) fail_unknown_type(json);
-  if (type->kind == "double_crystal_ball" ||
-      (type->kind == "crystal_ball" && !scope.document.origin.is_roofit)) {
-    return read_two_sided(json, scope);
-  }
-  const bool is_root_628 = scope.document.origin.is_root_628;
-  if (type->kind == "log_normal" && json.has("m0")) return read_log_normal_by_median(json, scope);
-  if (type->kind == "bernstein" && is_root_628 && !json.has("x")) {
-    json.fail("ROOT 6.28 has lost the variable of this polynomial; add it as 'x'");
-  }
-  std::vector<std::string_view> keys = type->keys;
-  if (!type->list_key.empty()) keys.push_back(type->list_key);
-  if (type->kind == "poisson") keys.emplace_back("integer");
-  allow_fields(json, keys);
-
-  Shape shape{type, {}};
-  for (const std::string_view key : type->keys) {
-    shape.arguments.push_back(key == "expression" ? scope.expression(json.at(key))
-                                                  : scope(json.at(key)));
-  }
-  // ROOT 6.28 means exp(c x), and everything since means exp(-c x).
-  if (type->kind == "exponential" && is_root_628) shape.arguments[1] = -shape.arguments[1];
-  if (type->list_key.empty()) return shape;
-  const Json list = json.at(type->list_key);
-  const bool is_single = type->kind == "uniform" && !list.is_array();
-  // The integral of a polynomial takes terms in proportion to the square of their number.
-  constexpr std::size_t kMaxCoefficients = 100;
-  if (type->list_key == "coefficients" && list.size() > kMaxCoefficients) {
-    list.fail(fmt::format("there are over {} coefficients", kMaxCoefficients));
-  }
-  if (type->kind == "uniform" && !is_single) check_axis_count(list.size(), list);
-  std::ranges::copy(is_single ? std::vector{scope(list)} : scope.list(list),
-                    std::back_inserter(shape.arguments));
-  return shape;
+Hs3Shape read_shape(const Json& json, Scope& scope) {
+  static const std::map<std::string_view, Hs3Shape (*)(const Json&, Scope&)> kReaders{
+      {"bernstein_poly_dist", read_bernstein},
+      {"crystalball_dist", read_crystal_ball},
+      {"crystalball_doublesided_dist", read_two_sided},
+      {"exponential_dist", read_exponential},
+      {"lognormal_dist", read_log_normal},
+      {"uniform_dist", read_uniform}};
+  const auto special = kReaders.find(type_of(json));
+  if (special != kReaders.end()) return special->second(json, scope);
+  if (family_of(json) != nullptr) return read_by_keys(json, scope);
+  json.at("type").fail(fmt::format(
+      "unknown distribution type {}; besides mixtures, products, extensions, histograms and "
+      "HistFactory, the types are {}",
+      in_quotes(type_of(json)), fmt::join(std::views::keys(Family::by_hs3_type()), ", ")));
 }
 
 Quantity formula_in(std::string_view text, const std::vector<std::string_view>& names,

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/json/json_document.h"
+
 namespace stitch::fit::hs3 {
 namespace {
 
@@ -20,50 +22,41 @@ bool is_reserved(const std::string& name) {
   return kReserved.contains(name);
 }
 
+// The library would write null.
+void require_finite(const Tree& tree) {
+  if (tree.is_structured()) {
+    for (const Tree& child : tree) require_finite(child);
+  } else if (tree.is_number_float() && !std::isfinite(tree.get<double>())) {
+    refuse_to_write(fmt::format("the number {}", tree.get<double>()), "make it finite");
+  }
+}
+
 }  // namespace
 
 void refuse_to_write(std::string_view what, std::string_view way_out) {
   throw ModelError(fmt::format("cannot write {} as HS3; {}", what, way_out));
 }
 
-std::string json_string(std::string_view text) { return fmt::format("\"{}\"", text); }
-
-std::string json_strings(const std::vector<std::string>& texts) {
-  Texts items;
-  std::ranges::transform(texts, std::back_inserter(items), json_string);
-  return json_list(items);
+std::string text_of(const Tree& tree) {
+  require_finite(tree);
+  return tree.dump();
 }
 
-std::string json_number(double number) {
-  if (!std::isfinite(number))
-    refuse_to_write(fmt::format("the number {}", number), "make it finite");
-  const std::string text = fmt::format("{}", number);
-  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
-std::string json_numbers(std::span<const double> numbers) {
-  Texts items;
-  std::ranges::transform(numbers, std::back_inserter(items), json_number);
-  return json_list(items);
-}
-
-std::string json_list(const Texts& items) { return fmt::format("[{}]", fmt::join(items, ", ")); }
-
-std::string json_object(const Members& members) {
-  Texts items;
-  for (const auto& [key, text] : members) items.push_back(fmt::format("\"{}\": {}", key, text));
-  return fmt::format("{{{}}}", fmt::join(items, ", "));
-}
-
-Members range_members(const std::string& name, Range range) {
-  Members members{{"name", json_string(name)}};
-  if (std::isfinite(range.lower)) members.emplace_back("min", json_number(range.lower));
-  if (std::isfinite(range.upper)) members.emplace_back("max", json_number(range.upper));
-  return members;
+Tree axis_over(const std::string& name, Range range) {
+  Tree axis = {{"name", name}};
+  if (std::isfinite(range.lower)) axis["min"] = range.lower;
+  if (std::isfinite(range.upper)) axis["max"] = range.upper;
+  return axis;
 }
 
 Output::Output(const std::vector<Parameter>& parameters) {
   for (const Parameter& parameter : parameters) name_of(parameter);
+}
+
+Output::~Output() {
+  for (Tree* large :
+       {&data, &distributions, &functions, &domain, &global_observables, &start_values})
+    files::take_apart(*large);
 }
 
 std::string Output::new_name(std::string_view wanted) {
@@ -84,7 +77,7 @@ std::string Output::name_of(const Quantity& quantity) {
   }
   const detail::QuantityNode& node = node_of(quantity);
   std::string name;
-  if (node.kind == QuantityKind::kNumber) return constant("number", node.value);
+  if (is_number(quantity)) return add_variable("number", node.value, {}, true);
   if (node.kind == QuantityKind::kObservable) {
     if (node.ranges.size() != 1) {
       refuse_to_write(fmt::format("the union of ranges of '{}'", node.name), "give it one range");
@@ -111,21 +104,16 @@ std::string Output::name_of(const Quantity& quantity) {
   return name;
 }
 
-std::string Output::value(const Quantity& quantity) {
-  return node_of(quantity).kind == QuantityKind::kNumber ? json_number(quantity.value())
-                                                         : json_string(name_of(quantity));
+Tree Output::value(const Quantity& quantity) {
+  return is_number(quantity) ? Tree(quantity.value()) : Tree(name_of(quantity));
 }
 
-std::string Output::values(std::span<const Quantity> quantities) {
-  Texts items;
-  for (const Quantity& quantity : quantities) items.push_back(value(quantity));
-  return json_list(items);
+Tree Output::values(std::span<const Quantity> quantities) {
+  return transformed(quantities, std::bind_front(&Output::value, this));
 }
 
 std::string Output::operand(const Quantity& quantity) {
-  const detail::QuantityNode& node = node_of(quantity);
-  return node.kind == QuantityKind::kNumber ? "(" + json_number(node.value) + ")"
-                                            : name_of(quantity);
+  return is_number(quantity) ? "(" + text_of(quantity.value()) + ")" : name_of(quantity);
 }
 
 std::string Output::expression(const Quantity& quantity) {
@@ -143,20 +131,22 @@ std::string Output::expression(const Quantity& quantity) {
     refuse_to_write(node.name.empty() ? "a lambda" : fmt::format("the lambda '{}'", node.name),
                     "give it as a formula");
   }
-  const auto argument = [&](std::string_view name) {
-    return std::ranges::find(node.arguments, name, &Quantity::name);
-  };
-  const Formula parsed(node.formula, {.is_defined = [&](std::string_view name) {
-                         return argument(name) != node.arguments.end();
-                       }});
-  Texts operands;
-  for (const std::string& name : parsed.names()) operands.push_back(operand(*argument(name)));
-  std::string text = parsed.portable_text(operands);
+  return expression(node.formula, transformed(node.arguments, &Quantity::name), node.arguments);
+}
+
+std::string Output::expression(std::string_view formula, const std::vector<std::string>& names,
+                               const std::vector<Quantity>& arguments) {
+  const auto place = [&](std::string_view name) { return std::ranges::find(names, name); };
+  const Formula parsed(formula,
+                       {.is_defined = [&](auto name) { return place(name) != names.end(); }});
+  std::string text = parsed.portable_text(transformed(parsed.names(), [&](const std::string& name) {
+    return operand(arguments[place(name) - names.begin()]);
+  }));
   // A shape is a density of an observable only if it mentions it.
-  for (const Quantity& unused : node.arguments) {
-    if (unused.observables().empty() || std::ranges::count(parsed.names(), unused.name()) > 0)
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (arguments[i].observables().empty() || std::ranges::count(parsed.names(), names[i]) > 0)
       continue;
-    text = fmt::format("({})+0.0*{}", text, operand(unused));
+    text = fmt::format("({})+0.0*{}", text, operand(arguments[i]));
   }
   return text;
 }
@@ -170,17 +160,12 @@ std::string Output::add_function(const Quantity& quantity) {
   if (node.kind == QuantityKind::kProduct) {
     return add_to(functions, wanted, "product", {{"factors", values(node.arguments)}});
   }
-  return add_to(functions, wanted, "generic_function",
-                {{"expression", json_string(expression(quantity))}});
-}
-
-std::string Output::constant(std::string_view wanted, double value) {
-  return add_variable(wanted, value, {}, true);
+  return add_to(functions, wanted, "generic_function", {{"expression", expression(quantity)}});
 }
 
 std::string Output::measured(std::string_view wanted, double value, Range range) {
   std::string name = add_variable(fmt::format("nom_{}", wanted), value, range, true);
-  global_observables.push_back(json_object(range_members(name, range)));
+  global_observables.push_back(axis_over(name, range));
   return name;
 }
 
@@ -204,55 +189,50 @@ std::string Output::with_variable(const Observable& x, std::string name,
 std::string Output::add_variable(std::string_view wanted, double value, Range range,
                                  bool is_const) {
   std::string name = new_name(wanted);
-  Members members{{"name", json_string(name)}, {"value", json_number(value)}};
-  if (is_const) members.emplace_back("const", "true");
-  start_values.push_back(json_object(members));
-  if (!is_const || range != Range()) domain.push_back(json_object(range_members(name, range)));
+  start_values.push_back({{"name", name}, {"value", value}});
+  if (is_const) start_values.back()["const"] = true;
+  if (!is_const || range != Range()) domain.push_back(axis_over(name, range));
   return name;
 }
 
-std::string Output::add_to(Texts& section, std::string_view wanted, std::string_view type,
-                           Members members) {
+std::string Output::add_to(Tree& section, std::string_view wanted, std::string_view type,
+                           const Tree& members) {
   std::string name = new_name(wanted);
-  members.insert(members.begin(), {{"name", json_string(name)}, {"type", json_string(type)}});
-  section.push_back(json_object(members));
+  section.push_back({{"name", name}, {"type", type}});
+  section.back().update(members);
   return name;
 }
 
 std::string Output::add_distribution(std::string_view wanted, std::string_view type,
-                                     Members members) {
-  return add_to(distributions, wanted, type, std::move(members));
+                                     const Tree& members) {
+  return add_to(distributions, wanted, type, members);
 }
 
-std::string Output::add_data(std::string_view channel, std::string_view type, Members members) {
-  return add_to(data, fmt::format("{}{}", kDataPrefix, channel), type, std::move(members));
+std::string Output::add_data(std::string_view channel, std::string_view type, const Tree& members) {
+  return add_to(data, fmt::format("{}{}", kDataPrefix, channel), type, members);
 }
 
-std::string Output::axes(const Histogram& histogram, const std::vector<Observable>& observables) {
-  Texts items;
-  for (const Axis& axis : histogram.axes()) {
+Tree Output::axes(const Histogram& histogram, const std::vector<Observable>& observables) {
+  return transformed(histogram.axes(), [&](const Axis& axis) {
     const Observable& x = *std::ranges::find(observables, axis.name(), &Observable::name);
     const Range span{axis.edges().front(), axis.edges().back()};
-    Members members = range_members(name_of(x), span);
-    if (Axis(Observable(x.name(), span.lower, span.upper), axis.bin_count()).edges() ==
-        axis.edges()) {
-      members.emplace_back("nbins", fmt::format("{}", axis.bin_count()));
+    Tree written = axis_over(name_of(x), span);
+    const Axis even(Observable(x.name(), span.lower, span.upper), axis.bin_count());
+    if (even.edges() == axis.edges()) {
+      written["nbins"] = axis.bin_count();
     } else {
-      members.emplace_back("edges", json_numbers(axis.edges()));
+      written["edges"] = axis.edges();
     }
-    items.push_back(json_object(members));
-  }
-  return json_list(items);
+    return written;
+  });
 }
 
 std::string Output::add_histogram(std::string_view channel, const Histogram& histogram,
                                   const std::vector<Observable>& observables) {
-  Members members{{"axes", axes(histogram, observables)},
-                  {"contents", json_numbers(histogram.counts())}};
-  std::vector<double> errors = histogram.variances();
-  for (double& error : errors) error = std::sqrt(error);
-  if (!errors.empty()) members.emplace_back("errors", json_numbers(errors));
-  return add_data(channel, "binned", std::move(members));
+  Tree members = {{"axes", axes(histogram, observables)}, {"contents", histogram.counts()}};
+  for (const double variance : histogram.variances())
+    members["errors"].push_back(std::sqrt(variance));
+  return add_data(channel, "binned", members);
 }
 
 }  // namespace stitch::fit::hs3

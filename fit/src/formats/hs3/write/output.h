@@ -4,30 +4,23 @@
 
 #include <functional>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <string>
 #include <tuple>
-#include <utility>
 #include <vector>
 
 #include "fit/src/likelihood/histfactory/model.h"
 #include "fit/src/model/quantity_node.h"
 
-// An HS3 file in the making. Its pieces are JSON texts.
+// An HS3 file in the making.
 
 namespace stitch::fit::hs3 {
 
-using Texts = std::vector<std::string>;
-using Members = std::vector<std::pair<std::string_view, std::string>>;
+using Tree = nlohmann::ordered_json;
 
-/// For the names that `Output` gives and for formulas of them, in which nothing needs an escape.
-std::string json_string(std::string_view text);
-std::string json_strings(const std::vector<std::string>& texts);
-/// Keeps every bit, and never looks like a whole number.
-std::string json_number(double number);
-std::string json_numbers(std::span<const double> numbers);
-std::string json_list(const Texts& items);
-std::string json_object(const Members& members);
+/// On one line, with every bit of each number. Refuses a number that is not finite.
+std::string text_of(const Tree& tree);
 
 /// RooFit joins the data sets whose names are this and a channel's label.
 inline constexpr std::string_view kDataPrefix = "data_";
@@ -36,41 +29,44 @@ class Output {
  public:
   /// The parameters get their names first, so that they keep them where they can.
   explicit Output(const std::vector<Parameter>& parameters);
+  ~Output();
 
   /// A name like `wanted` that nothing else has, of letters, digits and underscores.
   std::string new_name(std::string_view wanted);
   /// The name of a parameter, an observable or a function, which is written if it is new.
   std::string name_of(const Quantity& quantity);
   /// A number or a name.
-  std::string value(const Quantity& quantity);
-  std::string values(std::span<const Quantity> quantities);
+  Tree value(const Quantity& quantity);
+  Tree values(std::span<const Quantity> quantities);
   /// The expression of a formula in the names of the file.
   std::string expression(const Quantity& quantity);
-  /// A new constant variable. A measured one is a global observable of RooFit.
-  std::string constant(std::string_view wanted, double value);
+  /// The same for a `formula` whose `names` stand for `arguments`.
+  std::string expression(std::string_view formula, const std::vector<std::string>& names,
+                         const std::vector<Quantity>& arguments);
+  /// A new constant variable that is a global observable of RooFit.
   std::string measured(std::string_view wanted, double value, Range range = {});
   /// Runs `write`, with the variable `name` standing for `x`.
   std::string with_variable(const Observable& x, std::string name,
                             const std::function<std::string()>& write);
 
   /// These return the name of what they add.
-  std::string add_distribution(std::string_view wanted, std::string_view type, Members members);
-  std::string add_data(std::string_view channel, std::string_view type, Members members);
+  std::string add_distribution(std::string_view wanted, std::string_view type, const Tree& members);
+  std::string add_data(std::string_view channel, std::string_view type, const Tree& members);
   /// There is an observable named like each axis.
-  std::string axes(const Histogram& histogram, const std::vector<Observable>& observables);
+  Tree axes(const Histogram& histogram, const std::vector<Observable>& observables);
   std::string add_histogram(std::string_view channel, const Histogram& histogram,
                             const std::vector<Observable>& observables);
 
-  Texts distributions;
-  Texts functions;
-  Texts data;
-  Texts domain;
-  Texts global_observables;
-  Texts start_values;
+  Tree distributions = Tree::array();
+  Tree functions = Tree::array();
+  Tree data = Tree::array();
+  Tree domain = Tree::array();
+  Tree global_observables = Tree::array();
+  Tree start_values = Tree::array();
 
  private:
-  std::string add_to(Texts& section, std::string_view wanted, std::string_view type,
-                     Members members);
+  std::string add_to(Tree& section, std::string_view wanted, std::string_view type,
+                     const Tree& members);
   std::string add_variable(std::string_view wanted, double value, Range range, bool is_const);
   std::string add_function(const Quantity& quantity);
   std::string operand(const Quantity& quantity);
@@ -85,7 +81,7 @@ class Output {
 };
 
 /// The name and the ends of an axis; infinite ones are left out.
-Members range_members(const std::string& name, Range range);
+Tree axis_over(const std::string& name, Range range);
 
 /// These return the names of the distributions that they add.
 std::string write_density(Output& output, const Density& density);

@@ -39,45 +39,38 @@ class HistFactoryWriter {
     const std::vector observables{
         Observable(axis.name(), axis.edges().front(), axis.edges().back())};
     const Histogram observed({axis}, flat.counts());
-    Texts samples;
-    for (const hist::Sample& sample : channel.samples) {
-      samples.push_back(json_object({{"name", json_string(output_.new_name(sample.name))},
-                                     {"data", contents(sample.nominal)},
-                                     {"modifiers", json_list(modifiers(sample))}}));
-    }
+    const Tree samples = transformed(channel.samples, [&](const hist::Sample& sample) {
+      return Tree{{"name", output_.new_name(sample.name)},
+                  {"data", contents(sample.nominal)},
+                  {"modifiers", modifiers(sample)}};
+    });
     names.distributions.push_back(output_.add_distribution(
         "model_" + channel.name, "histfactory_dist",
-        {{"axes", output_.axes(observed, observables)}, {"samples", json_list(samples)}}));
+        {{"axes", output_.axes(observed, observables)}, {"samples", samples}}));
     names.data.push_back(output_.add_histogram(channel.name, observed, observables));
   }
 
-  static std::string contents(const std::vector<double>& yields) {
-    return json_object({{"contents", json_numbers(yields)}});
-  }
+  static Tree contents(const std::vector<double>& yields) { return {{"contents", yields}}; }
 
-  Texts modifiers(const hist::Sample& sample) {
-    Texts list;
+  Tree modifiers(const hist::Sample& sample) {
+    Tree list = Tree::array();
     for (const hist::Input input : sample.factors) {
-      const std::string name = json_string(output_.name_of(spec_.inputs[input]));
-      list.push_back(
-          node_of(spec_.inputs[input]).arguments.empty()
-              ? json_object({{"name", name}, {"type", "\"normfactor\""}, {"parameter", name}})
-              : json_object({{"name", name}, {"type", "\"custom\""}}));
+      const std::string name = output_.name_of(spec_.inputs[input]);
+      const bool is_plain = node_of(spec_.inputs[input]).arguments.empty();
+      list.push_back({{"name", name}, {"type", is_plain ? "normfactor" : "custom"}});
+      if (is_plain) list.back()["parameter"] = name;
     }
     for (const hist::Variation& variation : sample.norm_variations) {
-      Members members = variation_members(variation, "normsys", json_number(variation.low[0]),
-                                          json_number(variation.high[0]));
-      if (variation.interpolation != Interpolation::kSmoothExponential) {
-        members.emplace_back("interpolation", code_of(variation, sample));
-      }
-      list.push_back(json_object(members));
+      list.push_back(modifier(variation, "normsys", variation.low[0], variation.high[0]));
+      if (variation.interpolation == Interpolation::kSmoothExponential) continue;
+      list.back()["interpolation"] = code_of(variation, sample);
     }
     for (const hist::Variation& variation : sample.shape_variations) {
       if (variation.interpolation != Interpolation::kSmoothLinear || variation.is_factor) {
         refuse_interpolation(sample);
       }
-      list.push_back(json_object(variation_members(variation, "histosys", contents(variation.low),
-                                                   contents(variation.high))));
+      list.push_back(
+          modifier(variation, "histosys", contents(variation.low), contents(variation.high)));
     }
     for (const std::vector<hist::Input>& inputs : sample.bin_factors)
       list.push_back(per_bin(inputs));
@@ -89,9 +82,9 @@ class HistFactoryWriter {
                     "RooFit would take another; use the default");
   }
 
-  static std::string code_of(const hist::Variation& variation, const hist::Sample& sample) {
-    if (variation.interpolation == Interpolation::kExponential) return "1";
-    if (variation.interpolation == Interpolation::kSmoothLinearFactor) return "6";
+  static int code_of(const hist::Variation& variation, const hist::Sample& sample) {
+    if (variation.interpolation == Interpolation::kExponential) return 1;
+    if (variation.interpolation == Interpolation::kSmoothLinearFactor) return 6;
     // ROOT's shifts of a norm depend on the order of the modifiers.
     refuse_interpolation(sample);
   }
@@ -103,8 +96,8 @@ class HistFactoryWriter {
     return output_.name_of(spec_.inputs[input]);
   }
 
-  Members variation_members(const hist::Variation& variation, std::string_view type,
-                            const std::string& low, const std::string& high) {
+  Tree modifier(const hist::Variation& variation, std::string_view type, const Tree& low,
+                const Tree& high) {
     const std::string name = parameter_name(variation.input);
     const auto constraint = constraints_.find(variation.input);
     if (constraint == constraints_.end()) {
@@ -112,23 +105,20 @@ class HistFactoryWriter {
                       "RooFit would add one");
     }
     named_by_modifiers_.insert(constraint->second);
-    return {{"name", json_string(name)},
-            {"type", json_string(type)},
-            {"parameter", json_string(name)},
-            {"constraint_name", json_string(constraint->second)},
-            {"data", json_object({{"lo", low}, {"hi", high}})}};
+    return {{"name", name},
+            {"type", type},
+            {"parameter", name},
+            {"constraint_name", constraint->second},
+            {"data", {{"lo", low}, {"hi", high}}}};
   }
 
-  std::string per_bin(const std::vector<hist::Input>& inputs) {
-    std::vector<std::string> names;
-    names.reserve(inputs.size());
-    for (const hist::Input input : inputs) names.push_back(parameter_name(input));
-    return json_object(
-        {{"name", json_string(output_.new_name("bin_factors"))},
-         {"type", "\"shapesys\""},
-         {"parameters", json_strings(names)},
-         {"constraint_type", "\"Gauss\""},
-         {"data", json_object({{"vals", json_numbers(std::vector<double>(inputs.size()))}})}});
+  Tree per_bin(const std::vector<hist::Input>& inputs) {
+    const auto names = transformed(inputs, [&](hist::Input one) { return parameter_name(one); });
+    return {{"name", output_.new_name("bin_factors")},
+            {"type", "shapesys"},
+            {"parameters", names},
+            {"constraint_type", "Gauss"},
+            {"data", {{"vals", std::vector<double>(inputs.size())}}}};
   }
 
   Output& output_;

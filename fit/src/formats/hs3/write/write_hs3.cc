@@ -19,30 +19,30 @@ namespace {
 
 void write_unbinned(Output& output, const TermDescription& term, LikelihoodNames& names) {
   const std::vector<Observable> observables = term.density->observables();
-  Texts axes;
-  for (const Observable& x : observables) {
-    axes.push_back(json_object(range_members(output.name_of(x), x.ranges()[0])));
-  }
+  const Tree axes = transformed(observables, [&](const Observable& x) {
+    return axis_over(output.name_of(x), x.ranges()[0]);
+  });
   names.distributions.push_back(write_density(output, *term.density));
 
   const Dataset events = term.dataset->within(observables).gathered();
-  std::vector<std::span<const double>> columns;
-  columns.reserve(observables.size());
-  for (const Observable& x : observables) columns.push_back(events.column(x.name()));
-  Texts rows(events.size());
+  // An object copies its members as it grows, so the long lists are filled in once it has all keys.
+  Tree members = {{"axes", axes}, {"entries", Tree::array()}};
+  if (events.is_weighted()) members["weights"] = nullptr;
+  names.data.push_back(output.add_data(names.distributions.back(), "unbinned", members));
+  const auto columns =
+      transformed(observables, [&](const Observable& x) { return events.column(x.name()); });
+  Tree& entries = output.data.back()["entries"];
   std::vector<double> row(columns.size());
-  for (std::size_t i = 0; i < rows.size(); ++i) {
+  for (std::size_t i = 0; i < events.size(); ++i) {
     std::ranges::transform(columns, row.begin(), [i](auto column) { return column[i]; });
-    rows[i] = json_numbers(row);
+    entries.push_back(row);
   }
-  Members members{{"axes", json_list(axes)}, {"entries", json_list(rows)}};
-  if (events.is_weighted()) members.emplace_back("weights", json_numbers(events.weights()));
-  names.data.push_back(output.add_data(names.distributions.back(), "unbinned", std::move(members)));
+  if (events.is_weighted()) output.data.back()["weights"] = events.weights();
 }
 
 void write_binned(Output& output, const TermDescription& term, LikelihoodNames& names) {
   const Density& density = *term.density;
-  const std::string axes = output.axes(*term.histogram, density.observables());
+  const Tree axes = output.axes(*term.histogram, density.observables());
   std::string name = write_density(output, density);
   if (term.rule == BinRule::kIntegral) {
     if (!density.is_extended()) {
@@ -50,7 +50,7 @@ void write_binned(Output& output, const TermDescription& term, LikelihoodNames& 
                       "extend it, or use BinRule::kCentre");
     }
     name = output.add_distribution(name + "_counts", "bincounts_extended_dist",
-                                   {{"dist", json_string(name)},
+                                   {{"dist", name},
                                     {"rate", output.value(*node_of(density).expected_count())},
                                     {"axes", axes}});
   }
@@ -62,16 +62,14 @@ std::string write_correlated(Output& output, const TermDescription& term) {
   const std::size_t size = term.measured.size();
   std::vector<std::string> measured;
   std::vector<std::string> means;
-  Texts rows;
+  Tree rows;
   for (std::size_t i = 0; i < size; ++i) {
     means.push_back(output.name_of(term.quantities[i]));
     measured.push_back(output.measured(means.back(), term.measured[i]));
-    rows.push_back(json_numbers(std::span(term.covariance).subspan(i * size, size)));
+    rows.push_back(std::span(term.covariance).subspan(i * size, size));
   }
   return output.add_distribution("constraint", "multivariate_normal_dist",
-                                 {{"x", json_strings(measured)},
-                                  {"mean", json_strings(means)},
-                                  {"covariances", json_list(rows)}});
+                                 {{"x", measured}, {"mean", means}, {"covariances", rows}});
 }
 
 std::string write_constraint(Output& output, const TermDescription& term) {
@@ -117,8 +115,8 @@ LikelihoodNames write_terms(Output& output, const Loss& loss) {
   for (std::size_t i = 0; i < names.distributions.size() && !names.constraints.empty(); ++i) {
     std::vector<std::string> factors = i == 0 ? names.constraints : std::vector<std::string>();
     factors.insert(factors.begin(), names.distributions[i]);
-    names.distributions[i] = output.add_distribution(factors[0] + "_channel", "product_dist",
-                                                     {{"factors", json_strings(factors)}});
+    names.distributions[i] =
+        output.add_distribution(factors[0] + "_channel", "product_dist", {{"factors", factors}});
   }
   return names;
 }
@@ -143,25 +141,33 @@ bool stops_at_zero(const Loss& loss) {
 }
 
 // What RooFit needs to join the channels into one simultaneous model and one data set.
-std::string roofit_hints(Output& output, const std::string& analysis,
-                         const LikelihoodNames& names) {
-  Texts indices;
-  std::vector<std::string> labels;
+Tree roofit_hints(Output& output, const std::string& analysis, const LikelihoodNames& names) {
+  Tree categories = {{"index_cat", output.new_name("channel")}};
   for (std::size_t i = 0; i < names.data.size(); ++i) {
-    indices.push_back(fmt::format("{}", i));
-    labels.push_back(names.data[i].substr(kDataPrefix.size()));
+    categories["indices"].push_back(i);
+    categories["labels"].push_back(names.data[i].substr(kDataPrefix.size()));
   }
-  Members channels{{"index_cat", json_string(output.new_name("channel"))},
-                   {"indices", json_list(indices)},
-                   {"labels", json_strings(labels)}};
-  const std::string data = json_object({{"data", json_object(channels)}});
-  channels.emplace_back("distributions", json_strings(names.distributions));
   const std::string model = output.new_name("simultaneous");
-  const std::string config =
-      json_object({{"mcName", "\"ModelConfig\""}, {"pdfName", json_string(model)}});
-  return json_object({{"ModelConfigs", json_object({{analysis, config}})},
-                      {"combined_datasets", data},
-                      {"combined_distributions", json_object({{model, json_object(channels)}})}});
+  Tree hints = {{"ModelConfigs", {{analysis, {{"mcName", "ModelConfig"}, {"pdfName", model}}}}},
+                {"combined_datasets", {{"data", categories}}},
+                {"combined_distributions", {{model, categories}}}};
+  hints["combined_distributions"][model]["distributions"] = names.distributions;
+  return hints;
+}
+
+// The library puts either everything or each number on a line of its own. This has a line for each
+// item of a list, and leaves out an empty one.
+void append_section(std::string& text, std::string_view key, const Tree& section) {
+  if (section.empty()) return;
+  text += fmt::format("{}\n  \"{}\": ", text.empty() ? '{' : ',', key);
+  if (!section.is_array()) {
+    text += text_of(section);
+    return;
+  }
+  for (const Tree& item : section) {
+    (text += &item == &section.front() ? "[\n    " : ",\n    ") += text_of(item);
+  }
+  text += "\n  ]";
 }
 
 std::string document_text(const Loss& loss, const std::optional<Parameter>& parameter_of_interest) {
@@ -178,44 +184,38 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
   }
   const LikelihoodNames names = write_terms(output, loss);
   const std::string analysis = output.new_name("analysis");
-  const std::string likelihood = json_string(output.new_name("likelihood"));
+  const std::string likelihood = output.new_name("likelihood");
   const std::string globals = analysis + "_global_observables";
-  const auto domain = [](std::string_view name, const Texts& axes) {
-    return json_object(
-        {{"name", json_string(name)}, {"type", "\"product_domain\""}, {"axes", json_list(axes)}});
+  const auto domain = [](std::string_view name, const Tree& axes) {
+    return Tree{{"name", name}, {"type", "product_domain"}, {"axes", axes}};
   };
-  const std::vector<std::pair<std::string_view, Texts>> sections{
-      {"distributions", output.distributions},
-      {"functions", output.functions},
-      {"domains",
-       {domain("default_domain", output.domain), domain(globals, output.global_observables)}},
-      {"parameter_points",
-       {json_object(
-           {{"name", "\"default_values\""}, {"parameters", json_list(output.start_values)}})}},
-      {"likelihoods",
-       {json_object({{"name", likelihood},
-                     {"distributions", json_strings(names.distributions)},
-                     {"data", json_strings(names.data)}})}},
-      {"analyses",
-       {json_object({{"name", json_string(analysis)},
-                     {"likelihood", likelihood},
-                     {"parameters_of_interest", json_strings(of_interest)},
-                     {"domain", "\"default_domain\""},
-                     {"domains", json_strings({globals})},
-                     {"init", "\"default_values\""}})}},
-      {"data", std::move(output.data)}};
+  Tree misc = {{"ROOT_internal", roofit_hints(output, analysis, names)}};
+  if (stops_at_zero(loss)) misc["stitch"]["yields_stop_at_zero"] = true;
 
-  std::string text =
-      "{\n  \"metadata\": {\"hs3_version\": \"0.2\", \"packages\": [{\"name\": \"stitch\", "
-      "\"version\": \"" STITCH_VERSION "\"}]},\n";
-  for (const auto& [key, items] : sections) {
-    if (items.empty()) continue;
-    text += fmt::format("  \"{}\": [\n    {}\n  ],\n", key, fmt::join(items, ",\n    "));
-  }
-  Members misc{{"ROOT_internal", roofit_hints(output, analysis, names)}};
-  if (stops_at_zero(loss))
-    misc.emplace_back("stitch", json_object({{"yields_stop_at_zero", "true"}}));
-  return text + fmt::format("  \"misc\": {}\n}}\n", json_object(misc));
+  std::string text;
+  const auto add = std::bind_front(append_section, std::ref(text));
+  const auto add_one = [&](std::string_view key, const Tree& item) {
+    add(key, Tree::array({item}));
+  };
+  const Tree package = {{"name", "stitch"}, {"version", STITCH_VERSION}};
+  add("metadata", Tree{{"hs3_version", "0.2"}, {"packages", Tree::array({package})}});
+  add("distributions", output.distributions);
+  add("functions", output.functions);
+  add("domains",
+      Tree{domain("default_domain", output.domain), domain(globals, output.global_observables)});
+  add_one("parameter_points", {{"name", "default_values"}, {"parameters", output.start_values}});
+  add_one("likelihoods",
+          {{"name", likelihood}, {"distributions", names.distributions}, {"data", names.data}});
+  add_one("analyses", {{"name", analysis},
+                       {"likelihood", likelihood},
+                       {"parameters_of_interest", of_interest},
+                       {"domain", "default_domain"},
+                       {"domains", Tree::array({globals})},
+                       {"init", "default_values"}});
+  add("data", output.data);
+  add("misc", misc);
+  text += "\n}\n";
+  return text;
 }
 
 }  // namespace

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <random>
 
+#include "fit/src/model/integration/rules/rules.h"
+#include "fit/src/model/lists.h"
+
 namespace stitch::fit {
 namespace {
 
@@ -21,40 +24,8 @@ constexpr int kMostSweeps = 3;
 constexpr std::size_t kLines = 64;
 constexpr AdaptOptions kAlongLines{.rows = Rows::kTogether, .tolerance = 1e-3, .max_panels = 64};
 
-/// Each element of `line` `stride` times in a row, and all that again until there are `size`.
-template <class T>
-Array repeated(const Array& line, std::size_t stride, std::size_t size) {
-  Array result = Array::uninitialized({size}, line.dtype());
-  const std::span<T> all = result.mutable_values<T>();
-  for (auto next = all.begin(); next != all.end();) {
-    for (const T value : line.values<T>()) next = std::fill_n(next, stride, value);
-  }
-  return result;
-}
-
-RuleArrays product_of(const std::vector<RuleArrays>& lines) {
-  std::size_t size = 1;
-  for (const RuleArrays& line : lines) size *= line[0].size();
-  RuleArrays product;
-  std::vector<double> weights(size, 1.0);
-  std::size_t stride = size;
-  for (const RuleArrays& line : lines) {
-    stride /= line[0].size();
-    product.insert(product.end(), {repeated<std::int64_t>(line[0], stride, size),
-                                   repeated<std::int64_t>(line[1], stride, size),
-                                   repeated<double>(line[2], stride, size)});
-    const Array factors = repeated<double>(line[3], stride, size);
-    std::ranges::transform(weights, factors.values<double>(), weights.begin(), std::multiplies<>());
-  }
-  product.push_back(Array::copy(weights));
-  return product;
-}
-
 std::vector<RuleArrays> lines_of(const Mesh& mesh) {
-  std::vector<RuleArrays> lines;
-  lines.reserve(mesh.axes.size());
-  for (const Mesh::Axis& axis : mesh.axes) lines.push_back(arrays_of(axis.panels));
-  return lines;
+  return transformed(mesh.axes, [](const Mesh::Axis& axis) { return arrays_of(axis.panels); });
 }
 
 double node_count(const std::vector<RuleArrays>& lines) {
@@ -94,7 +65,7 @@ Samples over_others(Refinement& refinement, std::size_t axis, const std::vector<
   std::vector<RuleArrays> lines = lines_of(refinement.mesh);
   lines[axis] = arrays_of({places}, std::vector(places.size(), 1.0));
   if (node_count(lines) > 2 * kMaxCubatureNodes) throw TooManyNodes();
-  const RuleArrays rule = product_of(lines);
+  const RuleArrays rule = tensor_product(lines);
   const std::span<const double> weights = rule.back().values<double>();
   const auto stride = static_cast<std::size_t>(
       node_count({lines.begin() + static_cast<std::ptrdiff_t>(axis) + 1, lines.end()}));
@@ -182,7 +153,7 @@ bool refine_product(Refinement& refinement, bool is_product) {
   }
   if (!is_product || !has_same_panels(before, mesh.axes)) {
     mesh.null_rule.clear();
-    refinement.set_rule(product_of(lines_of(mesh)));
+    refinement.set_rule(tensor_product(lines_of(mesh)));
   }
   return true;
 }

@@ -11,6 +11,8 @@
 #include <numeric>
 #include <random>
 
+#include "fit/src/model/lists.h"
+
 namespace stitch::fit {
 namespace {
 
@@ -59,27 +61,43 @@ Panels padded_to_power_of_two(Panels panels) {
   return panels;
 }
 
-Rule product_rule(const std::vector<Rule>& lines) {
-  std::size_t size = 1;
-  for (const Rule& line : lines) size *= line.weights.size();
-  Rule rule{{}, std::vector<double>(size, 1.0)};
-  std::size_t stride = size;
-  for (const Rule& line : lines) {
-    stride /= line.weights.size();
-    std::vector<double>& nodes = rule.nodes.emplace_back(size);
-    for (std::size_t i = 0; i < size;) {
-      for (std::size_t k = 0; k < line.weights.size(); ++k) {
-        for (const std::size_t end = i + stride; i < end; ++i) {
-          nodes[i] = line.nodes[0][k];
-          rule.weights[i] *= line.weights[k];
-        }
-      }
-    }
+/// Each element of `line` `stride` times in a row, and all that again until there are `size`.
+template <class T>
+Array repeated(const Array& line, std::size_t stride, std::size_t size) {
+  Array result = Array::uninitialized({size}, line.dtype());
+  const std::span<T> all = result.mutable_values<T>();
+  for (auto next = all.begin(); next != all.end();) {
+    for (const T value : line.values<T>()) next = std::fill_n(next, stride, value);
   }
-  return rule;
+  return result;
 }
 
 }  // namespace
+
+std::vector<Array> tensor_product(const std::vector<std::vector<Array>>& lines) {
+  std::size_t size = 1;
+  for (const std::vector<Array>& line : lines) size *= line[0].size();
+  std::vector<Array> product;
+  std::vector<double> weights(size, 1.0);
+  std::size_t stride = size;
+  for (const std::vector<Array>& line : lines) {
+    stride /= line[0].size();
+    for (const Array& part : line) {
+      product.push_back(part.dtype() == DType::kInt64 ? repeated<std::int64_t>(part, stride, size)
+                                                      : repeated<double>(part, stride, size));
+    }
+    std::ranges::transform(weights, product.back().values<double>(), weights.begin(),
+                           std::multiplies<>());
+    product.pop_back();
+  }
+  product.push_back(Array::copy(weights));
+  return product;
+}
+
+std::vector<double> to_vector(const Array& array) {
+  const std::span<const double> values = array.values<double>();
+  return {values.begin(), values.end()};
+}
 
 Panels subdivided(const Panels& panels, std::size_t parts) {
   Panels result;
@@ -217,12 +235,12 @@ std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, do
   double count = 1;
   for (const Panels& panels : axes) count *= std::ldexp(kOrder, level) * panels.size();
   if (level > 0 && count > max_nodes) return std::nullopt;
-  std::vector<Rule> lines;
-  lines.reserve(axes.size());
-  for (const Panels& panels : axes) {
-    lines.push_back(gauss_rule(subdivided(panels, std::size_t{1} << level), kOrder));
-  }
-  return product_rule(lines);
+  const std::vector<Array> product = tensor_product(transformed(axes, [&](const Panels& panels) {
+    const Rule line = gauss_rule(subdivided(panels, std::size_t{1} << level), kOrder);
+    return std::vector{Array::copy(line.nodes[0]), Array::copy(line.weights)};
+  }));
+  return Rule{transformed(std::span(product).first(axes.size()), to_vector),
+              to_vector(product.back())};
 }
 
 }  // namespace stitch::fit

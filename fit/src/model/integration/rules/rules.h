@@ -19,6 +19,12 @@ struct Rule {
   std::vector<double> weights;
 };
 
+/// The product of one rule for each axis, of which the last runs fastest. A rule is some arrays
+/// with an element for each node, and then the weights. The product has all those arrays, and its
+/// weights.
+std::vector<Array> tensor_product(const std::vector<std::vector<Array>>& lines);
+std::vector<double> to_vector(const Array& array);
+
 /// Each panel cut into equal parts.
 Panels subdivided(const Panels& panels, std::size_t parts);
 
