@@ -1,5 +1,6 @@
 #include <nanobind/stl/map.h>
 #include <stitch/fit.h>
+#include <stitch/fit/density_families.h>
 #include <stitch/fit/parameter_state.h>
 
 #include "bindings/python/src/module.h"
@@ -133,40 +134,29 @@ void bind_density(nb::module_& module) {
 }
 
 void bind_shapes(nb::module_& module) {
-  using Q = const Quantity&;
-  module.def("argus", argus);
-  module.def("bernstein", bernstein);
-  module.def("bifurcated_gaussian", bifurcated_gaussian);
-  module.def("breit_wigner", breit_wigner);
-  module.def("chebyshev", chebyshev);
   module.def("convolution", convolution);
-  module.def("crystal_ball", crystal_ball);
-  module.def("custom", nb::overload_cast<Q, std::vector<Observable>>(custom));
-  module.def("decay", decay);
-  module.def("double_crystal_ball", [](Q x, Q mean, const Quantities& q) {
-    return double_crystal_ball(x, mean, {q.at(0), q.at(1), q.at(2)}, {q.at(3), q.at(4), q.at(5)});
-  });
-  module.def("exponential", exponential);
+  module.def("custom", nb::overload_cast<const Quantity&, std::vector<Observable>>(custom));
   module.def("extended", extended);
   module.def("extended_mixture", nb::overload_cast<std::vector<Density>>(extended_mixture));
   module.def("extended_mixture",
              nb::overload_cast<std::vector<Density>, Quantities>(extended_mixture));
-  module.def("gamma", fit::gamma);
-  module.def("gaussian", gaussian);
   module.def("histogram_template", histogram_template);
-  module.def("johnson", johnson);
   module.def("joint", joint);
   module.def("kernel_estimate", kernel_estimate);
-  module.def("landau", landau);
-  module.def("log_normal", log_normal);
   module.def("mixture", mixture);
-  module.def("poisson", poisson);
-  module.def("polynomial", polynomial);
   module.def("product", product);
-  module.def("relativistic_breit_wigner", relativistic_breit_wigner);
-  module.def("student_t", student_t);
-  module.def("uniform", uniform);
-  module.def("voigtian", voigtian);
+  module.def("density_of_family", fit::detail::density_of_family);
+  module.def("density_signatures", [] {
+    nb::list signatures;
+    for (const auto& [name, arguments, doc] : fit::detail::density_signatures()) {
+      nb::list listed;
+      for (const auto& one : arguments) {
+        listed.append(nb::make_tuple(one.name, int{one.kind}, one.default_value));
+      }
+      signatures.append(nb::make_tuple(name, listed, doc));
+    }
+    return signatures;
+  });
 }
 
 Interpolation interpolation_from(const nb::dict& given) {

@@ -10,7 +10,9 @@ none while another thread uses it.
 
 # isort: skip_file
 # fmt: off
+from .. import _families
 from .._errors import DataError, FormulaError, ModelError
+from .._families import *  # noqa: F403
 from ._data import Axis, Dataset, Histogram, RowCounts
 from ._density import Density
 from ._files import DataOptions, Model, read_dataset, read_model, write_hs3
@@ -32,10 +34,8 @@ from ._plots import plot_contour, plot_fit, plot_limit, plot_pulls, plot_scan
 from ._quantities import Observable, Parameter, Quantity, derived, formula
 from ._results import FitResult, FittedParameter, Interval
 from ._shapes import (
-    argus, bernstein, bifurcated_gaussian, breit_wigner, chebyshev, convolution, crystal_ball,
-    custom, decay, double_crystal_ball, exponential, extended, extended_mixture, gamma,
-    gaussian, histogram_template, johnson, joint, kernel_estimate, landau, log_normal, mixture,
-    poisson, polynomial, product, relativistic_breit_wigner, student_t, uniform, voigtian,
+    convolution, custom, double_crystal_ball, extended, extended_mixture, histogram_template, joint,
+    kernel_estimate, mixture, product,
 )
 from ._toys import Pulls, ToyStudy, run_toys
 
@@ -43,17 +43,15 @@ __all__ = [
     "Axis", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions", "Dataset",
     "Density", "Estimate", "FitOptions", "FitResult", "FittedParameter", "FormulaError",
     "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample", "Histogram",
-    "HypothesisOptions", "Interval", "Loss", "Model", "ModelChannel", "ModelError",
-    "Observable", "Parameter", "Pulls", "Quantity", "RowCounts", "Scan", "Significance",
-    "ToyStudy", "UpperLimit", "argus", "asimov", "bernstein", "bifurcated_gaussian",
-    "binned_nll", "breit_wigner", "channel_yields", "chebyshev", "cls", "constraint", "contour",
-    "convolution", "correlated_constraint", "crystal_ball", "custom", "custom_loss", "decay",
-    "derived", "double_crystal_ball", "exponential", "extended", "extended_mixture", "formula",
-    "gamma", "gaussian", "gaussian_constraint", "goodness_of_fit", "histogram_template",
-    "johnson", "joint", "kernel_estimate", "landau", "least_squares", "log_normal",
-    "log_normal_constraint", "minimize", "mixture", "plot_contour", "plot_fit", "plot_limit",
-    "plot_pulls", "plot_scan", "poisson", "poisson_constraint", "polynomial", "product",
-    "profile_interval", "propagate", "propagate_covariance", "read_dataset", "read_model",
-    "relativistic_breit_wigner", "run_toys", "scan", "significance", "student_t", "sweights",
-    "unbinned_nll", "uniform", "upper_limit", "voigtian", "write_hs3",
+    "HypothesisOptions", "Interval", "Loss", "Model", "ModelChannel", "ModelError", "Observable",
+    "Parameter", "Pulls", "Quantity", "RowCounts", "Scan", "Significance", "ToyStudy", "UpperLimit",
+    "asimov", "binned_nll", "channel_yields", "cls", "constraint", "contour", "convolution",
+    "correlated_constraint", "custom", "custom_loss", "derived", "double_crystal_ball", "extended",
+    "extended_mixture", "formula", "gaussian_constraint", "goodness_of_fit", "histogram_template",
+    "joint", "kernel_estimate", "least_squares", "log_normal_constraint", "minimize", "mixture",
+    "plot_contour", "plot_fit", "plot_limit", "plot_pulls", "plot_scan", "poisson_constraint",
+    "product", "profile_interval", "propagate", "propagate_covariance", "read_dataset",
+    "read_model", "run_toys", "scan", "significance", "sweights", "unbinned_nll", "upper_limit",
+    "write_hs3",
 ]
+__all__ += _families.__all__

@@ -2,6 +2,8 @@
 
 `x` is an Observable, or a function of observables, over which the shape is then integrated
 numerically. Observables in the other arguments are conditions, such as a per-event width.
+
+Those that take only quantities are in stitch._families, which the build writes.
 """
 
 from __future__ import annotations
@@ -30,7 +32,12 @@ def _converted(argument: Any, parts: list[Density]) -> Any:
 def _make(kind: str, *arguments: Any) -> Density:
     """Calls the extension with quantities, densities and lists of them."""
     parts: list[Density] = []
-    core = getattr(_core, kind)(*_converted(list(arguments), parts))
+    cores = _converted(list(arguments), parts)
+    if hasattr(_core, kind):
+        core = getattr(_core, kind)(*cores)
+    else:
+        spread = cores.pop() if isinstance(cores[-1], list) else []
+        core = _core.density_of_family(kind, cores + spread)
     density = Density._made(core, _make, kind, *arguments)
     density._parts.extend(parts)
     return density
@@ -44,96 +51,6 @@ def _quantities(given: Iterable[QuantityLike]) -> list[QuantityLike]:
     if not isinstance(given, Iterable):
         raise TypeError(f"expected a list of parameters or numbers, not {type(given).__name__}")
     return list(given)
-
-
-def gaussian(x: Quantity, mean: QuantityLike, width: QuantityLike) -> Density:
-    """exp(-z**2 / 2), where z = (x - mean) / width."""
-    return _make("gaussian", x, mean, width)
-
-
-def bifurcated_gaussian(
-    x: Quantity, mean: QuantityLike, left_width: QuantityLike, right_width: QuantityLike
-) -> Density:
-    """A Gaussian with one width on each side of the mean, and the same height on both."""
-    return _make("bifurcated_gaussian", x, mean, left_width, right_width)
-
-
-def crystal_ball(
-    x: Quantity, mean: QuantityLike, width: QuantityLike, alpha: QuantityLike, n: QuantityLike
-) -> Density:
-    """A Gaussian with a tail of power n below z = -alpha, or above if alpha is negative."""
-    return _make("crystal_ball", x, mean, width, alpha, n)
-
-
-def exponential(x: Quantity, slope: QuantityLike) -> Density:
-    """exp(slope * x), so a falling spectrum has a negative slope."""
-    return _make("exponential", x, slope)
-
-
-def breit_wigner(x: Quantity, mean: QuantityLike, width: QuantityLike) -> Density:
-    """1 / ((x - mean)**2 + width**2 / 4)."""
-    return _make("breit_wigner", x, mean, width)
-
-
-def relativistic_breit_wigner(x: Quantity, mass: QuantityLike, width: QuantityLike) -> Density:
-    """1 / ((x**2 - mass**2)**2 + mass**2 * width**2)."""
-    return _make("relativistic_breit_wigner", x, mass, width)
-
-
-def voigtian(
-    x: Quantity, mean: QuantityLike, width: QuantityLike, resolution: QuantityLike
-) -> Density:
-    """`breit_wigner` convolved with a Gaussian whose standard deviation is `resolution`."""
-    return _make("voigtian", x, mean, width, resolution)
-
-
-def argus(
-    x: Quantity, endpoint: QuantityLike, slope: QuantityLike, power: QuantityLike = 0.5
-) -> Density:
-    """x * u**power * exp(slope * u) with u = 1 - (x / endpoint)**2, and 0 where u <= 0."""
-    return _make("argus", x, endpoint, slope, power)
-
-
-def landau(x: Quantity, location: QuantityLike, width: QuantityLike) -> Density:
-    """Landau's density of z = (x - location) / width, as in ROOT: its peak is at z = -0.22278."""
-    return _make("landau", x, location, width)
-
-
-def johnson(
-    x: Quantity,
-    location: QuantityLike,
-    width: QuantityLike,
-    gamma: QuantityLike,
-    delta: QuantityLike,
-) -> Density:
-    """Johnson's S_U: gamma + delta * asinh((x - location) / width) is standard normal."""
-    return _make("johnson", x, location, width, gamma, delta)
-
-
-def log_normal(x: Quantity, mu: QuantityLike, sigma: QuantityLike) -> Density:
-    """log(x) is Gaussian with mean `mu` and standard deviation `sigma`."""
-    return _make("log_normal", x, mu, sigma)
-
-
-def gamma(
-    x: Quantity, shape: QuantityLike, scale: QuantityLike, location: QuantityLike = 0.0
-) -> Density:
-    """t**(shape - 1) * exp(-t) with t = (x - location) / scale, and 0 where t < 0."""
-    return _make("gamma", x, shape, scale, location)
-
-
-def student_t(
-    x: Quantity, mean: QuantityLike, width: QuantityLike, degrees: QuantityLike
-) -> Density:
-    """(1 + z**2 / degrees)**(-(degrees + 1) / 2), where z = (x - mean) / width."""
-    return _make("student_t", x, mean, width, degrees)
-
-
-def decay(
-    x: Quantity, lifetime: QuantityLike, resolution: QuantityLike, bias: QuantityLike = 0.0
-) -> Density:
-    """An exponential decay, seen with a Gaussian error of mean `bias` and width `resolution`."""
-    return _make("decay", x, lifetime, resolution, bias)
 
 
 def double_crystal_ball(
@@ -151,31 +68,6 @@ def double_crystal_ball(
     right = width if right_width is None else right_width
     sides = [width, left_alpha, left_n, right, right_alpha, right_n]
     return _make("double_crystal_ball", x, mean, sides)
-
-
-def uniform(x: Observable) -> Density:
-    """A constant."""
-    return _make("uniform", _observable(x))
-
-
-def poisson(x: Observable, mean: QuantityLike) -> Density:
-    """mean**x * exp(-mean) / x!, normalised by its sum over the whole numbers in range."""
-    return _make("poisson", _observable(x), mean)
-
-
-def polynomial(x: Quantity, coefficients: Iterable[QuantityLike]) -> Density:
-    """c[0] + c[1] * x + c[2] * x**2 + ... Only ratios matter, so make one coefficient a number."""
-    return _make("polynomial", x, _quantities(coefficients))
-
-
-def chebyshev(x: Observable, coefficients: Iterable[QuantityLike]) -> Density:
-    """1 + c[0] T1(t) + c[1] T2(t) + ..., where t runs from -1 to 1 over the range of `x`."""
-    return _make("chebyshev", _observable(x), _quantities(coefficients))
-
-
-def bernstein(x: Observable, coefficients: Iterable[QuantityLike]) -> Density:
-    """A Bernstein polynomial over the range of `x`. It is positive if the coefficients are."""
-    return _make("bernstein", _observable(x), _quantities(coefficients))
 
 
 def histogram_template(observables: Observable | Iterable[Observable], data: Histogram) -> Density:
