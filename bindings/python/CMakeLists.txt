@@ -22,6 +22,7 @@ set_target_properties(stitch_python PROPERTIES
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS stitch/*)
 list(FILTER entries EXCLUDE REGEX /__pycache__$)
+list(FILTER entries EXCLUDE REGEX /_families.pyi$)
 foreach(entry IN LISTS entries)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
@@ -40,4 +41,13 @@ if(SKBUILD)
   if(STITCH_WITH_LLVM)
     install(TARGETS stitch_codegen LIBRARY DESTINATION stitch/lib COMPONENT python)
   endif()
+endif()
+
+# The module of densities is written from the library's registry.
+set(families_writer ${CMAKE_CURRENT_SOURCE_DIR}/write_families.py)
+add_custom_command(TARGET stitch_python POST_BUILD BYPRODUCTS ${package}/_families.py
+  COMMAND Python::Interpreter ${families_writer} $<TARGET_FILE:stitch_python> ${package}/_families.py)
+set_property(TARGET stitch_python APPEND PROPERTY LINK_DEPENDS ${families_writer})
+if(SKBUILD)
+  install(FILES ${package}/_families.py DESTINATION stitch COMPONENT python)
 endif()

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "fit/src/model/shapes/curve.h"
+#include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
 #include "ops/src/elementwise/elementwise.h"
 #include "tests/support/derivatives.h"
@@ -62,6 +62,16 @@ TEST(Contributing, TheDensityIsNormalisedWithExactDerivatives) {
     expect_close(session.evaluate(gradient(nll, {mean, width})), loss.gradient(), 1e-10);
     expect_close(session.evaluate(hessian(nll, {mean, width})), loss.hessian(), 1e-8);
   }
+}
+
+TEST(Contributing, TheDensityIsWrittenAndReadAsHs3) {
+  const fit::Observable x("x", 0, 5);
+  const fit::Loss loss =
+      unbinned_nll(logistic(x, fit::Parameter("mean", 1), 0.7), fit::Dataset(x, {0.5, 1.5, 4}));
+  const TemporaryFolder folder;
+  write_hs3(folder.path() / "model.json", loss);
+  EXPECT_NE(read_file(folder.path() / "model.json").find("logistic_dist"), std::string::npos);
+  EXPECT_EQ(fit::read_model(folder.path() / "model.json").loss.value(), loss.value());
 }
 
 TEST(Contributing, TheDensityIsExponentialFarInItsTails) {
