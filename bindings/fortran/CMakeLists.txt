@@ -1,6 +1,8 @@
+include(overloads.cmake)
+
 # Each uses only those before it.
 set(sources stitch_c.f90 stitch_support.f90 stitch_keys.f90 stitch_arrays.f90 stitch_values.f90
-  stitch_graphs.f90 stitch_operators.f90 stitch_intrinsics.f90 stitch_sessions.f90
+  stitch_graphs.f90 ${CMAKE_CURRENT_BINARY_DIR}/stitch_overloads.f90 stitch_sessions.f90
   stitch_models.f90 stitch.f90)
 
 # A .mod file serves one version of one compiler, so users compile the module with their own. As one

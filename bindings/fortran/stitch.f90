@@ -11,10 +11,9 @@ module stitch
       stitch_errors_auto, stitch_errors_none, stitch_errors_hesse, stitch_errors_sandwich, &
       stitch_errors_profile
   use stitch_graphs, only: stitch_graph
-  use stitch_intrinsics
   use stitch_keys, only: stitch_key
   use stitch_models, only: stitch_model, stitch_parameter, stitch_result
-  use stitch_operators
+  use stitch_overloads
   use stitch_sessions, only: stitch_session, stitch_callable, stitch_feed
   use stitch_values, only: stitch_value, stitch_op, stitch_gradient, stitch_jacobian, &
       stitch_hessian, stitch_cached

@@ -166,24 +166,6 @@ module stitch_c
       integer(c_size_t), value :: count
       integer(c_int64_t), intent(out) :: value
     end function
-    integer(c_int) function c_jacobian(graph, output, parameters, count, value) &
-        bind(c, name="stitch_jacobian")
-      import
-      type(c_ptr), value :: graph
-      integer(c_int64_t), value :: output
-      integer(c_int64_t), intent(in) :: parameters(*)
-      integer(c_size_t), value :: count
-      integer(c_int64_t), intent(out) :: value
-    end function
-    integer(c_int) function c_hessian(graph, cost, parameters, count, value) &
-        bind(c, name="stitch_hessian")
-      import
-      type(c_ptr), value :: graph
-      integer(c_int64_t), value :: cost
-      integer(c_int64_t), intent(in) :: parameters(*)
-      integer(c_size_t), value :: count
-      integer(c_int64_t), intent(out) :: value
-    end function
     integer(c_int) function c_graph_name(graph, value, name) bind(c, name="stitch_graph_name")
       import
       type(c_ptr), value :: graph
@@ -222,10 +204,6 @@ module stitch_c
       type(c_session_options), intent(in) :: options
       type(c_ptr), intent(out) :: session
     end function
-    subroutine c_session_free(session) bind(c, name="stitch_session_free")
-      import
-      type(c_ptr), value :: session
-    end subroutine
     integer(c_int) function c_session_set(session, variable, array) &
         bind(c, name="stitch_session_set")
       import
@@ -239,13 +217,6 @@ module stitch_c
       type(c_ptr), value :: session
       integer(c_int64_t), value :: variable
       type(c_buffer), intent(inout), target :: buffer
-    end function
-    integer(c_int) function c_session_bind(session, placeholder, array) &
-        bind(c, name="stitch_session_bind")
-      import
-      type(c_ptr), value :: session
-      integer(c_int64_t), value :: placeholder
-      type(c_array), intent(in), target :: array
     end function
     integer(c_int) function c_session_touch(session, placeholder) &
         bind(c, name="stitch_session_touch")
@@ -265,12 +236,6 @@ module stitch_c
     integer(c_int) function c_session_cancel(session) bind(c, name="stitch_session_cancel")
       import
       type(c_ptr), value :: session
-    end function
-    integer(c_int) function c_session_invalidate(session, pinned) &
-        bind(c, name="stitch_session_invalidate")
-      import
-      type(c_ptr), value :: session
-      integer(c_int64_t), value :: pinned
     end function
     integer(c_int) function c_session_invalidate_tag(session, tag) &
         bind(c, name="stitch_session_invalidate_tag")
@@ -293,22 +258,10 @@ module stitch_c
       integer(c_size_t), value :: input_count, result_count
       type(c_buffer), intent(inout), target :: results(*)
     end function
-    subroutine c_callable_free(callable) bind(c, name="stitch_callable_free")
-      import
-      type(c_ptr), value :: callable
-    end subroutine
     integer(c_int) function c_graph_save(graph, path, outputs, output_count) &
         bind(c, name="stitch_graph_save")
       import
       type(c_ptr), value :: graph
-      character(kind=c_char), intent(in) :: path(*)
-      integer(c_int64_t), intent(in) :: outputs(*)
-      integer(c_size_t), value :: output_count
-    end function
-    integer(c_int) function c_session_save(session, path, outputs, output_count) &
-        bind(c, name="stitch_session_save")
-      import
-      type(c_ptr), value :: session
       character(kind=c_char), intent(in) :: path(*)
       integer(c_int64_t), intent(in) :: outputs(*)
       integer(c_size_t), value :: output_count
@@ -325,10 +278,6 @@ module stitch_c
       type(c_model_options), intent(in), target :: options
       type(c_ptr), intent(out) :: model
     end function
-    subroutine c_model_free(model) bind(c, name="stitch_model_free")
-      import
-      type(c_ptr), value :: model
-    end subroutine
     integer(c_int) function c_model_set_data(model, columns) bind(c, name="stitch_model_set_data")
       import
       type(c_ptr), value :: model
@@ -369,21 +318,11 @@ module stitch_c
       type(c_fit_options), intent(in) :: options
       type(c_ptr), intent(out) :: result
     end function
-    subroutine c_result_free(result) bind(c, name="stitch_result_free")
-      import
-      type(c_ptr), value :: result
-    end subroutine
     integer(c_int) function c_result_summarize(result, summary) &
         bind(c, name="stitch_result_summarize")
       import
       type(c_ptr), value :: result
       type(c_result_summary), intent(inout) :: summary
-    end function
-    integer(c_int) function c_result_get(result, index, parameter) bind(c, name="stitch_result_get")
-      import
-      type(c_ptr), value :: result
-      integer(c_size_t), value :: index
-      type(c_parameter), intent(inout) :: parameter
     end function
     integer(c_int) function c_result_covariance(result, covariance) &
         bind(c, name="stitch_result_covariance")
@@ -397,4 +336,16 @@ module stitch_c
       type(c_ptr), intent(out) :: text
     end function
   end interface
+
+  ! These take the same arguments as one above.
+  procedure(c_gradient), bind(c, name="stitch_jacobian") :: c_jacobian
+  procedure(c_gradient), bind(c, name="stitch_hessian") :: c_hessian
+  procedure(c_graph_free), bind(c, name="stitch_session_free") :: c_session_free
+  procedure(c_graph_free), bind(c, name="stitch_callable_free") :: c_callable_free
+  procedure(c_graph_free), bind(c, name="stitch_model_free") :: c_model_free
+  procedure(c_graph_free), bind(c, name="stitch_result_free") :: c_result_free
+  procedure(c_session_set), bind(c, name="stitch_session_bind") :: c_session_bind
+  procedure(c_session_touch), bind(c, name="stitch_session_invalidate") :: c_session_invalidate
+  procedure(c_graph_save), bind(c, name="stitch_session_save") :: c_session_save
+  procedure(c_model_get), bind(c, name="stitch_result_get") :: c_result_get
 end module

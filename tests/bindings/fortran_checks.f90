@@ -109,6 +109,8 @@ contains
         [a, sqrt(a), exp(a), log(a), log10(a), sin(a), cos(a), tan(a), &
         asin(a), acos(a), atan(a), sinh(a), cosh(a), tanh(a), erf(a), erfc(a), log_gamma(a), &
         atan2(a, b), b, a, b, a], "intrinsics")
+    call expect_values([stitch_op("hypot", [x, y]), stitch_op("tgamma", [y])], &
+        [hypot(a, b), gamma(b)], "functions by name")
     single = [3, 5]
     call session%run([0.5d0 * graph%constant(stitch_view(single))], [stitch_view(half)])
     call expect(all(abs(half - single / 2) < 1e-6), "a number beside float32")
