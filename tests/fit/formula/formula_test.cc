@@ -103,6 +103,30 @@ TEST(Formula, KnowsTheFunctionsOfCmathAndTMath) {
                  {"TMath::BreitWigner(y, y, 2)", 1 / pi}});
 }
 
+TEST(Formula, WritesFunctionsOfTheRegistryAsRooFitKnowsThem) {
+  expect_values({{"maximum(x, y) * square(x + 1) + ndtr(0)", 7.25},
+                 {"multiply(add(x, 1), negative(subtract(x, y))) / divide(1, 2)", 7.5},
+                 {"select(logical_and(x, less(x, y)), 2, 3) * logical_not(0)", 2},
+                 {"fmod(7, 4) / 2 + std::copysign(x, -y)", 1}});
+  EXPECT_EQ(Formula("ndtr(x) * add(x, 1)").portable_text(), "TMath::Freq(x) * (x + 1.0)");
+  EXPECT_EQ(value_of("copysign(1, -0.0)"), -1);
+}
+
+TEST(Formula, KeepsFromRooFitWhatItLacksOrReadsDifferently) {
+  // The remainder of <cmath> would be -1.
+  EXPECT_EQ(value_of("remainder(5, y) + isnan(log(-x))"), 3);
+  EXPECT_THAT([] { return Formula("1 + remainder(5, y)").portable_text(); },
+              testing::ThrowsMessage<FormulaError>(HasSubstr("lack stitch's function remainder")));
+  EXPECT_THAT(error_of("remainder(5, y)", {.integer_division = true}), HasSubstr("to RooFit"));
+  EXPECT_THAT(error_of("std::remainder(5, y)"), HasSubstr("there is no function"));
+}
+
+TEST(Formula, TakesTheNameOfAFunctionForAValueUnlessItIsCalled) {
+  EXPECT_THAT(Formula("sigmoid(sigmoid) + select * less").names(),
+              ElementsAre("sigmoid", "select", "less"));
+  EXPECT_EQ(Formula("sigmoid * square(square)").portable_text(), "sigmoid * pow(square, 2.0)");
+}
+
 TEST(Formula, DividesWholeNumbersAsAsked) {
   expect_values({{"1/2", 0.5}});
   expect_values(

@@ -23,8 +23,7 @@ Value whole_power(Value base, unsigned exponent) {
 }
 
 std::optional<unsigned> small_exponent(const Term& term, const std::vector<Term>& terms) {
-  if (term.operation->binding != detail::Binding::kPower && term.operation->name != "pow")
-    return {};
+  if (term.operation->function != "pow") return {};
   const Term& exponent = terms[term.arguments[1]];
   const double number = exponent.number;
   if (!exponent.is_number() || number < 1 || number > 32 || number != std::floor(number)) return {};
@@ -97,7 +96,6 @@ Value Formula::build(const Graph& graph, std::span<const Value> values) const {
 
 Value Formula::build(const Graph& graph,
                      const std::function<Value(const std::string&)>& lookup) const {
-  const support::StandardFloatMode float_mode;
   std::vector<Value> values;
   for (const std::string& name : names()) values.push_back(lookup(name));
   return build(graph, values);

@@ -1,12 +1,14 @@
 #include "fit/src/model/formula/operations.h"
 
 #include <stitch/fit/densities.h>
+#include <stitch/ops/registry.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
 #include <array>
 #include <numbers>
 #include <string>
+#include <vector>
 
 #include "fit/src/model/density_node.h"
 #include "support/text/text.h"
@@ -17,7 +19,6 @@ namespace {
 using Args = std::span<const Value>;
 using std::numbers::pi;
 
-Value number(const Value& truth) { return cast(truth, DType::kFloat64); }
 Value truth(const Value& number) { return number != 0.0; }
 Value bell(const Value& z) { return exp(-0.5 * square(z)); }
 Value breit_wigner(Args a) { return a[2] / (2 * pi * (square(a[0] - a[1]) + 0.25 * square(a[2]))); }
@@ -43,106 +44,86 @@ Value landau_function(Args a) {
   return select(is_valid, a.size() < 4 ? height : height / select(truth(a[3]), width, 1.0), 0.0);
 }
 
-template <Value (*kFunction)(const Operand&)>
-Value unary(Args a) {
-  return kFunction(a[0]);
-}
-
-template <Value (*kFunction)(const Operand&, const Operand&)>
-Value binary(Args a) {
-  return kFunction(a[0], a[1]);
-}
-
-template <Value (*kTest)(const Operand&, const Operand&)>
-Value comparison(Args a) {
-  return number(kTest(a[0], a[1]));
-}
-
-template <Value (*kTest)(const Operand&, const Operand&)>
-Value logic(Args a) {
-  return number(kTest(truth(a[0]), truth(a[1])));
-}
-
 constexpr auto kOperators = std::to_array<Operation>({
-    {"?", 3, [](Args a) { return select(truth(a[0]), a[1], a[2]); }, "$0 ? $1 : $2",
-     Binding::kChoice},
-    {"||", 2, logic<(stitch::operator||)>, "$0 || $1", Binding::kOr},
-    {"&&", 2, logic<(stitch::operator&&)>, "$0 && $1", Binding::kAnd},
-    {"==", 2, comparison<(stitch::operator==)>, "$0 == $1", Binding::kEquality},
-    {"!=", 2, comparison<(stitch::operator!=)>, "$0 != $1", Binding::kEquality},
-    {"<", 2, comparison<(stitch::operator<)>, "$0 < $1", Binding::kOrder},
-    {"<=", 2, comparison<(stitch::operator<=)>, "$0 <= $1", Binding::kOrder},
-    {">", 2, comparison<(stitch::operator>)>, "$0 > $1", Binding::kOrder},
-    {">=", 2, comparison<(stitch::operator>=)>, "$0 >= $1", Binding::kOrder},
-    {"+", 2, binary<(stitch::operator+)>, "$0 + $1", Binding::kSum},
-    {"-", 2, binary<(stitch::operator-)>, "$0 - $1", Binding::kSum},
-    {"*", 2, binary<(stitch::operator*)>, "$0 * $1", Binding::kProduct},
-    {"/", 2, binary<(stitch::operator/)>, "$0 / $1", Binding::kProduct},
-    {"%", 2, binary<stitch::fmod>, "fmod($0, $1)", Binding::kProduct},
-    {"-", 1, unary<(stitch::operator-)>, "-$0", Binding::kPrefix},
-    {"!", 1, [](Args a) { return number(a[0] == 0.0); }, "!$0", Binding::kPrefix},
-    {"^", 2, binary<stitch::pow>, "pow($0, $1)", Binding::kPower},
-    {"**", 2, binary<stitch::pow>, "pow($0, $1)", Binding::kPower},
+    {"?", 3, "select", "$0 ? $1 : $2", Binding::kChoice,
+     [](Args a) { return select(truth(a[0]), a[1], a[2]); }},
+    {"||", 2, "logical_or", "$0 || $1", Binding::kOr,
+     [](Args a) { return truth(a[0]) || truth(a[1]); }},
+    {"&&", 2, "logical_and", "$0 && $1", Binding::kAnd,
+     [](Args a) { return truth(a[0]) && truth(a[1]); }},
+    {"==", 2, "equal", "$0 == $1", Binding::kEquality},
+    {"!=", 2, "not_equal", "$0 != $1", Binding::kEquality},
+    {"<", 2, "less", "$0 < $1", Binding::kOrder},
+    {"<=", 2, "less_equal", "$0 <= $1", Binding::kOrder},
+    {">", 2, "greater", "$0 > $1", Binding::kOrder},
+    {">=", 2, "greater_equal", "$0 >= $1", Binding::kOrder},
+    {"+", 2, "add", "$0 + $1", Binding::kSum},
+    {"-", 2, "subtract", "$0 - $1", Binding::kSum},
+    {"*", 2, "multiply", "$0 * $1", Binding::kProduct},
+    {"/", 2, "divide", "$0 / $1", Binding::kProduct},
+    {"%", 2, "fmod", "fmod($0, $1)", Binding::kProduct},
+    {"-", 1, "negative", "-$0", Binding::kPrefix},
+    {"!", 1, "logical_not", "!$0", Binding::kPrefix, [](Args a) { return a[0] == 0.0; }},
+    {"^", 2, "pow", "pow($0, $1)", Binding::kPower},
+    {"**", 2, "pow", "pow($0, $1)", Binding::kPower},
 });
 
-constexpr auto kFunctions = std::to_array<Operation>({
-    {"abs", 1, unary<stitch::abs>},
-    {"acos", 1, unary<stitch::acos>},
-    {"acosh", 1, unary<stitch::acosh>},
-    {"asin", 1, unary<stitch::asin>},
-    {"asinh", 1, unary<stitch::asinh>},
-    {"atan", 1, unary<stitch::atan>},
-    {"atanh", 1, unary<stitch::atanh>},
-    {"cbrt", 1, unary<stitch::cbrt>},
-    {"ceil", 1, unary<stitch::ceil>},
-    {"cos", 1, unary<stitch::cos>},
-    {"cosh", 1, unary<stitch::cosh>},
-    {"erf", 1, unary<stitch::erf>},
-    {"erfc", 1, unary<stitch::erfc>},
-    {"exp", 1, unary<stitch::exp>},
-    {"exp2", 1, unary<stitch::exp2>},
-    {"expm1", 1, unary<stitch::expm1>},
-    {"floor", 1, unary<stitch::floor>},
-    {"lgamma", 1, unary<stitch::lgamma>},
-    {"log", 1, unary<stitch::log>},
-    {"log10", 1, unary<stitch::log10>},
-    {"log1p", 1, unary<stitch::log1p>},
-    {"log2", 1, unary<stitch::log2>},
-    {"round", 1, unary<stitch::round>},
-    {"sin", 1, unary<stitch::sin>},
-    {"sinh", 1, unary<stitch::sinh>},
-    {"sqrt", 1, unary<stitch::sqrt>},
-    {"tan", 1, unary<stitch::tan>},
-    {"tanh", 1, unary<stitch::tanh>},
-    {"tgamma", 1, unary<stitch::tgamma>},
-    {"trunc", 1, unary<stitch::trunc>},
-    {"atan2", 2, binary<stitch::atan2>},
-    {"fmod", 2, binary<stitch::fmod>},
-    {"hypot", 2, binary<stitch::hypot>},
-    {"pow", 2, binary<stitch::pow>},
-    {"max", 2, binary<stitch::maximum>},
-    {"min", 2, binary<stitch::minimum>},
-    {"sq", 1, unary<stitch::square>, "pow($0, 2.0)"},
-    {"sign", 1, unary<stitch::sign>},
-    {"sign", 2, [](Args a) { return select(a[1] < 0.0, -abs(a[0]), abs(a[0])); },
-     "(($1 < 0.0 ? -1.0 : 1.0) * abs($0))"},
-    {"gaus", 1, [](Args a) { return bell(a[0]); }, "exp(-0.5 * pow($0, 2.0))"},
-    {"gaus", 2, [](Args a) { return bell(a[0] - a[1]); }, "exp(-0.5 * pow($0 - $1, 2.0))"},
-    {"gaus", 3, [](Args a) { return bell((a[0] - a[1]) / a[2]); },
-     "exp(-0.5 * pow(($0 - $1) / $2, 2.0))"},
-    {"besseli0", 1, unary<stitch::bessel_i0>, "TMath::BesselI0($0)"},
-    {"besseli1", 1, unary<stitch::bessel_i1>, "TMath::BesselI1($0)"},
-    {"besselk0", 1, [](Args a) { return bessel_k(0.0, a[0]); }, "TMath::BesselK0($0)"},
-    {"besselk1", 1, [](Args a) { return bessel_k(1.0, a[0]); }, "TMath::BesselK1($0)"},
-    {"erfinverse", 1, unary<stitch::erfinv>, "TMath::ErfInverse($0)"},
-    {"freq", 1, unary<stitch::ndtr>, "TMath::Freq($0)"},
-    {"root::math::beta_pdf", 3, beta_density, "ROOT::Math::beta_pdf($0, $1, $2)"},
-    {"landau", 1, landau_function, "TMath::Landau($0)"},
-    {"landau", 2, landau_function, "TMath::Landau($0, $1)"},
-    {"landau", 3, landau_function, "TMath::Landau($0, $1, $2)"},
-    {"landau", 4, landau_function, "TMath::Landau($0, $1, $2, $3)"},
-    {"breitwigner", 3, breit_wigner, "TMath::BreitWigner($0, $1, $2)"},
+constexpr Operation composed(std::string_view name, std::size_t arity, std::string_view pattern,
+                             Value (*compose)(Args)) {
+  return {.name = name, .arity = arity, .pattern = pattern, .compose = compose};
+}
+
+// The functions that RooFit knows by another name than the registry does, or that are not there.
+constexpr auto kRootFunctions = std::to_array<Operation>({
+    {"max", 2, "maximum"},
+    {"min", 2, "minimum"},
+    {"sq", 1, "square", "pow($0, 2.0)"},
+    {"copysign", 2, "copysign", "(($1 < 0.0 ? -1.0 : 1.0) * abs($0))"},
+    {"besseli0", 1, "bessel_i0", "TMath::BesselI0($0)"},
+    {"besseli1", 1, "bessel_i1", "TMath::BesselI1($0)"},
+    {"erfinverse", 1, "erfinv", "TMath::ErfInverse($0)"},
+    {"freq", 1, "ndtr", "TMath::Freq($0)"},
+    composed("sign", 2, "(($1 < 0.0 ? -1.0 : 1.0) * abs($0))",
+             [](Args a) { return select(a[1] < 0.0, -abs(a[0]), abs(a[0])); }),
+    composed("gaus", 1, "exp(-0.5 * pow($0, 2.0))", [](Args a) { return bell(a[0]); }),
+    composed("gaus", 2, "exp(-0.5 * pow($0 - $1, 2.0))", [](Args a) { return bell(a[0] - a[1]); }),
+    composed("gaus", 3, "exp(-0.5 * pow(($0 - $1) / $2, 2.0))",
+             [](Args a) { return bell((a[0] - a[1]) / a[2]); }),
+    composed("besselk0", 1, "TMath::BesselK0($0)", [](Args a) { return bessel_k(0.0, a[0]); }),
+    composed("besselk1", 1, "TMath::BesselK1($0)", [](Args a) { return bessel_k(1.0, a[0]); }),
+    composed("root::math::beta_pdf", 3, "ROOT::Math::beta_pdf($0, $1, $2)", beta_density),
+    composed("landau", 1, "TMath::Landau($0)", landau_function),
+    composed("landau", 2, "TMath::Landau($0, $1)", landau_function),
+    composed("landau", 3, "TMath::Landau($0, $1, $2)", landau_function),
+    composed("landau", 4, "TMath::Landau($0, $1, $2, $3)", landau_function),
+    composed("breitwigner", 3, "TMath::BreitWigner($0, $1, $2)", breit_wigner),
 });
+
+// The names that mean to RooFit what they mean in the registry. This is a fact about RooFit, so a
+// new op needs no entry. Its `remainder` is that of <cmath>, and so is not ours.
+constexpr auto kKnownToRooFit = std::to_array<std::string_view>(
+    {"abs",  "acos",  "acosh",  "asin", "asinh", "atan",  "atan2",  "atanh", "cbrt",
+     "ceil", "cos",   "cosh",   "erf",  "erfc",  "exp",   "exp2",   "expm1", "floor",
+     "fmod", "hypot", "lgamma", "log",  "log10", "log1p", "log2",   "pow",   "round",
+     "sign", "sin",   "sinh",   "sqrt", "tan",   "tanh",  "tgamma", "trunc"});
+
+// The first entry that fits a call wins. So fmod(a, b) is the function and not the operator %, but
+// less(a, b) is the operator <, which has a portable text.
+const std::vector<Operation>& all_functions() {
+  static const std::vector<Operation> table = [] {
+    std::vector<Operation> all(kRootFunctions.begin(), kRootFunctions.end());
+    for (const ElementwiseFunction* function : elementwise_functions()) {
+      all.push_back({.name = function->name,
+                     .arity = static_cast<std::size_t>(function->arity),
+                     .function = function->name,
+                     .is_portable = std::ranges::count(kKnownToRooFit, function->name) > 0});
+    }
+    const auto unportable = std::ranges::stable_partition(all, &Operation::is_portable);
+    all.insert(unportable.begin(), kOperators.begin(), kOperators.end());
+    return all;
+  }();
+  return table;
+}
 
 template <class T>
 using Entry = std::pair<std::string_view, T>;
@@ -159,8 +140,7 @@ std::string canonical(std::string_view name) {
                                                                     {"fabs", "abs"},
                                                                     {"ln", "log"},
                                                                     {"gamma", "tgamma"},
-                                                                    {"lngamma", "lgamma"},
-                                                                    {"copysign", "sign"}});
+                                                                    {"lngamma", "lgamma"}});
   for (const std::string_view space : {"TMath::", "std::"}) {
     if (name.starts_with(space)) name.remove_prefix(space.size());
   }
@@ -169,25 +149,31 @@ std::string canonical(std::string_view name) {
   return std::string(look_up(kAliases, lower).value_or(lower));
 }
 
-const Operation* find_in(std::span<const Operation> table, std::string_view name,
-                         std::size_t arity) {
-  const auto found = std::ranges::find_if(
-      table, [&](const Operation& entry) { return entry.name == name && entry.arity == arity; });
-  return found == table.end() ? nullptr : &*found;
-}
-
 }  // namespace
 
+Value Operation::build(Args arguments) const {
+  const Value result = compose != nullptr ? compose(arguments)
+                                          : find_elementwise(function)->call(std::vector<Operand>(
+                                                arguments.begin(), arguments.end()));
+  return result.dtype() == DType::kFloat64 ? result : cast(result, DType::kFloat64);
+}
+
 const Operation* find_operator(std::string_view symbol, std::size_t arity) {
-  return find_in(kOperators, symbol, arity);
+  const auto* found = std::ranges::find_if(kOperators, [&](const Operation& entry) {
+    return entry.name == symbol && entry.arity == arity;
+  });
+  return found == kOperators.end() ? nullptr : found;
 }
 
-const Operation* find_function(std::string_view name, std::size_t arity) {
-  return find_in(kFunctions, canonical(name), arity);
-}
-
-bool is_function(std::string_view name) {
-  return std::ranges::count(kFunctions, canonical(name), &Operation::name) > 0;
+const Operation* find_function(std::string_view name, std::optional<std::size_t> arity) {
+  const std::string in_root = canonical(name);
+  for (const Operation& entry : all_functions()) {
+    // ROOT's spellings, such as TMath::Exp, stand only for functions that ROOT has.
+    const bool is_meant = (entry.is_portable && entry.name == in_root) ||
+                          (!entry.function.empty() && entry.function == name);
+    if (is_meant && entry.arity == arity.value_or(entry.arity)) return &entry;
+  }
+  return nullptr;
 }
 
 std::optional<double> named_constant(std::string_view name) {

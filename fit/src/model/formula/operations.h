@@ -27,16 +27,22 @@ enum class Binding : std::uint8_t {
 struct Operation {
   std::string_view name;
   std::size_t arity;
-  Value (*build)(std::span<const Value> arguments);
+  /// The function of the registry that it stands for, if any.
+  std::string_view function;
   /// Its portable text, with $0, $1 and so on for the arguments. Empty for a call of `name`.
   std::string_view pattern = {};
   Binding binding = Binding::kCall;
+  /// Null where a call of `function` is all that it takes.
+  Value (*compose)(std::span<const Value> arguments) = nullptr;
+  /// Whether it has a portable text: one that RooFit reads with the same meaning.
+  bool is_portable = true;
+
+  [[nodiscard]] Value build(std::span<const Value> arguments) const;
 };
 
 /// These return null if there is none.
 const Operation* find_operator(std::string_view symbol, std::size_t arity);
-const Operation* find_function(std::string_view name, std::size_t arity);
-bool is_function(std::string_view name);
+const Operation* find_function(std::string_view name, std::optional<std::size_t> arity = {});
 
 /// The value of a name such as PI, or of a call such as TMath::Pi().
 std::optional<double> named_constant(std::string_view name);

@@ -70,9 +70,15 @@ class Parser {
   void open_call(const Token& name) {
     const std::optional<double> constant = constant_function(name.text);
     if (constant && lexer_.accept(")")) return push({.number = *constant});
-    if (!is_function(name.text)) {
+    const Operation* function = find_function(name.text);
+    if (function == nullptr) {
       lexer_.fail(name.offset, constant ? excerpt(name.text) + " takes no arguments"
                                         : "there is no function " + excerpt(name.text));
+    }
+    if (options_.integer_division && !function->is_portable) {
+      lexer_.fail(name.offset, excerpt(name.text) +
+                                   " is a function of stitch, but may mean another to RooFit; "
+                                   "write it with the functions of TMath");
     }
     pending_.push_back({name, nullptr, operands_.size()});
   }

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "fit/src/model/formula/program.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::detail {
 namespace {
@@ -105,6 +106,13 @@ class Writer {
 }  // namespace
 
 std::string portable_text(const FormulaProgram& program, std::span<const std::string> names) {
+  for (const Term& term : program.terms) {
+    if (term.operation == nullptr || term.operation->is_portable) continue;
+    throw FormulaError(
+        fmt::format("the formula {} cannot be written for RooFit or HS3, which lack stitch's "
+                    "function {}; write it with the functions of TMath",
+                    excerpt(program.text), term.operation->name));
+  }
   return Writer(program, names).write();
 }
 
