@@ -21,13 +21,20 @@ set_target_properties(stitch_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS stitch/*)
-list(FILTER entries EXCLUDE REGEX /__pycache__$)
+list(FILTER entries EXCLUDE REGEX "/(__pycache__|_elementwise.pyi)$")
 foreach(entry IN LISTS entries)
   cmake_path(GET entry FILENAME name)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
 
+# The module of element-wise functions is written from the library's registry.
+set(writer ${CMAKE_CURRENT_SOURCE_DIR}/write_elementwise.py)
+add_custom_command(TARGET stitch_python POST_BUILD BYPRODUCTS ${package}/_elementwise.py
+  COMMAND Python::Interpreter ${writer} $<TARGET_FILE:stitch_python> ${package}/_elementwise.py)
+set_property(TARGET stitch_python APPEND PROPERTY LINK_DEPENDS ${writer})
+
 if(SKBUILD)
+  install(FILES ${package}/_elementwise.py DESTINATION stitch COMPONENT python)
   install(TARGETS stitch_python LIBRARY DESTINATION stitch COMPONENT python)
   install(TARGETS stitch LIBRARY DESTINATION stitch/lib COMPONENT python NAMELINK_SKIP)
   file(GLOB nanobind_licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)

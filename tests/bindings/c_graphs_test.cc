@@ -1,3 +1,5 @@
+#include <stitch/ops/registry.h>
+
 #include <algorithm>
 #include <array>
 #include <sstream>
@@ -117,6 +119,9 @@ TEST_F(CGraph, PassesEachKindOfArgumentToOps) {
       {op("concatenate", {square, m}, {1}), {1, 2, 1, 2, 3, 3, 4, 4, 5, 6}},
       {op("broadcast_to", {x, op("size", {m}, {1})}, {STITCH_DYNAMIC}), {2, 2, 2}},
       {real(op("arange", {op("size", {square})})), {0, 1, 2, 3}},
+      {real(op("arange", {}, {2})), {0, 1}},
+      {op("divide", {m, op("max keepdims", {m}, {1})}), {1. / 3, 2. / 3, 1, 4. / 6, 5. / 6, 1}},
+      {real(op("eye int64", {}, {1})), {1}},
       {real(op("argmax", {m}, {1})), {2, 2}},
       {real(op("searchsorted", {v, x}, {1})), {2}},
       {op("eye", {}, {2}), {1, 0, 0, 1}},
@@ -154,7 +159,18 @@ TEST_F(CGraph, KnowsEveryOpThatTheManualLists) {
       EXPECT_TRUE(fails(try_op(name.c_str(), {}), STITCH_ERROR_ARGUMENT, "the number of"));
     }
   }
-  EXPECT_GT(count, 100);
+  EXPECT_GT(count, 50);
+}
+
+TEST_F(CGraph, KnowsEveryFunctionOfTheRegistry) {
+  const stitch_value truth = op("less", {x, x});
+  for (const ElementwiseFunction* function : elementwise_functions()) {
+    const std::string name(function->name);
+    EXPECT_TRUE(try_op(name.c_str(), Values(function->arity, x)) == STITCH_OK ||
+                try_op(name.c_str(), Values(function->arity, truth)) == STITCH_OK)
+        << name << ": " << stitch_message();
+    EXPECT_TRUE(fails(try_op(name.c_str(), {}), STITCH_ERROR_ARGUMENT, "the number of"));
+  }
 }
 
 TEST_F(CGraph, ThreadsGrowAndRunOneGraph) {
@@ -180,6 +196,9 @@ TEST_F(CGraph, RefusesBadOpsWithoutNamingItsOwnSource) {
   EXPECT_TRUE(fails(try_op("add", {x}), STITCH_ERROR_ARGUMENT, "operands must be 2, not 1"));
   EXPECT_TRUE(fails(try_op("exp", {x}, {1}), STITCH_ERROR_ARGUMENT, "integers must be 0"));
   EXPECT_TRUE(fails(try_op("exp 2", {x}), STITCH_ERROR_ARGUMENT, "no text"));
+  EXPECT_TRUE(fails(try_op("sum all", {x}), STITCH_ERROR_ARGUMENT, "but keepdims"));
+  EXPECT_TRUE(fails(try_op("eye real", {}, {2}), STITCH_ERROR_ARGUMENT, "but a dtype"));
+  EXPECT_TRUE(fails(try_op("einsum", {x}), STITCH_ERROR_ARGUMENT, "takes a text"));
   EXPECT_TRUE(fails(try_op("sum", {t}, {1LL << 32}), STITCH_ERROR_ARGUMENT, "out of range"));
   EXPECT_TRUE(fails(try_op("conv", {t, t}, {0, 2}), STITCH_ERROR_ARGUMENT, "equal length"));
   EXPECT_TRUE(fails(try_op("max_pool", {t}, {2, 2, 2}), STITCH_ERROR_ARGUMENT, "padding is 2"));

@@ -71,6 +71,9 @@ def test_an_op_agrees_with_its_namesake_which_also_takes_values(name):
         lambda x, m: np.any(m > 3, axis=0) & np.all(m > -1),
         lambda x, m: abs(np.exp(1j * x) + 2 / (x - 1j) + np.complex128(1, 2) * x - np.sqrt(x + 1j)),
         lambda x, m: np.polyval([1, 2, 3], x) + np.polyval(m[0], x),
+        lambda x, m: sp.round(x * 0 + 2.5) + np.power(x, 2) + np.subtract(1, x) + np.fabs(-x),
+        lambda x, m: m.sum(()) + m.reshape(-1, np.size(x)) + np.transpose(m, (1, 0)),
+        lambda x, m: abs(np.sqrt(-Y - (x + 0j)) - 1j) + abs((1 - 2j) ** x - x / (1j - x) ** 3),
         lambda x, m: sum(entry * 2 for entry in x) + len(m),
     ],
 )
@@ -145,6 +148,29 @@ def test_complex_numbers():
     assert_same(real + 1j * imag, formula(z, Y * cmath.exp(0.3j), np.exp, np.log, np.sqrt))
     assert_same(voigt, -sp.wofz(z).imag.sum())
     assert_same(mixed, abs(z) + abs(z) ** 2 + np.angle(z))
+
+
+def test_complex_numbers_take_real_operands_on_either_side():
+    def formula(z, x):
+        return (x - z) * Y + (2 - z) / x - x / z + (z - x) ** x + 2**z + np.float32(3) * -z
+
+    def build(x, y):
+        total = formula(stitch.Complex(x, y), x)
+        column = stitch.Complex(x[:, None], y).sum(1, keepdims=True)
+        return total.real, total.imag, column.real
+
+    real, imag, column = computed(build, X, Y)
+    assert_same(real + 1j * imag, formula(X + 1j * Y, X))
+    assert_same(column, 3 * X[:, None])
+
+
+def test_types_are_kept_or_chosen(graph):
+    x, seed = graph.placeholder("x", 2, "float32"), graph.constant(1)
+    made = x * 1j, stitch.Complex.polar(2, x), np.array([1.0, 2.0]) / stitch.Complex(x, 1)
+    others = stitch.random_normal(seed, 2, "float32"), graph.eye(seed, "float32")
+    assert {each.dtype.name for each in (*(z.imag for z in made), *others)} == {"float32"}
+    for dtype in "float64", "float32", "int64", "bool":
+        assert stitch.cast(x, dtype).dtype == dtype
 
 
 def test_random_numbers_follow_their_key(graph):

@@ -106,9 +106,14 @@ stitch_status stitch_op(stitch_graph* graph, const char* op, const stitch_value*
                         size_t operand_count, const int64_t* integers, size_t integer_count,
                         stitch_value* value) {
   return adding(__func__, graph, value, [&](const ValueTable& table) {
-    return apply_named_op(table.graph, text_of(op, "the op"),
-                          table.at(operands, operand_count, "the list of operands"),
-                          listed(integers, integer_count, "the list of integers"));
+    const std::string_view words = &required(op, "the op");
+    OpCall call{.name = words.substr(0, words.find(' ')), .graph = &table.graph};
+    if (call.name != words) call.text = words.substr(call.name.size() + 1);
+    const std::vector<Value> nodes = table.at(operands, operand_count, "the list of operands");
+    call.operands.assign(nodes.begin(), nodes.end());
+    const std::span numbers = listed(integers, integer_count, "the list of integers");
+    call.integers.assign(numbers.begin(), numbers.end());
+    return apply_named_op(call);
   });
 }
 

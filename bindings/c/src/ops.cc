@@ -1,12 +1,13 @@
 #include "bindings/c/src/ops.h"
 
 #include <fmt/core.h>
+#include <stitch/ops/arithmetic.h>
 #include <stitch/ops/convolution.h>
 #include <stitch/ops/effects.h>
 #include <stitch/ops/linear_algebra.h>
-#include <stitch/ops/other_names.h>
 #include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
+#include <stitch/ops/registry.h>
 #include <stitch/ops/rows.h>
 #include <stitch/ops/searching.h>
 #include <stitch/ops/slicing.h>
@@ -21,59 +22,78 @@
 namespace stitch::c {
 namespace {
 
-struct Call {
-  const Graph& graph;
-  std::string_view name;
-  std::string_view text;
-  const std::vector<Value>& operands;
-  std::span<const std::int64_t> integers;
+/// Reads the arguments of a call as the types that ops take.
+struct Reader {
+  const OpCall& call;
 
-  Operand operator[](std::size_t i) const { return {operands[i], kNowhere}; }
-  [[nodiscard]] ValueList list(std::size_t first = 0) const {
-    return {std::vector(operands.begin() + first, operands.end()), kNowhere};
+  Operand operator[](std::size_t i) const { return operand_of(call.operands[i]); }
+  [[nodiscard]] const Value& value(std::size_t i) const {
+    return std::get<Value>(call.operands[i]);
   }
-  [[nodiscard]] int small(std::size_t i, int absent = 0) const {
-    if (i >= integers.size()) return absent;
-    if (std::in_range<int>(integers[i])) return static_cast<int>(integers[i]);
-    throw ArgumentError(fmt::format("{}: the integer {} is out of range", name, integers[i]));
+  [[nodiscard]] ValueList list(std::size_t first = 0) const {
+    std::vector<Value> values;
+    for (std::size_t i = first; i < call.operands.size(); ++i) values.push_back(value(i));
+    return {values, kNowhere};
+  }
+  [[nodiscard]] bool has_integers() const { return !call.integers.empty(); }
+  [[nodiscard]] std::int64_t integer(std::size_t i, std::int64_t absent = 0) const {
+    return i < call.integers.size() ? call.integers[i].fixed : absent;
+  }
+  [[nodiscard]] int small(std::size_t i) const {
+    if (std::in_range<int>(integer(i))) return static_cast<int>(integer(i));
+    throw ArgumentError(fmt::format("{}: the integer {} is out of range", call.name, integer(i)));
   }
   [[nodiscard]] std::vector<int> axes() const {
-    std::vector<int> all(integers.size());
+    std::vector<int> all(call.integers.size());
     for (std::size_t i = 0; i < all.size(); ++i) all[i] = small(i);
     return all;
   }
   /// Operands after the first stand in for the dynamic sizes, in order, while there are any.
   [[nodiscard]] Extents shape() const {
-    Extents sizes;
+    Extents sizes = call.integers;
     std::size_t next = 1;
-    for (const std::int64_t size : integers) {
-      const bool is_computed = size == kDynamic && next < operands.size();
-      sizes.push_back(is_computed ? Extent(operands[next++]) : Extent(size));
+    for (Extent& size : sizes) {
+      if (size.fixed == kDynamic && next < call.operands.size()) size = value(next++);
     }
-    if (next < operands.size()) {
+    if (next < call.operands.size()) {
       throw ArgumentError(fmt::format(
-          "{}: each operand after the first needs a STITCH_DYNAMIC in the shape", name));
+          "{}: each operand after the first needs a STITCH_DYNAMIC in the shape", call.name));
     }
     return sizes;
+  }
+  [[nodiscard]] std::string_view text() const { return call.text.value_or(""); }
+  [[nodiscard]] KeepDims keep() const {
+    if (text().empty()) return KeepDims::kNo;
+    if (text() == "keepdims") return KeepDims::kYes;
+    throw ArgumentError(fmt::format("{} takes no text after its name but keepdims", call.name));
+  }
+  [[nodiscard]] DType dtype() const {
+    if (text().empty()) return DType::kFloat64;
+    for (const DType each : {DType::kFloat64, DType::kFloat32, DType::kInt64, DType::kBool}) {
+      if (text() == to_string(each)) return each;
+    }
+    throw ArgumentError(
+        fmt::format("{} takes no text after its name but a dtype, such as float32", call.name));
   }
   /// The integers of a window op are its padding, and then two lists of equal length.
   [[nodiscard]] Padding padding() const {
     return chosen(small(0), "the padding", {Padding::kValid, Padding::kSame});
   }
   [[nodiscard]] std::vector<std::int64_t> window_list(std::size_t which) const {
-    if (integers.size() <= 1) return {};
-    if (integers.size() % 2 == 0) {
-      throw ArgumentError(
-          fmt::format("{}: after the padding, give two lists of integers of equal length", name));
+    if (has_integers() && call.integers.size() % 2 == 0) {
+      throw ArgumentError(fmt::format(
+          "{}: after the padding, give two lists of integers of equal length", call.name));
     }
-    const std::size_t length = integers.size() / 2;
-    const auto list = integers.subspan(1 + which * length, length);
-    return {list.begin(), list.end()};
+    std::vector<std::int64_t> list(call.integers.size() / 2);
+    for (std::size_t i = 0; i < list.size(); ++i) list[i] = integer(1 + which * list.size() + i);
+    return list;
   }
   [[nodiscard]] PoolOptions pool() const {
     return {.window = window_list(0), .strides = window_list(1), .padding = padding()};
   }
 };
+
+using Args = const Reader&;
 
 constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
 
@@ -82,7 +102,17 @@ struct Count {
   std::size_t most = least;
 };
 
-void require(const Call& call, std::string_view what, std::size_t given, Count count) {
+enum class Text : std::uint8_t { kNone, kOptional, kRequired };
+
+struct NamedOp {
+  std::string_view name;
+  Count operands;
+  Count integers;
+  Value (*apply)(Args) = nullptr;
+  Text text = Text::kNone;
+};
+
+void require(const OpCall& call, std::string_view what, std::size_t given, Count count) {
   if (count.least <= given && given <= count.most) return;
   std::string wanted = std::to_string(count.least);
   if (count.most != count.least) {
@@ -92,232 +122,141 @@ void require(const Call& call, std::string_view what, std::size_t given, Count c
       fmt::format("{}: the number of {} must be {}, not {}", call.name, what, wanted, given));
 }
 
-void require(const Call& call, Count operands, Count integers, bool takes_text = false) {
-  require(call, "operands", call.operands.size(), operands);
-  require(call, "integers", call.integers.size(), integers);
-  if (takes_text == call.text.empty()) {
-    throw ArgumentError(
-        fmt::format("{} takes {} text after its name", call.name, takes_text ? "a" : "no"));
+void check_arguments(const OpCall& call, const NamedOp& op) {
+  require(call, "operands", call.operands.size(), op.operands);
+  require(call, "integers", call.integers.size(), op.integers);
+  if (op.text == Text::kRequired && !call.text) {
+    throw ArgumentError(fmt::format("{} takes a text after its name", call.name));
+  }
+  if (op.text == Text::kNone && !call.text.value_or("").empty()) {
+    throw ArgumentError(fmt::format("{} takes no text after its name", call.name));
   }
 }
 
-template <class Function>
-struct Named {
-  std::string_view name;
-  Function* function;
-};
+template <Value (*kOp)(const Operand&)>
+constexpr NamedOp unary(std::string_view name) {
+  return {name, {1}, {0}, [](Args a) { return kOp(a[0]); }};
+}
 
-constexpr Named<Value(const Operand&)> kUnary[] = {{"negative", operator- },
-                                                    {"logical_not", operator!},
-                                                     {"square", square},
-                                                     {"reciprocal", reciprocal},
-                                                     {"abs", abs},
-                                                     {"sign", sign},
-                                                     {"stop_gradient", stop_gradient},
-                                                     {"isnan", isnan},
-                                                     {"isinf", isinf},
-                                                     {"isfinite", isfinite},
-                                                     {"exp", exp},
-                                                     {"exp2", exp2},
-                                                     {"expm1", expm1},
-                                                     {"log", log},
-                                                     {"log2", log2},
-                                                     {"log10", log10},
-                                                     {"log1p", log1p},
-                                                     {"sqrt", sqrt},
-                                                     {"cbrt", cbrt},
-                                                     {"sigmoid", sigmoid},
-                                                     {"softplus", softplus},
-                                                     {"sin", sin},
-                                                     {"cos", cos},
-                                                     {"tan", tan},
-                                                     {"asin", asin},
-                                                     {"acos", acos},
-                                                     {"atan", atan},
-                                                     {"sinh", sinh},
-                                                     {"cosh", cosh},
-                                                     {"tanh", tanh},
-                                                     {"asinh", asinh},
-                                                     {"acosh", acosh},
-                                                     {"atanh", atanh},
-                                                     {"floor", floor},
-                                                     {"ceil", ceil},
-                                                     {"trunc", trunc},
-                                                     {"round", round},
-                                                     {"rint", rint},
-                                                     {"erf", erf},
-                                                     {"erfc", erfc},
-                                                     {"lgamma", lgamma},
-                                                     {"tgamma", tgamma},
-                                                     {"erfcx", erfcx},
-                                                     {"erfinv", erfinv},
-                                                     {"ndtr", ndtr},
-                                                     {"log_ndtr", log_ndtr},
-                                                     {"ndtri", ndtri},
-                                                     {"digamma", digamma},
-                                                     {"bessel_i0", bessel_i0},
-                                                     {"bessel_i1", bessel_i1},
-                                                     {"bessel_i0e", bessel_i0e},
-                                                     {"bessel_i1e", bessel_i1e},
-                                                     {"zeros_like", zeros_like},
-                                                     {"ones_like", ones_like},
-                                                     {"flatten", flatten},
-                                                     {"cholesky", cholesky},
-                                                     {"logdet", logdet},
-                                                     {"diagonal", diagonal},
-                                                     {"first_occurrences", first_occurrences}};
+template <Value (*kOp)(const Operand&, const Operand&)>
+constexpr NamedOp binary(std::string_view name) {
+  return {name, {2}, {0}, [](Args a) { return kOp(a[0], a[1]); }};
+}
 
-constexpr Named<Value(const Operand&, const Operand&)> kBinary[] = {
-    {"add", operator+ },
-     {"subtract", operator- },
-      {"multiply", operator* },
-       {"divide", operator/ },
-        {"less", operator<},
-         {"less_equal", operator<= },
-          {"greater", operator> },
-           {"greater_equal", operator>= },
-            {"equal", operator== },
-             {"not_equal", operator!= },
-              {"logical_and", operator&& },
-               {"logical_or", operator|| },
-                {"floor_divide", floor_divide},
-                {"remainder", remainder},
-                {"fmod", fmod},
-                {"maximum", maximum},
-                {"minimum", minimum},
-                {"fmax", fmax},
-                {"fmin", fmin},
-                {"pow", pow},
-                {"xlogy", xlogy},
-                {"logaddexp", logaddexp},
-                {"atan2", atan2},
-                {"hypot", hypot},
-                {"copysign", copysign},
-                {"bessel_k", bessel_k},
-                {"bessel_ke", bessel_ke},
-                {"matmul", matmul},
-                {"solve", solve},
-                {"random_key", random_key}};
+template <Value (*kOp)(const Operand&, int)>
+constexpr NamedOp along_axis(std::string_view name) {
+  return {name, {1}, {0, 1}, [](Args a) { return kOp(a[0], a.small(0)); }};
+}
 
-constexpr Named<Value(const Operand&, const Operand&, const Operand&)> kTernary[] = {
-    {"select", select}, {"clip", clip}, {"interp", interp}};
+template <Value (*kOfAll)(const Operand&), Value (*kOfAxis)(const Operand&, int)>
+constexpr NamedOp over_all_or_axis(std::string_view name) {
+  const auto apply = [](Args a) {
+    return a.has_integers() ? kOfAxis(a[0], a.small(0)) : kOfAll(a[0]);
+  };
+  return {name, {1}, {0, 1}, apply};
+}
 
-constexpr Named<Value(const Operand&, const Axes&, KeepDims)> kReductions[] = {
-    {"sum", sum},   {"mean", mean}, {"max", max},
-    {"min", min},   {"prod", prod}, {"logsumexp", logsumexp},
-    {"norm", norm}, {"any", any},   {"all", all}};
+template <Value (*kOp)(const Operand&, const Axes&, KeepDims)>
+constexpr NamedOp reduction(std::string_view name) {
+  const auto apply = [](Args a) {
+    return kOp(a[0], a.has_integers() || a.call.lists_axes ? Axes(a.axes()) : Axes(), a.keep());
+  };
+  return {name, {1}, {0, kAny}, apply, Text::kOptional};
+}
 
-constexpr Named<Value(const Operand&, int)> kAlongAnAxis[] = {
-    {"cumsum", cumsum}, {"cumprod", cumprod}, {"expand_dims", expand_dims}, {"squeeze", squeeze}};
+Value counted_range(Args a) {
+  require(a.call, "operands and integers", a.call.operands.size() + a.call.integers.size(), {1});
+  return arange(*a.call.graph, a.has_integers() ? a.call.integers[0] : a.value(0), kNowhere);
+}
 
-struct OtherOp {
-  std::string_view name;
-  Count operands;
-  Count integers;
-  Value (*function)(const Call&);
-  bool takes_text = false;
-};
-
+// All but the functions of the registry.
 // clang-format off
-constexpr OtherOp kOthers[] = {
-    {"size", {1}, {0, 1},
-     [](const Call& c) { return c.integers.empty() ? size(c[0]) : size(c[0], c.small(0)); }},
-    {"argmax", {1}, {0, 1},
-     [](const Call& c) { return c.integers.empty() ? argmax(c[0]) : argmax(c[0], c.small(0)); }},
-    {"argmin", {1}, {0, 1},
-     [](const Call& c) { return c.integers.empty() ? argmin(c[0]) : argmin(c[0], c.small(0)); }},
-    {"cast", {1}, {1}, [](const Call& c) { return cast(c[0], dtype_from(c.small(0))); }},
-    {"polygamma", {1}, {1}, [](const Call& c) { return polygamma(c.small(0), c[0]); }},
-    {"transpose", {1}, {0, kAny}, [](const Call& c) { return transpose(c[0], c.axes()); }},
-    {"reshape", {1, kAny}, {0, kAny}, [](const Call& c) { return reshape(c[0], c.shape()); }},
-    {"broadcast_to", {1, kAny}, {0, kAny},
-     [](const Call& c) { return broadcast_to(c[0], c.shape()); }},
-    {"random_uniform", {1, kAny}, {0, kAny},
-     [](const Call& c) { return random_uniform(c[0], c.shape()); }},
-    {"random_normal", {1, kAny}, {0, kAny},
-     [](const Call& c) { return random_normal(c[0], c.shape()); }},
-    {"arange", {1}, {0}, [](const Call& c) { return arange(c.graph, c.operands[0], kNowhere); }},
-    {"eye", {0}, {1},
-     [](const Call& c) { return eye(c.graph, c.integers[0], DType::kFloat64, kNowhere); }},
+constexpr NamedOp kOps[] = {
+    {"cast", {1}, {1}, [](Args a) { return cast(a[0], dtype_from(a.small(0))); }},
+    {"polygamma", {1}, {1}, [](Args a) { return polygamma(a.small(0), a[0]); }},
+
+    reduction<sum>("sum"), reduction<mean>("mean"), reduction<max>("max"), reduction<min>("min"),
+    reduction<prod>("prod"), reduction<logsumexp>("logsumexp"), reduction<norm>("norm"),
+    reduction<any>("any"), reduction<all>("all"),
+    along_axis<cumsum>("cumsum"), along_axis<cumprod>("cumprod"),
+
+    over_all_or_axis<size, size>("size"),
+    unary<zeros_like>("zeros_like"), unary<ones_like>("ones_like"), unary<flatten>("flatten"),
+    along_axis<expand_dims>("expand_dims"), along_axis<squeeze>("squeeze"),
+    {"transpose", {1}, {0, kAny}, [](Args a) { return transpose(a[0], a.axes()); }},
+    {"reshape", {1, kAny}, {0, kAny}, [](Args a) { return reshape(a[0], a.shape()); }},
+    {"broadcast_to", {1, kAny}, {0, kAny}, [](Args a) { return broadcast_to(a[0], a.shape()); }},
+    {"arange", {0, 1}, {0, 1}, counted_range},
+
     {"slice", {1}, {2, 4},
-     [](const Call& c) {
-       return slice(c[0], c.integers[0], c.integers[1], c.small(2), c.small(3, 1));
-     }},
-    {"at", {1}, {1, 2}, [](const Call& c) { return at(c[0], c.integers[0], c.small(1)); }},
+     [](Args a) { return slice(a[0], a.integer(0), a.integer(1), a.small(2), a.integer(3, 1)); }},
+    {"at", {1}, {1, 2}, [](Args a) { return at(a[0], a.integer(0), a.small(1)); }},
     {"pad", {1, 2}, {2, 3},
-     [](const Call& c) {
-       const Operand fill = c.operands.size() > 1 ? c[1] : Operand(false, kNowhere);
-       return pad(c[0], c.integers[0], c.integers[1], c.small(2), fill);
+     [](Args a) {
+       const Operand fill = a.call.operands.size() > 1 ? a[1] : operand_of(false);
+       return pad(a[0], a.integer(0), a.integer(1), a.small(2), fill);
      }},
-    {"stack", {1, kAny}, {0, 1}, [](const Call& c) { return stack(c.list(), c.small(0)); }},
-    {"concatenate", {1, kAny}, {0, 1},
-     [](const Call& c) { return concatenate(c.list(), c.small(0)); }},
-    {"gather", {2}, {0, 1}, [](const Call& c) { return gather(c[0], c[1], c.small(0)); }},
-    {"compress", {2}, {0, 1}, [](const Call& c) { return compress(c[0], c[1], c.small(0)); }},
-    {"scatter_add", {3}, {0, 1},
-     [](const Call& c) { return scatter_add(c[0], c[1], c[2], c.small(0)); }},
+    {"stack", {1, kAny}, {0, 1}, [](Args a) { return stack(a.list(), a.small(0)); }},
+    {"concatenate", {1, kAny}, {0, 1}, [](Args a) { return concatenate(a.list(), a.small(0)); }},
+    {"gather", {2}, {0, 1}, [](Args a) { return gather(a[0], a[1], a.small(0)); }},
+    {"scatter_add", {3}, {0, 1}, [](Args a) { return scatter_add(a[0], a[1], a[2], a.small(0)); }},
+
+    over_all_or_axis<argmax, argmax>("argmax"), over_all_or_axis<argmin, argmin>("argmin"),
+    unary<first_occurrences>("first_occurrences"),
+    {"compress", {2}, {0, 1}, [](Args a) { return compress(a[0], a[1], a.small(0)); }},
+    {"interp", {3}, {0}, [](Args a) { return interp(a[0], a[1], a[2]); }},
     {"searchsorted", {2}, {0, 1},
-     [](const Call& c) {
-       return searchsorted(c[0], c[1], c.small(0) != 0 ? Side::kRight : Side::kLeft);
-     }},
+     [](Args a) { return searchsorted(a[0], a[1], a.small(0) != 0 ? Side::kRight : Side::kLeft); }},
+
+    binary<matmul>("matmul"), binary<solve>("solve"),
+    unary<cholesky>("cholesky"), unary<logdet>("logdet"), unary<diagonal>("diagonal"),
+    {"eye", {0}, {1},
+     [](Args a) { return eye(*a.call.graph, a.call.integers[0], a.dtype(), kNowhere); },
+     Text::kOptional},
+    {"einsum", {1, kAny}, {0}, [](Args a) { return einsum(a.text(), a.list()); }, Text::kRequired},
     {"triangular_solve", {2}, {0, 1},
-     [](const Call& c) {
-       return triangular_solve(c[0], c[1], c.small(0) != 0 ? Triangle::kUpper : Triangle::kLower);
+     [](Args a) {
+       return triangular_solve(a[0], a[1], a.small(0) != 0 ? Triangle::kUpper : Triangle::kLower);
      }},
+
     {"conv", {2}, {0, kAny},
-     [](const Call& c) {
-       return conv(c[0], c[1], {.strides = c.window_list(0), .padding = c.padding(),
-                                .dilations = c.window_list(1)});
+     [](Args a) {
+       return conv(a[0], a[1], {.strides = a.window_list(0), .padding = a.padding(),
+                                .dilations = a.window_list(1)});
      }},
-    {"max_pool", {1}, {3, kAny}, [](const Call& c) { return max_pool(c[0], c.pool()); }},
-    {"average_pool", {1}, {3, kAny}, [](const Call& c) { return average_pool(c[0], c.pool()); }},
-    {"assign_rows", {3}, {0},
-     [](const Call& c) { return assign_rows(Variable(c.operands[0]), c[1], c[2]); }},
-    {"einsum", {1, kAny}, {0}, [](const Call& c) { return einsum(c.text, c.list()); }, true},
-    {"assert_that", {1}, {0}, [](const Call& c) { return assert_that(c[0], c.text); }, true},
-    {"assign", {2}, {0}, [](const Call& c) { return assign(Variable(c.operands[0]), c[1]); }},
-    {"after", {1, kAny}, {0}, [](const Call& c) { return after(c[0], c.list(1)); }},
+    {"max_pool", {1}, {3, kAny}, [](Args a) { return max_pool(a[0], a.pool()); }},
+    {"average_pool", {1}, {3, kAny}, [](Args a) { return average_pool(a[0], a.pool()); }},
+
+    binary<random_key>("random_key"),
+    {"random_uniform", {1, kAny}, {0, kAny},
+     [](Args a) { return random_uniform(a[0], a.shape(), a.dtype()); }, Text::kOptional},
+    {"random_normal", {1, kAny}, {0, kAny},
+     [](Args a) { return random_normal(a[0], a.shape(), a.dtype()); }, Text::kOptional},
+
+    {"assign", {2}, {0}, [](Args a) { return assign(Variable(a.value(0)), a[1]); }},
+    {"assign_rows", {3}, {0}, [](Args a) { return assign_rows(Variable(a.value(0)), a[1], a[2]); }},
+    {"assert_that", {1}, {0}, [](Args a) { return assert_that(a[0], a.text()); }, Text::kRequired},
+    {"after", {1, kAny}, {0}, [](Args a) { return after(a[0], a.list(1)); }},
 };
 // clang-format on
 
-template <class Entry, std::size_t kSize>
-const Entry* entry_for(const Call& call, const Entry (&table)[kSize]) {
-  const Entry* found = std::ranges::find(table, call.name, &Entry::name);
-  return found != std::end(table) ? found : nullptr;
-}
-
 }  // namespace
 
-Value apply_named_op(const Graph& graph, std::string_view op, const std::vector<Value>& operands,
-                     std::span<const std::int64_t> integers) {
-  const std::string_view name = op.substr(0, op.find(' '));
-  const Call call{graph, name, op.substr(std::min(name.size() + 1, op.size())), operands, integers};
-  if (const auto* entry = entry_for(call, kUnary)) {
-    require(call, {1}, {0});
-    return entry->function(call[0]);
+Value apply_named_op(const OpCall& call) {
+  if (const ElementwiseFunction* function = find_elementwise(call.name)) {
+    check_arguments(call, {.operands = {static_cast<std::size_t>(function->arity)}});
+    std::vector<Operand> operands;
+    operands.reserve(call.operands.size());
+    for (const OpArgument& argument : call.operands) operands.push_back(operand_of(argument));
+    return function->call(operands);
   }
-  if (const auto* entry = entry_for(call, kBinary)) {
-    require(call, {2}, {0});
-    return entry->function(call[0], call[1]);
+  const NamedOp* op = std::ranges::find(kOps, call.name, &NamedOp::name);
+  if (op == std::end(kOps)) {
+    throw ArgumentError(
+        fmt::format("there is no op '{}'; docs/c-and-fortran.md lists their names", call.name));
   }
-  if (const auto* entry = entry_for(call, kTernary)) {
-    require(call, {3}, {0});
-    return entry->function(call[0], call[1], call[2]);
-  }
-  if (const auto* entry = entry_for(call, kReductions)) {
-    require(call, {1}, {0, kAny});
-    return entry->function(call[0], integers.empty() ? Axes() : Axes(call.axes()), KeepDims::kNo);
-  }
-  if (const auto* entry = entry_for(call, kAlongAnAxis)) {
-    require(call, {1}, {0, 1});
-    return entry->function(call[0], call.small(0));
-  }
-  if (const auto* entry = entry_for(call, kOthers)) {
-    require(call, entry->operands, entry->integers, entry->takes_text);
-    return entry->function(call);
-  }
-  throw ArgumentError(
-      fmt::format("there is no op '{}'; docs/c-and-fortran.md lists their names", name));
+  check_arguments(call, *op);
+  return op->apply({call});
 }
 
 }  // namespace stitch::c

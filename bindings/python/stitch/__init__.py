@@ -3,13 +3,12 @@
 The library for likelihood fits is `stitch.fit`, and that for neural networks `stitch.nn`.
 """
 
-# _graph comes first, since it imports the modules that build on it.
 # isort: skip_file
 # fmt: off
 import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._graph import Graph, Value, Variable
+from . import _elementwise, _numpy  # noqa: F401 - importing _numpy lets NumPy take Values
 from ._array_ops import (
     all, any, argmax, argmin, broadcast_to, cholesky, compress, concatenate, cumprod, cumsum,
     diagonal, einsum, expand_dims, flatten, gather, interp, logdet, logsumexp, matmul, max,
@@ -29,19 +28,16 @@ from ._derivatives import (
     custom_jvp, custom_vjp, gradient, gradients, hessian, hessian_diagonal,
     hessian_vector_product, jacobian, jvp, sparse_gradient, vjp,
 )
+from ._elementwise import *  # noqa: F403
 from ._errors import (
     Cancelled, DTypeError, DeviceError, Error, FeedError, FileError, GraphError, RunError,
     ShapeError, StitchWarning,
 )
 from ._function import ConcreteFunction, Function, FunctionOptions, FunctionStatistics, function
+from ._graph import Graph, Value, Variable
 from ._math import (
-    abs, acos, acosh, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, asin, asinh,
-    atan, atan2, atanh, bessel_i0, bessel_i0e, bessel_i1, bessel_i1e, bessel_k, bessel_ke, cast,
-    cbrt, ceil, clip, copysign, cos, cosh, digamma, erf, erfc, erfcx, erfinv, exp, exp2, expm1,
-    floor, floor_divide, fmax, fmin, fmod, hypot, isfinite, isinf, isnan, lgamma, log, log10,
-    log1p, log2, log_ndtr, logaddexp, logical_and, logical_not, logical_or, maximum, minimum,
-    ndtr, ndtri, polygamma, power, reciprocal, remainder, rint, round, select, sigmoid, sign,
-    sin, sinh, softplus, sqrt, square, stop_gradient, tan, tanh, tgamma, trunc, xlogy,
+    arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma, power,
+    select,
 )
 from ._rows import assign_rows, first_occurrences
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
@@ -57,28 +53,21 @@ __all__ = [
     "Function", "FunctionOptions", "FunctionStatistics", "Graph", "GraphError",
     "GraphFileSummary", "LoadedGraph", "Profile", "PrunedGraph", "RunError", "Session",
     "SessionOptions", "SessionStatistics", "ShapeError", "StitchWarning", "UserOp", "Value",
-    "ValueType", "Variable", "__version__", "abs", "acos", "acosh", "after", "all", "any",
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax",
-    "argmin", "asin", "asinh", "assert_that", "assign", "assign_rows", "atan", "atan2", "atanh",
-    "average_pool", "bessel_i0", "bessel_i0e", "bessel_i1", "bessel_i1e", "bessel_k",
-    "bessel_ke", "broadcast_to", "cached", "cast", "cbrt", "ceil", "checkpoint", "cholesky",
+    "ValueType", "Variable", "__version__", "after", "all", "any", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "assert_that", "assign",
+    "assign_rows", "average_pool", "broadcast_to", "cached", "cast", "checkpoint", "cholesky",
     "clip", "code_cache_options", "code_cache_statistics", "compress", "concatenate", "cond",
-    "conv", "copysign", "cos", "cosh", "cumprod", "cumsum", "custom_jvp", "custom_vjp",
-    "diagonal", "digamma", "einsum", "erf", "erfc", "erfcx", "erfinv", "exp", "exp2",
-    "expand_dims", "expm1", "first_occurrences", "flatten", "floor", "floor_divide", "fmax",
-    "fmin", "fmod", "function", "gather", "gradient", "gradients", "hessian",
-    "hessian_diagonal", "hessian_vector_product", "hypot", "inspect_graph", "interp",
-    "isfinite", "isinf", "isnan", "jacobian", "jvp", "lgamma", "load_graph", "log", "log10",
-    "log1p", "log2", "log_ndtr", "logaddexp", "logdet", "logical_and", "logical_not",
-    "logical_or", "logsumexp", "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum",
-    "ndtr", "ndtri", "norm", "ones_like", "pad", "polygamma", "power", "prod", "prune",
-    "random_key", "random_normal", "random_uniform", "reciprocal", "remainder", "reshape",
-    "restore_variables", "rint", "round", "save_graph", "save_variables", "scan", "scatter_add",
-    "searchsorted", "select", "set_code_cache_options", "shape", "sigmoid", "sign", "sin",
-    "sinh", "size", "softplus", "solve", "sparse_gradient", "sqrt", "square", "squeeze",
-    "stack", "stop_gradient", "sum", "tan", "tanh", "tgamma", "to_dot", "transpose",
-    "triangular_solve", "trunc", "vjp", "vmap", "while_loop", "xlogy", "zeros_like",
+    "conv", "cumprod", "cumsum", "custom_jvp", "custom_vjp", "diagonal", "einsum", "expand_dims",
+    "first_occurrences", "flatten", "function", "gather", "gradient", "gradients", "hessian",
+    "hessian_diagonal", "hessian_vector_product", "inspect_graph", "interp", "jacobian", "jvp",
+    "load_graph", "logdet", "logsumexp", "matmul", "max", "max_pool", "mean", "min", "norm",
+    "ones_like", "pad", "polygamma", "power", "prod", "prune", "random_key", "random_normal",
+    "random_uniform", "reshape", "restore_variables", "save_graph", "save_variables", "scan",
+    "scatter_add", "searchsorted", "select", "set_code_cache_options", "shape", "size", "solve",
+    "sparse_gradient", "squeeze", "stack", "sum", "to_dot", "transpose", "triangular_solve",
+    "vjp", "vmap", "while_loop", "zeros_like",
 ]
+__all__ += _elementwise.__all__
 # fmt: on
 
 if _TYPE_CHECKING:

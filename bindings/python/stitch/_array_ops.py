@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
-from ._convert import DTYPES, axis_of, dtype_name, integer, require
-from ._graph import Axes, Extent, Operand, Value, apply, as_value, build, extents, first_value
-from ._math import binary, described, unary
+from ._convert import DTYPES, axes_of, axis_of, dtype_name, integer, require
+from ._graph import Axes, Extent, Operand, Value, apply, as_value, extents, first_value, reduce
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+F = TypeVar("F", bound=Callable[..., Value])
 
 
 class Reduction(Protocol):
     def __call__(self, x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value: ...
 
 
-def _axes(axis: int | Sequence[int]) -> list[int]:
-    return [axis_of(each) for each in (axis if isinstance(axis, Iterable) else [axis])]
+def _described(function: F, name: str, doc: str) -> F:
+    """Makes a generated op look like a function of the package, to `help` and to `pickle`."""
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "stitch"
+    function.__doc__ = doc
+    return function
+
+
+def _unary(name: str, doc: str) -> Callable[[Operand], Value]:
+    return _described(lambda x, /: apply(name, (x,)), name, doc)
+
+
+def _binary(name: str, doc: str) -> Callable[[Operand, Operand], Value]:
+    return _described(lambda a, b, /: apply(name, (a, b)), name, doc)
 
 
 def _reduction(name: str, doc: str) -> Reduction:
     def op(x: Operand, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        if name in ("sum", "mean") and isinstance(x, Value) and x.dtype.kind == "b":
-            x = x.astype("int64" if name == "sum" else "float64")
-        return apply(name, (x,), None if axis is None else _axes(axis), bool(keepdims))
+        return reduce(name, x, axis, keepdims)
 
-    return described(op, name, f"{doc}\n\nIt reduces one axis, several or, by default, all.")
+    return _described(op, name, f"{doc}\n\nIt reduces one axis, several or, by default, all.")
 
 
 sum = _reduction("sum", "The sum, with the same bits on any number of threads. Bools are counted.")
@@ -40,31 +51,30 @@ norm = _reduction("norm", "The Euclidean length. Its derivatives at the zero vec
 any = _reduction("any", "Whether one of the bools holds.")
 all = _reduction("all", "Whether all of the bools hold.")
 
-flatten = unary("flatten", "All elements as a vector.")
-zeros_like = unary("zeros_like", "Zeros of the shape and type of x.")
-ones_like = unary("ones_like", "Ones of the shape and type of x.")
+flatten = _unary("flatten", "All elements as a vector.")
+zeros_like = _unary("zeros_like", "Zeros of the shape and type of x.")
+ones_like = _unary("ones_like", "Ones of the shape and type of x.")
 
-matmul = binary("matmul", "a @ b, as in NumPy.")
-solve = binary("solve", "The x with a @ x = b. All NaN if a is singular.")
-cholesky = unary("cholesky", "The lower Cholesky factor. All NaN unless x is positive definite.")
-logdet = unary("logdet", "The logarithm of the determinant. NaN unless that is positive.")
-diagonal = unary("diagonal", "The diagonals of the square matrices in the last two axes.")
+matmul = _binary("matmul", "a @ b, as in NumPy.")
+solve = _binary("solve", "The x with a @ x = b. All NaN if a is singular.")
+cholesky = _unary("cholesky", "The lower Cholesky factor. All NaN unless x is positive definite.")
+logdet = _unary("logdet", "The logarithm of the determinant. NaN unless that is positive.")
+diagonal = _unary("diagonal", "The diagonals of the square matrices in the last two axes.")
 
-random_key = binary("random_key", "A new key from the int64 key a, for each int64 index b.")
+random_key = _binary("random_key", "A new key from the int64 key a, for each int64 index b.")
 
 
-def _along(name: str, x: Operand, axis: int | None, *others: object) -> Value:
+def _along(name: str, x: Operand, axis: int | None) -> Value:
     """As in NumPy, no axis means the flattened array."""
     if axis is None:
         x, axis = flatten(x), 0
-    return apply(name, (x, *others), axis_of(axis))
+    return apply(name, (x,), axis_of(axis))
 
 
 def _joined(name: str, values: Iterable[Operand], setting: object) -> Value:
     listed = list(values)
     like = first_value(name, listed)
-    nodes = [as_value(like.graph, value, like.dtype)._node for value in listed]
-    return build(like.graph, name, nodes, setting)
+    return apply(name, [as_value(like.graph, value, like.dtype) for value in listed], setting)
 
 
 def _with_indices(name: str, x: Operand, indices: Operand, *others: Operand) -> tuple[Value, Value]:
@@ -125,7 +135,7 @@ def squeeze(x: Operand, axis: int) -> Value:
 
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Value:
     """Axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
-    return apply("transpose", (x,), [] if axes is None else _axes(axes))
+    return apply("transpose", (x,), axes_of(axes))
 
 
 def stack(values: Iterable[Operand], axis: int = 0) -> Value:
@@ -169,7 +179,7 @@ def searchsorted(sorted: Operand, x: Operand, side: Literal["left", "right"] = "
     """For each element of `x`, how many of `sorted` are less ("left"), or less or equal."""
     if side not in ("left", "right"):
         raise ValueError(f"side cannot be {side!r}; give 'left' or 'right'")
-    return apply("searchsorted", (sorted, x), side == "right")
+    return apply("searchsorted", (sorted, x), int(side == "right"))
 
 
 def interp(x: Operand, knots: Operand, heights: Operand) -> Value:
@@ -184,7 +194,7 @@ def einsum(subscripts: str, *operands: Operand) -> Value:
 
 def triangular_solve(a: Operand, b: Operand, *, lower: bool = True) -> Value:
     """As `solve`, for an `a` that is taken to be zero outside its lower or upper triangle."""
-    return apply("triangular_solve", (a, b), bool(lower))
+    return apply("triangular_solve", (a, b), int(not lower))
 
 
 def _draw(name: str, key: Value, shape: Any, dtype: DTypeLike) -> Value:

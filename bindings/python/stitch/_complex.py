@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _array_ops, _math
-from ._graph import Axes, Operand, Value, as_value, build_many, first_value
+from ._convert import DTYPES, axes_of
+from ._graph import Axes, Operand, Value, as_value, build, build_many, first_value, to_operand
 
 ComplexOperand: TypeAlias = "Complex | complex | Value"
+
+# The ufuncs that take a Complex: those with an op of the same name, and the others.
+_OPS = {
+    **{op: op for op in "add subtract multiply divide pow negative exp log sqrt".split()},
+    **{"power": "pow", "conjugate": "conj", "wofz": "faddeeva"},
+}
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Complex, ComplexOperand], Complex]:
+    def method(self: Complex, other: ComplexOperand) -> Complex:
+        return self._apply(op, other, self) if reflected else self._apply(op, self, other)
+
+    return method
 
 
 class Complex:
@@ -29,9 +42,10 @@ class Complex:
     @staticmethod
     def polar(magnitude: Operand, phase: Operand) -> Complex:
         """magnitude * exp(1j * phase)."""
-        like = first_value("polar", (magnitude, phase))
-        angle = as_value(like.graph, phase, like.dtype)
-        return Complex(_math.cos(angle) * magnitude, _math.sin(angle) * magnitude)
+        operands = magnitude, phase
+        graph = first_value("polar", operands).graph
+        given = (to_operand(operand, "polar", operands) for operand in operands)
+        return Complex(*build_many(graph, "complex_polar", *given))
 
     @staticmethod
     def select(condition: Value, if_true: ComplexOperand, if_false: ComplexOperand) -> Complex:
@@ -39,48 +53,52 @@ class Complex:
         like = next((z for z in (if_true, if_false) if isinstance(z, Complex)), None)
         if like is None:
             raise TypeError("Complex.select: one of the two sides must be a Complex")
-        a, b = like._promoted(if_true), like._promoted(if_false)
-        return Complex(
-            _math.select(condition, a.real, b.real), _math.select(condition, a.imag, b.imag)
-        )
+        chooser = as_value(like.real.graph, condition, DTYPES["bool"])
+        return like._apply("select", chooser, like._promoted(if_true), like._promoted(if_false))
 
     def conj(self) -> Complex:
         """The conjugate."""
-        return Complex(self.real, -self.imag)
+        return self._apply("conj", self)
 
     def norm(self) -> Value:
         """The squared magnitude. Unlike `abs`, it has derivatives at 0."""
-        return self.real * self.real + self.imag * self.imag
+        return build(self.real.graph, "complex_norm", self._argument(self))
 
     def arg(self) -> Value:
         """The phase, from -pi to pi."""
-        return _math.atan2(self.imag, self.real)
+        return build(self.real.graph, "complex_arg", self._argument(self))
 
     def exp(self) -> Complex:
         """The exponential."""
-        return self._apply("complex_exp")
+        return self._apply("exp", self)
 
     def log(self) -> Complex:
         """The principal logarithm."""
-        return self._apply("complex_log")
+        return self._apply("log", self)
 
     def sqrt(self) -> Complex:
         """The principal square root."""
-        return self._apply("complex_sqrt")
+        return self._apply("sqrt", self)
 
     def faddeeva(self) -> Complex:
         """exp(-z**2) erfc(-1j z), whose real part is the Voigt profile."""
-        return self._apply("faddeeva")
+        return self._apply("faddeeva", self)
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Complex:
         """As `stitch.sum`."""
-        shape = _array_ops.shape(self.real + self.imag)
-        real, imag = (_array_ops.broadcast_to(part, shape) for part in (self.real, self.imag))
-        return Complex(real.sum(axis, keepdims=keepdims), imag.sum(axis, keepdims=keepdims))
+        arguments = self._argument(self), axes_of(axis), bool(keepdims)
+        return Complex(*build_many(self.real.graph, "complex_sum", *arguments))
 
-    def _apply(self, name: str, *others: Value) -> Complex:
-        nodes = (value._node for value in (self.real, self.imag, *others))
-        return Complex(*build_many(self.real.graph, name, *nodes))
+    def _apply(self, op: str, *operands: ComplexOperand) -> Complex:
+        arguments = map(self._argument, operands)
+        return Complex(*build_many(self.real.graph, f"complex_{op}", *arguments))
+
+    def _argument(self, operand: ComplexOperand) -> Any:
+        """As the extension takes it: a real operand, or a tuple of two nodes."""
+        if not isinstance(operand, Complex | complex):
+            return to_operand(operand, "Complex", [self.real])
+        z = self._promoted(operand)
+        return z.real._node, z.imag._node
 
     def _promoted(self, other: ComplexOperand) -> Complex:
         if isinstance(other, Complex):
@@ -88,82 +106,35 @@ class Complex:
         real, imag = (other.real, other.imag) if isinstance(other, complex) else (other, 0.0)
         return Complex(as_value(self.real.graph, real, self.real.dtype), imag)
 
-    def __add__(self, other: ComplexOperand) -> Complex:
-        if not isinstance(other, Complex | complex):
-            return Complex(self.real + other, self.imag)
-        return Complex(self.real + other.real, self.imag + other.imag)
-
-    def __mul__(self, other: ComplexOperand) -> Complex:
-        if not isinstance(other, Complex | complex):
-            return Complex(self.real * other, self.imag * other)
-        return Complex(
-            self.real * other.real - self.imag * other.imag,
-            self.real * other.imag + self.imag * other.real,
-        )
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __sub__(self, other: ComplexOperand) -> Complex:
-        return self + -other
-
-    def __rsub__(self, other: ComplexOperand) -> Complex:
-        return -self + other
-
-    def __truediv__(self, other: ComplexOperand) -> Complex:
-        if not isinstance(other, Complex | complex):
-            return Complex(self.real / other, self.imag / other)
-        divisor = self._promoted(other)
-        return self._apply("complex_divide", divisor.real, divisor.imag)
-
-    def __rtruediv__(self, other: ComplexOperand) -> Complex:
-        return self._promoted(other) / self
-
-    def __pow__(self, other: ComplexOperand) -> Complex:
-        if isinstance(other, int | float):
-            parts = self.real._node, self.imag._node, float(other)
-            return Complex(*build_many(self.real.graph, "complex_real_power", *parts))
-        exponent = self._promoted(other)
-        if not isinstance(other, Complex | complex):
-            return self._apply("complex_real_power", exponent.real)
-        return self._apply("complex_power", exponent.real, exponent.imag)
-
-    def __neg__(self) -> Complex:
-        return Complex(-self.real, -self.imag)
-
-    def __abs__(self) -> Value:
-        return _math.hypot(self.real, self.imag)
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __pow__ = _operator("pow")
 
     def __rpow__(self, other: ComplexOperand) -> Complex:
         return self._promoted(other) ** self
 
+    def __neg__(self) -> Complex:
+        return self._apply("negative", self)
+
+    def __abs__(self) -> Value:
+        return build(self.real.graph, "complex_abs", self._argument(self))
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return (
-            call(ufunc.__name__, inputs) if method == "__call__" and not options else NotImplemented
-        )
+        if method != "__call__" or options:
+            return NotImplemented
+        return abs(self) if ufunc is np.absolute else call(ufunc.__name__, inputs)
 
     def __repr__(self) -> str:
         return f"Complex({self.real!r}, {self.imag!r})"
 
 
-_BY_NUMPY_NAME: dict[str, Any] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "power": operator.pow,
-    "negative": operator.neg,
-    "absolute": abs,
-    "conjugate": Complex.conj,
-    "exp": Complex.exp,
-    "log": Complex.log,
-    "sqrt": Complex.sqrt,
-    "wofz": Complex.faddeeva,
-}
-
-
-def call(name: str, operands: tuple[Any, ...]) -> Any:
-    """Applies one of NumPy's functions, where at least one operand is a Complex."""
-    if name not in _BY_NUMPY_NAME:
+def call(name: str, operands: Sequence[Any]) -> Any:
+    """Applies one of NumPy's ufuncs to a Complex, or to a Value and a complex number."""
+    if name not in _OPS:
         return NotImplemented
-    like = next(each for each in operands if isinstance(each, Complex))
-    return _BY_NUMPY_NAME[name](like._promoted(operands[0]), *operands[1:])
+    like = next((each for each in operands if isinstance(each, Complex)), None)
+    like = like or Complex(first_value(name, operands))
+    # As in NumPy, a real first operand gets an imaginary part of +0, which decides a branch cut.
+    return like._apply(_OPS[name], like._promoted(operands[0]), *operands[1:])

@@ -16,6 +16,7 @@ from ._convert import (
     Array,
     ValueType,
     require,
+    require_each,
     shape_of,
     to_array,
     type_tuples,
@@ -31,7 +32,6 @@ from ._graph import (
     extents,
     first_value,
     graph_of,
-    nodes_of,
     wrap,
 )
 
@@ -174,7 +174,8 @@ def assert_that(condition: Value, message: str) -> Value:
 
 def after(value: Value, effects: Iterable[Value]) -> Value:
     """Gives `value`. A run that needs it also runs `effects`."""
-    return apply("after", (value,), nodes_of(effects, "the effects"))
+    listed = require_each(effects, Value, "the effects")
+    return apply("after", (first_value("after", (value,)), *listed))
 
 
 def _traced_rule(rule: Rule | None) -> Any:

@@ -23,6 +23,7 @@ ShapeLike: TypeAlias = int | Sequence[int | None]
 
 DYNAMIC = -1
 MAX_RANK = 8
+# In the order of the constants of stitch/c.h, by which `cast` takes them.
 DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(name) for name in ("float64", "float32", "int64", "bool")
 }
@@ -72,6 +73,12 @@ def axis_of(given: SupportsIndex) -> int:
     return integer(given, "an axis", -(2**31), 2**31 - 1)
 
 
+def axes_of(given: int | Sequence[int] | None) -> list[int] | None:
+    if given is None:
+        return None
+    return [axis_of(each) for each in (given if isinstance(given, Iterable) else [given])]
+
+
 def dtype_name(dtype: DTypeLike) -> str:
     name = np.dtype(dtype).name
     if name not in DTYPES:
@@ -88,6 +95,12 @@ def sizes_of(shape: ShapeLike) -> list[int]:
 
 def shape_of(sizes: Iterable[int]) -> Shape:
     return tuple(None if size == DYNAMIC else size for size in sizes)
+
+
+def describe(node: Any) -> str:
+    """The name and type of a node of the extension, such as "'x': float64[?, 3]"."""
+    sizes = ", ".join("?" if size == DYNAMIC else str(size) for size in node.sizes())
+    return f"{node.name()!r}: {node.dtype()}[{sizes}]"
 
 
 def type_tuples(types: Iterable[ValueType]) -> list[tuple[list[int], str]]:

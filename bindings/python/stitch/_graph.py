@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from . import _core
+from . import _core, _indexing
 from ._callbacks import Owner
 from ._convert import (
     DTYPES,
     Array,
     Shape,
     ShapeLike,
+    axes_of,
+    describe,
     dtype_name,
     integer,
     require,
@@ -29,14 +31,16 @@ from ._errors import DTypeError, GraphError, ShapeError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
 
-    from ._control import UserOp
-
 Operand: TypeAlias = "Value | float | np.number[Any] | np.bool_ | Array | Sequence[Any]"
 Extent: TypeAlias = "int | Value"
 Axes: TypeAlias = int | Sequence[int] | None
 
 # Each graph has one Python object at a time, so that the Values in one pickle share theirs.
 _graphs: dict[int, weakref.ref[Graph]] = {}
+
+# What NumPy's ufuncs and other functions do with Values, by name. _numpy.py registers them.
+numpy_ufuncs: dict[str, Callable[..., Any]] = {}
+numpy_functions: dict[str, Callable[..., Any]] = {}
 
 
 class Graph:
@@ -52,7 +56,7 @@ class Graph:
         self._core = core
         self._code = Owner(is_lasting=is_users)
         self._values: weakref.WeakSet[Value] = weakref.WeakSet()
-        self._ops: dict[int, UserOp] = {}
+        self._ops: dict[int, Any] = {}  # The UserOps that a pickle must take along.
         self._keys: dict[str, Callable[[], object]] = {}
         self._unpickled: dict[int, Any] = {}
         key, graphs = id(self), _graphs
@@ -72,7 +76,7 @@ class Graph:
         array = _typed(initial, dtype, f"the variable {name!r}")
         if dtype is None and array.dtype.kind == "i" and not hasattr(initial, "dtype"):
             array = array.astype(np.float64)
-        return Variable(self, _core.apply("variable", (self._core, name, array)))
+        return Variable(self, _core.apply("variable", (self._core, name, array), 0))
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
         """A node that holds a copy of `value`, by default with the type that NumPy gives it."""
@@ -113,9 +117,6 @@ class Graph:
     def __repr__(self) -> str:
         return f"<stitch.Graph of {self.node_count} nodes>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.reduce_graph(self)
-
 
 def graph_of(core: Any, *, is_users: bool = False) -> Graph:
     """The Graph of `core`. That of a user lasts as long as its nodes can be reached."""
@@ -133,12 +134,12 @@ def _typed(given: object, dtype: DTypeLike | None, what: str) -> Array:
 
 def _operator(name: str, *, reflected: bool = False) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Any:
+        operands = (other, self) if reflected else (self, other)
         if isinstance(other, complex):
-            pair = _complex.Complex(self), other
-            return _complex.call(name, pair[::-1] if reflected else pair)
+            return numpy_ufuncs[name](*operands)
         if not isinstance(other, Value | float | int | np.generic | np.ndarray | list | tuple):
             return NotImplemented
-        return apply(name, (other, self) if reflected else (self, other))
+        return apply(name, operands)
 
     return method
 
@@ -185,11 +186,11 @@ class Value:
     @property
     def T(self) -> Value:
         """With its axes reversed."""
-        return _array_ops.transpose(self)
+        return apply("transpose", (self,))
 
     def named(self, name: str) -> Self:
         """Names this node, so that it can be fed, fetched and found by name. Returns it."""
-        _core.apply("named", (self._node, require(name, str, "the name")))
+        _core.apply("named", (self._node, require(name, str, "the name")), 1)
         return self
 
     def is_same(self, other: Value) -> bool:
@@ -198,12 +199,12 @@ class Value:
 
     def astype(self, dtype: DTypeLike) -> Value:
         """As `stitch.cast`."""
-        return apply("cast", (self,), dtype_name(dtype))
+        return apply("cast", (self,), list(DTYPES).index(dtype_name(dtype)))
 
     def reshape(self, *shape: Extent | Sequence[Extent]) -> Value:
         """As `stitch.reshape`."""
         sizes: Any = shape[0] if len(shape) == 1 else shape
-        return _array_ops.reshape(self, sizes)
+        return apply("reshape", (self,), extents(sizes))
 
     def flatten(self) -> Value:
         """As `stitch.flatten`."""
@@ -211,19 +212,19 @@ class Value:
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         """As `stitch.sum`."""
-        return _array_ops.sum(self, axis, keepdims=keepdims)
+        return reduce("sum", self, axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         """As `stitch.mean`."""
-        return _array_ops.mean(self, axis, keepdims=keepdims)
+        return reduce("mean", self, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         """As `stitch.max`."""
-        return _array_ops.max(self, axis, keepdims=keepdims)
+        return reduce("max", self, axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         """As `stitch.min`."""
-        return _array_ops.min(self, axis, keepdims=keepdims)
+        return reduce("min", self, axis, keepdims)
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
@@ -232,7 +233,7 @@ class Value:
     __floordiv__ = _operator("floor_divide")
     __rfloordiv__ = _operator("floor_divide", reflected=True)
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", reflected=True)
-    __pow__, __rpow__ = _operator("power"), _operator("power", reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", reflected=True)
     __and__ = __rand__ = _operator("logical_and")
     __or__ = __ror__ = _operator("logical_or")
@@ -262,7 +263,9 @@ class Value:
         return apply("logical_not", (self,))
 
     def __getitem__(self, index: Any) -> Value:
-        return _indexing.index(self, index)
+        items = index if isinstance(index, tuple) else (index,)
+        node = _indexing.index(self._node, [i._node if isinstance(i, Value) else i for i in items])
+        return self if node is self._node else Value(self._graph, node)
 
     def __len__(self) -> int:
         if not self.shape or self.shape[0] is None:
@@ -290,22 +293,28 @@ class Value:
         )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return _numpy.call_ufunc(ufunc, method, inputs, options)
+        name = ufunc.__name__
+        if "out" in options:
+            raise TypeError(f"{name}: an array cannot hold a Value; write a = a + x, not a += x")
+        if method != "__call__" or options:
+            raise TypeError(f"{name} takes Values only in a plain call, without options")
+        if name not in numpy_ufuncs:
+            raise TypeError(f"stitch has no op for {name}; write it with other ops, or as a UserOp")
+        return numpy_ufuncs[name](*inputs)
 
     def __array_function__(
         self, function: Any, types: object, args: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
-        return _numpy.call_function(function, args, options)
+        module, name = function.__module__, function.__name__
+        if name not in numpy_functions or module not in ("numpy", "numpy.linalg"):
+            raise TypeError(f"stitch has no op for {module}.{name}; use other ops")
+        return numpy_functions[name](*args, **options)
 
     def __repr__(self) -> str:
-        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"<{type(self).__name__} {self.name!r}: {self.dtype}[{sizes}]>"
+        return f"<{type(self).__name__} {describe(self._node)}>"
 
     def __copy__(self) -> Self:
         return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _stored.reduce_value(self)
 
 
 class Variable(Value):
@@ -316,7 +325,7 @@ class Variable(Value):
 
 def build(graph: Graph, name: str, /, *arguments: object) -> Value:
     """Applies an op to arguments that the extension takes as they are."""
-    return Value(graph, _core.apply(name, arguments))
+    return Value(graph, _core.apply(name, arguments, 0))
 
 
 def build_many(graph: Graph, name: str, /, *arguments: object) -> list[Value]:
@@ -349,21 +358,29 @@ def as_value(graph: Graph, given: object, dtype: np.dtype[Any] | None = None) ->
     return build(graph, "constant", graph._core, to_array(given, dtype, "an operand"))
 
 
+def to_operand(given: object, name: str, operands: Sequence[object]) -> Any:
+    """A node or a plain number. An array takes the element type of the last Value of `operands`."""
+    if isinstance(given, Value):
+        return given._node
+    if isinstance(given, np.generic) and given.dtype.kind in "biuf":
+        given = float(given.item()) if given.dtype.kind == "f" else given.item()
+    if isinstance(given, float | int):
+        return given if abs(given) < 2**63 else float(given)
+    like = first_value(name, operands[::-1])
+    return as_value(like.graph, given, None if like.dtype.kind == "b" else like.dtype)._node
+
+
 def apply(name: str, operands: Sequence[object], *settings: object) -> Value:
     """Applies an op. Numbers and arrays take the element type of the last Value beside them."""
     graph = first_value(name, operands)._graph
-    arguments = []
-    for operand in operands:
-        if isinstance(operand, np.generic) and operand.dtype.kind in "biuf":
-            operand = float(operand.item()) if operand.dtype.kind == "f" else operand.item()
-        if isinstance(operand, Value):
-            arguments.append(operand._node)
-        elif isinstance(operand, float | int):
-            arguments.append(operand if abs(operand) < 2**63 else float(operand))
-        else:
-            dtype = first_value(name, operands[::-1]).dtype
-            arguments.append(as_value(graph, operand, None if dtype.kind == "b" else dtype)._node)
-    return Value(graph, _core.apply(name, (*arguments, *settings)))
+    given = [to_operand(operand, name, operands) for operand in operands]
+    return Value(graph, _core.apply(name, (*given, *settings), len(given)))
+
+
+def reduce(name: str, x: Operand, axis: Axes, keepdims: bool) -> Value:
+    if name in ("sum", "mean") and isinstance(x, Value) and x.dtype.kind == "b":
+        x = x.astype("int64" if name == "sum" else "float64")
+    return apply(name, (x,), axes_of(axis), "keepdims" if keepdims else None)
 
 
 def extents(shape: Extent | Iterable[Extent]) -> list[Any]:
@@ -371,7 +388,3 @@ def extents(shape: Extent | Iterable[Extent]) -> list[Any]:
     if any(size is None for size in sizes):
         raise ShapeError("a size cannot be None here; give stitch.size(x, axis) or stitch.shape(x)")
     return [size._node if isinstance(size, Value) else integer(size, "a size") for size in sizes]
-
-
-# These build on the above, and the methods of Value and Graph use them in turn.
-from . import _array_ops, _complex, _indexing, _numpy, _stored  # noqa: E402

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from . import _array_ops, _complex, _core, _math
+from ._graph import apply, numpy_functions, numpy_ufuncs
 
-from . import _array_ops, _complex, _math
-from ._graph import Value, apply
-
-_OPERATORS = {
-    *("add", "subtract", "multiply", "divide", "negative", "matmul"),
-    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
-}
+# A ufunc means the op of the same name, unless it is listed here.
 _OTHER_UFUNC_NAMES = {
+    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "round": "rint",
     "absolute": "abs",
     "fabs": "abs",
-    "float_power": "power",
+    "power": "pow",
+    "float_power": "pow",
     "invert": "logical_not",
     "bitwise_and": "logical_and",
     "bitwise_or": "logical_or",
@@ -50,25 +49,15 @@ _OTHER_FUNCTIONS = {
 }
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: Any, options: dict[str, Any]) -> Any:
-    name = _OTHER_UFUNC_NAMES.get(ufunc.__name__, ufunc.__name__)
-    if "out" in options:
-        raise TypeError(f"{name}: an array cannot hold a Value; write a = a + x, not a += x")
-    if method != "__call__" or options:
-        raise TypeError(f"{name} takes Values only in a plain call, without options")
-    if any(isinstance(each, complex | _complex.Complex) for each in inputs):
-        lifted = (_complex.Complex(each) if isinstance(each, Value) else each for each in inputs)
-        return _complex.call(ufunc.__name__, tuple(lifted))
-    if name in _OPERATORS:
-        return apply(name, inputs)
-    if not hasattr(_math, name):
-        raise TypeError(f"stitch has no op for {name}; write it with other ops, or as a UserOp")
-    return getattr(_math, name)(*inputs)
+def _ufunc(op: str) -> Callable[..., Any]:
+    def call(*inputs: Any) -> Any:
+        if any(isinstance(each, complex | _complex.Complex) for each in inputs):
+            return _complex.call(op, inputs)
+        return apply(op, inputs)
+
+    return call
 
 
-def call_function(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    name = function.__name__
-    op: Any = getattr(_array_ops, name) if name in _FUNCTIONS else _OTHER_FUNCTIONS.get(name)
-    if op is None or function.__module__ not in ("numpy", "numpy.linalg"):
-        raise TypeError(f"stitch has no op for {function.__module__}.{name}; use other ops")
-    return op(*arguments, **options)
+_OPS = {name: name for name, _, _ in _core.elementwise_functions()} | {"matmul": "matmul"}
+numpy_ufuncs.update({name: _ufunc(op) for name, op in (_OPS | _OTHER_UFUNC_NAMES).items()})
+numpy_functions.update({name: getattr(_array_ops, name) for name in _FUNCTIONS} | _OTHER_FUNCTIONS)

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _core
 from ._caches import as_text
 from ._callbacks import Owner
 from ._control import UserOp
 from ._convert import DTYPES, Path, ValueType, require, require_each, shape_of
-from ._graph import Graph, Value, graph_of, nodes_of, wrap
+from ._graph import Graph, Value, Variable, graph_of, nodes_of, wrap
 from ._session import Session
-
-if TYPE_CHECKING:
-    from typing import TypeVar
-
-    V = TypeVar("V", bound=Value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +125,7 @@ def to_dot(source: Graph | Value | Iterable[Value]) -> str:
 # of them may come later in the same pickle. A Value is then its graph and its id.
 
 
-def reduce_graph(graph: Graph) -> tuple[Any, ...]:
+def _reduce_graph(graph: Graph) -> tuple[Any, ...]:
     import tempfile
 
     # The stamp keeps these names apart from the user's, and from those of an earlier pickling.
@@ -156,9 +152,14 @@ def _unpickle_graph(
     return loaded.graph
 
 
-def reduce_value(value: Value) -> tuple[Any, ...]:
+def _reduce_value(value: Value) -> tuple[Any, ...]:
     return _unpickle_value, (type(value), value.graph, id(value))
 
 
-def _unpickle_value(kind: type[V], graph: Graph, key: int) -> V:
+def _unpickle_value(kind: type[Value], graph: Graph, key: int) -> Value:
     return kind(graph, graph._unpickled[key])
+
+
+copyreg.pickle(Graph, _reduce_graph)
+copyreg.pickle(Value, _reduce_value)
+copyreg.pickle(Variable, _reduce_value)
