@@ -6,7 +6,7 @@ The library for likelihood fits is `stitch.fit`, and that for neural networks `s
 # isort: skip_file
 # fmt: off
 import importlib as _importlib
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+import typing as _typing
 
 from . import _elementwise, _numpy  # noqa: F401 - importing _numpy lets NumPy take Values
 from ._array_ops import (
@@ -70,7 +70,7 @@ __all__ = [
 __all__ += _elementwise.__all__
 # fmt: on
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from . import fit as fit
     from . import nn as nn
 else:

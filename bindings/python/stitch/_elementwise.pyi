@@ -1,10 +1,8 @@
 # Lets mypy check the source tree before anything is built. The package has the module that
 # write_elementwise.py generates instead.
 
-from collections.abc import Callable
-
-from ._graph import Value
+from typing import Any
 
 __all__ = ["__getattr__"]
 
-def __getattr__(name: str) -> Callable[..., Value]: ...
+def __getattr__(name: str) -> Any: ...

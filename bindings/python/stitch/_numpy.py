@@ -38,7 +38,7 @@ _FUNCTIONS = {
     *("zeros_like", "ones_like", "compress", "searchsorted", "interp", "einsum", "cholesky"),
     *("solve", "shape", "size"),
 }
-_OTHER_FUNCTIONS = {
+_OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "where": _math.select,
     "clip": lambda x, a_min=None, a_max=None: _math.clip(x, a_min, a_max),
     "round": lambda x: apply("rint", (x,)),
