@@ -1,0 +1,146 @@
+#include <stitch/ops/other_names.h>
+#include <stitch/ops/registry.h>
+#include <stitch/ops/special.h>
+
+namespace stitch {
+namespace {
+
+using Operands = std::span<const Operand>;
+
+constexpr ElementwiseFunction kFunctions[] = {
+    {"abs", "x", "The absolute value. Its derivative at 0 is 0.", 1,
+     [](Operands x) { return abs(x[0]); }},
+    {"acos", "x", "The inverse cosine.", 1, [](Operands x) { return acos(x[0]); }},
+    {"acosh", "x", "The inverse hyperbolic cosine.", 1, [](Operands x) { return acosh(x[0]); }},
+    {"add", "a, b", "a + b.", 2, [](Operands x) { return operator+(x[0], x[1]); }},
+    {"asin", "x", "The inverse sine.", 1, [](Operands x) { return asin(x[0]); }},
+    {"asinh", "x", "The inverse hyperbolic sine.", 1, [](Operands x) { return asinh(x[0]); }},
+    {"atan", "x", "The inverse tangent.", 1, [](Operands x) { return atan(x[0]); }},
+    {"atan2", "y, x", "The angle of the point (x, y).", 2,
+     [](Operands x) { return atan2(x[0], x[1]); }},
+    {"atanh", "x", "The inverse hyperbolic tangent.", 1, [](Operands x) { return atanh(x[0]); }},
+    {"bessel_i0", "x", "The modified Bessel function of the first kind, of order 0.", 1,
+     [](Operands x) { return bessel_i0(x[0]); }},
+    {"bessel_i0e", "x", "bessel_i0(x) * exp(-abs(x)).", 1,
+     [](Operands x) { return bessel_i0e(x[0]); }},
+    {"bessel_i1", "x", "The modified Bessel function of the first kind, of order 1.", 1,
+     [](Operands x) { return bessel_i1(x[0]); }},
+    {"bessel_i1e", "x", "bessel_i1(x) * exp(-abs(x)).", 1,
+     [](Operands x) { return bessel_i1e(x[0]); }},
+    {"bessel_k", "order, x", "The modified Bessel function of the second kind, of any real order.",
+     2, [](Operands x) { return bessel_k(x[0], x[1]); }},
+    {"bessel_ke", "order, x", "bessel_k(order, x) * exp(x).", 2,
+     [](Operands x) { return bessel_ke(x[0], x[1]); }},
+    {"cbrt", "x", "The cube root.", 1, [](Operands x) { return cbrt(x[0]); }},
+    {"ceil", "x", "Rounds up.", 1, [](Operands x) { return ceil(x[0]); }},
+    {"clip", "x, low, high", "x, kept between the bounds; NaN if an operand is.", 3,
+     [](Operands x) { return clip(x[0], x[1], x[2]); }},
+    {"copysign", "magnitude, sign", "The first operand with the sign of the second.", 2,
+     [](Operands x) { return copysign(x[0], x[1]); }},
+    {"cos", "x", "The cosine.", 1, [](Operands x) { return cos(x[0]); }},
+    {"cosh", "x", "The hyperbolic cosine.", 1, [](Operands x) { return cosh(x[0]); }},
+    {"digamma", "x", "The derivative of `lgamma`.", 1, [](Operands x) { return digamma(x[0]); }},
+    {"divide", "a, b", "a / b, for floating-point operands.", 2,
+     [](Operands x) { return operator/(x[0], x[1]); }},
+    {"equal", "a, b", "Whether a == b.", 2, [](Operands x) { return operator==(x[0], x[1]); }},
+    {"erf", "x", "The error function.", 1, [](Operands x) { return erf(x[0]); }},
+    {"erfc", "x", "1 - erf(x), accurate in the tail.", 1, [](Operands x) { return erfc(x[0]); }},
+    {"erfcx", "x", "exp(x**2) * erfc(x).", 1, [](Operands x) { return erfcx(x[0]); }},
+    {"erfinv", "x", "The inverse of `erf`.", 1, [](Operands x) { return erfinv(x[0]); }},
+    {"exp", "x", "e to the power x.", 1, [](Operands x) { return exp(x[0]); }},
+    {"exp2", "x", "2 to the power x.", 1, [](Operands x) { return exp2(x[0]); }},
+    {"expm1", "x", "exp(x) - 1, accurate near 0.", 1, [](Operands x) { return expm1(x[0]); }},
+    {"floor", "x", "Rounds down.", 1, [](Operands x) { return floor(x[0]); }},
+    {"floor_divide", "a, b", "a / b, rounded down. For int64 operands a divisor of 0 gives 0.", 2,
+     [](Operands x) { return floor_divide(x[0], x[1]); }},
+    {"fmax", "a, b", "The larger, or the one that is not NaN.", 2,
+     [](Operands x) { return fmax(x[0], x[1]); }},
+    {"fmin", "a, b", "The smaller, or the one that is not NaN.", 2,
+     [](Operands x) { return fmin(x[0], x[1]); }},
+    {"fmod", "a, b", "The remainder that has the sign of a.", 2,
+     [](Operands x) { return fmod(x[0], x[1]); }},
+    {"greater", "a, b", "Whether a > b.", 2, [](Operands x) { return operator>(x[0], x[1]); }},
+    {"greater_equal", "a, b", "Whether a >= b.", 2,
+     [](Operands x) { return operator>=(x[0], x[1]); }},
+    {"hypot", "x, y", "sqrt(x**2 + y**2), without overflow.", 2,
+     [](Operands x) { return hypot(x[0], x[1]); }},
+    {"isfinite", "x", "Whether it is neither infinite nor NaN.", 1,
+     [](Operands x) { return isfinite(x[0]); }},
+    {"isinf", "x", "Whether it is infinite.", 1, [](Operands x) { return isinf(x[0]); }},
+    {"isnan", "x", "Whether it is NaN.", 1, [](Operands x) { return isnan(x[0]); }},
+    {"less", "a, b", "Whether a < b.", 2, [](Operands x) { return operator<(x[0], x[1]); }},
+    {"less_equal", "a, b", "Whether a <= b.", 2, [](Operands x) { return operator<=(x[0], x[1]); }},
+    {"lgamma", "x", "log(abs(tgamma(x))).", 1, [](Operands x) { return lgamma(x[0]); }},
+    {"log", "x", "The natural logarithm. log(exp(x)) is x, also where `exp` underflows.", 1,
+     [](Operands x) { return log(x[0]); }},
+    {"log10", "x", "The logarithm to base 10.", 1, [](Operands x) { return log10(x[0]); }},
+    {"log1p", "x", "log(1 + x), accurate near 0.", 1, [](Operands x) { return log1p(x[0]); }},
+    {"log2", "x", "The logarithm to base 2.", 1, [](Operands x) { return log2(x[0]); }},
+    {"log_ndtr", "x", "log(ndtr(x)), accurate in both tails.", 1,
+     [](Operands x) { return log_ndtr(x[0]); }},
+    {"logaddexp", "a, b", "log(exp(a) + exp(b)), without overflow.", 2,
+     [](Operands x) { return logaddexp(x[0], x[1]); }},
+    {"logical_and", "a, b", "Whether both bools are true.", 2,
+     [](Operands x) { return operator&&(x[0], x[1]); }},
+    {"logical_not", "x", "Whether the bool x is false.", 1,
+     [](Operands x) { return operator!(x[0]); }},
+    {"logical_or", "a, b", "Whether either bool is true.", 2,
+     [](Operands x) { return operator||(x[0], x[1]); }},
+    {"maximum", "a, b", "The larger; NaN if either is. At a tie the derivative is that of a.", 2,
+     [](Operands x) { return maximum(x[0], x[1]); }},
+    {"minimum", "a, b", "The smaller; NaN if either is. At a tie the derivative is that of a.", 2,
+     [](Operands x) { return minimum(x[0], x[1]); }},
+    {"multiply", "a, b", "a * b.", 2, [](Operands x) { return operator*(x[0], x[1]); }},
+    {"ndtr", "x", "The standard normal distribution function.", 1,
+     [](Operands x) { return ndtr(x[0]); }},
+    {"ndtri", "probability", "The inverse of `ndtr`.", 1, [](Operands x) { return ndtri(x[0]); }},
+    {"negative", "x", "-x.", 1, [](Operands x) { return operator-(x[0]); }},
+    {"not_equal", "a, b", "Whether a != b.", 2, [](Operands x) { return operator!=(x[0], x[1]); }},
+    {"pow", "base, exponent",
+     "base**exponent. Derivatives at a base of 0 are the limits from above.", 2,
+     [](Operands x) { return pow(x[0], x[1]); }},
+    {"reciprocal", "x", "1 / x.", 1, [](Operands x) { return reciprocal(x[0]); }},
+    {"remainder", "a, b", "The remainder that has the sign of b, as Python's a % b.", 2,
+     [](Operands x) { return remainder(x[0], x[1]); }},
+    {"rint", "x", "Rounds halves to the even neighbour.", 1, [](Operands x) { return rint(x[0]); }},
+    {"round", "x", "Rounds halves away from zero, unlike NumPy's `round`.", 1,
+     [](Operands x) { return round(x[0]); }},
+    {"select", "condition, if_true, if_false",
+     "One side or the other. The side not taken adds zero to derivatives, even if NaN.", 3,
+     [](Operands x) { return select(x[0], x[1], x[2]); }},
+    {"sigmoid", "x", "1 / (1 + exp(-x)), without overflow.", 1,
+     [](Operands x) { return sigmoid(x[0]); }},
+    {"sign", "x", "-1, 0 or 1; NaN for NaN.", 1, [](Operands x) { return sign(x[0]); }},
+    {"sin", "x", "The sine.", 1, [](Operands x) { return sin(x[0]); }},
+    {"sinh", "x", "The hyperbolic sine.", 1, [](Operands x) { return sinh(x[0]); }},
+    {"softplus", "x", "log(1 + exp(x)), without overflow.", 1,
+     [](Operands x) { return softplus(x[0]); }},
+    {"sqrt", "x", "The square root.", 1, [](Operands x) { return sqrt(x[0]); }},
+    {"square", "x", "x * x.", 1, [](Operands x) { return square(x[0]); }},
+    {"stop_gradient", "x", "x, as a constant for every derivative.", 1,
+     [](Operands x) { return stop_gradient(x[0]); }},
+    {"subtract", "a, b", "a - b.", 2, [](Operands x) { return operator-(x[0], x[1]); }},
+    {"tan", "x", "The tangent.", 1, [](Operands x) { return tan(x[0]); }},
+    {"tanh", "x", "The hyperbolic tangent.", 1, [](Operands x) { return tanh(x[0]); }},
+    {"tgamma", "x", "The gamma function.", 1, [](Operands x) { return tgamma(x[0]); }},
+    {"trunc", "x", "Rounds towards zero.", 1, [](Operands x) { return trunc(x[0]); }},
+    {"xlogy", "x, y", "x * log(y). Where x is 0 it is 0, even if y is 0.", 2,
+     [](Operands x) { return xlogy(x[0], x[1]); }},
+};
+
+}  // namespace
+
+std::vector<const ElementwiseFunction*> elementwise_functions() {
+  std::vector<const ElementwiseFunction*> all;
+  for (const ElementwiseFunction& function : kFunctions) all.push_back(&function);
+  return all;
+}
+
+const ElementwiseFunction* find_elementwise(std::string_view name) {
+  for (const ElementwiseFunction& function : kFunctions) {
+    if (function.name == name) return &function;
+  }
+  return nullptr;
+}
+
+}  // namespace stitch
