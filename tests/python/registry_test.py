@@ -40,9 +40,17 @@ def types_of(name, parameters):
     return tuple(filter(takes, ("float64", "int64", "bool")))
 
 
+def type_names(types):
+    return TYPE_NAMES.get(types, ", ".join(types))
+
+
+def escaped(text):
+    return text.replace("|", r"\|").replace("**", r"\*\*")
+
+
 def page_with_current_table():
     rows = [
-        (f"`{name}({parameters})`", TYPE_NAMES[types_of(name, parameters)], doc.replace("|", r"\|"))
+        (f"`{name}({parameters})`", type_names(types_of(name, parameters)), escaped(doc))
         for name, parameters, doc in ENTRIES
     ]
     head = "| Function | Types | Result |\n|---|---|---|\n"
