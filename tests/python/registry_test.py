@@ -78,5 +78,18 @@ def test_python_and_formulas_have_the_same_function(graph, name, parameters):
     assert found == pytest.approx(float(session.run(function(*given))), rel=1e-14, nan_ok=True)
 
 
+def test_hs3_gets_only_functions_that_roofit_has(tmp_path):
+    x = fit.Observable("x", 1, 2)
+
+    def write(text):
+        shape = fit.custom(fit.formula(text, [x, fit.Parameter("square", 1)]))
+        fit.write_hs3(tmp_path / "model.json", fit.unbinned_nll(shape, [1.5]))
+
+    write("ndtr(square * x)")
+    assert "TMath::Freq(square * x)" in (tmp_path / "model.json").read_text()
+    with pytest.raises(fit.FormulaError, match="RooFit.*function softplus"):
+        write("softplus(square * x)")
+
+
 if __name__ == "__main__":
     PAGE.write_text(page_with_current_table())

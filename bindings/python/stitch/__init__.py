@@ -11,9 +11,9 @@ import typing as _typing
 from . import _elementwise, _numpy  # noqa: F401 - importing _numpy lets NumPy take Values
 from ._array_ops import (
     all, any, argmax, argmin, broadcast_to, cholesky, compress, concatenate, cumprod, cumsum,
-    diagonal, einsum, expand_dims, flatten, gather, interp, logdet, logsumexp, matmul, max,
-    mean, min, norm, ones_like, pad, prod, random_key, random_normal, random_uniform, reshape,
-    scatter_add, searchsorted, shape, size, solve, squeeze, stack, sum, transpose,
+    diagonal, einsum, expand_dims, first_occurrences, flatten, gather, interp, logdet, logsumexp,
+    matmul, max, mean, min, norm, ones_like, pad, prod, random_key, random_normal, random_uniform,
+    reshape, scatter_add, searchsorted, shape, size, solve, squeeze, stack, sum, transpose,
     triangular_solve, zeros_like,
 )
 from ._caches import (
@@ -21,7 +21,9 @@ from ._caches import (
     set_code_cache_options,
 )
 from ._complex import Complex
-from ._control import UserOp, after, assert_that, assign, checkpoint, cond, scan, vmap, while_loop
+from ._control import (
+    UserOp, after, assert_that, assign, assign_rows, checkpoint, cond, scan, vmap, while_loop,
+)
 from ._convert import ValueType
 from ._convolution import average_pool, conv, max_pool
 from ._derivatives import (
@@ -39,7 +41,6 @@ from ._math import (
     arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma, power,
     select,
 )
-from ._rows import assign_rows, first_occurrences
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
 from ._stored import (
     GraphFileSummary, LoadedGraph, PrunedGraph, inspect_graph, load_graph, prune,

@@ -182,6 +182,11 @@ def searchsorted(sorted: Operand, x: Operand, side: Literal["left", "right"] = "
     return apply("searchsorted", (sorted, x), int(side == "right"))
 
 
+def first_occurrences(indices: Value) -> Value:
+    """For each element of an int64 vector, the position of the first that equals it."""
+    return apply("first_occurrences", (indices,))
+
+
 def interp(x: Operand, knots: Operand, heights: Operand) -> Value:
     """The polyline through (`knots`, `heights`) at `x`, and the nearest height outside them."""
     return apply("interp", (x, knots, heights))

@@ -167,6 +167,17 @@ def assign(variable: Value, value: Operand) -> Value:
     return apply("assign", (require(variable, Value, "the variable"), value))
 
 
+def assign_rows(variable: Value, indices: Operand, rows: Operand) -> Value:
+    """Gives `rows`, and stores them in `variable` at the int64 vector `indices`, as `assign` would.
+
+    The other rows stay. Of rows with the same index the last wins. It cannot be used inside a
+    branch or a loop.
+    """
+    graph = require(variable, Value, "the variable").graph
+    places, new = as_value(graph, indices, DTYPES["int64"]), as_value(graph, rows, variable.dtype)
+    return apply("assign_rows", (variable, places, new))
+
+
 def assert_that(condition: Value, message: str) -> Value:
     """Makes a run that needs this node raise RunError, unless all of `condition` holds."""
     return apply("assert_that", (condition,), require(message, str, "the message"))

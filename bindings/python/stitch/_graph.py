@@ -137,7 +137,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Value, Operand
         operands = (other, self) if reflected else (self, other)
         if isinstance(other, complex):
             return numpy_ufuncs[name](*operands)
-        if not isinstance(other, Value | float | int | np.generic | np.ndarray | list | tuple):
+        if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented
         return apply(name, operands)
 
@@ -323,6 +323,9 @@ class Variable(Value):
     __slots__ = ()
 
 
+_OPERAND_TYPES = Value, float, int, np.generic, np.ndarray, list, tuple
+
+
 def build(graph: Graph, name: str, /, *arguments: object) -> Value:
     """Applies an op to arguments that the extension takes as they are."""
     return Value(graph, _core.apply(name, arguments, 0))
@@ -373,7 +376,7 @@ def to_operand(given: object, name: str, operands: Sequence[object]) -> Any:
 def apply(name: str, operands: Sequence[object], *settings: object) -> Value:
     """Applies an op. Numbers and arrays take the element type of the last Value beside them."""
     graph = first_value(name, operands)._graph
-    given = [to_operand(operand, name, operands) for operand in operands]
+    given = [x._node if isinstance(x, Value) else to_operand(x, name, operands) for x in operands]
     return Value(graph, _core.apply(name, (*given, *settings), len(given)))
 
 

@@ -109,20 +109,17 @@ constexpr auto kKnownToRooFit = std::to_array<std::string_view>(
 
 // The first entry that fits a call wins. So fmod(a, b) is the function and not the operator %, but
 // less(a, b) is the operator <, which has a portable text.
-const std::vector<Operation>& all_functions() {
-  static const std::vector<Operation> table = [] {
-    std::vector<Operation> all(kRootFunctions.begin(), kRootFunctions.end());
-    for (const ElementwiseFunction* function : elementwise_functions()) {
-      all.push_back({.name = function->name,
-                     .arity = static_cast<std::size_t>(function->arity),
-                     .function = function->name,
-                     .is_portable = std::ranges::count(kKnownToRooFit, function->name) > 0});
-    }
-    const auto unportable = std::ranges::stable_partition(all, &Operation::is_portable);
-    all.insert(unportable.begin(), kOperators.begin(), kOperators.end());
-    return all;
-  }();
-  return table;
+std::vector<Operation> all_functions() {
+  std::vector<Operation> all(kRootFunctions.begin(), kRootFunctions.end());
+  for (const ElementwiseFunction* function : elementwise_functions()) {
+    all.push_back({.name = function->name,
+                   .arity = static_cast<std::size_t>(function->arity),
+                   .function = function->name,
+                   .is_portable = std::ranges::count(kKnownToRooFit, function->name) > 0});
+  }
+  const auto unportable = std::ranges::stable_partition(all, &Operation::is_portable);
+  all.insert(unportable.begin(), kOperators.begin(), kOperators.end());
+  return all;
 }
 
 template <class T>
@@ -166,8 +163,10 @@ const Operation* find_operator(std::string_view symbol, std::size_t arity) {
 }
 
 const Operation* find_function(std::string_view name, std::optional<std::size_t> arity) {
+  // Never freed, as formulas point into it and may be used while the program exits.
+  static const auto& functions = *new std::vector<Operation>(all_functions());
   const std::string in_root = canonical(name);
-  for (const Operation& entry : all_functions()) {
+  for (const Operation& entry : functions) {
     // ROOT's spellings, such as TMath::Exp, stand only for functions that ROOT has.
     const bool is_meant = (entry.is_portable && entry.name == in_root) ||
                           (!entry.function.empty() && entry.function == name);
