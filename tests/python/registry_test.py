@@ -86,7 +86,7 @@ def test_hs3_gets_only_functions_that_roofit_has(tmp_path):
         fit.write_hs3(tmp_path / "model.json", fit.unbinned_nll(shape, [1.5]))
 
     write("ndtr(square * x)")
-    assert "TMath::Freq(square * x)" in (tmp_path / "model.json").read_text()
+    assert "TMath::Freq((square * x))" in (tmp_path / "model.json").read_text()
     with pytest.raises(fit.FormulaError, match="RooFit.*function softplus"):
         write("softplus(square * x)")
 

@@ -76,7 +76,7 @@ def axis_of(given: SupportsIndex) -> int:
 def axes_of(given: int | Sequence[int] | None) -> list[int] | None:
     if given is None:
         return None
-    return [axis_of(each) for each in given] if isinstance(given, Iterable) else [axis_of(given)]
+    return list(map(axis_of, given)) if isinstance(given, Iterable) else [axis_of(given)]
 
 
 def dtype_name(dtype: DTypeLike) -> str:

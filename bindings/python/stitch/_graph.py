@@ -376,7 +376,9 @@ def to_operand(given: object, name: str, operands: Sequence[object]) -> Any:
 def apply(name: str, operands: Sequence[object], *settings: object) -> Value:
     """Applies an op. Numbers and arrays take the element type of the last Value beside them."""
     graph = first_value(name, operands)._graph
-    given = [x._node if isinstance(x, Value) else to_operand(x, name, operands) for x in operands]
+    given = []
+    for x in operands:  # A comprehension would cost a call in Python 3.11.
+        given.append(x._node if isinstance(x, Value) else to_operand(x, name, operands))
     return Value(graph, _core.apply(name, (*given, *settings), len(given)))
 
 
