@@ -23,7 +23,8 @@ class STITCH_API FormulaError : public Error {
 };
 
 struct FormulaOptions {
-  /// Divides whole numbers as C++ and RooFit do, so that "1/2" is 0.
+  /// Divides whole numbers as C++ and RooFit do, so that "1/2" is 0, and refuses the functions
+  /// that RooFit lacks.
   bool integer_division = false;
   /// Says which names exist. Any other name is then an error, and a name that exists hides a
   /// constant. Without it, all names but PI, EULER, pi, true and false are the caller's.
@@ -34,8 +35,8 @@ struct FormulaOptions {
 ///
 /// From the tightest to the loosest it has: powers (`^` or `**`, from the right), signs and `!`,
 /// `* / %`, `+ -`, `< <= > >=`, `== !=`, `&&`, `||` and `?:`. Truth is 1 or 0, and any number but 0
-/// is true. Functions have their names in <cmath> or in TMath. A name may end in an index, as in
-/// "gamma[3]"; in backquotes it may hold any other character.
+/// is true. Functions are the element-wise ops, and some of TMath. A name may end in an index, as
+/// in "gamma[3]"; in backquotes it may hold any other character.
 ///
 /// A formula never changes, and copies are cheap. Time and memory are linear in the text.
 class STITCH_API Formula {
@@ -56,6 +57,7 @@ class STITCH_API Formula {
 
   /// The formula spelt so that RooFit and the HS3 standard read it alike, as far as both have its
   /// functions. `replacements`, if given, holds the text that stands for each of `names()`.
+  /// Throws FormulaError if it calls a function that RooFit lacks.
   [[nodiscard]] std::string portable_text(std::span<const std::string> replacements = {}) const;
 
  private:
