@@ -16,6 +16,7 @@ from ._convert import (
     Array,
     ValueType,
     require,
+    require_each,
     shape_of,
     to_array,
     type_tuples,
@@ -31,7 +32,6 @@ from ._graph import (
     extents,
     first_value,
     graph_of,
-    nodes_of,
     wrap,
 )
 
@@ -167,6 +167,17 @@ def assign(variable: Value, value: Operand) -> Value:
     return apply("assign", (require(variable, Value, "the variable"), value))
 
 
+def assign_rows(variable: Value, indices: Operand, rows: Operand) -> Value:
+    """Gives `rows`, and stores them in `variable` at the int64 vector `indices`, as `assign` would.
+
+    The other rows stay. Of rows with the same index the last wins. It cannot be used inside a
+    branch or a loop.
+    """
+    graph = require(variable, Value, "the variable").graph
+    places, new = as_value(graph, indices, DTYPES["int64"]), as_value(graph, rows, variable.dtype)
+    return apply("assign_rows", (variable, places, new))
+
+
 def assert_that(condition: Value, message: str) -> Value:
     """Makes a run that needs this node raise RunError, unless all of `condition` holds."""
     return apply("assert_that", (condition,), require(message, str, "the message"))
@@ -174,7 +185,8 @@ def assert_that(condition: Value, message: str) -> Value:
 
 def after(value: Value, effects: Iterable[Value]) -> Value:
     """Gives `value`. A run that needs it also runs `effects`."""
-    return apply("after", (value,), nodes_of(effects, "the effects"))
+    listed = require_each(effects, Value, "the effects")
+    return apply("after", (first_value("after", (value,)), *listed))
 
 
 def _traced_rule(rule: Rule | None) -> Any:
