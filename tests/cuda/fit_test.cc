@@ -72,7 +72,7 @@ TEST_F(OnGpu, AFitCopiesItsEventsOnceAndAStepMovesOnlySums) {
   const FitResult expected = fit_on({});
   fit_on(kOnGpu);
   const FitResult result = fit_on(kOnGpu);
-  const SessionStatistics after_fits = Evaluator(loss, kOnGpu).statistics();
+  const SessionStatistics after_fits = Evaluator(loss, kOnGpu).session().statistics();
   ASSERT_TRUE(result.converged());
   for (const FittedParameter& parameter : expected.parameters) {
     EXPECT_NEAR(result[parameter.name].value, parameter.value, 1e-3 * parameter.error);
@@ -82,7 +82,7 @@ TEST_F(OnGpu, AFitCopiesItsEventsOnceAndAStepMovesOnlySums) {
 
   model.move_off();
   expect_close(Array::copy(loss.hessian(kOnGpu)), loss.hessian(), 1e-11);
-  const SessionStatistics after_step = Evaluator(loss, kOnGpu).statistics();
+  const SessionStatistics after_step = Evaluator(loss, kOnGpu).session().statistics();
   EXPECT_EQ(after_step.loops_compiled - after_fits.loops_compiled, 1);
   EXPECT_EQ(after_step.bytes_to_device, after_fits.bytes_to_device);
   EXPECT_LT(after_step.bytes_from_device - after_fits.bytes_from_device, 40 * sizeof(double));

@@ -7,8 +7,9 @@
 #include <cmath>
 
 #include "fit/src/inference/report.h"
-#include "fit/src/inference/staged_search.h"
+#include "fit/src/likelihood/domain.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/solve/search/restarts.h"
 
 namespace stitch::fit {
 namespace {
@@ -32,13 +33,14 @@ void check(const FitOptions& options, const Evaluator& evaluator) {
     throw ModelError(fmt::format("minimize: starts is {}, but must be from 1 to {}", options.starts,
                                  kMostStarts));
   }
-  if (options.errors == ErrorMethod::kSandwich && evaluator.has_custom_term() &&
-      !evaluator.is_weighted()) {
+  if (options.errors == ErrorMethod::kSandwich &&
+      std::ranges::any_of(terms_of(evaluator.loss()), is_custom) &&
+      !is_weighted(evaluator.data())) {
     throw ModelError(
         "minimize: sandwich errors are taken from weighted events, and those of a custom_loss "
         "cannot be seen; fit a density with unbinned_nll and weights, or ask for Hesse errors");
   }
-  if (evaluator.is_least_squares()) return;
+  if (evaluator.stitched().is_least_squares()) return;
   if (options.method == Method::kLevenbergMarquardt) {
     throw ModelError(
         "minimize: Levenberg-Marquardt needs a loss that is a sum of squares; use Method::kNewton");
@@ -51,50 +53,110 @@ void check(const FitOptions& options, const Evaluator& evaluator) {
 }
 
 FitStatus status_of(numeric::Stop stop) {
-  switch (stop) {
-    case numeric::Stop::kConverged:
-      return FitStatus::kConverged;
-    case numeric::Stop::kStalled:
-    case numeric::Stop::kUnsettled:
-    case numeric::Stop::kInvalid:
-      return FitStatus::kStalled;
-    case numeric::Stop::kOutOfEvaluations:
-      return FitStatus::kOutOfEvaluations;
-    case numeric::Stop::kNotFinite:
-      break;
-  }
-  return FitStatus::kNotFinite;
-}
-
-numeric::Approach approach_of(const FitOptions& options) {
-  if (options.method == Method::kNewton) return numeric::Approach::kNewton;
-  if (options.method == Method::kLevenbergMarquardt) return numeric::Approach::kGaussNewton;
-  return options.errors == ErrorMethod::kNone ? numeric::Approach::kLbfgsAlone
-                                              : numeric::Approach::kLbfgs;
+  if (stop == numeric::Stop::kConverged) return FitStatus::kConverged;
+  if (stop == numeric::Stop::kOutOfEvaluations) return FitStatus::kOutOfEvaluations;
+  return stop == numeric::Stop::kNotFinite ? FitStatus::kNotFinite : FitStatus::kStalled;
 }
 
 }  // namespace
 
 Fitter::Fitter(Evaluator& evaluator, const FitOptions& options)
-    : options_(options), objective_(evaluator) {
+    : evaluator_(evaluator),
+      options_(options),
+      free_(evaluator.free_parameters()),
+      all_{.x = evaluator.current_values()} {
   check(options, evaluator);
-  for (const std::size_t i : free()) {
+  all_.gradient.resize(all_.size());
+  for (const std::size_t i : free_) {
     const Range limits = node_of(evaluator.parameters()[i]).hard_limits;
     limits_.lower.push_back(limits.lower);
     limits_.upper.push_back(limits.upper);
-    traits_.push_back(evaluator.traits()[i]);
+    traits_.push_back(evaluator.stitched().traits()[i]);
   }
-  const bool is_large = free().size() > kLargestHessian;
+  const bool is_large = free_.size() > kLargestHessian;
   if (options_.method == Method::kAuto) {
-    options_.method = evaluator.is_least_squares() ? Method::kLevenbergMarquardt : Method::kNewton;
+    options_.method =
+        evaluator.stitched().is_least_squares() ? Method::kLevenbergMarquardt : Method::kNewton;
     if (is_large) options_.method = Method::kLbfgs;
   }
   skips_errors_ = is_large && options_.errors == ErrorMethod::kAuto;
   if (skips_errors_) options_.errors = ErrorMethod::kNone;
 }
 
-void Fitter::set_limits(std::size_t parameter, Range limits) {
-  if (const std::optional<std::size_t> k = objective_.position_of(parameter)) {
+std::optional<std::size_t> Fitter::position_of(std::size_t index) const {
+  const auto found = std::ranges::lower_bound(free_, index);
+  if (found == free_.end() || *found != index) return std::nullopt;
+  return found - free_.begin();
+}
+
+const std::vector<double>& Fitter::expand(std::span<const double> x) {
+  for (std::size_t k = 0; k < free_.size(); ++k) all_.x[free_[k]] = x[k];
+  return all_.x;
+}
+
+void Fitter::compute_gradient(numeric::Iterate& point) {
+  point.value =
+      free_.empty() ? compute_value(point.x) : evaluator_.evaluate(expand(point.x), all_.gradient);
+  for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = all_.gradient[free_[k]];
+}
+
+void Fitter::compute_hessian(numeric::Iterate& point, numeric::HessianKind kind) {
+  const std::span<double> matrix = point.hessian.dense(free_.size());
+  if (free_.empty()) {
+    point.value = compute_value(point.x);
+  } else if (kind == numeric::HessianKind::kGaussNewton) {
+    point.value = evaluator_.gauss_newton(expand(point.x), free_, point.gradient, matrix);
+  } else if (free_.size() == all_.size()) {
+    point.value = evaluator_.evaluate(point.x, point.gradient, matrix);
+  } else {
+    point.value =
+        evaluator_.evaluate(expand(point.x), all_.gradient, all_.hessian.dense(all_.size()));
+    for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = all_.gradient[free_[k]];
+    point.hessian.assign_part(all_.hessian, free_);
+  }
+}
+
+const std::optional<NegativePart>& Fitter::negative_part(std::span<const double> x) {
+  if (!sign_checked_at_ || !std::ranges::equal(*sign_checked_at_, x)) {
+    negative_part_ = stitch::fit::negative_part(evaluator_, expand(x));
+    sign_checked_at_.emplace(x.begin(), x.end());
+  }
+  return negative_part_;
+}
+
+bool Fitter::is_valid(std::span<const double> x) {
+  const std::optional<NegativePart>& part = negative_part(x);
+  return !part || !part->matters;
+}
+
+bool Fitter::set_barrier(std::span<const double> x, double weight) {
+  return stitch::fit::set_barrier(evaluator_, expand(x), weight);
+}
+
+std::vector<numeric::Alternative> Fitter::alternatives(std::span<const double> x) {
+  std::vector<numeric::Alternative> found;
+  evaluator_.set_values(expand(x));
+  for (const auto& term : evaluator_.stitched().terms()) {
+    for (const auto& [parameter, other_value] : term->second_minima(evaluator_.session())) {
+      const std::optional<std::size_t> k = position_of(evaluator_.stitched().place_of(parameter));
+      if (k) found.push_back({*k, other_value});
+    }
+  }
+  return found;
+}
+
+double Fitter::scatter(std::span<const double> x) {
+  const auto [chi_squared, rows] = evaluator_.sum_of_squares(expand(x));
+  const std::int64_t freedom = rows - std::ssize(free_);
+  return freedom > 0 ? chi_squared / static_cast<double>(freedom) : NAN;
+}
+
+std::vector<double> Fitter::sandwich(std::span<const double> x) {
+  return submatrix(evaluator_.sandwich(expand(x)), all_.size(), free_);
+}
+
+void Fitter::set_limits(std::size_t index, Range limits) {
+  if (const std::optional<std::size_t> k = position_of(index)) {
     limits_.lower[*k] = limits.lower;
     limits_.upper[*k] = limits.upper;
   }
@@ -105,14 +167,14 @@ const Minimum& Fitter::minimize(std::span<const double> start, std::span<const s
   begin(start, held);
   numeric::Problem task = problem();
   task.stays_inside = stays_inside;
-  search_.descend(task, box_, solution_);
+  numeric::descend(task, box_, solution_);
   restart(task);
   return finish();
 }
 
 const Minimum& Fitter::descend(std::span<const double> start, std::span<const std::size_t> held) {
   begin(start, held);
-  search_.descend(problem(), box_, solution_);
+  numeric::descend(problem(), box_, solution_);
   return finish();
 }
 
@@ -125,77 +187,90 @@ FitResult Fitter::fit_from_afar(std::span<const double> start) {
   if (options_.method != Method::kNewton) return fit(start);
   begin(start, {});
   const numeric::Problem task = problem();
-  const std::int64_t allowed = objective_.evaluations_left();
-  objective_.allow(kEvaluationsPerStart);
-  solution_.point.x = start_from_subsamples(search_, task, box_, evaluator(), start_);
+  const std::int64_t for_all_events = evaluations_left();
+  allow(kEvaluationsPerStart);
+  solution_.point.x = start_from_subsamples(task, box_, evaluator_, start_);
   const bool has_moved = solution_.point.x != start_;
   // Only passes over all events count.
-  objective_.allow(allowed);
-  search_.descend(task, box_, solution_);
-  if (has_moved && solution_.stop == numeric::Stop::kNotFinite && !objective_.is_exhausted()) {
+  allow(for_all_events);
+  numeric::descend(task, box_, solution_);
+  if (has_moved && solution_.stop == numeric::Stop::kNotFinite && !is_exhausted()) {
     solution_.point.x = start_;
-    search_.descend(task, box_, solution_);
+    numeric::descend(task, box_, solution_);
   }
   restart(task);
   finish();
-  if (has_moved) minimum_.initial_nll = objective_.value(start_);
-  return report();
+  FitResult result = report();
+  if (has_moved) result.initial_nll = value(start_);
+  return result;
 }
 
-const numeric::Curvature& Fitter::curvature() { return curvature_of(problem(), box_, solution_); }
+// An error in a normalisation moves estimates by about that error times the root of the number of
+// events, in standard errors.
+std::string Fitter::integration_failure() const {
+  const LossData& data = evaluator_.data();
+  const double harmless = 0.1 / std::sqrt(std::abs(event_count_of(data)) / unit_of(data));
+  const std::vector<std::string> sentences = evaluator_.integrals().shortfalls(
+      std::fmax(Meshes::kSmallError, std::fmin(harmless, Meshes::kLargestError)));
+  return sentences.empty() ? "" : sentences.front() + kIntegralAdvice;
+}
 
 numeric::StopRule Fitter::stop_rule() const {
-  const double unit = evaluator().unit();
+  const double unit = unit_of(evaluator_.data());
   numeric::StopRule rule{.tolerance = options_.tolerance,
                          .unit = unit,
-                         .terms = std::max(std::abs(evaluator().event_count()), unit),
-                         .is_least_squares = evaluator().is_least_squares()};
+                         .terms = std::max(std::abs(event_count_of(evaluator_.data())), unit),
+                         .is_least_squares = evaluator_.stitched().is_least_squares()};
   if (options_.max_evaluations > 0) rule.max_evaluations = options_.max_evaluations;
   return rule;
 }
 
 numeric::Problem Fitter::problem() {
-  return {objective_, traits_, stop_rule(), approach_of(options_)};
+  const bool has_hessian =
+      options_.method != Method::kLbfgs || options_.errors != ErrorMethod::kNone;
+  return {*this, traits_, stop_rule(), newton_, options_.method, has_hessian};
 }
 
 void Fitter::begin(std::span<const double> start, std::span<const std::size_t> held) {
-  objective_.set_fixed(start);
-  objective_.allow(options_.max_evaluations > 0 ? options_.max_evaluations
-                                                : kEvaluationsPerStart * options_.starts);
+  all_.x.assign(start.begin(), start.end());
+  sign_checked_at_.reset();
+  has_tried_all_starts_ = true;
+  allow(options_.max_evaluations > 0 ? options_.max_evaluations
+                                     : kEvaluationsPerStart * options_.starts);
   box_ = limits_;
   for (const std::size_t i : held) {
-    if (const std::optional<std::size_t> k = objective_.position_of(i)) box_.hold(*k, start[i]);
+    if (const std::optional<std::size_t> k = position_of(i)) box_.hold(*k, start[i]);
   }
-  start_.resize(free().size());
-  for (std::size_t k = 0; k < start_.size(); ++k) start_[k] = box_.clamp(k, start[free()[k]]);
+  start_.resize(free_.size());
+  for (std::size_t k = 0; k < start_.size(); ++k) start_[k] = box_.clamp(k, start[free_[k]]);
   solution_.point.x = start_;
 }
 
 void Fitter::restart(const numeric::Problem& problem) {
-  search_.restart(problem, box_, start_, options_.starts - 1, options_.start_seed, solution_);
+  has_tried_all_starts_ =
+      numeric::restart(problem, box_, start_, options_.starts - 1, options_.start_seed, solution_);
 }
 
 const Minimum& Fitter::finish() {
-  const std::span<const double> values = objective_.expand(point().x);
-  minimum_.values.assign(values.begin(), values.end());
+  minimum_.values = expand(point().x);
   minimum_.status = status_of(solution_.stop);
-  if (minimum_.converged() && !evaluator().integration_failure().empty()) {
+  if (minimum_.converged() && !integration_failure().empty()) {
     minimum_.status = FitStatus::kStalled;
   }
   minimum_.nll = point().value;
-  minimum_.initial_nll = solution_.initial_value;
-  minimum_.distance = solution_.distance;
-  minimum_.evaluations = static_cast<int>(objective_.evaluations());
   return minimum_;
 }
 
 FitResult Fitter::report() {
-  FitResult result = make_report(*this, minimum_, options_.errors);
-  if (!skips_errors_) return result;
-  result.warnings.push_back(fmt::format(
-      "With over {} free parameters, errors take long and are computed only if you ask for a kind.",
-      kLargestHessian));
-  return result;
+  auto [result, warnings] = make_report(*this, options_.errors);
+  for (Warning& warning : warnings) result.warnings.push_back(std::move(warning.text));
+  if (skips_errors_) {
+    result.warnings.push_back(
+        fmt::format("With over {} free parameters, errors take long and are computed only if you "
+                    "ask for a kind.",
+                    kLargestHessian));
+  }
+  return std::move(result);
 }
 
 }  // namespace stitch::fit

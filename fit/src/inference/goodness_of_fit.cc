@@ -5,14 +5,102 @@
 #include <algorithm>
 #include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
+#include <numeric>
 
 #include "fit/src/inference/result_values.h"
-#include "fit/src/inference/sparse_bins.h"
-#include "fit/src/likelihood/evaluator.h"
-#include "support/host/float_mode.h"
+#include "fit/src/inference/toys/toy_loop.h"
+
+// The deviance of a bin is like a squared Gaussian only if the bin expects many events. Its mean is
+// 15 % too high at one event, and falls to zero below that. Over many bins this adds up, and the
+// chi-squared distribution then rejects a true model, or accepts any. Toys take its place there.
 
 namespace stitch::fit {
 namespace {
+
+// They give a p-value of 0.05 to a tenth of itself.
+constexpr std::uint64_t kToys = 2000;
+// Each changes a p-value of 0.05 by about half: a shift of the deviance in standard deviations, and
+// a relative change of its variance.
+constexpr double kLargestShift = 0.2;
+constexpr double kLargestStretch = 0.25;
+
+struct Moments {
+  double mean = 0;
+  double variance = 0;
+};
+
+/// Of the deviance of a Poisson count.
+Moments deviance_moments(double mean) {
+  constexpr double kManyEvents = 30;
+  if (mean == 0) return {};
+  if (mean > kManyEvents) return {1 + 1 / (6 * mean), 2 + 2 / (3 * mean)};
+  static const std::vector<double> saturated = [] {  // n log n - n
+    std::vector<double> all = {0};
+    for (int n = 1; n <= 15 + 3 * kManyEvents; ++n) all.push_back(n * std::log(n) - n);
+    return all;
+  }();
+  Moments moments;
+  const double log_mean = std::log(mean);
+  double probability = std::exp(-mean);
+  for (int n = 0; n < 15 + 3 * mean; ++n) {
+    const double deviance = 2 * (mean - n * log_mean + saturated[n]);
+    moments.mean += probability * deviance;
+    moments.variance += probability * deviance * deviance;
+    probability *= mean / (n + 1);
+  }
+  moments.variance -= moments.mean * moments.mean;
+  return moments;
+}
+
+/// By how much the moments of the deviance of all bins exceed those of chi-squared.
+struct Excess : Moments {
+  double bins = 0;
+};
+
+Excess excess_at(Evaluator& evaluator, std::span<const double> values) {
+  Excess excess;
+  evaluator.for_each_term(
+      values, [&](const StitchedTerm& term, Session& session, const TermData& data) {
+        const auto [counts, rates, total] = term.event_rates(session, data);
+        const double scale = total ? 1 : std::accumulate(counts.begin(), counts.end(), 0.0);
+        for (const double rate : rates) {
+          if (std::isnan(rate)) continue;
+          const Moments moments = deviance_moments(std::max(scale * rate, 0.0));
+          excess.mean += moments.mean - 1;
+          excess.variance += moments.variance - 2;
+          ++excess.bins;
+        }
+      });
+  return excess;
+}
+
+/// Whether a deviance with that many `degrees` of freedom does not follow chi-squared.
+bool has_sparse_bins(const Excess& excess, double degrees) {
+  return std::abs(excess.mean) > kLargestShift * std::sqrt(2 * degrees) ||
+         std::abs(excess.variance) > kLargestStretch * 2 * std::max(degrees, excess.bins);
+}
+
+/// The deviances of fits to toys that are drawn at `best`, each less the change of its expected
+/// value from there, where it is `excess`, to its own fit. They are the same on every call.
+std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, double excess) {
+  std::vector<std::size_t> held;
+  for (std::size_t i = 0; i < best.fitted.size(); ++i) {
+    if (!best.fitted[i]) held.push_back(i);
+  }
+  const auto fit = [&](Fitter& fitter, std::span<double> deviance) {
+    // A fit to few events may not converge, but its deviance is then close to the lowest too.
+    const std::vector<double>& values = fitter.descend(best.values, held).values;
+    fitter.evaluator().for_each_term(
+        values, [&](const StitchedTerm& term, Session& session, const TermData& data) {
+          deviance[0] += term.deviance(session, data).value_or(Deviance()).chi_squared;
+        });
+    // Much of the scatter only follows the fitted yields, and says nothing of the fit's quality.
+    deviance[0] += excess - excess_at(fitter.evaluator(), values).mean;
+  };
+  std::vector<double> deviances = map_toys(loss, best.values, {.count = kToys}, 1, fit);
+  std::erase_if(deviances, [](double deviance) { return !std::isfinite(deviance); });
+  return deviances;
+}
 
 std::int64_t count_determined(const FitResult& best, const MatchedValues& matched) {
   std::vector<bool> is_used(best.parameters.size());
@@ -40,7 +128,7 @@ double chi_squared_tail(double chi_squared, double degrees) {
       policies::make_policy(policies::overflow_error<policies::ignore_error>()));
 }
 
-/// The share of `toys` that reach `deviance`, ties included.
+/// The fraction of `toys` that reach `deviance`, ties included.
 double toy_tail(double deviance, const std::vector<double>& toys) {
   constexpr double kTie = 1e-6;
   const auto size = static_cast<double>(toys.size());
@@ -59,7 +147,6 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
 }  // namespace
 
 GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
-  const support::StandardFloatMode float_mode;
   if (!best.converged()) {
     throw ModelError(
         fmt::format("goodness_of_fit: it needs a converged fit, but the status is '{}'",
@@ -67,24 +154,30 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
   }
   Evaluator evaluator(loss);
   const MatchedValues matched = match_values(best, evaluator.parameters());
-  const std::vector<std::optional<Deviance>> deviances = evaluator.deviances(matched.values);
   GoodnessOfFit result{.degrees_of_freedom = -count_determined(best, matched)};
-  for (std::size_t t = 0; t < deviances.size(); ++t) {
-    if (!deviances[t]) {
+  auto recipe = terms_of(loss).begin();
+  evaluator.predict(matched.values, [&](const StitchedTerm& term, Session& session,
+                                        const TermData& data) {
+    const std::optional<Deviance> own = term.deviance(session, data);
+    if (!own) {
       throw ModelError(fmt::format(
           "goodness_of_fit: the value of '{}' says nothing of the quality of a fit; pass a loss "
           "without it, with binned_nll of a histogram in the place of unbinned events",
-          terms_of(loss)[t]->description().kind));
+          (*recipe)->description().kind));
     }
-    result.chi_squared += deviances[t]->chi_squared;
-    result.degrees_of_freedom += deviances[t]->measurements;
-  }
-  result.p_value =
-      chi_squared_tail(result.chi_squared, static_cast<double>(result.degrees_of_freedom));
+    ++recipe;
+    std::array sums = {own->chi_squared, static_cast<double>(own->measurements)};
+    data.reducer.sum(sums, {.purpose = "the goodness of fit"});
+    result.chi_squared += sums[0];
+    result.degrees_of_freedom += std::llround(sums[1]);
+  });
+  const auto degrees = static_cast<double>(result.degrees_of_freedom);
+  result.p_value = chi_squared_tail(result.chi_squared, degrees);
   // Toys have no weights, so they cannot stand for weighted bins.
-  const bool can_simulate = !std::isnan(result.p_value) && !evaluator.is_weighted();
-  if (can_simulate && has_sparse_bins(evaluator, matched.values, result.degrees_of_freedom)) {
-    result.p_value = toy_tail(result.chi_squared, toy_deviances(loss, matched));
+  if (std::isnan(result.p_value) || is_weighted(evaluator.data())) return result;
+  if (const Excess excess = excess_at(evaluator, matched.values);
+      has_sparse_bins(excess, degrees)) {
+    result.p_value = toy_tail(result.chi_squared, toy_deviances(loss, matched, excess.mean));
   }
   return result;
 }

@@ -2,11 +2,8 @@
 #include <stitch/fit/error.h>
 #include <stitch/fit/minimize.h>
 
-#include "fit/src/inference/fitter.h"
-#include "fit/src/inference/profiles/profiler.h"
-#include "fit/src/likelihood/histfactory/model.h"
+#include "fit/src/inference/profiles/profile.h"
 #include "fit/src/model/quantity_node.h"
-#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -19,7 +16,7 @@ std::vector<std::string> check_events(const Loss& loss, const Evaluator& evaluat
   for (std::size_t t = 0; t < terms_of(loss).size(); ++t) {
     const TermDescription& term = terms_of(loss)[t]->description();
     const TermData& data = evaluator.data()[t];
-    has_events |= data.event_count != 0 || data.is_weighted;
+    has_events |= data.event_count != 0 || data.is_weighted || term.type == TermType::kHistFactory;
     if (data.event_count != 0 || !(term.dataset || term.histogram)) continue;
     const bool is_extended = term.density && term.density->is_extended();
     has_count |= is_extended;
@@ -30,7 +27,7 @@ std::vector<std::string> check_events(const Loss& loss, const Evaluator& evaluat
                                          is_extended ? "only its expected count enters the fit"
                                                      : "it adds nothing to the fit"));
   }
-  if (warnings.empty() || has_events || has_count || !hist::specs_of(loss).empty()) return warnings;
+  if (warnings.empty() || has_events || has_count) return warnings;
   throw DataError(
       "minimize: there are no events to fit; check that the data lie in the ranges of the "
       "observables");
@@ -39,7 +36,6 @@ std::vector<std::string> check_events(const Loss& loss, const Evaluator& evaluat
 }  // namespace
 
 FitResult minimize(const Loss& loss, const FitOptions& options) {
-  const support::StandardFloatMode float_mode;
   Evaluator evaluator(loss, options.session);
   Fitter fitter(evaluator, options);
   const std::vector<std::string> warnings = check_events(loss, evaluator);

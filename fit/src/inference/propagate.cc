@@ -12,14 +12,14 @@
 namespace stitch::fit {
 namespace {
 
-// Of the sizes of its terms: a slope along a flat direction below this is rounding.
-constexpr double kFlatSlope = 1e-5;
+// A derivative along a flat direction is rounding if it is below this fraction of its terms.
+constexpr double kNegligibleDerivative = 1e-5;
 
 /// A quantity to first order in the free parameters of a fit.
 struct Linear {
   double value = 0;
-  /// Pairs of an index in the result and a slope that is not zero.
-  std::vector<std::pair<std::size_t, double>> slopes;
+  /// Pairs of an index in the result and a derivative that is not zero.
+  std::vector<std::pair<std::size_t, double>> derivatives;
   bool is_undetermined = false;
   bool is_at_limit = false;
 };
@@ -27,11 +27,11 @@ struct Linear {
 bool changes_along(const Linear& linear, const std::vector<double>& direction) {
   double sum = 0;
   double size = 0;
-  for (const auto& [k, slope] : linear.slopes) {
-    sum += slope * direction.at(k);
-    size += std::abs(slope * direction[k]);
+  for (const auto& [k, derivative] : linear.derivatives) {
+    sum += derivative * direction.at(k);
+    size += std::abs(derivative * direction[k]);
   }
-  return std::abs(sum) > kFlatSlope * size;
+  return std::abs(sum) > kNegligibleDerivative * size;
 }
 
 Linear linearise(const FitResult& result, const Quantity& quantity) {
@@ -53,12 +53,12 @@ Linear linearise(const FitResult& result, const Quantity& quantity) {
       varied.emplace_back(i, *fitted[i]);
     }
   }
-  std::vector<double> gradient(values.size());
-  linear.value = varied.empty() ? evaluator.value(values) : evaluator.gradient(values, gradient);
+  std::vector<double> gradient(varied.empty() ? 0 : values.size());
+  linear.value = evaluator.evaluate(values, gradient);
   for (const auto& [i, k] : varied) {
-    if (gradient[i] != 0) linear.slopes.emplace_back(k, gradient[i]);
+    if (gradient[i] != 0) linear.derivatives.emplace_back(k, gradient[i]);
   }
-  linear.is_at_limit &= linear.slopes.empty();
+  linear.is_at_limit &= linear.derivatives.empty();
   linear.is_undetermined = std::ranges::any_of(result.flat_directions, [&](const auto& direction) {
     return changes_along(linear, direction);
   });
@@ -80,8 +80,8 @@ double covariance_of(const FitResult& result, const Linear& a, const Linear& b) 
   const std::vector<double>& covariance = usable_covariance(result);
   if (a.is_undetermined || b.is_undetermined || a.is_at_limit || b.is_at_limit) return NAN;
   double sum = 0;
-  for (const auto& [k, first] : a.slopes) {
-    for (const auto& [l, second] : b.slopes) {
+  for (const auto& [k, first] : a.derivatives) {
+    for (const auto& [l, second] : b.derivatives) {
       sum += first * covariance[k * result.parameters.size() + l] * second;
     }
   }

@@ -5,75 +5,63 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/inference/profiles/rough_errors.h"
+#include "fit/src/inference/profiles/centre.h"
+#include "fit/src/likelihood/domain.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 namespace {
 
-constexpr std::size_t kMostListed = 12;
-
-// Such as "(a, b) = (1, -1)".
-std::string describe_direction(const FitResult& result, const std::vector<double>& direction) {
+// As "(a, b) = (1, -1)" between `before` and `after`. The names are the warning's subject.
+Warning about_direction(Warning::Kind kind, std::string_view before, const FitResult& result,
+                        const std::vector<double>& direction, std::string_view after) {
+  constexpr std::size_t kMostListed = 12;
   std::vector<std::string> names;
   std::vector<std::string> elements;
-  for (std::size_t k = 0; k < direction.size(); ++k) {
+  for (std::size_t k = 0; k < direction.size() && names.size() <= kMostListed; ++k) {
     if (direction[k] == 0) continue;
     const bool is_cut = names.size() == kMostListed;
     names.push_back(is_cut ? "..." : result.parameters[k].name);
     elements.push_back(is_cut ? "..." : fmt::format("{:.3g}", direction[k]));
-    if (is_cut) break;
   }
-  return fmt::format("({}) = ({})", fmt::join(names, ", "), fmt::join(elements, ", "));
+  const std::string subject = fmt::format("({})", fmt::join(names, ", "));
+  return {kind, subject,
+          fmt::format("{} {} = ({}){}", before, subject, fmt::join(elements, ", "), after)};
 }
 
-std::string describe_flat(const FitResult& result, const std::vector<double>& direction) {
+Warning about_flat(const FitResult& result, const std::vector<double>& direction) {
   const auto moves = [](double element) { return element != 0; };
-  if (std::ranges::count_if(direction, moves) == 1) {
-    return fmt::format(
-        "{}: the loss is flat in '{}', which has no finite error. Fix or "
-        "constrain it.",
-        kSingular,
-        result.parameters[std::ranges::find_if(direction, moves) - direction.begin()].name);
+  if (std::ranges::count_if(direction, moves) != 1) {
+    return about_direction(Warning::kFlat, "The Hessian is singular: the loss is flat along",
+                           result, direction,
+                           ", so these have no finite errors. Fix or constrain one of them.");
   }
-  return fmt::format(
-      "{}: the loss is flat along {}, so these have no finite errors. Fix or "
-      "constrain one of them.",
-      kSingular, describe_direction(result, direction));
+  const std::string& name =
+      result.parameters[std::ranges::find_if(direction, moves) - direction.begin()].name;
+  return {Warning::kFlat, name,
+          fmt::format("The Hessian is singular: the loss is flat in '{}', which has no finite "
+                      "error. Fix or constrain it.",
+                      name)};
 }
 
 bool is_nearer_lower_limit(const FittedParameter& parameter) {
   return parameter.value - parameter.limits.lower <= parameter.limits.upper - parameter.value;
 }
 
-std::string describe_limit(const FittedParameter& parameter) {
+Warning about_limit(const FittedParameter& parameter) {
   const Range& limits = parameter.limits;
   const bool is_lower = is_nearer_lower_limit(parameter);
-  return fmt::format(
-      "'{}' is at its limit, the {} one of {}. It has no symmetric error, and the other errors "
-      "hold "
-      "it there; a profile interval tells how far it may move.",
-      parameter.name, is_lower ? "lower" : "upper", is_lower ? limits.lower : limits.upper);
+  return {is_lower ? Warning::kAtLowerLimit : Warning::kAtUpperLimit, parameter.name,
+          fmt::format("'{}' is at its limit, the {} one of {}. It has no symmetric error, and the "
+                      "other errors hold it there; a profile interval tells how far it may move.",
+                      parameter.name, is_lower ? "lower" : "upper",
+                      is_lower ? limits.lower : limits.upper)};
 }
 
 std::string describe_negative(const NegativePart& part) {
   return fmt::format("'{}' is negative around {}, over {:.2g} % of its area", part.density,
-                     part.place, 100 * part.share);
-}
-
-// For a converged fit; empty if all densities are positive.
-std::string describe_sign(Fitter& fitter) {
-  if (fitter.solution().is_on_boundary) {
-    return fmt::format(
-        "{}, and would go on if that could be negative. Its errors are rough there; use profile "
-        "intervals.",
-        kOnBoundary);
-  }
-  const std::optional<NegativePart>& part = fitter.objective().negative_part(fitter.point().x);
-  return part ? fmt::format("At the minimum {}, which is too little to bias the fit.",
-                            describe_negative(*part))
-              : "";
+                     part.place, 100 * part.fraction);
 }
 
 std::string describe_break(const FittedParameter& parameter, bool is_jump, ErrorMethod errors) {
@@ -84,14 +72,15 @@ std::string describe_break(const FittedParameter& parameter, bool is_jump, Error
                          : ", so its error is taken from the profile");
 }
 
-std::string describe_non_finite(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
+std::string describe_non_finite(Fitter& fitter, const FitResult& result) {
+  const Minimum& minimum = fitter.minimum();
   if (!std::isfinite(minimum.nll)) {
-    const std::string cause = fitter.evaluator().explain_non_finite(minimum.values);
+    const std::string cause = explain_non_finite(fitter.evaluator(), minimum.values);
     return fmt::format("The loss is {} at the start{}{}.",
                        minimum.nll > 0 || minimum.nll < 0 ? "infinite" : "NaN",
                        cause.empty() ? "" : ": ", cause);
   }
-  const numeric::Point& point = fitter.point();
+  const numeric::Iterate& point = fitter.point();
   const auto named = [&](std::size_t k) {
     return fmt::format("A derivative of the loss in '{}' is not finite at the start, {}.",
                        result.parameters[k].name, point.x[k]);
@@ -105,7 +94,7 @@ std::string describe_non_finite(Fitter& fitter, const Minimum& minimum, const Fi
 
 // Looks a short way downhill for the edge that the search has run into.
 std::string find_edge(Fitter& fitter) {
-  const numeric::Point& point = fitter.point();
+  const numeric::Iterate& point = fitter.point();
   if (point.hessian.empty()) return {};
   std::vector<double> x = point.x;
   for (std::size_t k = 0; k < x.size(); ++k) {
@@ -114,26 +103,25 @@ std::string find_edge(Fitter& fitter) {
     if (fitter.box().blocks(k, point) || point.gradient[k] == 0) continue;
     x[k] = fitter.box().clamp(k, x[k] - std::copysign(0.01 * reach, point.gradient[k]));
   }
-  return fitter.evaluator().explain_non_finite(fitter.objective().expand(x));
+  return explain_non_finite(fitter.evaluator(), fitter.expand(x));
 }
 
-std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitResult& result) {
-  if (minimum.status == FitStatus::kNotFinite) return describe_non_finite(fitter, minimum, result);
-  if (const std::string cause = fitter.evaluator().integration_failure(); !cause.empty()) {
+std::string describe_failure(Fitter& fitter, const FitResult& result) {
+  if (result.status == FitStatus::kNotFinite) return describe_non_finite(fitter, result);
+  if (const std::string cause = fitter.integration_failure(); !cause.empty()) {
     return fmt::format("The fit has failed: {}.", cause);
   }
   if (fitter.solution().stop == numeric::Stop::kInvalid) {
     return fmt::format(
         "The fit has gained likelihood where there are no events: {}. Start it where the density "
         "is positive, or use a form that always is.",
-        describe_negative(
-            fitter.objective().negative_part(fitter.point().x).value_or(NegativePart())));
+        describe_negative(fitter.negative_part(fitter.point().x).value_or(NegativePart())));
   }
-  if (minimum.status == FitStatus::kOutOfEvaluations) {
+  if (result.status == FitStatus::kOutOfEvaluations) {
     return fmt::format(
         "The fit has not converged in {} evaluations. The loss may have no minimum; if it has one, "
         "start closer to it or allow more evaluations.",
-        minimum.evaluations);
+        result.evaluations);
   }
   if (fitter.solution().stop == numeric::Stop::kUnsettled) {
     return "The fit has stalled: each refinement of its numeric integrals moves the minimum again. "
@@ -150,18 +138,19 @@ std::string describe_failure(Fitter& fitter, const Minimum& minimum, const FitRe
          "have wrong derivatives here, or no minimum.";
 }
 
-FitResult list_parameters(Fitter& fitter, const Minimum& minimum) {
+FitResult list_parameters(const Fitter& fitter) {
+  const Minimum& minimum = fitter.minimum();
   FitResult result{.status = minimum.status,
                    .nll = minimum.nll,
-                   .initial_nll = minimum.initial_nll,
-                   .distance = minimum.distance,
-                   .events = fitter.evaluator().event_count(),
-                   .evaluations = minimum.evaluations};
+                   .initial_nll = fitter.solution().initial_value,
+                   .distance = fitter.solution().distance,
+                   .events = event_count_of(fitter.evaluator().data()),
+                   .evaluations = static_cast<int>(fitter.evaluations())};
   result.parameters.reserve(fitter.free().size());
   const std::vector<Parameter>& parameters = fitter.evaluator().parameters();
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const double value = minimum.values[i];
-    if (const std::optional<std::size_t> k = fitter.objective().position_of(i)) {
+    if (const std::optional<std::size_t> k = fitter.position_of(i)) {
       Range limits{fitter.box().lower[*k], fitter.box().upper[*k]};
       const bool at_limit = value == limits.lower || value == limits.upper;
       // A default limit is shown until the fit has passed it.
@@ -179,10 +168,11 @@ void clear_row_and_column(std::vector<double>& matrix, std::size_t size, std::si
 }
 
 std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curvature,
-                                  FitResult& result) {
-  const numeric::Point& point = fitter.point();
+                                  Report& report) {
+  FitResult& result = report.result;
+  const numeric::Iterate& point = fitter.point();
   if (result.error_method == ErrorMethod::kSandwich) {
-    std::vector<double> middle = fitter.objective().sandwich(point.x);
+    std::vector<double> middle = fitter.sandwich(point.x);
     for (std::size_t k = 0; k < point.size(); ++k) {
       if (curvature.inverse[k * point.size() + k] == 0)
         clear_row_and_column(middle, point.size(), k, 0);
@@ -191,15 +181,15 @@ std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curv
   }
   if (result.error_method != ErrorMethod::kScatter) return curvature.inverse;
 
-  numeric::Point linear{.x = point.x};
-  fitter.objective().evaluate(linear, numeric::Curvatures::kGaussNewton);
+  numeric::Iterate linear{.x = point.x};
+  fitter.evaluate(linear, numeric::HessianKind::kGaussNewton);
   numeric::Curvature of_squares = analyse_curvature(
-      fitter.objective(), linear, fitter.solution().smooth_part(fitter.box()), fitter.stop_rule());
+      fitter, linear, fitter.solution().smooth_part(fitter.box()), fitter.stop_rule());
   result.flat_directions = std::move(of_squares.flat_directions);
-  const double scatter = fitter.objective().scatter(point.x);
+  const double scatter = fitter.scatter(point.x);
   if (std::isnan(scatter)) {
-    result.warnings.emplace_back(
-        "There are no more rows than free parameters, so the scatter gives no errors.");
+    report.warnings.push_back(
+        {.text = "There are no more rows than free parameters, so the scatter gives no errors."});
   }
   for (double& element : of_squares.inverse) element *= scatter;
   return std::move(of_squares.inverse);
@@ -225,32 +215,33 @@ void move_onto_limit(Fitter& fitter, std::size_t k, FittedParameter& parameter) 
   const Range& limits = parameter.limits;
   std::vector<double> x = fitter.point().x;
   x[k] = is_nearer_lower_limit(parameter) ? limits.lower : limits.upper;
-  if (x[k] != parameter.value && std::isfinite(fitter.objective().value(x))) parameter.value = x[k];
+  if (x[k] != parameter.value && std::isfinite(fitter.value(x))) parameter.value = x[k];
 }
 
-void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
+void examine_minimum(Fitter& fitter, ErrorMethod errors, Report& report) {
+  FitResult& result = report.result;
   const numeric::Curvature& curvature = fitter.curvature();
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
     result.parameters[k].at_limit = curvature.is_at_limit[k];
     if (curvature.is_at_limit[k]) move_onto_limit(fitter, k, result.parameters[k]);
   }
-  if (!curvature.falling_direction.empty()) {
+  if (!curvature.saddle_direction.empty()) {
     result.status = FitStatus::kSaddle;
-    result.warnings.push_back(fmt::format(
-        "The fit has ended on a saddle: the loss curves down along {}. Start it elsewhere.",
-        describe_direction(result, curvature.falling_direction)));
+    report.warnings.push_back(about_direction(
+        Warning::kOther, "The fit has ended on a saddle: the loss curves down along", result,
+        curvature.saddle_direction, ". Start it elsewhere."));
     return;
   }
   result.flat_directions = curvature.flat_directions;
   result.error_method = errors;
   if (errors == ErrorMethod::kAuto || errors == ErrorMethod::kProfile) {
     result.error_method =
-        fitter.evaluator().is_weighted() ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
+        is_weighted(fitter.evaluator().data()) ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
   }
   if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
-    std::vector<double> covariance = covariance_of(fitter, curvature, result);
+    std::vector<double> covariance = covariance_of(fitter, curvature, report);
     std::vector<bool> is_held = curvature.is_at_limit;
-    for (const auto& [k, move, scale] : rough_errors(fitter, result.error_method)) {
+    for (const auto& [k, move, scale] : break_errors(fitter, result.error_method)) {
       is_held[k] = move.empty();
       for (std::size_t a = 0; a < move.size(); ++a) {
         for (std::size_t b = 0; b < move.size(); ++b)
@@ -261,41 +252,54 @@ void examine_minimum(Fitter& fitter, ErrorMethod errors, FitResult& result) {
   }
 }
 
+void qualify_minimum(Fitter& fitter, Report& report) {
+  auto& [result, warnings] = report;
+  for (const FittedParameter& parameter : result.parameters) {
+    if (parameter.at_limit) warnings.push_back(about_limit(parameter));
+  }
+  for (const auto& [k, is_jump] : fitter.solution().breaks) {
+    if (result.parameters[k].at_limit) continue;
+    const std::string text = describe_break(result.parameters[k], is_jump, result.error_method);
+    warnings.push_back({.subject = text, .text = text});
+  }
+  if (fitter.solution().is_on_boundary) {
+    warnings.push_back(
+        {.kind = Warning::kOnBoundary,
+         .text = "The fit has ended where the model touches zero, and would go on if that could be "
+                 "negative. Its errors are rough there; use profile intervals."});
+  } else if (const std::optional<NegativePart>& part = fitter.negative_part(fitter.point().x)) {
+    warnings.push_back(
+        {.subject = part->density,
+         .text = fmt::format("At the minimum {}, which is too little to bias the fit.",
+                             describe_negative(*part))});
+  }
+  if (fitter.has_tried_all_starts()) return;
+  warnings.push_back(
+      {.subject = "the search",
+       .text = fmt::format(
+           "The search for a lower minimum was cut short after {} evaluations; allow more.",
+           result.evaluations)});
+}
+
 }  // namespace
 
-FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors) {
-  FitResult result = list_parameters(fitter, minimum);
-  if (!minimum.converged()) {
-    result.warnings.push_back(describe_failure(fitter, minimum, result));
+Report make_report(Fitter& fitter, ErrorMethod errors) {
+  Report report{list_parameters(fitter)};
+  auto& [result, warnings] = report;
+  if (!result.converged()) {
+    warnings.push_back({.text = describe_failure(fitter, result)});
   } else if (fitter.point().has_hessian()) {
-    examine_minimum(fitter, errors, result);
+    examine_minimum(fitter, errors, report);
   }
-  for (const FittedParameter& parameter : result.parameters) {
-    if (parameter.at_limit && result.converged())
-      result.warnings.push_back(describe_limit(parameter));
-  }
-  for (const numeric::Break& found : fitter.solution().breaks) {
-    const FittedParameter& parameter = result.parameters[found.parameter];
-    if (result.converged() && !parameter.at_limit) {
-      result.warnings.push_back(describe_break(parameter, found.is_jump, result.error_method));
-    }
-  }
-  if (result.converged()) {
-    std::string sign = describe_sign(fitter);
-    if (!sign.empty()) result.warnings.push_back(std::move(sign));
-  }
-  if (fitter.solution().is_cut_short && result.converged()) {
-    result.warnings.push_back(fmt::format(
-        "The search for a lower minimum was cut short after {} evaluations; allow more.",
-        minimum.evaluations));
-  }
+  if (result.converged()) qualify_minimum(fitter, report);
   for (const std::vector<double>& direction : result.flat_directions) {
-    result.warnings.push_back(describe_flat(result, direction));
+    warnings.push_back(about_flat(result, direction));
   }
-  for (std::string& warning : fitter.evaluator().accuracy_warnings()) {
-    result.warnings.push_back(std::move(warning));
+  for (const std::string& text : fitter.evaluator().integrals().shortfalls(Meshes::kSmallError)) {
+    // Its last word is the accuracy.
+    warnings.push_back({.subject = text.substr(0, text.rfind(' ')), .text = text});
   }
-  return result;
+  return report;
 }
 
 }  // namespace stitch::fit

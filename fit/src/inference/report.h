@@ -4,12 +4,22 @@
 
 namespace stitch::fit {
 
-/// How the warning starts that a fit has been kept from making a density or a yield negative.
-inline constexpr std::string_view kOnBoundary = "The fit has ended where the model touches zero";
-/// And that it has a flat direction.
-inline constexpr std::string_view kSingular = "The Hessian is singular";
+struct Warning {
+  enum Kind : std::uint8_t { kAtLowerLimit, kAtUpperLimit, kOnBoundary, kFlat, kOther };
+  Kind kind = kOther;
+  /// What it is about, such as a parameter's name. Warnings of one kind and subject, from several
+  /// fits, differ only in their numbers.
+  std::string subject;
+  std::string text;
+};
+
+struct Report {
+  /// Without its `warnings`.
+  FitResult result;
+  std::vector<Warning> warnings;
+};
 
 /// The fitter's last minimum, with its errors and all that is wrong with it.
-FitResult make_report(Fitter& fitter, const Minimum& minimum, ErrorMethod errors);
+Report make_report(Fitter& fitter, ErrorMethod errors);
 
 }  // namespace stitch::fit

@@ -80,19 +80,19 @@ struct YieldCurvature {
 };
 
 YieldCurvature curvature_at(const Events& events, std::span<const double> yields,
-                            const Communicator& ranks) {
+                            const Reducer& reducer) {
   const std::size_t size = yields.size();
   std::vector<double> sums(size * size + size);  // The matrix, then the gradient.
   for (std::size_t e = 0; e < events.rows.size(); ++e) {
     const std::span<const double> f = events.densities_at(e);
     const double total = numeric::dot(f, yields);
     for (std::size_t i = 0; i < size; ++i) {
-      const double share = events.weights[e] * f[i] / total;
-      sums[size * size + i] += share;
-      for (std::size_t j = 0; j < size; ++j) sums[i * size + j] += share * f[j] / total;
+      const double term = events.weights[e] * f[i] / total;
+      sums[size * size + i] += term;
+      for (std::size_t j = 0; j < size; ++j) sums[i * size + j] += term * f[j] / total;
     }
   }
-  ranks.sum(sums, {.purpose = "sweights"});
+  reducer.sum(sums, {.purpose = "sweights"});
   YieldCurvature result;
   for (std::size_t i = 0; i < size; ++i) result.gradient.push_back(sums[size * size + i] - 1);
   numeric::SymmetricMatrix matrix;
@@ -108,13 +108,13 @@ YieldCurvature curvature_at(const Events& events, std::span<const double> yields
 // Newton's method. A step may at most halve F at any event. For positive weights such a step always
 // raises the likelihood, which is concave, so there is no need for a line search.
 YieldCurvature fit_yields(const Events& events, std::vector<double>& yields,
-                          const Communicator& ranks) {
+                          const Reducer& reducer) {
   constexpr int kMostSteps = 200;
   // The relative change of F, which the next step would square.
   constexpr double kLastChange = 1e-6;
   bool has_converged = false;
   for (int count = 0; count < kMostSteps; ++count) {
-    YieldCurvature curvature = curvature_at(events, yields, ranks);
+    YieldCurvature curvature = curvature_at(events, yields, reducer);
     if (!curvature.is_positive && count == 0) {
       throw ModelError(
           "sweights: the data cannot tell the components apart; some have the same shape, there "
@@ -124,19 +124,18 @@ YieldCurvature fit_yields(const Events& events, std::vector<double>& yields,
     if (has_converged) return curvature;
     std::vector<double>& step = curvature.gradient;
     curvature.information.solve(step);
-    double fall = 0;
+    double decrease = 0;
     double change = 0;
     for (std::size_t e = 0; e < events.rows.size(); ++e) {
       const std::span<const double> f = events.densities_at(e);
       const double relative = numeric::dot(f, step) / numeric::dot(f, yields);
-      fall = std::max(fall, -relative);
+      decrease = std::max(decrease, -relative);
       change = std::max(change, std::abs(relative));
     }
-    for (const std::vector<double>& other : ranks.gather(std::array{fall, change})) {
-      fall = std::max(fall, other[0]);
-      change = std::max(change, other[1]);
-    }
-    for (std::size_t i = 0; i < yields.size(); ++i) yields[i] += step[i] / std::max(2 * fall, 1.0);
+    reducer.keep_largest({&decrease, 1});
+    reducer.keep_largest({&change, 1});
+    for (std::size_t i = 0; i < yields.size(); ++i)
+      yields[i] += step[i] / std::max(2 * decrease, 1.0);
     has_converged = change < kLastChange;
   }
   throw ModelError(
@@ -149,7 +148,7 @@ YieldCurvature fit_yields(const Events& events, std::vector<double>& yields,
 void refuse_unfitted_shapes(const Density& model, const Dataset& data,
                             std::span<const double> yields, double typical_weight) {
   constexpr double kFiveSigma = 5.7e-7;
-  // Any fall of the loss is evidence, whether or not the fit gets to its end.
+  // Any decrease of the loss is evidence, whether or not the fit gets to its end.
   constexpr int kMostEvaluations = 100;
   std::vector<Quantity> own_yields;
   for (const double yield : yields) {
@@ -171,15 +170,15 @@ void refuse_unfitted_shapes(const Density& model, const Dataset& data,
   Evaluator evaluator(loss);
   Fitter fitter(evaluator, {.errors = ErrorMethod::kNone, .max_evaluations = kMostEvaluations});
   const Minimum held = fitter.minimize(evaluator.current_values(), shapes);
-  const double fall = (held.nll - fitter.minimize(held.values).nll) / typical_weight;
-  if (!(fall > 0) || !std::isfinite(fall) ||
-      boost::math::gamma_q(static_cast<double>(shapes.size()) / 2, fall) > kFiveSigma) {
+  const double decrease = (held.nll - fitter.minimize(held.values).nll) / typical_weight;
+  if (!(decrease > 0) || !std::isfinite(decrease) ||
+      boost::math::gamma_q(static_cast<double>(shapes.size()) / 2, decrease) > kFiveSigma) {
     return;
   }
   throw ModelError(fmt::format(
       "sweights: the model has not been fitted to these data: fitting {} would lower the loss by "
       "{:.3g}; minimize first, or fix the parameters that are known from elsewhere",
-      fmt::join(names, ", "), fall * typical_weight));
+      fmt::join(names, ", "), decrease * typical_weight));
 }
 
 }  // namespace
@@ -191,12 +190,12 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
         "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",
         model.name()));
   }
-  const Communicator& ranks = data.communicator();
+  const Reducer reducer(data.communicator());
   Events events;
-  ranks.together([&] { events = events_of(model, data); });
+  reducer.together([&] { events = events_of(model, data); });
   std::array sums = {std::accumulate(events.weights.begin(), events.weights.end(), 0.0),
                      numeric::dot(events.weights, events.weights)};
-  ranks.sum(sums, {.purpose = "sweights"});
+  reducer.sum(sums, {.purpose = "sweights"});
   const auto [total, squares] = sums;
   if (!(total > 0)) {
     throw ModelError("sweights: there are no events in range, or their weights cancel");
@@ -206,7 +205,7 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
   constexpr double kSmallestStart = 1e-4;
   std::vector<double> yields = model.coefficients();
   for (double& yield : yields) yield = std::fmin(std::fmax(yield, kSmallestStart * total), total);
-  const YieldCurvature curvature = fit_yields(events, yields, ranks);
+  const YieldCurvature curvature = fit_yields(events, yields, reducer);
   refuse_unfitted_shapes(model, data, yields, squares / total);
 
   std::vector<std::vector<double>> columns(yields.size(), std::vector<double>(data.size()));

@@ -6,10 +6,9 @@
 #include <numeric>
 
 #include "fit/src/data/bins.h"
-#include "fit/src/likelihood/described_term.h"
+#include "fit/src/likelihood/term.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/integration/quadrature.h"
-#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
@@ -43,8 +42,8 @@ std::vector<double> multinomial(const std::vector<double>& means, Random& random
 
 class StitchedBinned final : public StitchedTerm {
  public:
-  StitchedBinned(Stitcher& stitcher, Density model, BinRule rule)
-      : model_(std::move(model)), observables_(model_.observables()) {
+  StitchedBinned(Stitcher& stitcher, const TermDescription& term)
+      : model_(*term.density), observables_(model_.observables()) {
     const Value counts = inputs.emplace_back(stitcher.placeholder("counts", {kDynamic}));
     const auto add_input = [&](const std::string& name) {
       return inputs.emplace_back(stitcher.placeholder(name, counts.shape()));
@@ -61,22 +60,22 @@ class StitchedBinned final : public StitchedTerm {
     }
 
     const detail::DensityNode& node = node_of(model_);
-    const bool at_centres = rule == BinRule::kCentre;
+    const bool at_centres = term.rule == BinRule::kCentre;
     const Height height =
         at_centres ? node.intensity(stitcher, centres) : node.count_in(stitcher, box);
-    shares_ = value_of(height) * (at_centres ? volumes : ones_like(counts));
+    rates_ = value_of(height) * (at_centres ? volumes : ones_like(counts));
     // The bins may cover only a part of the ranges.
-    total_ = at_centres ? stitcher(node.expected_count().value_or(1.0)) : sum(shares_);
+    total_ = at_centres ? stitcher(node.expected_count().value_or(1.0)) : sum(rates_);
     const Value log_height = model_.is_extended() ? log_of(height) : log_of(height) - log(total_);
     scores = select(variances == 0.0, 0.0, log_height);
 
     Value terms = select(counts == 0.0, 0.0, counts * log_height);
     // An empty bin would otherwise reward a negative expectation.
-    terms += select(shares_ < 0.0, std::nan(""), 0.0);
+    terms += select(rates_ < 0.0, std::nan(""), 0.0);
     nll = model_.is_extended() ? total_ - sum(terms) : -sum(terms);
-    // Toys scale the shares to the total, which those at the bins' centres do not quite add up to.
+    // Toys scale the rates to the total, which those at the bins' centres do not quite add up to.
     if (at_centres)
-      toy_correction = select(sum(counts) == 0.0, 0.0, sum(counts) * log(sum(shares_) / total_));
+      toy_correction = select(sum(counts) == 0.0, 0.0, sum(counts) * log(sum(rates_) / total_));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -94,7 +93,7 @@ class StitchedBinned final : public StitchedTerm {
   }
 
   [[nodiscard]] EventRates event_rates(Session& session, const TermData& data) const override {
-    EventRates result{to_vector(data.arrays[kCounts]), to_vector(session.evaluate(shares_)), {}};
+    EventRates result{to_vector(data.arrays[kCounts]), to_vector(session.evaluate(rates_)), {}};
     const double total = session.evaluate(total_).item();
     if (model_.is_extended()) {
       result.total = total;
@@ -107,7 +106,7 @@ class StitchedBinned final : public StitchedTerm {
   [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
                                                      double weight) const override {
     std::vector<double> counts = to_vector(data.arrays[kCounts]);
-    spread_over_bins(weight, to_vector(session.evaluate(shares_)), counts);
+    spread_over_bins(weight, to_vector(session.evaluate(rates_)), counts);
     return with_counts(data, counts);
   }
 
@@ -131,13 +130,13 @@ class StitchedBinned final : public StitchedTerm {
 
   [[nodiscard]] std::string explain_non_finite(Session& session,
                                                const TermData& data) const override {
-    const std::vector<double> shares = to_vector(session.evaluate(shares_));
-    for (std::size_t bin = 0; bin < shares.size(); ++bin) {
+    const std::vector<double> rates = to_vector(session.evaluate(rates_));
+    for (std::size_t bin = 0; bin < rates.size(); ++bin) {
       const double count = data.arrays[kCounts].values<double>()[bin];
-      if (std::isfinite(shares[bin]) && (shares[bin] > 0 || (shares[bin] == 0 && count == 0)))
+      if (std::isfinite(rates[bin]) && (rates[bin] > 0 || (rates[bin] == 0 && count == 0)))
         continue;
       return fmt::format("{} has a count of {}, but '{}' expects {:.6g}", describe_bin(data, bin),
-                         count, model_.name(), shares[bin]);
+                         count, model_.name(), rates[bin]);
     }
     return fmt::format("'{}' expects {} events", model_.name(), session.evaluate(total_).item());
   }
@@ -154,7 +153,7 @@ class StitchedBinned final : public StitchedTerm {
   }
 
   [[nodiscard]] std::vector<double> expected(Session& session, const TermData& observed) const {
-    std::vector<double> means = to_vector(session.evaluate(shares_));
+    std::vector<double> means = to_vector(session.evaluate(rates_));
     const double total =
         model_.is_extended() ? session.evaluate(total_).item() : observed.event_count;
     const double scale = total == 0 ? 0 : total / total_of(means);
@@ -170,7 +169,7 @@ class StitchedBinned final : public StitchedTerm {
 
   Density model_;
   std::vector<Observable> observables_;
-  Value shares_;  // Proportional to the expected counts.
+  Value rates_;  // Proportional to the expected counts.
   Value total_;
 };
 
@@ -181,8 +180,8 @@ void check_edges(const Axis& axis, const Observable& x, BinRule rule) {
   double covered = 0;
   for (std::size_t i = 0; i < axis.bin_count(); ++i) {
     const Range bin{axis.edges()[i], axis.edges()[i + 1]};
-    const double share = length_in_range(bin, x) / (bin.upper - bin.lower);
-    if (share > kEdgeTolerance && share < 1 - kEdgeTolerance) {
+    const double fraction = length_in_range(bin, x) / (bin.upper - bin.lower);
+    if (fraction > kEdgeTolerance && fraction < 1 - kEdgeTolerance) {
       throw DataError(
           fmt::format("the range of '{}' ends inside its bin [{}, {}]; move it to an edge",
                       x.name(), bin.lower, bin.upper));
@@ -197,7 +196,9 @@ void check_edges(const Axis& axis, const Observable& x, BinRule rule) {
   }
 }
 
-TermData bins_in_range(const Density& model, const Histogram& histogram, BinRule rule) {
+TermData bins_in_range(const TermDescription& term) {
+  const Density& model = *term.density;
+  const Histogram& histogram = *term.histogram;
   if (!model.conditions().empty()) {
     throw node_of(model).error(fmt::format(
         "to bin it, multiply it by a density of its condition '{}'", model.conditions()[0].name()));
@@ -208,7 +209,7 @@ TermData bins_in_range(const Density& model, const Histogram& histogram, BinRule
   std::vector<std::size_t> axis_of;
   for (const Observable& x : observables) {
     axis_of.push_back(std::ranges::find(axes, x.name(), &Axis::name) - axes.begin());
-    check_edges(axes[axis_of.back()], x, rule);
+    check_edges(axes[axis_of.back()], x, term.rule);
   }
   const bool is_weighted = !histogram.variances().empty();
   std::vector<std::vector<double>> columns(kEdges + 2 * axes.size());
@@ -233,34 +234,12 @@ TermData bins_in_range(const Density& model, const Histogram& histogram, BinRule
   return data;
 }
 
-class BinnedTerm final : public DescribedTerm {
- public:
-  using DescribedTerm::DescribedTerm;
-
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return std::make_unique<StitchedBinned>(stitcher, *description_.density, description_.rule);
-  }
-
-  [[nodiscard]] TermData observed() const override {
-    return bins_in_range(*description_.density, *description_.histogram, description_.rule);
-  }
-
-  using Term::set_data;
-  void set_data(const Histogram& data) override {
-    bins_in_range(*description_.density, data, description_.rule);
-    description_.histogram = data;
-    ++data_version;
-  }
-};
-
 }  // namespace
 
 Loss binned_nll(const Density& model, const Histogram& data, BinRule rule) {
-  const support::StandardFloatMode float_mode;
-  auto term = std::make_shared<BinnedTerm>(
-      TermDescription{.kind = "binned_nll", .density = model, .rule = rule});
-  term->set_data(data);
-  return make_loss(std::move(term));
+  return make_loss<StitchedBinned>(
+      {.kind = "binned_nll", .density = model, .histogram = data, .rule = rule}, bins_in_range,
+      bins_in_range);
 }
 
 }  // namespace stitch::fit

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/likelihood/described_term.h"
+#include "fit/src/likelihood/term.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
 
@@ -76,16 +76,17 @@ class StitchedConstraint : public StitchedTerm {
 };
 
 /// In the quantities, or in their logarithms.
+template <bool kIsLogarithmic>
 class StitchedGaussian final : public StitchedConstraint {
  public:
   StitchedGaussian(Stitcher& stitcher, const TermDescription& description)
       : StitchedConstraint(stitcher, description),
-        is_logarithmic_(description.kind == "log_normal_constraint"),
+
         root_(cholesky_rows(description.covariance, inputs.size())) {
     std::vector<Value> pulls;
     nll = stitcher.constant(0);
     for (std::size_t i = 0; i < root_.size(); ++i) {
-      Value rest = is_logarithmic_ ? log(predicted_[i] / inputs[i]) : predicted_[i] - inputs[i];
+      Value rest = kIsLogarithmic ? log(predicted_[i] / inputs[i]) : predicted_[i] - inputs[i];
       for (std::size_t k = 0; k < i; ++k) {
         if (root_[i][k] != 0) rest -= root_[i][k] * pulls[k];
       }
@@ -104,14 +105,13 @@ class StitchedGaussian final : public StitchedConstraint {
         const double shift =
             std::inner_product(normals.begin(), normals.end(), root_[i].begin(), 0.0);
         const double centre = toy.arrays[i].item();
-        toy.arrays[i] = is_logarithmic_ ? centre * std::exp(shift) : centre + shift;
+        toy.arrays[i] = kIsLogarithmic ? centre * std::exp(shift) : centre + shift;
       }
       return toy;
     };
   }
 
  private:
-  bool is_logarithmic_;
   Matrix root_;
 };
 
@@ -162,18 +162,9 @@ class StitchedCustom final : public StitchedConstraint {
   }
 };
 
-template <class Stitched>
-class ConstraintTerm final : public DescribedTerm {
- public:
-  using DescribedTerm::DescribedTerm;
-
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return std::make_unique<Stitched>(stitcher, description_);
-  }
-  [[nodiscard]] TermData observed() const override {
-    return {.arrays = {description_.measured.begin(), description_.measured.end()}};
-  }
-};
+TermData measured_values(const TermDescription& term) {
+  return {.arrays = {term.measured.begin(), term.measured.end()}};
+}
 
 template <class Stitched>
 Loss make_constraint(std::string kind, std::vector<Quantity> quantities,
@@ -185,11 +176,13 @@ Loss make_constraint(std::string kind, std::vector<Quantity> quantities,
   if (!std::ranges::all_of(measured, [](double value) { return std::isfinite(value); })) {
     throw ModelError(kind + ": a measured value is not finite");
   }
-  return make_loss(std::make_shared<ConstraintTerm<Stitched>>(
-      TermDescription{.kind = std::move(kind),
-                      .quantities = std::move(quantities),
-                      .measured = std::move(measured),
-                      .covariance = std::move(covariance)}));
+  const TermType type = measured.empty() ? TermType::kCustom : TermType::kConstraint;
+  return make_loss<Stitched>({.kind = std::move(kind),
+                              .type = type,
+                              .quantities = std::move(quantities),
+                              .measured = std::move(measured),
+                              .covariance = std::move(covariance)},
+                             measured_values);
 }
 
 double positive(std::string_view what, double value) {
@@ -201,7 +194,7 @@ double positive(std::string_view what, double value) {
 
 Loss gaussian_constraint(const Quantity& quantity, double measured, double error) {
   const support::StandardFloatMode float_mode;
-  return make_constraint<StitchedGaussian>(
+  return make_constraint<StitchedGaussian<false>>(
       "gaussian_constraint", {quantity}, {measured},
       {error * positive("gaussian_constraint: the error", error)});
 }
@@ -218,13 +211,13 @@ Loss gaussian_constraint(std::vector<Quantity> quantities, std::vector<double> m
                     n, n, n * n, measured.size(), covariance.size()));
   }
   cholesky_rows(covariance, n);
-  return make_constraint<StitchedGaussian>("gaussian_constraint", std::move(quantities),
-                                           std::move(measured), std::move(covariance));
+  return make_constraint<StitchedGaussian<false>>("gaussian_constraint", std::move(quantities),
+                                                  std::move(measured), std::move(covariance));
 }
 
 Loss log_normal_constraint(const Quantity& quantity, double measured, double log_error) {
   const support::StandardFloatMode float_mode;
-  return make_constraint<StitchedGaussian>(
+  return make_constraint<StitchedGaussian<true>>(
       "log_normal_constraint", {quantity},
       {positive("log_normal_constraint: the measured value", measured)},
       {log_error * positive("log_normal_constraint: the error", log_error)});
@@ -238,7 +231,6 @@ Loss poisson_constraint(const Quantity& mean, double count) {
 }
 
 Loss custom_loss(const Quantity& nll) {
-  const support::StandardFloatMode float_mode;
   return make_constraint<StitchedCustom>("custom_loss", {nll});
 }
 

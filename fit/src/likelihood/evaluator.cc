@@ -1,380 +1,425 @@
 #include "fit/src/likelihood/evaluator.h"
 
-#include <algorithm>
-#include <cmath>
-#include <ranges>
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
 
-#include "fit/src/likelihood/loss_state.h"
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
 #include "fit/src/likelihood/split_loss.h"
 #include "fit/src/model/access.h"
-#include "fit/src/model/probe.h"
+#include "fit/src/model/quantity_node.h"
+#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
-namespace {
 
-// A negative part also matters if it stands for more events than this.
-constexpr double kMostNegativeEvents = 10;
+using Request = StitchedLoss::Request;
 
-double typical_weight(const TermData& data) {
-  const auto [magnitudes, squares] = data.weight_sums;
-  return data.is_weighted && std::isnormal(squares / magnitudes) ? squares / magnitudes : 1;
-}
+struct Evaluator::State {
+  State(std::shared_ptr<StitchedLoss> loss, const SessionOptions& session_options)
+      : stitched(std::move(loss)), options(session_options), session(stitched->graph(), options) {}
 
-double run(Workspace& w, int order, std::span<const double> values, std::span<double> gradient,
-           std::span<double> hessian) {
-  w.set_values(values);
-  if (w.ranks().size() == 1) return w.run(order, gradient, hessian);
-  return summed_over_ranks(w.ranks(), values, gradient, hessian,
-                           [&] { return w.run(order, gradient, hessian); });
-}
+  std::shared_ptr<StitchedLoss> stitched;
+  SessionOptions options;
+  Session session;
+  std::vector<double> values;  // Those in the session.
+  StitchedLoss::Varied varied;
+  std::array<const StitchedLoss::Outputs*, 3> outputs{};  // By order, for `nlls` and `varied`.
+  std::unordered_map<const StitchedLoss::Outputs*, Callable> callables;
 
-void fill_sandwich(Workspace& w, std::span<double> gradient, std::span<double> matrix) {
-  const std::size_t n = gradient.size();
-  const StitchedLoss::Varied& varied = w.varied();
-  std::vector<Value> plain = w.nlls();
-  std::vector<std::size_t> weighted;
-  for (std::size_t t = 0; t < plain.size(); ++t) {
-    if (plain[t].empty() || !(*w.data)[t].is_weighted || w.stitched->terms()[t]->scores.empty())
-      continue;
-    plain[t] = Value();
-    weighted.push_back(t);
-  }
-  w.run(w.stitched->objective(plain, varied, 2), 2, gradient, matrix);
-  for (const std::size_t term : varied.empty() ? std::vector<std::size_t>() : weighted) {
-    const std::vector<Array> products = w.session.run(w.stitched->score_products(term, varied));
-    auto product = products.begin();
-    for (std::size_t i = 0; i < varied.size(); ++i) {
-      for (std::size_t j = 0; j <= i; ++j, ++product) {
-        matrix[varied[i] * n + varied[j]] += product->item();
-        if (i != j) matrix[varied[j] * n + varied[i]] += product->item();
-      }
+  std::shared_ptr<const LossData> observed;
+  std::shared_ptr<const LossData> data;
+  std::shared_ptr<const LossData> bound;  // `data`, or a substitute.
+  Reducer reducer;
+  std::vector<Value> nlls;  // Each term's `nll_for` the bound data; empty if it counts elsewhere.
+
+  Meshes meshes;
+  std::vector<double> mesh_values;  // Those that the first meshes were chosen for.
+  std::vector<StitchedTerm::Generator> generators;
+  std::vector<double> generator_values;
+
+  // Memory to work in.
+  std::vector<double> block;
+  std::vector<double> residuals;
+  std::vector<double> jacobian;
+};
+
+/// What a Loss handle holds: its terms, and what evaluators have made of them.
+class detail::LossState {
+ public:
+  explicit LossState(Terms all) : terms(std::move(all)) {}
+
+  /// An idle or new state for the loss as it is now, and the observed data.
+  auto take(const SessionOptions& options) {
+    const std::scoped_lock lock(mutex_);
+    bring_up_to_date();
+    const auto fields_of = [](const SessionOptions& o) {
+      return std::tie(o.threads, o.engine, o.cache_bytes, o.pinned_bytes, o.profile, o.find_nan,
+                      o.check_cached, o.device, o.device_index, o.cuda_stream);
+    };
+    const auto found = std::ranges::find_if(
+        idle_, [&](const auto& idle) { return fields_of(idle->options) == fields_of(options); });
+    if (found == idle_.end()) {
+      return std::pair(std::make_unique<Evaluator::State>(stitched_, options), observed_);
     }
+    auto taken = std::pair(std::move(*found), observed_);
+    idle_.erase(found);
+    return taken;
   }
-}
 
-}  // namespace
-
-Evaluator::Evaluator(const Loss& loss, const SessionOptions& options)
-    : loss_(detail::Access::state(loss)), workspace_(loss_->borrow(options)) {}
-
-Evaluator::Evaluator(Evaluator&&) noexcept = default;
-
-Evaluator::~Evaluator() {
-  if (workspace_ != nullptr) loss_->give_back(std::move(workspace_));
-}
-
-const std::vector<Parameter>& Evaluator::parameters() const {
-  return workspace_->stitched->parameters();
-}
-const std::vector<numeric::Trait>& Evaluator::traits() const {
-  return workspace_->stitched->traits();
-}
-std::vector<double> Evaluator::current_values() const { return workspace_->current_values(); }
-
-void Evaluator::vary(std::size_t parameter) {
-  workspace_->set_varied(workspace_->stitched->with(workspace_->varied(), parameter));
-}
-
-double Evaluator::value(std::span<const double> values) {
-  return run(*workspace_, 0, values, {}, {});
-}
-
-double Evaluator::gradient(std::span<const double> values, std::span<double> gradient) {
-  return run(*workspace_, 1, values, gradient, {});
-}
-
-double Evaluator::hessian(std::span<const double> values, std::span<double> gradient,
-                          std::span<double> hessian) {
-  return run(*workspace_, 2, values, gradient, hessian);
-}
-
-bool Evaluator::is_weighted() const { return std::ranges::any_of(data(), &TermData::is_weighted); }
-
-double Evaluator::unit() const {
-  return std::ranges::min(data() | std::views::transform(typical_weight));
-}
-
-double Evaluator::variance_scale() const {
-  double squares = 0;
-  double weights = 0;
-  for (const TermData& part : data()) {
-    if (!part.is_weighted) continue;
-    squares += part.weight_sums[1];
-    weights += part.event_count;
+  void give_back(std::unique_ptr<Evaluator::State> state) {
+    const std::scoped_lock lock(mutex_);
+    if (state->stitched == stitched_) idle_.push_back(std::move(state));
   }
-  return is_weighted() ? squares / weights : 1;
-}
 
-bool Evaluator::has_custom_term() const {
-  return std::ranges::any_of(
-      loss_->terms(), [](const auto& term) { return term->description().kind == "custom_loss"; });
-}
+  const Terms terms;
 
-std::vector<double> Evaluator::sandwich(std::span<const double> values) {
-  Workspace& w = *workspace_;
-  w.set_values(values);
-  std::vector<double> gradient(values.size());
-  std::vector<double> matrix(values.size() * values.size());
-  const auto compute = [&] {
-    fill_sandwich(w, gradient, matrix);
-    return 0.0;
-  };
-  summed_over_ranks(w.ranks(), values, gradient, matrix, compute);
-  return matrix;
-}
-
-bool Evaluator::is_least_squares() const {
-  return std::ranges::none_of(workspace_->stitched->terms(),
-                              [](const auto& term) { return term->residuals.empty(); });
-}
-
-void Evaluator::residuals(std::span<const double> values, std::vector<double>& residuals) {
-  workspace_->set_values(values);
-  residuals.clear();
-  for (std::size_t t = 0; t < data().size(); ++t) {
-    if (workspace_->nlls()[t].empty()) continue;
-    const Array part = workspace_->session.evaluate(workspace_->stitched->terms()[t]->residuals);
-    std::ranges::copy(part.values<double>(), std::back_inserter(residuals));
-  }
-}
-
-void Evaluator::jacobian(std::span<const double> values, std::vector<double>& residuals,
-                         std::vector<double>& jacobian) {
-  this->residuals(values, residuals);
-  const std::size_t n = values.size();
-  jacobian.assign(residuals.size() * n, 0.0);
-  const StitchedLoss::Varied& varied = workspace_->varied();
-  if (varied.empty()) return;
-  const std::vector<Array> slopes =
-      workspace_->session.run(workspace_->stitched->residual_slopes(varied));
-  std::size_t first_row = 0;
-  for (std::size_t s = 0; s < slopes.size(); ++s) {
-    if (workspace_->nlls()[s / varied.size()].empty()) continue;
-    const std::span<const double> column = slopes[s].values<double>();
-    const std::size_t place = varied[s % varied.size()];
-    for (std::size_t row = 0; row < column.size(); ++row) {
-      jacobian[(first_row + row) * n + place] = column[row];
+ private:
+  void bring_up_to_date() {
+    if (stitched_ == nullptr || !stitched_->is_current()) {
+      idle_.clear();
+      observed_ = nullptr;
+      stitched_ = std::make_shared<StitchedLoss>(terms);
     }
-    if (place == varied.back()) first_row += column.size();
+    std::uint64_t data_version = 0;
+    for (const auto& term : terms) data_version += term->data_version();
+    if (observed_ != nullptr && data_version == data_version_) return;
+    observed_ =
+        std::make_shared<const LossData>(observed_data(terms, stitched_->parameters().size()));
+    data_version_ = data_version;
   }
-}
 
-double Evaluator::event_count() const {
-  double count = 0;
-  for (const TermData& part : data()) count += part.event_count;
-  return count;
-}
+  std::mutex mutex_;
+  std::shared_ptr<StitchedLoss> stitched_;
+  std::shared_ptr<const LossData> observed_;
+  std::uint64_t data_version_ = 0;  // The sum of the terms'.
+  std::vector<std::unique_ptr<Evaluator::State>> idle_;
+};
 
-std::string Evaluator::explain_non_finite(std::span<const double> values) {
-  Workspace& w = *workspace_;
-  if (std::isfinite(value(values))) return {};
-  const auto is_at_fault = [&](const Value& nll) {
-    return !nll.empty() && !std::isfinite(w.session.evaluate(nll).item());
-  };
-  std::size_t t = 0;
-  std::string cause = "the sum of the loss's parts overflows";
-  w.ranks().together([&] {
-    t = std::ranges::find_if(w.nlls(), is_at_fault) - w.nlls().begin();
-    if (t == w.nlls().size()) return;
-    cause = w.stitched->terms()[t]->explain_non_finite(w.session, (*w.bound())[t]);
-  });
-  return first_text(w.ranks(), t, cause);
-}
-
-std::optional<NegativePart> Evaluator::negative_part(std::span<const double> values) {
-  Workspace& w = *workspace_;
-  w.set_values(values);
-  NegativePart worst;
-  // Each rank takes conditions from its own events. Without any, all find the same.
-  const auto has_conditions = [](const auto& term) {
-    const std::optional<Density>& density = term->description().density;
-    return density && !density->conditions().empty();
-  };
-  const bool may_differ =
-      w.ranks().size() > 1 && std::ranges::any_of(loss_->terms(), has_conditions);
-  (may_differ ? w.ranks() : Communicator()).together([&] {
-    for (std::size_t t = 0; t < data().size(); ++t) {
-      auto part = w.stitched->terms()[t]->negative_part(w.session, data()[t]);
-      if (!part) continue;
-      const double events = std::abs(data()[t].event_count) / typical_weight(data()[t]);
-      part->matters = part->share > std::min(kMostNegativeShare, kMostNegativeEvents / events);
-      if (std::pair(part->matters, part->share) > std::pair(worst.matters, worst.share)) {
-        worst = std::move(*part);
-      }
-    }
-  });
-  if (may_differ) {
-    const auto all = w.ranks().gather(std::array{worst.matters ? 1.0 : 0.0, worst.share});
-    const auto largest = std::ranges::max_element(all);
-    const std::size_t priority = largest - all.begin() == w.ranks().rank() ? 0 : 1;
-    if ((*largest)[1] == 0) return std::nullopt;
-    worst = {first_text(w.ranks(), priority, worst.density),
-             first_text(w.ranks(), priority, worst.place), (*largest)[1], (*largest)[0] != 0};
-  }
-  return worst.share > 0 ? std::optional(std::move(worst)) : std::nullopt;
-}
-
-bool Evaluator::set_barrier(std::span<const double> values, double events) {
-  Workspace& w = *workspace_;
-  w.bind(w.data);
-  if (events == 0) return false;
-  w.set_values(values);
-  const auto guarded = std::make_shared<LossData>(data());
-  bool has_barrier = false;
-  w.ranks().together([&] {
-    for (std::size_t t = 0; t < data().size(); ++t) {
-      const double weight = events * typical_weight(data()[t]);
-      if (auto part = w.stitched->terms()[t]->with_barrier(w.session, data()[t], weight)) {
-        (*guarded)[t] = std::move(*part);
-        has_barrier = true;
-      }
-    }
-  });
-  w.bind(guarded);
-  return detail::on_any_rank(has_barrier, w.ranks());
-}
-
-std::vector<numeric::Alternative> Evaluator::second_minima(std::span<const double> values) {
-  Workspace& w = *workspace_;
-  w.set_values(values);
-  std::vector<numeric::Alternative> all;
-  for (const auto& term : w.stitched->terms()) {
-    for (const auto& [parameter, value] : term->second_minima(w.session)) {
-      all.push_back({w.stitched->place_of(parameter), value});
-    }
-  }
-  return all;
-}
-
-std::vector<std::optional<Deviance>> Evaluator::deviances(std::span<const double> values) {
-  std::vector<std::optional<Deviance>> result;
-  workspace_->predict(values, [&](const StitchedTerm& term, const TermData& observed) {
-    std::optional<Deviance>& part =
-        result.emplace_back(term.deviance(workspace_->session, observed));
-    if (!part || !observed.share) return;
-    observed.share->ranks.sum({&part->chi_squared, 1}, {.purpose = "the goodness of fit"});
-    part->measurements = static_cast<std::int64_t>(observed.share->rows.total);
-  });
-  return result;
-}
-
-const Communicator& Evaluator::ranks() const { return workspace_->ranks(); }
-
-Loss Evaluator::simulator() const {
-  const bool has_integrals_per_event =
-      std::ranges::any_of(workspace_->stitched->quadratures(), &Quadrature::depends_on_events);
-  std::vector<std::shared_ptr<Term>> terms = loss_->terms();
-  for (std::size_t t = 0; t < terms.size(); ++t) {
-    if (!observed()[t].share) continue;
-    const TermDescription& term = terms[t]->description();
-    const bool needs_events =
-        has_integrals_per_event || !term.density || !term.density->conditions().empty();
-    terms[t] = with_data(terms[t], unsplit(observed()[t], needs_events), term.kind);
-  }
+Loss loss_of(Terms terms) {
   return detail::Access::loss(std::make_shared<detail::LossState>(std::move(terms)));
 }
 
-const LossData& Evaluator::observed() const { return *workspace_->observed; }
-const LossData& Evaluator::data() const { return *workspace_->data; }
+const Terms& terms_of(const Loss& loss) { return detail::Access::state(loss)->terms; }
+
+Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(loss) {
+  auto [state, observed] = detail::Access::state(loss)->take(options);
+  state_ = std::move(state);
+  State& s = *state_;
+  const bool has_new_data = std::exchange(s.observed, observed) != observed;
+  if (has_new_data) s.generators.clear();
+  StitchedLoss::Varied varied = s.stitched->varied();
+  if (varied != s.varied) s.outputs = {};
+  s.varied = std::move(varied);
+  bind(s.data = observed);
+  s.meshes.restore(s.session);
+  if (s.stitched->quadratures().empty()) return;
+  std::vector<double> values = current_values();
+  if (!has_new_data && values == s.mesh_values) return;
+  set_values(values);
+  s.meshes.start(s.session, s.stitched->quadratures(), s.reducer.communicator());
+  s.mesh_values = std::move(values);
+}
+
+Evaluator::~Evaluator() { detail::Access::state(loss_)->give_back(std::move(state_)); }
+
+const StitchedLoss& Evaluator::stitched() const { return *state_->stitched; }
+const LossData& Evaluator::observed() const { return *state_->observed; }
+const LossData& Evaluator::data() const { return *state_->data; }
+const Reducer& Evaluator::reducer() const { return state_->reducer; }
+const Meshes& Evaluator::integrals() const { return state_->meshes; }
+Session& Evaluator::session() const { return state_->session; }
+const SessionOptions& Evaluator::options() const { return state_->options; }
+
+std::vector<double> Evaluator::current_values() const {
+  std::vector<double> values;
+  values.reserve(parameters().size());
+  for (const Parameter& parameter : parameters()) values.push_back(node_of(parameter).value);
+  return values;
+}
+
+std::vector<std::size_t> Evaluator::free_parameters() const {
+  const std::vector<Parameter>& all = parameters();
+  std::vector<std::size_t> free;
+  free.reserve(all.size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    if (!node_of(all[i]).is_fixed) free.push_back(i);
+  }
+  return free;
+}
+
+void Evaluator::vary(std::size_t parameter) {
+  state_->varied = stitched().with(state_->varied, parameter);
+  state_->outputs = {};
+}
+
+// Variables that keep their value keep their version, so what depends on them alone is not redone.
+void Evaluator::set_values(std::span<const double> values) {
+  State& s = *state_;
+  if (values.size() != parameters().size()) {
+    throw ModelError(fmt::format("the loss has {} parameters, but got {} values",
+                                 parameters().size(), values.size()));
+  }
+  const auto has_changed = [&](std::size_t place) {
+    return s.values.empty() || std::bit_cast<std::uint64_t>(values[place]) !=
+                                   std::bit_cast<std::uint64_t>(s.values[place]);
+  };
+  for (const auto& [variable, places] : s.stitched->slots()) {
+    if (std::ranges::none_of(places, has_changed)) continue;
+    if (variable.shape().is_scalar()) {
+      s.session.set(variable, values[places[0]]);
+    } else {
+      s.block.clear();
+      for (const std::size_t place : places) s.block.push_back(values[place]);
+      s.session.set(variable, Array::view(s.block));
+    }
+  }
+  s.values.assign(values.begin(), values.end());
+}
 
 void Evaluator::set_data(LossData data) {
-  workspace_->set_data(std::make_shared<const LossData>(std::move(data)));
+  const auto shared = std::make_shared<const LossData>(std::move(data));
+  bind(shared);
+  state_->data = shared;
+  state_->meshes.restore(session());
+}
+
+bool Evaluator::substitute(const Change& change) {
+  bind(state_->data);
+  std::shared_ptr<LossData> changed;
+  for (std::size_t t = 0; change && t < data().size(); ++t) {
+    std::optional<TermData> other = change(*stitched().terms()[t], session(), data()[t]);
+    if (!other) continue;
+    if (changed == nullptr) changed = std::make_shared<LossData>(data());
+    (*changed)[t] = std::move(*other);
+  }
+  if (changed != nullptr) bind(changed);
+  return changed != nullptr;
+}
+
+void Evaluator::bind(std::shared_ptr<const LossData> data) {
+  State& s = *state_;
+  if (data == s.bound) return;
+  const auto& terms = s.stitched->terms();
+  if (data->size() != terms.size()) throw DataError("the data are those of another loss");
+  s.reducer = {};
+  for (const TermData& own : *data) {
+    if (own.part) s.reducer = own.reducer;
+  }
+  const Value none;
+  s.nlls.resize(terms.size());
+  for (std::size_t t = 0; t < terms.size(); ++t) {
+    const TermData& own = (*data)[t];
+    for (std::size_t i = 0; i < terms[t]->inputs.size(); ++i) {
+      s.session.bind(terms[t]->inputs[i], own.arrays.at(i));
+    }
+    const bool counts_here = own.part || s.reducer.is_first();
+    if (const Value& nll = counts_here ? terms[t]->nll_for(own) : none; !nll.is(s.nlls[t])) {
+      s.nlls[t] = nll;
+      s.outputs = {};
+    }
+  }
+  s.bound = std::move(data);
+}
+
+bool Evaluator::refine(std::span<const double> values) {
+  set_values(values);
+  return state_->meshes.refine(session(), reducer().communicator());
+}
+
+double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
+                           std::span<double> hessian) {
+  State& s = *state_;
+  set_values(values);
+  const std::uint8_t order = gradient.empty() ? 0 : hessian.empty() ? 1 : 2;
+  return s.reducer.total(values, gradient, hessian, [&] {
+    if (s.outputs[order] == nullptr)
+      s.outputs[order] = &s.stitched->outputs(Request{order}, s.nlls, s.varied);
+    return run(*s.outputs[order], gradient, hessian);
+  });
+}
+
+// Runs the graph, and adds its blocks of derivatives into their places.
+double Evaluator::run(const StitchedLoss::Outputs& outputs, std::span<double> gradient,
+                      std::span<double> hessian) {
+  State& s = *state_;
+  auto callable = s.callables.find(&outputs);
+  if (callable == s.callables.end()) {
+    callable = s.callables.emplace(&outputs, s.session.compile(outputs.fetches)).first;
+  }
+  const std::span<const Array> results = callable->second();
+  std::ranges::fill(gradient, 0.0);
+  std::ranges::fill(hessian, 0.0);
+  const std::size_t n = gradient.size();
+  const std::size_t block_count = outputs.blocks.size();
+  for (std::size_t b = 0; b < block_count; ++b) {
+    const std::vector<std::size_t>& places = outputs.blocks[b];
+    const double* first = results[1 + b].values<double>().data();
+    for (const std::size_t place : places) gradient[place] += *first++;
+    if (1 + block_count + b >= results.size()) continue;
+    const double* second = results[1 + block_count + b].values<double>().data();
+    for (const std::size_t row : places) {
+      double* target = &hessian[row * n];
+      for (const std::size_t column : places) target[column] += *second++;
+    }
+  }
+  // Each column gives its part of the upper triangle and the mirror of that, which keeps symmetry.
+  for (std::size_t j = 0; !outputs.column.empty() && j < outputs.blocks.back().size(); ++j) {
+    const std::vector<std::size_t>& places = outputs.blocks.back();
+    std::vector<double> unit(places.size());
+    unit[j] = 1;
+    const Array column =
+        s.session.evaluate(outputs.column, {{outputs.direction, Array::view(unit)}});
+    const std::span<const double> entries = column.values<double>();
+    for (std::size_t i = 0; i <= j; ++i) {
+      hessian[places[i] * n + places[j]] += entries[i];
+      if (i != j) hessian[places[j] * n + places[i]] += entries[i];
+    }
+  }
+  return results[0].item();
+}
+
+std::vector<double> Evaluator::sandwich(std::span<const double> values) {
+  State& s = *state_;
+  set_values(values);
+  std::vector<Value> unweighted = s.nlls;
+  std::vector<Value> weighted(s.nlls.size());
+  for (std::size_t t = 0; t < s.nlls.size(); ++t) {
+    if (data()[t].is_weighted && !stitched().terms()[t]->scores.empty())
+      std::swap(weighted[t], unweighted[t]);
+  }
+  const std::size_t n = values.size();
+  std::vector<double> gradient(n);
+  std::vector<double> matrix(n * n);
+  s.reducer.total(values, gradient, matrix, [&] {
+    run(s.stitched->outputs(Request::kHessian, unweighted, s.varied), gradient, matrix);
+    const std::vector<Array> products =
+        s.session.run(s.stitched->outputs(Request::kScoreProducts, weighted, s.varied).fetches);
+    for (auto product = products.begin(); product != products.end();) {
+      for (std::size_t i = 0; i < s.varied.size(); ++i) {
+        for (std::size_t j = 0; j <= i; ++j, ++product) {
+          matrix[s.varied[i] * n + s.varied[j]] += product->item();
+          if (i != j) matrix[s.varied[j] * n + s.varied[i]] += product->item();
+        }
+      }
+    }
+    return 0.0;
+  });
+  return matrix;
+}
+
+const std::vector<double>& Evaluator::own_residuals() {
+  State& s = *state_;
+  s.residuals.clear();
+  for (std::size_t t = 0; t < s.nlls.size(); ++t) {
+    if (s.nlls[t].empty()) continue;
+    const Array own = s.session.evaluate(stitched().terms()[t]->residuals);
+    std::ranges::copy(own.values<double>(), std::back_inserter(s.residuals));
+  }
+  return s.residuals;
+}
+
+Deviance Evaluator::sum_of_squares(std::span<const double> values) {
+  set_values(values);
+  double rows = 0;
+  const double squares = reducer().total(values, {&rows, 1}, {}, [&] {
+    const std::vector<double>& residuals = own_residuals();
+    rows = static_cast<double>(residuals.size());
+    return numeric::dot(residuals, residuals);
+  });
+  return {squares, static_cast<std::int64_t>(rows)};
+}
+
+double Evaluator::gauss_newton(std::span<const double> values, std::span<const std::size_t> columns,
+                               std::span<double> gradient, std::span<double> matrix) {
+  State& s = *state_;
+  set_values(values);
+  return s.reducer.total(values, gradient, matrix, [&] {
+    const std::vector<double>& residuals = own_residuals();
+    std::ranges::fill(gradient, 0.0);
+    std::ranges::fill(matrix, 0.0);
+    if (residuals.empty()) return 0.0;
+    const std::vector<Array> derivatives =
+        s.session.run(s.stitched->outputs(Request::kJacobian, s.nlls, s.varied).fetches);
+    s.jacobian.assign(residuals.size() * columns.size(), 0.0);
+    for (std::size_t k = 0; k < columns.size(); ++k) {
+      const std::size_t first = std::ranges::find(s.varied, columns[k]) - s.varied.begin();
+      std::size_t row = 0;
+      for (std::size_t d = first; first < s.varied.size() && d < derivatives.size();
+           d += s.varied.size()) {
+        for (const double element : derivatives[d].values<double>()) {
+          gradient[k] += element * residuals[row];
+          s.jacobian[row++ * columns.size() + k] = element;
+        }
+      }
+    }
+    numeric::gram(s.jacobian, columns.size(), matrix);
+    return numeric::dot(residuals, residuals) / 2;
+  });
+}
+
+void Evaluator::predict(
+    std::span<const double> values,
+    const std::function<void(const StitchedTerm&, Session&, const TermData&)>& visit) {
+  State& s = *state_;
+  set_values(values);
+  const auto put_back = [&, before = s.bound] {
+    bind(before);
+    s.meshes.bind(s.session);
+  };
+  try {
+    bind(s.observed);
+    Meshes own;
+    own.start(s.session, s.stitched->quadratures());
+    own.require_accuracy();
+    for (std::size_t t = 0; t < s.nlls.size(); ++t)
+      visit(*stitched().terms()[t], s.session, observed()[t]);
+  } catch (...) {
+    put_back();
+    throw;
+  }
+  put_back();
 }
 
 LossData Evaluator::toy(std::span<const double> values, std::uint64_t seed, std::uint64_t index) {
-  Workspace& w = *workspace_;
-  if (w.generators.empty() || !std::ranges::equal(values, w.generator_values)) {
+  State& s = *state_;
+  if (s.generators.empty() || !std::ranges::equal(values, s.generator_values)) {
     std::vector<StitchedTerm::Generator> generators;
-    w.predict(values, [&](const StitchedTerm& term, const TermData& observed) {
-      generators.push_back(term.generator(w.session, observed));
+    predict(values, [&](const StitchedTerm& term, Session& session, const TermData& observed) {
+      generators.push_back(term.generator(session, observed));
     });
-    w.generators = std::move(generators);
-    w.generator_values.assign(values.begin(), values.end());
+    s.generators = std::move(generators);
+    s.generator_values.assign(values.begin(), values.end());
   }
   LossData toy;
-  for (std::size_t t = 0; t < w.generators.size(); ++t) {
+  for (std::size_t t = 0; t < s.generators.size(); ++t) {
     Random random(seed, index, t + 1);
-    toy.push_back(w.generators[t](random));
+    toy.push_back(s.generators[t](random));
   }
   return toy;
 }
 
 LossData Evaluator::asimov(std::span<const double> values) {
-  if (communicator_of(loss_->terms()).size() > 1) {
-    return Evaluator(simulator(), workspace_->options).asimov(values);
+  if (const std::optional<Loss> whole = unsplit(loss_, options())) {
+    return Evaluator(*whole, options()).asimov(values);
   }
   LossData expected;
-  workspace_->predict(values, [&](const StitchedTerm& term, const TermData& observed) {
-    expected.push_back(term.asimov(workspace_->session, observed));
+  predict(values, [&](const StitchedTerm& term, Session& session, const TermData& observed) {
+    expected.push_back(term.asimov(session, observed));
   });
   return expected;
 }
 
-double Evaluator::toy_nll(std::span<const double> values) {
-  double nll = value(values);
-  for (const auto& term : workspace_->stitched->terms()) {
-    // A term without data, such as a penalty, plays no part in drawing toys.
-    if (term->inputs.empty()) nll -= workspace_->session.evaluate(term->nll).item();
-    if (!term->toy_correction.empty()) {
-      nll += workspace_->session.evaluate(term->toy_correction).item();
-    }
+std::vector<double> submatrix(std::vector<double> matrix, std::size_t size,
+                              std::span<const std::size_t> kept) {
+  if (kept.size() == size) return matrix;
+  auto next = matrix.begin();
+  for (const std::size_t row : kept) {
+    for (const std::size_t column : kept) *next++ = matrix[row * size + column];
   }
-  return nll;
+  matrix.erase(next, matrix.end());
+  return matrix;
 }
-
-std::vector<EventRates> Evaluator::event_rates(std::span<const double> values) {
-  workspace_->set_values(values);
-  std::vector<EventRates> rates;
-  rates.reserve(data().size());
-  for (std::size_t t = 0; t < data().size(); ++t) {
-    rates.push_back(workspace_->stitched->terms()[t]->event_rates(workspace_->session, data()[t]));
-  }
-  return rates;
-}
-
-bool Evaluator::subsample(std::size_t stride) {
-  Workspace& w = *workspace_;
-  // A GPU passes over all events sooner than the host can pick some and copy them there.
-  if (w.options.device != Device::kCpu) return false;
-  std::shared_ptr<LossData> thinned;
-  for (std::size_t t = 0; stride > 1 && t < data().size(); ++t) {
-    std::optional<TermData> part = w.stitched->terms()[t]->subsample(data()[t], stride);
-    if (!part) continue;
-    if (thinned == nullptr) thinned = std::make_shared<LossData>(data());
-    (*thinned)[t] = std::move(*part);
-  }
-  w.bind(thinned != nullptr ? thinned : w.data);
-  return thinned != nullptr;
-}
-
-bool Evaluator::refine(std::span<const double> values) {
-  workspace_->set_values(values);
-  return workspace_->meshes.refine(workspace_->session, ranks());
-}
-
-std::vector<std::string> Evaluator::accuracy_warnings() const {
-  return workspace_->meshes.shortfalls(Meshes::kSmallError);
-}
-
-// An error in a normalisation moves estimates by about that error times the root of the number of
-// events, in standard errors.
-std::string Evaluator::integration_failure() const {
-  const double harmless = 0.1 / std::sqrt(std::abs(event_count()) / unit());
-  const std::vector<std::string> sentences = workspace_->meshes.shortfalls(
-      std::fmax(Meshes::kSmallError, std::fmin(harmless, Meshes::kLargestError)));
-  return sentences.empty() ? "" : sentences.front() + kIntegralAdvice;
-}
-
-void Evaluator::require_derivatives(std::span<const double> gradient) const {
-  for (std::size_t i = 0; i < gradient.size(); ++i) {
-    if (!std::isfinite(gradient[i]) && !parameters()[i].is_fixed()) {
-      workspace_->meshes.require_derivatives();
-    }
-  }
-}
-
-void Evaluator::require_accuracy() const { workspace_->meshes.require_accuracy(); }
-
-SessionStatistics Evaluator::statistics() const { return workspace_->session.statistics(); }
 
 }  // namespace stitch::fit

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/likelihood/described_term.h"
+#include "fit/src/likelihood/term.h"
 #include "fit/src/model/probe.h"
 #include "fit/src/model/quantity_node.h"
-#include "support/host/float_mode.h"
 
 // The quantities are the curve, y and the error. The arrays of the data are y, then the other
 // columns.
@@ -22,12 +21,12 @@ std::vector<Observable> columns_of(const std::vector<Quantity>& quantities) {
 
 class StitchedLeastSquares final : public StitchedTerm {
  public:
-  StitchedLeastSquares(Stitcher& stitcher, const std::vector<Quantity>& quantities)
-      : columns_(columns_of(quantities)) {
+  StitchedLeastSquares(Stitcher& stitcher, const TermDescription& term)
+      : columns_(columns_of(term.quantities)) {
     Point point;
     inputs = stitcher.columns(columns_, point);
-    curve_ = broadcast_to(stitcher(quantities[0], point), extents(inputs[0]));
-    errors_ = broadcast_to(stitcher(quantities[2], point), extents(inputs[0]));
+    curve_ = broadcast_to(stitcher(term.quantities[0], point), extents(inputs[0]));
+    errors_ = broadcast_to(stitcher(term.quantities[2], point), extents(inputs[0]));
     residuals = (inputs[0] - curve_) / errors_;
     nll = 0.5 * sum(square(residuals));
   }
@@ -69,44 +68,31 @@ class StitchedLeastSquares final : public StitchedTerm {
   Value errors_;
 };
 
-class LeastSquaresTerm final : public DescribedTerm {
- public:
-  using DescribedTerm::DescribedTerm;
+TermData rows_in_range(const TermDescription& term) {
+  const std::vector<Observable> columns = columns_of(term.quantities);
+  const auto rows = std::make_shared<const Dataset>(term.dataset->within(columns));
+  TermData data{.event_count = rows->sum_of_weights(), .owner = rows};
+  for (const Observable& x : columns) data.arrays.push_back(Array::view(rows->column(x.name())));
+  return data;
+}
 
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return std::make_unique<StitchedLeastSquares>(stitcher, description_.quantities);
+void check_rows(const TermDescription& term) {
+  if (term.dataset->is_weighted()) {
+    throw DataError("least_squares: the data have weights; give each row an error instead");
   }
-
-  [[nodiscard]] TermData observed() const override {
-    const std::vector<Observable> columns = columns_of(description_.quantities);
-    const auto rows = std::make_shared<const Dataset>(description_.dataset->within(columns));
-    TermData data{.event_count = rows->sum_of_weights(), .owner = rows};
-    for (const Observable& x : columns) data.arrays.push_back(Array::view(rows->column(x.name())));
-    return data;
-  }
-
-  using Term::set_data;
-  void set_data(const Dataset& data) override {
-    if (data.is_weighted()) {
-      throw DataError("least_squares: the data have weights; give each row an error instead");
-    }
-    for (const Observable& x : columns_of(description_.quantities)) {
-      static_cast<void>(data.column(x.name()));
-    }
-    description_.dataset = data;
-    ++data_version;
-  }
-};
+  for (const Observable& x : columns_of(term.quantities))
+    static_cast<void>(term.dataset->column(x.name()));
+}
 
 }  // namespace
 
 Loss least_squares(const Quantity& curve, const Dataset& data, const Observable& y,
                    const Quantity& error) {
-  const support::StandardFloatMode float_mode;
-  auto term = std::make_shared<LeastSquaresTerm>(
-      TermDescription{.kind = "least_squares", .quantities = {curve, y, error}});
-  term->set_data(data);
-  return make_loss(std::move(term));
+  return make_loss<StitchedLeastSquares>({.kind = "least_squares",
+                                          .type = TermType::kLeastSquares,
+                                          .dataset = data,
+                                          .quantities = {curve, y, error}},
+                                         rows_in_range, check_rows);
 }
 
 }  // namespace stitch::fit

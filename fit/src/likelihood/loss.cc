@@ -1,26 +1,36 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
-#include <stitch/fit/loss.h>
+#include <stitch/fit/evaluate.h>
+#include <stitch/fit/limits.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "fit/src/likelihood/evaluator.h"
-#include "fit/src/likelihood/loss_state.h"
-#include "fit/src/model/access.h"
-#include "fit/src/model/quantity_node.h"
-#include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
 
-std::vector<std::size_t> free_places(const Evaluator& evaluator) {
-  const std::vector<Parameter>& parameters = evaluator.parameters();
-  std::vector<std::size_t> places;
-  places.reserve(parameters.size());
-  for (std::size_t place = 0; place < parameters.size(); ++place) {
-    if (!node_of(parameters[place]).is_fixed) places.push_back(place);
+LossAtPoint loss_at(Evaluator& evaluator, std::span<const double> values, int order) {
+  evaluator.integrals().require_accuracy();
+  const std::size_t n = values.size();
+  std::vector<double> gradient(order > 0 ? n : 0);
+  std::vector<double> hessian(order > 1 ? n * n : 0);
+  const double value = evaluator.evaluate(values, gradient, hessian);
+  if (order == 0) return {value};
+  const std::vector<std::size_t> free = evaluator.free_parameters();
+  for (std::size_t k = 0; k < free.size(); ++k) {
+    gradient[k] = gradient[free[k]];
+    if (!std::isfinite(gradient[k])) evaluator.integrals().require_derivatives();
   }
-  return places;
+  gradient.resize(free.size());
+  if (order > 1) hessian = submatrix(std::move(hessian), n, free);
+  return {value, std::move(gradient), std::move(hessian)};
+}
+
+LossAtPoint at_current_values(const Loss& loss, const SessionOptions& options, int order) {
+  Evaluator evaluator(loss, options);
+  return loss_at(evaluator, evaluator.current_values(), order);
 }
 
 template <class Data>
@@ -35,79 +45,69 @@ void replace_data(const Loss& loss, std::optional<Data> TermDescription::* field
         "set_data: {} parts of the loss take such data; call it on the one channel's own loss",
         takers.size()));
   }
-  takers[0]->set_data(data);
+  TermDescription changed = takers[0]->description();
+  changed.*field = data;
+  takers[0]->set_data(std::move(changed));
 }
 
 }  // namespace
 
-Loss make_loss(std::shared_ptr<Term> term) {
-  return detail::Access::loss(std::make_shared<detail::LossState>(std::vector{std::move(term)}));
-}
-
-const std::vector<std::shared_ptr<Term>>& terms_of(const Loss& loss) {
-  return detail::Access::state(loss)->terms();
-}
-
 Loss Loss::add(const Loss& a, const Loss& b) {
-  const support::StandardFloatMode float_mode;
-  std::vector<std::shared_ptr<Term>> terms = terms_of(a);
+  Terms terms = terms_of(a);
   std::ranges::copy(terms_of(b), std::back_inserter(terms));
-  return Loss(std::make_shared<detail::LossState>(std::move(terms)));
+  return loss_of(std::move(terms));
 }
 
-std::vector<Parameter> Loss::parameters() const { return parameters_of(state_->terms()); }
+std::vector<Parameter> Loss::parameters() const { return parameters_of(terms_of(*this)); }
 
-double Loss::event_count() const {
-  const support::StandardFloatMode float_mode;
-  return Evaluator(*this).event_count();
-}
+double Loss::event_count() const { return event_count_of(Evaluator(*this).data()); }
 
 double Loss::value(const SessionOptions& options) const {
-  const support::StandardFloatMode float_mode;
-  Evaluator evaluator(*this, options);
-  evaluator.require_accuracy();
-  return evaluator.value(evaluator.current_values());
+  return at_current_values(*this, options, 0).value;
 }
 
 std::vector<double> Loss::gradient(const SessionOptions& options) const {
-  const support::StandardFloatMode float_mode;
-  Evaluator evaluator(*this, options);
-  evaluator.require_accuracy();
-  std::vector<double> all(evaluator.parameters().size());
-  evaluator.gradient(evaluator.current_values(), all);
-  evaluator.require_derivatives(all);
-  std::size_t kept = 0;
-  for (const std::size_t place : free_places(evaluator)) all[kept++] = all[place];
-  all.resize(kept);
-  return all;
+  return at_current_values(*this, options, 1).gradient;
 }
 
 std::vector<double> Loss::hessian(const SessionOptions& options) const {
-  const support::StandardFloatMode float_mode;
-  Evaluator evaluator(*this, options);
-  evaluator.require_accuracy();
-  const std::size_t n = evaluator.parameters().size();
-  std::vector<double> slopes(n);
-  std::vector<double> all(n * n);
-  evaluator.hessian(evaluator.current_values(), slopes, all);
-  evaluator.require_derivatives(slopes);
-  const std::vector<std::size_t> places = free_places(evaluator);
-  if (places.size() == n) return all;
-  std::vector<double> result;
-  for (const std::size_t row : places) {
-    for (const std::size_t column : places) result.push_back(all[row * n + column]);
-  }
-  return result;
+  return at_current_values(*this, options, 2).hessian;
 }
 
 void Loss::set_data(const Dataset& data) const {
-  const support::StandardFloatMode float_mode;
   replace_data(*this, &TermDescription::dataset, data);
 }
 
 void Loss::set_data(const Histogram& data) const {
-  const support::StandardFloatMode float_mode;
   replace_data(*this, &TermDescription::histogram, data);
+}
+
+LossAtPoint evaluate(const Loss& loss, std::span<const double> values,
+                     const EvaluateOptions& options) {
+  if (options.order < 0 || options.order > 2) {
+    throw ModelError(fmt::format("evaluate: the order is {}; give 0, 1 or 2", options.order));
+  }
+  Evaluator evaluator(loss, options.session);
+  const std::vector<std::size_t> free = evaluator.free_parameters();
+  if (values.size() != free.size()) {
+    throw ModelError(fmt::format("evaluate: got {} values for {} free parameters; give one each",
+                                 values.size(), free.size()));
+  }
+  std::vector<double> point = evaluator.current_values();
+  for (std::size_t k = 0; k < free.size(); ++k) point[free[k]] = values[k];
+  // Numeric integrals were laid out for the parameters' current values, which may be far away.
+  evaluator.refine(point);
+  return loss_at(evaluator, point, options.order);
+}
+
+Loss asimov(const Loss& loss) {
+  Evaluator evaluator(loss);
+  LossData data = evaluator.asimov(evaluator.current_values());
+  Terms terms = terms_of(loss);
+  for (std::size_t t = 0; t < terms.size(); ++t) {
+    terms[t] = with_data(terms[t], std::move(data[t]), "asimov");
+  }
+  return loss_of(std::move(terms));
 }
 
 }  // namespace stitch::fit

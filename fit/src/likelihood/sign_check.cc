@@ -91,7 +91,7 @@ std::optional<NegativePart> SignCheck::negative_part(Session& session, const Eve
   return NegativePart{.density = model_.name(),
                       .place = describe_row(node_of(model_).coordinates(),
                                             {points.nodes.begin(), points.nodes.end()}, lowest),
-                      .share = negative / (positive + negative)};
+                      .fraction = negative / (positive + negative)};
 }
 
 std::vector<std::vector<double>> SignCheck::positive_points(Session& session,

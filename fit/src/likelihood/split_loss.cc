@@ -4,59 +4,31 @@
 
 #include <algorithm>
 
-#include "fit/src/likelihood/stitched_loss.h"
+#include "fit/src/likelihood/evaluator.h"
 
 namespace stitch::fit {
 namespace {
 
-// Every message is padded to the room that is reserved. This many parameters make it 1 MB.
-constexpr std::size_t kMostParametersInOneCall = 500;
-
-std::size_t packed_size(std::size_t slopes, bool has_matrix) {
-  return 1 + slopes + (has_matrix ? slopes * (slopes + 1) / 2 : 0);
-}
-
-void join(TermData& data, const Dataset& events) {
-  const Communicator& ranks = events.communicator();
+// Marks `data` as one part of `events`, and makes its counts cover all parts.
+void count_all_parts(TermData& data, const Dataset& events) {
+  data.reducer = Reducer(events.communicator());
   std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0, data.weight_sums[0],
                        data.weight_sums[1]};
-  ranks.sum(totals, {.purpose = "counting events"});
-  if (totals[1] != 0 && totals[1] != ranks.size()) {
+  data.reducer.sum(totals, {.purpose = "counting events"});
+  if (totals[1] != 0 && totals[1] != data.reducer.parts()) {
     throw DataError(
         "the events have weights on some ranks only; give them on all, even where there are no "
         "events");
   }
-  data.share = {ranks, detail::run_of(data.arrays[0].size(), ranks)};
+  data.part = data.reducer.rows(data.arrays[0].size());
   data.event_count = totals[0];
   data.weight_sums = {totals[2], totals[3]};
-  data.is_weighted = events.is_weighted() && data.share->rows.total > 0;
+  data.is_weighted = events.is_weighted() && data.part->total > 0;
 }
-
-class TermWithData final : public Term {
- public:
-  TermWithData(std::shared_ptr<const Term> model, TermData data, std::string kind)
-      : model_(std::move(model)),
-        data_(std::move(data)),
-        description_{.kind = std::move(kind),
-                     .density = model_->description().density,
-                     .quantities = model_->description().quantities} {}
-
-  [[nodiscard]] const TermDescription& description() const override { return description_; }
-  [[nodiscard]] std::vector<Parameter> parameters() const override { return model_->parameters(); }
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return model_->stitch(stitcher);
-  }
-  [[nodiscard]] TermData observed() const override { return data_; }
-
- private:
-  std::shared_ptr<const Term> model_;
-  TermData data_;
-  TermDescription description_;
-};
 
 }  // namespace
 
-Communicator communicator_of(const std::vector<std::shared_ptr<Term>>& terms) {
+Communicator communicator_of(const Terms& terms) {
   Communicator found;
   for (const auto& term : terms) {
     const std::optional<Dataset>& events = term->description().dataset;
@@ -68,66 +40,39 @@ Communicator communicator_of(const std::vector<std::shared_ptr<Term>>& terms) {
   return found;
 }
 
-std::vector<TermData> observed_data(const std::vector<std::shared_ptr<Term>>& terms) {
-  const Communicator ranks = communicator_of(terms);
-  std::vector<TermData> observed;
-  const auto observe = [&] {
+LossData observed_data(const Terms& terms, std::size_t parameters) {
+  LossData observed;
+  Reducer(communicator_of(terms)).set_up(parameters, [&] {
     for (const auto& term : terms) observed.push_back(term->observed());
-  };
-  const std::size_t n = ranks.size() == 1 ? 0 : parameters_of(terms).size();
-  ranks.sum({}, {.purpose = "setting up the loss",
-                 .fill = observe,
-                 .reserve = packed_size(n, n <= kMostParametersInOneCall)});
+  });
   for (std::size_t t = 0; t < terms.size(); ++t) {
     const std::optional<Dataset>& events = terms[t]->description().dataset;
-    if (events && events->communicator().size() > 1) join(observed[t], *events);
+    if (events && events->communicator().size() > 1) count_all_parts(observed[t], *events);
   }
   return observed;
 }
 
-double summed_over_ranks(const Communicator& ranks, std::span<const double> values,
-                         std::span<double> gradient, std::span<double> matrix,
-                         const std::function<double()>& compute) {
-  if (ranks.size() == 1) return compute();
-  const std::size_t n = gradient.size();
-  const std::size_t rows = matrix.empty() ? 0 : n;
-  std::vector<double> packed(packed_size(n, rows > 0));
-  const auto fill = [&] {
-    packed[0] = compute();
-    auto next = std::ranges::copy(gradient, packed.begin() + 1).out;
-    for (std::size_t i = 0; i < rows; ++i) next = std::copy_n(&matrix[i * n], i + 1, next);
-  };
-  ranks.sum(packed,
-            {.purpose = "evaluating the loss", .agreed = std::as_bytes(values), .fill = fill});
-  auto next = packed.begin() + 1;
-  for (double& slope : gradient) slope = *next++;
-  for (std::size_t i = 0; i < rows; ++i) {
-    for (std::size_t j = 0; j <= i; ++j) matrix[i * n + j] = matrix[j * n + i] = *next++;
+std::optional<Loss> unsplit(const Loss& loss, const SessionOptions& options) {
+  if (communicator_of(terms_of(loss)).size() == 1) return std::nullopt;
+  const Evaluator evaluator(loss, options);
+  const bool has_integrals_per_event =
+      std::ranges::any_of(evaluator.stitched().quadratures(), &Quadrature::depends_on_events);
+  Terms terms = terms_of(loss);
+  for (std::size_t t = 0; t < terms.size(); ++t) {
+    TermData whole = evaluator.observed()[t];
+    if (!std::exchange(whole.part, std::nullopt)) continue;
+    const Reducer reducer = std::exchange(whole.reducer, {});
+    const TermDescription& term = terms[t]->description();
+    const bool needs_events =
+        has_integrals_per_event || !term.density || !term.density->conditions().empty();
+    for (Array& array : whole.arrays) {
+      if (array.shape().is_scalar()) continue;
+      array =
+          needs_events ? Array::copy(reducer.joined(array.values<double>())) : Array::zeros({0});
+    }
+    terms[t] = with_data(terms[t], std::move(whole), term.kind);
   }
-  return packed[0];
-}
-
-std::string first_text(const Communicator& ranks, std::size_t priority, const std::string& text) {
-  std::vector<double> own = {static_cast<double>(priority)};
-  own.insert(own.end(), text.begin(), text.end());
-  const std::vector<double> first = std::ranges::min(
-      ranks.gather(own), {}, [](const std::vector<double>& entry) { return entry[0]; });
-  return {first.begin() + 1, first.end()};
-}
-
-TermData unsplit(const TermData& data, bool with_events) {
-  TermData whole = data;
-  whole.share.reset();
-  for (Array& array : whole.arrays) {
-    if (array.shape().is_scalar()) continue;
-    array = with_events ? Array::copy(detail::joined(array.values<double>(), data.share->ranks))
-                        : Array::zeros({0});
-  }
-  return whole;
-}
-
-std::shared_ptr<Term> with_data(std::shared_ptr<const Term> term, TermData data, std::string kind) {
-  return std::make_shared<TermWithData>(std::move(term), std::move(data), std::move(kind));
+  return loss_of(std::move(terms));
 }
 
 }  // namespace stitch::fit

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "fit/src/likelihood/traits.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -29,11 +28,11 @@ void add_to(Value& total, const Value& summand) {
 
 }  // namespace
 
-std::vector<Parameter> parameters_of(const std::vector<std::shared_ptr<Term>>& terms) {
+std::vector<Parameter> parameters_of(const Terms& terms) {
   std::vector<Parameter> parameters;
   std::unordered_map<std::string_view, std::size_t> places;
   for (const auto& term : terms) {
-    for (const Parameter& parameter : term->parameters()) {
+    for (const Parameter& parameter : parameters_of(quantities_of(term->description()))) {
       const auto [place, is_new] = places.emplace(parameter.name(), parameters.size());
       if (is_new) parameters.push_back(parameter);
       if (parameters[place->second].is(parameter)) continue;
@@ -45,7 +44,7 @@ std::vector<Parameter> parameters_of(const std::vector<std::shared_ptr<Term>>& t
   return parameters;
 }
 
-StitchedLoss::StitchedLoss(const std::vector<std::shared_ptr<Term>>& terms)
+StitchedLoss::StitchedLoss(const Terms& terms)
     : parameters_(parameters_of(terms)), scalars_(parameters_.size()) {
   for (const Parameter& parameter : parameters_)
     places_.emplace(&node_of(parameter), places_.size());
@@ -65,7 +64,6 @@ StitchedLoss::StitchedLoss(const std::vector<std::shared_ptr<Term>>& terms)
 
 void StitchedLoss::watch(const Term& term) {
   const auto add = [&](const std::uint64_t& version) { watches_.push_back({&version, version}); };
-  add(term.structure_version);
   if (const std::optional<Density>& density = term.description().density) {
     for (const detail::DensityNode* node : node_of(*density).tree()) add(node->version);
   }
@@ -79,6 +77,10 @@ void StitchedLoss::watch(const Term& term) {
 bool StitchedLoss::is_current() const {
   return std::ranges::all_of(watches_,
                              [](const Watch& watch) { return *watch.version == watch.seen; });
+}
+
+bool StitchedLoss::is_least_squares() const {
+  return std::ranges::none_of(terms_, [](const auto& term) { return term->residuals.empty(); });
 }
 
 std::size_t StitchedLoss::place_of(const Parameter& parameter) const {
@@ -116,31 +118,27 @@ std::vector<Value> StitchedLoss::variables(const Varied& varied) const {
   return result;
 }
 
-std::vector<Value> StitchedLoss::slopes(const Value& output, const Varied& varied) const {
-  std::vector<Value> result;
-  for (const Value& variable : variables(varied)) {
-    result.push_back(jvp({output}, {variable}, {stitcher_.constant(1)}).front());
-  }
-  return result;
-}
-
-const StitchedLoss::Objective& StitchedLoss::objective(const std::vector<Value>& nlls,
-                                                       const Varied& varied, int order) {
+const StitchedLoss::Outputs& StitchedLoss::outputs(Request request, const std::vector<Value>& nlls,
+                                                   const Varied& varied) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& known : objectives_) {
-    if (known->order == order && (order == 0 || known->varied == varied) &&
+  for (const auto& known : known_outputs_) {
+    if (known->request == request && (request == Request::kValue || known->varied == varied) &&
         std::ranges::equal(known->nlls, nlls, &Value::is)) {
-      return known->objective;
+      return known->outputs;
     }
   }
-  objectives_.push_back(std::make_unique<KnownObjective>(
-      KnownObjective{nlls, varied, order, differentiate(nlls, varied, order)}));
-  return objectives_.back()->objective;
+  Outputs made = request <= Request::kHessian
+                     ? differentiate(nlls, varied, static_cast<int>(request))
+                     : differentiate_rows(nlls, varied, request);
+  return known_outputs_
+      .emplace_back(
+          std::make_unique<KnownOutputs>(KnownOutputs{nlls, varied, request, std::move(made)}))
+      ->outputs;
 }
 
-StitchedLoss::Objective StitchedLoss::differentiate(const std::vector<Value>& nlls,
-                                                    const Varied& varied, int order) const {
-  Objective result;
+StitchedLoss::Outputs StitchedLoss::differentiate(const std::vector<Value>& nlls,
+                                                  const Varied& varied, int order) const {
+  Outputs result;
   Value scalar_terms;
   Value total;
   std::vector<Value> gradients;
@@ -173,28 +171,27 @@ StitchedLoss::Objective StitchedLoss::differentiate(const std::vector<Value>& nl
   return result;
 }
 
-const std::vector<Value>& StitchedLoss::score_products(std::size_t term, const Varied& varied) {
-  const std::scoped_lock lock(mutex_);
-  const auto known = score_products_.find({term, varied});
-  if (known != score_products_.end()) return known->second;
-  const std::vector<Value> g = slopes(terms_[term]->scores, varied);
-  std::vector<Value> products;
-  for (std::size_t i = 0; i < g.size(); ++i) {
-    const Value weighted = terms_[term]->variances * g[i];
-    for (std::size_t j = 0; j <= i; ++j) products.push_back(sum(weighted * g[j]));
+StitchedLoss::Outputs StitchedLoss::differentiate_rows(const std::vector<Value>& nlls,
+                                                       const Varied& varied,
+                                                       Request request) const {
+  Outputs result;
+  for (std::size_t t = 0; t < terms_.size(); ++t) {
+    if (nlls[t].empty()) continue;
+    const Value& rows = request == Request::kJacobian ? terms_[t]->residuals : terms_[t]->scores;
+    std::vector<Value> g;
+    for (const Value& variable : variables(varied)) {
+      g.push_back(jvp({rows}, {variable}, {stitcher_.constant(1)}).front());
+    }
+    if (request == Request::kJacobian) {
+      std::ranges::copy(g, std::back_inserter(result.fetches));
+      continue;
+    }
+    for (std::size_t i = 0; i < g.size(); ++i) {
+      const Value weighted = terms_[t]->variances * g[i];
+      for (std::size_t j = 0; j <= i; ++j) result.fetches.push_back(sum(weighted * g[j]));
+    }
   }
-  return score_products_[{term, varied}] = std::move(products);
-}
-
-const std::vector<Value>& StitchedLoss::residual_slopes(const Varied& varied) {
-  const std::scoped_lock lock(mutex_);
-  const auto known = residual_slopes_.find(varied);
-  if (known != residual_slopes_.end()) return known->second;
-  std::vector<Value> all;
-  for (const auto& term : terms_) {
-    std::ranges::move(slopes(term->residuals, varied), std::back_inserter(all));
-  }
-  return residual_slopes_[varied] = std::move(all);
+  return result;
 }
 
 }  // namespace stitch::fit

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -19,9 +18,17 @@ class StitchedLoss {
     std::vector<std::size_t> places;
   };
 
-  /// A sum of terms with its derivatives, which come in blocks that add up.
-  struct Objective {
-    /// The value, then a gradient per block if the order is 1 or 2, then a Hessian per block if 2.
+  enum class Request : std::uint8_t {
+    kValue,
+    kGradient,
+    kHessian,
+    kScoreProducts,  ///< Per term, the sums over its events of variance * g_i * g_j for j <= i.
+    kJacobian,       ///< Per term, the derivative of its residuals in each varied parameter.
+  };
+
+  /// The nodes for a request. Derivatives of a sum of terms come in blocks that add up.
+  struct Outputs {
+    /// For the first three requests: the value, a gradient per block, then a Hessian per block.
     std::vector<Value> fetches;
     std::vector<std::vector<std::size_t>> blocks;
     /// If not empty, the last block's Hessian is not fetched, and `column` is its product with the
@@ -34,7 +41,7 @@ class StitchedLoss {
   using Varied = std::vector<std::size_t>;
 
   /// Throws ModelError if two parameters have one name, or a density's parts do not fit.
-  explicit StitchedLoss(const std::vector<std::shared_ptr<Term>>& terms);
+  explicit StitchedLoss(const Terms& terms);
 
   /// Whether nothing that it was stitched from has changed.
   [[nodiscard]] bool is_current() const;
@@ -42,6 +49,8 @@ class StitchedLoss {
   [[nodiscard]] Graph graph() const { return stitcher_.graph(); }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] std::size_t place_of(const Parameter& parameter) const;
+  /// Whether the loss is half a sum of squared residuals.
+  [[nodiscard]] bool is_least_squares() const;
   /// One per parameter.
   [[nodiscard]] const std::vector<numeric::Trait>& traits() const { return traits_; }
   [[nodiscard]] const std::vector<Slot>& slots() const { return slots_; }
@@ -56,30 +65,27 @@ class StitchedLoss {
 
   /// `nlls` has one node per term; an empty one leaves the term out. The result lives as long as
   /// this.
-  const Objective& objective(const std::vector<Value>& nlls, const Varied& varied, int order);
-  /// The sums of variance * g_i * g_j for j <= i, over the weighted events of one term.
-  const std::vector<Value>& score_products(std::size_t term, const Varied& varied);
-  /// Per term, the derivative of its residuals in each varied parameter.
-  const std::vector<Value>& residual_slopes(const Varied& varied);
+  const Outputs& outputs(Request request, const std::vector<Value>& nlls, const Varied& varied);
 
  private:
   struct Watch {
     const std::uint64_t* version;
     std::uint64_t seen;
   };
-  struct KnownObjective {
+  struct KnownOutputs {
     std::vector<Value> nlls;
     Varied varied;
-    int order;
-    Objective objective;
+    Request request;
+    Outputs outputs;
   };
 
   void watch(const Term& term);
   [[nodiscard]] std::vector<Value> variables(const Varied& varied) const;
-  [[nodiscard]] std::vector<Value> slopes(const Value& output, const Varied& varied) const;
   [[nodiscard]] std::vector<std::size_t> places_of(const std::vector<Parameter>& parameters) const;
-  [[nodiscard]] Objective differentiate(const std::vector<Value>& nlls, const Varied& varied,
-                                        int order) const;
+  [[nodiscard]] Outputs differentiate(const std::vector<Value>& nlls, const Varied& varied,
+                                      int order) const;
+  [[nodiscard]] Outputs differentiate_rows(const std::vector<Value>& nlls, const Varied& varied,
+                                           Request request) const;
 
   Stitcher stitcher_;
   std::vector<Parameter> parameters_;
@@ -93,12 +99,15 @@ class StitchedLoss {
 
   std::mutex mutex_;
   Varied varied_;
-  std::vector<std::unique_ptr<KnownObjective>> objectives_;
-  std::map<std::pair<std::size_t, Varied>, std::vector<Value>> score_products_;
-  std::map<Varied, std::vector<Value>> residual_slopes_;
+  std::vector<std::unique_ptr<KnownOutputs>> known_outputs_;
 };
 
 /// Each once, in the order of first use. Throws ModelError if two have one name.
-std::vector<Parameter> parameters_of(const std::vector<std::shared_ptr<Term>>& terms);
+std::vector<Parameter> parameters_of(const Terms& terms);
+
+/// What the form of `terms`, which `stitcher` has stitched, says of each of `variables`. An empty
+/// one stands for a parameter that only a vector holds.
+std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
+                                      const std::vector<Variable>& variables);
 
 }  // namespace stitch::fit

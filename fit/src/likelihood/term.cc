@@ -2,11 +2,39 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "fit/src/model/density_node.h"
-#include "fit/src/model/quantity_node.h"
+#include "support/host/float_mode.h"
 
 namespace stitch::fit {
+
+double TermData::typical_weight() const {
+  const auto [magnitudes, squares] = weight_sums;
+  return is_weighted && std::isnormal(squares / magnitudes) ? squares / magnitudes : 1;
+}
+
+double event_count_of(const LossData& data) {
+  double count = 0;
+  for (const TermData& term : data) count += term.event_count;
+  return count;
+}
+
+bool is_weighted(const LossData& data) { return std::ranges::any_of(data, &TermData::is_weighted); }
+
+double unit_of(const LossData& data) {
+  return std::ranges::min(data | std::views::transform(&TermData::typical_weight));
+}
+
+double variance_scale_of(const LossData& data) {
+  double squares = 0;
+  double weights = 0;
+  for (const TermData& term : data | std::views::filter(&TermData::is_weighted)) {
+    squares += term.weight_sums[1];
+    weights += term.event_count;
+  }
+  return is_weighted(data) ? squares / weights : 1;
+}
 
 std::vector<Quantity> quantities_of(const TermDescription& description) {
   std::vector<Quantity> quantities;
@@ -34,16 +62,24 @@ std::optional<Deviance> StitchedTerm::deviance(Session& session, const TermData&
   return result;
 }
 
-std::vector<Parameter> Term::parameters() const {
-  return parameters_of(quantities_of(description()));
+void Term::set_data(TermDescription changed) {
+  const support::StandardFloatMode float_mode;
+  if (rules_.check) rules_.check(changed);
+  description_ = std::move(changed);
+  ++data_version_;
 }
 
-void Term::set_data(const Dataset& /*data*/) {
-  throw ModelError("set_data: " + description().kind + " takes no Dataset");
-}
-
-void Term::set_data(const Histogram& /*data*/) {
-  throw ModelError("set_data: " + description().kind + " takes no Histogram");
+std::shared_ptr<Term> with_data(const std::shared_ptr<Term>& term, TermData data,
+                                std::string kind) {
+  const TermDescription& model = term->description();
+  return std::make_shared<Term>(
+      TermDescription{.kind = std::move(kind),
+                      .type = model.type,
+                      .density = model.density,
+                      .quantities = model.quantities},
+      Term::Rules{
+          [term](Stitcher& stitcher, const TermDescription&) { return term->stitch(stitcher); },
+          [data = std::move(data)](const TermDescription&) { return data; }});
 }
 
 void spread_over_bins(double weight, std::span<const double> means, std::vector<double>& counts) {

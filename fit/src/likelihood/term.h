@@ -12,19 +12,18 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/data/shares.h"
+#include "fit/src/likelihood/reducer.h"
 #include "fit/src/model/random.h"
 #include "fit/src/model/stitcher.h"
 
-// A loss is a sum of terms: channels, constraints, a HistFactory model.
+// A loss is a sum of terms: channels, constraints, a HistFactory model. A Term is the recipe, and
+// a StitchedTerm its nodes in the graph of one loss, which give value, derivatives and simulation.
 
 namespace stitch::fit {
 
-/// The events that this rank has of a term's.
-struct Share {
-  Communicator ranks;
-  detail::Run rows;
-};
+namespace hist {
+struct Spec;
+}
 
 /// The data of one term, observed or simulated.
 struct TermData {
@@ -38,14 +37,29 @@ struct TermData {
   std::shared_ptr<const void> owner;
   /// If it is weighted, the sums of the weights' magnitudes and of their squares.
   std::array<double, 2> weight_sums{};
-  /// Set if the arrays hold only this rank's events. The counts and the flag above cover all ranks.
-  std::optional<Share> share;
+  /// Set if the arrays hold only a part of the events: where it lies among all. The counts and the
+  /// flag above cover all parts, and `reducer` adds up what is computed from each.
+  std::optional<detail::Run> part;
+  Reducer reducer;
 
-  /// Where the arrays' rows lie among all.
   [[nodiscard]] detail::Run rows() const {
-    return share ? share->rows : detail::Run{0, arrays[0].size(), arrays[0].size()};
+    const std::size_t size = arrays.empty() ? 0 : arrays[0].size();
+    return part.value_or(detail::Run{0, size, size});
   }
+  /// The sum of the squared weights over that of their magnitudes; 1 without weights.
+  [[nodiscard]] double typical_weight() const;
 };
+
+/// The data of a loss, with the measured values of its constraints: one entry per term.
+using LossData = std::vector<TermData>;
+
+double event_count_of(const LossData& data);
+/// Whether the covariance is H^-1 C H^-1 rather than H^-1.
+bool is_weighted(const LossData& data);
+/// Twice the rise of the loss over one standard error: the least typical weight of any term.
+double unit_of(const LossData& data);
+/// The sum of the squared weights over that of the weights, in the terms that have any; else 1.
+double variance_scale_of(const LossData& data);
 
 /// Twice the log-likelihood ratio of a perfect fit to a model's, over independent measurements.
 struct Deviance {
@@ -63,7 +77,7 @@ struct NegativePart {
   /// Of its lowest value, such as "x = 1.5".
   std::string place;
   /// Of the integral of the density's magnitude.
-  double share = 0;
+  double fraction = 0;
   /// Whether it is large enough to bias a fit.
   bool matters = false;
 };
@@ -83,10 +97,14 @@ struct EventRates {
   std::optional<double> total;
 };
 
+enum class TermType : std::uint8_t { kDensity, kLeastSquares, kConstraint, kHistFactory, kCustom };
+
 /// The call that made a term. Fields that it does not take are empty.
 struct TermDescription {
-  /// The name of the public function: "unbinned_nll", "gaussian_constraint".
+  /// The name of the public function, for messages and files: "unbinned_nll",
+  /// "gaussian_constraint".
   std::string kind;
+  TermType type = TermType::kDensity;
   std::optional<Density> density;
   std::optional<Dataset> dataset;
   std::optional<Histogram> histogram;
@@ -96,6 +114,7 @@ struct TermDescription {
   std::vector<double> measured;
   /// Of Gaussian constraints, also of a single one, and of a log-normal one's logarithm.
   std::vector<double> covariance;
+  std::shared_ptr<const hist::Spec> histfactory;
 };
 
 /// Its quantities, and the arguments of its density.
@@ -127,9 +146,11 @@ class StitchedTerm {
   std::optional<Derivatives> derivatives;
   /// A vector, set if `nll` is half the sum of its squares.
   Value residuals;
+  /// Whether its density takes conditions from the events.
+  bool is_conditional = false;
 
-  /// A term may have other nodes for some data, such as those with weights. For a share, it gives
-  /// this rank's part of the sum, which is empty if there is none.
+  /// A term may have other nodes for some data, such as those with weights. For a part of the
+  /// events it gives that part of the sum, which is empty if there is none.
   [[nodiscard]] virtual const Value& nll_for(const TermData& /*data*/) const { return nll; }
 
   /// Prepares toys at the session's parameter values. `observed` gives what the model does not
@@ -171,8 +192,8 @@ class StitchedTerm {
                                                          const TermData& data) const;
 
   /// A vector over events or bins and a vector of their sums of squared weights, such that the
-  /// term's share of the sandwich matrix is the sum of variance * g g^T, with g the gradient of the
-  /// score. Without them, or for data that are not weighted, the share is the term's Hessian.
+  /// term's part of the sandwich matrix is the sum of variance * g g^T, with g the gradient of the
+  /// score. Without them, or for data that are not weighted, that part is the term's Hessian.
   Value scores;
   Value variances;
 
@@ -190,26 +211,55 @@ void spread_over_bins(double weight, std::span<const double> means, std::vector<
 /// A recipe for one summand of a loss. Sums of losses share it.
 class Term {
  public:
-  virtual ~Term() = default;
+  /// What a kind of term makes of its description.
+  struct Rules {
+    std::function<std::unique_ptr<StitchedTerm>(Stitcher&, const TermDescription&)> stitch;
+    /// The real data, for the inputs that `stitch` makes.
+    std::function<TermData(const TermDescription&)> observe;
+    /// If it is set, it throws unless the data suit the model.
+    std::function<void(const TermDescription&)> check;
+  };
+  Term(TermDescription description, Rules rules) : rules_(std::move(rules)) {
+    set_data(std::move(description));
+  }
 
   /// The loss watches the density and quantities named here, and stitches anew when they change.
-  [[nodiscard]] virtual const TermDescription& description() const = 0;
-  /// By default those of the description's density and quantities.
-  [[nodiscard]] virtual std::vector<Parameter> parameters() const;
+  [[nodiscard]] const TermDescription& description() const { return description_; }
+  [[nodiscard]] auto stitch(Stitcher& stitcher) const {
+    return rules_.stitch(stitcher, description_);
+  }
+  [[nodiscard]] TermData observed() const { return rules_.observe(description_); }
 
-  [[nodiscard]] virtual std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const = 0;
-  /// The real data, for the inputs that `stitch` makes.
-  [[nodiscard]] virtual TermData observed() const = 0;
+  /// Takes a description that differs at most in its data. Throws if those do not suit the model.
+  void set_data(TermDescription changed);
+  /// Rises when `observed` has changed.
+  [[nodiscard]] std::uint64_t data_version() const { return data_version_; }
 
-  /// For terms whose description has a dataset or a histogram.
-  virtual void set_data(const Dataset& data);
-  virtual void set_data(const Histogram& data);
-  /// Rises when `observed` has changed, and when `stitch` would make other nodes.
-  std::uint64_t data_version = 0;
-  std::uint64_t structure_version = 0;
+ private:
+  Rules rules_;
+  TermDescription description_;
+  std::uint64_t data_version_ = 0;
 };
 
-Loss make_loss(std::shared_ptr<Term> term);
-const std::vector<std::shared_ptr<Term>>& terms_of(const Loss& loss);
+using Terms = std::vector<std::shared_ptr<Term>>;
+
+Loss loss_of(Terms terms);
+const Terms& terms_of(const Loss& loss);
+/// The loss of one new term, whose nodes are made by the StitchedTerm `Stitched`.
+template <class Stitched>
+Loss make_loss(TermDescription description, TermData (*observe)(const TermDescription&),
+               std::function<void(const TermDescription&)> check = {}) {
+  const auto stitch = [](Stitcher& stitcher, const TermDescription& own) {
+    return std::make_unique<Stitched>(stitcher, own);
+  };
+  return loss_of({std::make_shared<Term>(std::move(description),
+                                         Term::Rules{stitch, observe, std::move(check)})});
+}
+/// The model of `term`, with other data and another name.
+std::shared_ptr<Term> with_data(const std::shared_ptr<Term>& term, TermData data, std::string kind);
+
+inline bool is_custom(const std::shared_ptr<Term>& term) {
+  return term->description().type == TermType::kCustom;
+}
 
 }  // namespace stitch::fit

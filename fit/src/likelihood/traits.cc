@@ -1,7 +1,6 @@
-#include "fit/src/likelihood/traits.h"
-
 #include <stitch/gradients/dependence.h>
 
+#include "fit/src/likelihood/stitched_loss.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -17,7 +16,7 @@ struct Uses {
   std::vector<Value> constrained;
 };
 
-Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& stitcher) {
+Uses uses_in(const Terms& terms, const Stitcher& stitcher) {
   Uses uses;
   const auto add_to = [&](std::vector<Value>& nodes, const Quantity& quantity) {
     if (const Value node = stitcher.any_node_of(quantity); !node.empty()) nodes.push_back(node);
@@ -28,9 +27,8 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
   };
   for (const auto& term : terms) {
     const TermDescription& description = term->description();
-    const bool is_constraint = !description.measured.empty();
-    if (description.kind == "histfactory") continue;
-    if (is_constraint) {
+    if (description.type == TermType::kHistFactory) continue;
+    if (description.type == TermType::kConstraint) {
       for (const Quantity& quantity : description.quantities) add_to(uses.constrained, quantity);
       continue;
     }
@@ -49,7 +47,7 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
       continue;
     }
     for (std::size_t i = 0; i < description.quantities.size(); ++i) {
-      const bool is_curve = i == 0 && description.kind == "least_squares";
+      const bool is_curve = i == 0 && description.type == TermType::kLeastSquares;
       add(description.quantities[i], is_curve ? ArgumentUse::kLinear : ArgumentUse::kShape);
       add_to(uses.peaks, description.quantities[i]);
     }
@@ -59,8 +57,7 @@ Uses uses_in(const std::vector<std::shared_ptr<Term>>& terms, const Stitcher& st
 
 }  // namespace
 
-std::vector<numeric::Trait> traits_of(const std::vector<std::shared_ptr<Term>>& terms,
-                                      const Stitcher& stitcher,
+std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
                                       const std::vector<Variable>& variables) {
   std::vector<Value> scalars;
   for (const Variable& variable : variables) {

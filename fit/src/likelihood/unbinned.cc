@@ -6,14 +6,13 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/likelihood/described_term.h"
 #include "fit/src/likelihood/sign_check.h"
+#include "fit/src/likelihood/term.h"
 #include "fit/src/model/integration/quadrature.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
 #include "fit/src/model/sampling/expected_events.h"
 #include "fit/src/model/sampling/sampler.h"
-#include "support/host/float_mode.h"
 
 // The arrays of the data are a column per coordinate, then the weights, which may be empty, then
 // the factor by which a subsample is scaled up.
@@ -38,10 +37,10 @@ TermData pack(const std::vector<std::span<const double>>& columns, std::span<con
 
 class StitchedUnbinned final : public StitchedTerm {
  public:
-  StitchedUnbinned(Stitcher& stitcher, Density model, bool is_constraint)
-      : model_(std::move(model)),
+  StitchedUnbinned(Stitcher& stitcher, const TermDescription& term)
+      : model_(*term.density),
         coordinates_(node_of(model_).coordinates()),
-        is_constraint_(is_constraint) {
+        is_constraint_(term.type == TermType::kConstraint) {
     Point point;
     inputs = stitcher.columns(coordinates_, point);
     const Value weights = inputs.emplace_back(stitcher.placeholder("weights", {kDynamic}));
@@ -50,12 +49,13 @@ class StitchedUnbinned final : public StitchedTerm {
     const Height height = node_of(model_).intensity(stitcher, point);
     log_heights_ = broadcast_to(log_of(height), extents(inputs[0]));
     heights_ = broadcast_to(value_of(height), extents(inputs[0]));
-    if (!is_constraint) {
+    if (!is_constraint_) {
       sign_check_.emplace(stitcher, model_, std::vector(inputs.begin(), inputs.end() - 2),
                           heights_);
     }
     scores = select(weights == 0.0, 0.0, log_heights_);
     variances = square(weights);
+    is_conditional = !model_.conditions().empty();
     count_ = stitcher(node_of(model_).expected_count().value_or(0.0));
     const Value plain_sum = scale * sum(log_heights_);
     const Value weighted_sum = scale * sum(weights * scores);
@@ -66,9 +66,9 @@ class StitchedUnbinned final : public StitchedTerm {
       variables_.emplace_back(p, Variable(stitcher(p)));
   }
 
-  // Events without weights pay for none, in time or memory.
+  // Events without weights have a form of their own, which spends no time or memory on weights.
   [[nodiscard]] const Value& nll_for(const TermData& data) const override {
-    const Forms& forms = data.share && data.share->ranks.rank() > 0 ? without_count_ : with_count_;
+    const Forms& forms = data.reducer.is_first() ? with_count_ : without_count_;
     if (data.arrays[0].size() == 0) return forms.no_events;
     return weights_of(data).empty() ? forms.plain : forms.weighted;
   }
@@ -140,8 +140,8 @@ class StitchedUnbinned final : public StitchedTerm {
     }
     std::vector<double>& weights = columns.emplace_back(events[0].size(), 1.0);
     std::ranges::copy(weights_of(data), weights.begin());
-    const int ranks = data.share ? data.share->ranks.size() : 1;
-    weights.insert(weights.end(), added, weight / static_cast<double>(added) / ranks);
+    weights.insert(weights.end(), added,
+                   weight / static_cast<double>(added) / data.reducer.parts());
     TermData guarded = data;
     for (std::size_t a = 0; a < columns.size(); ++a) guarded.arrays[a] = Array::copy(columns[a]);
     return guarded;
@@ -153,7 +153,7 @@ class StitchedUnbinned final : public StitchedTerm {
     stride = std::min(stride, rows.total / kSmallestSubsample);
     // The weights of Asimov data differ so much that a few points do not stand for all.
     if (stride < 2 || (!data.is_weighted && !weights_of(data).empty())) return std::nullopt;
-    // Events are chosen by their place among all, so that any number of ranks takes the same.
+    // Events are chosen by their place among all, so the choice is the same however they are split.
     const auto kept_before = [&](std::size_t row) {
       return std::min((row + stride - 1 - stride / 2) / stride, rows.total / stride);
     };
@@ -245,78 +245,58 @@ class StitchedUnbinned final : public StitchedTerm {
   Value count_;
   std::optional<SignCheck> sign_check_;
   Forms with_count_;
-  Forms without_count_;  // For all ranks but the first.
+  Forms without_count_;  // For all parts of the events but the first.
   std::vector<std::pair<Parameter, Variable>> variables_;
 };
 
-/// A constraint by a density is the likelihood of one event, the measured value.
-class UnbinnedTerm final : public DescribedTerm {
- public:
-  using DescribedTerm::DescribedTerm;
-
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return std::make_unique<StitchedUnbinned>(stitcher, *description_.density, is_constraint());
+// A constraint by a density is the likelihood of one event, the measured value.
+Dataset checked_events(const TermDescription& term) {
+  const detail::DensityNode& node = node_of(*term.density);
+  if (term.dataset) {
+    for (const Observable& x : node.coordinates())
+      static_cast<void>(term.dataset->column(x.name()));
+    return *term.dataset;
   }
-
-  [[nodiscard]] TermData observed() const override {
-    const std::vector<Observable> coordinates = node_of(*description_.density).coordinates();
-    const Dataset all = is_constraint() ? measurement() : *description_.dataset;
-    const auto events = std::make_shared<const Dataset>(all.within(coordinates));
-    std::vector<std::span<const double>> columns;
-    columns.reserve(coordinates.size());
-    for (const Observable& x : coordinates) columns.push_back(events->column(x.name()));
-    TermData data = pack(columns, events->weights(), events);
-    data.event_count = is_constraint() ? 0 : events->sum_of_weights();
-    data.is_weighted = events->is_weighted() && events->size() > 0;
-    for (const double weight : events->weights()) {
-      data.weight_sums[0] += std::abs(weight);
-      data.weight_sums[1] += weight * weight;
-    }
-    return data;
+  if (node.coordinates().size() != 1 || node.expected_count()) {
+    throw node.error("a constraint must be a density of one observable, and not extended");
   }
-
-  using Term::set_data;
-  void set_data(const Dataset& data) override {
-    for (const Observable& x : node_of(*description_.density).coordinates()) {
-      static_cast<void>(data.column(x.name()));
-    }
-    description_.dataset = data;
-    ++data_version;
+  const Observable x = node.coordinates()[0];
+  if (!x.contains(term.measured[0])) {
+    throw node.error(fmt::format("the measured value {} is outside the range of '{}'",
+                                 term.measured[0], x.name()));
   }
+  return {x, term.measured};
+}
 
-  [[nodiscard]] Dataset measurement() const {
-    const detail::DensityNode& node = node_of(*description_.density);
-    if (node.coordinates().size() != 1 || node.expected_count()) {
-      throw node.error("a constraint must be a density of one observable, and not extended");
-    }
-    const Observable x = node.coordinates()[0];
-    if (!x.contains(description_.measured[0])) {
-      throw node.error(fmt::format("the measured value {} is outside the range of '{}'",
-                                   description_.measured[0], x.name()));
-    }
-    return {x, description_.measured};
+TermData events_in_range(const TermDescription& term) {
+  const std::vector<Observable> coordinates = node_of(*term.density).coordinates();
+  const auto events = std::make_shared<const Dataset>(checked_events(term).within(coordinates));
+  std::vector<std::span<const double>> columns;
+  columns.reserve(coordinates.size());
+  for (const Observable& x : coordinates) columns.push_back(events->column(x.name()));
+  TermData data = pack(columns, events->weights(), events);
+  data.event_count = term.dataset ? events->sum_of_weights() : 0;
+  data.is_weighted = events->is_weighted() && events->size() > 0;
+  for (const double weight : events->weights()) {
+    data.weight_sums[0] += std::abs(weight);
+    data.weight_sums[1] += weight * weight;
   }
-
- private:
-  [[nodiscard]] bool is_constraint() const { return !description_.measured.empty(); }
-};
+  return data;
+}
 
 }  // namespace
 
 Loss unbinned_nll(const Density& model, const Dataset& data) {
-  const support::StandardFloatMode float_mode;
-  auto term =
-      std::make_shared<UnbinnedTerm>(TermDescription{.kind = "unbinned_nll", .density = model});
-  term->set_data(data);
-  return make_loss(std::move(term));
+  return make_loss<StitchedUnbinned>({.kind = "unbinned_nll", .density = model, .dataset = data},
+                                     events_in_range, checked_events);
 }
 
 Loss constraint(const Density& density, double measured) {
-  const support::StandardFloatMode float_mode;
-  auto term = std::make_shared<UnbinnedTerm>(
-      TermDescription{.kind = "constraint", .density = density, .measured = {measured}});
-  static_cast<void>(term->measurement());
-  return make_loss(std::move(term));
+  return make_loss<StitchedUnbinned>({.kind = "constraint",
+                                      .type = TermType::kConstraint,
+                                      .density = density,
+                                      .measured = {measured}},
+                                     events_in_range, checked_events);
 }
 
 }  // namespace stitch::fit

@@ -10,14 +10,14 @@ namespace {
 
 // These apply to the Hessian scaled to a unit diagonal, whose rounding is about 1e-15.
 constexpr double kFlat = 1e-12;
-constexpr double kFalling = -1e-6;
-constexpr double kNegligibleShare = 1e-6;
+constexpr double kNegativeCurvature = -1e-6;
+constexpr double kNegligibleFraction = 1e-6;
 // Lets a Hessian with a flat direction be factored.
 constexpr double kPadding = 1e-10;
 // In errors. A minimum that lies exactly on a limit may be approached from inside.
 constexpr double kTouchingDistance = 1e-6;
 
-bool touches_limit(const Point& point, const Box& box, const StopRule& rule, std::size_t i) {
+bool touches_limit(const Iterate& point, const Box& box, const StopRule& rule, std::size_t i) {
   const double distance = std::min(point.x[i] - box.lower[i], box.upper[i] - point.x[i]);
   const double scale = std::sqrt(std::abs(point.hessian.diagonal(i)) / rule.unit_at(point.value));
   const double span = box.magnitude(i, point.x[i]);
@@ -26,7 +26,7 @@ bool touches_limit(const Point& point, const Box& box, const StopRule& rule, std
 
 // A parameter that cancels out, such as a factor on a normalised shape, has a curvature made of
 // rounding alone. Scaling hides that, so a tiny curvature is checked against the objective itself.
-bool has_no_effect(Objective& objective, const Point& point, const Box& box, const StopRule& rule,
+bool has_no_effect(Objective& objective, const Iterate& point, const Box& box, const StopRule& rule,
                    std::size_t i) {
   const double curvature = std::abs(point.hessian.diagonal(i));
   const double span = std::max(std::abs(point.x[i]), 1.0);
@@ -46,7 +46,7 @@ bool has_no_effect(Objective& objective, const Point& point, const Box& box, con
 /// The Hessian of some parameters, scaled to a unit diagonal.
 class ScaledHessian {
  public:
-  ScaledHessian(const Point& point, std::vector<std::size_t> indices)
+  ScaledHessian(const Iterate& point, std::vector<std::size_t> indices)
       : all_(point.size()), size_(indices.size()), indices_(std::move(indices)) {
     factors_.reserve(size_);
     for (const std::size_t i : indices_) {
@@ -100,8 +100,8 @@ class ScaledHessian {
     return dependent;
   }
 
-  // The direction in which row `k` moves by 1, and the independent rows keep their slopes at 0.
-  [[nodiscard]] std::vector<double> valley_of(std::size_t k) const {
+  // The direction in which row `k` moves by 1, and the independent rows keep their gradients at 0.
+  [[nodiscard]] std::vector<double> null_direction_of(std::size_t k) const {
     std::vector<double> row(size_);
     std::vector<double> direction(size_);
     matrix_.row(k, row);
@@ -111,25 +111,27 @@ class ScaledHessian {
     return direction;
   }
 
-  // The curvature within the span of the valleys is zero throughout, or else it falls somewhere.
+  // Within the span of these directions the Hessian is either zero, so that they are flat, or has a
+  // negative eigenvalue, so that the point is a saddle.
   void classify(const std::vector<std::size_t>& dependent, Curvature& curvature) const {
     std::vector<double> product(size_);
-    double lowest = kFalling;
+    double lowest = kNegativeCurvature;
     for (const std::size_t k : dependent) {
-      const std::vector<double> valley = valley_of(k);
-      matrix_.multiply(valley, product);
-      if (product[k] >= kFalling) curvature.flat_directions.push_back(unscaled(valley));
+      const std::vector<double> candidate = null_direction_of(k);
+      matrix_.multiply(candidate, product);
+      if (product[k] >= kNegativeCurvature)
+        curvature.flat_directions.push_back(unscaled(candidate));
       for (const std::size_t l : dependent) {
-        const double bend = l == k ? product[k] : -std::abs(product[l]);
-        if (bend >= lowest) continue;
-        lowest = bend;
-        std::vector<double> direction = valley;
+        const double second_derivative = l == k ? product[k] : -std::abs(product[l]);
+        if (second_derivative >= lowest) continue;
+        lowest = second_derivative;
+        std::vector<double> direction = candidate;
         if (l != k) {
-          const std::vector<double> other = valley_of(l);
+          const std::vector<double> other = null_direction_of(l);
           const double sign = std::copysign(1.0, product[l]);
           for (std::size_t i = 0; i < size_; ++i) direction[i] -= sign * other[i];
         }
-        curvature.falling_direction = unscaled(direction);
+        curvature.saddle_direction = unscaled(direction);
       }
     }
   }
@@ -139,9 +141,9 @@ class ScaledHessian {
     std::vector<double> result(all_);
     double largest = 0;
     for (std::size_t k = 0; k < size_; ++k) {
-      if (std::abs(direction[k]) < kNegligibleShare * length) continue;
+      if (std::abs(direction[k]) < kNegligibleFraction * length) continue;
       const double element = result[indices_[k]] = direction[k] * factors_[k];
-      if (std::abs(element) > std::abs(largest) * (1 + kNegligibleShare)) largest = element;
+      if (std::abs(element) > std::abs(largest) * (1 + kNegligibleFraction)) largest = element;
     }
     for (double& element : result) element = element == 0 ? 0 : element / largest;
     return result;
@@ -158,7 +160,7 @@ class ScaledHessian {
 
 }  // namespace
 
-Curvature analyse_curvature(Objective& objective, const Point& point, const Box& box,
+Curvature analyse_curvature(Objective& objective, const Iterate& point, const Box& box,
                             const StopRule& rule) {
   Curvature curvature;
   curvature.is_at_limit.resize(point.size());
@@ -177,7 +179,7 @@ Curvature analyse_curvature(Objective& objective, const Point& point, const Box&
   return curvature;
 }
 
-std::vector<std::vector<double>> profile_tangents(const Point& point, const Box& box,
+std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Box& box,
                                                   std::span<const std::size_t> held) {
   std::vector<std::size_t> others;
   std::vector<double> factors;

@@ -16,18 +16,18 @@ struct Curvature {
   /// Each has 1 as its largest element, and exactly 0 for the parameters that it does not move.
   std::vector<std::vector<double>> flat_directions;
   /// A direction in which the objective curves down; empty if there is none.
-  std::vector<double> falling_direction;
+  std::vector<double> saddle_direction;
 };
 
 /// `point` has a Hessian. The objective is evaluated only to check a curvature that may be
 /// rounding.
-Curvature analyse_curvature(Objective& objective, const Point& point, const Box& box,
+Curvature analyse_curvature(Objective& objective, const Iterate& point, const Box& box,
                             const StopRule& rule);
 
 /// For each parameter h of `held`, the direction in which it moves by 1 and the parameters o that
 /// are neither held nor blocked keep their gradients at zero: they move by -H_oo^-1 H_oh. Where
 /// that is not known, they stay.
-std::vector<std::vector<double>> profile_tangents(const Point& point, const Box& box,
+std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Box& box,
                                                   std::span<const std::size_t> held);
 
 }  // namespace stitch::fit::numeric

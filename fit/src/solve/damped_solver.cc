@@ -16,7 +16,7 @@ constexpr double kFirstGuess = 0.05;
 // The least shift is found to this factor.
 constexpr double kShiftBracket = 3;
 // Keeps the shifted matrix away from singular. Without it, the slight negative curvature beside a
-// bent flat valley sends every step far along the valley, and out of it again.
+// curved flat valley sends every step far along the valley, and out of it again.
 constexpr double kShiftMargin = 1.2;
 constexpr double kRadiusSlack = 1.2;
 constexpr int kMaxRefinements = 30;
@@ -43,7 +43,8 @@ bool DampedSolver::use_shift(double shift) {
   return is_positive;
 }
 
-// Gallops away from the last matrix's shift until the answer is bracketed, then bisects.
+// Moves away from the last matrix's shift in growing steps until the answer is bracketed, then
+// bisects.
 void DampedSolver::find_least_shift() {
   double fails = 0;
   double works = std::numeric_limits<double>::infinity();
@@ -88,7 +89,8 @@ double DampedSolver::solve(std::span<const double> gradient, double radius,
 
 void DampedSolver::lowest_direction(std::span<double> direction) {
   use_shift(least_shift_);
-  // Any start will do that no symmetry of a problem can make orthogonal to the answer.
+  // Inverse iteration. The start is irregular, so that no symmetry makes it orthogonal to the
+  // answer.
   for (std::size_t i = 0; i < direction.size(); ++i)
     direction[i] = std::sin(static_cast<double>(i * i + 1));
   for (int iteration = 0; iteration < kInverseIterations; ++iteration) {

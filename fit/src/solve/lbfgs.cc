@@ -19,9 +19,9 @@ constexpr double kSideStep = 1e-2;
 
 /// Runs NLopt in rounds, each in coordinates scaled to about one error and centred on its start,
 /// until a round gains nothing.
-class Search {
+class LbfgsRun {
  public:
-  Search(Objective& objective, const Box& box, const StopRule& rule, Point& best)
+  LbfgsRun(Objective& objective, const Box& box, const StopRule& rule, Iterate& best)
       : objective_(objective),
         box_(box),
         rule_(rule),
@@ -38,8 +38,8 @@ class Search {
     Outcome outcome = descend();
     // Gradients cannot tell a saddle from a minimum, and a symmetric start leads straight to one.
     // From a little to the side, the search comes back only to a minimum.
-    while (outcome.stop == Stop::kConverged && !rule_.is_rough && allowed_ > 0) {
-      Point end = best_;
+    while (outcome.stop == Stop::kConverged && !rule_.is_approximate && allowed_ > 0) {
+      Iterate end = best_;
       if (!step_aside()) break;
       const Outcome again = descend();
       if (best_.value >= end.value - rule_.negligible_at(end.value)) {
@@ -55,13 +55,13 @@ class Search {
   Outcome descend() {
     Outcome outcome{Stop::kStalled, HUGE_VAL};
     leave_limits();
-    for (double gain = HUGE_VAL; gain > tolerance() && allowed_ > 0;) {
+    for (double decrease = HUGE_VAL; decrease > tolerance() && allowed_ > 0;) {
       const double before = best_.value;
       estimate_scales();
       run_round();
       leave_limits();
-      gain = before - best_.value;
-      outcome.distance = std::max(gain, distance());
+      decrease = before - best_.value;
+      outcome.distance = std::max(decrease, distance());
     }
     if (outcome.distance <= std::max(kLooseTolerance * rule_.unit_at(best_.value), tolerance())) {
       outcome.stop = Stop::kConverged;
@@ -76,8 +76,8 @@ class Search {
     std::mt19937 bits;
     for (const double size : {kSideStep, kSideStep / 10}) {
       for (std::size_t i = 0; i < size_; ++i) {
-        const double share = 2 * std::ldexp(static_cast<double>(bits()), -32) - 1;
-        const double step = box_.blocks(i, best_) ? 0 : size * share * stride(i);
+        const double uniform = 2 * std::ldexp(static_cast<double>(bits()), -32) - 1;
+        const double step = box_.blocks(i, best_) ? 0 : size * uniform * stride(i);
         trial_.x[i] = box_.clamp(i, best_.x[i] + step);
         if (trial_.x[i] == best_.x[i]) trial_.x[i] = box_.clamp(i, best_.x[i] - step);
       }
@@ -88,13 +88,13 @@ class Search {
     return false;
   }
 
-  bool evaluate(Point& point) {
+  bool evaluate(Iterate& point) {
     --allowed_;
     objective_.evaluate_gradient(point);
     return is_usable(point);
   }
 
-  bool is_usable(Point& point) const {
+  bool is_usable(Iterate& point) const {
     for (std::size_t i = 0; i < size_; ++i) {
       if (std::isfinite(point.gradient[i])) continue;
       if (!box_.blocks(i, point)) return false;
@@ -121,19 +121,19 @@ class Search {
   }
 
   // Beside a yield of zero the curvature is so large that scaled steps get nowhere. So parameters
-  // on a limit whose slope points away from it try a step that ignores the scales.
+  // on a limit whose gradient leads away from it try a step that ignores the scales.
   void leave_limits() {
-    for (const double share : {1.0, 1e-2, 1e-4}) {
+    for (const double fraction : {1.0, 1e-2, 1e-4}) {
       double promised = 0;
       trial_.x = best_.x;
       for (std::size_t i = 0; i < size_; ++i) {
         const double x = best_.x[i];
-        const double slope = best_.gradient[i];
+        const double derivative = best_.gradient[i];
         const double step = box_.modest_step(i, x);
-        const double behind = slope < 0 ? x - box_.lower[i] : box_.upper[i] - x;
-        if (slope == 0 || behind >= kOnLimit * step) continue;
-        trial_.x[i] -= std::copysign(share * step, slope);
-        promised += share * step * std::abs(slope);
+        const double behind = derivative < 0 ? x - box_.lower[i] : box_.upper[i] - x;
+        if (derivative == 0 || behind >= kOnLimit * step) continue;
+        trial_.x[i] -= std::copysign(fraction * step, derivative);
+        promised += fraction * step * std::abs(derivative);
       }
       if (promised <= tolerance() || allowed_ <= 0) return;
       if (evaluate(trial_) && trial_.value < best_.value) {
@@ -178,7 +178,7 @@ class Search {
                        .upper = upper_,
                        .value_tolerance = 1e-3 * tolerance() / origin_unit_,
                        .max_evaluations = allowed_};
-    run(std::bind_front(&Search::scaled, this));
+    run(std::bind_front(&LbfgsRun::scaled, this));
   }
 
   [[nodiscard]] double stride(std::size_t i) const { return std::sqrt(origin_unit_) / scales_[i]; }
@@ -189,7 +189,7 @@ class Search {
       if (position[i] <= lower_[i]) trial_.x[i] = box_.lower[i];
       if (position[i] >= upper_[i]) trial_.x[i] = box_.upper[i];
     }
-    if (allowed_ <= 0 || !evaluate(trial_)) return wall(position, gradient);
+    if (allowed_ <= 0 || !evaluate(trial_)) return penalty(position, gradient);
     for (std::size_t i = 0; i < gradient.size(); ++i) {
       gradient[i] = trial_.gradient[i] * stride(i) / origin_unit_;
     }
@@ -199,7 +199,7 @@ class Search {
 
   // NLopt's line search needs finite numbers. Outside the domain it gets a bowl about the best
   // point, above the round's start, which turns it back.
-  double wall(std::span<const double> position, std::span<double> gradient) const {
+  double penalty(std::span<const double> position, std::span<double> gradient) const {
     double value = 1;
     for (std::size_t i = 0; i < size_; ++i) {
       const double offset = position[i] - (best_.x[i] - origin_[i]) / stride(i);
@@ -212,10 +212,10 @@ class Search {
   Objective& objective_;
   const Box& box_;
   const StopRule& rule_;
-  Point& best_;
+  Iterate& best_;
   std::size_t size_;
   std::int64_t allowed_;
-  Point trial_;
+  Iterate trial_;
   std::vector<double> scales_;
 
   // Of the round in progress.
@@ -228,8 +228,8 @@ class Search {
 
 }  // namespace
 
-Outcome minimize_lbfgs(Objective& objective, const Box& box, const StopRule& rule, Point& point) {
-  return Search(objective, box, rule, point).run();
+Outcome minimize_lbfgs(Objective& objective, const Box& box, const StopRule& rule, Iterate& point) {
+  return LbfgsRun(objective, box, rule, point).run();
 }
 
 }  // namespace stitch::fit::numeric

@@ -7,14 +7,14 @@ namespace stitch::fit::numeric {
 namespace {
 
 constexpr int kMaxFaces = 6;
-// Its inverse can still be squared.
+// The square of its inverse does not overflow.
 constexpr double kSmallestScale = 1e-150;
 // An element of a scaled positive matrix is at most 1.
 constexpr double kLargestElement = 4;
 
 }  // namespace
 
-void LocalModel::build(const Point& point, const Box& box, double memory) {
+void LocalModel::build(const Iterate& point, const Box& box, double memory) {
   point_ = &point;
   box_ = &box;
   movable_.clear();
@@ -37,7 +37,8 @@ void LocalModel::update_scales(double memory) {
   for (const std::size_t i : movable_) {
     scales_[i] = std::max(std::sqrt(std::abs(point_->hessian.diagonal(i))), memory * scales_[i]);
   }
-  // With no curvature of its own, a parameter takes whatever else has its inverse unit.
+  // A parameter with a zero on the diagonal takes its scale from anything else of the same unit:
+  // its mixed second derivatives, its gradient, or its inverse value.
   for (const std::size_t i : movable_) {
     if (scales_[i] > kSmallestScale) continue;
     std::vector<double> row(point_->size());
@@ -145,7 +146,7 @@ void LocalModel::consider_up_to_limit(std::span<const double> direction, double 
   consider(direction, factor * fraction * (1 + 1e-12));
 }
 
-// The step down the gradient is poor, but it always gains something.
+// The Cauchy point. It is a poor step, but it always lowers the model.
 void LocalModel::consider_steepest(double radius) {
   const double length = gradient_norm();
   if (length == 0) return;

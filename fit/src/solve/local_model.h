@@ -28,12 +28,12 @@ class LocalModel {
     face_solver_.reset();
   }
   /// Both must outlive their use here. A scale is at least `memory` times that of the last point.
-  void build(const Point& point, const Box& box, double memory = 0);
+  void build(const Iterate& point, const Box& box, double memory = 0);
 
   /// The decrease to the model's minimum, ignoring limits that are not yet reached.
   [[nodiscard]] double distance() const { return distance_; }
   [[nodiscard]] double gradient_norm() const { return norm(gradient_); }
-  /// The length of the position itself, which sets how finely it can be resolved.
+  /// The scaled length of x itself. Times epsilon, it is the spacing of floating-point positions.
   [[nodiscard]] double extent() const;
   [[nodiscard]] double weakest_curvature() const { return solver_.weakest_curvature(); }
   [[nodiscard]] double negative_curvature() const { return solver_.least_shift(); }
@@ -56,7 +56,7 @@ class LocalModel {
   void consider_faces(double radius);
   Proposal finish(std::vector<double>& x) const;
 
-  const Point* point_ = nullptr;
+  const Iterate* point_ = nullptr;
   const Box* box_ = nullptr;
   std::vector<double> scales_;        // Per parameter.
   std::vector<std::size_t> movable_;  // All below is scaled, and has one element per entry here.

@@ -8,23 +8,25 @@
 namespace stitch::fit::numeric {
 namespace {
 
-// Of the predicted decrease: the share at which a step is taken, and the radius shrinks or grows.
+// Ratios of the actual to the predicted decrease at which a step is accepted, and at which the
+// radius shrinks or grows.
 constexpr double kAcceptable = 0.01;
 constexpr double kPoor = 0.25;
 constexpr double kGood = 0.75;
 // By this factor the radius, and the steps along one axis, grow and shrink.
 constexpr double kGrowth = 4;
-// So many steps in a row show that a curvature collapses.
+// A curvature that falls steeply in so many steps in a row marks a pole.
 constexpr int kPatience = 3;
 // In standard errors. A search has stalled when its trust region is smaller, as it is on a kink.
 constexpr double kSmallestRadius = 1e-6;
 // A smaller eigenvalue of the scaled Hessian is rounding.
 constexpr double kNoCurvature = 1e-10;
-// An eigenvalue that is not this many times the gradient may be an effect of missing the minimum.
+// Near a flat valley, a small eigenvalue is proportional to the distance from the valley's floor.
+// It is trusted only if it is this many times the gradient.
 constexpr double kCurvatureOverGradient = 100;
 
 // `movable` is only memory to work in.
-bool is_usable(const Point& point, const Box& box, std::vector<std::size_t>& movable) {
+bool is_usable(const Iterate& point, const Box& box, std::vector<std::size_t>& movable) {
   if (!std::isfinite(point.value)) return false;
   movable.clear();
   for (std::size_t i = 0; i < point.size(); ++i) {
@@ -37,35 +39,35 @@ bool is_usable(const Point& point, const Box& box, std::vector<std::size_t>& mov
 
 }  // namespace
 
-bool is_usable(const Point& point, const Box& box) {
+bool is_usable(const Iterate& point, const Box& box) {
   std::vector<std::size_t> movable;
   movable.reserve(point.size());
   return is_usable(point, box, movable);
 }
 
-double evaluate_start(Objective& objective, const Box& box, Point& point, Curvatures curvatures) {
-  objective.evaluate(point, curvatures);
+double evaluate_start(Objective& objective, const Box& box, Iterate& point, HessianKind kind) {
+  objective.evaluate(point, kind);
   const double value = point.value;
   if (is_usable(point, box) || objective.is_exhausted()) return value;
-  Point inside{.x = point.x};
+  Iterate inside{.x = point.x};
   for (std::size_t i = 0; i < point.size(); ++i) {
     if (point.x[i] == box.lower[i]) inside.x[i] += box.modest_step(i, point.x[i]);
     if (point.x[i] == box.upper[i]) inside.x[i] -= box.modest_step(i, point.x[i]);
   }
   if (inside.x == point.x) return value;
-  objective.evaluate(inside, curvatures);
+  objective.evaluate(inside, kind);
   if (is_usable(inside, box)) point = std::move(inside);
   return value;
 }
 
 class Newton::Run {
  public:
-  Run(Newton& memory, Objective& objective, const Box& box, const StopRule& rule, Point& point,
-      Curvatures curvatures)
+  Run(Newton& memory, Objective& objective, const Box& box, const StopRule& rule, Iterate& point,
+      HessianKind kind)
       : objective_(objective),
         box_(box),
         rule_(rule),
-        curvatures_(curvatures),
+        hessian_kind_(kind),
         point_(point),
         trial_(memory.trial_),
         corrected_(memory.corrected_),
@@ -118,8 +120,8 @@ class Newton::Run {
     return conclude();
   }
 
-  // Where the model offers no further step: leaves if one parameter's own gradient says otherwise
-  // or it is a saddle, and else takes the last small step.
+  // The model offers no further step. The search goes on if one parameter's own gradient still
+  // promises a decrease, or on a saddle. Otherwise it takes the last small step and ends.
   std::optional<Stop> conclude() {
     const double negligible = std::max({tolerance(), rule_.negligible_at(point_.value), noise()});
     if (const std::optional<std::size_t> axis = most_promising_axis(2 * negligible)) {
@@ -161,13 +163,13 @@ class Newton::Run {
       return false;
     }
     has_moved_ = true;
-    collapses_ = has_collapsed() ? collapses_ + 1 : 0;
+    collapses_ = has_curvature_collapsed() ? collapses_ + 1 : 0;
     std::swap(point_, trial_);
     build_model();
     return true;
   }
 
-  // The second-order correction. A straight step along a bent valley ends high on its side. The
+  // The second-order correction. A straight step along a curved valley ends high on its side. The
   // derivatives there are already paid for: if they promise a short way down, `trial_` takes it.
   bool correct(const Proposal& proposal) {
     const double excess = trial_.value - (point_.value - proposal.decrease);
@@ -197,7 +199,7 @@ class Newton::Run {
     return fraction > 0 ? std::clamp(fraction, 0.2, 0.5) : 1 / kGrowth;
   }
 
-  [[nodiscard]] double derivative_along_step(const Point& at) const {
+  [[nodiscard]] double derivative_along_step(const Iterate& at) const {
     double sum = 0;
     for (std::size_t i = 0; i < point_.size(); ++i) {
       if (trial_.x[i] != point_.x[i]) sum += at.gradient[i] * (trial_.x[i] - point_.x[i]);
@@ -226,10 +228,10 @@ class Newton::Run {
     return true;
   }
 
-  // Beside a bent flat valley the Hessian looks regular, or like a saddle. Only on the valley's
-  // floor, which a few short steps reach, does it show what it is.
+  // Beside a curved flat valley the Hessian looks regular, or like a saddle. It is singular only on
+  // the valley's floor, so a few more short steps are taken to get there.
   [[nodiscard]] bool needs_polishing() const {
-    if (rule_.is_rough || polishing_steps_ >= 2 * kPatience) return false;
+    if (rule_.is_approximate || polishing_steps_ >= 2 * kPatience) return false;
     const double gradient = model_.gradient_norm() / error();
     const double curvature = std::max(model_.weakest_curvature(), model_.negative_curvature());
     return gradient > 1e-13 && model_.gradient_norm() > resolution() &&
@@ -252,7 +254,7 @@ class Newton::Run {
 
   // Beside a yield of zero a likelihood is like -log(yield), where each of Newton's steps only
   // doubles the yield: the gradient halves, and the curvature falls to a quarter.
-  [[nodiscard]] bool has_collapsed() const {
+  [[nodiscard]] bool has_curvature_collapsed() const {
     for (std::size_t i = 0; i < point_.size(); ++i) {
       const double curvature = trial_.hessian.diagonal(i);
       if (curvature > 0 && 3 * curvature < point_.hessian.diagonal(i) &&
@@ -273,8 +275,8 @@ class Newton::Run {
                      std::max(std::abs(point_.x[i]), 1.0)});
   }
 
-  // The parameter that promises the greatest decrease on its own, if that is above `least`. No
-  // scale of the model, remembered or borrowed from other parameters, can hide it.
+  // The parameter that promises the greatest decrease on its own, if that is above `least`. It uses
+  // no scale of the model, as one that is remembered or borrowed may hide that decrease.
   [[nodiscard]] std::optional<std::size_t> most_promising_axis(double least) const {
     std::optional<std::size_t> best;
     for (std::size_t i = 0; i < point_.size(); ++i) {
@@ -313,9 +315,9 @@ class Newton::Run {
     return true;
   }
 
-  bool evaluate(Point& point) {
+  bool evaluate(Iterate& point) {
     --allowed_;
-    objective_.evaluate(point, curvatures_);
+    objective_.evaluate(point, hessian_kind_);
     return is_usable(point, box_, movable_);
   }
   [[nodiscard]] bool is_exhausted() const { return allowed_ <= 0; }
@@ -340,7 +342,8 @@ class Newton::Run {
     return std::max(rule_.tolerance * unit(), std::min(resolution() * resolution(), cap));
   }
 
-  // Residuals are rounded as coarsely as the position is.
+  // The rounding error of the objective. In least squares, that of the position adds to the
+  // residuals'.
   [[nodiscard]] double noise() const {
     const double of_sum = rule_.rounding_at(point_.value);
     if (!rule_.is_least_squares) return of_sum;
@@ -350,10 +353,10 @@ class Newton::Run {
   Objective& objective_;
   const Box& box_;
   const StopRule& rule_;
-  Curvatures curvatures_;
-  Point& point_;
-  Point& trial_;
-  Point& corrected_;
+  HessianKind hessian_kind_;
+  Iterate& point_;
+  Iterate& trial_;
+  Iterate& corrected_;
   LocalModel& model_;
   LocalModel& trial_model_;
   std::vector<std::size_t>& movable_;
@@ -366,9 +369,9 @@ class Newton::Run {
   int collapses_ = 0;
 };
 
-Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Point& point,
-                         Curvatures curvatures) {
-  return Run(*this, objective, box, rule, point, curvatures).run();
+Outcome Newton::minimize(Objective& objective, const Box& box, const StopRule& rule, Iterate& point,
+                         HessianKind kind) {
+  return Run(*this, objective, box, rule, point, kind).run();
 }
 
 }  // namespace stitch::fit::numeric

@@ -14,8 +14,8 @@
 
 namespace stitch::fit::numeric {
 
-/// A place, and what is known of an objective there.
-struct Point {
+/// A position in parameter space, with the value and the derivatives of an objective there.
+struct Iterate {
   std::vector<double> x;
   double value = 0;
   std::vector<double> gradient;
@@ -35,8 +35,8 @@ struct Box {
   [[nodiscard]] double clamp(std::size_t i, double value) const {
     return std::clamp(value, lower[i], upper[i]);
   }
-  /// Whether a limit stops parameter `i` from going downhill.
-  [[nodiscard]] bool blocks(std::size_t i, const Point& point) const {
+  /// Whether a limit is active: it keeps parameter `i` from going downhill.
+  [[nodiscard]] bool blocks(std::size_t i, const Iterate& point) const {
     return holds(i) || (point.x[i] <= lower[i] && point.gradient[i] > 0) ||
            (point.x[i] >= upper[i] && point.gradient[i] < 0);
   }
@@ -61,7 +61,7 @@ struct Trait {
   Role role = Role::kShape;
   /// Whether it may move a kink or a step across events, each of which then leaves one in the loss.
   bool moves_edge = false;
-  /// Whether it is known to, as the end point of an ARGUS shape is.
+  /// Whether it is certain to be such an edge, as the end point of an ARGUS shape is.
   bool is_edge = false;
   /// Whether it may be the place or width of a peak that moves, and so can settle on any
   /// fluctuation of the data.
@@ -75,7 +75,7 @@ struct Alternative {
 };
 
 /// The matrix of a quadratic model.
-enum class Curvatures : std::uint8_t {
+enum class HessianKind : std::uint8_t {
   kExact,
   kGaussNewton,  ///< J'J, for a sum of squares.
 };
@@ -91,18 +91,19 @@ class Objective {
     return compute_value(x);
   }
   /// These fill in `point` from its `x`. The first leaves its Hessian alone.
-  void evaluate_gradient(Point& point) {
+  void evaluate_gradient(Iterate& point) {
     ++evaluations_;
     point.gradient.resize(point.size());
     compute_gradient(point);
   }
-  void evaluate(Point& point, Curvatures curvatures = Curvatures::kExact) {
+  void evaluate(Iterate& point, HessianKind kind = HessianKind::kExact) {
     ++evaluations_;
     point.gradient.resize(point.size());
-    compute_hessian(point, curvatures);
+    compute_hessian(point, kind);
   }
 
-  /// Starts the count anew. Evaluations past the limit still work: it is for loops to ask.
+  /// Resets the count and sets its limit. Evaluations past the limit still work, so each loop must
+  /// check `is_exhausted` itself.
   void allow(std::int64_t evaluations) {
     evaluations_ = 0;
     allowed_ = evaluations;
@@ -115,16 +116,16 @@ class Objective {
   virtual bool refine(std::span<const double> /*x*/) { return false; }
   /// False where the objective is finite but means nothing, as where a density is negative.
   virtual bool is_valid(std::span<const double> /*x*/) { return true; }
-  /// From now on it adds a logarithmic barrier of that weight, in units, which keeps it about as
-  /// valid as it is at `x`. A weight of 0 takes it away. Returns whether it has one.
+  /// From now on it adds a logarithmic barrier of that weight, in units, which keeps positive what
+  /// is positive at `x`. A weight of 0 removes it. Returns whether there is a barrier.
   virtual bool set_barrier(std::span<const double> /*x*/, double /*weight*/) { return false; }
-  /// What the model knows of other minima, seen from the minimum `x`.
+  /// Where the model expects other minima, given the minimum `x`.
   virtual std::vector<Alternative> alternatives(std::span<const double> /*x*/) { return {}; }
 
  private:
   virtual double compute_value(std::span<const double> x) = 0;
-  virtual void compute_gradient(Point& point) = 0;
-  virtual void compute_hessian(Point& point, Curvatures curvatures) = 0;
+  virtual void compute_gradient(Iterate& point) = 0;
+  virtual void compute_hessian(Iterate& point, HessianKind kind) = 0;
 
   std::int64_t evaluations_ = 0;
   std::int64_t allowed_ = std::numeric_limits<std::int64_t>::max();
@@ -153,12 +154,13 @@ struct StopRule {
   std::int64_t max_evaluations = 1000;
   /// Twice the rise of a likelihood over one standard error: 1, or the typical weight of an event.
   double unit = 1;
-  /// The size of what the objective sums. Rounding errors do not cancel when the terms do.
+  /// About the number of terms that the objective sums. It bounds the rounding error from below,
+  /// since terms that cancel still leave theirs.
   double terms = 1;
   /// Whether the objective is half a sum of squares. Its unit then shrinks with the residuals.
   bool is_least_squares = false;
-  /// Whether the end only starts another search, so that its Hessian need not be conclusive.
-  bool is_rough = false;
+  /// Whether the result only starts another search, so that saddles and breaks need no checks.
+  bool is_approximate = false;
 
   /// The unit, and how far rounding may move the objective, where it has about this value.
   [[nodiscard]] double unit_at(double value) const {
@@ -173,12 +175,12 @@ struct StopRule {
   [[nodiscard]] double negligible_at(double value) const {
     return std::max(std::max(tolerance, 1e-4) * unit_at(value), rounding_at(value));
   }
-  /// For a search that ends within `rough_tolerance`.
-  [[nodiscard]] StopRule roughened(double rough_tolerance) const {
-    StopRule rough = *this;
-    rough.tolerance = std::max(tolerance, rough_tolerance);
-    rough.is_rough = true;
-    return rough;
+  /// The rule for an approximate search, which ends within `loose_tolerance`.
+  [[nodiscard]] StopRule loosened(double loose_tolerance) const {
+    StopRule loose = *this;
+    loose.tolerance = std::max(tolerance, loose_tolerance);
+    loose.is_approximate = true;
+    return loose;
   }
 };
 

@@ -198,13 +198,13 @@ TEST(Toys, PlanNothingAfterTheFirstAndEqualFreshFits) {
     evaluator.set_data(evaluator.toy(truth, 4, number));
     const FitResult result = fitter.fit(truth);
     ASSERT_TRUE(result.converged());
-    if (number == 0) plans = evaluator.statistics().plans_made;
+    if (number == 0) plans = evaluator.session().statistics().plans_made;
     if (number % 50 != 7) continue;
     Evaluator fresh(build());
     fresh.set_data(evaluator.data());
     EXPECT_EQ(Fitter(fresh).fit(truth).to_json(), result.to_json());
   }
-  EXPECT_EQ(evaluator.statistics().plans_made, plans);
+  EXPECT_EQ(evaluator.session().statistics().plans_made, plans);
 }
 
 TEST(Fits, LeaveNoMemoryBehind) {

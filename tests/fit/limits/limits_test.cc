@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "fit/src/inference/limits/profiler.h"
+#include "fit/src/inference/limits/test_fits.h"
 #include "tests/fit/limits/models.h"
 
 namespace stitch::fit {
@@ -188,12 +188,12 @@ TEST(Cls, DoesNotTrustAFreeFitThatAHeldOneBeats) {
   EXPECT_NEAR(mended.test_statistic, std::pow(0.31 / 0.5, 2) + 0.01, 1e-6);
 
   // Here the lower minimum shows only after a ratio has been taken from the local one.
-  limits::Profiler profiler(loss, mu, TestStatistic::kQTilde, 0, {});
+  limits::TestFits fits(loss, mu, TestStatistic::kQTilde, 0, {});
   std::vector<std::string> warnings;
-  EXPECT_GT(profiler.observed().exclusion(2), 0);
-  EXPECT_TRUE(profiler.report({}, warnings));
-  profiler.observed().exclusion(4.1);
-  EXPECT_FALSE(profiler.report({}, warnings));
+  EXPECT_GT(fits.observed().exclusion(2), 0);
+  EXPECT_TRUE(fits.report({}, warnings));
+  fits.observed().exclusion(4.1);
+  EXPECT_FALSE(fits.report({}, warnings));
   EXPECT_THAT(warnings, Contains(HasSubstr("local minimum")));
 }
 

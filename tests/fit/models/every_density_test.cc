@@ -89,9 +89,9 @@ TEST_P(EveryDensity, HasAsimovDataWithAVanishingGradient) {
   Evaluator evaluator(loss);
   const std::vector<double> values = evaluator.current_values();
   evaluator.set_data(evaluator.asimov(values));
-  EXPECT_DOUBLE_EQ(evaluator.event_count(), 10);
+  EXPECT_DOUBLE_EQ(event_count_of(evaluator.data()), 10);
   std::vector<double> gradient(values.size());
-  EXPECT_TRUE(std::isfinite(evaluator.gradient(values, gradient)));
+  EXPECT_TRUE(std::isfinite(evaluator.evaluate(values, gradient)));
   // The slope in the position of an edge is singular there, which limits its accuracy.
   for (const double slope : gradient)
     EXPECT_NEAR(slope, 0, specimen_.name == "argus" ? 1e-2 : 1e-5);

@@ -1,6 +1,7 @@
 #include <cmath>
 
-#include "fit/src/likelihood/evaluator.h"
+#include "fit/src/inference/fitter.h"
+#include "fit/src/likelihood/domain.h"
 #include "tests/fit/models/checks.h"
 
 namespace stitch::fit::checks {
@@ -13,7 +14,7 @@ using testing::Pointwise;
 
 std::string explanation(const Loss& loss) {
   Evaluator evaluator(loss);
-  return evaluator.explain_non_finite(evaluator.current_values());
+  return explain_non_finite(evaluator, evaluator.current_values());
 }
 
 class Losses : public testing::Test {
@@ -48,7 +49,7 @@ TEST_F(Losses, BinCentresEqualWeightedEvents) {
   const Loss events = unbinned_nll(model, Dataset(x_, {0.5, 2, 3.5}).with_weights({1, 7, 0}));
   EXPECT_NEAR(binned.value(), events.value(), 1e-13);
   EXPECT_THAT(binned.hessian(), Pointwise(DoubleNear(1e-11), events.hessian()));
-  EXPECT_FALSE(Evaluator(binned).is_weighted());
+  EXPECT_FALSE(is_weighted(Evaluator(binned).data()));
 }
 
 TEST_F(Losses, AnEmptyBinMayExpectNothingButNotLess) {
@@ -91,7 +92,7 @@ TEST_F(Losses, AnEmptyBinDoesNotRewardANegativeExpectation) {
 TEST_F(Losses, WeightedBinsGiveASandwich) {
   const Histogram data({Axis(x_, 2)}, Dataset(x_, {1, 1, 3}).with_weights({2, 0.5, 3}));
   Evaluator evaluator(binned_nll(extended(uniform(x_), a_), data));
-  EXPECT_TRUE(evaluator.is_weighted());
+  EXPECT_TRUE(is_weighted(evaluator.data()));
   EXPECT_THAT(evaluator.sandwich(evaluator.current_values()),
               ElementsAre(DoubleNear(13.25 / 4, 1e-13)));
 }
@@ -103,13 +104,16 @@ TEST_F(Losses, LeastSquaresGivesResidualsAndTheirJacobian) {
   const Loss loss = least_squares(a_ + b_ * x_, data, y, error) + gaussian_constraint(b_, 1, 0.25);
   EXPECT_DOUBLE_EQ(loss.value(), 0.5 * (1 + 0.25 + 4));
   Evaluator evaluator(loss);
-  ASSERT_TRUE(evaluator.is_least_squares());
-  std::vector<double> residuals;
-  std::vector<double> jacobian;
-  evaluator.jacobian(evaluator.current_values(), residuals, jacobian);
-  EXPECT_THAT(residuals, ElementsAre(1, -0.5, -2));
-  EXPECT_THAT(jacobian, ElementsAre(-2, -2, -0.5, -1, 0, 4));
-  EXPECT_FALSE(Evaluator(loss + custom_loss(a_)).is_least_squares());
+  ASSERT_TRUE(evaluator.stitched().is_least_squares());
+  // The residuals are (1, -0.5, -2), and the rows of J are (-2, -2), (-0.5, -1) and (0, 4).
+  std::vector<double> gradient(2);
+  std::vector<double> matrix(4);
+  const std::vector<std::size_t> columns = {0, 1};
+  EXPECT_EQ(evaluator.gauss_newton(evaluator.current_values(), columns, gradient, matrix), 2.625);
+  EXPECT_THAT(gradient, ElementsAre(-1.75, -9.5));
+  EXPECT_THAT(matrix, ElementsAre(4.25, 4.5, 4.5, 21));
+  EXPECT_EQ(evaluator.sum_of_squares(evaluator.current_values()).measurements, 3);
+  EXPECT_FALSE(Evaluator(loss + custom_loss(a_)).stitched().is_least_squares());
 }
 
 TEST_F(Losses, ConstraintsHaveTheirFormulas) {
@@ -170,7 +174,7 @@ TEST_F(Losses, FollowAReplacedArgument) {
 TEST_F(Losses, FixingMovingAndNewDataNeedNoNewPlan) {
   const Loss loss = unbinned_nll(gaussian(x_, a_, b_), Dataset(x_, {1, 2}));
   const std::vector<double> both = loss.hessian();
-  const auto plans = [&] { return Evaluator(loss).statistics().plans_made; };
+  const auto plans = [&] { return Evaluator(loss).session().statistics().plans_made; };
   const std::uint64_t before = plans();
   ASSERT_GT(before, 0);
   a_.fix();
@@ -215,12 +219,12 @@ TEST_F(Losses, NameWhatMakesThemInfinite) {
 TEST_F(Losses, ASubsampleStandsForAllEvents) {
   Evaluator evaluator(unbinned_nll(line_, line_.sample(100000, 1)));
   const std::vector<double> values = evaluator.current_values();
-  const double all = evaluator.value(values);
-  ASSERT_TRUE(evaluator.subsample(8));
-  EXPECT_NE(evaluator.value(values), all);
-  EXPECT_NEAR(evaluator.value(values), all, 0.01 * all);
-  EXPECT_FALSE(evaluator.subsample(1));
-  EXPECT_EQ(evaluator.value(values), all);
+  const double all = evaluator.evaluate(values);
+  ASSERT_TRUE(subsample(evaluator, 8));
+  EXPECT_NE(evaluator.evaluate(values), all);
+  EXPECT_NEAR(evaluator.evaluate(values), all, 0.01 * all);
+  EXPECT_FALSE(subsample(evaluator, 1));
+  EXPECT_EQ(evaluator.evaluate(values), all);
 }
 
 class EmptyBins : public testing::Test {

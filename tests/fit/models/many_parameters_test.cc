@@ -24,8 +24,9 @@ TEST(ManyParameters, HaveAHessianWithoutArraysOfEvents) {
     const std::vector<double> values = evaluator.current_values();
     std::vector<double> gradient(count);
     std::vector<double> hessian(count * count);
-    evaluator.hessian(values, gradient, hessian);
-    EXPECT_LT(evaluator.statistics().peak_bytes, hessian.size() * sizeof(double) * 2 + kEvents);
+    evaluator.evaluate(values, gradient, hessian);
+    EXPECT_LT(evaluator.session().statistics().peak_bytes,
+              hessian.size() * sizeof(double) * 2 + kEvents);
 
     std::vector<double> totals(kEvents);
     const auto shape = [&](std::size_t i, std::size_t k) {

@@ -29,17 +29,17 @@ TEST(NumericIntegral, IsRefinedWhenTheParametersHaveMoved) {
   Evaluator evaluator(loss);
   const std::vector<double> narrow = {7, 0.003};
   const double exact = -std::log(normal_density(7, 7, 0.003));
-  const double coarse = evaluator.value(narrow);
+  const double coarse = evaluator.evaluate(narrow);
   EXPECT_GT(std::abs(coarse - exact), 1e-3);
   EXPECT_FALSE(evaluator.refine(evaluator.current_values()));
 
   EXPECT_TRUE(evaluator.refine(narrow));
-  EXPECT_NEAR(evaluator.value(narrow), exact, 1e-10);
+  EXPECT_NEAR(evaluator.evaluate(narrow), exact, 1e-10);
   EXPECT_FALSE(evaluator.refine(narrow));
-  EXPECT_TRUE(evaluator.accuracy_warnings().empty());
+  EXPECT_TRUE(evaluator.integrals().shortfalls(Meshes::kSmallError).empty());
 
   evaluator.set_data(evaluator.observed());
-  EXPECT_EQ(evaluator.value(narrow), coarse);
+  EXPECT_EQ(evaluator.evaluate(narrow), coarse);
 }
 
 TEST(NumericIntegral, GivesTheFitOfTheClosedForm) {
@@ -67,7 +67,7 @@ TEST(NumericIntegral, SaysWhenItIsShortOfAccuracy) {
   const Density density = custom(formula("1.5 + sin(1e7 * x^2)", {x})).named("ripple");
   Evaluator evaluator(unbinned_nll(density, Dataset(x, {0.5})));
   evaluator.refine({});
-  EXPECT_THAT(evaluator.accuracy_warnings(),
+  EXPECT_THAT(evaluator.integrals().shortfalls(Meshes::kSmallError),
               testing::ElementsAre(HasSubstr("normalisation of 'ripple'")));
 }
 
@@ -123,7 +123,7 @@ TEST(NumericIntegral, StaysAccurateWhereParametersCutThreeAxesUnevenly) {
   const Dataset origin({{x, {0.0}}, {y, {0.0}}, {z, {0.0}}});
   EXPECT_NEAR(density.pdf(origin)[0], 1.0 / 30, 1e-5 / 30);
   Evaluator evaluator(unbinned_nll(density, origin));
-  EXPECT_TRUE(evaluator.accuracy_warnings().empty());
+  EXPECT_TRUE(evaluator.integrals().shortfalls(Meshes::kSmallError).empty());
 }
 
 TEST(Landau, HasItsKnownValuesAndSamples) {

@@ -54,16 +54,16 @@ TEST_P(Simulation, ToysAndAsimovDataHaveTheInformationOfTheModel) {
   std::vector<double> gradient(2);
   std::vector<double> information(4);
   evaluator_.set_data(evaluator_.asimov(truth_));
-  evaluator_.hessian(truth_, gradient, information);
+  evaluator_.evaluate(truth_, gradient, information);
   EXPECT_THAT(gradient, testing::Each(testing::DoubleNear(0, 1e-6)));
-  EXPECT_FALSE(evaluator_.is_weighted());
+  EXPECT_FALSE(is_weighted(evaluator_.data()));
 
   const int toys = 1000;
   std::vector<double> mean(2);
   std::vector<double> covariance(4);
   for (int toy = 0; toy < toys; ++toy) {
     evaluator_.set_data(evaluator_.toy(truth_, 11, toy));
-    evaluator_.gradient(truth_, gradient);
+    evaluator_.evaluate(truth_, gradient);
     for (int i = 0; i < 2; ++i) mean[i] += gradient[i] / toys;
     for (int i = 0; i < 4; ++i) covariance[i] += gradient[i / 2] * gradient[i % 2] / toys;
   }
@@ -76,7 +76,7 @@ TEST_P(Simulation, ToysAndAsimovDataHaveTheInformationOfTheModel) {
 TEST_P(Simulation, AToyDependsOnItsSeedAndIndexAlone) {
   const auto value_of_toy = [&](std::uint64_t seed, std::uint64_t index) {
     evaluator_.set_data(evaluator_.toy(truth_, seed, index));
-    return evaluator_.value(truth_);
+    return evaluator_.evaluate(truth_);
   };
   const double first = value_of_toy(1, 5);
   EXPECT_NE(value_of_toy(1, 6), first);

@@ -39,11 +39,11 @@ class ClosedForm : public Objective {
 
  private:
   double compute_value(std::span<const double> x) override { return along(x, 0, 0).v; }
-  void compute_gradient(Point& point) override {
+  void compute_gradient(Iterate& point) override {
     for (std::size_t i = 0; i < point.size(); ++i) point.gradient[i] = along(point.x, i, i).a;
     point.value = compute_value(point.x);
   }
-  void compute_hessian(Point& point, Curvatures /*curvatures*/) override {
+  void compute_hessian(Iterate& point, HessianKind /*kind*/) override {
     const std::size_t size = point.size();
     const std::span<double> hessian = point.hessian.dense(size);
     for (std::size_t i = 0; i < size; ++i) {
@@ -85,11 +85,11 @@ class Bowl : public Objective {
 
  private:
   double compute_value(std::span<const double> x) override {
-    Point point{.x = {x.begin(), x.end()}, .gradient = std::vector<double>(x.size())};
+    Iterate point{.x = {x.begin(), x.end()}, .gradient = std::vector<double>(x.size())};
     compute_gradient(point);
     return point.value;
   }
-  void compute_gradient(Point& point) override {
+  void compute_gradient(Iterate& point) override {
     const std::vector<double>& x = point.x;
     double total = 0;
     for (std::size_t i = 0; i < x.size(); ++i) total += scales_[i] * (x[i] - centre_[i]);
@@ -100,7 +100,7 @@ class Bowl : public Objective {
       point.value += point.gradient[i] * (x[i] - centre_[i]) / 2;
     }
   }
-  void compute_hessian(Point& point, Curvatures /*curvatures*/) override {
+  void compute_hessian(Iterate& point, HessianKind /*kind*/) override {
     const std::size_t size = point.size();
     const std::span<double> hessian = point.hessian.dense(size);
     for (std::size_t i = 0; i < size; ++i) {

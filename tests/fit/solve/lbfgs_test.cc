@@ -9,14 +9,14 @@
 namespace stitch::fit::numeric::test {
 namespace {
 
-Outcome run(Objective& objective, const Box& box, Point& point) {
+Outcome run(Objective& objective, const Box& box, Iterate& point) {
   objective.evaluate_gradient(point);
   return minimize_lbfgs(objective, box, {.max_evaluations = 20000}, point);
 }
 
 TEST(Lbfgs, FollowsABentValley) {
   ClosedForm valley(rosenbrock);
-  Point point{.x = std::vector(10, 3.0)};
+  Iterate point{.x = std::vector(10, 3.0)};
   EXPECT_EQ(run(valley, unlimited(10), point).stop, Stop::kConverged);
   EXPECT_THAT(point.x, testing::Each(testing::DoubleNear(1, 1e-4)));
 }
@@ -30,7 +30,7 @@ TEST(Lbfgs, CopesWithManyParametersInUnlikeUnits) {
     centre.push_back(5 * std::sin(i) / scales.back());
   }
   Bowl bowl(centre, scales, 0.001);
-  Point point{.x = std::vector(kSize, 0.0)};
+  Iterate point{.x = std::vector(kSize, 0.0)};
   const Outcome outcome = run(bowl, unlimited(kSize), point);
   EXPECT_EQ(outcome.stop, Stop::kConverged);
   EXPECT_LT(bowl.evaluations(), 500);
@@ -42,7 +42,7 @@ TEST(Lbfgs, LeavesASaddle) {
   ClosedForm wells(
       [](const Jets& x) { return square(x[0] + x[1] - 2) + square(square(x[0] - x[1]) - 1); });
   for (const double start : {1.0, 3.0}) {
-    Point point{.x = {start, start}};
+    Iterate point{.x = {start, start}};
     EXPECT_EQ(run(wells, unlimited(2), point).stop, Stop::kConverged);
     EXPECT_NEAR(std::abs(point.x[0] - point.x[1]), 1, 1e-4);
   }
@@ -52,7 +52,7 @@ TEST(Lbfgs, KeepsToLimitsAndToTheDomain) {
   ClosedForm counts(
       [](const Jets& x) { return x[0] - 3 * ln(x[0]) + square(x[1] + 2) + square(x[2] - x[0]); });
   const Box box{{-HUGE_VAL, 0, 3}, {HUGE_VAL, 9, 3}};
-  Point point{.x = {500, 5, 3}};
+  Iterate point{.x = {500, 5, 3}};
   EXPECT_EQ(run(counts, box, point).stop, Stop::kConverged);
   EXPECT_THAT(point.x, testing::ElementsAre(testing::DoubleNear(3, 1e-4), 0, 3));
 
@@ -64,7 +64,7 @@ TEST(Lbfgs, KeepsToLimitsAndToTheDomain) {
 
 TEST(Lbfgs, DoesNotClaimAMinimumAtACliff) {
   ClosedForm cliff([](const Jets& x) { return x[0].v > 1 ? Jet(NAN) : square(x[0] - 3); });
-  Point point{.x = {0}};
+  Iterate point{.x = {0}};
   EXPECT_NE(run(cliff, unlimited(1), point).stop, Stop::kConverged);
 }
 
@@ -73,7 +73,7 @@ TEST(Lbfgs, PassesAnExceptionOn) {
     if (x[0].v > 1) throw std::range_error("too far");
     return square(x[0] - 3);
   });
-  Point point{.x = {0}};
+  Iterate point{.x = {0}};
   EXPECT_THROW(run(failing, unlimited(1), point), std::range_error);
 }
 

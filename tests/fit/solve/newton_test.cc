@@ -16,7 +16,7 @@ using testing::ElementsAre;
 
 struct Found {
   Outcome outcome;
-  Point point;
+  Iterate point;
   Curvature curvature;
   std::int64_t evaluations = 0;
 };
@@ -34,7 +34,7 @@ Found run(Objective&& objective, std::vector<double> start, Box box = {}, StopRu
   return found;
 }
 
-TEST(Newton, FollowsABentValley) {
+TEST(Newton, FollowsACurvedValley) {
   for (const std::size_t size : {2, 3, 30}) {
     const Found found = run(ClosedForm(rosenbrock), std::vector(size, 3.0));
     EXPECT_EQ(found.outcome.stop, Stop::kConverged);
@@ -76,7 +76,7 @@ TEST(Newton, MeetsTheConditionsOfAMinimumWithinRandomLimits) {
       const Found found = run(Bowl(centre, scales, coupling), std::vector(size, 0.0), box);
       ASSERT_EQ(found.outcome.stop, Stop::kConverged) << size << " " << coupling;
       EXPECT_LT(found.evaluations, 25);
-      EXPECT_TRUE(found.curvature.falling_direction.empty());
+      EXPECT_TRUE(found.curvature.saddle_direction.empty());
       for (std::size_t i = 0; i < size; ++i) {
         EXPECT_LE(std::abs(found.point.x[i]), 1);
         EXPECT_TRUE(box.blocks(i, found.point) || std::abs(found.point.gradient[i]) < 1e-8);
@@ -132,7 +132,7 @@ TEST(Newton, DoesNotLetOneHugeCurvatureExcuseTheOthers) {
 }
 
 // The shape of a component whose yield is almost 0 has almost no curvature of its own.
-TEST(Newton, SeesASlopeThatTheScalesHide) {
+TEST(Newton, SeesAGradientThatTheScalesHide) {
   const auto faint = [](const Jets& x) { return square(x[0] - 5) + x[0] * square(x[1] - 1); };
   const Found found = run(ClosedForm(faint), {1e-100, 0}, {{0, -9}, {9, 9}});
   EXPECT_EQ(found.outcome.stop, Stop::kConverged);
@@ -197,7 +197,7 @@ TEST(Newton, DoesNotClaimAMinimumWhereThereIsNone) {
   EXPECT_EQ(short_run.evaluations, 5);
 }
 
-TEST(Curvature, FindsTheFlatDirectionOfABentValley) {
+TEST(Curvature, FindsTheFlatDirectionOfACurvedValley) {
   const auto product = [](const Jets& x) {
     return x[0] * x[1] - 100 * ln(x[0] * x[1]) + square(x[2] - 1) / 8;
   };
@@ -206,7 +206,7 @@ TEST(Curvature, FindsTheFlatDirectionOfABentValley) {
     const std::vector<double>& x = found.point.x;
     EXPECT_NEAR(x[0] * x[1], 100, 1e-6);
     EXPECT_LT(found.evaluations, 30);
-    EXPECT_TRUE(found.curvature.falling_direction.empty());
+    EXPECT_TRUE(found.curvature.saddle_direction.empty());
     ASSERT_EQ(found.curvature.flat_directions.size(), 1) << start;
     const std::vector<double>& flat = found.curvature.flat_directions[0];
     EXPECT_NEAR(flat[0] / flat[1], -x[0] / x[1], 1e-6);
@@ -232,15 +232,15 @@ TEST(Curvature, TellsAHugeErrorFromAFlatDirection) {
   EXPECT_NEAR(found.curvature.inverse[0], 1e18, 1e6);
 }
 
-TEST(Curvature, NamesTheFallingDirectionOfASaddle) {
+TEST(Curvature, NamesTheDescentDirectionOfASaddle) {
   for (const double diagonal : {0.0, 0.1}) {
     ClosedForm saddle(
         [&](const Jets& x) { return x[0] * x[1] + diagonal * (square(x[0]) + square(x[1])); });
-    Point point{.x = {0, 0}};
+    Iterate point{.x = {0, 0}};
     saddle.evaluate(point);
     const Curvature curvature = analyse_curvature(saddle, point, unlimited(2), {});
-    ASSERT_EQ(curvature.falling_direction.size(), 2);
-    EXPECT_LT(saddle.value(curvature.falling_direction), 0);
+    ASSERT_EQ(curvature.saddle_direction.size(), 2);
+    EXPECT_LT(saddle.value(curvature.saddle_direction), 0);
   }
 }
 

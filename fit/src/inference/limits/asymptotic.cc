@@ -20,9 +20,9 @@ struct Position {
   double without_signal = 0;
 };
 
-Position position_of(Profiler& profiler, double value, TestStatistic statistic) {
-  const double q = profiler.observed().exclusion(value);
-  const double q_asimov = profiler.asimov().exclusion(value);
+Position position_of(TestFits& fits, double value, TestStatistic statistic) {
+  const double q = fits.observed().exclusion(value);
+  const double q_asimov = fits.asimov().exclusion(value);
   const double separation = std::sqrt(q_asimov);
   if (statistic == TestStatistic::kQ || q <= q_asimov || q_asimov == 0) {
     return {std::sqrt(q), std::sqrt(q) - separation};
@@ -43,21 +43,21 @@ double log_expected_cls(double asimov_statistic, double sigmas) {
   return log_cls_at({std::sqrt(asimov_statistic) - sigmas, -sigmas});
 }
 
-double log_observed_cls(Profiler& profiler, double value, TestStatistic statistic) {
-  return log_cls_at(position_of(profiler, value, statistic));
+double log_observed_cls(TestFits& fits, double value, TestStatistic statistic) {
+  return log_cls_at(position_of(fits, value, statistic));
 }
 
-ClsResult asymptotic_cls(Profiler& profiler, double value, TestStatistic statistic) {
-  const Position position = position_of(profiler, value, statistic);
+ClsResult asymptotic_cls(TestFits& fits, double value, TestStatistic statistic) {
+  const Position position = position_of(fits, value, statistic);
   ClsResult result{.value = value,
                    .observed = std::exp(log_cls_at(position)),
                    .cl_sb = upper_tail(position.with_signal),
                    .cl_b = upper_tail(position.without_signal)};
-  const double q_asimov = profiler.asimov().exclusion(value);
+  const double q_asimov = fits.asimov().exclusion(value);
   for (std::size_t i = 0; i < kBandSigmas.size(); ++i) {
     result.expected[i] = std::exp(log_expected_cls(q_asimov, kBandSigmas[i]));
   }
-  result.test_statistic = profiler.observed().exclusion(value);
+  result.test_statistic = fits.observed().exclusion(value);
   return result;
 }
 

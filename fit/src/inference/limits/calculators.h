@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "fit/src/inference/limits/profiler.h"
+#include "fit/src/inference/limits/test_fits.h"
 
 // From test statistics to probabilities, by the asymptotic formulas or by toys.
 
@@ -17,10 +17,6 @@ inline constexpr Band kBandSigmas{-2, -1, 0, 1, 2};
 /// The probability of a standard normal variable above `z`.
 double upper_tail(double z);
 
-/// Throws ModelError if the options contradict each other or are out of range, or if events have
-/// weights, which scale a likelihood ratio by an unknown factor.
-void require_testable(const Loss& loss, const HypothesisOptions& options);
-
 /// The expected values of a ClsResult or an UpperLimit, then the observed one.
 template <class Result>
 std::array<double, 6> numbers_of(const Result& result) {
@@ -30,21 +26,10 @@ std::array<double, 6> numbers_of(const Result& result) {
 
 /// These stay finite where CLs itself underflows.
 double log_expected_cls(double asimov_statistic, double sigmas);
-double log_observed_cls(Profiler& profiler, double value, TestStatistic statistic);
+double log_observed_cls(TestFits& fits, double value, TestStatistic statistic);
 
-/// Leaves `converged` and the profiler's warnings to the caller, as the tests with toys do.
-ClsResult asymptotic_cls(Profiler& profiler, double value, TestStatistic statistic);
-
-/// Counts the toys of one test, over all its ensembles.
-struct ToyCount {
-  std::uint64_t done = 0;
-  /// An estimate for `HypothesisOptions::progress`, which rises if it proves too low.
-  std::uint64_t total = 0;
-  std::uint64_t failed = 0;
-
-  /// Adds a sentence if fits to toys have failed, and returns whether few enough have.
-  bool report(std::vector<std::string>& warnings) const;
-};
+/// Leaves `converged` and the fits' warnings to the caller, as the tests with toys do.
+ClsResult asymptotic_cls(TestFits& fits, double value, TestStatistic statistic);
 
 struct ToyCls {
   ClsResult result;
@@ -56,16 +41,33 @@ struct ToyCls {
 /// The standard error of a number, given its values in the replicas. It skips those that are NaN.
 double jackknife_error(std::vector<double> replicas);
 
-ToyCls toy_cls(Profiler& profiler, double value, const HypothesisOptions& options, ToyCount& count);
+ToyCls toy_cls(TestFits& fits, double value, const HypothesisOptions& options);
 /// Fills in the p-value, the observed significance and their errors.
-void toy_significance(Profiler& profiler, const HypothesisOptions& options, ToyCount& count,
-                      Significance& result);
+void toy_significance(TestFits& fits, const HypothesisOptions& options, Significance& result);
 /// Replaces the asymptotic limits in `limit`, which guide its search. `test.toys` is positive, but
 /// `options.test.toys` is 0 if the user has not asked for toys.
-void find_toy_limits(Profiler& profiler, const LimitOptions& options, const HypothesisOptions& test,
-                     ToyCount& count, UpperLimit& limit);
+void find_toy_limits(TestFits& fits, const LimitOptions& options, const HypothesisOptions& test,
+                     UpperLimit& limit);
 
 /// `count` evenly spaced values from near 0 to well past the highest limit.
 std::vector<double> scan_values(const UpperLimit& limit, std::size_t count);
+
+/// The toys for each hypothesis that replace formulas which break the counting bound. They give a
+/// limit to about 2 %.
+inline constexpr std::uint64_t kToysForFewEvents = 2000;
+
+/// The lowest CLs that any data can give to this value of the signal, if that is above `cls`. There
+/// is none if the signal does more than add or move events. The fits' Asimov data must be
+/// those without a signal.
+std::optional<double> bound_above(TestFits& fits, double value, double cls);
+
+/// Whether `cls` is below `bound` by more than the fits' tolerance can explain.
+bool breaks(double bound, double cls);
+
+/// Raises each CLs of `result` that is below the bound. Returns the bound if any was.
+std::optional<double> enforce_bound(TestFits& fits, ClsResult& result);
+
+/// Says that toys have replaced the formulas, and why.
+std::string few_events_warning(double bound, double cls);
 
 }  // namespace stitch::fit::limits

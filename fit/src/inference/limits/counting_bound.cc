@@ -1,9 +1,13 @@
-#include "fit/src/inference/limits/counting_bound.h"
+#include "fit/src/inference/limits/calculators.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+
+// If a signal only adds s expected events, any data are at least exp(-s) times as likely with it as
+// without it. CLs is a ratio of such probabilities, so it is at least exp(-s) too. The asymptotic
+// formulas know nothing of this, and break the bound when events are few.
 
 namespace stitch::fit::limits {
 namespace {
@@ -32,10 +36,10 @@ Change change_of(const EventRates& without, const EventRates& with) {
     lowest_ratio = std::min(lowest_ratio, ratio);
   }
   // Simulated signals often have a few slightly negative bins.
-  constexpr double kNegligibleShare = 0.05;
+  constexpr double kNegligibleFraction = 0.05;
   const double added = net + removed;
-  if (with.total && removed <= kNegligibleShare * added) return {added, rise};
-  if (std::abs(net) > kNegligibleShare * added) return {kInfinity, rise};
+  if (with.total && removed <= kNegligibleFraction * added) return {added, rise};
+  if (std::abs(net) > kNegligibleFraction * added) return {kInfinity, rise};
   // The signal is a fraction of the events. The least likely data have all of them where it is
   // scarcest, and as many as chance allows.
   const double most_events = with.total ? count + (3 * std::sqrt(count)) : count;
@@ -44,17 +48,21 @@ Change change_of(const EventRates& without, const EventRates& with) {
 
 }  // namespace
 
-std::optional<double> bound_above(Profiler& profiler, double value, double cls) {
-  const std::vector<double> background = profiler.observed().held_at(0).values;
+std::optional<double> bound_above(TestFits& fits, double value, double cls) {
+  const std::vector<double> background = fits.observed().held_at(0).values;
   std::vector<double> with_signal = background;
-  with_signal[profiler.settings().signal] = value;
-  profiler.asimov();
-  Evaluator& evaluator = profiler.evaluator();
-  const std::vector<EventRates> without = evaluator.event_rates(background);
-  const std::vector<EventRates> with = evaluator.event_rates(with_signal);
+  with_signal[fits.settings().signal] = value;
+  fits.asimov();
+  Evaluator& evaluator = fits.evaluator();
+  std::vector<EventRates> rates;  // Of each term without the signal, then of each with it.
+  const auto add_rates = [&](const StitchedTerm& term, Session& session, const TermData& data) {
+    rates.push_back(term.event_rates(session, data));
+  };
+  evaluator.for_each_term(background, add_rates);
+  evaluator.for_each_term(with_signal, add_rates);
   Change total;
-  for (std::size_t t = 0; t < without.size(); ++t) {
-    const Change change = change_of(without[t], with[t]);
+  for (std::size_t t = 0; t < rates.size() / 2; ++t) {
+    const Change change = change_of(rates[t], rates[rates.size() / 2 + t]);
     total.signal_events += change.signal_events;
     total.rise += change.rise;
   }
@@ -62,12 +70,12 @@ std::optional<double> bound_above(Profiler& profiler, double value, double cls) 
   if (!(bound > cls)) return std::nullopt;
 
   // If the events do not explain the rise of the loss, something else measures the signal too.
-  constexpr double kNegligibleShare = 1e-3;
+  constexpr double kNegligibleFraction = 1e-3;
   constexpr double kRounding = 1e-13;
-  const double lowest = evaluator.value(background);
-  const double rise = evaluator.value(with_signal) - lowest;
-  const double slack = (kNegligibleShare * std::abs(rise)) +
-                       (kRounding * (std::abs(lowest) + evaluator.event_count()));
+  const double lowest = evaluator.evaluate(background);
+  const double rise = evaluator.evaluate(with_signal) - lowest;
+  const double slack = (kNegligibleFraction * std::abs(rise)) +
+                       (kRounding * (std::abs(lowest) + event_count_of(evaluator.data())));
   return std::abs(rise - total.rise) <= slack ? std::optional(bound) : std::nullopt;
 }
 
@@ -76,9 +84,9 @@ bool breaks(double bound, double cls) {
   return cls < (1 - kTolerance) * bound;
 }
 
-std::optional<double> enforce_bound(Profiler& profiler, ClsResult& result) {
+std::optional<double> enforce_bound(TestFits& fits, ClsResult& result) {
   const std::optional<double> bound =
-      bound_above(profiler, result.value, std::fmin(result.observed, result.expected.front()));
+      bound_above(fits, result.value, std::fmin(result.observed, result.expected.front()));
   if (!bound) return bound;
   for (double& cls : result.expected) cls = std::max(cls, *bound);
   if (result.observed < *bound) {

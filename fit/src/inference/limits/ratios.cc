@@ -6,14 +6,14 @@
 #include <array>
 #include <cmath>
 
-#include "fit/src/inference/report.h"
+#include "fit/src/likelihood/domain.h"
 
 namespace stitch::fit::limits {
 namespace {
 
-// Of two failed fits, one that got under way tells more than one whose start was impossible, and
-// that tells more than one whose start was undefined.
-bool tells_more(const Minimum& minimum, const Minimum& other) {
+// Which of two failed fits to report: a finite loss comes before an infinite one, and that before
+// NaN.
+bool is_more_informative(const Minimum& minimum, const Minimum& other) {
   return minimum.nll < other.nll || (std::isnan(other.nll) && !std::isnan(minimum.nll));
 }
 
@@ -42,7 +42,7 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
   }
   const bool is_muted = is_searching_ && range.lower == range.upper;
   if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
-    fit.warnings = make_report(fitter_, fit.minimum, ErrorMethod::kNone).warnings;
+    fit.warnings = make_report(fitter_, ErrorMethod::kNone).warnings;
   }
   return fit;
 }
@@ -57,7 +57,7 @@ Fit Ratios::fit(std::span<const double> start, Range range, bool stays_inside) {
     if (i > 0 && std::ranges::equal(starts[i], starts[i - 1])) continue;
     Fit attempt = fit_once(starts[i], range, stays_inside);
     if (attempt.minimum.converged()) return attempt;
-    if (i == 0 || tells_more(attempt.minimum, result.minimum)) result = std::move(attempt);
+    if (i == 0 || is_more_informative(attempt.minimum, result.minimum)) result = std::move(attempt);
   }
   return result;
 }
@@ -85,7 +85,7 @@ void Ratios::note_failure(const Minimum& minimum, const std::string& signal_stat
   std::string failure =
       fmt::format("ended as {} with the signal {}", to_string(minimum.status), signal_state);
   if (minimum.status == FitStatus::kNotFinite) {
-    const std::string cause = fitter_.evaluator().explain_non_finite(minimum.values);
+    const std::string cause = explain_non_finite(fitter_.evaluator(), minimum.values);
     if (!cause.empty()) failure += ": " + cause;
   }
   failures_.push_back(std::move(failure));
@@ -111,12 +111,12 @@ const Fit* Ratios::find_held(double value) const {
 
 // A held fit can only be lower than the free one if that has ended in a local minimum.
 void Ratios::refit_if_below_best(const Minimum& held) {
-  constexpr double kNegligibleFall = 1e-3;
+  constexpr double kNegligibleDecrease = 1e-3;
   const numeric::StopRule rule = fitter_.stop_rule();
   const double lowest = best_.minimum.nll;
-  const double slack = kNegligibleFall + rule.tolerance + rule.rounding_at(lowest);
-  const double fall = lowest - held.nll;
-  if (!(fall > slack)) return;
+  const double slack = kNegligibleDecrease + rule.tolerance + rule.rounding_at(lowest);
+  const double decrease = lowest - held.nll;
+  if (!(decrease > slack)) return;
   const double value = held.values[settings_.signal];
   settings_.upper = std::max(settings_.upper, value);
   Fit refitted = fit(held.values, {0, settings_.upper});
@@ -126,7 +126,7 @@ void Ratios::refit_if_below_best(const Minimum& held) {
   failures_.push_back(fmt::format(
       "ended in a local minimum with the signal free: the loss is lower by {:.3g} with the signal "
       "at {:g}; start from there",
-      fall, value));
+      decrease, value));
 }
 
 double Ratios::exclusion(double value) {

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/inference/fitter.h"
+#include "fit/src/inference/report.h"
 
 namespace stitch::fit::limits {
 
 /// A minimum, and what `minimize` would say about it.
 struct Fit {
   Minimum minimum;
-  std::vector<std::string> warnings;
+  std::vector<Warning> warnings;
 };
 
 /// Profile likelihood ratios in the signal, on the data that a fitter's evaluator has at the time.

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "fit/src/inference/limits/calculators.h"
-#include "fit/src/inference/limits/counting_bound.h"
 
 namespace stitch::fit::limits {
 namespace {
@@ -14,13 +13,13 @@ constexpr double kGrowth = 1.2;
 constexpr int kMostExtensions = 30;
 
 // CLs falls about exponentially between two values of the signal.
-double between(double from, double to, double share) {
-  return from > 0 && to > 0 ? from * std::pow(to / from, share) : std::lerp(from, to, share);
+double between(double from, double to, double fraction) {
+  return from > 0 && to > 0 ? from * std::pow(to / from, fraction) : std::lerp(from, to, fraction);
 }
 
 // The model may be undefined beyond the signal's upper limit, so the values pause there.
-double value_after(double value, const Profiler& profiler) {
-  const double upper = profiler.settings().upper;
+double value_after(double value, const TestFits& fits) {
+  const double upper = fits.settings().upper;
   return value < upper ? std::min(kGrowth * value, upper) : kGrowth * value;
 }
 
@@ -28,8 +27,7 @@ double value_after(double value, const Profiler& profiler) {
 // are smooth.
 class Curves {
  public:
-  Curves(Profiler& profiler, const HypothesisOptions& options, ToyCount& count)
-      : profiler_(profiler), options_(options), count_(count) {}
+  Curves(TestFits& fits, const HypothesisOptions& options) : fits_(fits), options_(options) {}
 
   [[nodiscard]] const std::vector<ToyCls>& points() const { return points_; }
   [[nodiscard]] double highest() const { return points_.back().result.value; }
@@ -37,11 +35,11 @@ class Curves {
   /// Returns false if the model ends below `value`, as a fraction does at 1.
   bool add(double value) {
     try {
-      ToyCls point = toy_cls(profiler_, value, options_, count_);
+      ToyCls point = toy_cls(fits_, value, options_);
       points_.insert(first_from(value), std::move(point));
       return true;
     } catch (const ModelError&) {
-      if (value <= profiler_.settings().upper || points_.empty()) throw;
+      if (value <= fits_.settings().upper || points_.empty()) throw;
       return false;
     }
   }
@@ -55,9 +53,9 @@ class Curves {
       const double cls = numbers_of(replica ? point.replicas[*replica] : point.result)[i];
       if (std::isnan(cls)) continue;
       if (cls <= level) {
-        const double share = cls > 0 ? std::log(last_cls / level) / std::log(last_cls / cls)
-                                     : 1 - (level / last_cls);
-        return std::lerp(last_value, point.result.value, share);
+        const double fraction = cls > 0 ? std::log(last_cls / level) / std::log(last_cls / cls)
+                                        : 1 - (level / last_cls);
+        return std::lerp(last_value, point.result.value, fraction);
       }
       last_value = point.result.value;
       last_cls = cls;
@@ -88,19 +86,20 @@ class Curves {
     const auto next = first_from(value);
     const ClsResult& from = next == points_.begin() ? origin : std::prev(next)->result;
     const ClsResult& to = next->result;
-    const double share = (value - from.value) / (to.value - from.value);
+    const double fraction = (value - from.value) / (to.value - from.value);
     ClsResult result{.value = value,
-                     .observed = between(from.observed, to.observed, share),
-                     .cl_b = between(from.cl_b, to.cl_b, share),
-                     .test_statistic = profiler_.observed().exclusion(value),
+                     .observed = between(from.observed, to.observed, fraction),
+                     .cl_b = between(from.cl_b, to.cl_b, fraction),
+                     .test_statistic = fits_.observed().exclusion(value),
                      .toys = to.toys,
-                     .observed_error = std::lerp(from.observed_error, to.observed_error, share),
-                     .cl_sb_error = std::lerp(from.cl_sb_error, to.cl_sb_error, share),
-                     .cl_b_error = std::lerp(from.cl_b_error, to.cl_b_error, share)};
+                     .observed_error = std::lerp(from.observed_error, to.observed_error, fraction),
+                     .cl_sb_error = std::lerp(from.cl_sb_error, to.cl_sb_error, fraction),
+                     .cl_b_error = std::lerp(from.cl_b_error, to.cl_b_error, fraction)};
     result.cl_sb = result.observed * result.cl_b;
     for (std::size_t i = 0; i < result.expected.size(); ++i) {
-      result.expected[i] = between(from.expected[i], to.expected[i], share);
-      result.expected_errors[i] = std::lerp(from.expected_errors[i], to.expected_errors[i], share);
+      result.expected[i] = between(from.expected[i], to.expected[i], fraction);
+      result.expected_errors[i] =
+          std::lerp(from.expected_errors[i], to.expected_errors[i], fraction);
     }
     return result;
   }
@@ -111,23 +110,22 @@ class Curves {
                                     [](const ToyCls& point) { return point.result.value; });
   }
 
-  Profiler& profiler_;
+  TestFits& fits_;
   const HypothesisOptions& options_;
-  ToyCount& count_;
   std::vector<ToyCls> points_;
 };
 
 // From the last value that the counting bound keeps from being excluded, to the highest asymptotic
 // limit.
-std::vector<double> values_past_bound(Profiler& profiler, const UpperLimit& limit) {
+std::vector<double> values_past_bound(TestFits& fits, const UpperLimit& limit) {
   double value = std::fmin(limit.observed, limit.expected.front());
   const double level = 1 - limit.confidence;
-  for (int i = 0; i < kMostExtensions && bound_above(profiler, kGrowth * value, level); ++i) {
+  for (int i = 0; i < kMostExtensions && bound_above(fits, kGrowth * value, level); ++i) {
     value *= kGrowth;
   }
   std::vector<double> values{value};
   while (values.back() < std::fmax(limit.observed, limit.expected.back())) {
-    values.push_back(value_after(values.back(), profiler));
+    values.push_back(value_after(values.back(), fits));
   }
   return values;
 }
@@ -153,7 +151,7 @@ void interpolate_scan(Curves& curves, std::size_t count, UpperLimit& limit) {
   const std::vector<double> values = scan_values(limit, count);
   if (values.empty()) return;
   const double lowest = curves.points().front().result.value;
-  for (const double share : {0.25, 0.5, 0.75}) curves.add(share * lowest);
+  for (const double fraction : {0.25, 0.5, 0.75}) curves.add(fraction * lowest);
   if (values.back() > curves.highest()) curves.add(values.back());
   for (const double value : values) {
     if (value <= curves.highest()) limit.scan.push_back(curves.interpolated(value));
@@ -162,24 +160,24 @@ void interpolate_scan(Curves& curves, std::size_t count, UpperLimit& limit) {
 
 }  // namespace
 
-void find_toy_limits(Profiler& profiler, const LimitOptions& options, const HypothesisOptions& test,
-                     ToyCount& count, UpperLimit& limit) {
+void find_toy_limits(TestFits& fits, const LimitOptions& options, const HypothesisOptions& test,
+                     UpperLimit& limit) {
   constexpr std::size_t kDefaultPoints = 12;
   const bool is_asked_for = options.test.toys > 0;
   const std::vector<double> values =
       is_asked_for
           ? scan_values(limit, options.scan_points == 0 ? kDefaultPoints : options.scan_points)
-          : values_past_bound(profiler, limit);
+          : values_past_bound(fits, limit);
   if (values.empty()) return;
   limit.toys = test.toys;
-  count.total = 2 * test.toys * values.size();
+  fits.toys.total = 2 * test.toys * values.size();
 
-  Curves curves(profiler, test, count);
+  Curves curves(fits, test);
   bool can_go_on = true;
   for (const double value : values) can_go_on = can_go_on && curves.add(value);
   for (int i = 0; can_go_on && i < kMostExtensions; ++i) {
     can_go_on = !curves.has_fallen_to(1 - limit.confidence) &&
-                curves.add(value_after(curves.highest(), profiler));
+                curves.add(value_after(curves.highest(), fits));
   }
   read_limits(curves, limit);
   if (is_asked_for) {

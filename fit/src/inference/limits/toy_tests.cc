@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "fit/src/inference/limits/calculators.h"
-#include "fit/src/inference/limits/counting_bound.h"
 #include "fit/src/inference/toys/toy_loop.h"
 
 namespace stitch::fit::limits {
@@ -34,9 +33,16 @@ struct Hypotheses {
 };
 
 double log_ratio_of(Evaluator& evaluator, const Hypotheses& hypotheses) {
+  // Minus the log of the probability that a toy is drawn as these data, up to a constant.
   const auto nll_at = [&](const std::vector<double>& values) {
     evaluator.refine(values);
-    const double nll = evaluator.toy_nll(values);
+    double nll = evaluator.evaluate(values);
+    Session& session = evaluator.session();
+    for (const auto& term : evaluator.stitched().terms()) {
+      // A term without data, such as a penalty, plays no part in drawing toys.
+      if (term->inputs.empty()) nll -= session.evaluate(term->nll).item();
+      if (!term->toy_correction.empty()) nll += session.evaluate(term->toy_correction).item();
+    }
     // Events where a negative number is expected are impossible.
     return std::isnan(nll) ? kInfinity : nll;
   };
@@ -44,11 +50,11 @@ double log_ratio_of(Evaluator& evaluator, const Hypotheses& hypotheses) {
 }
 
 // The toys of one of the hypotheses, but for those whose fits fail.
-std::vector<Toy> simulate(Profiler& profiler, const Hypotheses& hypotheses, bool with_signal,
-                          const HypothesisOptions& options, ToyCount& count) {
+std::vector<Toy> simulate(TestFits& fits, const Hypotheses& hypotheses, bool with_signal,
+                          const HypothesisOptions& options) {
   const std::vector<double>& truth = with_signal ? hypotheses.signal : hypotheses.background;
   const bool is_discovery = hypotheses.signal.empty();
-  Ratios::Settings settings = profiler.settings();
+  Ratios::Settings settings = fits.settings();
   const double tested = is_discovery ? 0 : hypotheses.signal[settings.signal];
   settings.upper = std::max(settings.upper, tested);
   settings.wants_warnings = false;
@@ -59,26 +65,19 @@ std::vector<Toy> simulate(Profiler& profiler, const Hypotheses& hypotheses, bool
                   .first = with_signal ? options.toys : 0,
                   .fit = options.fit,
                   .communicator = options.communicator};
-  bool is_cancelled = false;
+  ToyCount& count = fits.toys;
   if (options.progress) {
     toys.progress = [&](std::uint64_t done, std::uint64_t /*total*/) {
-      is_cancelled = is_cancelled || !options.progress(count.done + done, count.total);
-      return !is_cancelled;
+      return options.progress(count.done + done, count.total);
     };
   }
-  std::vector<double> numbers(2 * options.toys);
-  for_each_toy(profiler.loss(), truth, toys, [&](Fitter& fitter, std::uint64_t number) {
-    const std::uint64_t place = 2 * (number - toys.first);
-    Ratios ratios(fitter, profiler.inside(), settings, truth);
+  const auto fit = [&](Fitter& fitter, std::span<double> own) {
+    Ratios ratios(fitter, fits.inside(), settings, truth);
     const double q = is_discovery ? ratios.discovery() : ratios.exclusion(tested);
-    numbers[place] = ratios.failures().empty() ? q : NAN;
-    if (!is_discovery) numbers[place + 1] = log_ratio_of(fitter.evaluator(), hypotheses);
-  });
-  const Communicator ranks = toy_ranks(profiler.loss(), toys);
-  if (detail::on_any_rank(is_cancelled, ranks)) {
-    throw Cancelled("the test was stopped before its toys were done");
-  }
-  ranks.sum(numbers, {.purpose = "collecting toys"});
+    own[0] = ratios.failures().empty() ? q : NAN;
+    if (!is_discovery) own[1] = log_ratio_of(fitter.evaluator(), hypotheses);
+  };
+  const std::vector<double> numbers = map_toys(fits.evaluator().loss(), truth, toys, 2, fit);
 
   std::vector<Toy> fitted;
   for (std::uint64_t i = 0; i < options.toys; ++i) {
@@ -98,7 +97,7 @@ std::vector<Toy> simulate(Profiler& profiler, const Hypotheses& hypotheses, bool
 // and which few of its own toys reach.
 class Tails {
  public:
-  /// `toys` fall in their statistic.
+  /// `toys` are sorted by falling statistic.
   Tails(const std::vector<Toy>& toys, std::optional<std::uint64_t> left_out_group) : toys_(toys) {
     for (const Toy& toy : toys) {
       const double weight = toy.group == left_out_group ? 0 : 1;
@@ -174,14 +173,6 @@ double sigmas_of(double probability) {
 
 }  // namespace
 
-bool ToyCount::report(std::vector<std::string>& warnings) const {
-  constexpr std::uint64_t kToysPerFailure = 10;
-  if (failed == 0) return true;
-  warnings.push_back(
-      fmt::format("{} of {} toys are left out, because a fit to them failed.", failed, done));
-  return failed * kToysPerFailure <= done;
-}
-
 double jackknife_error(std::vector<double> replicas) {
   std::erase_if(replicas, [](double value) { return std::isnan(value); });
   if (replicas.size() < 2) return NAN;
@@ -192,17 +183,15 @@ double jackknife_error(std::vector<double> replicas) {
   return std::sqrt(squares * (count - 1) / count);
 }
 
-ToyCls toy_cls(Profiler& profiler, double value, const HypothesisOptions& options,
-               ToyCount& count) {
-  Ratios& observed = profiler.observed();
+ToyCls toy_cls(TestFits& fits, double value, const HypothesisOptions& options) {
+  Ratios& observed = fits.observed();
   const Hypotheses hypotheses{observed.held_at(0).values, observed.held_at(value).values};
   const double q = observed.exclusion(value);
   const double observed_ratio = std::exp(observed.held_at(0).nll - observed.held_at(value).nll);
 
-  count.total = std::max(count.total, count.done + (2 * options.toys));
-  std::vector<Toy> toys = simulate(profiler, hypotheses, true, options, count);
-  std::ranges::copy(simulate(profiler, hypotheses, false, options, count),
-                    std::back_inserter(toys));
+  fits.toys.total = std::max(fits.toys.total, fits.toys.done + (2 * options.toys));
+  std::vector<Toy> toys = simulate(fits, hypotheses, true, options);
+  std::ranges::copy(simulate(fits, hypotheses, false, options), std::back_inserter(toys));
   std::ranges::stable_sort(toys, std::ranges::greater(), &Toy::statistic);
 
   ToyCls test{.result = cls_from(Tails(toys, std::nullopt), q, observed_ratio)};
@@ -213,7 +202,7 @@ ToyCls toy_cls(Profiler& profiler, double value, const HypothesisOptions& option
   result.value = value;
   result.toys = options.toys;
   set_errors(test.replicas, result);
-  enforce_bound(profiler, result);
+  enforce_bound(fits, result);
   if (result.cl_b == 0) {
     result.warnings.emplace_back(
         "No toy has as large a deficit as the data. The observed CLs is their likelihood ratio, "
@@ -222,12 +211,11 @@ ToyCls toy_cls(Profiler& profiler, double value, const HypothesisOptions& option
   return test;
 }
 
-void toy_significance(Profiler& profiler, const HypothesisOptions& options, ToyCount& count,
-                      Significance& result) {
-  const double q = profiler.observed().discovery();
-  count.total = options.toys;
+void toy_significance(TestFits& fits, const HypothesisOptions& options, Significance& result) {
+  const double q = fits.observed().discovery();
+  fits.toys.total = options.toys;
   const std::vector<Toy> toys =
-      simulate(profiler, {profiler.observed().held_at(0).values, {}}, false, options, count);
+      simulate(fits, {fits.observed().held_at(0).values, {}}, false, options);
   const auto size = static_cast<double>(toys.size());
   const auto is_as_extreme = [q](const Toy& toy) { return toy.statistic >= q - kTie; };
   const double p =

@@ -7,14 +7,13 @@
 #include <set>
 
 #include "fit/src/inference/limits/calculators.h"
-#include "fit/src/inference/limits/counting_bound.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
 namespace {
 
-using limits::Profiler;
 using limits::Ratios;
+using limits::TestFits;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
@@ -72,32 +71,32 @@ double find_limit(Ratios& ratios, CrossingSearch& search, F f) {
   return limit;
 }
 
-void find_asymptotic_limits(Profiler& profiler, const LimitOptions& options, UpperLimit& limit) {
+void find_asymptotic_limits(TestFits& fits, const LimitOptions& options, UpperLimit& limit) {
   const double log_level = std::log1p(-options.confidence);
-  const double guess = profiler.typical_signal();
-  const double edge = profiler.settings().upper;
+  const double guess = fits.typical_signal();
+  const double edge = fits.settings().upper;
   CrossingSearch expected(guess, edge);
   for (std::size_t i = 0; i < limit.expected.size(); ++i) {
-    limit.expected[i] = find_limit(profiler.asimov(), expected, [&](double value) {
-      return limits::log_expected_cls(profiler.asimov().exclusion(value), limits::kBandSigmas[i]) -
+    limit.expected[i] = find_limit(fits.asimov(), expected, [&](double value) {
+      return limits::log_expected_cls(fits.asimov().exclusion(value), limits::kBandSigmas[i]) -
              log_level;
     });
   }
   const double median = limit.expected[limit.expected.size() / 2];
   CrossingSearch observed(std::isnan(median) ? guess : median, edge);
-  profiler.asimov().set_searching(true);
-  limit.observed = find_limit(profiler.observed(), observed, [&](double value) {
-    return limits::log_observed_cls(profiler, value, options.test.statistic) - log_level;
+  fits.asimov().set_searching(true);
+  limit.observed = find_limit(fits.observed(), observed, [&](double value) {
+    return limits::log_observed_cls(fits, value, options.test.statistic) - log_level;
   });
 }
 
 // Toys replace the formulas if even one limit excludes too few events, so that the band and the
 // observed limit come from one method.
-bool needs_toys(Profiler& profiler, UpperLimit& limit) {
+bool needs_toys(TestFits& fits, UpperLimit& limit) {
   const double lowest = std::fmin(limit.observed, limit.expected.front());
-  if (profiler.has_failed() || std::isnan(lowest)) return false;
+  if (fits.has_failed() || std::isnan(lowest)) return false;
   const double level = 1 - limit.confidence;
-  const std::optional<double> bound = limits::bound_above(profiler, lowest, level);
+  const std::optional<double> bound = limits::bound_above(fits, lowest, level);
   if (!bound || !limits::breaks(*bound, level)) return false;
   limit.warnings.push_back(limits::few_events_warning(*bound, level));
   return true;
@@ -127,36 +126,33 @@ UpperLimit upper_limit(const Loss& loss, const Parameter& signal, const LimitOpt
                                  options.scan_points));
   }
   HypothesisOptions test = options.test;
-  limits::require_testable(loss, test);
-  Profiler profiler(loss, signal, test.statistic, 0, test.fit);
+  TestFits fits(loss, signal, test.statistic, 0, test);
   UpperLimit limit{.parameter = signal.name(),
                    .confidence = options.confidence,
                    .observed = kNan,
                    .expected = {kNan, kNan, kNan, kNan, kNan}};
-  if (profiler.observed().best().minimum.status == FitStatus::kNotFinite) {
-    limit.converged = profiler.report({}, limit.warnings);
+  if (fits.observed().best().minimum.status == FitStatus::kNotFinite) {
+    limit.converged = fits.report({}, limit.warnings);
     return limit;
   }
 
-  find_asymptotic_limits(profiler, options, limit);
+  find_asymptotic_limits(fits, options, limit);
   // Fits were made at the asymptotic limits, and their warnings hold for toy limits nearby too.
   const std::array fitted = limits::numbers_of(limit);
   std::vector<double> reported(fitted.begin(), fitted.end());
-  if (test.toys == 0 && !test.asymptotic && needs_toys(profiler, limit)) {
+  if (test.toys == 0 && !test.asymptotic && needs_toys(fits, limit)) {
     test.toys = limits::kToysForFewEvents;
   }
-  limits::ToyCount count;
   if (test.toys > 0) {
-    limits::find_toy_limits(profiler, options, test, count, limit);
+    limits::find_toy_limits(fits, options, test, limit);
     std::ranges::copy(limits::numbers_of(limit), std::back_inserter(reported));
   } else {
     for (const double value : limits::scan_values(limit, options.scan_points)) {
-      limit.scan.push_back(limits::asymptotic_cls(profiler, value, test.statistic));
-      if (!test.asymptotic) limits::enforce_bound(profiler, limit.scan.back());
+      limit.scan.push_back(limits::asymptotic_cls(fits, value, test.statistic));
+      if (!test.asymptotic) limits::enforce_bound(fits, limit.scan.back());
     }
   }
-  const bool are_toys_good = count.report(limit.warnings);
-  limit.converged = profiler.report(reported, limit.warnings) && are_toys_good;
+  limit.converged = fits.report(reported, limit.warnings);
   if (std::ranges::any_of(limits::numbers_of(limit), [](double x) { return std::isnan(x); })) {
     limit.converged = false;
     limit.warnings.push_back(fmt::format(

@@ -6,8 +6,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "fit/src/inference/profiles/outline.h"
-#include "fit/src/inference/refit.h"
+#include "fit/src/inference/profiles/boundary.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -15,16 +14,16 @@ namespace {
 
 constexpr std::size_t kMostContourPoints = 100000;
 
-const Vertex& after(const Outline& outline, std::size_t i) {
-  return outline[(i + 1) % outline.size()];
+const Vertex& after(const Boundary& boundary, std::size_t i) {
+  return boundary[(i + 1) % boundary.size()];
 }
 
-Vector2 centroid_of(const Outline& outline) {
+Vector2 centroid_of(const Boundary& boundary) {
   double area = 0;
   Vector2 moment;
-  for (std::size_t i = 0; i < outline.size(); ++i) {
-    const Vector2 a = outline[i].place;
-    const Vector2 b = after(outline, i).place;
+  for (std::size_t i = 0; i < boundary.size(); ++i) {
+    const Vector2 a = boundary[i].place;
+    const Vector2 b = after(boundary, i).place;
     area += cross(a, b) / 2;
     moment = moment + cross(a, b) / 6 * (a + b);
   }
@@ -32,33 +31,33 @@ Vector2 centroid_of(const Outline& outline) {
 }
 
 // A place beside a chord counts too, since the edge bulges by up to a twentieth of its length.
-bool may_enclose(const Outline& outline, Vector2 place) {
+bool may_enclose(const Boundary& boundary, Vector2 place) {
   bool is_enclosed = false;
-  for (std::size_t i = 0; i < outline.size(); ++i) {
-    const Vector2 a = outline[i].place - place;
-    const Vector2 b = after(outline, i).place - place;
+  for (std::size_t i = 0; i < boundary.size(); ++i) {
+    const Vector2 a = boundary[i].place - place;
+    const Vector2 b = after(boundary, i).place - place;
     if (a.length() + b.length() <= 1.01 * (b - a).length() + 1e-3) return true;
     if ((a.v > 0) != (b.v > 0) && (cross(a, b) > 0) == (b.v > 0)) is_enclosed = !is_enclosed;
   }
   return is_enclosed;
 }
 
-struct Outlines {
-  Outline outer;
-  Outline hole;  // Empty unless the region is a ring.
+struct Boundaries {
+  Boundary outer;
+  Boundary hole;  // Empty unless the region is a ring.
 };
 
-Outlines outlines_of(Region& region) {
-  Outlines found;
+Boundaries boundaries_of(Region& region) {
+  Boundaries found;
   const RegionSample best = region.sample({}, region.origin());
   const auto follow_from = [&](Vector2 step) {
-    Outline outline = follow_edge(region, best, step);
+    Boundary boundary = follow_edge(region, best, step);
     const double turns =
-        std::round((outline.back().heading - outline.front().heading) / (2 * std::numbers::pi));
-    if (found.outer.empty() && turns == 1 && may_enclose(outline, {})) {
-      found.outer = std::move(outline);
+        std::round((boundary.back().heading - boundary.front().heading) / (2 * std::numbers::pi));
+    if (found.outer.empty() && turns == 1 && may_enclose(boundary, {})) {
+      found.outer = std::move(boundary);
     } else if (found.hole.empty() && turns == -1) {
-      found.hole = std::move(outline);
+      found.hole = std::move(boundary);
     }
   };
   // A walk from the best fit may come to a hole, or pass over a gap into a separate region.
@@ -77,34 +76,35 @@ Outlines outlines_of(Region& region) {
   return found;
 }
 
-/// Chooses points on an outline. A mark is a distance along it in affine arc length, the integral
+/// Chooses points on a boundary. A mark is a distance along it in affine arc length, the integral
 /// of curvature^(1/3). Even steps in that are even on an ellipse of any tilt, and lose the least
-/// area on any smooth shape. A share of the plain length gives some points to straight edges too.
+/// area on any smooth shape. A fraction of the plain length gives some points to straight edges
+/// too.
 class PointChooser {
  public:
-  PointChooser(Region& region, const Outline& outline) : region_(region), outline_(outline) {
-    constexpr double kPlainShare = 0.25;
+  PointChooser(Region& region, const Boundary& boundary) : region_(region), boundary_(boundary) {
+    constexpr double kPlainFraction = 0.25;
     std::vector<double> affine = {0};
     std::vector<double> plain = {0};
-    for (std::size_t i = 0; i < outline.size(); ++i) {
-      const Vector2 chord = after(outline, i).place - outline[i].place;
+    for (std::size_t i = 0; i < boundary.size(); ++i) {
+      const Vector2 chord = after(boundary, i).place - boundary[i].place;
       const double length = chord.length();
-      const double turn = std::abs(turn_between(outline[i].heading, chord.angle())) +
-                          std::abs(turn_between(chord.angle(), after(outline, i).heading));
+      const double turn = std::abs(turn_between(boundary[i].heading, chord.angle())) +
+                          std::abs(turn_between(chord.angle(), after(boundary, i).heading));
       affine.push_back(affine.back() +
-                       (outline[i].is_corner ? 0 : std::cbrt(turn * length * length)));
+                       (boundary[i].is_corner ? 0 : std::cbrt(turn * length * length)));
       plain.push_back(plain.back() + length);
     }
     // Rounding gives the edges of a polygon a little affine length, which must not count for much.
-    const double rate = kPlainShare * std::max(affine.back(), 1.0) / plain.back();
+    const double rate = kPlainFraction * std::max(affine.back(), 1.0) / plain.back();
     for (std::size_t i = 0; i < plain.size(); ++i) marks_.push_back(affine[i] + rate * plain[i]);
   }
 
   [[nodiscard]] double length() const { return marks_.back(); }
 
-  /// They start at the landmark with the largest x.
+  /// They start at the corner or extreme with the largest x.
   std::vector<ContourPoint> points(std::size_t count) {
-    const std::vector<double> anchors = landmarks(count);
+    const std::vector<double> anchors = anchor_marks(count);
     const auto gap = [&](std::size_t a) {
       return (a + 1 < anchors.size() ? anchors[a + 1] : anchors[0] + length()) - anchors[a];
     };
@@ -132,7 +132,7 @@ class PointChooser {
 
  private:
   // The rising marks of at most `count` corners and extremes.
-  [[nodiscard]] std::vector<double> landmarks(std::size_t count) const {
+  [[nodiscard]] std::vector<double> anchor_marks(std::size_t count) const {
     std::vector<double> marks;
     const auto add = [&](double mark) {
       const auto is_same = [&](double other) {
@@ -141,10 +141,10 @@ class PointChooser {
       };
       if (std::ranges::none_of(marks, is_same)) marks.push_back(std::fmod(mark, length()));
     };
-    for (std::size_t i = 0; i < outline_.size(); ++i) {
-      if (outline_[i].is_corner) add(marks_[i]);
+    for (std::size_t i = 0; i < boundary_.size(); ++i) {
+      if (boundary_[i].is_corner) add(marks_[i]);
     }
-    // The corners of a ragged outline would use up the points.
+    // The corners of a ragged boundary would use up the points.
     if (marks.size() > std::max<std::size_t>(count / 2, 4)) marks.clear();
     for (const double side : {1.0, -1.0}) {
       for (const std::size_t axis : {0, 1}) {
@@ -160,43 +160,45 @@ class PointChooser {
 
   // Empty if a whole edge, on a limit, is the farthest.
   [[nodiscard]] std::optional<double> extreme(Vector2 direction) const {
-    const auto height = [&](const Vertex& vertex) { return dot(direction, vertex.place); };
-    const auto climb = [&](const Vertex& vertex) {
+    const auto projection = [&](const Vertex& vertex) { return dot(direction, vertex.place); };
+    const auto derivative_along = [&](const Vertex& vertex) {
       return dot(direction, Vector2::unit(vertex.heading));
     };
-    std::size_t i = std::ranges::max_element(outline_, {}, height) - outline_.begin();
-    if (outline_[i].is_corner) return marks_[i];
-    if (outline_[i].at_limit) return std::nullopt;
+    std::size_t i = std::ranges::max_element(boundary_, {}, projection) - boundary_.begin();
+    if (boundary_[i].is_corner) return marks_[i];
+    if (boundary_[i].at_limit) return std::nullopt;
     const double highest = marks_[i];
-    if (climb(outline_[i]) < 0) i = (i + outline_.size() - 1) % outline_.size();
-    const double fraction = climb(outline_[i]) / (climb(outline_[i]) - climb(after(outline_, i)));
+    if (derivative_along(boundary_[i]) < 0) i = (i + boundary_.size() - 1) % boundary_.size();
+    const double fraction =
+        derivative_along(boundary_[i]) /
+        (derivative_along(boundary_[i]) - derivative_along(after(boundary_, i)));
     return fraction >= 0 && fraction <= 1 ? std::lerp(marks_[i], marks_[i + 1], fraction) : highest;
   }
 
   ContourPoint point_at(double mark) {
     const std::size_t i = std::ranges::upper_bound(marks_, mark) - marks_.begin() - 1;
     const double fraction = (mark - marks_[i]) / (marks_[i + 1] - marks_[i]);
-    const Vertex vertex = edge_between(region_, outline_[i], after(outline_, i), fraction);
+    const Vertex vertex = edge_between(region_, boundary_[i], after(boundary_, i), fraction);
     const auto [x, y] = region_.parameters(vertex.place, vertex.at_limit);
     return {x, y, vertex.at_limit, vertex.converged};
   }
 
   Region& region_;
-  const Outline& outline_;
+  const Boundary& boundary_;
   std::vector<double> marks_;  // Of each vertex, and of the first one again.
 };
 
 std::vector<ContourPoint> points_around(Region& region, std::size_t count) {
   constexpr std::size_t kTriangle = 3;
-  const Outlines outlines = outlines_of(region);
-  PointChooser outer(region, outlines.outer);
-  if (outlines.hole.empty()) return outer.points(count);
+  const Boundaries boundaries = boundaries_of(region);
+  PointChooser outer(region, boundaries.outer);
+  if (boundaries.hole.empty()) return outer.points(count);
 
   // Both lines are closed, so that the way to the hole and back encloses nothing.
   if (count < 2 * (kTriangle + 1)) {
     throw ModelError("contour: the region is a ring, which takes at least 8 points");
   }
-  PointChooser hole(region, outlines.hole);
+  PointChooser hole(region, boundaries.hole);
   const std::size_t spare = count - 2 * (kTriangle + 1);
   const auto for_hole = static_cast<std::size_t>(static_cast<double>(spare) * hole.length() /
                                                  (hole.length() + outer.length()));
@@ -226,15 +228,15 @@ std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best, const
   if (x.name() == y.name()) {
     throw ModelError(fmt::format("contour: it needs two parameters, but both are '{}'", x.name()));
   }
-  // The shortest steps along the outline would be lost in the noise of rougher fits.
-  constexpr double kRoughestTolerance = 1e-8;
+  // The shortest steps along the boundary would be lost in the noise of looser fits.
+  constexpr double kLoosestTolerance = 1e-8;
   FitOptions fit = options.fit;
-  if (std::isfinite(fit.tolerance)) fit.tolerance = std::min(fit.tolerance, kRoughestTolerance);
+  if (std::isfinite(fit.tolerance)) fit.tolerance = std::min(fit.tolerance, kLoosestTolerance);
   Refit refit("contour", loss, best, fit);
   const std::array positions = {refit.position_of(x), refit.position_of(y)};
-  const ProfileCentre centre(refit.fitter());
-  const Calibration calibration(refit.fitter(), centre, best.error_method, centre.values);
-  Region region(refit.fitter(), centre, positions, -std::log1p(-coverage),
+  const ProfileCentre& centre = refit.centre();
+  const Calibration calibration(centre, best.error_method);
+  Region region(centre, positions, -std::log1p(-coverage),
                 calibration.scale(refit.index_of(x), refit.index_of(y)));
   return points_around(region, count);
 }

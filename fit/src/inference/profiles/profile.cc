@@ -1,140 +1,201 @@
+#include "fit/src/inference/profiles/profile.h"
+
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
-#include <stitch/fit/profile.h>
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "fit/src/inference/calibration.h"
-#include "fit/src/inference/profiles/profiler.h"
-#include "fit/src/inference/refit.h"
-#include "fit/src/model/quantity_node.h"
-#include "support/host/float_mode.h"
+#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 namespace {
 
-Interval find_interval(Fitter& fitter, const ProfileCentre& centre, std::size_t position,
-                       double level) {
-  Profiler profiler(fitter, centre, {fitter.free()[position]});
-  const auto end = [&](double side) {
-    const std::vector<double> direction = {side * centre.width(position)};
-    const Crossing crossing =
-        profiler.cross(direction, level, std::sqrt(2 * level), profiler.origin());
-    return std::pair(profiler.along(direction, crossing.distance)[0], crossing.at_limit);
-  };
-  Interval interval;
-  std::tie(interval.lower, interval.lower_at_limit) = end(-1);
-  std::tie(interval.upper, interval.upper_at_limit) = end(1);
-  return interval;
-}
+constexpr int kMaxFits = 200;
+// Relative, on the square root of the rise. One more Newton step, not evaluated, squares it.
+constexpr double kLevelTolerance = 1e-5;
+constexpr double kNarrowestBracket = 1e-8;
+// In guesses. A crossing that is nearer lies at the centre, as at the edge of a density.
+constexpr double kNearestCrossing = 1e-18;
+constexpr double kLargestGrowth = 4;
+// A profile that is below the level this many guesses away never reaches it.
+constexpr double kHorizon = 1e7;
+// In units of the level.
+constexpr double kLowerMinimum = 0.01;
 
-// Away from a minimum, the derivatives also reflect how badly the model fits. So the scale of a
-// fixed parameter is taken where the fit would have put it, which is searched from `point`.
-double scale_of_fixed(Fitter& fitter, const ProfileCentre& centre, Profiler& profiler,
-                      std::size_t index, ProfilePoint point, ErrorMethod errors) {
-  constexpr int kMostFits = 30;
-  const Range limits = node_of(fitter.evaluator().parameters()[index]).hard_limits;
-  fitter.evaluator().vary(index);
-  Calibration calibration(fitter, centre, errors, point.values);
-  double step = calibration.step_to_minimum(index);
-  for (int fit = 0; fit < kMostFits; ++fit) {
-    const double place = std::clamp(point.values[index] + step, limits.lower, limits.upper);
-    if (place == point.values[index]) break;
-    ProfilePoint next = profiler.at({&place, 1}, point);
-    if (next.converged && next.rise < point.rise) {
-      point = std::move(next);
-      calibration = Calibration(fitter, centre, errors, point.values);
-      step = calibration.step_to_minimum(index);
-    } else {
-      step = (place - point.values[index]) / 2;
-    }
+/// What a search along a ray knows of the crossing.
+struct Bracket {
+  double inside = 0;
+  double outside = HUGE_VAL;
+  /// The nearest failed fit. It may succeed from a closer start, so it is tried again.
+  double failed = HUGE_VAL;
+
+  [[nodiscard]] bool holds(double distance) const {
+    return distance > inside &&
+           distance < (std::isinf(outside) ? kLargestGrowth * inside : outside);
   }
-  return calibration.scale(index);
-}
+  /// The next place without the help of gradients, short of `bound`.
+  [[nodiscard]] double divide(double bound) const {
+    if (std::isinf(bound)) return kLargestGrowth * inside;
+    return inside == 0 ? bound / kLargestGrowth : (inside + bound) / 2;
+  }
+  [[nodiscard]] bool is_closed(double bound, double guess) const {
+    return bound - inside < kNarrowestBracket * bound || bound < kNearestCrossing * guess;
+  }
+};
 
 }  // namespace
 
-void add_intervals(Fitter& fitter, FitResult& result) {
-  const ProfileCentre centre(fitter);
-  const Calibration calibration(fitter, centre, result.error_method, centre.values);
-  for (std::size_t k = 0; k < result.parameters.size(); ++k) {
-    FittedParameter& parameter = result.parameters[k];
-    std::string cause = "a fit with it held has failed";
-    try {
-      parameter.interval =
-          find_interval(fitter, centre, k, calibration.scale(fitter.free()[k]) / 2);
-    } catch (const ModelError& error) {
-      parameter.interval = Interval{NAN, NAN};
-      cause = error.what();
-    }
-    if (std::isnan(parameter.interval->lower) || std::isnan(parameter.interval->upper)) {
-      result.warnings.push_back(
-          fmt::format("The profile interval of '{}' is incomplete: {}.", parameter.name, cause));
-    }
+Profile::Profile(const ProfileCentre& centre, std::vector<std::size_t> held)
+    : fitter_(centre.fitter),
+      centre_(centre),
+      held_(std::move(held)),
+      origin_{.values = centre.values, .converged = true} {
+  add_derivatives(centre.point, origin_);
+}
+
+void Profile::add_derivatives(const numeric::Iterate& point, ProfilePoint& result) const {
+  const std::vector<std::size_t>& free = fitter_.free();
+  result.gradient.assign(held_.size(), 0);
+  result.tangents.assign(held_.size(), std::vector<double>(result.values.size()));
+  if (!result.converged) return;
+
+  std::vector<std::size_t> positions;
+  for (const std::size_t i : held_) {
+    if (const auto position = fitter_.position_of(i)) positions.push_back(*position);
+  }
+  // Parameters with breaks have no useful second derivatives, so they stay where they are.
+  numeric::Box box = centre_.limits;
+  for (const numeric::Break& one : centre_.breaks) box.hold(one.parameter, point.x[one.parameter]);
+  const auto tangents = profile_tangents(point, box, positions);
+  std::size_t next = 0;
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    if (!fitter_.position_of(held_[h])) continue;
+    const double derivative = point.gradient[positions[next]];
+    result.gradient[h] = std::isnan(derivative) ? 0 : derivative;
+    for (std::size_t k = 0; k < free.size(); ++k) result.tangents[h][free[k]] = tangents[next][k];
+    ++next;
   }
 }
 
-Interval profile_interval(const Loss& loss, const FitResult& best, const Parameter& parameter,
-                          const IntervalOptions& options) {
-  const support::StandardFloatMode float_mode;
-  const double sigmas = options.sigmas;
-  if (!(sigmas > 0) || !std::isfinite(sigmas)) {
-    throw ModelError(
-        fmt::format("profile_interval: sigmas is {}, but must be positive and finite", sigmas));
+std::vector<double> Profile::predict(std::span<const double> place,
+                                     const ProfilePoint& neighbour) const {
+  std::vector<double> start = neighbour.values;
+  for (std::size_t k = 0; k < fitter_.free().size(); ++k) {
+    const std::size_t i = fitter_.free()[k];
+    for (std::size_t h = 0; h < held_.size(); ++h) {
+      start[i] += neighbour.tangents[h][i] * (place[h] - neighbour.values[held_[h]]);
+    }
+    // The loss is often degenerate on a limit, so the prediction stays short of one.
+    const double within = centre_.limits.clamp(k, start[i]);
+    if (within != start[i]) start[i] = (neighbour.values[i] + within) / 2;
   }
-  Refit refit("profile_interval", loss, best, options.fit);
-  const std::size_t position = refit.position_of(parameter);
-  const ProfileCentre centre(refit.fitter());
-  const Calibration calibration(refit.fitter(), centre, best.error_method, centre.values);
-  return find_interval(refit.fitter(), centre, position,
-                       calibration.scale(refit.index_of(parameter)) * sigmas * sigmas / 2);
+  return start;
 }
 
-std::vector<ScanPoint> scan(const Loss& loss, const FitResult& best, const Parameter& parameter,
-                            const std::vector<double>& values, const FitOptions& options) {
-  const support::StandardFloatMode float_mode;
-  const Range limits = node_of(parameter).hard_limits;
-  for (const double value : values) {
-    if (!std::isfinite(value) || value < limits.lower || value > limits.upper) {
-      throw ModelError(
-          fmt::format("scan: {} is not a finite value within the limits [{}, {}] of '{}'", value,
-                      limits.lower, limits.upper, parameter.name()));
+// Whether the last fit has ended outside the model's domain, though its loss is finite.
+bool Profile::is_negative() const {
+  if (fitter_.solution().stop == numeric::Stop::kInvalid) return true;
+  return centre_.is_on_boundary && fitter_.negative_part(fitter_.point().x).has_value();
+}
+
+ProfilePoint Profile::at(std::span<const double> place, const ProfilePoint& neighbour) {
+  ProfilePoint result;
+  std::vector<double> predicted = predict(place, neighbour);
+  std::vector<double> unmoved = neighbour.values;
+  for (std::vector<double>* start : {&predicted, &unmoved}) {
+    for (std::size_t h = 0; h < held_.size(); ++h) (*start)[held_[h]] = place[h];
+    if (start == &unmoved && unmoved == predicted) break;
+    const Minimum& minimum = fitter_.minimize(*start, held_, centre_.is_on_boundary);
+    result.values = minimum.values;
+    result.rise = std::isfinite(minimum.nll) ? minimum.nll - centre_.point.value : HUGE_VAL;
+    result.converged = minimum.converged();
+    if (is_negative()) {
+      result.rise = HUGE_VAL;
+      result.converged = false;
     }
+    if (result.converged) break;
   }
-  Refit refit("scan", loss, best, options);
-  const std::size_t index = refit.index_of(parameter);
-  const ProfileCentre centre(refit.fitter());
-  Profiler profiler(refit.fitter(), centre, {index});
+  add_derivatives(fitter_.point(), result);
+  return result;
+}
 
-  // Walks outwards from the best fit, on each side.
-  std::vector<std::size_t> order(values.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  const double middle = centre.values[index];
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return std::abs(values[i] - middle); });
-  ProfilePoint below = profiler.origin();
-  ProfilePoint above = profiler.origin();
-  ProfilePoint lowest = profiler.origin();
-  std::vector<ScanPoint> points(values.size());
-  for (const std::size_t i : order) {
-    ProfilePoint& neighbour = values[i] < middle ? below : above;
-    ProfilePoint point = profiler.at({&values[i], 1}, neighbour);
-    points[i] = {values[i], point.rise, point.converged};
-    if (!point.converged) continue;
-    if (point.rise < lowest.rise) lowest = point;
-    neighbour = std::move(point);
+std::vector<double> Profile::along(std::span<const double> direction, double distance) const {
+  std::vector<double> place(held_.size());
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    const double move = direction[h] == 0 ? 0 : distance * direction[h];
+    place[h] =
+        centre_.limits.clamp(*fitter_.position_of(held_[h]), centre_.values[held_[h]] + move);
   }
+  return place;
+}
 
-  Fitter& fitter = refit.fitter();
-  const ErrorMethod errors = best.error_method;
-  const double scale =
-      !fitter.objective().position_of(index) &&
-              Calibration::uses_sandwich(fitter.evaluator(), errors)
-          ? scale_of_fixed(fitter, centre, profiler, index, std::move(lowest), errors)
-          : Calibration(fitter, centre, errors, centre.values).scale(index);
-  for (ScanPoint& point : points) point.delta_nll /= scale;
-  return points;
+double Profile::distance_to_limit(std::span<const double> direction) const {
+  double distance = HUGE_VAL;
+  for (std::size_t h = 0; h < held_.size(); ++h) {
+    if (direction[h] == 0) continue;
+    const std::size_t k = *fitter_.position_of(held_[h]);
+    const double limit = direction[h] > 0 ? centre_.limits.upper[k] : centre_.limits.lower[k];
+    distance = std::min(distance, (limit - centre_.values[held_[h]]) / direction[h]);
+  }
+  // The excess makes `along` give the limit itself.
+  return distance * (1 + 1e-14);
+}
+
+void Profile::refuse_lower_minimum(const ProfilePoint& point, double level) const {
+  // Among the dips of a ragged loss, one that is a little lower is no other minimum.
+  if (point.rise >= -(centre_.breaks.empty() ? kLowerMinimum : 1) * level) return;
+  throw ModelError(fmt::format(
+      "the fit is not at the lowest minimum: with '{}' at {:.6g} the loss is lower by {:.3g}; fit "
+      "again from there",
+      fitter_.evaluator().parameters()[held_[0]].name(), point.values[held_[0]], -point.rise));
+}
+
+// Newton's method on the square root of the rise, which is linear for a parabola. Gradients mislead
+// at kinks and jumps, so a step that has not halved the shortfall is followed by a bisection.
+Crossing Profile::cross(std::span<const double> direction, double level, double guess,
+                        const ProfilePoint& neighbour) {
+  const double limit = distance_to_limit(direction);
+  if (limit == 0) return {0, true, origin_};
+  Bracket bracket;
+  ProfilePoint nearest = neighbour;
+  double distance = std::min(guess, limit);
+  double shortfall_to_beat = HUGE_VAL;
+  for (int fit = 0; fit < kMaxFits; ++fit) {
+    ProfilePoint point = at(along(direction, distance), nearest);
+    refuse_lower_minimum(point, level);
+    // A fit that failed below the level still shows that the profile is below it.
+    if (!point.converged && point.rise >= level) {
+      if (bracket.is_closed(distance, guess)) {
+        return {std::isinf(point.rise) ? bracket.inside : NAN, false, std::move(nearest)};
+      }
+      bracket.failed = distance;
+      distance = bracket.divide(distance);
+      continue;
+    }
+    const double root = std::sqrt(std::max(point.rise, 0.0));
+    const double shortfall = std::sqrt(level) - root;
+    const double newton = distance + shortfall * 2 * root / numeric::dot(point.gradient, direction);
+    (shortfall > 0 ? bracket.inside : bracket.outside) = distance;
+    if (point.converged && std::abs(shortfall) < kLevelTolerance * root) {
+      const bool is_close = std::abs(newton - distance) < 100 * kLevelTolerance * distance;
+      return {is_close && bracket.holds(newton) ? std::min(newton, limit) : distance, false,
+              std::move(point)};
+    }
+    if (bracket.inside >= limit ||
+        (shortfall > 0 && std::isinf(limit) && distance > kHorizon * guess)) {
+      return {limit, true, std::move(point)};
+    }
+    if (bracket.is_closed(bracket.outside, guess)) {
+      return {point.converged ? bracket.inside : NAN, false, std::move(point)};
+    }
+    nearest = std::move(point);
+    const bool takes_newton = bracket.holds(newton) && std::abs(shortfall) < shortfall_to_beat;
+    shortfall_to_beat = takes_newton ? std::abs(shortfall) / 2 : HUGE_VAL;
+    distance = std::min({takes_newton ? newton : bracket.divide(bracket.outside), limit,
+                         bracket.failed > bracket.inside ? bracket.failed : HUGE_VAL});
+  }
+  return {NAN, false, origin_};
 }
 
 }  // namespace stitch::fit

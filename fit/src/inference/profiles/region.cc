@@ -22,14 +22,14 @@ constexpr std::string_view kOpen =
 
 }  // namespace
 
-Region::Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size_t, 2> positions,
-               double level, const PlaneScale& scale)
-    : profiler_(fitter, centre, {fitter.free()[positions[0]], fitter.free()[positions[1]]}),
+Region::Region(const ProfileCentre& centre, std::array<std::size_t, 2> positions, double level,
+               const PlaneScale& scale)
+    : profile_(centre, {centre.fitter.free()[positions[0]], centre.fitter.free()[positions[1]]}),
       level_(level),
       scale_(scale) {
   for (std::size_t i = 0; i < 2; ++i) {
     const std::size_t k = positions.at(i);
-    names_.at(i) = fitter.evaluator().parameters()[fitter.free()[k]].name();
+    names_.at(i) = centre.fitter.evaluator().parameters()[centre.fitter.free()[k]].name();
     centre_.at(i) = centre.point.x[k];
     limits_.at(i) = {centre.limits.lower[k], centre.limits.upper[k]};
   }
@@ -42,7 +42,7 @@ Region::Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size
            radius * centre.width(positions[1]) * Vector2{tilt, std::sqrt(1 - tilt * tilt)}};
   const auto distance = [&](Vector2 direction) {
     const std::array way = {dot(axes_[0], direction), dot(axes_[1], direction)};
-    return profiler_.cross(way, level * scale.at(way[0], way[1]), 1, origin()).distance;
+    return profile_.cross(way, level * scale.at(way[0], way[1]), 1, origin()).distance;
   };
   const auto reach = [&](Vector2 direction) {
     const double ahead = distance(direction);
@@ -60,13 +60,13 @@ Region::Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size
 RegionSample Region::sample(Vector2 place, const ProfilePoint& neighbour) {
   RegionSample result{.place = place, .over_limit = over_limit(place), .over_level = {-1}};
   if (result.over_limit.value > kTolerance) return result;
-  result.point = profiler_.at(parameters(place), neighbour);
+  result.point = profile_.at(parameters(place), neighbour);
   for (const ProfilePoint& start : minima_) {
     if (over_level(place, result.point).value < -kClearlyInside) break;
-    ProfilePoint other = profiler_.at(parameters(place), start);
+    ProfilePoint other = profile_.at(parameters(place), start);
     if (other.converged && other.rise < result.point.rise) result.point = std::move(other);
   }
-  profiler_.refuse_lower_minimum(result.point, level_ * scale_.at(1, 0));
+  profile_.refuse_lower_minimum(result.point, level_ * scale_.at(1, 0));
   result.over_level = over_level(place, result.point);
   if (result.point.converged || std::isinf(result.point.rise)) return result;
   // A fit that failed below the level still shows that the profile is below it.
@@ -147,8 +147,8 @@ Excess Region::over_level(Vector2 place, const ProfilePoint& point) const {
   if (!point.converged) return {root - 1, {NAN, NAN}};
   const std::array<double, 2> of_scale = scale_.gradient(dx, dy);
   return {root - 1, root / 2 *
-                        ((point.slopes[0] / point.rise - of_scale[0]) * axes_[0] +
-                         (point.slopes[1] / point.rise - of_scale[1]) * axes_[1])};
+                        ((point.gradient[0] / point.rise - of_scale[0]) * axes_[0] +
+                         (point.gradient[1] / point.rise - of_scale[1]) * axes_[1])};
 }
 
 void Region::refuse_if_open(Vector2 place) const {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/inference/calibration.h"
-#include "fit/src/inference/profiles/profiler.h"
+#include "fit/src/inference/profiles/calibration.h"
+#include "fit/src/inference/profiles/profile.h"
 
 namespace stitch::fit {
 
@@ -59,8 +59,8 @@ class Region {
   static constexpr double kTolerance = 1e-5;
 
   /// `positions` are among the free parameters. Throws ModelError if the region is plainly open.
-  Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size_t, 2> positions,
-         double level, const PlaneScale& scale);
+  Region(const ProfileCentre& centre, std::array<std::size_t, 2> positions, double level,
+         const PlaneScale& scale);
 
   /// The fit starts from `neighbour` and, unless that is inside, from each added minimum.
   RegionSample sample(Vector2 place, const ProfilePoint& neighbour);
@@ -69,7 +69,7 @@ class Region {
   /// Walks from `inside` to the edge, with a first step of `step`.
   RegionSample leave(RegionSample inside, Vector2 step);
 
-  [[nodiscard]] const ProfilePoint& origin() const { return profiler_.origin(); }
+  [[nodiscard]] const ProfilePoint& origin() const { return profile_.origin(); }
   /// A direction, along no axis, in which the region has room.
   [[nodiscard]] Vector2 roomy_direction() const { return roomy_direction_; }
   /// The gradient of parameter 0 or 1.
@@ -88,7 +88,7 @@ class Region {
   [[nodiscard]] Excess over_limit(Vector2 place) const;
   [[nodiscard]] Excess over_level(Vector2 place, const ProfilePoint& point) const;
 
-  Profiler profiler_;
+  Profile profile_;
   double level_;
   PlaneScale scale_;
   std::array<std::string, 2> names_;

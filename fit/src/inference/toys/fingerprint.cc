@@ -7,7 +7,6 @@
 
 #include "fit/src/formats/results/stored_format.h"
 #include "fit/src/likelihood/evaluator.h"
-#include "fit/src/likelihood/stitched_loss.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -19,8 +18,7 @@ using Digest = stitch::detail::PortableDigest;
 constexpr std::string_view kModel = "model";
 constexpr std::string_view kData = "data";
 
-std::string model_digest(const Loss& loss) {
-  const StitchedLoss stitched(terms_of(loss));
+std::string model_digest(const Loss& loss, const StitchedLoss& stitched) {
   std::vector<Value> nlls;
   for (const auto& term : stitched.terms()) nlls.push_back(term->nll);
   Digest digest;
@@ -63,36 +61,24 @@ void add_kept_data(Digest& digest, const TermDescription& term, const TermData& 
   digest.add(events.weights());
 }
 
-std::string data_digest(const Loss& loss, const SessionOptions& session) {
-  const Evaluator evaluator(loss, session);
+std::string data_digest(const Loss& loss, const LossData& observed) {
   Digest digest;
   for (std::size_t t = 0; t < terms_of(loss).size(); ++t) {
-    add_kept_data(digest, terms_of(loss)[t]->description(), evaluator.observed()[t]);
+    add_kept_data(digest, terms_of(loss)[t]->description(), observed[t]);
   }
   return digest.text();
 }
 
-std::string_view name_of(Method method) {
-  switch (method) {
-    case Method::kNewton:
-      return "newton";
-    case Method::kLevenbergMarquardt:
-      return "levenberg_marquardt";
-    case Method::kLbfgs:
-      return "lbfgs";
-    case Method::kAuto:
-      break;
-  }
-  return "auto";
-}
+constexpr std::array kMethodNames = {"auto", "newton", "levenberg_marquardt", "lbfgs"};
 
 }  // namespace
 
 Fingerprint fingerprint_of(const Loss& loss, const FitOptions& options) {
+  const Evaluator evaluator(loss, options.session);
   Fingerprint fingerprint;
-  fingerprint.emplace(kModel, model_digest(loss));
-  fingerprint.emplace(kData, data_digest(loss, options.session));
-  for (const Parameter& parameter : loss.parameters()) {
+  fingerprint.emplace(kModel, model_digest(loss, evaluator.stitched()));
+  fingerprint.emplace(kData, data_digest(loss, evaluator.observed()));
+  for (const Parameter& parameter : evaluator.parameters()) {
     if (parameter.is_fixed()) {
       fingerprint[fmt::format("value of '{}'", parameter.name())] =
           fmt::to_string(parameter.value());
@@ -101,7 +87,7 @@ Fingerprint fingerprint_of(const Loss& loss, const FitOptions& options) {
           "[{}, {}]", node_of(parameter).hard_limits.lower, node_of(parameter).hard_limits.upper);
     }
   }
-  fingerprint["option 'method'"] = name_of(options.method);
+  fingerprint["option 'method'"] = kMethodNames.at(static_cast<std::size_t>(options.method));
   fingerprint["option 'errors'"] = stored::name_of(options.errors);
   fingerprint["option 'tolerance'"] = fmt::to_string(options.tolerance);
   fingerprint["option 'max_evaluations'"] = fmt::to_string(options.max_evaluations);

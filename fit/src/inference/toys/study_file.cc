@@ -10,7 +10,7 @@
 #include <cerrno>
 
 #include "fit/src/formats/results/stored_format.h"
-#include "fit/src/inference/toys/toy_study.h"
+#include "fit/src/inference/toys/fingerprint.h"
 #include "support/files/output_file.h"
 #include "support/json/json.h"
 

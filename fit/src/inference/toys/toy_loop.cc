@@ -13,7 +13,6 @@
 #include <optional>
 
 #include "fit/src/likelihood/split_loss.h"
-#include "support/host/float_mode.h"
 #include "support/host/workers.h"
 
 namespace stitch::fit {
@@ -31,78 +30,88 @@ std::uint64_t place_of(std::uint64_t index, std::uint64_t first,
 
 }  // namespace
 
-void for_own_toys(const Loss& loss, std::span<const double> truth, const ToyOptions& options,
-                  const ToyShare& share, const ToyWork& work) {
-  const Communicator& ranks = share.ranks;
-  const std::uint64_t left = options.count - share.skipped.size();
-  const int asked = options.fit.session.threads;
+ToyLoop::ToyLoop(const Loss& loss, const ToyOptions& options)
+    : reducer(options.communicator.size() > 1 ? options.communicator
+                                              : communicator_of(terms_of(loss))),
+      loss_(loss),
+      options_(options) {}
+
+void ToyLoop::prepare(std::span<const double> truth) {
+  const std::string study = fmt::format("{} {} {} {}", options_.seed, options_.first,
+                                        options_.count, fmt::join(truth, " "));
+  reducer.sum({}, {.purpose = "starting toys, which need the same seed and numbers everywhere",
+                   .agreed = std::as_bytes(std::span(study))});
+  constexpr std::uint64_t kLastNumber = std::numeric_limits<std::int64_t>::max();
+  if (options_.count > kLastNumber || options_.first > kLastNumber - options_.count) {
+    throw ModelError(fmt::format("toys: {} toys from number {} on go past the last number, {}",
+                                 options_.count, options_.first, kLastNumber));
+  }
+  loss_ = unsplit(loss_, options_.fit.session).value_or(loss_);
+}
+
+bool ToyLoop::run(std::span<const double> truth, const Work& work) const {
+  const std::uint64_t left = options_.count - skipped.size();
+  const int asked = options_.fit.session.threads;
   int threads =
       asked != 1 && support::prepare_workers() ? tbb::this_task_arena::max_concurrency() : 1;
   if (asked > 0) threads = std::min(threads, asked);
   const std::uint64_t workers = std::min<std::uint64_t>(threads, left);
-  SessionOptions session = options.fit.session;
+  SessionOptions session = options_.fit.session;
   if (workers > 1 && session.threads >= 0) session.threads = 1;
 
   std::atomic<std::uint64_t> next = 0;
   std::atomic<bool> is_over = false;
   std::mutex reporting;
-  std::uint64_t done = share.skipped.size();
+  std::uint64_t done = skipped.size();
   const auto run_worker = [&] {
-    const support::StandardFloatMode float_mode;
     std::optional<StopCheck> stop_check;
-    if (share.should_stop) stop_check.emplace(share.should_stop);
-    Evaluator evaluator(loss, session);
-    Fitter fitter(evaluator, options.fit);
+    if (should_stop) stop_check.emplace(should_stop);
+    Evaluator evaluator(loss_, session);
+    Fitter fitter(evaluator, options_.fit);
     while (!is_over) {
-      const std::uint64_t i = next++ * ranks.size() + ranks.rank();
+      const std::uint64_t i = next++ * reducer.parts() + reducer.part();
       if (i >= left) return;
-      const std::uint64_t number = options.first + place_of(i, options.first, share.skipped);
-      evaluator.set_data(evaluator.toy(truth, options.seed, number));
+      const std::uint64_t number = options_.first + place_of(i, options_.first, skipped);
+      evaluator.set_data(evaluator.toy(truth, options_.seed, number));
       work(fitter, number);
-      if (!options.progress) continue;
+      if (!options_.progress) continue;
       const std::scoped_lock lock(reporting);
-      done = std::min(done + ranks.size(), options.count);
-      if (!is_over && !options.progress(done, options.count)) is_over = true;
+      done = std::min(done + reducer.parts(), options_.count);
+      if (!is_over && !options_.progress(done, options_.count)) is_over = true;
     }
   };
-  if (workers == 1) return run_worker();
-  tbb::parallel_for(
-      std::uint64_t{0}, workers,
-      [&](std::uint64_t /*worker*/) {
-        try {
-          tbb::this_task_arena::isolate(run_worker);
-        } catch (...) {
-          is_over = true;
-          throw;
-        }
-      },
-      tbb::simple_partitioner());
-}
-
-Communicator toy_ranks(const Loss& loss, const ToyOptions& options) {
-  return options.communicator.size() > 1 ? options.communicator : communicator_of(terms_of(loss));
-}
-
-Loss prepare_toys(const Loss& loss, std::span<const double> truth, const ToyOptions& options) {
-  const std::string study =
-      fmt::format("{} {} {} {}", options.seed, options.first, options.count, fmt::join(truth, " "));
-  toy_ranks(loss, options)
-      .sum({}, {.purpose = "starting toys, which need the same seed and numbers everywhere",
-                .agreed = std::as_bytes(std::span(study))});
-  constexpr std::uint64_t kLastNumber = std::numeric_limits<std::int64_t>::max();
-  if (options.count > kLastNumber || options.first > kLastNumber - options.count) {
-    throw ModelError(fmt::format("toys: {} toys from number {} on go past the last number, {}",
-                                 options.count, options.first, kLastNumber));
+  const auto run_isolated = [&](std::uint64_t /*worker*/) {
+    try {
+      tbb::this_task_arena::isolate(run_worker);
+    } catch (...) {
+      is_over = true;
+      throw;
+    }
+  };
+  if (workers == 1) {
+    run_worker();
+  } else {
+    tbb::parallel_for(std::uint64_t{0}, workers, run_isolated, tbb::simple_partitioner());
   }
-  const bool is_split = communicator_of(terms_of(loss)).size() > 1;
-  return is_split ? Evaluator(loss, options.fit.session).simulator() : loss;
+  return !is_over;
 }
 
-void for_each_toy(const Loss& loss, std::span<const double> truth, const ToyOptions& options,
-                  const ToyWork& work) {
-  const Communicator ranks = toy_ranks(loss, options);
-  ranks.together(
-      [&] { for_own_toys(prepare_toys(loss, truth, options), truth, options, {ranks}, work); });
+std::vector<double> map_toys(const Loss& loss, std::span<const double> truth,
+                             const ToyOptions& options, std::size_t width,
+                             const std::function<void(Fitter&, std::span<double> numbers)>& work) {
+  ToyLoop loop(loss, options);
+  std::vector<double> numbers(options.count * width);
+  bool is_complete = false;
+  loop.reducer.together([&] {
+    loop.prepare(truth);
+    is_complete = loop.run(truth, [&](Fitter& fitter, std::uint64_t number) {
+      work(fitter, std::span(numbers).subspan((number - options.first) * width, width));
+    });
+  });
+  if (loop.reducer.any(!is_complete))
+    throw Cancelled("the test was stopped before its toys were done");
+  loop.reducer.sum(numbers, {.purpose = "collecting toys"});
+  return numbers;
 }
 
 }  // namespace stitch::fit

@@ -10,34 +10,38 @@
 
 namespace stitch::fit {
 
-/// The ranks that the toys are spread over.
-Communicator toy_ranks(const Loss& loss, const ToyOptions& options);
+/// Simulates toys and works on them in parallel. If the loss is split, or the options have a
+/// communicator, each of the P parts of `reducer` does every P-th toy, in full and on its own.
+class ToyLoop {
+ public:
+  /// The fitter's evaluator has the toy as its data.
+  using Work = std::function<void(Fitter& fitter, std::uint64_t number)>;
 
-using ToyWork = std::function<void(Fitter& fitter, std::uint64_t number)>;
+  /// The options must outlive it.
+  ToyLoop(const Loss& loss, const ToyOptions& options);
 
-/// Simulates the toys of `options` at `truth`, which holds all parameters, and calls `work` on
-/// each, in parallel. The fitter's evaluator has the toy as its data. A toy's work is done in full
-/// or not at all, also when `options.progress` ends the loop.
-///
-/// It is collective: of P ranks, each does every P-th toy, in full and on its own.
-void for_each_toy(const Loss& loss, std::span<const double> truth, const ToyOptions& options,
-                  const ToyWork& work);
+  /// Collective. Checks that all parts ask for the same toys, at `truth`, which holds all
+  /// parameters, and makes a loss that each can simulate on its own.
+  void prepare(std::span<const double> truth);
+  /// Does this part's toys, with no collective call. A toy's work is done in full or not at all.
+  /// Returns false if `ToyOptions::progress` has ended the loop.
+  bool run(std::span<const double> truth, const Work& work) const;
 
-/// The collective start of `for_each_toy`. It checks that the ranks ask for the same toys, and
-/// gives a loss that each can simulate on its own.
-Loss prepare_toys(const Loss& loss, std::span<const double> truth, const ToyOptions& options);
-
-/// The toys of a study that one rank has to do.
-struct ToyShare {
-  Communicator ranks;
-  /// The rising numbers of those that nobody need do. Progress counts them as done.
+  const Reducer reducer;
+  /// The rising numbers of toys that nobody need do. Progress counts them as done.
   std::vector<std::uint64_t> skipped;
   /// If it is set, all workers ask it as they would a StopCheck.
   std::function<bool()> should_stop;
+
+ private:
+  Loss loss_;
+  const ToyOptions& options_;
 };
 
-/// The rest of `for_each_toy`, for a loss from `prepare_toys`. It makes no collective call.
-void for_own_toys(const Loss& loss, std::span<const double> truth, const ToyOptions& options,
-                  const ToyShare& share, const ToyWork& work);
+/// Collective. The `width` numbers that `work` writes for each toy, toy by toy. Throws Cancelled if
+/// `options.progress` ends the loop.
+std::vector<double> map_toys(const Loss& loss, std::span<const double> truth,
+                             const ToyOptions& options, std::size_t width,
+                             const std::function<void(Fitter&, std::span<double> numbers)>& work);
 
 }  // namespace stitch::fit

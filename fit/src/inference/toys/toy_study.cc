@@ -1,5 +1,3 @@
-#include "fit/src/inference/toys/toy_study.h"
-
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 
@@ -15,7 +13,7 @@ namespace stitch::fit {
 namespace {
 
 // In standard errors. Generating values often come from a fit, whose last digits depend on the
-// machine and on the number of ranks.
+// machine and on how the events are split.
 constexpr double kSameTruth = 1e-4;
 
 // The size that all toys have, if they are too many to share it by chance.

@@ -38,11 +38,10 @@ ToyFit summarise(std::uint64_t number, const FitResult& result) {
   return toy;
 }
 
-// The toys of all ranks. Numbers travel as their distance from `first`, which a double holds
+// The toys of all parts. Numbers travel as their distance from `first`, which a double holds
 // exactly.
 std::vector<ToyFit> gathered(std::vector<ToyFit> toys, std::uint64_t first,
-                             std::ptrdiff_t parameters, const Communicator& ranks) {
-  if (ranks.size() == 1) return toys;
+                             std::ptrdiff_t parameters, const Reducer& reducer) {
   std::vector<double> own;
   for (const ToyFit& toy : toys) {
     own.insert(own.end(), {static_cast<double>(toy.number - first), static_cast<double>(toy.status),
@@ -51,7 +50,7 @@ std::vector<ToyFit> gathered(std::vector<ToyFit> toys, std::uint64_t first,
     own.insert(own.end(), toy.errors.begin(), toy.errors.end());
   }
   toys.clear();
-  const std::vector<double> all = detail::joined(own, ranks);
+  const std::vector<double> all = reducer.joined(own);
   for (auto next = all.begin(); next != all.end(); next += 2 * parameters) {
     ToyFit toy{first + static_cast<std::uint64_t>(next[0]),
                static_cast<FitStatus>(static_cast<int>(next[1])), next[2], next[3], next[4]};
@@ -67,7 +66,7 @@ std::vector<ToyFit> gathered(std::vector<ToyFit> toys, std::uint64_t first,
 class ToyRun {
  public:
   ToyRun(const Loss& loss, const ToyOptions& options)
-      : loss_(loss), options_(options), share_{toy_ranks(loss, options)} {
+      : loss_(loss), options_(options), loop_(loss, options) {
     study_.seed = options.seed;
     for (const Parameter& parameter : loss.parameters()) {
       if (!parameter.is_fixed()) {
@@ -79,7 +78,7 @@ class ToyRun {
 
   ToyStudy run() {
     try {
-      share_.ranks.together([&] { make_toys(); });
+      loop_.reducer.together([&] { make_toys(); });
     } catch (...) {
       salvage();
       throw;
@@ -89,14 +88,14 @@ class ToyRun {
 
  private:
   void make_toys() {
-    const Loss simulator = prepare_toys(loss_, all_values(), options_);
+    loop_.prepare(all_values());
     study_.fingerprint = fingerprint_of(loss_, options_.fit);
     if (options_.save.empty()) {
-      simulate(simulator);
-      collect(share_.ranks);
+      simulate();
+      collect(loop_.reducer);
     } else {
       resume();
-      simulate_and_save(simulator);
+      simulate_and_save();
     }
     std::ranges::sort(study_.toys, {}, &ToyFit::number);
     if (const std::unique_ptr<StudyFile> file = std::move(file_)) file->finish(study_);
@@ -113,36 +112,38 @@ class ToyRun {
   }
 
   void resume() {
-    const Communicator& ranks = share_.ranks;
-    if (ranks.rank() == 0) {
+    if (loop_.reducer.is_first()) {
       auto file = std::make_unique<StudyFile>(options_.save);
       file->resume(study_, options_.first, options_.count);
       file_ = std::move(file);
     }
-    study_.truth = ranks.gather(study_.truth).front();
-    study_.toys = gathered(std::move(study_.toys), options_.first, std::ssize(study_.names), ranks);
-    for (const ToyFit& toy : study_.toys) share_.skipped.push_back(toy.number);
+    // All parts take the generating values of the first, which come first.
+    std::copy_n(loop_.reducer.joined(study_.truth).begin(), study_.truth.size(),
+                study_.truth.begin());
+    study_.toys =
+        gathered(std::move(study_.toys), options_.first, std::ssize(study_.names), loop_.reducer);
+    for (const ToyFit& toy : study_.toys) loop_.skipped.push_back(toy.number);
   }
 
-  void simulate(const Loss& simulator) {
+  void simulate() {
     const std::vector<double> truth = all_values();
-    for_own_toys(simulator, truth, options_, share_, [&](Fitter& fitter, std::uint64_t number) {
+    loop_.run(truth, [&](Fitter& fitter, std::uint64_t number) {
       ToyFit toy = summarise(number, fitter.fit(truth));
       const std::scoped_lock lock(mutex_);
       fresh_.push_back(std::move(toy));
     });
   }
 
-  // The toys run beside this thread, so that a slow one holds up neither the file nor other ranks.
-  // This thread stays the only one that uses the communicator and the caller's StopCheck.
-  void simulate_and_save(const Loss& simulator) {
+  // The toys run beside this thread, so that a slow one holds up neither the file nor other parts.
+  // This thread stays the only one that uses the reducer and the caller's StopCheck.
+  void simulate_and_save() {
     const bool is_parallel = options_.fit.session.threads != 1 && support::prepare_workers();
     const int threads = is_parallel ? tbb::this_task_arena::max_concurrency() : 1;
     std::packaged_task task([&](const std::stop_token& stop) {
       const support::StandardFloatMode float_mode;
-      share_.should_stop = [stop] { return stop.stop_requested(); };
-      if (!is_parallel) return simulate(simulator);
-      tbb::task_arena(threads).execute([&] { simulate(simulator); });
+      loop_.should_stop = [stop] { return stop.stop_requested(); };
+      if (!is_parallel) return simulate();
+      tbb::task_arena(threads).execute([&] { simulate(); });
     });
     std::future<void> work = task.get_future();
     const std::jthread worker(std::move(task));
@@ -155,26 +156,26 @@ class ToyRun {
         std::ignore = idle.evaluate(nothing);
         if (work.wait_for(kStopCheckPeriod) == std::future_status::ready) work.get();
       }
-      is_any_busy = detail::on_any_rank(work.valid(), share_.ranks);
-      collect(share_.ranks);
+      is_any_busy = loop_.reducer.any(work.valid());
+      collect(loop_.reducer);
       if (file_) file_->update(study_);
     }
   }
 
-  /// Moves the toys that `ranks` have finished since the last call into the study.
-  void collect(const Communicator& ranks) {
+  /// Moves the toys that the parts of `reducer` have finished since the last call into the study.
+  void collect(const Reducer& reducer) {
     std::vector<ToyFit> own;
     {
       const std::scoped_lock lock(mutex_);
       own.swap(fresh_);
     }
-    std::ranges::move(gathered(std::move(own), options_.first, std::ssize(study_.names), ranks),
+    std::ranges::move(gathered(std::move(own), options_.first, std::ssize(study_.names), reducer),
                       std::back_inserter(study_.toys));
   }
 
-  // Other ranks may have left, so their latest toys are out of reach.
+  // Other parts may have left, so their latest toys are out of reach.
   void salvage() {
-    collect(Communicator());
+    collect(Reducer());
     try {
       if (file_) file_->update(study_);
     } catch (const FileError&) {  // NOLINT(bugprone-empty-catch): the first failure is reported.
@@ -186,7 +187,7 @@ class ToyRun {
 
   const Loss& loss_;
   const ToyOptions& options_;
-  ToyShare share_;
+  ToyLoop loop_;
   ToyStudy study_;  // Its toys are in order only at the end.
   std::unique_ptr<StudyFile> file_;
   std::mutex mutex_;
@@ -197,7 +198,6 @@ class ToyRun {
 
 ToyStudy run_toys(const Loss& loss, const ToyOptions& options) {
   const support::StandardFloatMode float_mode;
-  const auto is_custom = [](const auto& term) { return term->description().kind == "custom_loss"; };
   if (std::ranges::all_of(terms_of(loss), is_custom)) {
     throw ModelError("toys: a custom_loss has no data to simulate, so all toys would be the same");
   }

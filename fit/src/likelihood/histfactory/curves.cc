@@ -14,7 +14,7 @@ constexpr std::size_t kDegree = 6;
 /// The coefficients of x to x^6.
 using Polynomial = std::array<double, kDegree>;
 
-// 1 + polynomial(x) meets high^x at 1 and low^-x at -1 in value, slope and curvature. Its odd and
+// 1 + polynomial(x) meets high^x at 1 and low^-x at -1 in value and two derivatives. Its odd and
 // its even part each solve a system of three equations.
 Polynomial joining_polynomial(CurveEnds ends) {
   const double log_low = std::log(ends.low);
@@ -24,12 +24,13 @@ Polynomial joining_polynomial(CurveEnds ends) {
                       (ends.high * log_high + sign * ends.low * log_low) / 2,
                       (ends.high * log_high * log_high + sign * ends.low * log_low * log_low) / 2};
   };
-  const auto [odd, odd_slope, odd_bend] = part(-1);
-  const auto [one_plus_even, even_slope, even_bend] = part(1);
+  const auto [odd, odd_first, odd_second] = part(-1);
+  const auto [one_plus_even, even_first, even_second] = part(1);
   const double even = one_plus_even - 1;
-  return {(15 * odd - 7 * odd_slope + odd_bend) / 8, (24 * even - 9 * even_slope + even_bend) / 8,
-          (-5 * odd + 5 * odd_slope - odd_bend) / 4, (-12 * even + 7 * even_slope - even_bend) / 4,
-          (3 * odd - 3 * odd_slope + odd_bend) / 8,  (8 * even - 5 * even_slope + even_bend) / 8};
+  return {
+      (15 * odd - 7 * odd_first + odd_second) / 8, (24 * even - 9 * even_first + even_second) / 8,
+      (-5 * odd + 5 * odd_first - odd_second) / 4, (-12 * even + 7 * even_first - even_second) / 4,
+      (3 * odd - 3 * odd_first + odd_second) / 8,  (8 * even - 5 * even_first + even_second) / 8};
 }
 
 template <class Item, class Function>

@@ -55,9 +55,9 @@ SecondMinima::SecondMinima(const Spec& spec, const Layout& layout, const Yields&
                             stiffnesses[input],
                             one_sided.size() <= kFewOneSided && one_sided.contains(input)});
   }
-  const Value sum_slopes =
+  const Value sum_gradient =
       vjp({yields.bins}, {yields.sums}, {gradient(bin_cost, yields.bins)}).front();
-  forces_ = add_up(take(sum_slopes, factors) * constant_beside(inputs, evens), owners,
+  forces_ = add_up(take(sum_gradient, factors) * constant_beside(inputs, evens), owners,
                    layout.input_count);
 }
 

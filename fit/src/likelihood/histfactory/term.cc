@@ -65,7 +65,7 @@ Value poisson_cost(const Value& counts, const Value& means) {
 
 class StitchedModel final : public StitchedTerm {
  public:
-  StitchedModel(std::shared_ptr<const Spec> spec, Stitcher& stitcher) : spec_(std::move(spec)) {
+  StitchedModel(Stitcher& stitcher, const TermDescription& term) : spec_(term.histfactory) {
     const Value x = stitch_inputs(stitcher);
     const Layout layout(*spec_);
     const Yields yields(layout, x);
@@ -86,10 +86,10 @@ class StitchedModel final : public StitchedTerm {
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
     if (!derivatives) return;
-    const Value constraint_slopes = gradient(constraint_cost, x);
-    derivatives->gradient = yields.pull_back(gradient(bin_cost, yields.bins), constraint_slopes);
-    derivatives->hessian =
-        structured_hessian(layout, yields, bin_cost, elementwise_derivative(constraint_slopes, x));
+    const Value constraint_gradient = gradient(constraint_cost, x);
+    derivatives->gradient = yields.pull_back(gradient(bin_cost, yields.bins), constraint_gradient);
+    derivatives->hessian = structured_hessian(layout, yields, bin_cost,
+                                              elementwise_derivative(constraint_gradient, x));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -224,45 +224,30 @@ class StitchedModel final : public StitchedTerm {
   std::optional<SecondMinima> second_minima_;
 };
 
-class ModelTerm final : public Term {
- public:
-  explicit ModelTerm(Spec model) : spec(std::make_shared<const Spec>(std::move(model))) {
-    description_.kind = "histfactory";
-    description_.quantities = spec->inputs;
+TermData observed_counts(const TermDescription& term) {
+  const Spec& spec = *term.histfactory;
+  Measurements measured{{},
+                        members(spec.gaussian_constraints, &Constraint::measured),
+                        members(spec.poisson_constraints, &Constraint::measured)};
+  for (const Channel& channel : spec.channels) {
+    std::ranges::copy(channel.observed.counts(), std::back_inserter(measured.bins));
   }
-
-  [[nodiscard]] const TermDescription& description() const override { return description_; }
-
-  [[nodiscard]] std::unique_ptr<StitchedTerm> stitch(Stitcher& stitcher) const override {
-    return std::make_unique<StitchedModel>(spec, stitcher);
-  }
-
-  [[nodiscard]] TermData observed() const override {
-    Measurements measured{{},
-                          members(spec->gaussian_constraints, &Constraint::measured),
-                          members(spec->poisson_constraints, &Constraint::measured)};
-    for (const Channel& channel : spec->channels) {
-      std::ranges::copy(channel.observed.counts(), std::back_inserter(measured.bins));
-    }
-    return measured.data();
-  }
-
-  std::shared_ptr<const Spec> spec;
-
- private:
-  TermDescription description_;
-};
+  return measured.data();
+}
 
 }  // namespace
 
-Loss make_loss(Spec spec) { return fit::make_loss(std::make_shared<ModelTerm>(std::move(spec))); }
+Loss make_loss(Spec spec) {
+  TermDescription term{
+      .kind = "histfactory", .type = TermType::kHistFactory, .quantities = spec.inputs};
+  term.histfactory = std::make_shared<const Spec>(std::move(spec));
+  return fit::make_loss<StitchedModel>(std::move(term), observed_counts);
+}
 
 std::vector<const Spec*> specs_of(const Loss& loss) {
   std::vector<const Spec*> specs;
   for (const std::shared_ptr<Term>& term : terms_of(loss)) {
-    if (const auto* model = dynamic_cast<const ModelTerm*>(term.get())) {
-      specs.push_back(model->spec.get());
-    }
+    if (const auto& spec = term->description().histfactory) specs.push_back(spec.get());
   }
   return specs;
 }

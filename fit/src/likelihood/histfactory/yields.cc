@@ -62,10 +62,10 @@ Yields::Yields(const Layout& layout, const Value& inputs)
 }
 
 // The seed is a plain value, so no mask of the cost's dead branches has to follow it.
-Value Yields::pull_back(const Value& bin_slopes, Value other_slopes) const {
-  const Value sum_slopes = vjp({bins}, {sums}, {bin_slopes}).front();
-  for (const EntrySums& group : groups) other_slopes += group.pull_back(sum_slopes);
-  return other_slopes;
+Value Yields::pull_back(const Value& bin_gradient, Value other_gradient) const {
+  const Value sum_gradient = vjp({bins}, {sums}, {bin_gradient}).front();
+  for (const EntrySums& group : groups) other_gradient += group.pull_back(sum_gradient);
+  return other_gradient;
 }
 
 Index Products::add(std::span<const Index> elements) {

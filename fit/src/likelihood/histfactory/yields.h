@@ -16,8 +16,8 @@ struct Yields {
   Yields(const Layout& layout, const Value& inputs);
 
   /// The gradient in the inputs of a function with these derivatives in the bins, plus
-  /// `other_slopes`.
-  [[nodiscard]] Value pull_back(const Value& bin_slopes, Value other_slopes) const;
+  /// `other_gradient`.
+  [[nodiscard]] Value pull_back(const Value& bin_gradient, Value other_gradient) const;
 
   /// For each kind of curve in use, the inputs and the values of its entries.
   std::vector<Value> entry_inputs;

@@ -26,7 +26,7 @@ struct Mismatch {
 class Segment {
  public:
   /// It reaches that many standard errors to each side.
-  Segment(Objective& objective, const Box& box, const StopRule& rule, const Point& point,
+  Segment(Objective& objective, const Box& box, const StopRule& rule, const Iterate& point,
           std::span<const std::size_t> suspects, double reach)
       : objective_(objective),
         suspects_(suspects),
@@ -36,9 +36,9 @@ class Segment {
         last_{.x = point.x} {
     for (const std::size_t i : suspects) {
       errors_.push_back(standard_step(point, box, rule, i));
-      // Unlike lengths keep the segment from running along a kink such as that of |a - b|.
-      const double share = 1 - std::fmod(0.618 * static_cast<double>(errors_.size() - 1), 1) / 2;
-      const double step = share * std::max(reach * errors_.back(), 1e-14 * std::abs(point.x[i]));
+      // Unequal lengths keep the segment from running along a kink such as that of |a - b|.
+      const double fraction = 1 - std::fmod(0.618 * static_cast<double>(errors_.size() - 1), 1) / 2;
+      const double step = fraction * std::max(reach * errors_.back(), 1e-14 * std::abs(point.x[i]));
       first_.x[i] = box.clamp(i, point.x[i] - step);
       last_.x[i] = box.clamp(i, point.x[i] + step);
     }
@@ -52,14 +52,14 @@ class Segment {
 
   /// Keeps the less smooth half.
   void halve() {
-    Point middle{.x = first_.x};
+    Iterate middle{.x = first_.x};
     for (const std::size_t i : suspects_) middle.x[i] = std::midpoint(first_.x[i], last_.x[i]);
     objective_.evaluate(middle);
     cut_at(std::move(middle));
   }
 
   /// Keeps the part on the less smooth side of `middle`.
-  void cut_at(Point middle) {
+  void cut_at(Iterate middle) {
     Mismatch before = compare(first_, middle);
     Mismatch after = compare(middle, last_);
     const bool keeps_first = std::isfinite(first_.value) || std::isfinite(middle.value);
@@ -86,11 +86,12 @@ class Segment {
   }
 
  private:
-  // Goes the whole length of the segment for each suspect, in parameter `i` alone.
+  // Whether parameter `i` alone can cross the jump. The suspects have crossed it together, so one
+  // alone may have to go their number of segment lengths; it goes twice that.
   [[nodiscard]] bool moves_jump(std::size_t i) const {
     if (suspects_.size() == 1) return true;
     const bool is_forward = std::isfinite(first_.value);
-    const Point& from = is_forward ? first_ : last_;
+    const Iterate& from = is_forward ? first_ : last_;
     const double step = (is_forward ? last_ : first_).x[i] - from.x[i];
     const auto jumps = [&](double direction) {
       std::vector<double> x = from.x;
@@ -103,7 +104,7 @@ class Segment {
   }
 
   // The trapezoid rule for the gradient, and for the value with its end correction.
-  [[nodiscard]] Mismatch compare(const Point& a, const Point& b) const {
+  [[nodiscard]] Mismatch compare(const Iterate& a, const Iterate& b) const {
     std::vector<double> step(a.size());
     std::vector<double> change_a(a.size());
     std::vector<double> change_b(a.size());
@@ -131,21 +132,21 @@ class Segment {
   double unit_;
   double threshold_;
   std::vector<double> errors_;
-  Point first_;
-  Point last_;
+  Iterate first_;
+  Iterate last_;
   Mismatch mismatch_;
 };
 
 }  // namespace
 
-double standard_step(const Point& point, const Box& box, const StopRule& rule, std::size_t i) {
+double standard_step(const Iterate& point, const Box& box, const StopRule& rule, std::size_t i) {
   const double error = std::sqrt(rule.unit_at(point.value) / std::abs(point.hessian.diagonal(i)));
   const double guess = box.magnitude(i, point.x[i]) / 10;
   return error > 0 && error < guess ? error : guess;
 }
 
 std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopRule& rule,
-                               const Point& point, std::vector<std::size_t> suspects) {
+                               const Iterate& point, std::vector<std::size_t> suspects) {
   std::vector<Break> all;
   // One segment closes in on one break, which may hide those of other suspects.
   while (!suspects.empty() && objective.evaluations_left() >= 2) {
@@ -155,7 +156,7 @@ std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopR
       tried.emplace(objective, box, rule, point, suspects, 2);
     }
     Segment& segment = *tried;
-    // Steps may cancel between the ends alone.
+    // Two jumps may cancel between the ends, so the middle is always looked at.
     segment.cut_at(point);
     for (int i = 0; i < kHalvings && !segment.is_smooth() && !objective.is_exhausted(); ++i) {
       segment.halve();
@@ -169,7 +170,7 @@ std::vector<Break> breaks_near(Objective& objective, const Box& box, const StopR
 }
 
 std::vector<Break> breaks_at(Objective& objective, const Box& box, const StopRule& rule,
-                             const Point& point, double reach) {
+                             const Iterate& point, double reach) {
   std::vector<std::size_t> suspects;
   for (std::size_t i = 0; i < point.size(); ++i) {
     const bool is_inside = point.x[i] > box.lower[i] && point.x[i] < box.upper[i];

@@ -1,4 +1,3 @@
-#include "fit/src/solve/search/direct_search.h"
 
 #include <algorithm>
 #include <cmath>
@@ -19,7 +18,7 @@ constexpr double kGrowth = 4;
 // Lengths on a line stay within 4^20 = 1e12 of the first guess.
 constexpr int kMostGrowths = 20;
 constexpr int kEvenSamples = 16;
-// The dips that they look for get shallower, from one unit to a fiftieth.
+// The adaptive samples look for ever shallower dips, from one unit to a fiftieth.
 constexpr int kAdaptiveSamples = 128;
 constexpr double kShallowest = 0.02;
 // In standard errors. A coarser tolerance serves among many breaks.
@@ -57,7 +56,7 @@ class Line {
   }
 
  private:
-  // Above the lowest value so far.
+  // Samples the function, and returns how far it is above the lowest value so far.
   double rise(double place) {
     place = std::clamp(place, lower_, upper_);
     const auto [sample, is_new] = samples_.try_emplace(place);
@@ -66,11 +65,11 @@ class Line {
     return sample->second - samples_[best_];
   }
 
-  // Walks to each side in growing steps, until the function has risen by more than `height`.
-  void bracket(double first_step, double height) {
+  // Walks to each side in growing steps, until the function has risen by more than `excess`.
+  void bracket(double first_step, double excess) {
     const double origin = best_;
     for (double step : {first_step, -first_step}) {
-      for (int i = 0; i < kMostGrowths && rise(origin + step) <= height; ++i) step *= kGrowth;
+      for (int i = 0; i < kMostGrowths && rise(origin + step) <= excess; ++i) step *= kGrowth;
     }
   }
 
@@ -78,15 +77,15 @@ class Line {
   // likely to dip by `depth` below the best value in the gap where this product is least.
   [[nodiscard]] double most_promising_place(double depth) const {
     const double target = samples_.at(best_) - depth;
-    // Beyond the domain it is infinite, but the minimum may lie right beside that.
-    const auto height = [&](double value) {
+    // The minimum may lie right at the end of the domain, so an infinite value counts as finite.
+    const auto excess = [&](double value) {
       return std::isfinite(value) ? value - target : kOutOfReach;
     };
     double least = HUGE_VAL;
     double place = best_;
     for (auto a = samples_.begin(), b = std::next(a); b != samples_.end(); ++a, ++b) {
       if (!std::isfinite(std::min(a->second, b->second))) continue;
-      const double product = height(a->second) * height(b->second) / (b->first - a->first);
+      const double product = excess(a->second) * excess(b->second) / (b->first - a->first);
       if (product >= least) continue;
       least = product;
       place = std::midpoint(a->first, b->first);
@@ -113,19 +112,19 @@ class Line {
   double best_ = 0;
 };
 
-/// The objective in the space that the rough parameters' tangents span, and its lowest point.
+/// The objective in the space that the non-smooth parameters' tangents span, and its lowest point.
 class Subspace {
  public:
   Subspace(Objective& objective, const Box& box, const StopRule& rule,
-           std::span<const std::size_t> rough, Point& point)
+           std::span<const std::size_t> nonsmooth, Iterate& point)
       : objective_(objective),
         box_(box),
-        rough_(rough),
-        tangents_(profile_tangents(point, box, rough)),
+        nonsmooth_(nonsmooth),
+        tangents_(profile_tangents(point, box, nonsmooth)),
         unit_(rule.unit_at(point.value)),
         resolution_(std::max(rule.tolerance, kFinestResolution)),
         best_(point.x) {
-    for (const std::size_t i : rough) errors_.push_back(standard_step(point, box, rule, i));
+    for (const std::size_t i : nonsmooth) errors_.push_back(standard_step(point, box, rule, i));
     objective.refine(best_);
     first_value_ = best_value_ = objective.value(best_);
   }
@@ -134,8 +133,8 @@ class Subspace {
 
   void search_line(std::size_t k, bool is_ragged) {
     const std::vector<double> origin = best_;
-    const std::size_t i = rough_[k];
-    std::vector<double> moves(rough_.size());
+    const std::size_t i = nonsmooth_[k];
+    std::vector<double> moves(nonsmooth_.size());
     const auto along = [&](double move) {
       moves[k] = move;
       return value(origin, moves);
@@ -152,10 +151,10 @@ class Subspace {
                  .position_tolerance = resolution_,
                  .max_evaluations = std::min(kSimplexEvaluations, objective_.evaluations_left())};
     for (const std::size_t k : members) {
-      run.lower.push_back((box_.lower[rough_[k]] - origin[rough_[k]]) / errors_[k]);
-      run.upper.push_back((box_.upper[rough_[k]] - origin[rough_[k]]) / errors_[k]);
+      run.lower.push_back((box_.lower[nonsmooth_[k]] - origin[nonsmooth_[k]]) / errors_[k]);
+      run.upper.push_back((box_.upper[nonsmooth_[k]] - origin[nonsmooth_[k]]) / errors_[k]);
     }
-    std::vector<double> moves(rough_.size());
+    std::vector<double> moves(nonsmooth_.size());
     run([&](std::span<const double> position, std::span<double> /*gradient*/) {
       for (std::size_t m = 0; m < members.size(); ++m) {
         moves[members[m]] = position[m] * errors_[members[m]];
@@ -185,7 +184,7 @@ class Subspace {
 
   Objective& objective_;
   const Box& box_;
-  std::span<const std::size_t> rough_;
+  std::span<const std::size_t> nonsmooth_;
   std::vector<std::vector<double>> tangents_;
   std::vector<double> errors_;
   double unit_;
@@ -198,14 +197,14 @@ class Subspace {
 }  // namespace
 
 double direct_search(Objective& objective, std::span<const Trait> traits, const Box& box,
-                     const StopRule& rule, std::span<const std::size_t> rough, Point& point) {
+                     const StopRule& rule, std::span<const std::size_t> nonsmooth, Iterate& point) {
   if (objective.is_exhausted()) return point.value;
-  Subspace subspace(objective, box, rule, rough, point);
+  Subspace subspace(objective, box, rule, nonsmooth, point);
   // An interpolation has its kink at one value of its own parameter, so lines are enough for it.
   std::vector<std::size_t> coupled;
-  for (std::size_t k = 0; k < rough.size(); ++k) {
-    subspace.search_line(k, traits[rough[k]].moves_edge);
-    if (traits[rough[k]].role != Role::kNuisance) coupled.push_back(k);
+  for (std::size_t k = 0; k < nonsmooth.size(); ++k) {
+    subspace.search_line(k, traits[nonsmooth[k]].moves_edge);
+    if (traits[nonsmooth[k]].role != Role::kNuisance) coupled.push_back(k);
   }
   if (coupled.size() > 1) subspace.search_simplex(coupled);
   return subspace.lowest();

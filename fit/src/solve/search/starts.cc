@@ -18,8 +18,8 @@ bool is_wide(std::uint64_t number) { return number % 4 != 0; }
 
 // Each of these maps `u` in (0, 1) to a value of parameter `i`.
 
-// By a factor that is as likely to be a few percent as a few tens: a mass needs the one, a width
-// the other.
+// Multiplies the start by a factor that is near 1 about as often as far from it: a mass is usually
+// wrong by a few percent, and a width by much more.
 double around_start(const Box& box, std::size_t i, double start, double u) {
   const double z = 2 * u - 1;
   if (start == 0) return box.clamp(i, z * kStartFactor / 2);

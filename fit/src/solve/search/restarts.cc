@@ -1,25 +1,26 @@
-#include "fit/src/solve/search/search.h"
+#include "fit/src/solve/search/restarts.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 #include <utility>
 
+#include "fit/src/solve/search/grid_scan.h"
 #include "fit/src/solve/search/starts.h"
-#include "fit/src/solve/search/survey.h"
 
 namespace stitch::fit::numeric {
 namespace {
 
-// For one component, from the best places of its survey.
+// For one component, from the best places of its scan.
 constexpr int kDescents = 4;
 // The alternatives of at most so many minima are tried in one round.
 constexpr std::size_t kMostBranches = 8;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
 
-// The basin of a faint peak ends sooner, where half of its gain over `plateau` is lost.
-bool is_in_basin(const Problem& problem, const Point& minimum, const Component& component,
+// `plateau` is the value without the peak. The basin of a faint peak is narrower than kBasin: it
+// ends where the objective has risen half of the way to the plateau.
+bool is_in_basin(const Problem& problem, const Iterate& minimum, const Component& component,
                  std::span<const double> x, double plateau) {
   double squares = 0;
   for (const std::size_t i : component.shapes) {
@@ -31,33 +32,17 @@ bool is_in_basin(const Problem& problem, const Point& minimum, const Component& 
          std::min(kBasin * kBasin * problem.rule.unit_at(minimum.value), plateau - minimum.value);
 }
 
-}  // namespace
-
-const Curvature& curvature_of(const Problem& problem, const Box& box, Solution& solution) {
-  if (solution.curvature) return *solution.curvature;
-  solution.curvature =
-      analyse_curvature(problem.objective, solution.point, solution.smooth_part(box), problem.rule);
-  for (const auto& [i, is_jump] : solution.breaks) {
-    const double x = solution.point.x[i];
-    solution.curvature->is_at_limit[i] = x == box.lower[i] || x == box.upper[i];
-  }
-  return *solution.curvature;
-}
-
-class Search::Restarts {
+class Restarts {
  public:
-  Restarts(Search& memory, const Problem& problem, const Box& box, std::span<const double> start,
-           Solution& best)
-      : descent_(memory.descent_),
-        trial_(memory.trial_),
-        problem_(problem),
+  Restarts(const Problem& problem, const Box& box, std::span<const double> start, Solution& best)
+      : problem_(problem),
         objective_(problem.objective),
         box_(box),
         start_(start),
         best_(best),
-        survey_(descent_, problem, box, start, best) {}
+        scan_(problem, box, start, best) {}
 
-  void run(int random_starts, std::uint64_t seed) {
+  bool run(int random_starts, std::uint64_t seed) {
     for (int number = 1; number <= random_starts && can_go_on(); ++number) {
       try_from(random_start(problem_, box_, start_, seed, number));
     }
@@ -65,17 +50,18 @@ class Search::Restarts {
     while (try_alternatives() || try_components()) {
     }
     restore();
+    return !is_cut_short_;
   }
 
  private:
   bool can_go_on() {
-    best_.is_cut_short = objective_.is_exhausted();
-    return !best_.is_cut_short;
+    is_cut_short_ = objective_.is_exhausted();
+    return !is_cut_short_;
   }
 
   // Other descents have left the integrals refined for their own ends.
   void restore() {
-    if (std::exchange(has_left_, false)) objective_.refine(best_.point.x);
+    if (std::exchange(has_refined_elsewhere_, false)) objective_.refine(best_.point.x);
   }
 
   // The lowest minimum may differ in two parameters, so the alternatives of those that are nearly
@@ -110,12 +96,12 @@ class Search::Restarts {
     Box side = box_;
     if (value * x[i] <= 0) (value > 0 ? side.lower : side.upper)[i] = box_.clamp(i, 0);
     x[i] = value;
-    descend(std::move(x), side);
+    run_trial(std::move(x), side);
     const double end = trial_.point.x[i];
     const bool is_stopped = (end == side.lower[i] && end != box_.lower[i]) ||
                             (end == side.upper[i] && end != box_.upper[i]);
     if (!is_stopped) return keep_if_lower();
-    trial_.stop = Stop::kStalled;  // It is no minimum.
+    trial_.stop = Stop::kStalled;  // It has ended on the added limit, not in a minimum.
     return trial_.point.value < value_to_beat() && try_from(trial_.point.x);
   }
 
@@ -125,11 +111,11 @@ class Search::Restarts {
     restore();
     const bool has_failed = !best_.converged();
     // A descent that has failed may have run far away, so the user's start is the better base.
-    const Point base = has_failed ? Point{.x = {start_.begin(), start_.end()}} : Point();
-    const Point& centre = has_failed ? base : best_.point;
+    const Iterate base = has_failed ? Iterate{.x = {start_.begin(), start_.end()}} : Iterate();
+    const Iterate& centre = has_failed ? base : best_.point;
     const Curvature* curvature = has_failed ? nullptr : &curvature_of(problem_, box_, best_);
     std::vector<Component> components =
-        doubtful_components(problem_, box_, centre, curvature, start_);
+        suspect_components(problem_, box_, centre, curvature, start_);
     std::ranges::move(edges(), std::back_inserter(components));
     for (const Component& component : components) {
       if (!explored_.insert(component.shapes).second || !can_go_on()) continue;
@@ -156,33 +142,33 @@ class Search::Restarts {
   }
 
   bool explore(const Component& component, const std::vector<double>& base) {
-    has_left_ = true;
+    has_refined_elsewhere_ = true;
     if (!component.is_peak(problem_.traits)) {
-      return descend_from(survey_.of_shapes(component.shapes, base), component);
+      return descend_from(scan_.of_shapes(component.shapes, base), component);
     }
-    const std::size_t places = survey_.places_for(component);
-    const bool has_improved = descend_from(survey_.of_peak(component, base, places), component);
+    const std::size_t places = scan_.places_for(component);
+    const bool has_improved = descend_from(scan_.of_peak(component, base, places), component);
     // Only a peak that is switched on shows how narrow it is.
-    const std::size_t needed = survey_.places_for(component);
-    if (needed < 2 * places || !is_weak(problem_, best_.point, curvature_of(problem_, box_, best_),
-                                        *component.off, start_)) {
+    const std::size_t needed = scan_.places_for(component);
+    if (needed < 2 * places ||
+        !is_insignificant(problem_, best_.point, curvature_of(problem_, box_, best_),
+                          *component.off, start_)) {
       return has_improved;
     }
-    has_left_ = true;
-    return descend_from(survey_.of_peak(component, best_.point.x, needed), component) ||
-           has_improved;
+    has_refined_elsewhere_ = true;
+    return descend_from(scan_.of_peak(component, best_.point.x, needed), component) || has_improved;
   }
 
   bool descend_from(std::vector<Candidate> candidates, const Component& component) {
     if (!can_go_on()) return false;
     std::ranges::stable_sort(candidates, {}, &Candidate::estimate);
-    std::vector<Point> known;
+    std::vector<Iterate> known;
     if (best_.converged()) known.push_back(best_.point);
     // A descent past breaks costs as much as dozens of others, and searches widely itself.
     int descents = best_.breaks.empty() ? kDescents : kDescents / 2;
     bool has_improved = false;
     for (Candidate& candidate : candidates) {
-      const auto is_near = [&](const Point& minimum) {
+      const auto is_near = [&](const Iterate& minimum) {
         return is_in_basin(problem_, minimum, component, candidate.x, candidates.back().estimate);
       };
       if (component.is_peak(problem_.traits) && std::ranges::any_of(known, is_near)) continue;
@@ -196,23 +182,22 @@ class Search::Restarts {
 
   bool try_from(std::vector<double> x) {
     if (!can_go_on()) return false;
-    descend(std::move(x), box_);
+    run_trial(std::move(x), box_);
     return keep_if_lower();
   }
 
-  void descend(std::vector<double> x, const Box& box) {
-    has_left_ = true;
+  void run_trial(std::vector<double> x, const Box& box) {
+    has_refined_elsewhere_ = true;
     objective_.refine(x);
     trial_.point.x = std::move(x);
-    descent_.run(problem_, box, trial_);
+    descend(problem_, box, trial_);
     if (trial_.stop == Stop::kOutOfEvaluations) can_go_on();
   }
 
   bool keep_if_lower() {
     if (!trial_.converged() || !(trial_.point.value < value_to_beat())) return false;
     trial_.initial_value = best_.initial_value;
-    std::swap<LocalMinimum>(best_, trial_);
-    best_.curvature.reset();
+    std::swap(best_, trial_);
     return true;
   }
 
@@ -222,7 +207,8 @@ class Search::Restarts {
   }
 
   // A minimum that is no lower, such as one with two components swapped, does not replace the one
-  // below the user's start. And none is the answer while a valid point is known to lie lower.
+  // below the user's start. A failed descent is replaced only by a minimum that is about as low,
+  // since its end proves that a higher one is not the lowest.
   [[nodiscard]] double value_to_beat() const {
     const double value = best_.point.value;
     const double margin = margin_at(value);
@@ -230,30 +216,26 @@ class Search::Restarts {
     return std::isfinite(value) && best_.stop != Stop::kInvalid ? value + margin : HUGE_VAL;
   }
 
-  Descent& descent_;
-  LocalMinimum& trial_;
   const Problem& problem_;
   Objective& objective_;
   const Box& box_;
   std::span<const double> start_;
   Solution& best_;
-  Survey survey_;
-  // Since the minimum last moved, by their shapes.
+  GridScan scan_;
+  Solution trial_;
+  // The shapes of the components that have been explored since the minimum last moved.
   std::set<std::vector<std::size_t>> explored_;
-  bool has_left_ = false;
+  bool has_refined_elsewhere_ = false;
+  bool is_cut_short_ = false;
 };
 
-void Search::descend(const Problem& problem, const Box& box, Solution& solution) {
-  solution.curvature.reset();
-  solution.is_cut_short = false;
-  descent_.run(problem, box, solution);
-}
+}  // namespace
 
-void Search::restart(const Problem& problem, const Box& box, std::span<const double> start,
-                     int random_starts, std::uint64_t seed, Solution& solution) {
+bool restart(const Problem& problem, const Box& box, std::span<const double> start,
+             int random_starts, std::uint64_t seed, Solution& best) {
   // A start outside the domain is a mistake that the user should hear of.
-  if (solution.stop == Stop::kNotFinite && random_starts == 0) return;
-  Restarts(*this, problem, box, start, solution).run(random_starts, seed);
+  if (best.stop == Stop::kNotFinite && random_starts == 0) return true;
+  return Restarts(problem, box, start, best).run(random_starts, seed);
 }
 
 }  // namespace stitch::fit::numeric

@@ -1,11 +1,11 @@
-#include "fit/src/inference/calibration.h"
+#include "fit/src/inference/profiles/calibration.h"
 
 #include <stitch/fit/error.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/inference/profiles/rough_errors.h"
+#include "fit/src/inference/profiles/centre.h"
 
 namespace stitch::fit {
 namespace {
@@ -52,19 +52,20 @@ std::array<double, 2> PlaneScale::gradient(double dx, double dy) const {
 
 bool Calibration::uses_sandwich(const Evaluator& evaluator, ErrorMethod errors) {
   return errors == ErrorMethod::kSandwich ||
-         (errors == ErrorMethod::kNone && evaluator.is_weighted());
+         (errors == ErrorMethod::kNone && is_weighted(evaluator.data()));
 }
 
-Calibration::Calibration(Fitter& fitter, const ProfileCentre& centre, ErrorMethod errors,
+Calibration::Calibration(const ProfileCentre& centre, ErrorMethod errors,
                          std::span<const double> values) {
-  if (errors == ErrorMethod::kScatter) common_scale_ = fitter.objective().scatter(centre.point.x);
+  Fitter& fitter = centre.fitter;
+  if (errors == ErrorMethod::kScatter) common_scale_ = fitter.scatter(centre.point.x);
   Evaluator& evaluator = fitter.evaluator();
   if (!uses_sandwich(evaluator, errors)) return;
-  common_scale_ = evaluator.variance_scale();
+  common_scale_ = variance_scale_of(evaluator.data());
   const std::size_t size = values.size();
   point_.x.assign(values.begin(), values.end());
   point_.gradient.resize(size);
-  evaluator.hessian(values, point_.gradient, point_.hessian.dense(size));
+  evaluator.evaluate(values, point_.gradient, point_.hessian.dense(size));
   std::ranges::copy(evaluator.sandwich(values), sandwich_.dense(size).begin());
   movable_ = {point_.x, point_.x};
   for (std::size_t k = 0; k < fitter.free().size(); ++k) {
@@ -77,21 +78,21 @@ Calibration::Calibration(Fitter& fitter, const ProfileCentre& centre, ErrorMetho
   for (const numeric::Break& one : centre.breaks) {
     const std::size_t i = fitter.free()[one.parameter];
     movable_.hold(i, values[i]);
-    rough_scales_[i] = common_scale_;
+    break_scales_[i] = common_scale_;
   }
   if (fitter.point().x != centre.point.x) return;
-  for (const RoughError& error : rough_errors(fitter, ErrorMethod::kSandwich)) {
-    rough_scales_[fitter.free()[error.position]] = error.scale;
+  for (const BreakError& error : break_errors(fitter, ErrorMethod::kSandwich)) {
+    break_scales_[fitter.free()[error.position]] = error.scale;
   }
 }
 
-// Along the tangent t of a profile, its curvature is t'Ht and the variance of its slope is t'Ct.
-// Their ratio is that of the parameter's elements in H^-1 C H^-1 and H^-1, and it also exists for a
-// parameter on its limit.
+// Along the tangent t of a profile, its curvature is t'Ht and the variance of its derivative is
+// t'Ct. Their ratio is that of the parameter's elements in H^-1 C H^-1 and H^-1, and it also exists
+// for a parameter on its limit.
 double Calibration::scale(std::size_t parameter) const {
   if (point_.hessian.empty()) return checked_common_scale();
-  if (const auto rough = rough_scales_.find(parameter); rough != rough_scales_.end()) {
-    return rough->second > 0 ? rough->second : checked_common_scale();
+  if (const auto found = break_scales_.find(parameter); found != break_scales_.end()) {
+    return found->second > 0 ? found->second : checked_common_scale();
   }
   const std::vector<double> tangent = profile_tangents(point_, movable_, {&parameter, 1}).front();
   const double curvature = form(point_.hessian, tangent, tangent);
@@ -126,13 +127,14 @@ double Calibration::step_to_minimum(std::size_t parameter) const {
   constexpr double kNearEnough = 0.1;
   const std::vector<double> tangent = profile_tangents(point_, movable_, {&parameter, 1}).front();
   const double curvature = form(point_.hessian, tangent, tangent);
-  const double slope = point_.gradient[parameter];
-  const bool is_far = std::abs(slope) > kNearEnough * std::sqrt(form(sandwich_, tangent, tangent));
-  return is_curved(parameter, curvature) && is_far ? -slope / curvature : 0;
+  const double derivative = point_.gradient[parameter];
+  const bool is_far =
+      std::abs(derivative) > kNearEnough * std::sqrt(form(sandwich_, tangent, tangent));
+  return is_curved(parameter, curvature) && is_far ? -derivative / curvature : 0;
 }
 
 bool Calibration::is_curved(std::size_t parameter, double curvature) const {
-  return !rough_scales_.contains(parameter) &&
+  return !break_scales_.contains(parameter) &&
          curvature > kFlat * std::abs(point_.hessian.diagonal(parameter));
 }
 

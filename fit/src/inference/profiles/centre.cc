@@ -1,4 +1,4 @@
-#include "fit/src/inference/refit.h"
+#include "fit/src/inference/profiles/centre.h"
 
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
@@ -8,9 +8,35 @@
 
 namespace stitch::fit {
 
-Refit::Refit(std::string_view caller, const Loss& loss, const FitResult& best,
-             const FitOptions& options)
-    : caller_(caller), evaluator_(loss, options.session), fitter_(evaluator_, options) {
+ProfileCentre::ProfileCentre(Fitter& at_minimum)
+    : Solution(at_minimum.solution()),
+      fitter(at_minimum),
+      values(fitter.minimum().values),
+      limits(fitter.box()) {
+  if (!point.hessian.empty()) curvature = fitter.curvature();
+}
+
+double ProfileCentre::width(std::size_t position) const {
+  if (curvature) {
+    const double variance = curvature->inverse[position * point.size() + position];
+    if (variance > 0) return std::sqrt(variance);
+    const double scale = std::max(std::sqrt(std::abs(point.hessian.diagonal(position))),
+                                  std::abs(point.gradient[position]));
+    if (scale > 0 && std::isfinite(scale)) return 1 / scale;
+  }
+  return 0.1 * std::max(std::abs(point.x[position]), 1.0);
+}
+
+double ProfileCentre::correlation(std::size_t first, std::size_t second) const {
+  if (!curvature) return 0;
+  return curvature->inverse[first * point.size() + second] / (width(first) * width(second));
+}
+
+Fitter& Refit::return_to(const FitResult& best) {
+  const auto refuse = [&](std::string_view reason) {
+    throw ModelError(fmt::format(
+        "{}: it needs a converged fit of this loss, but {}; minimize again", caller_, reason));
+  };
   constexpr double kSameMinimum = 1e-3;
   if (!best.converged()) refuse(fmt::format("the fit's status is '{}'", to_string(best.status)));
   const auto name_of = [&](std::size_t i) -> const std::string& {
@@ -25,12 +51,14 @@ Refit::Refit(std::string_view caller, const Loss& loss, const FitResult& best,
   }
   const Minimum& minimum = fitter_.descend(start);
   // A search among breaks may end in a neighbouring dip.
-  const double slack = (fitter_.solution().breaks.empty() ? kSameMinimum : 0.5) * evaluator_.unit();
+  const double slack =
+      (fitter_.solution().breaks.empty() ? kSameMinimum : 0.5) * unit_of(evaluator_.data());
   if (!minimum.converged() ||
       std::abs(minimum.nll - best.nll) > slack + 2 * best.distance + 1e-10 * std::abs(best.nll)) {
     refuse(fmt::format("the fit ended at a loss of {:.10g}, but the loss there is now {:.10g}",
                        best.nll, minimum.nll));
   }
+  return fitter_;
 }
 
 std::size_t Refit::index_of(const Parameter& parameter) const {
@@ -43,15 +71,10 @@ std::size_t Refit::index_of(const Parameter& parameter) const {
   return found - all.begin();
 }
 
-std::size_t Refit::position_of(const Parameter& parameter) {
-  if (const auto position = fitter_.objective().position_of(index_of(parameter))) return *position;
+std::size_t Refit::position_of(const Parameter& parameter) const {
+  if (const auto position = fitter_.position_of(index_of(parameter))) return *position;
   throw ModelError(
       fmt::format("{}: '{}' is fixed; release it and fit again", caller_, parameter.name()));
-}
-
-void Refit::refuse(std::string_view reason) const {
-  throw ModelError(fmt::format("{}: it needs a converged fit of this loss, but {}; minimize again",
-                               caller_, reason));
 }
 
 }  // namespace stitch::fit

@@ -1,4 +1,4 @@
-#include "fit/src/solve/search/survey.h"
+#include "fit/src/solve/search/grid_scan.h"
 
 #include <algorithm>
 #include <cmath>
@@ -17,43 +17,45 @@ constexpr std::size_t kPlacesForShapes = 16;
 
 }  // namespace
 
-bool Survey::profile(std::vector<double> x, std::span<const std::size_t> held) {
+bool GridScan::profile(std::vector<double> x, std::span<const std::size_t> held) {
   if (problem_.objective.is_exhausted()) return false;
   Box narrowed = box_;
   for (const std::size_t i : held) narrowed.hold(i, x[i]);
   for (const Break& one : best_.breaks) narrowed.hold(one.parameter, x[one.parameter]);
-  Problem rough = problem_;
-  rough.rule = rough.rule.roughened(0.01);
+  Problem loose = problem_;
+  loose.rule = loose.rule.loosened(0.01);
   problem_.objective.refine(x);
   trial_.point.x = std::move(x);
-  descent_.run(rough, narrowed, trial_);
+  descend(loose, narrowed, trial_);
   return trial_.converged();
 }
 
-// A peak is about as wide, in a shape, as the change of it that weighs as much as its amplitude.
-std::size_t Survey::places_for(const Component& peak) const {
+// A peak's width in a shape parameter is about the move that costs as much as removing the peak:
+// the peak's significance times that parameter's error.
+std::size_t GridScan::places_for(const Component& peak) const {
   if (!best_.converged()) return kFewestPlacesForPeak;
-  const Point& point = best_.point;
+  const Iterate& point = best_.point;
   const auto [amplitude, off] = *peak.off;
-  const double size =
+  const double significance =
       std::abs(point.x[amplitude] - off) * std::sqrt(point.hessian.diagonal(amplitude));
   double widths = 0;
   for (const std::size_t i : peak.shapes) {
     const double range = box_.upper[i] - box_.lower[i];
-    const double count = range * std::sqrt(point.hessian.diagonal(i)) / size;
+    const double count = range * std::sqrt(point.hessian.diagonal(i)) / significance;
     if (std::isfinite(count)) widths = std::max(widths, count);
   }
   return static_cast<std::size_t>(std::clamp<double>(
       widths * static_cast<double>(peak.shapes.size()), kFewestPlacesForPeak, kMostPlacesForPeak));
 }
 
-std::vector<Candidate> Survey::of_peak(const Component& peak, std::vector<double> base,
-                                       std::size_t places) {
+std::vector<Candidate> GridScan::of_peak(const Component& peak, std::vector<double> base,
+                                         std::size_t places) {
   Box amplitudes = box_;
   if (const auto [amplitude, value] = *peak.off; !box_.holds(amplitude)) {
     std::vector<std::size_t> held = peak.shapes;
     held.push_back(amplitude);
-    // The rest may have bent so far around a wrong peak that it cannot do without it.
+    // The other parameters may have adapted so far to a wrong peak that their fit fails without
+    // it, so the user's start is tried too.
     std::vector<double> fresh(start_.begin(), start_.end());
     fresh[amplitude] = base[amplitude] = box_.clamp(amplitude, value);
     double lowest = HUGE_VAL;
@@ -62,11 +64,12 @@ std::vector<Candidate> Survey::of_peak(const Component& peak, std::vector<double
       lowest = trial_.point.value;
       base = trial_.point.x;
     }
-    // A dip would promise a gain without end wherever there are no events.
+    // The amplitude keeps its sign: a dip would promise an endless decrease where there are no
+    // events.
     (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] = base[amplitude];
   }
   std::vector<Candidate> candidates;
-  Point& point = trial_.point;
+  Iterate& point = trial_.point;
   LocalModel model;
   for (std::vector<double>& x : even_starts(box_, start_, base, peak.shapes, places)) {
     if (problem_.objective.is_exhausted()) break;
@@ -83,8 +86,8 @@ std::vector<Candidate> Survey::of_peak(const Component& peak, std::vector<double
   return candidates;
 }
 
-std::vector<Candidate> Survey::of_shapes(std::span<const std::size_t> shapes,
-                                         std::span<const double> base) {
+std::vector<Candidate> GridScan::of_shapes(std::span<const std::size_t> shapes,
+                                           std::span<const double> base) {
   const std::size_t i = shapes[0];
   const std::size_t places = kPlacesForShapes * (problem_.traits[i].moves_edge ? 2 : 1);
   std::vector<Candidate> all;

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "fit/src/inference/fitter.h"
+#include "fit/src/inference/profiles/centre.h"
 
 namespace stitch::fit {
 
@@ -14,9 +14,9 @@ struct ProfilePoint {
   std::vector<double> values;  ///< Of all parameters.
   double rise = 0;
   bool converged = false;
-  /// Per held parameter: the profile's slope, and how all parameters follow. Both are 0 where they
-  /// are not known.
-  std::vector<double> slopes;
+  /// Per held parameter: the profile's derivative, and how all parameters follow. Both are 0 where
+  /// they are not known.
+  std::vector<double> gradient;
   std::vector<std::vector<double>> tangents;
 };
 
@@ -29,30 +29,10 @@ struct Crossing {
   ProfilePoint point;
 };
 
-/// A converged fit, as it stays while its fitter goes on to other minima.
-struct ProfileCentre {
-  /// Takes the fitter's last minimum, in which nothing was held.
-  explicit ProfileCentre(Fitter& fitter);
-
-  /// About one standard error of the free parameter at `position`, even at a limit or if flat.
-  [[nodiscard]] double width(std::size_t position) const;
-  /// Of two free parameters; 0 where it is not known.
-  [[nodiscard]] double correlation(std::size_t first, std::size_t second) const;
-
-  std::vector<double> values;
-  numeric::Point point;
-  numeric::Box limits;
-  std::vector<numeric::Break> breaks;
-  /// Whether the fit was kept from making a density negative. Its profiles are then kept so too.
-  bool is_on_boundary = false;
-  /// Empty without a Hessian.
-  std::vector<double> inverse_hessian;
-};
-
 /// The profile of a loss in one or two parameters.
-class Profiler {
+class Profile {
  public:
-  Profiler(Fitter& fitter, const ProfileCentre& centre, std::vector<std::size_t> held);
+  Profile(const ProfileCentre& centre, std::vector<std::size_t> held);
 
   [[nodiscard]] const ProfilePoint& origin() const { return origin_; }
   /// The profile where the held parameters are `place`, found from a point nearby.
@@ -68,7 +48,7 @@ class Profiler {
   void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
  private:
-  void add_derivatives(const numeric::Point& point, ProfilePoint& result) const;
+  void add_derivatives(const numeric::Iterate& point, ProfilePoint& result) const;
   [[nodiscard]] std::vector<double> predict(std::span<const double> place,
                                             const ProfilePoint& neighbour) const;
   [[nodiscard]] bool is_negative() const;

@@ -11,16 +11,25 @@
 
 namespace stitch::fit::limits {
 
-/// The fits that all tests of one signal need: to the real data, and to Asimov data.
-class Profiler {
- public:
-  /// The Asimov data are those of the best fit with the signal at `asimov_signal`.
-  Profiler(const Loss& loss, const Parameter& signal, TestStatistic statistic, double asimov_signal,
-           const FitOptions& options);
-  Profiler(const Profiler&) = delete;
-  Profiler& operator=(const Profiler&) = delete;
+/// Counts the toys of one test, over all its ensembles.
+struct ToyCount {
+  std::uint64_t done = 0;
+  /// An estimate for `HypothesisOptions::progress`, which rises if it proves too low.
+  std::uint64_t total = 0;
+  std::uint64_t failed = 0;
+};
 
-  [[nodiscard]] const Loss& loss() const { return loss_; }
+/// The fits that all tests of one signal need: to the real data, and to Asimov data.
+class TestFits {
+ public:
+  /// The Asimov data are those of the best fit with the signal at `asimov_signal`. Throws
+  /// ModelError if the options contradict each other or are out of range, or if events have
+  /// weights, which scale a likelihood ratio by an unknown factor.
+  TestFits(const Loss& loss, const Parameter& signal, TestStatistic statistic, double asimov_signal,
+           const HypothesisOptions& options);
+  TestFits(const TestFits&) = delete;
+  TestFits& operator=(const TestFits&) = delete;
+
   [[nodiscard]] const Ratios::Settings& settings() const { return settings_; }
   /// A positive value that the model allows, and that no earlier fit has changed.
   [[nodiscard]] double typical_signal() const { return inside_[settings_.signal]; }
@@ -33,13 +42,14 @@ class Profiler {
   Evaluator& evaluator() { return evaluator_; }
 
   [[nodiscard]] bool has_failed() const;
-  /// Adds a sentence for each fit that has failed, and returns whether none has. Then it adds, once
-  /// each, the warnings of the fits behind a result for these values of the signal. The fits that a
-  /// search has only passed through are left out.
+  /// Adds a sentence for each fit that has failed, and returns whether none has, but for a few
+  /// toys. Then it adds, once each, the warnings of the fits behind a result for these values of
+  /// the signal. The fits that a search has only passed through are left out.
   bool report(std::span<const double> values, std::vector<std::string>& warnings) const;
 
+  ToyCount toys;
+
  private:
-  Loss loss_;
   Parameter signal_;
   Evaluator evaluator_;
   Ratios::Settings settings_;

@@ -1,4 +1,4 @@
-#include "fit/src/solve/search/doubts.h"
+#include "fit/src/solve/search/components.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 namespace stitch::fit::numeric {
 namespace {
 
-// In standard errors. A fluctuation of the data does not reach it, wherever one looks.
+// In standard errors. No fluctuation reaches it, even with the look-elsewhere effect.
 constexpr double kSignificance = 5;
 // A yield switches its component off at 0, and a fraction switches one off at either value.
 constexpr std::array kOffValues = {0.0, 1.0};
@@ -16,7 +16,7 @@ bool is_free(const Problem& problem, const Box& box, std::size_t i, Role role) {
   return problem.traits[i].role == role && !box.holds(i);
 }
 
-double error_of(const Problem& problem, const Point& point, const Curvature& curvature,
+double error_of(const Problem& problem, const Iterate& point, const Curvature& curvature,
                 std::size_t i) {
   const double variance =
       std::max(curvature.inverse[i * point.size() + i], 1 / std::abs(point.hessian.diagonal(i)));
@@ -24,8 +24,8 @@ double error_of(const Problem& problem, const Point& point, const Curvature& cur
 }
 
 // An error that is much larger than the parameter, as that of a tail which has lost its events,
-// makes a direction as good as flat. So does a limit that the parameter does not press against.
-bool is_undetermined(const Problem& problem, const Box& box, const Point& point,
+// makes a direction as good as flat. So does a limit at which the gradient vanishes.
+bool is_undetermined(const Problem& problem, const Box& box, const Iterate& point,
                      const Curvature& curvature, std::size_t i) {
   const double magnitude = box.magnitude(i, point.x[i]);
   if (curvature.is_at_limit[i]) {
@@ -39,7 +39,7 @@ bool is_undetermined(const Problem& problem, const Box& box, const Point& point,
 }
 
 // A peak that has turned into background often stops just short of a limit.
-bool presses_limit(const Problem& problem, const Box& box, const Point& point,
+bool is_near_limit(const Problem& problem, const Box& box, const Iterate& point,
                    const Curvature& curvature, std::size_t i) {
   if (curvature.is_at_limit[i]) return true;
   const double room = std::min(point.x[i] - box.lower[i], box.upper[i] - point.x[i]);
@@ -49,10 +49,10 @@ bool presses_limit(const Problem& problem, const Box& box, const Point& point,
 
 // The shapes on which the objective no longer depends at all with one amplitude off. That is asked
 // at the start, since at a wrong minimum the other components may make no density on their own.
-std::vector<std::size_t> shapes_behind(const Problem& problem, const Box& box,
-                                       std::span<const double> start, Alternative off) {
-  Point probe{.x = {start.begin(), start.end()}};
-  // Other components that are off now would lose their shapes to this one.
+std::vector<std::size_t> shapes_of_component(const Problem& problem, const Box& box,
+                                             std::span<const double> start, Alternative off) {
+  Iterate probe{.x = {start.begin(), start.end()}};
+  // Other components are switched on a little, or their shapes would be counted for this one.
   for (std::size_t i = 0; i < probe.size(); ++i) {
     if (problem.traits[i].role != Role::kAmplitude) continue;
     if (probe.x[i] == 0) probe.x[i] = 1e-6;
@@ -70,33 +70,33 @@ std::vector<std::size_t> shapes_behind(const Problem& problem, const Box& box,
 
 }  // namespace
 
-bool is_weak(const Problem& problem, const Point& point, const Curvature& curvature,
-             Alternative off, std::span<const double> start) {
+bool is_insignificant(const Problem& problem, const Iterate& point, const Curvature& curvature,
+                      Alternative off, std::span<const double> start) {
   const std::size_t i = off.parameter;
   if ((point.x[i] - off.value) * (start[i] - off.value) < 0) return true;
   return !(std::abs(point.x[i] - off.value) >
            kSignificance * error_of(problem, point, curvature, i));
 }
 
-std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
-                                           const Point& point, const Curvature* curvature,
-                                           std::span<const double> start) {
+std::vector<Component> suspect_components(const Problem& problem, const Box& box,
+                                          const Iterate& point, const Curvature* curvature,
+                                          std::span<const double> start) {
   std::vector<std::size_t> degenerate;
   bool has_peaks = false;
   // Two components with one shape leave their amplitudes undetermined.
-  bool doubts_all = curvature == nullptr;
+  bool suspects_all = curvature == nullptr;
   for (std::size_t i = 0; i < point.size(); ++i) {
     if (box.holds(i) || problem.traits[i].role == Role::kNuisance) continue;
     const bool is_loose =
         curvature == nullptr || is_undetermined(problem, box, point, *curvature, i);
     if (problem.traits[i].role == Role::kAmplitude) {
-      doubts_all = doubts_all || is_loose;
-    } else if (is_loose || presses_limit(problem, box, point, *curvature, i)) {
+      suspects_all = suspects_all || is_loose;
+    } else if (is_loose || is_near_limit(problem, box, point, *curvature, i)) {
       degenerate.push_back(i);
     }
     has_peaks = has_peaks || problem.traits[i].moves_peak;
   }
-  if (degenerate.empty() && !has_peaks && !doubts_all) return {};
+  if (degenerate.empty() && !has_peaks && !suspects_all) return {};
   std::vector<Component> components;
   std::vector<std::size_t> unclaimed = degenerate;
   for (std::size_t i = 0; i < point.size(); ++i) {
@@ -105,10 +105,11 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
       const Alternative off{i, value};
       const bool is_fraction = point.x[i] >= 0 && point.x[i] <= 1;
       if ((value == 1 && !is_fraction) || problem.objective.is_exhausted()) continue;
-      const bool is_in_doubt = doubts_all || is_weak(problem, point, *curvature, off, start);
-      if (!is_in_doubt && degenerate.empty()) continue;
+      const bool is_suspect =
+          suspects_all || is_insignificant(problem, point, *curvature, off, start);
+      if (!is_suspect && degenerate.empty()) continue;
 
-      Component component{off, shapes_behind(problem, box, start, off)};
+      Component component{off, shapes_of_component(problem, box, start, off)};
       const auto is_own = [&](std::size_t j) {
         return std::ranges::count(component.shapes, j) > 0;
       };
@@ -116,7 +117,7 @@ std::vector<Component> doubtful_components(const Problem& problem, const Box& bo
       // No shape matters while its amplitude is held at zero.
       if (box.holds(i) && point.x[i] == value) continue;
       if (component.shapes.empty()) continue;
-      if (doubts_all || has_degenerate || (is_in_doubt && component.is_peak(problem.traits))) {
+      if (suspects_all || has_degenerate || (is_suspect && component.is_peak(problem.traits))) {
         components.push_back(std::move(component));
       }
     }

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/solve/search/doubts.h"
+#include "fit/src/solve/search/components.h"
 
 namespace stitch::fit::numeric {
 
@@ -13,35 +13,35 @@ struct Candidate {
   double estimate = 0;
 };
 
-/// Looks over the range of a doubtful component for places from which a descent may go lower. It
+/// Scans the range of a suspect component for places from which a descent may go lower. It
 /// leaves the objective's integrals refined for one of them.
-class Survey {
+class GridScan {
  public:
   /// All must outlive it. `start` is the user's, and `best` the best end so far, which may change.
-  Survey(Descent& descent, const Problem& problem, const Box& box, std::span<const double> start,
-         const LocalMinimum& best)
-      : descent_(descent), problem_(problem), box_(box), start_(start), best_(best) {}
+  GridScan(const Problem& problem, const Box& box, std::span<const double> start,
+           const Solution& best)
+      : problem_(problem), box_(box), start_(start), best_(best) {}
 
   /// How many places it takes to meet a peak that is as narrow as it is at the best end.
   [[nodiscard]] std::size_t places_for(const Component& peak) const;
-  /// Fits the rest of the model without the peak, and asks at each place what its amplitude would
-  /// gain there. That is the score test, which takes one evaluation.
+  /// Fits the rest of the model without the peak, and asks at each place how far its amplitude
+  /// would lower the objective. That is the score test, which takes one evaluation.
   std::vector<Candidate> of_peak(const Component& peak, std::vector<double> base,
                                  std::size_t places);
-  /// Takes the profile at each place. Along one parameter, it keeps only the other dips.
+  /// Takes the profile at each place. Along one parameter, it keeps only the local minima of the
+  /// profile, without the one at the best end.
   std::vector<Candidate> of_shapes(std::span<const std::size_t> shapes,
                                    std::span<const double> base);
 
  private:
-  /// A rough minimum with some parameters held where they are, in `trial_`.
+  /// An approximate minimum with some parameters held where they are, in `trial_`.
   bool profile(std::vector<double> x, std::span<const std::size_t> held);
 
-  Descent& descent_;
   const Problem& problem_;
   const Box& box_;
   std::span<const double> start_;
-  const LocalMinimum& best_;
-  LocalMinimum trial_;
+  const Solution& best_;
+  Solution trial_;
 };
 
 }  // namespace stitch::fit::numeric

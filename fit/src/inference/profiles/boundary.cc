@@ -1,4 +1,4 @@
-#include "fit/src/inference/profiles/outline.h"
+#include "fit/src/inference/profiles/boundary.h"
 
 #include <algorithm>
 #include <numbers>
@@ -20,42 +20,44 @@ constexpr double kShortestStep = 1e-4;
 // A step that misses the edge by more of the valley's half-width may find that of another valley.
 constexpr double kWorstGuess = 0.3;
 constexpr int kMostSteps = 20000;
-// After so many of the shortest steps in a row, it is the slopes that are wrong.
+// After so many of the shortest steps in a row, it is the gradients that are wrong.
 constexpr int kMostShortestSteps = 8;
 
 // The precision of a step, and of a point that is given out.
-constexpr double kRoughAngle = 1e-3;
+constexpr double kCoarseAngle = 1e-3;
 constexpr double kFineAngle = 1e-5;
-// The distance at which a search without slopes ends.
+// The distance at which a search without gradients ends.
 constexpr double kNarrowestGap = 1e-8;
 // The angles by which the search around a corner goes on.
 constexpr double kFirstStride = 0.005;
 constexpr double kLongestStride = 0.1;
 constexpr int kMostSamples = 150;
 
-// `rough_heading` serves if the sample is not smooth, and otherwise tells the number of whole
+// `guessed_heading` serves if the sample is not smooth, and otherwise tells the number of whole
 // turns.
-Vertex vertex_at(RegionSample sample, double rough_heading, bool is_smooth) {
+Vertex vertex_at(RegionSample sample, double guessed_heading, bool is_smooth) {
   Vertex vertex{.place = sample.place,
-                .heading = rough_heading,
+                .heading = guessed_heading,
                 .is_smooth = is_smooth,
                 .converged = sample.is_certain};
   if (is_smooth) {
-    vertex.heading += turn_between(rough_heading, sample.excess().gradient.angle() + pi / 2);
+    vertex.heading += turn_between(guessed_heading, sample.excess().gradient.angle() + pi / 2);
   }
   vertex.at_limit = sample.is_near_limit() && sample.over_limit.value > -Region::kTolerance;
-  const double climb = dot(sample.over_level.gradient, Vector2::unit(vertex.heading));
-  if (vertex.at_limit && climb > 0) vertex.clearance = -sample.over_level.value / climb;
+  const double derivative_along = dot(sample.over_level.gradient, Vector2::unit(vertex.heading));
+  if (vertex.at_limit && derivative_along > 0)
+    vertex.clearance = -sample.over_level.value / derivative_along;
   vertex.point = std::move(sample.point);
   return vertex;
 }
 
-// The end of a walk to the edge, which goes to the right of `rough_heading`.
-Vertex walk_to_edge(Region& region, const RegionSample& inside, double rough_heading, double step) {
-  RegionSample end = region.leave(inside, step * Vector2::unit(rough_heading - pi / 2));
+// The end of a walk to the edge, which goes to the right of `guessed_heading`.
+Vertex walk_to_edge(Region& region, const RegionSample& inside, double guessed_heading,
+                    double step) {
+  RegionSample end = region.leave(inside, step * Vector2::unit(guessed_heading - pi / 2));
   const bool is_smooth =
       end.excess().value > -Region::kTolerance && end.excess().gradient.length() > 0;
-  return vertex_at(std::move(end), rough_heading, is_smooth);
+  return vertex_at(std::move(end), guessed_heading, is_smooth);
 }
 
 // Whether `again`, another fit at the place of `vertex`, has found a lower minimum.
@@ -70,8 +72,8 @@ struct Arc {
   double middle = 0;
   double half_width = 0;
   double guess = 0;
-  /// The search ends within this angle of the edge if the slopes lead the rest of the way.
-  double precision = kRoughAngle;
+  /// The search ends within this angle of the edge if the gradients lead the rest of the way.
+  double precision = kCoarseAngle;
   /// The search is given up if the excess at the guess is larger in size.
   double worst_guess = HUGE_VAL;
 
@@ -157,11 +159,11 @@ void mark_corner(Vertex& last, const Vertex& next) {
 
 class Follower {
  public:
-  Follower(Region& region, Vertex start) : region_(region), outline_{std::move(start)} {}
+  Follower(Region& region, Vertex start) : region_(region), boundary_{std::move(start)} {}
 
-  Outline follow() {
+  Boundary follow() {
     for (int count = 0; count < kMostSteps; ++count) {
-      const Vertex& last = outline_.back();
+      const Vertex& last = boundary_.back();
       region_.refuse_if_open(last.place);
       const double size = std::max(last.place.length(), 1.0);
       const double shortest = std::max(kShortestStep * size, 100 * region_.granularity());
@@ -175,38 +177,38 @@ class Follower {
         continue;
       }
       shortest_steps_ = step_ > shortest ? 0 : shortest_steps_ + 1;
-      if (shortest_steps_ > kMostShortestSteps) trusts_slopes_ = false;
+      if (shortest_steps_ > kMostShortestSteps) trusts_gradients_ = false;
       const bool is_corner = !next;
       if (is_corner) next = step_around_corner();
       if (next->is_stray) {
         start_again(std::move(next->point));
       } else if (is_corner) {
-        mark_corner(outline_.back(), *next);
+        mark_corner(boundary_.back(), *next);
         curvature_ = 0;
-        outline_.push_back(std::move(*next));
+        boundary_.push_back(std::move(*next));
       } else if (close()) {
-        return std::move(outline_);
+        return std::move(boundary_);
       } else {
         advance(std::move(*next));
         try_best_fit();
       }
     }
     region_.fail("the outline does not close, as it is too thin or too ragged. It was followed to",
-                 outline_.back().place);
+                 boundary_.back().place);
   }
 
  private:
   std::optional<Vertex> search(const Arc& arc) {
-    std::optional<Vertex> next = enter(region_, outline_.back(), step_, arc);
-    if (next && !trusts_slopes_) {
-      next->heading += turn_between(next->heading, (next->place - outline_.back().place).angle());
+    std::optional<Vertex> next = enter(region_, boundary_.back(), step_, arc);
+    if (next && !trusts_gradients_) {
+      next->heading += turn_between(next->heading, (next->place - boundary_.back().place).angle());
       next->is_smooth = false;
     }
     return next;
   }
 
   std::optional<Vertex> smooth_step() {
-    const Vertex& last = outline_.back();
+    const Vertex& last = boundary_.back();
     std::optional<Vertex> next = search({.middle = last.heading,
                                          .half_width = kLargestAngle,
                                          .guess = last.heading + curvature_ * step_ / 2,
@@ -218,17 +220,17 @@ class Follower {
   }
 
   void advance(Vertex next) {
-    const double turn = turn_between(outline_.back().heading, next.heading);
+    const double turn = turn_between(boundary_.back().heading, next.heading);
     curvature_ = turn / step_;
     step_ *= std::min(kWantedTurn / std::abs(turn), std::exchange(may_grow_, true) ? 2.0 : 1.0);
-    outline_.push_back(std::move(next));
+    boundary_.push_back(std::move(next));
   }
 
   Vertex step_around_corner() {
-    Vertex& last = outline_.back();
+    Vertex& last = boundary_.back();
     const Arc circle = {last.heading, pi + kLargestAngle, last.heading};
     std::optional<Vertex> next = search(circle);
-    // Slopes say nothing of an edge at which the profile jumps.
+    // Gradients say nothing of an edge at which the profile jumps.
     if ((!next || next->is_stray) && std::exchange(last.is_smooth, false)) next = search(circle);
     if (!next) region_.fail("the outline cannot be followed beyond", last.place);
     return std::move(*next);
@@ -236,34 +238,34 @@ class Follower {
 
   // The minimum that is followed may cease to be the lowest without any sign.
   void try_best_fit() {
-    Vertex& last = outline_.back();
+    Vertex& last = boundary_.back();
     RegionSample again = region_.sample(last.place, region_.origin());
     if (!is_lower(again, last)) return;
     if (!last.at_limit) return start_again(std::move(again.point));
     last = vertex_at(std::move(again), last.heading, last.is_smooth);
   }
 
-  // Follows a lower minimum back to where it began to matter, and starts a new outline there.
+  // Follows a lower minimum back to where it began to matter, and starts a new boundary there.
   void start_again(ProfilePoint lower) {
-    for (;; outline_.pop_back()) {
-      Vertex& last = outline_.back();
+    for (;; boundary_.pop_back()) {
+      Vertex& last = boundary_.back();
       RegionSample again = region_.sample(last.place, lower);
       if (!is_lower(again, last)) break;
       lower = again.point;
-      if (last.at_limit || outline_.size() == 1) {
+      if (last.at_limit || boundary_.size() == 1) {
         last = last.at_limit ? vertex_at(std::move(again), last.heading, last.is_smooth)
                              : walk_to_edge(region_, again, last.heading, kShortestStep);
         break;
       }
     }
-    region_.add_minimum(std::move(lower), outline_.back().place);
-    outline_.erase(outline_.begin(), outline_.end() - 1);
+    region_.add_minimum(std::move(lower), boundary_.back().place);
+    boundary_.erase(boundary_.begin(), boundary_.end() - 1);
     curvature_ = 0;
   }
 
-  // Whether the step just found passes an earlier vertex. The outline then starts at that one.
+  // Whether the step just found passes an earlier vertex. The boundary then starts at that one.
   bool close() {
-    const Vertex& last = outline_.back();
+    const Vertex& last = boundary_.back();
     const auto is_passed = [&](const Vertex& earlier) {
       const Vector2 way = earlier.place - last.place;
       if (dot(way, way) > step_ * step_ || &earlier == &last) return false;
@@ -273,11 +275,11 @@ class Follower {
       }
       // The neighbouring turn of a spiral is near and parallel too, but not on this piece of edge.
       const auto there = edge_towards(last, way);
-      return there && (there->place - earlier.place).length() < kRoughAngle * step_;
+      return there && (there->place - earlier.place).length() < kCoarseAngle * step_;
     };
-    const auto first = std::ranges::find_if(outline_, is_passed);
-    if (first == outline_.end()) return false;
-    outline_.erase(outline_.begin(), first);
+    const auto first = std::ranges::find_if(boundary_, is_passed);
+    if (first == boundary_.end()) return false;
+    boundary_.erase(boundary_.begin(), first);
     return true;
   }
 
@@ -287,11 +289,11 @@ class Follower {
   }
 
   Region& region_;
-  Outline outline_;
+  Boundary boundary_;
   double step_ = kFirstStep;
   double curvature_ = 0;
   bool may_grow_ = true;
-  bool trusts_slopes_ = true;
+  bool trusts_gradients_ = true;
   int shortest_steps_ = 0;
 };
 
@@ -299,7 +301,7 @@ class Follower {
 
 double turn_between(double from, double to) { return std::remainder(to - from, 2 * pi); }
 
-Outline follow_edge(Region& region, const RegionSample& inside, Vector2 step) {
+Boundary follow_edge(Region& region, const RegionSample& inside, Vector2 step) {
   return Follower(region, walk_to_edge(region, inside, step.angle() + pi / 2, step.length()))
       .follow();
 }

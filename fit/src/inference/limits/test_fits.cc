@@ -1,17 +1,49 @@
-#include "fit/src/inference/limits/profiler.h"
+#include "fit/src/inference/limits/test_fits.h"
 
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 
 #include <algorithm>
-#include <cctype>
+#include <cmath>
 #include <set>
 
-#include "fit/src/inference/report.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::limits {
 namespace {
+
+// Weights of 0 and 1, and errors that are the roots of their counts, leave plain counts.
+bool has_weights(const std::shared_ptr<Term>& term) {
+  const TermDescription& description = term->description();
+  if (description.dataset) {
+    const auto is_weight = [](double weight) { return weight != 0 && weight != 1; };
+    return Reducer(description.dataset->communicator())
+        .any(std::ranges::any_of(description.dataset->weights(), is_weight));
+  }
+  if (!description.histogram) return false;
+  const auto is_poisson = [](double variance, double count) {
+    constexpr double kRounding = 1e-4;
+    return std::abs(variance - count) <= kRounding * count;
+  };
+  const Histogram& bins = *description.histogram;
+  return !bins.variances().empty() &&
+         !std::ranges::equal(bins.variances(), bins.counts(), is_poisson);
+}
+
+const Loss& testable(const Loss& loss, const HypothesisOptions& options) {
+  constexpr std::uint64_t kMostToys = 100'000'000;
+  if (options.toys > kMostToys) {
+    throw ModelError(fmt::format("a test takes at most {} toys, not {}", kMostToys, options.toys));
+  }
+  if (options.asymptotic && options.toys > 0) {
+    throw ModelError("a test is either asymptotic or uses toys; give only one of these options");
+  }
+  if (std::ranges::none_of(terms_of(loss), has_weights)) return loss;
+  throw ModelError(
+      "the data have event weights, for which CLs, limits and significances are not valid; test "
+      "unweighted data, or use the errors and profile intervals of a fit, which are corrected for "
+      "weights");
+}
 
 std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal) {
   const std::vector<Parameter>& parameters = evaluator.parameters();
@@ -37,8 +69,8 @@ std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal)
   return found - parameters.begin();
 }
 
-// An earlier fit may have left the parameters on an edge, but the stated values are rarely near
-// one.
+// An earlier fit may have left the parameters on an edge of the domain, so this takes the values
+// that the user has stated.
 std::vector<double> values_inside(const Evaluator& evaluator, std::size_t signal) {
   std::vector<double> values;
   for (const Parameter& p : evaluator.parameters()) {
@@ -50,43 +82,28 @@ std::vector<double> values_inside(const Evaluator& evaluator, std::size_t signal
   return values;
 }
 
-// Two fits word one warning alike but for its numbers. Those within names, as in g[1], stay.
-std::string without_numbers(std::string_view sentence) {
-  const auto is_digit = [](char c) { return std::isdigit(static_cast<unsigned char>(c)) != 0; };
-  std::string words;
-  for (std::size_t i = 0; i < sentence.size();) {
-    const std::size_t end = std::min(sentence.find(' ', i), sentence.size());
-    const std::string_view word = sentence.substr(i, end - i);
-    const std::size_t first = word.find_first_not_of("(-+");
-    if (first == std::string_view::npos || !is_digit(word[first])) words += word;
-    i = end + 1;
-  }
-  return words;
-}
-
 }  // namespace
 
-Profiler::Profiler(const Loss& loss, const Parameter& signal, TestStatistic statistic,
-                   double asimov_signal, const FitOptions& options)
-    : loss_(loss),
-      signal_(signal),
-      evaluator_(loss, options.session),
+TestFits::TestFits(const Loss& loss, const Parameter& signal, TestStatistic statistic,
+                   double asimov_signal, const HypothesisOptions& options)
+    : signal_(signal),
+      evaluator_(testable(loss, options), options.fit.session),
       settings_{.signal = index_of_signal(evaluator_, signal),
                 .upper = signal.upper(),
                 .allows_negative = statistic == TestStatistic::kQ,
                 .wants_warnings = true},
       asimov_signal_(asimov_signal),
-      fitter_(evaluator_, options),
+      fitter_(evaluator_, options.fit),
       inside_(values_inside(evaluator_, settings_.signal)),
       observed_(fitter_, inside_, settings_, evaluator_.current_values()) {}
 
-Ratios& Profiler::observed() {
+Ratios& TestFits::observed() {
   if (has_asimov_data_) evaluator_.set_data(evaluator_.observed());
   has_asimov_data_ = false;
   return observed_;
 }
 
-Ratios& Profiler::asimov() {
+Ratios& TestFits::asimov() {
   if (asimov_) {
     if (!has_asimov_data_) evaluator_.set_data(asimov_data_);
   } else {
@@ -101,25 +118,28 @@ Ratios& Profiler::asimov() {
   return *asimov_;
 }
 
-bool Profiler::has_failed() const {
+bool TestFits::has_failed() const {
   return !observed_.failures().empty() || (asimov_ && !asimov_->failures().empty());
 }
 
-bool Profiler::report(std::span<const double> values, std::vector<std::string>& warnings) const {
-  const std::string name = "'" + signal_.name() + "'";
-  std::set<std::string> said;
+bool TestFits::report(std::span<const double> values, std::vector<std::string>& warnings) const {
+  constexpr std::uint64_t kToysPerFailure = 10;
+  if (toys.failed > 0) {
+    warnings.push_back(fmt::format("{} of {} toys are left out, because a fit to them failed.",
+                                   toys.failed, toys.done));
+  }
+  std::set<std::pair<Warning::Kind, std::string>> said;
   const auto pass_on = [&](const Fit& fit, const std::string& which) {
-    for (const std::string& warning : fit.warnings) {
+    for (const auto& [kind, subject, text] : fit.warnings) {
       // The test itself puts the signal on a limit, by holding it or by keeping it above 0.
-      if (warning.starts_with(name + " is at its limit")) continue;
+      const bool is_at_limit = kind == Warning::kAtLowerLimit || kind == Warning::kAtUpperLimit;
+      if (is_at_limit && subject == signal_.name()) continue;
       // It needs no errors either, so a fit may end wherever the yields stop it.
-      if (warning.starts_with(kOnBoundary)) continue;
-      // Without a signal its shape is flat, of course. Any other flat direction shows in other
-      // fits.
-      const bool has_no_signal = fit.minimum.values[settings_.signal] == 0;
-      if (has_no_signal && warning.starts_with(kSingular)) continue;
-      if (said.insert(without_numbers(warning)).second) {
-        warnings.push_back(fmt::format("In the fit to the {}: {}", which, warning));
+      if (kind == Warning::kOnBoundary) continue;
+      // Without a signal, its shape is bound to be flat. Other flat directions show in other fits.
+      if (kind == Warning::kFlat && fit.minimum.values[settings_.signal] == 0) continue;
+      if (said.emplace(kind, subject).second) {
+        warnings.push_back(fmt::format("In the fit to the {}: {}", which, text));
       }
     }
   };
@@ -143,10 +163,10 @@ bool Profiler::report(std::span<const double> values, std::vector<std::string>& 
   // A fit that the yields stop at the limit may pass it by a rounding error.
   constexpr double kRounding = 1e-6;
   if (std::ranges::any_of(held, [&](double x) { return x > signal_.upper() * (1 + kRounding); })) {
-    warnings.push_back(
-        fmt::format("The test has gone past {:g}, the upper limit of {}.", signal_.upper(), name));
+    warnings.push_back(fmt::format("The test has gone past {:g}, the upper limit of '{}'.",
+                                   signal_.upper(), signal_.name()));
   }
-  return !has_failed();
+  return !has_failed() && toys.failed * kToysPerFailure <= toys.done;
 }
 
 }  // namespace stitch::fit::limits

@@ -1,6 +1,7 @@
-#include "fit/src/inference/staged_search.h"
-
 #include <algorithm>
+
+#include "fit/src/inference/fitter.h"
+#include "fit/src/solve/search/components.h"
 
 namespace stitch::fit {
 namespace {
@@ -11,24 +12,15 @@ constexpr std::size_t kGrowth = 17;
 constexpr std::size_t kFewestEvents = 3000;
 constexpr int kEvaluationsPerStage = 60;
 
-std::size_t longest_column(const LossData& data) {
-  std::size_t longest = 0;
-  for (const TermData& term : data) {
-    if (term.share) longest = std::max(longest, term.share->rows.total);
-    for (const Array& array : term.arrays) longest = std::max(longest, array.size());
-  }
-  return longest;
-}
-
 // Moves `x` to the minimum of a subsample, whose loss is scaled up by `stride`.
-void improve(numeric::Search& search, numeric::Problem problem, const numeric::Box& box,
-             std::size_t stride, const std::vector<double>& start, std::vector<double>& x) {
-  problem.rule = problem.rule.roughened(0.1);
+void improve(numeric::Problem problem, const numeric::Box& box, std::size_t stride,
+             const std::vector<double>& start, std::vector<double>& x) {
+  problem.rule = problem.rule.loosened(0.1);
   problem.rule.unit *= static_cast<double>(stride);
   problem.rule.max_evaluations = kEvaluationsPerStage;
   numeric::Solution found;
   found.point.x = x;
-  search.descend(problem, box, found);
+  numeric::descend(problem, box, found);
   // By chance alone, the loss of a subsample decreases by half a unit per parameter.
   const double chance = problem.rule.unit * static_cast<double>(x.size() + 4);
   if (!found.converged() || !(found.initial_value - found.point.value > chance)) return;
@@ -37,8 +29,8 @@ void improve(numeric::Search& search, numeric::Problem problem, const numeric::B
   x = found.point.x;
   const numeric::Curvature& curvature = curvature_of(problem, box, found);
   for (const auto& [off, shapes] :
-       doubtful_components(problem, box, found.point, &curvature, start)) {
-    if (off && !is_weak(problem, found.point, curvature, *off, start)) {
+       suspect_components(problem, box, found.point, &curvature, start)) {
+    if (off && !is_insignificant(problem, found.point, curvature, *off, start)) {
       for (const std::size_t i : shapes) x[i] = curvature.is_at_limit[i] ? start[i] : x[i];
       continue;
     }
@@ -49,18 +41,25 @@ void improve(numeric::Search& search, numeric::Problem problem, const numeric::B
 
 }  // namespace
 
-std::vector<double> start_from_subsamples(numeric::Search& search, const numeric::Problem& problem,
-                                          const numeric::Box& box, Evaluator& evaluator,
-                                          const std::vector<double>& start) {
-  const std::size_t events = longest_column(evaluator.data());
+bool subsample(Evaluator& evaluator, std::size_t stride) {
+  // A GPU passes over all events sooner than the host can pick some and copy them there.
+  return evaluator.options().device == Device::kCpu &&
+         evaluator.substitute([&](const StitchedTerm& term, Session&, const TermData& data) {
+           return term.subsample(data, stride);
+         });
+}
+
+std::vector<double> start_from_subsamples(const numeric::Problem& problem, const numeric::Box& box,
+                                          Evaluator& evaluator, const std::vector<double>& start) {
+  std::size_t events = 0;
+  for (const TermData& term : evaluator.data()) events = std::max(events, term.rows().total);
   std::size_t stride = 1;
   while (events / (stride * kGrowth) >= kFewestEvents) stride *= kGrowth;
   std::vector<double> x = start;
-  if (stride == 1) return x;
-  for (; stride > 1 && evaluator.subsample(stride); stride /= kGrowth) {
-    improve(search, problem, box, stride, start, x);
+  for (; stride > 1 && subsample(evaluator, stride); stride /= kGrowth) {
+    improve(problem, box, stride, start, x);
   }
-  evaluator.subsample(1);
+  evaluator.substitute(nullptr);
   return x;
 }
 

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "fit/src/solve/curvature.h"
 #include "fit/src/solve/descent.h"
 
 namespace stitch::fit::numeric {
@@ -22,15 +21,15 @@ struct Component {
 
 /// Whether an amplitude is within five standard errors of `off`, or has passed it on its way from
 /// `start`, so that a peak has become a dip.
-bool is_weak(const Problem& problem, const Point& point, const Curvature& curvature,
-             Alternative off, std::span<const double> start);
+bool is_insignificant(const Problem& problem, const Iterate& point, const Curvature& curvature,
+                      Alternative off, std::span<const double> start);
 
-/// The components that `point` leaves in doubt: peaks whose amplitude is weak, and those with a
-/// shape that is on a limit or in a flat direction. All are in doubt if an amplitude is
-/// undetermined, or without `curvature`, as after a failure. A minimum beyond doubt costs no
-/// evaluation.
-std::vector<Component> doubtful_components(const Problem& problem, const Box& box,
-                                           const Point& point, const Curvature* curvature,
-                                           std::span<const double> start);
+/// The components that may be in a local minimum at `point`: peaks whose amplitude is
+/// insignificant, and those with a shape that is on a limit or in a flat direction. All are suspect
+/// if an amplitude is undetermined, or without `curvature`, as after a failure. If none is, it
+/// costs no evaluation.
+std::vector<Component> suspect_components(const Problem& problem, const Box& box,
+                                          const Iterate& point, const Curvature* curvature,
+                                          std::span<const double> start);
 
 }  // namespace stitch::fit::numeric

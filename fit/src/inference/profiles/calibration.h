@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/inference/profiles/profiler.h"
+#include "fit/src/inference/profiles/centre.h"
 
 // A likelihood rises by 1/2 at one standard deviation. A weighted loss, or least squares with
 // unknown errors, rises by 1/2 times a scale: the true variance over that which its curvature
@@ -22,7 +22,7 @@ struct PlaneScale {
   Symmetric precision = {1, 0, 1};
 
   [[nodiscard]] double at(double dx, double dy) const;
-  /// Of its logarithm.
+  /// The gradient of its logarithm.
   [[nodiscard]] std::array<double, 2> gradient(double dx, double dy) const;
 };
 
@@ -30,8 +30,9 @@ struct PlaneScale {
 class Calibration {
  public:
   /// `errors` are those of the fit. `values` is a minimum in the free parameters.
-  Calibration(Fitter& fitter, const ProfileCentre& centre, ErrorMethod errors,
-              std::span<const double> values);
+  Calibration(const ProfileCentre& centre, ErrorMethod errors, std::span<const double> values);
+  Calibration(const ProfileCentre& centre, ErrorMethod errors)
+      : Calibration(centre, errors, centre.values) {}
 
   /// Whether the scales come from derivatives, and so depend on the point and the parameter.
   static bool uses_sandwich(const Evaluator& evaluator, ErrorMethod errors);
@@ -51,11 +52,11 @@ class Calibration {
   /// The scatter, or else the typical weight, which serves where a profile has no curvature.
   double common_scale_ = 1;
   // These cover all parameters, and are empty without `uses_sandwich`.
-  numeric::Point point_;
+  numeric::Iterate point_;
   numeric::Box movable_;
   numeric::SymmetricMatrix sandwich_;
   /// Of the parameters with breaks, whose second derivatives say nothing.
-  std::map<std::size_t, double> rough_scales_;
+  std::map<std::size_t, double> break_scales_;
 };
 
 }  // namespace stitch::fit

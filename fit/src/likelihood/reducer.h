@@ -1,0 +1,62 @@
+#pragma once
+
+#include <stitch/ops/communicator.h>
+
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "fit/src/data/shares.h"
+
+namespace stitch::fit {
+
+/// Combines what the ranks of an MPI job have computed from their parts of the events or toys. On
+/// one process it is the identity, so its callers are written once for both cases.
+///
+/// All members but the first four are collective. An exception in the work that one of them runs
+/// reaches all ranks, and ranks that are in different calls throw RankError, so none waits for
+/// ever.
+class Reducer : private Communicator {
+ public:
+  Reducer() = default;
+  explicit Reducer(const Communicator& ranks) : Communicator(ranks) {}
+
+  /// The number of parts, and the index of this one.
+  [[nodiscard]] int parts() const { return size(); }
+  [[nodiscard]] int part() const { return rank(); }
+  /// The first part also does what must be done only once, such as adding a constraint.
+  [[nodiscard]] bool is_first() const { return rank() == 0; }
+  [[nodiscard]] const Communicator& communicator() const { return *this; }
+
+  using Communicator::sum;
+  using Communicator::together;
+  [[nodiscard]] bool any(bool holds) const { return detail::on_any_rank(holds, *this); }
+  /// The values of all parts, end to end.
+  [[nodiscard]] std::vector<double> joined(std::span<const double> values) const {
+    return detail::joined(values, *this);
+  }
+  /// Where this part's `count` rows lie among those of all.
+  [[nodiscard]] detail::Run rows(std::size_t count) const { return detail::run_of(count, *this); }
+  /// Replaces `key` and `texts` by those of the first part whose key is the largest, in
+  /// lexicographic order.
+  void keep_largest(std::span<double> key, std::initializer_list<std::string*> texts = {}) const;
+
+  /// `compute` returns this part of a value, and fills `gradient` and the symmetric `matrix`, which
+  /// may be empty. All three become their totals, in one message. Throws RankError unless all parts
+  /// have the same parameter `values`.
+  template <class Compute>
+  double total(std::span<const double> values, std::span<double> gradient, std::span<double> matrix,
+               Compute compute) const {
+    return size() == 1 ? compute() : total_in_one_message(values, gradient, matrix, compute);
+  }
+  /// Runs `work` as `together` does, and makes room for a `total` in that many parameters.
+  void set_up(std::size_t parameters, std::function<void()> work) const;
+
+ private:
+  double total_in_one_message(std::span<const double> values, std::span<double> gradient,
+                              std::span<double> matrix,
+                              const std::function<double()>& compute) const;
+};
+
+}  // namespace stitch::fit
