@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "fit/src/likelihood/reducer.h"
 #include "tests/support/engines.h"
 #include "tests/support/thread_ranks.h"
 
@@ -78,6 +79,19 @@ Dataset weighted(const Dataset& events) {
   Numbers weights(events.size());
   for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = 0.5 + static_cast<double>(i % 3);
   return events.with_weights(weights);
+}
+
+TEST(Reducer, KeepsTheTextOfTheFirstPartWithTheLargestKey) {
+  for (const int size : {1, 4}) {
+    on_ranks(size, [size](const Communicator& ranks) {
+      const Reducer reducer(ranks);
+      Numbers key = {1, reducer.part() % 2 * 0.5};
+      std::string text = "µ of part " + std::to_string(reducer.part());
+      reducer.keep_largest(key, {&text});
+      EXPECT_EQ(key, Numbers({1, size == 1 ? 0 : 0.5}));
+      EXPECT_EQ(text, size == 1 ? "µ of part 0" : "µ of part 1");
+    });
+  }
 }
 
 TEST(SplitLoss, FitsManyEventsThroughTheSameSubsamples) {

@@ -17,10 +17,10 @@
 namespace stitch::fit {
 namespace {
 
-// They give a p-value of 0.05 to a tenth of itself.
+// With this many, a p-value of 0.05 has a statistical error of 0.005.
 constexpr std::uint64_t kToys = 2000;
-// Each changes a p-value of 0.05 by about half: a shift of the deviance in standard deviations, and
-// a relative change of its variance.
+// Toys are needed if the deviance's mean is off by this many standard deviations, or its variance
+// by this fraction. Either would change a p-value of 0.05 by about half.
 constexpr double kLargestShift = 0.2;
 constexpr double kLargestStretch = 0.25;
 
@@ -135,7 +135,8 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
   const auto reaching =
       std::ranges::count_if(toys, [&](double toy) { return toy >= deviance - kTie; });
   if (reaching > 0 || toys.empty()) return static_cast<double>(reaching) / size;
-  // Beyond all toys, a scaled chi-squared with their mean and variance gives the order of size.
+  // Beyond all toys, a scaled chi-squared with their mean and variance gives the order of
+  // magnitude.
   double mean = 0;
   double variance = 0;
   for (const double toy : toys) mean += toy / size;

@@ -183,6 +183,7 @@ TEST(Toys, AreSalvagedFromAnException) {
 TEST(Toys, RefuseALossWithNothingToSimulate) {
   const Parameter a("a", 3);
   EXPECT_THROW((void)run_toys(custom_loss(a * a)), ModelError);
+  EXPECT_THROW((void)run_toys(asimov(custom_loss(a * a))), ModelError);
 }
 
 TEST(Toys, PlanNothingAfterTheFirstAndEqualFreshFits) {

@@ -14,7 +14,8 @@ namespace {
 
 // The formulas, unless they break the counting bound.
 ClsResult automatic_cls(limits::TestFits& fits, double value, HypothesisOptions options) {
-  // A signal that the bound itself lets data exclude by five standard deviations is not worth toys.
+  // Below this p-value of five standard deviations, the signal is excluded either way, and toys
+  // would only cost time.
   constexpr double kLowestBoundForToys = 2.87e-7;
   ClsResult result = limits::asymptotic_cls(fits, value, options.statistic);
   if (options.asymptotic || fits.has_failed()) return result;

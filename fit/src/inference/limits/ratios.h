@@ -37,9 +37,10 @@ class Ratios {
   [[nodiscard]] double best_signal() const { return best_.minimum.values[settings_.signal]; }
   /// The best fit with the signal held at `value`. If it is below `best`, that is fitted again.
   const Minimum& held_at(double value);
-  /// Twice the rise of the loss at `value`; 0 if the fitted signal is above it.
+  /// The statistic q(value): twice the rise of the loss there, or 0 if the fitted signal is above
+  /// it.
   double exclusion(double value);
-  /// Twice the rise of the loss at 0; 0 if the fitted signal is below that.
+  /// The statistic q0: twice the rise of the loss at 0, or 0 if the fitted signal is below that.
   double discovery();
 
   /// The held fits of a search get no warnings, as no result rests on them.

@@ -12,7 +12,8 @@
 namespace stitch::fit::limits {
 namespace {
 
-// Weights of 0 and 1, and errors that are the roots of their counts, leave plain counts.
+// Weights of 0 and 1 only select events, and bins whose variances equal their counts are Poisson,
+// so neither counts as weighted.
 bool has_weights(const std::shared_ptr<Term>& term) {
   const TermDescription& description = term->description();
   if (description.dataset) {

@@ -17,7 +17,8 @@ double between(double from, double to, double fraction) {
   return from > 0 && to > 0 ? from * std::pow(to / from, fraction) : std::lerp(from, to, fraction);
 }
 
-// The model may be undefined beyond the signal's upper limit, so the values pause there.
+// The model may be undefined beyond the signal's upper limit, so that limit itself is tried before
+// any value past it.
 double value_after(double value, const TestFits& fits) {
   const double upper = fits.settings().upper;
   return value < upper ? std::min(kGrowth * value, upper) : kGrowth * value;

@@ -29,7 +29,7 @@ class CrossingSearch {
   double operator()(F f) {
     const auto trial = [&](double value) {
       tried_.insert(value);
-      // The solver interpolates, which an impossible hypothesis would turn into NaN.
+      // An impossible hypothesis gives -infinity, which the root finder would interpolate to NaN.
       return std::max(f(value), -1e6);
     };
     double lower = 0;

@@ -17,10 +17,12 @@ constexpr double kWantedTurn = 0.3;
 constexpr double kFirstStep = 0.1;
 constexpr double kLongestStep = 0.3;
 constexpr double kShortestStep = 1e-4;
-// A step that misses the edge by more of the valley's half-width may find that of another valley.
+// A step whose first guess has a larger excess is shortened, as it might end on the edge of another
+// part of the region.
 constexpr double kWorstGuess = 0.3;
 constexpr int kMostSteps = 20000;
-// After so many of the shortest steps in a row, it is the gradients that are wrong.
+// After so many of the shortest steps in a row, the gradients are taken to be wrong and are
+// ignored.
 constexpr int kMostShortestSteps = 8;
 
 // The precision of a step, and of a point that is given out.
@@ -33,8 +35,8 @@ constexpr double kFirstStride = 0.005;
 constexpr double kLongestStride = 0.1;
 constexpr int kMostSamples = 150;
 
-// `guessed_heading` serves if the sample is not smooth, and otherwise tells the number of whole
-// turns.
+// The heading is perpendicular to the gradient, with the whole turns of `guessed_heading`. If the
+// sample is not smooth, it is `guessed_heading` itself.
 Vertex vertex_at(RegionSample sample, double guessed_heading, bool is_smooth) {
   Vertex vertex{.place = sample.place,
                 .heading = guessed_heading,
@@ -236,7 +238,8 @@ class Follower {
     return std::move(*next);
   }
 
-  // The minimum that is followed may cease to be the lowest without any sign.
+  // The minimum that is being followed may stop being the lowest with no trace in its own fits, so
+  // each vertex is also fitted from the best fit.
   void try_best_fit() {
     Vertex& last = boundary_.back();
     RegionSample again = region_.sample(last.place, region_.origin());

@@ -11,16 +11,14 @@ namespace {
 // The likelihood of a step's place is like exp(-|x|). A parabola that agrees with it at three
 // standard errors has the same standard deviation.
 constexpr double kSigmasAtJump = 3;
-// A ragged profile does not define its width any better.
+// A profile with a break at each event defines its own width only to about this fraction.
 constexpr double kAccuracy = 0.01;
 constexpr int kMostFitsPerEnd = 60;
 
 // The values of all parameters where the profile in the last of `held` has risen by `level`, or at
 // `limit` if it does not before. Empty if a fit fails. `step` is a guess of the way there.
-//
-// `Profile::cross` would follow derivatives, restart each fit and close in to 1e-8. Among breaks,
-// where every fit is a direct search, this needs far fewer evaluations for what the profile
-// defines.
+// Unlike `Profile::cross`, it uses no derivatives and no restarts, and stops at kAccuracy. Among
+// breaks derivatives mislead, and each fit is a direct search of hundreds of evaluations.
 std::vector<double> interval_end(Fitter& fitter, const ProfileCentre& centre,
                                  std::span<const std::size_t> held, double step, double limit,
                                  double level) {

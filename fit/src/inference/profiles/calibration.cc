@@ -10,7 +10,7 @@
 namespace stitch::fit {
 namespace {
 
-// A profile whose curvature is a smaller part of the loss's own is flat.
+// A profile is flat if its curvature is below this fraction of the Hessian's diagonal element.
 constexpr double kFlat = 1e-9;
 
 using Symmetric = PlaneScale::Symmetric;

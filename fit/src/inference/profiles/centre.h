@@ -6,7 +6,8 @@
 
 namespace stitch::fit {
 
-/// A converged fit, as it stays while its fitter goes on to the points of a profile.
+/// A copy of a converged fit, which stays valid while its fitter goes on to the points of a
+/// profile.
 struct ProfileCentre : numeric::Solution {
   /// Takes the fitter's last minimum, in which nothing was held.
   explicit ProfileCentre(Fitter& at_minimum);
@@ -32,7 +33,7 @@ class Refit {
         centre_(return_to(best)) {}
 
   [[nodiscard]] const ProfileCentre& centre() const { return centre_; }
-  /// The place of a parameter among all, and among the free ones.
+  /// The index of a parameter among all, and its position among the free ones.
   [[nodiscard]] std::size_t index_of(const Parameter& parameter) const;
   [[nodiscard]] std::size_t position_of(const Parameter& parameter) const;
 
@@ -45,7 +46,8 @@ class Refit {
   ProfileCentre centre_;
 };
 
-/// What the profile of a loss says of a parameter with breaks.
+/// The error of a parameter with breaks. It comes from the profile, since second derivatives miss
+/// kinks and jumps.
 struct BreakError {
   /// In `Fitter::free`.
   std::size_t position = 0;

@@ -62,7 +62,7 @@ Boundaries boundaries_of(Region& region) {
   };
   // A walk from the best fit may come to a hole, or pass over a gap into a separate region.
   for (const double length : {0.1, 0.001}) {
-    const auto [u, v] = length * region.roomy_direction();
+    const auto [u, v] = length * region.open_direction();
     for (const Vector2 step : {Vector2{u, v}, Vector2{-u, -v}, Vector2{-v, u}, Vector2{v, -u}}) {
       if (found.outer.empty()) follow_from(step);
     }
@@ -194,7 +194,8 @@ std::vector<ContourPoint> points_around(Region& region, std::size_t count) {
   PointChooser outer(region, boundaries.outer);
   if (boundaries.hole.empty()) return outer.points(count);
 
-  // Both lines are closed, so that the way to the hole and back encloses nothing.
+  // A ring is one polygon: the outer line closed, then the hole closed. The two edges between them
+  // coincide, and enclose no area.
   if (count < 2 * (kTriangle + 1)) {
     throw ModelError("contour: the region is a ring, which takes at least 8 points");
   }

@@ -12,15 +12,17 @@ namespace stitch::fit {
 namespace {
 
 constexpr int kMaxFits = 200;
-// Relative, on the square root of the rise. One more Newton step, not evaluated, squares it.
+// The relative error of the square root of the rise at which a search ends. It then takes one more
+// Newton step without evaluating it, which squares that error.
 constexpr double kLevelTolerance = 1e-5;
 constexpr double kNarrowestBracket = 1e-8;
-// In guesses. A crossing that is nearer lies at the centre, as at the edge of a density.
+// A crossing that is nearer than this multiple of the first guess is taken to be at the centre.
+// That happens where the best fit lies at the end of the domain.
 constexpr double kNearestCrossing = 1e-18;
 constexpr double kLargestGrowth = 4;
-// A profile that is below the level this many guesses away never reaches it.
+// A profile that is still below the level at this multiple of the first guess never reaches it.
 constexpr double kHorizon = 1e7;
-// In units of the level.
+// A point that is below the centre by this fraction of the level shows a lower minimum.
 constexpr double kLowerMinimum = 0.01;
 
 /// What a search along a ray knows of the crossing.
@@ -138,12 +140,12 @@ double Profile::distance_to_limit(std::span<const double> direction) const {
     const double limit = direction[h] > 0 ? centre_.limits.upper[k] : centre_.limits.lower[k];
     distance = std::min(distance, (limit - centre_.values[held_[h]]) / direction[h]);
   }
-  // The excess makes `along` give the limit itself.
+  // A little more, so that after rounding `along` still gives the limit itself.
   return distance * (1 + 1e-14);
 }
 
 void Profile::refuse_lower_minimum(const ProfilePoint& point, double level) const {
-  // Among the dips of a ragged loss, one that is a little lower is no other minimum.
+  // A loss with breaks has a shallow dip at each event, so only one a whole level lower counts.
   if (point.rise >= -(centre_.breaks.empty() ? kLowerMinimum : 1) * level) return;
   throw ModelError(fmt::format(
       "the fit is not at the lowest minimum: with '{}' at {:.6g} the loss is lower by {:.3g}; fit "

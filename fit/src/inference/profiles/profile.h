@@ -9,13 +9,13 @@
 
 namespace stitch::fit {
 
-/// A minimum with some parameters held, and what helps to find its neighbours.
+/// A minimum with some parameters held, and the derivatives that predict the minima beside it.
 struct ProfilePoint {
   std::vector<double> values;  ///< Of all parameters.
-  double rise = 0;
+  double rise = 0;             ///< Of the loss, above the centre.
   bool converged = false;
-  /// Per held parameter: the profile's derivative, and how all parameters follow. Both are 0 where
-  /// they are not known.
+  /// Per held parameter: the profile's derivative, and that of each parameter's best value. Both
+  /// are 0 where they are not known.
   std::vector<double> gradient;
   std::vector<std::vector<double>> tangents;
 };
@@ -44,7 +44,7 @@ class Profile {
                  const ProfilePoint& neighbour);
   /// The held parameters at `distance` times `direction` from the centre, within their limits.
   [[nodiscard]] std::vector<double> along(std::span<const double> direction, double distance) const;
-  /// Throws ModelError if `point` is below the centre by a part of `level` that matters.
+  /// Throws ModelError if `point` is below the centre by more than a small fraction of `level`.
   void refuse_lower_minimum(const ProfilePoint& point, double level) const;
 
  private:

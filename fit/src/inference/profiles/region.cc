@@ -11,9 +11,9 @@ namespace {
 
 // A region that reaches this many of its widths without a limit is open.
 constexpr double kOpenWidths = 1e7;
-// Each may have taken all the evaluations that a fit is allowed.
+// Bounds the time, since a failed fit may have used all the evaluations that it is allowed.
 constexpr int kMostFailedFits = 2000;
-// Each costs a fit per sample, and another way around the region.
+// Each further minimum of the other parameters costs a fit per sample, and restarts the boundary.
 constexpr std::size_t kMostMinima = 32;
 constexpr double kClearlyInside = 0.01;
 constexpr std::string_view kOpen =
@@ -54,7 +54,7 @@ Region::Region(const ProfileCentre& centre, std::array<std::size_t, 2> positions
   };
   const Vector2 reaches = {reach({1, 0}), reach({0, 1})};
   for (Vector2& axis : axes_) axis = {axis.u * std::abs(reaches.u), axis.v * std::abs(reaches.v)};
-  roomy_direction_ = {std::copysign(0.8, reaches.u), std::copysign(0.6, reaches.v)};
+  open_direction_ = {std::copysign(0.8, reaches.u), std::copysign(0.6, reaches.v)};
 }
 
 RegionSample Region::sample(Vector2 place, const ProfilePoint& neighbour) {
@@ -87,7 +87,7 @@ void Region::add_minimum(ProfilePoint point, Vector2 place) {
 RegionSample Region::leave(RegionSample inside, Vector2 step) {
   constexpr int kMostSamples = 1000;
   constexpr double kResolution = 1e-9;
-  // Slow growth passes over few gaps between parts of the region.
+  // Steps grow slowly, so that they seldom jump over a gap into a separate part of the region.
   constexpr double kGrowth = 1.25;
   bool has_outside = false;
   bool is_certain = true;

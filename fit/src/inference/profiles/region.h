@@ -55,7 +55,7 @@ struct RegionSample {
 /// All members throw ModelError if they meet a lower minimum, or too many fits fail.
 class Region {
  public:
-  /// A place is on the edge if its excess is smaller. One more Newton step squares it.
+  /// A place is on the edge if its excess is within this. A last Newton step squares that error.
   static constexpr double kTolerance = 1e-5;
 
   /// `positions` are among the free parameters. Throws ModelError if the region is plainly open.
@@ -70,13 +70,14 @@ class Region {
   RegionSample leave(RegionSample inside, Vector2 step);
 
   [[nodiscard]] const ProfilePoint& origin() const { return profile_.origin(); }
-  /// A direction, along no axis, in which the region has room.
-  [[nodiscard]] Vector2 roomy_direction() const { return roomy_direction_; }
-  /// The gradient of parameter 0 or 1.
+  /// A direction in which the region extends far. It is along no axis, so no limit runs along it.
+  [[nodiscard]] Vector2 open_direction() const { return open_direction_; }
+  /// The gradient of parameter 0 or 1 in the region's coordinates.
   [[nodiscard]] Vector2 axis(std::size_t which) const { return axes_.at(which); }
   /// The distance between neighbouring doubles of the parameters.
   [[nodiscard]] double granularity() const;
-  /// Those that are within the tolerance of a limit are put on it if `at_limit`.
+  /// The values of both parameters at `place`. With `at_limit`, one that is within the tolerance of
+  /// a limit is put on it.
   [[nodiscard]] std::array<double, 2> parameters(Vector2 place, bool at_limit = false) const;
 
   /// Throws ModelError if `place`, which is in the region, is so far out that nothing bounds it.
@@ -95,7 +96,7 @@ class Region {
   std::array<double, 2> centre_{};
   std::array<Range, 2> limits_;
   std::array<Vector2, 2> axes_;
-  Vector2 roomy_direction_;
+  Vector2 open_direction_;
   std::vector<ProfilePoint> minima_;
   int failed_fits_ = 0;
 };
