@@ -90,14 +90,6 @@ std::optional<int> own_descriptor_at(const fs::path& target) {
   return std::stoi(target.filename());
 }
 
-// Writing past `ulimit -f` ends the process, unless it has seen to the signal.
-bool is_fatal_size(std::size_t bytes) {
-  rlimit limit{};
-  struct sigaction action{};
-  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur &&
-         ::sigaction(SIGXFSZ, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
-}
-
 // Only root can give a file away, and some file systems have neither owners nor permissions.
 void copy_access(int descriptor, const struct stat& old) {
   const bool has_group = ::fchown(descriptor, old.st_uid, old.st_gid) == 0 ||
@@ -267,6 +259,13 @@ Failure obstacle_to_writing(const fs::path& path) {
     return error.what();
   }
   return {};
+}
+
+bool is_fatal_size(std::size_t bytes) {
+  rlimit limit{};
+  struct sigaction action{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur &&
+         ::sigaction(SIGXFSZ, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
 }
 
 bool is_written_in_place(const fs::path& path) {

@@ -38,6 +38,10 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 /// What would stop `write_file` before its first byte. It changes nothing, and opens no pipe.
 Failure obstacle_to_writing(const std::filesystem::path& path);
 
+/// Whether writing a file of that size would end the process, as it does past `ulimit -f` unless
+/// the process handles the signal.
+bool is_fatal_size(std::size_t bytes);
+
 /// Whether `path` leads to a pipe, a device or an open stream such as /dev/stdout, and not to a
 /// file that is replaced. False if it leads nowhere.
 bool is_written_in_place(const std::filesystem::path& path);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,11 +88,7 @@ void StudyFile::update(const ToyStudy& study) {
     fail(fmt::format("it would be larger than {} MiB; split the study into jobs",
                      files::Json::kMaxBytes >> 20U));
   }
-  // Writing past this limit would end the process.
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
-    fail("it is larger than `ulimit -f` allows");
-  }
+  if (support::is_fatal_size(size)) fail("it is larger than `ulimit -f` allows");
   // With the last line gone first, a write that is cut short leaves no old bytes after new ones.
   if (::ftruncate(descriptor_, static_cast<off_t>(last_line_)) != 0) fail(last_error());
   is_empty_ = false;
