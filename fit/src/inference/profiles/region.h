@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/inference/calibration.h"
-#include "fit/src/inference/profiles/profiler.h"
+#include "fit/src/inference/profiles/calibration.h"
+#include "fit/src/inference/profiles/profile.h"
 
 namespace stitch::fit {
 
@@ -55,12 +55,12 @@ struct RegionSample {
 /// All members throw ModelError if they meet a lower minimum, or too many fits fail.
 class Region {
  public:
-  /// A place is on the edge if its excess is smaller. One more Newton step squares it.
+  /// A place is on the edge if its excess is within this. A last Newton step squares that error.
   static constexpr double kTolerance = 1e-5;
 
   /// `positions` are among the free parameters. Throws ModelError if the region is plainly open.
-  Region(Fitter& fitter, const ProfileCentre& centre, std::array<std::size_t, 2> positions,
-         double level, const PlaneScale& scale);
+  Region(const ProfileCentre& centre, std::array<std::size_t, 2> positions, double level,
+         const PlaneScale& scale);
 
   /// The fit starts from `neighbour` and, unless that is inside, from each added minimum.
   RegionSample sample(Vector2 place, const ProfilePoint& neighbour);
@@ -69,14 +69,15 @@ class Region {
   /// Walks from `inside` to the edge, with a first step of `step`.
   RegionSample leave(RegionSample inside, Vector2 step);
 
-  [[nodiscard]] const ProfilePoint& origin() const { return profiler_.origin(); }
-  /// A direction, along no axis, in which the region has room.
-  [[nodiscard]] Vector2 roomy_direction() const { return roomy_direction_; }
-  /// The gradient of parameter 0 or 1.
+  [[nodiscard]] const ProfilePoint& origin() const { return profile_.origin(); }
+  /// A direction in which the region extends far. It is along no axis, so no limit runs along it.
+  [[nodiscard]] Vector2 open_direction() const { return open_direction_; }
+  /// The gradient of parameter 0 or 1 in the region's coordinates.
   [[nodiscard]] Vector2 axis(std::size_t which) const { return axes_.at(which); }
   /// The distance between neighbouring doubles of the parameters.
   [[nodiscard]] double granularity() const;
-  /// Those that are within the tolerance of a limit are put on it if `at_limit`.
+  /// The values of both parameters at `place`. With `at_limit`, one that is within the tolerance of
+  /// a limit is put on it.
   [[nodiscard]] std::array<double, 2> parameters(Vector2 place, bool at_limit = false) const;
 
   /// Throws ModelError if `place`, which is in the region, is so far out that nothing bounds it.
@@ -88,14 +89,14 @@ class Region {
   [[nodiscard]] Excess over_limit(Vector2 place) const;
   [[nodiscard]] Excess over_level(Vector2 place, const ProfilePoint& point) const;
 
-  Profiler profiler_;
+  Profile profile_;
   double level_;
   PlaneScale scale_;
   std::array<std::string, 2> names_;
   std::array<double, 2> centre_{};
   std::array<Range, 2> limits_;
   std::array<Vector2, 2> axes_;
-  Vector2 roomy_direction_;
+  Vector2 open_direction_;
   std::vector<ProfilePoint> minima_;
   int failed_fits_ = 0;
 };
