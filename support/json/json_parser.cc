@@ -4,7 +4,7 @@
 
 #include "support/files/file_bytes.h"
 #include "support/json/json_document.h"
-#include "support/text/text_encoding.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::files {
 namespace {
@@ -62,7 +62,7 @@ class StrictBuilder {
                    const Node::exception& error) {
     constexpr std::size_t kLongestMessage = 300;
     fail(fmt::format("not valid JSON{}: {}", hint_for(token),
-                     without_tag(error.what()).substr(0, kLongestMessage)));
+                     support::as_utf8(without_tag(error.what()).substr(0, kLongestMessage))));
   }
 
  private:
@@ -95,18 +95,11 @@ class StrictBuilder {
 }  // namespace
 
 Json Json::read(const std::filesystem::path& file) {
-  return detail::within_memory(file, [&] {
-    const detail::FileBytes bytes(file, kMaxBytes);
-    std::string storage;
-    const std::string_view text = support::decode_text(bytes.bytes(), storage);
-    // The parser would take a zero byte for the end of the text.
-    if (text.find('\0') != std::string_view::npos) {
-      bytes.fail("this is not text; unpack it if it is an archive, or save it as UTF-8");
-    }
-    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) bytes.fail("it is empty");
-    Json root = parse(text, file.string());
+  return support::read_file(file, [](support::FileBytes& bytes) {
+    const std::string_view text = bytes.whole_text(kMaxBytes);
     bytes.check_unchanged();
-    return root;
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) bytes.fail("it is empty");
+    return parse(text, bytes.name());
   });
 }
 

@@ -8,7 +8,7 @@
 
 #include "support/text/text.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 std::optional<double> parse_plain(std::string_view text, char decimal_mark) {
@@ -20,22 +20,12 @@ std::optional<double> parse_plain(std::string_view text, char decimal_mark) {
   return value;
 }
 
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string result;
-  std::size_t done = 0;
-  for (std::size_t at = 0; (at = text.find(from, done)) != std::string::npos;) {
-    result.append(text, done, at - done).append(to);
-    done = at + from.size();
-  }
-  if (done > 0) text = result.append(text, done);
-}
-
 // In lower-case ASCII, without a plus sign, and with any exponent after an 'e'.
 std::string plain_spelling(std::string_view field) {
   std::string text = lower_case(trimmed(field));
-  replace_all(text, "\u2212", "-");
-  for (const std::string_view space : {"\u00A0", "\u202F", "\u2009", "\xA0"}) {
-    replace_all(text, space, " ");
+  if (!std::ranges::all_of(text, is_ascii)) {
+    text = replaced(text, "\u2212", "-");
+    for (const char* space : {"\u00A0", "\u202F", "\u2009"}) text = replaced(text, space, " ");
   }
   std::ranges::replace(text, 'd', 'e');
   if (text.starts_with('+') && !text.starts_with("+-")) text.erase(0, 1);
@@ -92,4 +82,4 @@ bool has_ambiguous_mark(std::string_view field) {
   return with_point && with_comma && field.find_first_of(".,") != std::string_view::npos;
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

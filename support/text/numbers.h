@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 struct NumberStyle {
   char decimal_mark = '.';
@@ -27,4 +27,4 @@ bool is_spreadsheet_error(std::string_view field);
 /// Whether the mark in it could as well part thousands as start the decimals, as in "1,234".
 bool has_ambiguous_mark(std::string_view field);
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

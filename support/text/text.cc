@@ -1,25 +1,16 @@
 #include "support/text/text.h"
 
 #include <algorithm>
-#include <cstdint>
 
-#include "support/text/text_encoding.h"
-#include "support/text/unicode.h"
-
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
-constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+constexpr std::string_view kNoBreakSpace = "\u00A0";
 
-bool is_continuation(char c) { return (static_cast<std::uint8_t>(c) & 0xC0U) == 0x80U; }
-
-bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t size = support::character_size(text);
-    if (size == 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
+std::string on_one_line(std::string_view text) {
+  std::string shown = as_utf8(text);
+  std::ranges::replace_if(shown, [](char c) { return is_ascii(c) && c < ' '; }, ' ');
+  return shown;
 }
 
 }  // namespace
@@ -42,27 +33,25 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-std::string as_utf8(std::string_view text) {
-  if (is_utf8(text)) return std::string(text);
-  std::string converted;
-  for (const char c : text) support::append_utf8(converted, static_cast<std::uint8_t>(c));
-  return converted;
+std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t at = 0; (at = text.find(from)) != std::string_view::npos;) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
 }
 
 std::string excerpt(std::string_view text) {
   std::size_t length = std::min<std::size_t>(text.size(), 40);
-  while (length > 0 && length < text.size() && is_continuation(text[length])) --length;
-  std::string shown = as_utf8(text.substr(0, length));
-  std::ranges::replace_if(shown, [](char c) { return static_cast<std::uint8_t>(c) < ' '; }, ' ');
-  return "'" + shown + (length < text.size() ? "...'" : "'");
+  while (length > 0 && length < text.size() && continues_character(text[length])) --length;
+  return "'" + on_one_line(text.substr(0, length)) + (length < text.size() ? "...'" : "'");
 }
 
-std::size_t line_number(std::string_view text, std::size_t offset) {
-  std::size_t line = 1;
-  for (std::size_t i = 0; i < offset; ++i) {
-    if (text[i] == '\r' || (text[i] == '\n' && (i == 0 || text[i - 1] != '\r'))) ++line;
-  }
-  return line;
+std::string xml_text(std::string_view text) {
+  std::string xml = replaced(on_one_line(text), "&", "&#38;");
+  xml = replaced(replaced(xml, "<", "&#60;"), ">", "&#62;");
+  return replaced(replaced(xml, "\uFFFE", " "), "\uFFFF", " ");
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

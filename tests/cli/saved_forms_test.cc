@@ -35,6 +35,7 @@ TEST_F(SavedForms, OfATableGiveTheSameFit) {
        "\"x\",\"run\"\n\"0.5\",\"1\"\n\"2.5\",\"1\"\n\"4.5\",\"2\"\n\"6.5\",\"2\"\n",
        "Events of 3 May\n\n" + clean, "# Exported, as usual\n" + clean + "# The end\n",
        "x,run\n\n0.5,1\n,\n2.5,1\n4.5,2\n6.5,2\n,\n\n", "X,RUN\n0.5,1\n2.5,1\n4.5,2\n6.5,2\n",
+       "Dur\351e en \265s\r\nx;\351tat\r\n0,5;\200\r\n2,5;1\r\n4,5;2\r\n6,5;2\r\n",
        " x , run \n0.5,1\n2.5,1\n4.5,2\n6.5,2\n",
        "   x    run\n 5.0D-1  1\n 0.25D+1  1\n 4.5d0  2\n 0.65D+01  2\n",
        "\xFF\xFE" +
@@ -64,6 +65,19 @@ TEST_F(SavedForms, ThatAreNoJsonAreNamed) {
   EXPECT_THAT(complaint("// My model\n{}"), HasSubstr("no comments"));
   EXPECT_THAT(complaint("{'channels': []}"), HasSubstr("double quotes"));
   EXPECT_THAT(complaint("[1.0D+3]"), HasSubstr("exponents follow an e"));
+  EXPECT_THAT(complaint("{\n\"a\": \"\xB5\"}"), HasSubstr("line 2 is not UTF-8"));
+  EXPECT_THAT(complaint("{\u201Ca\u201D: 1}"), HasSubstr("\\xe2"));
+  EXPECT_THAT(complaint_of({"fit", write("m.json", utf16("{}", false))}),
+              HasSubstr("without a byte-order mark"));
+}
+
+TEST_F(SavedForms, InWindows1252HideNoObservable) {
+  const std::string model = write(
+      "m.json",
+      R"({"distributions": [{"name": "g", "type": "gaussian_dist", "x": "x", "mean": "m", "sigma": "é"}],
+      "parameter_points": [{"name": "default_values", "parameters": [{"name": "x", "value": 0}, {"name": "m", "value": 0}, {"name": "é", "value": 1}]}]})");
+  EXPECT_THAT(complaint_of({"fit", model, "--data", write("a.csv", "x;\xE9\n1;2\n3;4\n")}),
+              HasSubstr("save the file as UTF-8"));
 }
 
 TEST_F(SavedForms, OfAConfigurationGiveTheSameTraining) {

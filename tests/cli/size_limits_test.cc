@@ -129,8 +129,10 @@ TEST_F(SizeLimits, OfAPipe) {
 
 TEST_F(SizeLimits, LackOfMemoryIsBlamedOnTheFile) {
   if (!kCanCapMemory) GTEST_SKIP() << "sanitizers need more address space";
-  EXPECT_THAT(refusal({"fit", gaussian_, "--data", sparse_file("x\n1\n", 3UL << 30U)}),
-              HasSubstr("sparse: there is not enough memory"));
+  const std::string header = npy("'<f8'", "400000000,");
+  EXPECT_THAT(
+      refusal({"fit", gaussian_, "--data", sparse_file(header, header.size() + 3'200'000'000)}),
+      HasSubstr("sparse: there is not enough memory"));
 }
 
 TEST_F(SizeLimits, OfJsonAndPatches) {
@@ -210,7 +212,7 @@ TEST_F(SizeLimits, OfHs3Distributions) {
 
 TEST_F(SizeLimits, OfConfigurations) {
   const std::string data = "data.train = {file = 'events.csv', inputs = 'x', targets = 'w'}\n";
-  EXPECT_THAT(of_config(std::string(70'000, '#')), HasSubstr("over 64 KiB"));
+  EXPECT_THAT(of_config(std::string(70'000, '#')), HasSubstr("larger than 64 KiB"));
   EXPECT_THAT(of_config("a = " + std::string(60'000, '[')), HasSubstr("nested"));
   EXPECT_THAT(of_config(repeated(4000, "a", ".") + " = 1"), HasSubstr("more than 32 levels"));
   const std::string deepest = repeated(32'000, "a", ".") + " = 1";

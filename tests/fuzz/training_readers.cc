@@ -85,6 +85,8 @@ void try_config(std::string_view bytes) {
   cli::train_command(arguments);
 }
 
-void try_idx(std::string_view bytes) { cli::read_idx(scratch_file("array.idx", bytes)); }
+void try_idx(std::string_view bytes) {
+  cli::read_idx(support::FileBytes(scratch_file("array.idx", bytes)));
+}
 
 }  // namespace stitch::test::fuzz

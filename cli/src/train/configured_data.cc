@@ -4,17 +4,17 @@
 #include <fmt/ranges.h>
 #include <stitch/fit/npy.h>
 #include <stitch/fit/table.h>
-#include <strings.h>
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <map>
 #include <set>
 
 #include "cli/src/output.h"
 #include "cli/src/train/idx_file.h"
 #include "cli/src/words.h"
+#include "support/tables/npy_header.h"
+#include "support/text/text.h"
 
 namespace stitch::cli {
 namespace {
@@ -64,10 +64,11 @@ Array as_type(const Array& array, DType dtype, const Setting& source) {
 }
 
 Array read_array(const Setting& setting, DType dtype) {
-  const fs::path file = data_file(setting);
-  std::string start(6, '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return as_type(start == "\x93NUMPY" ? fit::read_npy(file) : read_idx(file), dtype, setting);
+  const Array array = support::read_file(data_file(setting), [](support::FileBytes& file) {
+    const bool is_npy = file.view(0, support::kNpyMagic.size()) == support::kNpyMagic;
+    return is_npy ? fit::read_npy(file.name()) : read_idx(file);
+  });
+  return as_type(array, dtype, setting);
 }
 
 nn::Examples read_arrays(const Setting& set, const ConfiguredModel& model) {
@@ -107,15 +108,14 @@ std::vector<std::string> other_columns(const Setting& set, const Columns& used) 
   const fit::TableOptions options = table_options(set);
   std::vector<std::string> names = options.names;
   if (names.empty()) names = fit::read_column_names(data_file(set.at("file")), options);
-  const auto is_before = [](const std::string& a, const std::string& b) {
-    return strcasecmp(a.c_str(), b.c_str()) < 0;
-  };
-  std::set<std::string, decltype(is_before)> taken(used.targets.begin(), used.targets.end());
-  taken.insert(used.weights.begin(), used.weights.end());
-  std::erase_if(names,
-                [&](const std::string& name) { return name.empty() || taken.contains(name); });
+  std::set<std::string> taken = {""};
+  for (const auto* list : {&used.targets, &used.weights}) {
+    for (const std::string& name : *list) taken.insert(support::lower_case(name));
+  }
+  std::erase_if(names, [&](const auto& name) { return taken.contains(support::lower_case(name)); });
   if (names.empty()) set.fail("no named column is left for the inputs; give `names`");
-  tell("note", fmt::format("the inputs are, in order: {}", fmt::join(names, ", ")));
+  tell("note",
+       support::as_utf8(fmt::format("the inputs are, in order: {}", fmt::join(names, ", "))));
   return names;
 }
 

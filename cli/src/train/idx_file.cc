@@ -1,7 +1,6 @@
 #include "cli/src/train/idx_file.h"
 
 #include <fmt/core.h>
-#include <stitch/graph/error.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -12,14 +11,12 @@ namespace {
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& file)
-      : file_(file), stream_(gzopen(file.c_str(), "rbe"), gzclose) {
+  explicit Reader(const support::FileBytes& file)
+      : file_(file), stream_(gzopen(file.name().c_str(), "rbe"), gzclose) {
     if (stream_ == nullptr) fail("cannot be read: " + std::generic_category().message(errno));
   }
 
-  [[noreturn]] void fail(std::string_view reason) const {
-    throw FileError(fmt::format("{}: {}", file_.string(), reason));
-  }
+  [[noreturn]] void fail(std::string_view reason) const { file_.fail(reason); }
 
   std::vector<unsigned char> up_to(std::size_t count) {
     std::vector<unsigned char> bytes(count);
@@ -35,7 +32,10 @@ class Reader {
   template <class Stored, class Wide>
   Array numbers(const Shape& shape) {
     constexpr std::size_t kChunk = 1 << 18;
-    if (shape.element_count() * sizeof(Stored) > most_bytes()) fail("it is cut off");
+    constexpr std::size_t kBestCompression = 1032;
+    const std::size_t most_bytes =
+        file_.size() * (gzdirect(stream_.get()) != 0 ? 1 : kBestCompression);
+    if (shape.element_count() * sizeof(Stored) > most_bytes) fail("it is cut off");
     Array array = Array::uninitialized(shape, dtype_of<Wide>());
     for (std::span<Wide> rest = array.mutable_values<Wide>(); !rest.empty();) {
       const std::span<Wide> chunk = rest.first(std::min(rest.size(), kChunk));
@@ -54,14 +54,7 @@ class Reader {
   }
 
  private:
-  [[nodiscard]] std::uintmax_t most_bytes() const {
-    constexpr std::uintmax_t kBestCompression = 1032;
-    std::error_code ignored;
-    return std::filesystem::file_size(file_, ignored) *
-           (gzdirect(stream_.get()) != 0 ? 1 : kBestCompression);
-  }
-
-  std::filesystem::path file_;
+  const support::FileBytes& file_;
   std::unique_ptr<gzFile_s, decltype(&gzclose)> stream_;
 };
 
@@ -98,7 +91,7 @@ Array read_elements(Reader& reader, unsigned char type, const Shape& shape) {
 
 }  // namespace
 
-Array read_idx(const std::filesystem::path& file) {
+Array read_idx(const support::FileBytes& file) {
   Reader reader(file);
   const std::vector<unsigned char> magic = reader.up_to(4);
   if (magic.size() < 4 || magic[0] != 0 || magic[1] != 0 || magic[3] > Shape::kMaxRank) {

@@ -2,12 +2,12 @@
 
 #include <stitch/graph/array.h>
 
-#include <filesystem>
+#include "support/files/file_bytes.h"
 
 namespace stitch::cli {
 
 /// Reads MNIST's format, plain or compressed with gzip. The result has the narrowest floating type
 /// that holds every number of the file's type. Throws FileError.
-Array read_idx(const std::filesystem::path& file);
+Array read_idx(const support::FileBytes& file);
 
 }  // namespace stitch::cli

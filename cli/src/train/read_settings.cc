@@ -2,11 +2,10 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "cli/src/train/setting.h"
 #include "cli/src/words.h"
-#include "support/text/text_encoding.h"
+#include "support/files/file_bytes.h"
 
 namespace stitch::cli {
 namespace {
@@ -18,29 +17,13 @@ constexpr std::size_t kMostBytes = 64 << 10;
 constexpr int kDeepest = 32;
 
 // The library recurses once for each part of a dotted key, without a limit.
-toml::table parse_toml(const std::string& text, const Setting& whole) {
+toml::table parse_toml(std::string_view text, const Setting& whole) {
   constexpr int kMostDots = 4000;
   if (std::ranges::count(text, '.') > kMostDots) {
     whole.fail(
         fmt::format("it has over {} dots, which is too many for a configuration", kMostDots));
   }
   return toml::parse(text);
-}
-
-std::string text_of(const fs::path& file) {
-  std::ifstream stream(file, std::ios::binary);
-  std::string text(kMostBytes + 1, '\0');
-  stream.read(text.data(), std::ssize(text));
-  const auto fail = [&](std::string_view reason) {
-    throw FileError(fmt::format("{}: {}", file.string(), reason));
-  };
-  if (!stream.is_open() || stream.bad()) {
-    fail("cannot be read: " + std::generic_category().message(errno));
-  }
-  text.resize(stream.gcount());
-  if (text.size() > kMostBytes) fail("it has over 64 KiB, which is too long for a configuration");
-  std::string storage;
-  return std::string(support::decode_text(text, storage));
 }
 
 Setting child_of(const Setting& parent, const std::string& key) {
@@ -128,8 +111,10 @@ void apply_change(Setting& root, const std::string& change) {
 
 Setting read_settings(const fs::path& file, const std::vector<std::string>& changes) {
   Setting root{.place = file, .folder = file.parent_path()};
+  const std::string text = support::read_file(
+      file, [](auto& bytes) { return std::string(bytes.whole_text(kMostBytes)); });
   try {
-    fill(root, parse_toml(text_of(file), root), file, 0);
+    fill(root, parse_toml(text, root), file, 0);
   } catch (const toml::parse_error& error) {
     const toml::source_position& at = error.source().begin;
     throw FileError(fmt::format("{}, line {}, column {}: {}", file.string(), at.line, at.column,

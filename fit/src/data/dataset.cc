@@ -9,6 +9,7 @@
 
 #include "fit/src/data/shares.h"
 #include "support/host/float_mode.h"
+#include "support/tables/table_reader.h"
 
 namespace stitch::fit {
 namespace {
@@ -21,16 +22,6 @@ void check_finite(std::span<const double> values, std::string_view what) {
   }
 }
 
-std::vector<double> kept(std::span<const double> values, const std::vector<bool>& keep,
-                         std::size_t count) {
-  std::vector<double> result;
-  result.reserve(count);
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    if (keep[row]) result.push_back(values[row]);
-  }
-  return result;
-}
-
 // The weights count as a column.
 template <class Change>
 Dataset with_each_column(const Dataset& events, Change change) {
@@ -39,10 +30,6 @@ Dataset with_each_column(const Dataset& events, Change change) {
     columns.emplace_back(name, change(events.column(name)));
   const Dataset result(std::move(columns));
   return events.is_weighted() ? result.with_weights(change(events.weights())) : result;
-}
-
-std::vector<Dataset::Column> one_column(const Observable& observable, std::vector<double> values) {
-  return {Dataset::Column(observable, std::move(values))};
 }
 
 }  // namespace
@@ -83,7 +70,7 @@ Dataset::Dataset(std::vector<Column> columns) : columns_(std::move(columns)) {
 }
 
 Dataset::Dataset(const Observable& observable, std::vector<double> values)
-    : Dataset(one_column(observable, std::move(values))) {}
+    : Dataset(std::vector{Column(observable, std::move(values))}) {}
 
 Dataset Dataset::with_weights(std::vector<double> weights) const {
   const support::StandardFloatMode float_mode;
@@ -111,22 +98,27 @@ Dataset Dataset::within(const std::vector<Observable>& observables) const {
     }
   }
   if (count == size_) return *this;
-  const auto kept_rows = [&](std::span<const double> all) { return kept(all, keep, count); };
+  const auto kept_rows = [&](std::span<const double> all) {
+    std::vector<double> kept;
+    kept.reserve(count);
+    for (std::size_t row = 0; row < size_; ++row) {
+      if (keep[row]) kept.push_back(all[row]);
+    }
+    return kept;
+  };
   return with_each_column(*this, kept_rows).as_share(communicator_);
 }
 
 Dataset Dataset::as_share(const Communicator& ranks) const {
-  const support::StandardFloatMode float_mode;
   Dataset share = *this;
   share.communicator_ = ranks;
   return share;
 }
 
 Dataset Dataset::split(const Communicator& ranks) const {
-  const support::StandardFloatMode float_mode;
   if (communicator_.size() > 1) throw DataError("split: these events are a share already");
   if (ranks.size() == 1) return *this;
-  const detail::Run rows = detail::even_run(size_, ranks);
+  const support::Extent rows = support::Part(ranks.rank(), ranks.size()).of(size_);
   const auto own_rows = [&](std::span<const double> all) {
     const std::span<const double> own = all.subspan(rows.first, rows.size());
     return std::vector<double>(own.begin(), own.end());
@@ -135,7 +127,6 @@ Dataset Dataset::split(const Communicator& ranks) const {
 }
 
 Dataset Dataset::gathered() const {
-  const support::StandardFloatMode float_mode;
   if (communicator_.size() == 1) return *this;
   const std::string layout = fmt::format("{} {}", names(), is_weighted());
   communicator_.sum({}, {.purpose = "gathering events, which need the same columns everywhere",

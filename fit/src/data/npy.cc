@@ -2,43 +2,44 @@
 #include <stitch/fit/npy.h>
 #include <stitch/graph/error.h>
 
-#include <cstring>
-
-#include "fit/src/data/npy_header.h"
 #include "support/files/output_file.h"
-#include "support/host/float_mode.h"
+#include "support/tables/npy_header.h"
 #include "support/text/text.h"
 
 namespace stitch::fit {
 namespace {
 
-using detail::FileBytes;
-using detail::NpyHeader;
+using support::FileBytes;
+using support::NpyHeader;
 
-constexpr std::size_t kElementsPerRelease = std::size_t{1} << 20U;
+static_assert(support::kMaxNpyAxes == Shape::kMaxRank);
 
-// Where the element that is `index`th in row-major order lies in the file.
-const char* element_at(const NpyHeader& header, std::size_t index) {
-  if (!header.is_fortran_order) return header.data + index * header.element_size;
+// The place in row-major order of the element that is `index`th in the file.
+std::size_t row_major_index(const NpyHeader& header, std::size_t index) {
+  if (!header.is_fortran_order) return index;
   std::size_t position = 0;
-  for (std::size_t axis = header.shape.size(); axis-- > 0;) {
-    const auto size = static_cast<std::size_t>(header.shape[axis]);
+  for (const std::size_t size : header.shape) {
     position = position * size + index % size;
     index /= size;
   }
-  return header.data + position * header.element_size;
+  return position;
 }
 
 template <class T, class Read>
-Array converted(const FileBytes& file, const NpyHeader& header, Read read) {
+Array converted(FileBytes& file, const NpyHeader& header, Read read) {
   Array array = Array::uninitialized(Shape(header.shape), dtype_of<T>());
   const std::span<T> values = array.mutable_values<T>();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<T>(read(element_at(header, i)));
-    if ((i + 1) % kElementsPerRelease != 0 || header.is_fortran_order) continue;
-    file.release({element_at(header, i + 1 - kElementsPerRelease), element_at(header, i)});
+  if (header.fields[0].is_native_double() && !header.is_fortran_order) {
+    file.copy(header.data_start, values.size_bytes(), values.data());
+    return array;
   }
-  file.check_unchanged();
+  const std::size_t size = header.element_size;
+  for (std::size_t i = 0; i < values.size();) {
+    const std::string_view piece = file.view(header.data_start + i * size, support::kPieceBytes);
+    for (std::size_t at = 0; at < piece.size(); at += size) {
+      values[row_major_index(header, i++)] = static_cast<T>(read(&piece[at]));
+    }
+  }
   return array;
 }
 
@@ -47,23 +48,17 @@ std::string_view type_code(DType dtype) {
   return dtype == DType::kInt64 ? "<i8" : "|b1";
 }
 
-Array read_array(const FileBytes& file) {
-  const NpyHeader header = detail::read_npy_header(file);
+Array read_array(FileBytes& file) {
+  const NpyHeader header = support::read_npy_header(file);
   if (header.is_structured) file.fail("the array has named fields, but plain numbers are needed");
-  const detail::NpyField& field = header.fields[0];
+  const support::NpyField& field = header.fields[0];
   if (!field.is_number()) {
-    file.fail("the type " + detail::excerpt(field.type) + " is not a real number of up to 64 bits");
+    file.fail("the type " + support::excerpt(field.type) +
+              " is not a real number of up to 64 bits");
   }
 
   const auto number = [&](const char* element) { return field.number(element); };
   if (field.kind == 'b') return converted<bool>(file, header, number);
-  if (field.is_native_double()) {
-    return converted<double>(file, header, [](const char* element) {
-      double value = 0;
-      std::memcpy(&value, element, sizeof value);
-      return value;
-    });
-  }
   if (field.kind == 'f') {
     return field.size == 8 ? converted<double>(file, header, number)
                            : converted<float>(file, header, number);
@@ -79,13 +74,9 @@ Array read_array(const FileBytes& file) {
 
 }  // namespace
 
-Array read_npy(const std::filesystem::path& path) {
-  const support::StandardFloatMode float_mode;
-  return detail::within_memory(path, [&] { return read_array(FileBytes(path)); });
-}
+Array read_npy(const std::filesystem::path& path) { return support::read_file(path, read_array); }
 
 void write_npy(const std::filesystem::path& path, const Array& array) {
-  const support::StandardFloatMode float_mode;
   std::string sizes;
   for (int axis = 0; axis < array.shape().rank(); ++axis) {
     sizes += fmt::format("{},", array.shape()[axis]);
@@ -95,7 +86,7 @@ void write_npy(const std::filesystem::path& path, const Array& array) {
   // The magic, version and length take 10 bytes, and the data start at a multiple of 64.
   header.append(63 - (10 + header.size()) % 64, ' ').push_back('\n');
 
-  std::string bytes(detail::kNpyMagic);
+  std::string bytes(support::kNpyMagic);
   bytes +=
       {'\1', '\0', static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
   const std::string_view elements(static_cast<const char*>(array.data()), array.byte_count());

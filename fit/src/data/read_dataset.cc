@@ -5,14 +5,14 @@
 #include <stitch/stitch.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <utility>
 
-#include "fit/src/data/columns.h"
 #include "fit/src/data/shares.h"
 #include "fit/src/data/table_file.h"
-#include "support/host/float_mode.h"
+#include "support/tables/columns.h"
 #include "support/text/text.h"
 
 namespace stitch::fit {
@@ -29,31 +29,30 @@ struct Source {
 
 class Sources {
  public:
-  explicit Sources(const detail::TableFile& file) : file_(file) {}
+  Sources(support::FileBytes& file, const TableOptions& options) : file_(file), options_(options) {}
 
   void add_column(const std::string& name) { sources_.push_back({name, {}, {index_of(name)}}); }
 
   void add_formula(const std::string& purpose, const std::string& text) {
-    if (!detail::ColumnIndex(file_.column_names()).find(text).empty()) return add_column(text);
+    const support::ColumnIndex columns(detail::column_names(file_, options_));
+    if (!columns.find(text).empty()) return add_column(text);
     Source source{.purpose = purpose};
     try {
       source.formula.emplace(text);
     } catch (const FormulaError& error) {
       throw FormulaError(
-          fmt::format("{} is no column of {}, and {}", purpose, file_.file().name(), error.what()));
+          fmt::format("{} is no column of {}, and {}", purpose, file_.name(), error.what()));
     }
     for (const std::string& name : source.formula->names())
       source.columns.push_back(index_of(name));
     sources_.push_back(std::move(source));
   }
 
-  [[nodiscard]] const std::string& purpose(std::size_t index) const {
-    return sources_[index].purpose;
-  }
+  const Source& operator[](std::size_t index) const { return sources_[index]; }
 
   // One column per source.
   Table read() {
-    Table table = file_.read(wanted_);
+    Table table = detail::read_share(file_, wanted_, options_);
     std::vector<Numbers> results(sources_.size());
     std::vector<std::size_t> last_user(wanted_.size());
     for (std::size_t i = 0; i < sources_.size(); ++i) {
@@ -95,7 +94,8 @@ class Sources {
     return {values.begin(), values.end()};
   }
 
-  const detail::TableFile& file_;
+  support::FileBytes& file_;
+  const TableOptions& options_;
   std::vector<std::string> wanted_;
   std::map<std::string, std::size_t> indices_;  // Into `wanted_`.
   std::vector<Source> sources_;
@@ -106,104 +106,70 @@ void check_column_keys(const std::vector<Observable>& observables, const DataOpt
   for (const auto& entry : options.columns) {
     if (std::ranges::count(observables, entry.first, &Observable::name) > 0) continue;
     throw DataError(fmt::format("a column is given for {}, which is no observable",
-                                detail::excerpt(entry.first)));
+                                support::excerpt(entry.first)));
   }
 }
 
-// As Observable::contains, which sets the floating-point mode on each call.
-bool lies_in(const std::vector<Range>& ranges, double x) {
-  return std::ranges::any_of(ranges, [x](Range r) { return r.lower <= x && x <= r.upper; });
-}
-
-// How many of the first values are finite and in range.
-std::size_t leading_values_within(std::span<const double> values, const Observable& observable) {
-  const std::vector<Range>& ranges = observable.ranges();
-  const Range first = ranges.front();
-  const auto is_within = [&](double x) {
-    return std::isfinite(x) && ((first.lower <= x && x <= first.upper) || lies_in(ranges, x));
-  };
-  return std::ranges::find_if_not(values, is_within) - values.begin();
-}
-
-// How many rows from `first` on pass, up to a block. A column at a time is faster than a row.
-std::size_t passing_rows(const std::vector<Numbers>& columns,
-                         const std::vector<Observable>& observables, bool has_selection,
-                         std::size_t first) {
-  constexpr std::size_t kBlock = 64;
-  std::size_t count = std::min(kBlock, columns[0].size() - first);
-  for (std::size_t i = columns.size(); i-- > 0 && count > 0;) {
-    const std::span<const double> values(columns[i].data() + first, count);
-    const bool is_selection = has_selection && i + 1 == columns.size();
-    const auto passes = [&](double x) { return std::isfinite(x) && (x != 0 || !is_selection); };
-    count = i < observables.size() ? leading_values_within(values, observables[i])
-                                   : std::ranges::find_if_not(values, passes) - values.begin();
-  }
-  return count;
+// As Observable::contains, but without a branch, and without setting the floating-point mode.
+bool lies_in(std::span<const Range> ranges, double x) {
+  bool is_inside = false;
+  for (const Range range : ranges) is_inside |= (range.lower <= x) & (x <= range.upper);
+  return is_inside;
 }
 
 // Keeps the rows that pass. The columns are the observables, then any weight and any selection.
-RowCounts filter_rows(Table& table, const std::vector<Observable>& observables, bool has_selection,
+// Rows are marked in blocks, a column at a time, so that no branch depends on the data.
+RowCounts filter_rows(Table& table, const std::vector<Observable>& observables,
+                      const Sources& sources, bool has_selection,
                       const std::function<void(std::size_t column, std::size_t row)>& refuse) {
   std::vector<Numbers>& columns = table.columns;
   const std::size_t rows = columns[0].size();
   RowCounts counts{.read = rows + table.rows_dropped, .missing_value = table.rows_dropped};
   std::vector<std::size_t> outside(observables.size());
-  for (std::size_t row = 0; row < rows; ++row) {
-    const std::size_t run = passing_rows(columns, observables, has_selection, row);
+  std::array<bool, 1024> is_kept{};
+  for (std::size_t first = 0; first < rows; first += is_kept.size()) {
+    const std::size_t size = std::min(is_kept.size(), rows - first);
+    std::size_t kept = size;
+    is_kept.fill(true);
+    // Returns how many further rows fail.
+    const auto require = [&](const Numbers& column, auto passes) {
+      const std::size_t before = std::exchange(kept, 0);
+      for (std::size_t i = 0; i < size; ++i) kept += is_kept[i] &= passes(column[first + i]);
+      return before - kept;
+    };
+    if (has_selection)
+      counts.failed_selection += require(columns.back(), [](double x) { return x != 0; });
+    for (std::size_t k = 0; k < columns.size(); ++k) {
+      if (!sources[k].formula) continue;  // The readers have checked it.
+      for (std::size_t i = 0; i < size; ++i) {
+        if (is_kept[i] && !std::isfinite(columns[k][first + i])) refuse(k, first + i);
+      }
+      counts.missing_value += require(columns[k], [](double x) { return std::isfinite(x); });
+    }
+    for (std::size_t k = 0; k < observables.size(); ++k) {
+      const std::span<const Range> ranges = observables[k].ranges();
+      outside[k] += require(columns[k], [ranges](double x) { return lies_in(ranges, x); });
+    }
     for (Numbers& column : columns) {
-      if (counts.kept < row) std::copy_n(column.data() + row, run, column.data() + counts.kept);
+      if (counts.kept + kept == first + size) break;
+      double* next = &column[counts.kept];
+      for (std::size_t i = 0; i < size; next += is_kept[i++]) *next = column[first + i];
     }
-    counts.kept += run;
-    row += run;
-    if (row == rows) break;
-    if (has_selection && columns.back()[row] == 0) {
-      ++counts.failed_selection;
-      continue;
-    }
-    const auto is_undefined = [&](const Numbers& column) { return !std::isfinite(column[row]); };
-    if (const auto bad = std::ranges::find_if(columns, is_undefined); bad != columns.end()) {
-      refuse(bad - columns.begin(), row);
-      ++counts.missing_value;
-      continue;
-    }
-    std::size_t i = 0;
-    while (i < observables.size() && lies_in(observables[i].ranges(), columns[i][row])) ++i;
-    if (i < observables.size()) {
-      ++outside[i];
-      continue;
-    }
-    for (Numbers& column : columns) column[counts.kept] = column[row];
-    ++counts.kept;
+    counts.kept += kept;
   }
   for (Numbers& column : columns) {
     column.resize(counts.kept);
     if (counts.kept < rows / 2) column.shrink_to_fit();
   }
-  for (std::size_t i = 0; i < observables.size(); ++i) {
-    if (outside[i] > 0) counts.outside_range[observables[i].name()] = outside[i];
-  }
+  for (std::size_t k = 0; k < observables.size(); ++k)
+    counts.outside_range[observables[k].name()] += outside[k];
   return counts;
 }
 
-void sum_over_ranks(RowCounts& counts, const std::vector<Observable>& observables,
-                    const Communicator& ranks) {
-  std::vector<std::size_t*> fields = {&counts.read, &counts.missing_value, &counts.failed_selection,
-                                      &counts.kept};
-  for (const Observable& x : observables) fields.push_back(&counts.outside_range[x.name()]);
-  Numbers totals(fields.size());
-  for (std::size_t i = 0; i < fields.size(); ++i) totals[i] = static_cast<double>(*fields[i]);
-  ranks.sum(totals, {.purpose = "counting rows"});
-  for (std::size_t i = 0; i < fields.size(); ++i) *fields[i] = static_cast<std::size_t>(totals[i]);
-  std::erase_if(counts.outside_range, [](const auto& entry) { return entry.second == 0; });
-}
-
-Dataset read_own_rows(const std::filesystem::path& path, const std::vector<Observable>& observables,
-                      const DataOptions& options, RowCounts* counts) {
+Dataset read_events(support::FileBytes& file, const std::vector<Observable>& observables,
+                    const DataOptions& options, RowCounts* counts) {
   check_column_keys(observables, options);
-  const Communicator& ranks = options.table.communicator;
-  detail::refuse_pipe(path, ranks);
-  const detail::TableFile file(path, options.table);
-  Sources sources(file);
+  Sources sources(file, options.table);
   for (const Observable& observable : observables) {
     const auto given = options.columns.find(observable.name());
     if (given == options.columns.end()) {
@@ -216,16 +182,17 @@ Dataset read_own_rows(const std::filesystem::path& path, const std::vector<Obser
   if (!options.selection.empty()) sources.add_formula("the selection", options.selection);
 
   Table table = sources.read();
-  const std::size_t first_row = detail::run_of(table.columns[0].size(), ranks).first;
+  const std::size_t first_row =
+      detail::run_of(table.columns[0].size(), options.table.communicator).first;
   const auto refuse = [&](std::size_t column, std::size_t row) {
     if (options.table.drop_missing) return;
-    file.file().fail(fmt::format("in row {} of the data, {} is {}{}", first_row + row + 1,
-                                 sources.purpose(column), table.columns[column][row],
-                                 detail::kMissingAdvice));
+    file.fail(fmt::format("in row {} of the data, {} is {}{}", first_row + row + 1,
+                          sources[column].purpose, table.columns[column][row],
+                          support::kMissingAdvice));
   };
-  RowCounts rows = filter_rows(table, observables, !options.selection.empty(), refuse);
-  sum_over_ranks(rows, observables, ranks);
-  if (rows.kept == 0) file.file().fail("no events are left: " + to_string(rows));
+  RowCounts rows = filter_rows(table, observables, sources, !options.selection.empty(), refuse);
+  detail::add_up(rows, options.table);
+  if (rows.kept == 0) file.fail("no events are left: " + to_string(rows));
   if (counts != nullptr) *counts = rows;
 
   std::vector<Dataset::Column> columns;
@@ -255,14 +222,11 @@ std::string to_string(const RowCounts& counts) {
 
 Dataset read_dataset(const std::filesystem::path& path, const std::vector<Observable>& observables,
                      const DataOptions& options, RowCounts* counts) {
-  const support::StandardFloatMode float_mode;
-  const Communicator& ranks = options.table.communicator;
   Dataset events;
-  ranks.together([&] {
-    events = detail::within_memory(
-        path, [&] { return read_own_rows(path, observables, options, counts); });
+  detail::read_together(path, options.table, [&](support::FileBytes& file) {
+    events = read_events(file, observables, options, counts);
   });
-  return events.as_share(ranks);
+  return events.as_share(options.table.communicator);
 }
 
 }  // namespace stitch::fit

@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
-#include <string_view>
 #include <vector>
 
 // Rows that are split between ranks. Each rank has a run of them, and the runs follow the order of
@@ -22,18 +21,12 @@ struct Run {
   [[nodiscard]] std::size_t size() const { return end - first; }
 };
 
-/// This rank's part of `total` places, when parts differ in size by one at most.
-Run even_run(std::size_t total, const Communicator& ranks);
 /// Collective. Where this rank's `count` rows lie among those of all.
 Run run_of(std::size_t count, const Communicator& ranks);
 /// Collective. The values of all ranks, end to end.
 std::vector<double> joined(std::span<const double> values, const Communicator& ranks);
 /// Collective.
 bool on_any_rank(bool holds, const Communicator& ranks);
-
-/// Collective. The bytes of this rank's records, of those that begin at `body_start` or later.
-Run run_of_records(std::string_view text, char separator, std::size_t body_start,
-                   const Communicator& ranks);
 
 /// Throws FileError if several ranks are to read a pipe, since they would take each other's bytes.
 void refuse_pipe(const std::filesystem::path& path, const Communicator& ranks);

@@ -1,98 +1,84 @@
 #include "fit/src/data/table_file.h"
 
-#include <fmt/core.h>
-#include <stitch/graph/error.h>
-
-#include <array>
-
-#include "fit/src/data/npy_header.h"
-#include "fit/src/data/npy_table.h"
 #include "fit/src/data/shares.h"
-#include "fit/src/data/text_table.h"
-#include "support/host/float_mode.h"
-#include "support/text/text.h"
+#include "support/tables/columns.h"
+#include "support/tables/table_reader.h"
 
 namespace stitch::fit {
 namespace detail {
 namespace {
 
-void refuse_other_formats(const FileBytes& file) {
-  using namespace std::string_view_literals;
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kFormats = {{
-      {"\x1F\x8B", "a gzip archive"},
-      {"\xFD"
-       "7zXZ",
-       "an xz archive"},
-      {"\x28\xB5\x2F\xFD", "a Zstandard archive"},
-      {"PK\3\4", "a zip archive, such as .xlsx or .npz"},
-      {"\xD0\xCF\x11\xE0", "an Excel workbook"},
-      {"root\0"sv, "a ROOT file"},
-      {"PAR1\x15", "a Parquet file"},
-      {"\x89HDF", "an HDF5 file"},
-  }};
-  for (const auto& [magic, format] : kFormats) {
-    if (!file.bytes().starts_with(magic)) continue;
-    file.fail(fmt::format("this is {}; unpack or export the data as CSV or .npy", format));
-  }
+support::TableSettings settings_of(const TableOptions& options) {
+  return {options.separator, options.decimal_mark, options.names, options.drop_missing};
 }
 
-void check(const TableOptions& options) {
-  if (options.decimal_mark != 0 && options.decimal_mark != '.' && options.decimal_mark != ',') {
-    throw Error(fmt::format("the decimal mark is '.' or ',', not '{}'", options.decimal_mark));
-  }
-  const char separator = options.separator;
-  if (is_digit(separator) || is_line_end(separator) ||
-      std::string_view("\"#.+-eE").find(separator) != std::string_view::npos) {
-    throw Error(excerpt({&separator, 1}) + " cannot be the separator of a table");
+// Each rank takes the end that the one before it has found for its start, until none has to move.
+support::Extent own_rows(support::TableReader& reader, const Communicator& ranks) {
+  const support::Part part(ranks.rank(), ranks.size());
+  support::Extent rows = reader.find_part(part, {});
+  while (true) {
+    const auto end = static_cast<double>(rows.end);
+    const std::vector<double> ends = joined({&end, 1}, ranks);
+    const auto first =
+        part.index == 0 ? rows.first : static_cast<std::size_t>(ends[part.index - 1]);
+    if (!on_any_rank(first != rows.first, ranks)) return rows;
+    if (first != rows.first) rows = reader.find_part(part, first);
   }
 }
 
 }  // namespace
 
-TableFile::TableFile(const std::filesystem::path& path, TableOptions options)
-    : file_(path), options_(std::move(options)), is_npy_(file_.bytes().starts_with(kNpyMagic)) {
-  check(options_);
-  refuse_other_formats(file_);
+void read_together(const std::filesystem::path& path, const TableOptions& options,
+                   const std::function<void(support::FileBytes&)>& read) {
+  const Communicator& ranks = options.communicator;
+  ranks.together([&] {
+    refuse_pipe(path, ranks);
+    support::read_file(path, [&](support::FileBytes& file) {
+      if (on_any_rank(run_of(file.size(), ranks).total != file.size() * ranks.size(), ranks)) {
+        file.fail("the ranks see files of different sizes under this name; give all the same file");
+      }
+      read(file);
+      return true;
+    });
+  });
 }
 
-std::vector<std::string> TableFile::column_names() const {
-  std::vector<std::string> names =
-      is_npy_ ? npy_column_names(file_, options_) : text_column_names(file_, options_);
-  file_.check_unchanged();
-  return names;
+std::vector<std::string> column_names(support::FileBytes& file, const TableOptions& options) {
+  return open_table(file, settings_of(options))->names();
 }
 
-Table TableFile::read(std::span<const std::string> columns) const {
-  const Communicator& ranks = options_.communicator;
-  const std::size_t size = file_.bytes().size();
-  if (on_any_rank(run_of(size, ranks).total != size * ranks.size(), ranks)) {
-    file_.fail("the ranks see files of different sizes under this name; give all the same file");
-  }
-  Table table = is_npy_ ? read_npy_table(file_, columns, options_)
-                        : read_text_table(file_, columns, options_);
-  file_.check_unchanged();
-  return table;
+Table read_share(support::FileBytes& file, std::span<const std::string> wanted,
+                 const TableOptions& options) {
+  const auto reader = open_table(file, settings_of(options), wanted);
+  const std::vector<std::size_t> columns = find_columns(file, reader->names(), wanted);
+  support::TableColumns table = reader->read(columns, own_rows(*reader, options.communicator));
+  return {std::move(table.values), table.rows_dropped};
+}
+
+void add_up(RowCounts& counts, const TableOptions& options) {
+  std::vector<std::size_t*> fields = {&counts.read, &counts.missing_value, &counts.failed_selection,
+                                      &counts.kept};
+  for (auto& [name, count] : counts.outside_range) fields.push_back(&count);
+  std::vector<double> totals(fields.size());
+  for (std::size_t i = 0; i < fields.size(); ++i) totals[i] = static_cast<double>(*fields[i]);
+  options.communicator.sum(totals, {.purpose = "counting rows"});
+  for (std::size_t i = 0; i < fields.size(); ++i) *fields[i] = static_cast<std::size_t>(totals[i]);
+  std::erase_if(counts.outside_range, [](const auto& entry) { return entry.second == 0; });
 }
 
 }  // namespace detail
 
 Table read_table(const std::filesystem::path& path, const std::vector<std::string>& columns,
                  const TableOptions& options) {
-  const support::StandardFloatMode float_mode;
   Table table;
-  options.communicator.together([&] {
-    detail::refuse_pipe(path, options.communicator);
-    table =
-        detail::within_memory(path, [&] { return detail::TableFile(path, options).read(columns); });
-  });
+  detail::read_together(path, options,
+                        [&](auto& file) { table = detail::read_share(file, columns, options); });
   return table;
 }
 
 std::vector<std::string> read_column_names(const std::filesystem::path& path,
                                            const TableOptions& options) {
-  const support::StandardFloatMode float_mode;
-  return detail::within_memory(path,
-                               [&] { return detail::TableFile(path, options).column_names(); });
+  return support::read_file(path, [&](auto& file) { return detail::column_names(file, options); });
 }
 
 }  // namespace stitch::fit

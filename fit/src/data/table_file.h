@@ -2,27 +2,29 @@
 
 #include <stitch/fit/table.h>
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "support/files/file_bytes.h"
 
+// Each rank reads a part of a table's rows. The readers themselves know nothing of ranks.
+
 namespace stitch::fit::detail {
 
-/// An open data file of either format, which may be a pipe.
-class TableFile {
- public:
-  TableFile(const std::filesystem::path& path, TableOptions options);
+/// Collective. Opens the file and runs `read`. What it throws on one rank is thrown on all.
+void read_together(const std::filesystem::path& path, const TableOptions& options,
+                   const std::function<void(support::FileBytes&)>& read);
 
-  [[nodiscard]] std::vector<std::string> column_names() const;
-  [[nodiscard]] Table read(std::span<const std::string> columns) const;
-  [[nodiscard]] const FileBytes& file() const { return file_; }
+std::vector<std::string> column_names(support::FileBytes& file, const TableOptions& options);
 
- private:
-  FileBytes file_;
-  TableOptions options_;
-  bool is_npy_;
-};
+/// Collective. This rank's rows.
+Table read_share(support::FileBytes& file, std::span<const std::string> wanted,
+                 const TableOptions& options);
+
+/// Collective. Turns the counts of this rank into those of the file. They must have an entry for
+/// each observable, and keep only those that are not 0.
+void add_up(RowCounts& counts, const TableOptions& options);
 
 }  // namespace stitch::fit::detail

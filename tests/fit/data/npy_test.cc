@@ -75,6 +75,11 @@ TEST_F(Npy, ReadsFieldsByNameAndPassesOverOthers) {
   EXPECT_THAT([&] { read_table(path, {"tag"}); }, ThrowsMessage<FileError>(HasSubstr("'<U2'")));
 }
 
+TEST_F(Npy, HasLatin1NamesBeforeVersion3) {
+  const auto path = file("[('\xB5', '<f8')]", "(1,)", bytes_of({1.5}));
+  EXPECT_EQ(read_table(path, {"\u00B5"}).columns, (Columns{{1.5}}));
+}
+
 TEST_F(Npy, NamesWhatIsWrong) {
   const auto fails = [](const std::filesystem::path& path, const std::string& message) {
     EXPECT_THAT([&] { read_table(path, {"x"}); }, ThrowsMessage<FileError>(HasSubstr(message)));

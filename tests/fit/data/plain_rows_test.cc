@@ -1,14 +1,13 @@
-#include "fit/src/data/plain_rows.h"
+#include "support/tables/plain_rows.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 #include <random>
 
-#include "fit/src/data/records.h"
 #include "support/text/numbers.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 using Columns = std::vector<std::vector<double>>;
@@ -17,9 +16,8 @@ TEST(PlainRows, StopAtTheFirstRowThatNeedsTolerance) {
   const std::vector<std::size_t> wanted = {2, 0};
   Columns table(2);
   const std::string text = "1,a,2\r\n \"3\" ,\"b,c\",4e1 \n5,c,+6\n7,d,8\n";
-  const auto progress = PlainRowReader(',', '.', 3, wanted).read(text, 0, table);
+  const auto progress = PlainRowReader(',', '.', 3, wanted).read(text, table);
   EXPECT_EQ(table, (Columns{{2, 40}, {1, 3}}));
-  EXPECT_EQ(progress.rows, 2);
   EXPECT_EQ(progress.last_row_start, text.find(" \"3"));
   EXPECT_EQ(progress.end, text.find("5,"));
 }
@@ -33,7 +31,7 @@ TEST(PlainRows, RoundDecimalsAsStrtodDoes) {
     if (round % 2 == 0) number.insert(0, 1, '-');
     if (round % 7 == 0) number += "E-3";
     Columns table(1);
-    PlainRowReader(',', '.', 1, wanted).read(number + std::string(40, '\n'), 0, table);
+    PlainRowReader(',', '.', 1, wanted).read(number + std::string(40, '\n'), table);
     ASSERT_EQ(table[0].size(), 1) << number;
     const double expected = std::strtod(number.c_str(), nullptr);
     ASSERT_EQ(table[0][0], expected) << number;
@@ -66,19 +64,21 @@ TEST(PlainRows, AreWhatTheTolerantReaderMakesOfThem) {
     Columns table(1);
     // The reader is given the text in pieces, which may end anywhere.
     const auto progress = PlainRowReader(separator, style.decimal_mark, 3, wanted)
-                              .read(std::string_view(text).substr(0, random() % 90), 0, table);
-    RecordReader reader(text, separator);
+                              .read(std::string_view(text).substr(0, random() % 90), table);
+    std::size_t offset = 0;
     Record record;
     for (const double value : table[0]) {
-      ASSERT_TRUE(reader.read(record) && !record.starts_with_hash) << text;
+      Splitter(separator).split(std::string_view(text).substr(offset), record);
+      offset += record.text.size();
+      ASSERT_FALSE(record.starts_with_hash) << text;
       ASSERT_EQ(record.fields.size(), 3) << text;
       ASSERT_EQ(parse_number(record.fields[wanted[0]], style), value) << text;
     }
-    ASSERT_EQ(progress.end, reader.offset()) << text;
-    rows += progress.rows;
+    ASSERT_EQ(progress.end, offset) << text;
+    rows += table[0].size();
   }
   EXPECT_GT(rows, 5000);
 }
 
 }  // namespace
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -42,7 +42,10 @@ TEST(TextTable, ReadsEveryUsualFormAlike) {
       "\xEF\xBB\xBF" + plain,
       "\xFF\xFE" + utf16(plain, false),
       "\xFE\xFF" + utf16(plain, true),
-      utf16(plain, false),
+      "\xFF\xFE" + std::string(2, '\0') + utf16(utf16(plain, false), false),
+      std::string(2, '\0') + "\xFE\xFF" + utf16(utf16(plain, true), true),
+      // Half of a surrogate pair, in a cell that is not read.
+      "\xFF\xFE" + utf16("x,tag,y\n1.5,", false) + "\x3D\xD8" + utf16(",-2\n3,b,4.25\n", false),
       "x;tag;y\n1,5;a, b;-2\n3;c;4,25\n",
       "x\ttag\ty\n1,5\t\t-2\n3\tb c\t4,25\n",
       "x|tag|y\n1.5|a|-2\n3|b|4.25\n",
@@ -65,6 +68,55 @@ TEST(TextTable, ReadsEveryUsualFormAlike) {
   for (const std::string& form : forms) {
     EXPECT_EQ(read(form, {"x", "y"}).columns, (Columns{{1.5, 3}, {-2, 4.25}})) << form;
   }
+}
+
+TEST(TextTable, IgnoresWindows1252InWhatItDoesNotRead) {
+  for (const char* form : {"Dur\xE9"
+                           "e en \xB5s\r\n\xB5s;\xB0\r\nx;y\r\n1,5;2\r\n3;4\r\n",
+                           "# \xA9 2024\nx,\xE9tat\n1.5,ferm\xE9\n# \xB5\n3,\x80\n",
+                           "n\tx\n1\xA0"
+                           "234,5\t1,500\n2\t3\n"}) {
+    EXPECT_EQ(read(form, {"x"}).columns, (Columns{{1.5, 3}})) << form;
+  }
+  const test::TemporaryFolder folder;
+  const auto path = folder.write("a.csv", "\xB5;\xE9\n1;2\n");
+  EXPECT_EQ(read_table(path, read_column_names(path)).columns, (Columns{{1}, {2}}));
+  EXPECT_EQ(read_table(path, {"b"}, {.names = {"a", "b"}}).columns, (Columns{{2}}));
+}
+
+TEST(TextTable, NamesTheEncodingWhereItMatters) {
+  const auto says = [](const std::string& place) {
+    return AllOf(HasSubstr(place), HasSubstr("Windows-1252"), HasSubstr("save the file as UTF-8"));
+  };
+  EXPECT_THAT(error_of("x;\xB5\n1;2\n", {"\u00B5"}), says("column 2 ('\\xb5')"));
+  EXPECT_THAT(error_of("x;\xB5\n1;2\n", {"mu"}), says("no column 'mu'"));
+  EXPECT_THAT(error_of("m\xA0;M\n1;2\n", {"m"}), says("column 1 ('m\\xa0')"));
+  EXPECT_THAT(error_of("x;y\n1;2\n1\xA0"
+                       "234,5;1\n",
+                       {"x"}),
+              says("line 3, column 1"));
+  EXPECT_THAT(error_of("x\n1\n2\xA0\n", {"x"}, {.drop_missing = true}), says("line 3"));
+  // No row passes for a header, no header for a comment, and no sum for a row.
+  for (const char* form : {"1\xA0"
+                           "234\n999\n",
+                           "\xA0"
+                           "5\n6\n"}) {
+    EXPECT_THAT(error_of(form, {"x"}, {.names = {"x"}}), says("line 1"));
+  }
+  EXPECT_NE(error_of("# columns: x \xB5\n1 2\n", {"\u00B5", "x"}), "no error");
+  EXPECT_THAT(error_of("id;x\na;2\nb;3\nTotal\xA0:;5\n", {"x"}), HasSubstr("sum up"));
+}
+
+TEST(TextTable, RefusesUtf16WithoutItsMark) {
+  for (const bool big_endian : {false, true}) {
+    EXPECT_THAT(error_of(utf16("1\n2\n", big_endian), {"x"}),
+                HasSubstr("without a byte-order mark"));
+  }
+}
+
+TEST(TextTable, QuotesOnlyValidUtf8) {
+  EXPECT_THAT(error_of("x\n1\n\xF4\x90\x80\x80\xED\xB0\xB0\u00E9\xC3\n", {"x"}),
+              HasSubstr("'\\xf4\\x90\\x80\\x80\\xed\\xb0\\xb0\u00E9\\xc3'"));
 }
 
 TEST(TextTable, ReadsASingleColumn) {
@@ -157,7 +209,7 @@ TEST(TextTable, DropsMissingValuesOnRequest) {
 
 TEST(TextTable, FindsEachColumnWithoutDoubt) {
   EXPECT_EQ(read("m,M\n1,2\n", {"M", "m"}).columns, (Columns{{2}, {1}}));
-  EXPECT_EQ(read("\xB5\n1\n", {"\u00B5"}).columns, (Columns{{1}}));
+  EXPECT_EQ(read(std::string("\xFE\xFF\0\xB5\0\n\0001", 8), {"\u00B5"}).columns, (Columns{{1}}));
   EXPECT_EQ(read("1,2,3\n", {"c"}, {.names = {"a", "b", "c"}}).columns, (Columns{{3}}));
   EXPECT_THAT(error_of("a,b\n1,2\n", {"M"}), HasSubstr("no column 'M'; the columns are 'a', 'b'"));
   EXPECT_THAT(error_of("a,b\n1,M\n2,F\n", {"M"}), HasSubstr("no column 'M'"));

@@ -2,16 +2,17 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "support/files/file_bytes.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
+inline constexpr std::size_t kMaxNpyAxes = 8;
 
 /// A field of a structured array's elements, or the whole element of a plain array.
 struct NpyField {
@@ -24,10 +25,16 @@ struct NpyField {
 
   [[nodiscard]] bool is_number() const;
   [[nodiscard]] bool is_native_double() const { return kind == 'f' && size == 8 && !is_swapped; }
-  /// The field's bytes as an unsigned integer of this machine.
-  [[nodiscard]] std::uint64_t bits(const char* element) const;
-  [[nodiscard]] std::int64_t integer(const char* element) const;
-  [[nodiscard]] double number(const char* element) const;
+  /// The field's bytes, which start at `place`, as an unsigned integer of this machine.
+  [[nodiscard]] std::uint64_t bits(const char* place) const;
+  [[nodiscard]] std::int64_t integer(const char* place) const;
+  [[nodiscard]] double converted(const char* place) const;
+  [[nodiscard]] double number(const char* place) const {
+    if (!is_native_double()) return converted(place);
+    double value = 0;
+    std::memcpy(&value, place, sizeof value);
+    return value;
+  }
 };
 
 struct NpyHeader {
@@ -36,11 +43,11 @@ struct NpyHeader {
   bool is_fortran_order = false;
   std::vector<std::int64_t> shape;
   std::size_t element_size = 0;
-  /// Points into the file, which is checked to hold exactly the elements of `shape`.
-  const char* data = nullptr;
+  /// From here on, the file is checked to hold exactly the elements of `shape`.
+  std::size_t data_start = 0;
 };
 
 /// Throws FileError.
-NpyHeader read_npy_header(const FileBytes& file);
+NpyHeader read_npy_header(FileBytes& file);
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <string>
-#include <string_view>
-#include <utility>
 #include <vector>
 
-#include "fit/src/data/records.h"
+#include "support/tables/records.h"
+#include "support/tables/table_reader.h"
+#include "support/text/numbers.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 /// How a table lies in a text, as its first lines show.
 struct TextLayout {
@@ -23,19 +22,23 @@ struct TextLayout {
   std::size_t body_start = 0;
   /// The first rows, without empty ones and comments.
   std::vector<Record> sample;
-  /// Set if one of the first lines is past the limits. The rest then means nothing.
-  std::optional<Record> oversized;
-  /// Where two comments start that could each be the header, with a wanted name in other columns.
-  std::optional<std::pair<std::size_t, std::size_t>> rival_headers;
 };
 
 /// Tries each usual separator unless one is given, and takes the reading that makes most sense.
 /// A line that holds the `wanted` names is preferred as the header.
-/// So is a reading with `width` columns, unless that is 0.
-TextLayout find_layout(std::string_view text, char separator, std::span<const std::string> wanted,
-                       std::size_t width);
+/// So is a reading with a column for each name of the settings.
+TextLayout find_layout(FileBytes& file, const TableSettings& settings,
+                       std::span<const std::string> wanted);
+
+/// How the numbers are written, as these columns show, or else the others.
+NumberStyle find_number_style(const TextLayout& layout, std::span<const std::size_t> columns);
+
+/// A spreadsheet's closing sums have numbers in the right places, yet are no events. Throws
+/// FileError for a word such as "Total" in one of the last rows, unless earlier rows use such
+/// words.
+void refuse_summary(FileBytes& file, const TextLayout& layout, std::size_t last_row_start);
 
 /// The fields of `record`, read as the names of columns.
 std::vector<std::string> names_in(const Record& record, char separator);
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stitch/fit/table.h>
-
 #include <cstddef>
 #include <span>
 #include <string>
@@ -10,7 +8,7 @@
 
 #include "support/files/file_bytes.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 
 inline constexpr std::size_t kMaxColumns = 100'000;
 
@@ -20,7 +18,8 @@ class ColumnIndex {
   explicit ColumnIndex(std::span<const std::string> names);
 
   /// The indices of the names that spell `wanted`, or failing that, spell it in another letter
-  /// case.
+  /// case. A name that is not UTF-8 is among them if it could spell `wanted` in some encoding, so
+  /// that its column is refused and not overlooked.
   [[nodiscard]] std::vector<std::size_t> find(const std::string& wanted) const;
 
  private:
@@ -34,14 +33,12 @@ class ColumnIndex {
   std::vector<Entry> entries_;  // Sorted.
 };
 
-/// The file's own `names`, unless the options give others.
-std::vector<std::string> effective_names(const FileBytes& file, std::vector<std::string> names,
-                                         const TableOptions& options);
-
 /// The index in `names` of each wanted column. If all names are empty, columns go by their order.
 std::vector<std::size_t> find_columns(const FileBytes& file, std::span<const std::string> names,
                                       std::span<const std::string> wanted);
 
+/// The first names, in quotes.
+std::string list_of(std::span<const std::string> names);
 /// For example "column 21 (M)".
 std::string describe_column(std::span<const std::string> names, std::size_t index);
 
@@ -53,5 +50,8 @@ void reserve_column(std::vector<double>& column, std::size_t rows);
 inline constexpr std::string_view kMissingAdvice =
     "; correct it, or have such rows dropped (the library's drop_missing, the stitch command's "
     "--drop-missing)";
+/// Ends a message about a cell in another encoding.
+inline constexpr std::string_view kNotUtf8 =
+    "is not UTF-8 (perhaps Windows-1252); save the file as UTF-8, which Excel calls \"CSV UTF-8\"";
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,11 +1,12 @@
-#include "fit/src/data/summary_rows.h"
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 
+#include "support/tables/text_layout.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 constexpr int kLastLines = 8;
@@ -13,8 +14,10 @@ constexpr int kLastLines = 8;
 bool is_label(std::string_view field) {
   constexpr std::array<std::string_view, 6> kLabels = {"total", "totals", "grand total",
                                                        "sum",   "mean",   "average"};
-  std::string word = lower_case(trimmed(field));
-  if (word.ends_with(':')) word.pop_back();
+  // With the bytes of a no-break space, in UTF-8 or in Windows-1252.
+  constexpr std::string_view kPadding = " \t:\xC2\xA0";
+  field.remove_prefix(std::min(field.find_first_not_of(kPadding), field.size()));
+  const std::string word = lower_case(field.substr(0, field.find_last_not_of(kPadding) + 1));
   return std::ranges::count(kLabels, word) > 0;
 }
 
@@ -25,17 +28,25 @@ std::size_t previous_start(std::string_view text, std::size_t start) {
   return end == std::string_view::npos ? 0 : end + 1;
 }
 
+// Where the last lines start, going back no further than the first row.
+std::size_t start_of_last_lines(FileBytes& file, std::size_t first_row, std::size_t last_row) {
+  for (std::size_t reach = 4096;; reach *= 2) {
+    const std::size_t from = std::max(first_row, last_row - std::min(reach, last_row));
+    const std::string_view text = file.view(from, last_row - from);
+    std::size_t start = text.size();
+    for (int lines = 1; lines < kLastLines && start > 0; ++lines)
+      start = previous_start(text, start);
+    if (start > 0 || from == first_row) return from + start;
+  }
+}
+
 }  // namespace
 
-std::optional<SummaryLabel> find_summary(std::string_view text, const TextLayout& layout,
-                                         std::size_t last_row_start) {
-  if (layout.sample.empty()) return {};
+void refuse_summary(FileBytes& file, const TextLayout& layout, std::size_t last_row_start) {
   // The first row sums up nothing.
+  if (layout.sample.empty() || last_row_start <= layout.sample.front().start) return;
   const std::size_t first_row_start = layout.sample.front().start;
-  std::size_t start = last_row_start;
-  for (int lines = 1; lines < kLastLines && start > first_row_start; ++lines) {
-    start = previous_start(text, start);
-  }
+  const std::size_t start = start_of_last_lines(file, first_row_start, last_row_start);
   // Earlier labels may be subtotals, so only one in the first row excuses the last.
   const auto is_category = [&](const Record& labelled, std::size_t column) {
     const std::size_t latest = labelled.start == last_row_start ? 0 : start;
@@ -44,18 +55,20 @@ std::optional<SummaryLabel> find_summary(std::string_view text, const TextLayout
              is_label(row.fields[column]);
     });
   };
-  RecordReader reader(text, layout.separator, start);
+  RecordReader reader(file, layout.separator, start);
   for (Record row; reader.offset() <= last_row_start && reader.read(row);) {
     // A repeat of the header may name a column "mean".
     if (row.starts_with_hash || names_in(row, layout.separator) == layout.names) continue;
     for (std::size_t column = 0; column < row.fields.size(); ++column) {
       if (row.start > first_row_start && is_label(row.fields[column]) &&
           !is_category(row, column)) {
-        return SummaryLabel{row.start, row.fields[column]};
+        file.fail_at(
+            row.start,
+            fmt::format(": {} seems to sum up the rows above; remove the line, or start it with #",
+                        excerpt(row.fields[column])));
       }
     }
   }
-  return {};
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,4 +1,4 @@
-#include "fit/src/data/npy_header.h"
+#include "support/tables/npy_header.h"
 
 #include <fmt/core.h>
 
@@ -7,12 +7,12 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
-#include <limits>
+#include <utility>
 
-#include "fit/src/data/columns.h"
+#include "support/tables/columns.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 constexpr std::size_t kMaxHeaderBytes = std::size_t{8} << 20U;
@@ -109,8 +109,8 @@ class HeaderParser {
     std::vector<std::int64_t> result;
     expect("(");
     while (!accept(")")) {
-      if (result.size() == Shape::kMaxRank) {
-        file_.fail(fmt::format("the array has more than {} axes", Shape::kMaxRank));
+      if (result.size() == kMaxNpyAxes) {
+        file_.fail(fmt::format("the array has more than {} axes", kMaxNpyAxes));
       }
       std::int64_t& size = result.emplace_back();
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), size);
@@ -127,7 +127,7 @@ class HeaderParser {
     if (quote == '\'') expect("'");
     const std::size_t end = rest_.find(quote);
     if (end == std::string_view::npos) fail();
-    std::string text = as_utf8(rest_.substr(0, end));
+    std::string text(rest_.substr(0, end));
     rest_.remove_prefix(end + 1);
     return text;
   }
@@ -159,37 +159,35 @@ bool NpyField::is_number() const {
   return kind == 'i' || kind == 'u' || kind == 'b' || (kind == 'f' && size > 1);
 }
 
-std::uint64_t NpyField::bits(const char* element) const {
+std::uint64_t NpyField::bits(const char* place) const {
   std::uint64_t value = 0;
-  if (size == sizeof value) {
-    std::memcpy(&value, element + offset, sizeof value);
-  } else {
-    std::memcpy(&value, element + offset, size);
-  }
+  // A copy of a fixed size is a single load.
+  if (size == 8) std::memcpy(&value, place, 8);
+  if (size == 4) std::memcpy(&value, place, 4);
+  if (size == 2) std::memcpy(&value, place, 2);
+  if (size == 1) std::memcpy(&value, place, 1);
   return is_swapped ? __builtin_bswap64(value) >> (64 - 8 * size) : value;
 }
 
-std::int64_t NpyField::integer(const char* element) const {
+std::int64_t NpyField::integer(const char* place) const {
   const std::size_t unused_bits = kind == 'i' ? 64 - 8 * size : 0;
-  return static_cast<std::int64_t>(bits(element) << unused_bits) >> unused_bits;
+  return static_cast<std::int64_t>(bits(place) << unused_bits) >> unused_bits;
 }
 
-double NpyField::number(const char* element) const {
-  if (kind == 'i') return static_cast<double>(integer(element));
-  const std::uint64_t value = bits(element);
+double NpyField::converted(const char* place) const {
+  if (kind == 'i') return static_cast<double>(integer(place));
+  const std::uint64_t value = bits(place);
   if (kind != 'f') return static_cast<double>(value);
   if (size == 8) return std::bit_cast<double>(value);
   return size == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(value)) : from_half(value);
 }
 
-NpyHeader read_npy_header(const FileBytes& file) {
-  std::string_view rest = file.bytes();
-  if (!rest.starts_with(kNpyMagic)) file.fail("this is not a .npy file");
+NpyHeader read_npy_header(FileBytes& file) {
+  if (file.view(0, kNpyMagic.size()) != kNpyMagic) file.fail("this is not a .npy file");
+  std::size_t offset = 0;
   const auto take = [&](std::size_t count) {
-    if (count > rest.size()) file.fail("the file ends inside its .npy header");
-    const std::string_view taken = rest.substr(0, count);
-    rest.remove_prefix(count);
-    return taken;
+    if (count > file.size() - offset) file.fail("the file ends inside its .npy header");
+    return file.view(std::exchange(offset, offset + count), count);
   };
   const int version = static_cast<unsigned char>(take(kNpyMagic.size() + 2)[kNpyMagic.size()]);
   if (version < 1 || version > 3) file.fail(fmt::format(".npy version {} is unknown", version));
@@ -200,16 +198,18 @@ NpyHeader read_npy_header(const FileBytes& file) {
     file.fail(fmt::format("the .npy header is longer than {} MiB", kMaxHeaderBytes >> 20U));
   }
 
-  HeaderParser parser(file, take(header_bytes));
+  // The format itself prescribes these encodings.
+  const std::string text = decoded(take(header_bytes), version < 3 ? "ISO-8859-1" : "UTF-8", 1);
+  HeaderParser parser(file, text);
   NpyHeader header = parser.parse();
   const std::size_t size = parser.product(header.element_size, header.shape);
-  if (size != rest.size()) {
-    file.fail(
-        fmt::format("the array takes {} bytes, but {} follow the header; {}", size, rest.size(),
-                    size > rest.size() ? "the file is cut short" : "save one array per file"));
+  const std::size_t rest = file.size() - offset;
+  if (size != rest) {
+    file.fail(fmt::format("the array takes {} bytes, but {} follow the header; {}", size, rest,
+                          size > rest ? "the file is cut short" : "save one array per file"));
   }
-  header.data = rest.data();
+  header.data_start = offset;
   return header;
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::support

@@ -1,26 +1,33 @@
-#include "fit/src/data/text_layout.h"
+#include "support/tables/text_layout.h"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <set>
 #include <tuple>
 
-#include "fit/src/data/columns.h"
-#include "support/text/numbers.h"
+#include "support/tables/columns.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::detail {
+namespace stitch::support {
 namespace {
 
 constexpr std::size_t kSampleRows = 200;
 constexpr std::size_t kLeastSampleRows = 8;
 constexpr std::size_t kSampleBytes = std::size_t{1} << 20U;
 
+// Windows-1252 parts thousands with the byte 0xA0. Such a cell is refused if it is read, but the
+// layout must see a number in it, or else its row could pass for the header.
+std::string with_plain_spaces(std::string_view field) {
+  return is_utf8(field) ? std::string(field) : replaced(field, "\xA0", " ");
+}
+
 struct Line {
   Record record;
-  std::size_t end = 0;
   std::vector<bool> is_number;
   std::size_t number_count = 0;
 
@@ -29,9 +36,9 @@ struct Line {
   [[nodiscard]] bool has_number_at(std::size_t i) const { return i < width() && is_number[i]; }
 };
 
-std::vector<Line> first_lines(std::string_view text, char separator) {
+std::vector<Line> first_lines(FileBytes& file, char separator) {
   std::vector<Line> lines;
-  RecordReader reader(text, separator);
+  RecordReader reader(file, separator);
   std::size_t rows = 0;
   for (Record record; rows < kSampleRows && reader.read(record);) {
     if (record.filled_width() == 0 && !record.is_oversized) continue;
@@ -41,9 +48,9 @@ std::vector<Line> first_lines(std::string_view text, char separator) {
     if (is_far && record.starts_with_hash && !lines.empty() && lines.back().is_comment()) {
       lines.pop_back();
     }
-    Line& line = lines.emplace_back(Line{.record = record, .end = reader.offset()});
+    Line& line = lines.emplace_back(Line{.record = record.kept()});
     for (const std::string_view field : record.fields) {
-      line.is_number.push_back(!line.is_comment() && is_number(field));
+      line.is_number.push_back(!line.is_comment() && is_number(with_plain_spaces(field)));
     }
     line.number_count = std::count(line.is_number.begin(), line.is_number.end(), true);
     if (!line.is_comment()) ++rows;
@@ -138,15 +145,19 @@ std::ptrdiff_t stray_digits(const Line& line) {
 
 struct Reading {
   TextLayout layout;
+  /// Set if one of the first lines is past the limits. The rest then means nothing.
+  std::optional<Record> oversized;
+  /// Where two comments start that could each be the header, with a wanted name in other columns.
+  std::optional<std::pair<std::size_t, std::size_t>> rival_headers;
   std::tuple<bool, bool, bool, bool, bool, std::ptrdiff_t, std::ptrdiff_t> rank;
 };
 
-Reading read_with(std::string_view text, char separator, std::span<const std::string> wanted,
+Reading read_with(FileBytes& file, char separator, std::span<const std::string> wanted,
                   std::size_t width) {
-  Reading reading{.layout = {.separator = separator, .body_start = text.size()}};
+  Reading reading{.layout = {.separator = separator, .body_start = file.size()}};
   TextLayout& layout = reading.layout;
-  const std::vector<Line> lines = first_lines(text, separator);
-  if (!lines.empty() && lines.back().record.is_oversized) layout.oversized = lines.back().record;
+  const std::vector<Line> lines = first_lines(file, separator);
+  if (!lines.empty() && lines.back().record.is_oversized) reading.oversized = lines.back().record;
   const Line* typical = typical_row(lines);
   if (typical == nullptr) return reading;
 
@@ -154,9 +165,9 @@ Reading read_with(std::string_view text, char separator, std::span<const std::st
   if (header.line != nullptr) {
     layout.names = header.names;
     layout.least_width = named_width(header.names);
-    layout.body_start = header.line->end;
+    layout.body_start = header.line->record.start + header.line->record.text.size();
     if (header.rival != nullptr) {
-      layout.rival_headers = {header.rival->record.start, header.line->record.start};
+      reading.rival_headers = {header.rival->record.start, header.line->record.start};
     }
   } else {
     layout.least_width = typical->record.filled_width();
@@ -186,12 +197,37 @@ Reading read_with(std::string_view text, char separator, std::span<const std::st
   return reading;
 }
 
+// What the fields of some columns say about the decimal mark.
+struct MarkEvidence {
+  bool point = false;
+  bool comma = false;
+  bool ambiguous_comma = false;
+
+  MarkEvidence(const std::vector<Record>& rows, std::span<const std::size_t> columns) {
+    for (const Record& row : rows) {
+      for (const std::size_t column : columns) {
+        if (column < row.fields.size()) add(with_plain_spaces(row.fields[column]));
+      }
+    }
+  }
+
+  void add(std::string_view field) {
+    if (field.find_first_of(".,") == std::string_view::npos) return;
+    if (has_ambiguous_mark(field)) {
+      ambiguous_comma |= field.find(',') != std::string_view::npos;
+      return;
+    }
+    point |= parse_number(field, {'.'}).has_value();
+    comma |= parse_number(field, {','}).has_value();
+  }
+};
+
 }  // namespace
 
 std::vector<std::string> names_in(const Record& record, char separator) {
   std::vector<std::string> names;
   for (const std::string_view field : record.fields) {
-    std::string& name = names.emplace_back(as_utf8(trimmed(field)));
+    std::string& name = names.emplace_back(trimmed(field));
     const auto doubled_quote = [](char a, char b) { return a == '"' && b == '"'; };
     name.erase(std::unique(name.begin(), name.end(), doubled_quote), name.end());
   }
@@ -204,18 +240,39 @@ std::vector<std::string> names_in(const Record& record, char separator) {
   return names;
 }
 
-TextLayout find_layout(std::string_view text, char separator, std::span<const std::string> wanted,
-                       std::size_t width) {
-  const std::string separators = separator != 0 ? std::string(1, separator) : ",;\t| ";
+TextLayout find_layout(FileBytes& file, const TableSettings& settings,
+                       std::span<const std::string> wanted) {
+  if (!settings.names.empty()) wanted = {};
   std::optional<Reading> best;
-  for (const char candidate : separators) {
-    Reading reading = read_with(text, candidate, wanted, width);
+  for (const char separator :
+       settings.separator != 0 ? std::string(1, settings.separator) : ",;\t| ") {
+    Reading reading = read_with(file, separator, wanted, settings.names.size());
     // Another separator would take such a line for one field, and hide the cause.
-    const std::optional<Record>& oversized = reading.layout.oversized;
-    if (oversized && candidate != ' ') return std::move(reading.layout);
+    if (reading.oversized && separator != ' ') refuse_oversized(file, *reading.oversized);
     if (!best || reading.rank > best->rank) best = std::move(reading);
   }
+  if (best->oversized) refuse_oversized(file, *best->oversized);
+  if (const auto& rivals = best->rival_headers) {
+    file.fail(fmt::format(
+        "the comments on lines {} and {} could each be the header; remove the # of the right one, "
+        "or name the columns (--names)",
+        file.line_at(rivals->first), file.line_at(rivals->second)));
+  }
+  if (best->layout.names.empty()) file.fail("the file is empty");
   return std::move(best->layout);
 }
 
-}  // namespace stitch::fit::detail
+NumberStyle find_number_style(const TextLayout& layout, std::span<const std::size_t> columns) {
+  const MarkEvidence own(layout.sample, columns);
+  if (own.point != own.comma) return {own.point ? '.' : ',', false};
+
+  std::vector<std::size_t> all_columns(layout.names.size());
+  std::iota(all_columns.begin(), all_columns.end(), 0);
+  const MarkEvidence all(layout.sample, all_columns);
+  if (all.point != all.comma) return {all.point ? '.' : ',', false};
+  // Semicolons are the separator of places that write a decimal comma.
+  const bool has_semicolons = layout.separator == ';' && layout.names.size() > 1;
+  return {has_semicolons && own.ambiguous_comma && !all.point ? ',' : '.', false};
+}
+
+}  // namespace stitch::support

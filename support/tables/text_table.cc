@@ -1,0 +1,206 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/tables/columns.h"
+#include "support/tables/plain_rows.h"
+#include "support/tables/text_layout.h"
+#include "support/text/text.h"
+
+namespace stitch::support {
+namespace {
+
+class TextReader : public TableReader {
+ public:
+  TextReader(FileBytes& file, const TableSettings& settings, std::span<const std::string> wanted)
+      : TableReader(file, settings) {
+    file.decode();
+    if (file.view(0, 4096).find('\0') != std::string_view::npos) {
+      file.fail(
+          "this is neither text nor a .npy file; if it is UTF-16 or UTF-32 without a byte-order "
+          "mark, save it as UTF-8");
+    }
+    layout_ = find_layout(file, settings, wanted);
+    set_names(layout_.names);
+  }
+
+  // A quoted field may hold a line end, so the start of a line is only a guess at that of a record.
+  Extent find_part(Part part, std::optional<std::size_t> first) override {
+    const Extent bytes = part.of(file_.size() - layout_.body_start);
+    if (!first) first = next_line(layout_.body_start + bytes.first);
+    const std::size_t limit = next_line(layout_.body_start + bytes.end);
+    if (limit == file_.size() || !has_quote({*first, limit}))
+      return {*first, std::max(*first, limit)};
+    RecordReader reader(file_, layout_.separator, *first);
+    while (reader.offset() < limit) reader.read(record_);
+    return {*first, reader.offset()};
+  }
+
+  TableColumns read(const std::vector<std::size_t>& columns, Extent bytes) override {
+    style_ = settings_.decimal_mark != 0 ? NumberStyle{settings_.decimal_mark, true}
+                                         : find_number_style(layout_, columns);
+    TableColumns table{std::vector<std::vector<double>>(columns.size())};
+    PlainRowReader plain_rows(layout_.separator, style_.decimal_mark, names_.size(), columns);
+    // A repeat of a header that consists of numbers would pass for a plain row.
+    const bool has_number_as_name =
+        std::ranges::any_of(columns, [&](std::size_t i) { return is_number(layout_.names[i]); });
+
+    RecordReader reader(file_, layout_.separator, bytes.first);
+    std::optional<std::size_t> last_row_start;
+    for (std::size_t reserved_at = bytes.first; next_row(reader, bytes.end);) {
+      read_row(columns, table);
+      last_row_start = record_.start;
+      if (!has_number_as_name) {
+        const auto done =
+            plain_rows.read(reader.piece().substr(0, bytes.end - reader.offset()), table.values);
+        if (done.end > 0) last_row_start = reader.offset() + done.last_row_start;
+        reader.skip(done.end);
+      }
+      if (reader.offset() - reserved_at < kPieceBytes) continue;
+      reserved_at = reader.offset();
+      reserve_rows(table, static_cast<double>(bytes.size()) /
+                              static_cast<double>(reserved_at - bytes.first));
+    }
+    if (!last_row_start && !has_row_from(layout_.body_start))
+      file_.fail("there are no rows below the header");
+    if (last_row_start && !has_row_from(bytes.end)) refuse_summary(file_, layout_, *last_row_start);
+    return table;
+  }
+
+ private:
+  // The start of a line, at or after `offset`.
+  std::size_t next_line(std::size_t offset) {
+    if (offset == layout_.body_start || offset == file_.size()) return offset;
+    RecordReader reader(file_, layout_.separator, offset - 1);
+    reader.read(record_);
+    return reader.offset();
+  }
+
+  [[nodiscard]] bool has_quote(Extent bytes) const {
+    for (std::size_t start = bytes.first; start < bytes.end; start += kPieceBytes) {
+      const std::string_view piece = file_.view(start, std::min(kPieceBytes, bytes.end - start));
+      if (piece.find('"') != std::string_view::npos) return true;
+    }
+    return false;
+  }
+
+  // Passes over what is no row. Returns false if none starts before `end`.
+  bool next_row(RecordReader& reader, std::size_t end) {
+    while (reader.offset() < end && reader.read(record_)) {
+      if (record_.is_oversized) refuse_oversized(file_, record_);
+      if (is_row()) return true;
+    }
+    return false;
+  }
+
+  bool has_row_from(std::size_t offset) {
+    RecordReader reader(file_, layout_.separator, offset);
+    return next_row(reader, file_.size());
+  }
+
+  // A column that grew late would be in memory twice. Room that is never used costs no memory.
+  static void reserve_rows(TableColumns& table, double growth) {
+    for (std::vector<double>& column : table.values) {
+      const auto expected = static_cast<std::size_t>(growth * static_cast<double>(column.size()));
+      if (expected > column.capacity()) reserve_column(column, expected + expected / 2);
+    }
+  }
+
+  [[nodiscard]] bool has_right_width() const {
+    const std::size_t width = record_.fields.size();
+    return width == names_.size() ||
+           (width >= layout_.least_width && record_.filled_width() <= names_.size());
+  }
+
+  [[nodiscard]] bool is_row() const {
+    if (record_.starts_with_hash) return !is_comment();
+    const std::string_view first = record_.fields[0];
+    if (!first.empty() && is_digit(first[0])) return true;
+    // In a table of one column, pandas writes a missing value as a pair of quotes.
+    if (record_.filled_width() == 0) return names_.size() == 1 && record_.text.starts_with('"');
+    return !repeats_header();
+  }
+
+  // As in files that were joined end to end.
+  [[nodiscard]] bool repeats_header() const {
+    return trimmed(record_.fields[0]) == layout_.names[0] &&
+           names_in(record_, layout_.separator) == layout_.names;
+  }
+
+  [[nodiscard]] bool reorders_header() const {
+    std::vector<std::string> names = names_in(record_, layout_.separator);
+    if (names.size() != layout_.names.size() || names == layout_.names) return false;
+    std::vector<std::string> header = layout_.names;
+    std::ranges::sort(names);
+    std::ranges::sort(header);
+    return names == header;
+  }
+
+  [[nodiscard]] bool is_comment() const {
+    const std::string_view first = record_.fields[0];
+    if (is_spreadsheet_error(first)) return false;
+    if (reorders_header()) fail(": this header has the columns in another order; split the file");
+    if (first.size() == 1 || is_blank(first[1]) || !has_right_width()) return true;
+    const auto starts_with_text = [](const Record& row) { return !is_number(row.fields[0]); };
+    if (std::ranges::none_of(layout_.sample, starts_with_text)) return true;
+    if (names_in(record_, layout_.separator) == layout_.names) return true;
+    fail(fmt::format(
+        ": {} could start a comment or a row; put a blank after the # or quotes around the field",
+        excerpt(first)));
+  }
+
+  void read_row(const std::vector<std::size_t>& columns, TableColumns& table) const {
+    if (!has_right_width()) {
+      fail(fmt::format(": the table has {} columns, but this row has {}, starting with {}",
+                       layout_.least_width, record_.fields.size(), excerpt(record_.fields[0])));
+    }
+    bool is_complete = true;
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const std::string_view field =
+          columns[i] < record_.fields.size() ? record_.fields[columns[i]] : "";
+      const std::optional<double> value = parse_number(field, style_);
+      if (!value || !std::isfinite(*value)) {
+        refuse_unless_dropped(columns[i], field, value.has_value() || means_missing(field));
+        is_complete = false;
+      }
+      table.values[i].push_back(value.value_or(0));
+    }
+    if (is_complete) return;
+    for (std::vector<double>& column : table.values) column.pop_back();
+    ++table.rows_dropped;
+  }
+
+  void refuse_unless_dropped(std::size_t column, std::string_view field, bool is_missing) const {
+    if (is_missing && settings_.drop_missing) return;
+    const std::string place = ", " + describe_column(names_, column) + ": ";
+    if (!is_utf8(field)) fail(fmt::format("{}{} {}", place, excerpt(field), kNotUtf8));
+    if (trimmed(field).empty())
+      fail(fmt::format("{}the value is missing{}", place, kMissingAdvice));
+    if (is_missing) {
+      fail(fmt::format("{}{} is not a finite number{}", place, excerpt(field), kMissingAdvice));
+    }
+    if (is_number(field)) {
+      fail(fmt::format(
+          "{}{} is unclear, as the decimal mark seems to be '{}'; say which it is (--decimal-mark)",
+          place, excerpt(field), style_.decimal_mark));
+    }
+    fail(fmt::format("{}{} is not a number; correct it, or start the line with # to skip it", place,
+                     excerpt(field)));
+  }
+
+  [[noreturn]] void fail(const std::string& rest) const { file_.fail_at(record_.start, rest); }
+
+  TextLayout layout_;
+  NumberStyle style_;
+  Record record_;
+};
+
+}  // namespace
+
+std::unique_ptr<TableReader> open_text_table(FileBytes& file, const TableSettings& settings,
+                                             std::span<const std::string> wanted) {
+  return std::make_unique<TextReader>(file, settings, wanted);
+}
+
+}  // namespace stitch::support
