@@ -5,8 +5,10 @@ find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-# The library hides its copy of the code that writes files.
-add_executable(stitch_command ${sources} ${PROJECT_SOURCE_DIR}/support/files/output_file.cc)
+# The library hides its copy of the code that reads and writes files.
+set(support files/file_bytes.cc files/output_file.cc text/encoding.cc text/text.cc)
+list(TRANSFORM support PREPEND ${PROJECT_SOURCE_DIR}/support/)
+add_executable(stitch_command ${sources} ${support})
 stitch_batch_by_folder(stitch_command)
 set_target_properties(stitch_command PROPERTIES OUTPUT_NAME stitch)
 target_include_directories(stitch_command PRIVATE ${PROJECT_SOURCE_DIR})

@@ -9,7 +9,7 @@
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "support/host/float_mode.h"
-#include "support/text/unicode.h"
+#include "support/text/text.h"
 
 namespace stitch {
 
@@ -22,20 +22,18 @@ constexpr std::size_t kMaxTextBytes = 120;
 // Inside quotes, Graphviz still reads backslash sequences and HTML entities.
 std::string escaped(std::string_view text) {
   std::string result;
-  while (!text.empty() && result.size() < kMaxTextBytes) {
-    const std::size_t length = support::character_size(text);
-    const auto byte = static_cast<unsigned char>(text[0]);
-    if (length == 0 || byte < ' ' || byte == 0x7F) {
-      result += fmt::format("\\\\x{:02x}", byte);
-    } else if (byte == '&') {
+  for (const char c : support::as_utf8(text.substr(0, 2 * kMaxTextBytes))) {
+    if (result.size() >= kMaxTextBytes && !support::continues_character(c)) return result + "...";
+    if (support::is_ascii(c) && (c < ' ' || c == 0x7F)) {
+      result += fmt::format("\\\\x{:02x}", static_cast<int>(c));
+    } else if (c == '&') {
       result += "&amp;";
     } else {
-      if (byte == '"' || byte == '\\') result += '\\';
-      result += text.substr(0, length);
+      if (c == '"' || c == '\\') result += '\\';
+      result += c;
     }
-    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  return text.empty() ? result : result + "...";
+  return result;
 }
 
 // Such constants are shared all over a graph, and their edges would tangle it.

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "support/json/json_document.h"
+#include "support/text/text.h"
 
 namespace stitch::fit::files {
 namespace {
@@ -206,7 +207,7 @@ void Json::require_size(std::size_t count, std::string_view each) const {
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t kLongest = 120;
   std::string quoted = "'";
-  for (const char c : text) {
+  for (const char c : support::as_utf8(text.substr(0, 2 * kLongest))) {
     const auto byte = static_cast<unsigned char>(c);
     const bool continues_character = (byte & 0xC0U) == 0x80U;
     if (quoted.size() > kLongest && !continues_character) return quoted + "...'";

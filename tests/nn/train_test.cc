@@ -365,7 +365,7 @@ TEST_F(Train, NamesBadOptionsAndExamplesBeforeItMakesTheFolder) {
 TEST(History, KeepsNamesAsText) {
   const History history{{"step", "train_<b>&\"x\",\xFF", "=1+1"}, {{1, 0.5, 2}, {2, NAN, 3}}};
   EXPECT_EQ(history.to_csv(), "step,\"train_<b>&\"\"x\"\",\xFF\",'=1+1\n1,0.5,2\n2,nan,3\n");
-  EXPECT_THAT(history.to_svg(), HasSubstr(">&#60;b&#62;&#38;\"x\",\u00FF</text>"));
+  EXPECT_THAT(history.to_svg(), HasSubstr(">&#60;b&#62;&#38;\"x\",\\xff</text>"));
   EXPECT_THAT(history.to_svg(), Not(HasSubstr("nan")));
 }
 

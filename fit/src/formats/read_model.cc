@@ -78,7 +78,7 @@ Model read_either_format(const std::filesystem::path& path, const ModelOptions& 
 Model read_with_any_data(const std::filesystem::path& path, const ModelOptions& options) {
   std::error_code ignored;
   if (!std::filesystem::is_fifo(options.data, ignored)) return read_either_format(path, options);
-  const detail::FileBytes pipe(options.data);
+  const support::FileBytes pipe(options.data);
   ModelOptions with_copy = options;
   with_copy.data = pipe.second_path();
   try {
@@ -102,7 +102,7 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
   options.communicator.together([&] {
     for (const auto& file : options.patches) detail::refuse_pipe(file, options.communicator);
     for (const auto& file : {path, options.data}) detail::refuse_pipe(file, options.communicator);
-    model = detail::within_memory(path, [&] { return read_with_any_data(path, options); });
+    model = support::within_memory(path, [&] { return read_with_any_data(path, options); });
   });
   return std::move(*model);
 }

@@ -9,7 +9,6 @@
 
 #include "support/files/output_file.h"
 #include "support/text/text.h"
-#include "support/text/unicode.h"
 
 namespace stitch::fit {
 namespace detail {
@@ -68,7 +67,8 @@ double text_width(std::string_view text) {
   double width = 0;
   for (const char c : text) {
     const bool continues_character = (static_cast<unsigned char>(c) & 0xC0U) == 0x80U;
-    if (!continues_character) width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
+    if (!continues_character)
+      width += c >= 'A' && c <= 'Z' ? 9.6 : (support::is_digit(c) ? 8.4 : 7.4);
   }
   return width;
 }

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "support/host/float_mode.h"
-#include "support/text/unicode.h"
+#include "support/text/text.h"
 
 namespace stitch::nn {
 namespace {

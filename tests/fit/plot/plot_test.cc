@@ -103,13 +103,13 @@ TEST(Stack, JoinsSamplesByNameAndLosesNoYield) {
 
 TEST(Plot, KeepsNamesAsText) {
   const std::string svg = plot_scan("<b>&\x01\xFF", {{0, 1, true}, {1, kInfinity, false}}).svg;
-  EXPECT_THAT(svg, AllOf(is_well_formed(), HasSubstr(">&#60;b&#62;&#38; \u00FF<")));
+  EXPECT_THAT(svg, AllOf(is_well_formed(), HasSubstr(">&#60;b&#62;&#38; \\xff<")));
 }
 
 TEST(Plot, HoldsNoCharacterThatXmlForbids) {
   // An overlong slash, a surrogate, and U+FFFF.
   EXPECT_THAT(plot_scan("\xC0\xAF\xED\xB0\xB0\xEF\xBF\xBF.", {{0, 1, true}}).svg,
-              HasSubstr(">\u00C0\u00AF\u00ED\u00B0\u00B0 .<"));
+              HasSubstr(">\\xc0\\xaf\\xed\\xb0\\xb0 .<"));
 }
 
 TEST(Plot, DrawsAStudyWithoutToysAndAModelWithoutEventsOrRange) {

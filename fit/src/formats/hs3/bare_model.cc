@@ -10,6 +10,7 @@
 #include "fit/src/formats/hs3/densities/decay.h"
 #include "fit/src/formats/hs3/densities/distributions.h"
 #include "fit/src/formats/hs3/densities/shapes.h"
+#include "support/tables/columns.h"
 #include "support/text/text.h"
 
 namespace stitch::fit::hs3 {
@@ -53,16 +54,21 @@ Names variate_names(const Document& document, const Json& distribution) {
 
 Names named_like_columns(const Document& document, const Names& columns, const NameSet& variates) {
   const NameSet exact(columns.begin(), columns.end());
+  const support::ColumnIndex index(columns);
+  const auto is_legible = [&](std::size_t column) { return support::is_utf8(columns[column]); };
   NameSet loose;
   for (const std::string& column : columns) {
-    if (document.variable(column) == nullptr) loose.insert(detail::lower_case(column));
+    if (document.variable(column) == nullptr) loose.insert(support::lower_case(column));
   }
   Names names;
   for (const auto& entry : document.variables()) {
     const std::string& name = entry.first;
     // A parameter 'm' is not the column 'M', unless it stands where an observable does.
     const bool is_variate = variates.empty() || variates.contains(name);
-    if (exact.contains(name) || (is_variate && loose.contains(detail::lower_case(name)))) {
+    // A name in another encoding is refused when it is read. Overlooked, it would leave a
+    // parameter.
+    if (exact.contains(name) || !std::ranges::all_of(index.find(name), is_legible) ||
+        (is_variate && loose.contains(support::lower_case(name)))) {
       names.push_back(name);
     }
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "fit/src/data/columns.h"
 #include "fit/src/data/shares.h"
 #include "fit/src/formats/hs3/bare_model.h"
 #include "fit/src/formats/hs3/constraints.h"
@@ -12,6 +11,7 @@
 #include "fit/src/formats/hs3/traces.h"
 #include "fit/src/formats/readers.h"
 #include "fit/src/model/density_node.h"
+#include "support/tables/columns.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -102,7 +102,7 @@ std::vector<Pair> read_pairs(Document& document, const ModelOptions& options,
 // Weighting by another column says that the rows are events.
 bool holds_bin_counts(const ModelOptions& options) {
   const DataOptions& data = options.data_options;
-  const detail::ColumnIndex columns(read_column_names(options.data, data.table));
+  const support::ColumnIndex columns(read_column_names(options.data, data.table));
   const auto found = columns.find("count");
   return !found.empty() && (data.weight.empty() || columns.find(data.weight) == found);
 }

@@ -28,7 +28,7 @@ void check_digests(const Json& digests, const Json& workspace) {
   digests.allow_keys({"sha256", "md5"});
   const std::string text = workspace.canonical_text();
   const auto check = [](const Json& stated, const std::string& actual) {
-    if (detail::lower_case(stated.string()) == actual) return;
+    if (support::lower_case(stated.string()) == actual) return;
     stated.fail(
         fmt::format("this patch set is for another workspace than the one given, whose "
                     "digest is {}",

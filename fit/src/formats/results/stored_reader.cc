@@ -220,7 +220,7 @@ ToyStudy ToyStudy::from_json(std::string_view text) {
 
 ToyStudy ToyStudy::load(const std::filesystem::path& path) {
   const support::StandardFloatMode float_mode;
-  return detail::within_memory(path, [&] {
+  return support::within_memory(path, [&] {
     std::optional<std::string> text = unfinished_text(path);
     return study_of(text ? Json::parse(mended(std::move(*text)), path.string()) : Json::read(path));
   });

@@ -12,8 +12,10 @@
 namespace stitch::fit::detail {
 namespace {
 
-bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
-bool starts_character(char c) { return (static_cast<unsigned char>(c) & 0xC0U) != 0x80U; }
+using support::is_ascii;
+using support::is_digit;
+
+bool starts_character(char c) { return !support::continues_character(c); }
 
 bool starts_name(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || c == '@' || !is_ascii(c);
@@ -92,7 +94,7 @@ void Lexer::fail(std::size_t offset, std::string_view message) const {
   while (start > 0 && !starts_character(text_[start])) --start;
   while (end < text_.size() && !starts_character(text_[end])) ++end;
 
-  std::string shown = as_utf8(text_.substr(start, end - start));
+  std::string shown = support::as_utf8(text_.substr(start, end - start));
   std::ranges::replace_if(shown, [](char c) { return is_ascii(c) && c < ' '; }, ' ');
   const auto characters = [&](std::size_t from) {
     return std::ranges::count_if(text_.substr(from, offset - from), starts_character);

@@ -164,7 +164,7 @@ std::string canonical(std::string_view name) {
   for (const std::string_view space : {"TMath::", "std::"}) {
     if (name.starts_with(space)) name.remove_prefix(space.size());
   }
-  std::string lower = lower_case(name);
+  std::string lower = support::lower_case(name);
   if (lower.starts_with("arc")) lower.erase(1, 2);
   return std::string(look_up(kAliases, lower).value_or(lower));
 }

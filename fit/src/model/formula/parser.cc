@@ -12,6 +12,8 @@
 namespace stitch::fit::detail {
 namespace {
 
+using support::excerpt;
+
 // An operator that waits for its last argument, or an open "(", call or "?".
 struct Pending {
   Token token;
@@ -55,7 +57,8 @@ class Parser {
  private:
   void read_operand(const Token& token) {
     if (token.kind == Token::Kind::kNumber) {
-      push({.number = token.number, .is_whole = std::ranges::all_of(token.text, is_digit)});
+      push(
+          {.number = token.number, .is_whole = std::ranges::all_of(token.text, support::is_digit)});
     } else if (token.kind == Token::Kind::kName) {
       lexer_.accept("(") ? open_call(token) : push_name(token);
     } else if (token.is("(") || token.is("-") || token.is("!")) {
