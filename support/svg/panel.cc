@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "support/text/unicode.h"
+#include "support/text/text.h"
 
 namespace stitch::support {
 namespace {
@@ -64,7 +64,7 @@ double text_width(std::string_view text) {
   for (const char c : text) {
     const bool continues_character = (static_cast<unsigned char>(c) & 0xC0U) == 0x80U;
     if (!continues_character)
-      width += c >= 'A' && c <= 'Z' ? 9.6 : (c >= '0' && c <= '9' ? 8.4 : 7.4);
+      width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
   }
   return width;
 }

@@ -28,7 +28,7 @@ void check_digests(const Json& digests, const Json& workspace) {
     const std::optional<Json> stated = digests.find(hash->name);
     if (!stated) continue;
     const std::string actual = digest_of(text, *hash);
-    if (detail::lower_case(stated->string()) == actual) continue;
+    if (support::lower_case(stated->string()) == actual) continue;
     stated->fail("this patch set is for another workspace than the one given, whose digest is " +
                  actual);
   }
