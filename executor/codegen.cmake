@@ -39,6 +39,7 @@ endif()
 
 # One digest of the sources keys machine code on disk, and tells the library that a module is its own.
 file(GLOB digested src/cpu/llvm/* src/cpu/compiler*.h src/kernel/*.h src/kernel/kernel.cc
+  ${PROJECT_SOURCE_DIR}/ops/src/*/portable*.h
   ${PROJECT_SOURCE_DIR}/graph/src/primitive.h ${PROJECT_SOURCE_DIR}/graph/include/stitch/graph/dtype.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${digested})
 set(digest "")

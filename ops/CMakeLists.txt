@@ -1,3 +1,1 @@
-find_library(STITCH_CERF cerf REQUIRED)
-
-stitch_add_layer(ops USES graph LINKS ${STITCH_CERF})
+stitch_add_layer(ops USES graph)

@@ -12,6 +12,7 @@
 #include "gradients/src/sparse/jacobian.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
+#include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -147,7 +148,7 @@ std::vector<Value> PinnedDerivative::split_rows(const Value& rows) const {
 // Copies the nodes between `arguments` and `results`, and pins all else that they read.
 std::vector<Value> PinnedDerivative::with_pinned_factors(std::span<const Value> results,
                                                          std::span<const Value> arguments) const {
-  NodeMap<Value> copies;
+  Substitution copies;
   std::uint32_t first_id = ~0U;
   for (const Value& argument : arguments) {
     if (argument.empty()) continue;
@@ -158,15 +159,12 @@ std::vector<Value> PinnedDerivative::with_pinned_factors(std::span<const Value> 
   for (const Value& result : results) {
     if (!result.empty()) outputs.push_back(&node_of(result));
   }
-  const auto is_copied = [&](const Node* node) { return !copies.get(*node).empty(); };
   const auto is_new = [&](const Node& node, std::size_t i) { return node.input(i).id >= first_id; };
   for (const Node* node : ancestors(outputs, is_new)) {
-    if (is_copied(node) || std::ranges::none_of(node->inputs, is_copied)) continue;
-    std::vector<Value> operands = inputs_of(*node);
+    if (copies.contains(*node) || !copies.affects(*node)) continue;
+    std::vector<Value> operands = copies.operands(*node);
     for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (is_copied(node->inputs[i])) {
-        operands[i] = copies.get(node->input(i));
-      } else if (depends_on_point(*node, i)) {
+      if (!copies.contains(node->input(i)) && depends_on_point(*node, i)) {
         operands[i] = apply_op(kPinWith, {operands[i], root_});
       }
     }
@@ -177,7 +175,7 @@ std::vector<Value> PinnedDerivative::with_pinned_factors(std::span<const Value> 
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i].empty()) continue;
     const Node& result = node_of(results[i]);
-    pinned[i] = is_copied(&result) ? copies.get(result) : apply_op(kPinWith, {results[i], root_});
+    pinned[i] = copies.contains(result) ? copies[result] : apply_op(kPinWith, {results[i], root_});
   }
   return pinned;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "graph/src/node.h"
@@ -134,16 +135,85 @@ struct Partial {
 /// Computes `count` elements from as many of each operand.
 using LaneKernel = void (*)(std::size_t count, const void* const* operands, void* result);
 
+/// The element types that an element-wise op takes.
+enum class Takes : std::uint8_t { kFloating, kNumbers, kInteger, kBool, kAll };
+
+constexpr bool includes(Takes takes, DType dtype) {
+  if (takes == Takes::kAll) return true;
+  if (dtype == DType::kBool) return takes == Takes::kBool;
+  return takes == Takes::kNumbers ||
+         takes == (is_floating(dtype) ? Takes::kFloating : Takes::kInteger);
+}
+
+enum class Cost : std::uint8_t {
+  kCheap,  ///< Less than storing the result and loading it again.
+  kQuick,  ///< In machine code, about as much as fetching the result from main memory.
+  kSlow,
+  kVerySlow,  ///< As much as a dozen slow ones.
+};
+
+/// The ops that machine code has its own form of. It calls the kernel of any other.
+// clang-format off
+enum class Native : std::uint8_t {
+  kNone,
+  kAdd, kSubtract, kMultiply, kDivide, kReciprocal, kNegate, kAbs, kSign, kMaximum, kMinimum, kLess,
+  kLessEqual, kEqual, kNotEqual, kAnd, kOr, kNot, kSelect, kCast, kSqrt, kFloor, kCeil,
+  kExp, kExpm1, kLog, kLog1p, kPow, kSin, kCos, kTanh, kErf, kErfc, kErfcx, kLogNdtr,
+  kLogNdtrDerivative, kShortfall, kFaddeevaReal, kFaddeevaImag,
+};
+// clang-format on
+
+/// Where an op is not smooth, or changes fastest. Integrals cut their range there.
+enum class Site : std::uint8_t {
+  // The op is made of pieces.
+  kTie,         ///< An edge where the two operands are equal.
+  kBreak,       ///< An edge where an operand is zero.
+  kWhole,       ///< Edges at whole numbers.
+  kHalf,        ///< Edges half-way between them.
+  kWholeRatio,  ///< Edges where operand 0 is a multiple of operand 1.
+  kTable,       ///< Edges where operand 1 is an element of operand 0.
+  // It is one analytic function.
+  kNowhere,
+  kZero,         ///< An edge where an operand is zero.
+  kRoot,         ///< The same, but nothing is defined beyond it unless another edge says so.
+  kUnit,         ///< Likewise at 1 and -1.
+  kExponential,  ///< Peaks at the extrema of the operand.
+  kPole,         ///< Peaks where the last operand comes close to zero.
+  kPower,        ///< An edge where the base is zero, and peaks at the extrema of both operands.
+  kLength,       ///< Close to a kink where an operand is zero.
+  kTurn,         ///< A steep rise or a peak where an operand is zero.
+};
+
 struct ElementwiseRules {
+  // The traits, which an entry may set. The defaults suit a smooth function of real numbers.
+  Takes takes = Takes::kFloating;
+  Cost cost = Cost::kSlow;
+  Native native = Native::kNone;
+  Site site = Site::kTurn;
+  /// For a function of one operand that takes no value twice. Equations are solved through it.
+  Value (*inverse)(const Operand& result) = nullptr;
+  /// With `inverse`: where the function is zero, if anywhere.
+  std::optional<double> root = 0;
+  /// For one without `inverse`: whether it has no extrema of its own.
+  bool is_monotone = false;
+  /// Whether it overflows for operands of moderate size.
+  bool grows_exponentially = false;
+  /// The function that this one inverts. Their composition and its derivatives are then exact.
+  const Primitive* undoes = nullptr;
+  /// How many operands at the end have no derivative.
+  int fixed_operands = 0;
+  /// An expression in the parameters. It is the entry's formula, unless that calls a CPU library.
+  std::string_view cuda;
+  /// For a formula that calls a CPU library, and has no such expression.
+  bool is_cpu_only = false;
+
+  // The rest follows from the entry.
+  std::string_view parameters;  ///< Such as "y, x".
   int arity = 0;
   /// By the type of the last operand and of the result; null if the op does not take that type.
   LaneKernel (*kernel)(DType operand, DType result) = nullptr;
   /// Null if the op is piecewise constant.
   Partial (*partial)(const Operation& op, int operand) = nullptr;
-  /// Whether it costs more than storing its result and loading it again.
-  bool is_costly = false;
-  /// The function that this one inverts. Their composition and its derivatives are then exact.
-  const Primitive* undoes = nullptr;
 };
 
 /// For ops with several results. Rules give one value per element, or for `vjp` per operand.
@@ -161,6 +231,10 @@ struct TupleRules {
   std::vector<Value> (*batch)(const BatchContext& op) = nullptr;
   /// An operand in which the results are linear while the others stay fixed, or -1.
   int linear_operand = -1;
+  /// Whether `evaluate` only hands its operands to bodies, so that they may stay on a GPU.
+  bool only_calls_bodies = false;
+  /// For such an op: whether it reads the elements of that operand after all.
+  bool (*reads_elements)(const Node& node, std::size_t operand) = nullptr;
 };
 
 enum class Role : std::uint8_t {
@@ -210,6 +284,11 @@ class Primitive : public Rules {
   /// In the order of their names.
   static std::vector<const Primitive*> all();
 };
+
+/// Whether it is element-wise, and costs more than storing its result and loading it again.
+inline bool is_costly(const Primitive& op) {
+  return op.role == Role::kElementwise && op.elementwise.cost != Cost::kCheap;
+}
 
 /// False if the node, or one in its bodies, may give another result for the same operands.
 bool is_pure(const Node& node);

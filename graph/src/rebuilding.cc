@@ -1,28 +1,35 @@
 #include "graph/src/rebuilding.h"
 
-#include <optional>
+#include <algorithm>
 
-#include "graph/src/build_context.h"
 #include "graph/src/node_store.h"
 
 namespace stitch::detail {
-namespace {
 
-class WholeScope {
- public:
-  WholeScope(NodeStore& store, std::string_view prefix) : store_(store) {
-    if (prefix.ends_with('/')) prefix.remove_suffix(1);
-    push_scope(store, prefix);
-  }
-  WholeScope(const WholeScope&) = delete;
-  WholeScope& operator=(const WholeScope&) = delete;
-  ~WholeScope() { pop_scope(store_); }
+bool Substitution::affects(const Node& node) const {
+  return std::ranges::any_of(node.inputs, [&](const Node* input) { return contains(*input); });
+}
 
- private:
-  NodeStore& store_;
-};
+Value Substitution::of(const Node& node) const {
+  return contains(node) ? values_.get(node) : value_of(node);
+}
 
-}  // namespace
+std::vector<Value> Substitution::operands(const Node& node) const {
+  std::vector<Value> values(node.inputs.size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = of(node.input(i));
+  return values;
+}
+
+BuildingAs::BuildingAs(NodeStore& store, std::source_location where, bool is_internal,
+                       std::string_view scope)
+    : site_(where), scoped_(scope.empty() ? nullptr : &store) {
+  if (is_internal) internal_.emplace();
+  if (scoped_ != nullptr) push_scope(store, scope.substr(0, scope.size() - scope.ends_with('/')));
+}
+
+BuildingAs::~BuildingAs() {
+  if (scoped_ != nullptr) pop_scope(*scoped_);
+}
 
 std::vector<const Node*> all_nodes(const Graph& graph) {
   const NodeStore& store = ValueAccess::store(graph);
@@ -33,12 +40,8 @@ std::vector<const Node*> all_nodes(const Graph& graph) {
 
 const Node& append_from(const Origin& origin, NodeStore& store, const Primitive& op,
                         std::span<const Node* const> inputs, const AttributesPtr& attributes) {
-  const UserCode own_line;
-  const CallSite site(origin.where);
-  std::optional<InternalNodes> internal;
-  if (origin.is_internal) internal.emplace();
-  std::optional<WholeScope> scope;
-  if (origin.scope != nullptr) scope.emplace(store, *origin.scope);
+  const BuildingAs building(store, origin.where, origin.is_internal,
+                            origin.scope != nullptr ? std::string_view(*origin.scope) : "");
   const Node& node = store.append(op, inputs, attributes);
   if (origin.is_enclosed) store.enclose(std::array{&node});
   return node;

@@ -1,13 +1,47 @@
 #pragma once
 
+#include <optional>
+
+#include "graph/src/build_context.h"
+#include "graph/src/node_map.h"
 #include "graph/src/primitive.h"
 
-// For code that repeats a whole graph elsewhere.
+// For code that repeats a graph, or a part of one.
 
 namespace stitch::detail {
 
 /// In the order of their making.
 std::vector<const Node*> all_nodes(const Graph& graph);
+
+/// What takes the place of some nodes of a graph, while those that depend on them are made again.
+class Substitution {
+ public:
+  Value& operator[](const Node& node) { return values_[node]; }
+  [[nodiscard]] bool contains(const Node& node) const { return !values_.get(node).empty(); }
+  /// Whether it contains an operand of `node`.
+  [[nodiscard]] bool affects(const Node& node) const;
+  /// These give the nodes themselves where nothing takes their place.
+  [[nodiscard]] Value of(const Node& node) const;
+  [[nodiscard]] std::vector<Value> operands(const Node& node) const;
+
+ private:
+  NodeMap<Value> values_;
+};
+
+/// While it lives, new nodes of `store` have that line and mark, and lie below `scope`, which is
+/// empty or ends in a slash.
+class BuildingAs {
+ public:
+  BuildingAs(NodeStore& store, std::source_location where, bool is_internal,
+             std::string_view scope);
+  ~BuildingAs();
+
+ private:
+  UserCode own_line_;
+  CallSite site_;
+  std::optional<InternalNodes> internal_;
+  NodeStore* scoped_;
+};
 
 /// How a node came to be made.
 struct Origin {

@@ -11,7 +11,12 @@ extern const Primitive kAdd, kSubtract, kMultiply, kDivide, kNegate, kReciprocal
 extern const Primitive kMaximum, kMinimum;
 extern const Primitive kCast;  ///< ints: the type.
 extern const Primitive kEqual, kNotEqual, kAnd, kOr, kNot, kSelect;
-extern const Primitive kExp, kPow, kAbs, kSqrt, kHypot, kCos, kCosh;
+extern const Primitive kExp, kPow, kAbs, kSign, kSqrt, kHypot, kCos, kCosh;
+
+/// x log(y) and x / y, which vanish with x whatever number y is. A select would give the same
+/// values, but would lose the derivative in x there.
+extern const Primitive kXlogy, kXdivy;
+inline Value xdivy(const Value& x, const Value& y) { return apply_op(kXdivy, {x, y}); }
 
 extern const Primitive kIdentity, kStopGradient;
 /// Operand 0, or zero in a run that overrides operand 1. It stops derivatives at fed nodes.
@@ -37,6 +42,7 @@ extern const Primitive kGather;       ///< Table and indices. ints: the axis.
 extern const Primitive kScatter;      ///< Its transpose: updates, indices, the size of the axis.
 
 extern const Primitive kSum, kMax, kMin;  ///< ints: the axes, ascending.
+extern const Primitive kSearch;  ///< A sorted table, and values. ints: whether equal entries count.
 
 /// Operand 0; a run that needs it also runs the other operands.
 extern const Primitive kAfter;

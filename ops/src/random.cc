@@ -6,11 +6,10 @@
 #include <stitch/ops/random.h>
 #include <stitch/ops/special.h>
 
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch {
-namespace detail {
 namespace {
 
 // One bit less than each type holds, so that the middle of each step can be held too.
@@ -25,20 +24,18 @@ std::uint64_t philox(std::uint64_t key, std::uint64_t counter, Stream stream) {
   return r123::Philox2x64()({{counter, static_cast<std::uint64_t>(stream)}}, {{key}})[0];
 }
 
-template <class F>
-Rules generator(std::string_view name, F function) {
-  ElementwiseRules rules = over<std::int64_t>(function);
-  rules.is_costly = true;
-  return elementwise(name, rules);
-}
+}  // namespace
 
-const Primitive kRandomKey(generator("random_key", [](std::int64_t key, std::int64_t index) {
-  return philox(key, index, Stream::kKeys);
-}));
+using namespace detail;
 
-const Primitive kRandomBits(generator("random_bits", [](std::int64_t key, std::int64_t position) {
-  return philox(key, position, Stream::kDraws) >> (64 - kDoubleBits);
-}));
+STITCH_PRIMITIVE(kRandomKey, "random_key", (key, index), philox(key, index, Stream::kKeys),
+                 kStepwise, .takes = Takes::kInteger, .cuda = "philox(key, index, 1)");
+
+STITCH_PRIMITIVE(kRandomBits, "random_bits", (key, position),
+                 philox(key, position, Stream::kDraws) >> (64 - kDoubleBits), kStepwise,
+                 .takes = Takes::kInteger, .cuda = "philox(key, position, 0) >> 12");
+
+namespace {
 
 Value unit_doubles(std::string_view call, const Operand& key, const Extents& shape, DType dtype) {
   const Value& seed = require_value(call, key);
@@ -55,9 +52,6 @@ Value unit_doubles(std::string_view call, const Operand& key, const Extents& sha
 }
 
 }  // namespace
-}  // namespace detail
-
-using namespace detail;
 
 Value random_key(const Operand& key, const Operand& index) {
   return apply_binary(kRandomKey, key, index);

@@ -1,16 +1,16 @@
+#include <stitch/ops/registry.h>
+
 #include <cmath>
 #include <limits>
 #include <set>
 
-#include "executor/src/cuda/loops/expressions.h"
+#include "graph/src/primitive.h"
 #include "tests/cuda/on_gpu.h"
 #include "tests/ops/cases.h"
 
 namespace stitch::test {
 namespace {
 
-using Unary = Value (*)(const Operand&);
-using Binary = Value (*)(const Operand&, const Operand&);
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kShares = 8;
 
@@ -47,8 +47,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryOpOnGpu, testing::Range(0, kShares));
 TEST(ElementwiseOps, HaveACudaFormExceptThoseThatTheManualLists) {
   std::set<std::string_view> lacking;
   for (const detail::Primitive* op : detail::Primitive::all()) {
-    const bool is_elementwise = op->role == detail::Role::kElementwise;
-    if (is_elementwise && !detail::cuda::has_expression(*op)) lacking.insert(op->name);
+    if (op->elementwise.is_cpu_only) lacking.insert(op->name);
   }
   EXPECT_THAT(lacking, testing::ElementsAre("bessel_i", "bessel_ie", "bessel_ke", "polygamma"));
 }
@@ -74,17 +73,13 @@ TEST_F(OnGpu, FunctionsHaveTheSpecialValuesOfTheCpu) {
     const Value given = graph.placeholder("x", {kDynamic});
     const Value x = cast(given, dtype);
     std::vector<Value> fetches = {cast(x, DType::kInt64), cast(x, DType::kBool)};
-    for (const Unary f : std::to_array<Unary>(
-             {abs,   sign, floor, ceil,   trunc, round,  rint,  exp,      expm1,
-              exp2,  log,  log1p, log2,   log10, sqrt,   cbrt,  sin,      cos,
-              tan,   asin, acos,  atan,   sinh,  cosh,   tanh,  asinh,    acosh,
-              atanh, erf,  erfc,  erfinv, erfcx, lgamma, ndtri, log_ndtr, tgamma})) {
-      fetches.push_back(f(x));
-    }
     const Value column = expand_dims(x, 1);
-    for (const Binary f : std::to_array<Binary>({maximum, minimum, pow, fmod, remainder,
-                                                 floor_divide, copysign, hypot, atan2, xlogy})) {
-      fetches.push_back(f(column, x));
+    for (const detail::Primitive* op : detail::Primitive::all()) {
+      const ElementwiseFunction* f = find_elementwise(op->name);
+      // One function that the GPU lacks would send the whole loop to the CPU.
+      if (f == nullptr || f->arity > 2 || op->elementwise.is_cpu_only) continue;
+      fetches.push_back(
+          f->call(std::span<const Operand>(std::array<Operand, 2>{column, x}).last(f->arity)));
     }
     const bool is_double = dtype == DType::kFloat64;
     expect_relatively_as_on_cpu(fetches, {{given, Array::view(points)}}, is_double ? 1e-14 : 2e-6,
@@ -111,7 +106,7 @@ TEST_F(OnGpu, IntegersWrapAroundAndDivideAsOnTheCpu) {
   }
 }
 
-// The CPU's comes from libcerf, by another method.
+// tests/ops/tails_test.cc holds the CPU's to mpmath's.
 TEST_F(OnGpu, TheFaddeevaFunctionIsRightOverThePlane) {
   std::vector<double> across = {0, 1e-9, 1e3, -1e8, 1e200, kInfinity};
   for (int i = -90; i <= 90; ++i) across.push_back(0.1037 * i);

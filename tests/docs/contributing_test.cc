@@ -6,12 +6,13 @@
 
 #include "fit/src/model/shapes/family.h"
 #include "fit/src/model/shapes/integrals.h"
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
 #include "tests/support/derivatives.h"
 #include "tests/support/paths.h"
 
 namespace stitch {
 using namespace detail;
+Value logit(const Operand& p);
 #include "contributing/adding-an-op.inc"
 }  // namespace stitch
 
@@ -30,6 +31,8 @@ TEST(Contributing, TheOpHasItsValuesDerivativesAndStoredName) {
   const Value many = graph.placeholder("many", {3});
   expect_right_derivatives(logit(many), {{many, Array::copy({0.3, 0.5, 0.7})}});
   expect_right_batches(logit(many), {{many, Array::copy({0.3, 0.5, 0.7})}});
+
+  EXPECT_EQ(find_elementwise("logit")->parameters, "p");
 
   const TemporaryFolder folder;
   save_graph(folder.path() / "odds.stitch", graph, {{"odds", logit(p)}});

@@ -1,6 +1,10 @@
 #include "tests/executor/random_graph.h"
 
+#include <stitch/ops/registry.h>
+
 #include <cmath>
+
+#include "graph/src/primitive.h"
 
 // The ops of a random graph beyond the basic ones.
 
@@ -11,17 +15,33 @@ using Unary = Value (*)(const Operand&);
 using Binary = Value (*)(const Operand&, const Operand&);
 using Values = std::vector<Value>;
 
-// Smooth and of order one for arguments between 0.2 and 0.8.
-constexpr auto kUnary = std::to_array<Unary>(
-    {exp2,      expm1,     log2,       log10,      cbrt,      sigmoid,  softplus, tan,
-     asin,      acos,      atan,       sinh,       cosh,      asinh,    atanh,    erfc,
-     lgamma,    tgamma,    erfcx,      erfinv,     ndtr,      log_ndtr, ndtri,    digamma,
-     bessel_i0, bessel_i1, bessel_i0e, bessel_i1e, reciprocal});
-constexpr auto kBinary = std::to_array<Binary>({xlogy, logaddexp, atan2, hypot});
 constexpr auto kRoughUnary = std::to_array<Unary>({ceil, trunc, round, rint});
 constexpr auto kRoughBinary = std::to_array<Binary>({fmod, copysign, remainder, floor_divide});
 
 Value inside(const Value& x) { return 0.5 + 0.3 * sin(x); }
+
+// Whether it is smooth and of order one for operands between 0.2 and 0.8.
+bool suits_inside(const ElementwiseFunction& function) {
+  const detail::Primitive* op = detail::Primitive::find(function.name);
+  if (op != nullptr && op->elementwise.site < detail::Site::kNowhere) return false;
+  for (const std::string_view start : {"logical_", "fmax", "fmin", "stop_gradient"}) {
+    if (function.name.starts_with(start)) return false;
+  }
+  Graph graph;
+  const Value y = function.call(
+      std::vector<Operand>(function.arity, graph.constant(Array::copy({0.2, 0.5, 0.8}))));
+  return y.dtype() == DType::kFloat64 &&
+         Session(graph, {.engine = Engine::kReference}).evaluate(max(abs(y))).item() < 10;
+}
+
+const std::vector<const ElementwiseFunction*>& smooth_functions() {
+  static const auto functions = [] {
+    std::vector<const ElementwiseFunction*> all = elementwise_functions();
+    std::erase_if(all, [](const auto* f) { return f->arity > 2 || !suits_inside(*f); });
+    return all;
+  }();
+  return functions;
+}
 
 const UserOp& user_sine() {
   static const UserOp op({
@@ -46,9 +66,11 @@ Value RandomGraph::special_op(const Value& a) {
     case 0:
     case 1:
     case 2:
-      return tanh(kUnary[pick(kUnary.size())](inside(a)));
-    case 3:
-      return kBinary[pick(kBinary.size())](inside(a), inside(b));
+    case 3: {
+      const ElementwiseFunction& function = *smooth_functions()[pick(smooth_functions().size())];
+      const std::array<Operand, 2> operands = {inside(a), inside(b)};
+      return tanh(function.call(std::span(operands).first(function.arity)));
+    }
     case 4:
       return acosh(1 + inside(a)) * bessel_k(1.5, 1 + inside(b)) - polygamma(1, 2 + inside(a));
     case 5:

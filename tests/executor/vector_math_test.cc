@@ -145,20 +145,28 @@ TEST_F(FmaMath, AnUnusualLaneLeavesItsNeighboursAlone) {
   EXPECT_EQ(to_doubles(session.evaluate(sin(x), {{x, Array::view(angles)}})), expected);
 }
 
-TEST_F(FmaMath, LogNdtrAndItsDerivativesAgreeWithTheirKernels) {
+void expect_as_its_kernels(Function of, const std::array<double, 3>& tolerances) {
   std::vector<double> points = {0, 1e-300, -1e3, -1e9, -1e150, 1e150, HUGE_VAL, NAN};
   for (int i = -1000; i < 700; ++i) points.push_back(0.0503 * i);
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});
   const std::vector<Feed> feeds = {{x, Array::view(points)}};
-  Value function = log_ndtr(x);
+  Value function = of(x);
   for (int order = 0; order <= 2; ++order, function = gradient(sum(function), x)) {
     SCOPED_TRACE(order);
     expect_close(
         Session(graph, {.engine = Engine::kCompiled}).evaluate(function, feeds),
         to_doubles(Session(graph, {.engine = Engine::kReference}).evaluate(function, feeds)),
-        1e-12);
+        tolerances[order]);
   }
+}
+
+TEST_F(FmaMath, LogNdtrAndItsDerivativesAgreeWithTheirKernels) {
+  expect_as_its_kernels(log_ndtr, {1e-12, 1e-12, 1e-12});
+}
+
+TEST_F(FmaMath, ErfcxAndItsDerivativesAgreeWithTheirKernels) {
+  expect_as_its_kernels(erfcx, {2e-15, 2e-13, 1e-11});
 }
 
 // The recurrence for derivatives loses two digits per order. Near its zeros, a derivative is

@@ -1,3 +1,5 @@
+#include <stitch/ops/registry.h>
+
 #include <set>
 #include <sstream>
 
@@ -46,7 +48,10 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
     EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
   }
   for (const detail::Primitive* op : detail::Primitive::all()) {
-    EXPECT_TRUE(listed.contains(std::string(op->name))) << "add the new op " << op->name;
+    // A new entry of the registry has the name of its public function. The stored graph of the next
+    // release in tests/compatibility holds it from then on.
+    EXPECT_TRUE(listed.contains(std::string(op->name)) || find_elementwise(op->name) != nullptr)
+        << "add the new op " << op->name;
   }
 }
 

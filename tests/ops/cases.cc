@@ -1,5 +1,6 @@
 #include "tests/ops/cases.h"
 
+#include <stitch/ops/registry.h>
 #include <stitch/ops/rows.h>
 
 #include "graph/src/apply.h"
@@ -36,99 +37,27 @@ Value never_reused(Values x) {
   return cached(sin(x[0]), [run = std::int64_t{0}]() mutable { return Key(run++); });
 }
 
+Cases registry_cases() {
+  Cases cases;
+  for (const ElementwiseFunction* function : elementwise_functions()) {
+    if (function->name == "stop_gradient") continue;  // Finite differences would see through it.
+    cases.emplace(function->name, [=](Values x) {
+      return function->call(std::vector<Operand>(x.begin(), x.end()));
+    });
+  }
+  return cases;
+}
+
 Cases unary_cases() {
   return {
-      {"negative", unary(stitch::operator-)},
-      {"logical_not", unary(stitch::operator!)},
-      {"square", unary(stitch::square)},
-      {"reciprocal", unary(stitch::reciprocal)},
-      {"abs", unary(stitch::abs)},
-      {"sign", unary(stitch::sign)},
-      {"exp", unary(stitch::exp)},
-      {"exp2", unary(stitch::exp2)},
-      {"expm1", unary(stitch::expm1)},
       {"nonlinear_cotangent",
        [](Values x) {
          return detail::apply_op(detail::kNonlinearCotangent, {stop_gradient(x[0]), x[0]});
        }},
-      {"cbrt", unary(stitch::cbrt)},
-      {"log", unary(stitch::log)},
-      {"log2", unary(stitch::log2)},
-      {"log10", unary(stitch::log10)},
-      {"log1p", unary(stitch::log1p)},
-      {"sqrt", unary(stitch::sqrt)},
-      {"sin", unary(stitch::sin)},
-      {"cos", unary(stitch::cos)},
-      {"tan", unary(stitch::tan)},
-      {"asin", unary(stitch::asin)},
-      {"acos", unary(stitch::acos)},
-      {"atan", unary(stitch::atan)},
-      {"sinh", unary(stitch::sinh)},
-      {"cosh", unary(stitch::cosh)},
-      {"tanh", unary(stitch::tanh)},
-      {"asinh", unary(stitch::asinh)},
-      {"acosh", unary(stitch::acosh)},
-      {"atanh", unary(stitch::atanh)},
-      {"floor", unary(stitch::floor)},
-      {"ceil", unary(stitch::ceil)},
-      {"trunc", unary(stitch::trunc)},
-      {"rint", unary(stitch::rint)},
-      {"round", unary(stitch::round)},
-      {"isnan", unary(stitch::isnan)},
-      {"isinf", unary(stitch::isinf)},
-      {"isfinite", unary(stitch::isfinite)},
-      {"erf", unary(stitch::erf)},
-      {"erfc", unary(stitch::erfc)},
-      {"erfcx", unary(stitch::erfcx)},
-      {"erfinv", unary(stitch::erfinv)},
-      {"ndtr", unary(stitch::ndtr)},
-      {"log_ndtr", unary(stitch::log_ndtr)},
-      {"ndtri", unary(stitch::ndtri)},
-      {"sigmoid", unary(stitch::sigmoid)},
-      {"softplus", unary(stitch::softplus)},
-      {"bessel_i0", unary(stitch::bessel_i0)},
-      {"bessel_i1", unary(stitch::bessel_i1)},
-      {"bessel_i0e", unary(stitch::bessel_i0e)},
-      {"bessel_i1e", unary(stitch::bessel_i1e)},
-      {"lgamma", unary(stitch::lgamma)},
-      {"tgamma", unary(stitch::tgamma)},
-      {"digamma", unary(stitch::digamma)},
       {"polygamma", [](Values x) { return polygamma(2, x[0]); }},
       {"cast_to_int64", [](Values x) { return cast(x[0], DType::kInt64); }},
       {"cast_to_bool", [](Values x) { return cast(x[0], DType::kBool); }},
       {"cast_to_float64", [](Values x) { return cast(x[0], DType::kFloat64); }},
-  };
-}
-
-Cases broadcasting_cases() {
-  return {
-      {"add", binary(stitch::operator+)},
-      {"subtract", binary(stitch::operator-)},
-      {"multiply", binary(stitch::operator*)},
-      {"divide", binary(stitch::operator/)},
-      {"less", binary(stitch::operator<)},
-      {"less_equal", binary(stitch::operator<=)},
-      {"greater", binary(stitch::operator>)},
-      {"greater_equal", binary(stitch::operator>=)},
-      {"equal", binary(stitch::operator==)},
-      {"not_equal", binary(stitch::operator!=)},
-      {"logical_and", binary(stitch::operator&&)},
-      {"logical_or", binary(stitch::operator||)},
-      {"maximum", binary(stitch::maximum)},
-      {"minimum", binary(stitch::minimum)},
-      {"floor_divide", binary(stitch::floor_divide)},
-      {"remainder", binary(stitch::remainder)},
-      {"atan2", binary(stitch::atan2)},
-      {"hypot", binary(stitch::hypot)},
-      {"fmod", binary(stitch::fmod)},
-      {"copysign", binary(stitch::copysign)},
-      {"logaddexp", binary(stitch::logaddexp)},
-      {"pow", binary(stitch::pow)},
-      {"xlogy", binary(stitch::xlogy)},
-      {"bessel_k", binary(stitch::bessel_k)},
-      {"bessel_ke", binary(stitch::bessel_ke)},
-      {"clip", [](Values x) { return clip(x[0], x[1], x[2]); }},
-      {"select", [](Values x) { return select(x[0], x[1], x[2]); }},
   };
 }
 
@@ -268,7 +197,7 @@ Cases image_cases() {
 const std::map<std::string, Build>& op_cases() {
   static const Cases cases = [] {
     Cases all_cases;
-    for (const auto group : {unary_cases, broadcasting_cases, complex_cases, array_cases,
+    for (const auto group : {registry_cases, unary_cases, complex_cases, array_cases,
                              reduction_cases, matrix_cases, image_cases})
       all_cases.merge(group());
     return all_cases;

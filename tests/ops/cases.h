@@ -5,7 +5,8 @@
 
 #include "tests/support/derivatives.h"
 
-// One case for each op. Its inputs and results are in reference/arrays.txt, under its name.
+// One case for each op; those of the registry need no code. Its inputs and results are in
+// reference/arrays.txt, under its name.
 
 namespace stitch::test {
 

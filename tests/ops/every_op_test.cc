@@ -1,3 +1,5 @@
+#include <stitch/ops/registry.h>
+
 #include <set>
 
 #include "graph/src/node_store.h"
@@ -81,6 +83,19 @@ INSTANTIATE_TEST_SUITE_P(, EveryOp, testing::ValuesIn(names_in(op_cases())),
 
 TEST(OpCases, MatchTheReferenceFile) { EXPECT_EQ(names_in(op_cases()), names_in(op_examples())); }
 
+TEST(Registry, DescribesEachFunctionAndFindsItByName) {
+  const std::vector<const ElementwiseFunction*> functions = elementwise_functions();
+  EXPECT_TRUE(std::ranges::is_sorted(functions, {}, &ElementwiseFunction::name));
+  for (const ElementwiseFunction* function : functions) {
+    EXPECT_EQ(find_elementwise(function->name), function);
+    EXPECT_THAT(std::string(function->doc), testing::EndsWith("."));
+  }
+  EXPECT_EQ(find_elementwise("atan2")->parameters, "y, x");
+  EXPECT_EQ(find_elementwise("clip")->arity, 3);
+  EXPECT_EQ(find_elementwise("xdivy"), nullptr);  // A primitive, but no public function.
+  EXPECT_THROW(find_elementwise("exp")->call({}), GraphError);
+}
+
 std::set<std::string_view> primitives_in_cases() {
   std::set<std::string_view> used = {"all_reduce"};  // It takes several ranks: see tests/ranks.
   for (const auto& [name, build] : op_cases()) {
@@ -106,7 +121,9 @@ TEST(OpCases, CoverEveryPrimitiveOfOps) {
   const std::set<std::string_view> used = primitives_in_cases();
   int own = 0;
   for (const detail::Primitive* primitive : detail::Primitive::all()) {
-    if (sources.find('"' + std::string(primitive->name) + '"') == std::string::npos) continue;
+    const bool is_named =
+        sources.find('"' + std::string(primitive->name) + '"') != std::string::npos;
+    if (!is_named && primitive->role != detail::Role::kElementwise) continue;
     ++own;
     EXPECT_TRUE(used.contains(primitive->name)) << "add a case for " << primitive->name;
   }

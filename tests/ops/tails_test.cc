@@ -1,3 +1,5 @@
+#include <stitch/ops/registry.h>
+
 #include <cmath>
 #include <map>
 #include <sstream>
@@ -12,36 +14,11 @@ using Function = Value (*)(const Operand&);
 
 Value number(const Operand& x, double value) { return zeros_like(x) + value; }
 
-// By their names in reference/tails.txt.
-std::map<std::string, Function> functions() {
+using Functions = std::map<std::string, std::function<Value(const Operand&)>>;
+
+// By their names in reference/tails.txt, which may also be those of the registry.
+Functions functions() {
   return {
-      {"tanh", tanh},
-      {"sigmoid", sigmoid},
-      {"softplus", softplus},
-      {"expm1", expm1},
-      {"log1p", log1p},
-      {"cbrt", cbrt},
-      {"tan", tan},
-      {"asin", asin},
-      {"acos", acos},
-      {"atanh", atanh},
-      {"atan", atan},
-      {"asinh", asinh},
-      {"acosh", acosh},
-      {"erf", erf},
-      {"erfc", erfc},
-      {"erfcx", erfcx},
-      {"ndtr", ndtr},
-      {"log_ndtr", log_ndtr},
-      {"erfinv", erfinv},
-      {"ndtri", ndtri},
-      {"lgamma", lgamma},
-      {"tgamma", tgamma},
-      {"digamma", digamma},
-      {"bessel_i0", bessel_i0},
-      {"bessel_i1", bessel_i1},
-      {"bessel_i0e", bessel_i0e},
-      {"bessel_i1e", bessel_i1e},
       {"logaddexp_zero", [](const Operand& x) { return logaddexp(x, 0); }},
       {"hypot_one", [](const Operand& x) { return hypot(x, 1); }},
       {"atan2_one", [](const Operand& x) { return atan2(1, x); }},
@@ -60,9 +37,18 @@ std::map<std::string, Function> functions() {
   };
 }
 
+Functions with_the_registry(Functions all) {
+  for (const ElementwiseFunction* function : elementwise_functions()) {
+    if (function->arity != 1) continue;
+    all.emplace(function->name, [=](const Operand& x) { return function->call({&x, 1}); });
+  }
+  return all;
+}
+
 TEST(Tails, AgreeWithMpmath) {
   std::istringstream lines(read_file(source_folder() / "tests/ops/reference/tails.txt"));
-  std::map<std::string, Function> unchecked = functions();
+  Functions unchecked = functions();
+  const Functions all = with_the_registry(unchecked);
   std::string name;
   double point = 0;
   std::array<double, 3> expected{};
@@ -70,10 +56,40 @@ TEST(Tails, AgreeWithMpmath) {
     SCOPED_TRACE(name + " at " + testing::PrintToString(point));
     Graph graph;
     const Value x = graph.variable("x", point);
-    expect_taylor(functions().at(name)(x), x, {}, expected);
+    expect_taylor(all.at(name)(x), x, {}, expected);
     unchecked.erase(name);
   }
   EXPECT_THAT(unchecked, testing::IsEmpty());
+}
+
+// Each derivative may lose two digits. The real part of the value is the Voigt profile, whose far
+// tail a likelihood takes the logarithm of, so it is also compared on its own.
+TEST(Faddeeva, AgreesWithMpmathOverThePlane) {
+  std::istringstream text(read_file(source_folder() / "tests/ops/reference/faddeeva.txt"));
+  std::array<std::vector<double>, 8> columns;
+  double entry = 0;
+  for (std::size_t i = 0; text >> entry; ++i) columns[i % columns.size()].push_back(entry);
+  ASSERT_EQ(columns.back().size(), 180);
+
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value y = graph.placeholder("y", {kDynamic});
+  const Complex w = faddeeva({x, y});
+  std::vector<Value> parts = {w.real, w.imag};
+  for (std::size_t i = 0; i < 4; ++i) parts.push_back(gradient(sum(parts[i]), x));
+  on_each_engine(graph, [&](Session& session) {
+    const std::vector<Array> results =
+        session.run(parts, {{x, Array::view(columns[0])}, {y, Array::view(columns[1])}});
+    expect_close(results[0], columns[2], 1e-13);
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      for (std::size_t row = 0; row < columns[0].size(); ++row) {
+        const double size = std::hypot(columns[2 + i][row], columns[2 + (i ^ 1U)][row]);
+        EXPECT_NEAR(results[i].values<double>()[row], columns[2 + i][row],
+                    4e-15 * std::pow(100, i / 2) * size)
+            << "part " << i << " at " << columns[0][row] << " + " << columns[1][row] << "i";
+      }
+    }
+  });
 }
 
 class AtAPoint : public testing::Test {
@@ -193,7 +209,8 @@ TEST(SpecialValues, OfPolygammaFarBelowZero) {
 TEST(SpecialValues, NeverThrowAndKeepNan) {
   const std::vector<double> points = {NAN, -HUGE_VAL, -1e300, -1e15 - 0.5, -170.5, -1e-300,
                                       0,   5e-324,    1e-300, 1e15,        1e300,  HUGE_VAL};
-  for (const auto& [name, function] : functions()) {
+  for (const auto& [name, function] : with_the_registry(functions())) {
+    if (name.starts_with("is") || name == "logical_not") continue;
     Graph graph;
     const Value x = graph.placeholder("x", {kDynamic});
     const Value y = function(x);

@@ -46,7 +46,8 @@ Type infer_cond(const Application& op) {
 constexpr TupleRules kBranchRules = {.evaluate = evaluate_branch,
                                      .masked_jvp = branch_jvp,
                                      .masked_vjp = branch_vjp,
-                                     .batch = batch_branches};
+                                     .batch = batch_branches,
+                                     .only_calls_bodies = true};
 
 // A branch that assigns returns the value and a true flag, any other branch a false one. The
 // assignment itself is made outside, where the session sees it.

@@ -65,6 +65,12 @@ Type infer_loop(const Application& op) {
   return tuple;
 }
 
+bool is_sequence_of_scalars(const Node& loop, std::size_t operand) {
+  const LoopParts parts(*loop.attributes);
+  return operand > parts.state_count && operand <= parts.first_constant() &&
+         loop.input(operand).shape().rank() == 1;
+}
+
 }  // namespace
 
 const Primitive kLoop({
@@ -73,7 +79,9 @@ const Primitive kLoop({
     .tuple = {.evaluate = evaluate_loop,
               .masked_jvp = loop_jvp,
               .masked_vjp = loop_vjp,
-              .batch = batch_loop},
+              .batch = batch_loop,
+              .only_calls_bodies = true,
+              .reads_elements = is_sequence_of_scalars},
 });
 
 LoopParts::LoopParts(const Attributes& attributes)

@@ -25,7 +25,9 @@ namespace {
 
 using Rule = std::function<Values(const Value& result, const Values& seeds)>;
 
-bool is_reverse(const Primitive& op) { return op.name == "custom_vjp"; }
+extern const Primitive kCustomVjp;
+
+bool is_reverse(const Primitive& op) { return &op == &kCustomVjp; }
 
 Type infer_custom(const Application& op) {
   const auto count = static_cast<std::size_t>(op.integer(0));

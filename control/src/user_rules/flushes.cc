@@ -6,6 +6,7 @@
 
 #include "control/src/inlining.h"
 #include "control/src/user_rules/linearity.h"
+#include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -28,23 +29,21 @@ bool is_plain_zero(const Node& node) {
 
 Values with_zero_terms_kept(Values results, const Values& seeds) {
   // Only what depends on the seeds has a copy.
-  NodeMap<Value> copies;
+  Substitution copies;
   std::uint32_t first = ~0U;
   for (const Value& seed : without_holes(seeds)) {
     copies[node_of(seed)] = seed;
     first = std::min(first, node_of(seed).id);
   }
-  const auto is_seeded = [&](const Node* node) { return !copies.get(*node).empty(); };
-  const auto is_flush = [&](const Node& test) { return is_seeded(&test) && tests_smallness(test); };
+  const auto is_flush = [&](const Node& test) {
+    return copies.contains(test) && tests_smallness(test);
+  };
   const auto is_read = [&](const Node& node, std::size_t /*operand*/) { return node.id > first; };
   const NodeCopier copier(without_holes(seeds)[0].graph(), nullptr);
 
   for (const Node* node : ancestors(nodes_of(without_holes(results)), is_read)) {
-    if (is_seeded(node) || std::ranges::none_of(node->inputs, is_seeded)) continue;
-    Values operands;
-    for (const Node* input : node->inputs) {
-      operands.push_back(is_seeded(input) ? copies[*input] : value_of(*input));
-    }
+    if (copies.contains(*node) || !copies.affects(*node)) continue;
+    Values operands = copies.operands(*node);
     if (node->is(kSelect) && is_flush(node->input(0))) {
       if (is_plain_zero(node->input(1))) operands[0] = operands[0] && operands[2] != 0;
       if (is_plain_zero(node->input(2))) operands[0] = operands[0] || operands[1] == 0;
@@ -59,7 +58,7 @@ Values with_zero_terms_kept(Values results, const Values& seeds) {
     copies[*node] = copier.copy(*node, operands);
   }
   for (Value& result : results) {
-    if (!result.empty() && is_seeded(&node_of(result))) result = copies[node_of(result)];
+    if (!result.empty()) result = copies.of(node_of(result));
   }
   return results;
 }

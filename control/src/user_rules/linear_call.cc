@@ -303,7 +303,8 @@ const Primitive kLinearCall({
     .tuple = {.evaluate = evaluate_branch,
               .jvp = [](const JvpContext& op) { return LinearCall(op).tangents(op.tangents); },
               .masked_vjp = [](const VjpContext& op) { return LinearCall(op).cotangents(op); },
-              .batch = batch_by_loop},
+              .batch = batch_by_loop,
+              .only_calls_bodies = true},
 });
 
 Values call_as_linear(const std::string& name, const LinearFunction& function,

@@ -8,7 +8,6 @@
 #include "control/src/user_rules/linear_call.h"
 #include "control/src/user_rules/user_op.h"
 #include "graph/src/traversal.h"
-#include "ops/src/elementwise/vanishing.h"
 #include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/primitives.h"
 
@@ -36,10 +35,10 @@ std::span<const Part> terms_of(const Node& node, std::span<const Part> operands)
   return factors.subspan(std::ranges::max_element(factors) - factors.begin(), 1);
 }
 
-// Its slope is zero, though on the whole it follows its operand.
+// Its derivative is zero, though on the whole it follows its operand.
 bool rounds(const Node& node) {
   if (node.op->role != Role::kElementwise || node.dtype() == DType::kBool) return false;
-  if (!is_floating(node.input(0).dtype()) || node.op->name == "sign") return false;
+  if (!is_floating(node.input(0).dtype()) || node.is(kSign)) return false;
   return !is_floating(node.dtype()) || node.op->elementwise.partial == nullptr;
 }
 

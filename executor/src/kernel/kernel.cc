@@ -23,7 +23,7 @@ std::int64_t Kernel::cost() const {
   std::int64_t total = 0;
   for (const Instruction& instruction : instructions) {
     total += instruction.code == Code::kLookUp ? kLookUpCost : 0;
-    total += instruction.op != nullptr && instruction.op->elementwise.is_costly ? kCostlyOpCost : 1;
+    total += instruction.op != nullptr && is_costly(*instruction.op) ? kCostlyOpCost : 1;
   }
   return total;
 }

@@ -43,7 +43,7 @@ std::vector<Array> evaluate_lookup(const Evaluation& op) {
 const Primitive kLookup({
     .name = "look_up_pinned",
     .infer = infer_lookup,
-    .tuple = {.evaluate = evaluate_lookup},
+    .tuple = {.evaluate = evaluate_lookup, .only_calls_bodies = true},
 });
 
 bool is_leaf(const Node& node) {

@@ -11,15 +11,11 @@ namespace stitch::detail {
 namespace {
 
 constexpr std::int64_t kLargeElements = 1 << 20;
-
-// Machine code does these in about the time that it takes to fetch their result from main memory.
-constexpr std::array<std::string_view, 10> kQuickFunctions = {
-    "divide", "reciprocal", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"};
 constexpr int kSlowEffort = 4;
 
 int own_effort(const Node& node) {
-  if (!node.op->elementwise.is_costly && !node.is(kGather)) return 0;
-  return std::ranges::count(kQuickFunctions, node.op->name) > 0 ? 1 : kSlowEffort;
+  if (!is_costly(*node.op)) return node.is(kGather) ? kSlowEffort : 0;
+  return node.op->elementwise.cost == Cost::kQuick ? 1 : kSlowEffort;
 }
 
 bool reduces(const Node& node) { return node.is(kSum) || node.is(kMax) || node.is(kMin); }

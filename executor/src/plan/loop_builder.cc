@@ -75,7 +75,7 @@ void LoopBuilder::choose_outputs(std::vector<const Node*>& roots) {
       return user.is_inline && !states_[*user.node].is_retired;
     });
     const bool is_dear = ++state.times_computed >= (large ? kMaxTimesLarge : kMaxTimesSmall) ||
-                         (!large && (node->op->elementwise.is_costly || node->is(kGather)));
+                         (!large && (is_costly(*node->op) || node->is(kGather)));
     // A root of another group, one that depends on data alone, is stored by that group's loop.
     if (is_wanted_later && is_dear && !state.is_output && !fusion_.is_root(*node)) {
       state.is_output = true;

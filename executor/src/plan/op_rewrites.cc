@@ -3,9 +3,9 @@
 #include <stitch/ops/math.h>
 
 #include "executor/src/plan/rewrite.h"
-#include "ops/src/elementwise/vanishing.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
+#include "ops/src/primitives.h"
 
 namespace stitch::detail {
 namespace {

@@ -1,26 +1,10 @@
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "executor/src/run/step.h"
 #include "graph/src/arrays/array_access.h"
 
 namespace stitch::detail {
 namespace {
-
-// These hand their operands to bodies, which run on the GPU as any plan does.
-bool only_calls_bodies(const Node& node) {
-  constexpr std::array<std::string_view, 5> kNames = {"cond", "checkpoint", "linear_call", "loop",
-                                                      "look_up_pinned"};
-  return std::ranges::find(kNames, node.op->name) != kNames.end();
-}
-
-// A loop's operands are its length, its state and then its sequences; its ints count those two.
-bool is_sequence_of_scalars(const Node& node, std::size_t operand) {
-  if (node.op->name != "loop" || node.input(operand).shape().rank() != 1) return false;
-  const std::int64_t sequence = static_cast<std::int64_t>(operand) - 1 - node.ints()[0];
-  return sequence >= 0 && sequence < node.ints()[1];
-}
 
 class CallStep final : public Step {
  public:
@@ -33,11 +17,13 @@ class CallStep final : public Step {
     is_skippable = is_pure(node_);
     if (context.accelerator != nullptr) {
       device_kernel_ = context.accelerator->kernel_for(node_);
-      if (device_kernel_ || only_calls_bodies(node_)) side = MemorySide::kDevice;
+      if (device_kernel_ || node_.op->tuple.only_calls_bodies) side = MemorySide::kDevice;
     }
+    const auto reads_elements = node_.op->tuple.reads_elements;
     for (std::size_t i = 0; i < node_.inputs.size(); ++i) {
-      const bool is_read_on_host =
-          device_kernel_ ? device_kernel_->host_operand == i : is_sequence_of_scalars(node_, i);
+      const bool is_read_on_host = device_kernel_
+                                       ? device_kernel_->host_operand == i
+                                       : reads_elements != nullptr && reads_elements(node_, i);
       operands_.push_back(input(node_.input(i), is_read_on_host ? MemorySide::kHost : side));
     }
     for (const Node* result : plan.results) results_.push_back(output(*result));

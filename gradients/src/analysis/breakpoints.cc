@@ -4,7 +4,6 @@
 #include <stitch/ops/math.h>
 
 #include <cmath>
-#include <map>
 #include <numbers>
 #include <ranges>
 
@@ -18,57 +17,6 @@
 
 namespace stitch::detail {
 namespace {
-
-/// Where an op is not smooth, or changes fastest.
-enum class Site : std::uint8_t {
-  kNowhere,
-  kTie,          ///< An edge where the two operands are equal.
-  kZero,         ///< An edge where operand 0 is zero.
-  kRoot,         ///< The same, but nothing is defined beyond it unless another edge says so.
-  kUnit,         ///< Likewise at 1 and -1.
-  kWhole,        ///< Edges at whole numbers.
-  kHalf,         ///< Edges half-way between them.
-  kWholeRatio,   ///< Edges where operand 0 is a multiple of operand 1.
-  kTable,        ///< Edges where operand 1 is an element of operand 0.
-  kExponential,  ///< Peaks at the extrema of the operand.
-  kPole,         ///< Peaks where the last operand comes close to zero.
-  kPower,
-  kLength,  ///< Close to a kink where an operand is zero.
-  kTurn,    ///< A steep rise or a peak where an operand is zero. Any other function is taken so.
-};
-
-Site site_of(const Node& node) {
-  using enum Site;
-  static const std::map<std::string_view, Site> kSites = [] {
-    std::map<std::string_view, Site> sites;
-    const auto add = [&](Site site, std::initializer_list<std::string_view> names) {
-      for (const std::string_view name : names) sites[name] = site;
-    };
-    add(kNowhere, {"add", "subtract", "multiply", "negate", "select", "sin", "cos", "cast", "equal",
-                   "not_equal", "and", "or", "not", "sum"});
-    add(kTie, {"less", "less_equal", "maximum", "minimum"});
-    add(kZero, {"abs", "sign", "copysign", "atan2", "cbrt"});
-    add(kRoot, {"sqrt", "log", "log2", "log10", "xlogy"});
-    add(kUnit, {"asin", "acos", "acosh", "atanh"});
-    add(kWhole, {"floor", "ceil", "trunc"});
-    add(kHalf, {"round", "rint"});
-    add(kWholeRatio, {"fmod", "remainder", "floor_divide"});
-    add(kTable, {"searchsorted"});
-    add(kExponential, {"exp", "exp2", "expm1", "log1p"});
-    add(kPole, {"reciprocal", "divide"});
-    add(kPower, {"pow"});
-    add(kLength, {"hypot"});
-    return sites;
-  }();
-  if (node.is(kCast) && node.dtype() == DType::kInt64) return kWhole;
-  if (node.is(kPow)) {
-    const double power = number_of(node.input(1)).value_or(-1);
-    if (power >= 0 && power <= 4) return power == std::floor(power) ? kNowhere : kRoot;
-  }
-  const auto found = kSites.find(node.op->name);
-  if (found != kSites.end()) return found->second;
-  return node.op->role == Role::kElementwise ? kTurn : kNowhere;
-}
 
 /// Whether the op can make a narrow peak out of a broad operand.
 bool sharpens(const Node& node, std::size_t operand) {
@@ -158,6 +106,7 @@ class Finder {
         return;
       case Site::kTie:
         return solve_tie(first, last);
+      case Site::kBreak:
       case Site::kZero:
         solve(last, {}, Feature::kEdge);
         return solve(first, {}, Feature::kEdge);

@@ -4,8 +4,9 @@
 #include <array>
 #include <ranges>
 
-#include "graph/src/primitive.h"
+#include "gradients/src/analysis/univariate.h"
 #include "graph/src/traversal.h"
+#include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -14,7 +15,7 @@ namespace {
 // Beyond so many inputs, those of products are taken to differ, which keeps the cost linear.
 constexpr std::size_t kMostPowerTests = 4096;
 
-bool is_product(const Node& node) { return node.is(kMultiply) || node.op->name == "matmul"; }
+bool is_product(const Node& node) { return node.is(kMultiply) || node.is(kMatmul); }
 
 bool is_linear_in(const Node& node, std::size_t operand) {
   const Role role = node.op->role;
@@ -40,12 +41,8 @@ void mark_powers(std::span<const Node* const> nodes, std::span<const Node* const
 }
 
 bool has_pieces(const Node& node) {
-  constexpr std::array<std::string_view, 18> kNames = {
-      "abs",   "ceil", "copysign", "floor",   "floor_divide", "fmod",
-      "less",  "max",  "maximum",  "minimum", "less_equal",   "min",
-      "round", "rint", "sign",     "trunc",   "searchsorted", "remainder"};
   const bool truncates = node.is(kCast) && !is_floating(node.dtype());
-  return truncates || std::ranges::count(kNames, node.op->name) > 0;
+  return truncates || node.is(kMax) || node.is(kMin) || site_of(node) < Site::kNowhere;
 }
 
 }  // namespace
@@ -91,8 +88,7 @@ Treatment treatment(const Value& result, const std::vector<Value>& vectors) {
     varies[*node] = true;
     const bool is_number = !node->type->is_tuple && is_floating(node->dtype());
     if (is_number && node->shape().is_static()) return Treatment::kReduced;
-    const bool is_lookup =
-        (node->is(kGather) || node->op->name == "searchsorted") && !varies.get(node->input(0));
+    const bool is_lookup = (node->is(kGather) || node->is(kSearch)) && !varies.get(node->input(0));
     const Role role = node->op->role;
     if (role != Role::kElementwise && role != Role::kIdentity && !is_lookup) {
       found = Treatment::kAsVectors;

@@ -3,10 +3,6 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
-#include <stitch/ops/special.h>
-
-#include <map>
-#include <numbers>
 
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
@@ -18,35 +14,6 @@ namespace {
 constexpr std::size_t kMostSteps = 4096;
 // A numeric search costs some twenty copies of its function in the graph.
 constexpr std::size_t kMostSearchesForPeaks = 8;
-
-using Inverse = Value (*)(const Operand&);
-
-/// Null unless `node` is a monotone function of one operand.
-Inverse inverse_of(const Node& node) {
-  static const std::map<std::string_view, Inverse> kInverses = {
-      {"negate", [](const Operand& y) { return -1.0 * y; }},
-      {"reciprocal", reciprocal},
-      {"exp", log},
-      {"exp2", log2},
-      {"expm1", log1p},
-      {"log", exp},
-      {"log2", exp2},
-      {"log10", [](const Operand& y) { return exp(std::numbers::ln10 * y); }},
-      {"log1p", expm1},
-      {"sqrt", square},
-      {"cbrt", [](const Operand& y) { return y * square(y); }},
-      {"sinh", asinh},
-      {"asinh", sinh},
-      {"tanh", atanh},
-      {"atanh", tanh},
-      {"asin", sin},
-      {"acos", cos},
-      {"atan", tan},
-      {"erf", erfinv},
-  };
-  const auto found = kInverses.find(node.op->name);
-  return found == kInverses.end() ? nullptr : found->second;
-}
 
 const Node& squared_length(const Node& hypot) {
   return node_of(square(value_of(hypot.input(0))) + square(value_of(hypot.input(1))));
@@ -88,22 +55,20 @@ bool EquationSolver::undo(const Node& node, const Value& target, int axes,
                           std::vector<Task>& tasks) {
   const Node* first = node.inputs[0];
   const Node* root = root_of_square(node);
+  const ElementwiseRules& rules = node.op->elementwise;
   if (Univariate::passes_on(node)) {
     tasks.push_back({first, target});
-  } else if (root != nullptr || node.op->name == "abs") {
+  } else if (root != nullptr || node.is(kAbs)) {
     const Value size = target.empty() || root == nullptr ? target : sqrt(target);
     tasks.push_back({first, size});
     if (!size.empty()) tasks.push_back({first, -size});
-  } else if (const Inverse inverse = inverse_of(node)) {
-    const std::string_view name = node.op->name;
-    const bool moves_zero = name.starts_with("log") != (name == "log1p") || name == "acos";
-    const bool has_no_zero = node.is(kReciprocal) || node.is(kExp) || name == "exp2";
-    if (!target.empty() || moves_zero) {
-      tasks.push_back({first, inverse(target.empty() ? literal(value_of(node), 0) : target)});
-    } else if (!has_no_zero) {
-      tasks.push_back({first, {}});
+  } else if (rules.inverse != nullptr) {
+    if (!target.empty()) {
+      tasks.push_back({first, rules.inverse(target)});
+    } else if (rules.root) {
+      tasks.push_back({first, *rules.root == 0 ? target : literal(value_of(node), *rules.root)});
     }
-  } else if (node.op->name == "hypot") {
+  } else if (node.is(kHypot)) {
     tasks.push_back({&squared_length(node), target.empty() ? target : square(target)});
   } else if (takes_an_operand(node)) {
     for (const Node* side : node.inputs.last(2)) tasks.push_back({side, target});
@@ -159,11 +124,12 @@ void EquationSolver::solve_polynomial(const Node& node, const Value& target, int
 
 std::vector<const Node*> EquationSolver::monotone_operands(const Node& node) {
   // The zero of a square or a modulus is found as such, and the rest is monotone.
-  if (Univariate::passes_on(node) || inverse_of(node) != nullptr || node.op->name == "abs" ||
-      root_of_square(node) != nullptr || node.op->name == "log_ndtr" || node.op->name == "erfc") {
+  const ElementwiseRules& rules = node.op->elementwise;
+  if (Univariate::passes_on(node) || rules.inverse != nullptr || rules.is_monotone ||
+      node.is(kAbs) || root_of_square(node) != nullptr) {
     return {node.inputs[0]};
   }
-  if (node.op->name == "hypot") return {&squared_length(node)};
+  if (node.is(kHypot)) return {&squared_length(node)};
   if (takes_an_operand(node)) return {node.inputs.end() - 2, node.inputs.end()};
   const bool is_arithmetic = node.is(kAdd) || node.is(kSubtract) || node.is(kMultiply) ||
                              node.is(kDivide) || node.is(kPow);

@@ -4,8 +4,8 @@
 
 #include <cmath>
 #include <ranges>
-#include <unordered_map>
 
+#include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -16,9 +16,7 @@ namespace {
 constexpr double kHeadroom = 1e18;
 
 bool grows_exponentially(const Node& node) {
-  const std::string_view name = node.op->name;
-  return node.dtype() == DType::kFloat64 &&
-         (name.starts_with("exp") || name == "cosh" || name == "sinh" || node.is(kPow));
+  return node.dtype() == DType::kFloat64 && node.op->elementwise.grows_exponentially;
 }
 
 /// Whether the op can turn a huge operand into a small result.
@@ -45,28 +43,21 @@ Value with_quiet_overflow(const Value& result, const std::vector<Value>& argumen
     }
   }
 
-  std::unordered_map<const Node*, Value> rebuilt;
+  Substitution rebuilt;
   for (const Node* node : nodes) {
     if (is_argument.get(*node)) continue;
-    std::vector<Value> operands = inputs_of(*node);
-    bool is_new = false;
-    for (Value& operand : operands) {
-      const auto found = rebuilt.find(&node_of(operand));
-      if (found == rebuilt.end()) continue;
-      operand = found->second;
-      is_new = true;
+    if (rebuilt.affects(*node)) {
+      rebuilt[*node] = apply_op(*node->op, rebuilt.operands(*node), node->attributes);
     }
-    const Value value = is_new ? apply_op(*node->op, operands, node->attributes) : value_of(*node);
     if (is_shrunk.get(*node) && grows_exponentially(*node) && !is_small_power(*node)) {
       // Written without `<` or `abs`, which `dependence` would take for an edge.
+      const Value value = rebuilt.of(*node);
       const Value larger = value * kHeadroom;
-      rebuilt[node] =
+      rebuilt[*node] =
           select(larger == HUGE_VAL || larger == -HUGE_VAL, stop_gradient(value), value);
-    } else if (is_new) {
-      rebuilt[node] = value;
     }
   }
-  return rebuilt.contains(&node_of(result)) ? rebuilt.at(&node_of(result)) : result;
+  return rebuilt.of(node_of(result));
 }
 
 }  // namespace stitch::detail

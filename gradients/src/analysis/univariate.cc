@@ -3,6 +3,7 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/shapes.h>
 
+#include <cmath>
 #include <ranges>
 #include <unordered_map>
 
@@ -67,6 +68,16 @@ const Node* root_of_square(const Node& node) {
   const bool is_square = (node.is(kMultiply) && node.inputs[0] == node.inputs[1]) ||
                          (node.is(kPow) && number_of(node.input(1)) == 2.0);
   return is_square ? node.inputs[0] : nullptr;
+}
+
+Site site_of(const Node& node) {
+  if (node.is(kSearch)) return Site::kTable;
+  if (node.is(kCast) && node.dtype() == DType::kInt64) return Site::kWhole;
+  if (node.is(kPow)) {
+    const double power = number_of(node.input(1)).value_or(-1);
+    if (power >= 0 && power <= 4) return power == std::floor(power) ? Site::kNowhere : Site::kRoot;
+  }
+  return node.op->role == Role::kElementwise ? node.op->elementwise.site : Site::kNowhere;
 }
 
 Value with_axes(Value value, int count) {

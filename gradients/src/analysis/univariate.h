@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "graph/src/node_map.h"
+#include "graph/src/primitive.h"
 
 namespace stitch::detail {
 
@@ -13,6 +14,8 @@ namespace stitch::detail {
 std::optional<double> number_of(const Node& node);
 /// What `node` is the square of, or null.
 const Node* root_of_square(const Node& node);
+/// Where the node is not smooth, or changes fastest.
+Site site_of(const Node& node);
 
 /// The nodes of a graph, seen as functions of one variable x.
 class Univariate {

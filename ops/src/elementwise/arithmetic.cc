@@ -1,50 +1,24 @@
-#include <stitch/ops/arithmetic.h>
-#include <stitch/ops/logic.h>
+#include <stitch/ops/other_names.h>
 
-#include <cmath>
-#include <limits>
-
-#include "graph/src/arrays/array_access.h"
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
+#include "ops/src/elementwise/portable.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
-namespace detail {
+
+using namespace detail;
+
 namespace {
-
-// Integers wrap around, as they do in machine code.
-template <class T>
-auto wrapping(T x) {
-  if constexpr (std::is_integral_v<T>) {
-    return static_cast<std::uint64_t>(x);
-  } else {
-    return x;
-  }
-}
-
-template <class T>
-T absolute(T x) {
-  if constexpr (std::is_integral_v<T>) {
-    return x < 0 ? T(-wrapping(x)) : x;
-  } else {
-    return std::abs(x);
-  }
-}
-
-template <class To, class From>
-To convert(From x) {
-  if constexpr (std::is_same_v<To, std::int64_t> && std::is_floating_point_v<From>) {
-    if (std::isnan(x)) return 0;
-    if (x >= From(0x1p63)) return std::numeric_limits<To>::max();
-    if (x <= From(-0x1p63)) return std::numeric_limits<To>::min();
-  }
-  return static_cast<To>(x);
-}
 
 template <class From, class To>
 void cast_lanes(std::size_t count, const void* const* in, void* out) {
   for (std::size_t i = 0; i < count; ++i) {
-    static_cast<To*>(out)[i] = convert<To>(static_cast<const From*>(in[0])[i]);
+    const From x = static_cast<const From*>(in[0])[i];
+    if constexpr (std::is_same_v<To, std::int64_t> && std::is_floating_point_v<From>) {
+      static_cast<To*>(out)[i] = scalar::saturate(x);
+    } else {
+      static_cast<To*>(out)[i] = static_cast<To>(x);
+    }
   }
 }
 
@@ -60,103 +34,112 @@ Type infer_cast(const Application& op) {
   return {static_cast<DType>(dtype), broadcast_shape(op)};
 }
 
-Partial unit_partial(const Operation& /*op*/, int /*operand*/) { return {}; }
+Partial cast_partial(const Operation& /*op*/, int /*operand*/) { return {}; }
 
 // Quotients go through one reciprocal, which all derivatives of all orders then share.
-Partial divide_partial(const Operation& op, int operand) {
-  const Value inverse = reciprocal(op.input(1));
-  return operand == 0 ? times(inverse) : minus_times(op.output * inverse);
+Partial divide_partial(int operand, const Value& quotient, const Value& divisor) {
+  const Value inverse = reciprocal(divisor);
+  return operand == 0 ? times(inverse) : minus_times(quotient * inverse);
 }
 
 // Like a select, so that the operand which lost cannot add a NaN. The result cannot tell which won:
 // one that is fed with `reuse` may differ from both in its last bit.
-template <bool kIsMaximum>
-Partial extremum_partial(const Operation& op, int operand) {
-  const Value a = op.input(0);
-  const Value b = op.input(1);
-  return {.condition = (kIsMaximum ? a >= b : a <= b) || isnan(a), .when = operand == 0};
+Partial extremum_partial(int operand, const Value& first_wins) {
+  return {.condition = first_wins, .when = operand == 0};
 }
 
-const Primitive kSign(elementwise("sign", numeric([]<class T>(T x) {
-                                    if (x > 0) return T(1);
-                                    return x < 0 ? T(-1) : x;
-                                  })));
+Value ignoring_nan(const Primitive& extremum, const Operand& a, const Operand& b) {
+  const CallSite site(a);
+  const auto [x, y] = values_of(extremum.name, a, b);
+  return apply_op(extremum, {select(isnan(x), y, x), select(isnan(y), x, y)});
+}
 
 }  // namespace
 
-const Primitive kAbs(elementwise("abs", numeric([](auto x) { return absolute(x); }),
-                                 [](const Operation& op, int) {
-                                   return times(sign(op.input(0)));
-                                 }));
+STITCH_PRIMITIVE(kAdd, "add", (a, b), Wrapping(a) + Wrapping(b), Partial{},
+                 .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kAdd,
+                 .site = Site::kNowhere);
+STITCH_PRIMITIVE(kSubtract, "subtract", (a, b), Wrapping(a) - Wrapping(b),
+                 Partial{.is_negated = operand == 1}, .takes = Takes::kNumbers,
+                 .cost = Cost::kCheap, .native = Native::kSubtract, .site = Site::kNowhere);
+STITCH_PRIMITIVE(kMultiply, "multiply", (a, b), Wrapping(a) * Wrapping(b), operand == 0 ? b : a,
+                 .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kMultiply,
+                 .site = Site::kNowhere);
+STITCH_PRIMITIVE(kDivide, "divide", (a, b), a / b, divide_partial(operand, result, b),
+                 .cost = Cost::kQuick, .native = Native::kDivide, .site = Site::kPole);
+STITCH_PRIMITIVE(kNegate, "negate", (x), -Wrapping(x), minus_times({}), .takes = Takes::kNumbers,
+                 .cost = Cost::kCheap, .native = Native::kNegate, .site = Site::kNowhere,
+                 .inverse = stitch::operator-);
 
-const Primitive kAdd(elementwise("add",
-                                 numeric([](auto a, auto b) { return wrapping(a) + wrapping(b); }),
-                                 unit_partial));
-
-const Primitive kSubtract(
-    elementwise("subtract", numeric([](auto a, auto b) { return wrapping(a) - wrapping(b); }),
-                [](const Operation&, int operand) { return Partial{.is_negated = operand == 1}; }));
-
-const Primitive kMultiply(
-    elementwise("multiply", numeric([](auto a, auto b) { return wrapping(a) * wrapping(b); }),
-                [](const Operation& op, int operand) { return times(op.input(1 - operand)); }));
-
-const Primitive kDivide(elementwise("divide", floating([](auto a, auto b) { return a / b; }),
-                                    divide_partial));
-
-const Primitive kNegate(elementwise("negate", numeric([](auto x) { return -wrapping(x); }),
-                                    [](const Operation&, int) { return minus_times({}); }));
-
-const Primitive kReciprocal(elementwise("reciprocal", floating([](auto x) { return 1 / x; }),
-                                        [](const Operation& op, int) {
-                                          return minus_times(square(op.output));
-                                        }));
-
-const Primitive kMaximum(elementwise("maximum", numeric([](auto a, auto b) {
-                                       return a >= b || std::isnan(a) ? a : b;
-                                     }),
-                                     extremum_partial<true>));
-
-const Primitive kMinimum(elementwise("minimum", numeric([](auto a, auto b) {
-                                       return a <= b || std::isnan(a) ? a : b;
-                                     }),
-                                     extremum_partial<false>));
-
-const Primitive kCast(elementwise("cast", {.arity = 1, .kernel = cast_kernel}, unit_partial,
-                                  infer_cast));
-
-}  // namespace detail
-
-using namespace detail;
-
-Value operator+(const Operand& a, const Operand& b) { return apply_binary(kAdd, a, b); }
-Value operator-(const Operand& a, const Operand& b) { return apply_binary(kSubtract, a, b); }
-Value operator*(const Operand& a, const Operand& b) { return apply_binary(kMultiply, a, b); }
-Value operator/(const Operand& a, const Operand& b) { return apply_binary(kDivide, a, b); }
-Value operator-(const Operand& x) { return apply_unary(kNegate, x); }
+STITCH_FUNCTION_AS(add, operator+, (a, b), "a + b.") { return apply_binary(kAdd, a, b); }
+STITCH_FUNCTION_AS(subtract, operator-, (a, b), "a - b.") { return apply_binary(kSubtract, a, b); }
+STITCH_FUNCTION_AS(multiply, operator*, (a, b), "a * b.") { return apply_binary(kMultiply, a, b); }
+STITCH_FUNCTION_AS(divide, operator/, (a, b), "a / b, for floating-point operands.") {
+  return apply_binary(kDivide, a, b);
+}
+STITCH_FUNCTION_AS(negative, operator-, (x), "-x.") { return apply_unary(kNegate, x); }
 
 Value& operator+=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) + b; }
 Value& operator-=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) - b; }
 Value& operator*=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) * b; }
 Value& operator/=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) / b; }
 
-Value square(const Operand& x) { return apply_binary(kMultiply, x, x); }
-Value reciprocal(const Operand& x) { return apply_unary(kReciprocal, x); }
-Value abs(const Operand& x) { return apply_unary(kAbs, x); }
-Value sign(const Operand& x) { return apply_unary(kSign, x); }
-Value maximum(const Operand& a, const Operand& b) { return apply_binary(kMaximum, a, b); }
-Value minimum(const Operand& a, const Operand& b) { return apply_binary(kMinimum, a, b); }
+STITCH_FUNCTION(square, (x), "x * x.") { return apply_binary(kMultiply, x, x); }
 
-Value clip(const Operand& x, const Operand& low, const Operand& high) {
+STITCH_OP(kReciprocal, reciprocal, (x), "1 / x.", 1 / x, minus_times(square(result)),
+          .cost = Cost::kQuick, .native = Native::kReciprocal, .site = Site::kPole,
+          .inverse = reciprocal, .root = std::nullopt);
+
+STITCH_OP(kAbs, abs, (x), "The absolute value. Its derivative at 0 is 0.", scalar::absolute(x),
+          sign(x), .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kAbs,
+          .site = Site::kBreak);
+
+STITCH_OP(kSign, sign, (x), "-1, 0 or 1; NaN for NaN.", x > 0 ? T(1) : (x < 0 ? T(-1) : x),
+          kStepwise, .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kSign,
+          .site = Site::kBreak);
+
+STITCH_OP(kMaximum, maximum, (a, b),
+          "The larger; NaN if either is. At a tie the derivative is that of a.",
+          a >= b || a != a ? a : b, extremum_partial(operand, a >= b || isnan(a)),
+          .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kMaximum,
+          .site = Site::kTie);
+
+STITCH_OP(kMinimum, minimum, (a, b),
+          "The smaller; NaN if either is. At a tie the derivative is that of a.",
+          a <= b || a != a ? a : b, extremum_partial(operand, a <= b || isnan(a)),
+          .takes = Takes::kNumbers, .cost = Cost::kCheap, .native = Native::kMinimum,
+          .site = Site::kTie);
+
+STITCH_FUNCTION(fmax, (a, b), "The larger, or the one that is not NaN.") {
+  return ignoring_nan(kMaximum, a, b);
+}
+STITCH_FUNCTION(fmin, (a, b), "The smaller, or the one that is not NaN.") {
+  return ignoring_nan(kMinimum, a, b);
+}
+
+STITCH_FUNCTION(clip, (x, low, high), "x, kept between the bounds; NaN if an operand is.") {
   const CallSite site(x);
   return minimum(maximum(x, low), high);
 }
+
+STITCH_FUNCTION(stop_gradient, (x), "x, as a constant for every derivative.") {
+  return apply_unary(kStopGradient, x);
+}
+
+const Primitive detail::kCast(elementwise("cast",
+                                          {.cost = Cost::kCheap,
+                                           .native = Native::kCast,
+                                           .site = Site::kNowhere,
+                                           .cuda = "x",
+                                           .parameters = "x",
+                                           .arity = 1,
+                                           .kernel = cast_kernel,
+                                           .partial = cast_partial},
+                                          infer_cast));
 
 Value cast(const Operand& x, DType dtype) {
   const CallSite site(x);
   return apply_op(kCast, {require_value("cast", x)}, with_ints({static_cast<int>(dtype)}));
 }
-
-Value stop_gradient(const Operand& x) { return apply_unary(kStopGradient, x); }
 
 }  // namespace stitch

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "ops/src/elementwise/elementwise.h"
-#include "ops/src/elementwise/vanishing.h"
+#include "ops/src/primitives.h"
 
 namespace stitch {
 

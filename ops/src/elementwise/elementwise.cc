@@ -87,14 +87,19 @@ DType operand_dtype(const Application& op, std::size_t first) {
 
 Type infer_elementwise(const Application& op) { return {operand_dtype(op), broadcast_shape(op)}; }
 
-Rules elementwise(std::string_view name, ElementwiseRules rules, PartialRule partial,
+Type infer_comparison(const Application& op) {
+  operand_dtype(op);
+  return {DType::kBool, broadcast_shape(op)};
+}
+
+Rules elementwise(std::string_view name, const ElementwiseRules& rules,
                   Type (*infer)(const Application&)) {
-  rules.partial = partial;
+  const std::size_t differentiable = rules.arity - rules.fixed_operands;
   return {.name = name,
           .role = Role::kElementwise,
           .infer = infer,
           .evaluate = evaluate_elementwise,
-          .differentiable_operands = partial != nullptr ? Rules::kAllOperands : 0,
+          .differentiable_operands = rules.partial != nullptr ? differentiable : 0,
           .elementwise = rules};
 }
 
@@ -109,9 +114,13 @@ Value apply_unary(const Primitive& op, const Operand& x) {
 
 Value apply_binary(const Primitive& op, const Operand& a, const Operand& b) {
   const CallSite site(a);
-  const Value& sibling = require_value(op.name, ValueAccess::is_number(a) ? b : a);
-  return apply_op(op, {value_or_literal(op.name, a, sibling, sibling.dtype()),
-                       value_or_literal(op.name, b, sibling, sibling.dtype())});
+  return apply_op(op, values_of(op.name, a, b));
+}
+
+std::array<Value, 2> values_of(std::string_view call, const Operand& a, const Operand& b) {
+  const Value& sibling = require_value(call, ValueAccess::is_number(a) ? b : a);
+  return {value_or_literal(call, a, sibling, sibling.dtype()),
+          value_or_literal(call, b, sibling, sibling.dtype())};
 }
 
 const Value& require_floating(std::string_view call, const Operand& x) {

@@ -3,27 +3,14 @@
 
 #include <limits>
 
-#include "graph/src/arrays/array_access.h"
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
-namespace detail {
+
+using namespace detail;
+
 namespace {
-
-Type infer_comparison(const Application& op) {
-  operand_dtype(op);
-  return {DType::kBool, broadcast_shape(op)};
-}
-
-Rules comparison(std::string_view name, const ElementwiseRules& rules) {
-  return elementwise(name, rules, nullptr, infer_comparison);
-}
-
-template <class F>
-ElementwiseRules any_type(F function) {
-  return over<double, float, std::int64_t, bool>(function);
-}
 
 template <class T>
 void select_lanes(std::size_t count, const void* const* in, void* out) {
@@ -46,49 +33,77 @@ Partial select_partial(const Operation& op, int operand) {
   return {.condition = op.input(0), .when = operand == 1};
 }
 
-const Primitive kLess(comparison("less", numeric([](auto a, auto b) { return a < b; })));
-const Primitive kLessEqual(comparison("less_equal",
-                                      numeric([](auto a, auto b) { return a <= b; })));
-
 }  // namespace
 
-const Primitive kEqual(comparison("equal", any_type([](auto a, auto b) { return a == b; })));
-const Primitive kNotEqual(comparison("not_equal", any_type([](auto a, auto b) { return a != b; })));
-const Primitive kAnd(elementwise("and", over<bool>([](bool a, bool b) { return a && b; })));
-const Primitive kOr(elementwise("or", over<bool>([](bool a, bool b) { return a || b; })));
-const Primitive kNot(elementwise("not", over<bool>([](bool x) { return !x; })));
-const Primitive kSelect(elementwise("select", {.arity = 3, .kernel = select_kernel}, select_partial,
-                                    infer_select));
+STITCH_PRIMITIVE(kLess, "less", (a, b), a < b, kStepwise, .takes = Takes::kNumbers,
+                 .cost = Cost::kCheap, .native = Native::kLess, .site = Site::kTie);
+STITCH_PRIMITIVE(kLessEqual, "less_equal", (a, b), a <= b, kStepwise, .takes = Takes::kNumbers,
+                 .cost = Cost::kCheap, .native = Native::kLessEqual, .site = Site::kTie);
+STITCH_PRIMITIVE(kEqual, "equal", (a, b), a == b, kStepwise, .takes = Takes::kAll,
+                 .cost = Cost::kCheap, .native = Native::kEqual, .site = Site::kNowhere);
+STITCH_PRIMITIVE(kNotEqual, "not_equal", (a, b), a != b, kStepwise, .takes = Takes::kAll,
+                 .cost = Cost::kCheap, .native = Native::kNotEqual, .site = Site::kNowhere);
+STITCH_PRIMITIVE(kAnd, "and", (a, b), (a && b), kStepwise, .takes = Takes::kBool,
+                 .cost = Cost::kCheap, .native = Native::kAnd, .site = Site::kNowhere);
+STITCH_PRIMITIVE(kOr, "or", (a, b), a || b, kStepwise, .takes = Takes::kBool, .cost = Cost::kCheap,
+                 .native = Native::kOr, .site = Site::kNowhere);
+STITCH_PRIMITIVE(kNot, "not", (x), !x, kStepwise, .takes = Takes::kBool, .cost = Cost::kCheap,
+                 .native = Native::kNot, .site = Site::kNowhere);
 
-}  // namespace detail
+STITCH_FUNCTION_AS(less, operator<, (a, b), "Whether a < b.") { return apply_binary(kLess, a, b); }
+STITCH_FUNCTION_AS(less_equal, operator<=, (a, b), "Whether a <= b.") {
+  return apply_binary(kLessEqual, a, b);
+}
+STITCH_FUNCTION_AS(greater, operator>, (a, b), "Whether a > b.") {
+  return apply_binary(kLess, b, a);
+}
+STITCH_FUNCTION_AS(greater_equal, operator>=, (a, b), "Whether a >= b.") {
+  return apply_binary(kLessEqual, b, a);
+}
+STITCH_FUNCTION_AS(equal, operator==, (a, b), "Whether a == b.") {
+  return apply_binary(kEqual, a, b);
+}
+STITCH_FUNCTION_AS(not_equal, operator!=, (a, b), "Whether a != b.") {
+  return apply_binary(kNotEqual, a, b);
+}
+STITCH_FUNCTION_AS(logical_and, operator&&, (a, b), "Whether both bools are true.") {
+  return apply_binary(kAnd, a, b);
+}
+STITCH_FUNCTION_AS(logical_or, operator||, (a, b), "Whether either bool is true.") {
+  return apply_binary(kOr, a, b);
+}
+STITCH_FUNCTION_AS(logical_not, operator!, (x), "Whether the bool x is false.") {
+  return apply_unary(kNot, x);
+}
 
-using namespace detail;
+STITCH_FUNCTION(isnan, (x), "Whether it is NaN.") { return apply_binary(kNotEqual, x, x); }
 
-Value operator<(const Operand& a, const Operand& b) { return apply_binary(kLess, a, b); }
-Value operator<=(const Operand& a, const Operand& b) { return apply_binary(kLessEqual, a, b); }
-Value operator>(const Operand& a, const Operand& b) { return apply_binary(kLess, b, a); }
-Value operator>=(const Operand& a, const Operand& b) { return apply_binary(kLessEqual, b, a); }
-Value operator==(const Operand& a, const Operand& b) { return apply_binary(kEqual, a, b); }
-Value operator!=(const Operand& a, const Operand& b) { return apply_binary(kNotEqual, a, b); }
-Value operator&&(const Operand& a, const Operand& b) { return apply_binary(kAnd, a, b); }
-Value operator||(const Operand& a, const Operand& b) { return apply_binary(kOr, a, b); }
-Value operator!(const Operand& x) { return apply_unary(kNot, x); }
-
-Value isnan(const Operand& x) { return apply_binary(kNotEqual, x, x); }
-
-Value isinf(const Operand& x) {
+STITCH_FUNCTION(isinf, (x), "Whether it is infinite.") {
   const CallSite site(x);
   if (!is_floating(require_value("isinf", x).dtype())) return apply_binary(kNotEqual, x, x);
   return abs(x) == std::numeric_limits<double>::infinity();
 }
 
-Value isfinite(const Operand& x) {
+STITCH_FUNCTION(isfinite, (x), "Whether it is neither infinite nor NaN.") {
   const CallSite site(x);
   if (!is_floating(require_value("isfinite", x).dtype())) return apply_binary(kEqual, x, x);
   return abs(x) < std::numeric_limits<double>::infinity();
 }
 
-Value select(const Operand& condition, const Operand& if_true, const Operand& if_false) {
+const Primitive detail::kSelect(elementwise("select",
+                                            {.cost = Cost::kCheap,
+                                             .native = Native::kSelect,
+                                             .site = Site::kNowhere,
+                                             .cuda = "c ? a : b",
+                                             .parameters = "c, a, b",
+                                             .arity = 3,
+                                             .kernel = select_kernel,
+                                             .partial = select_partial},
+                                            infer_select));
+
+STITCH_FUNCTION(
+    select, (condition, if_true, if_false),
+    "One side or the other. The side not taken adds zero to derivatives, even if NaN.") {
   const CallSite site(condition);
   const Operand& typed = ValueAccess::is_number(if_true) ? if_false : if_true;
   const Value& sibling = require_value("select", ValueAccess::is_number(typed) ? condition : typed);

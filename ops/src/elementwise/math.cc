@@ -2,65 +2,25 @@
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
 
-#include <cmath>
 #include <numbers>
 
-#include "ops/src/elementwise/elementwise.h"
-#include "ops/src/elementwise/vanishing.h"
+#include "ops/src/elementwise/entry.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
-Rules undoing(const Primitive& inverse, Rules rules) {
-  rules.elementwise.undoes = &inverse;
-  return rules;
-}
-
 // The selects keep 0 * inf out of x^0 and 0^p at x = 0, where both derivatives are zero.
-Partial pow_partial(const Operation& op, int operand) {
-  const Value base = op.input(0);
-  const Value exponent = op.input(1);
-  if (operand == 1) return times(op.output * log(select(base == 0, 1, base)));
-  return times(exponent * pow(select(exponent == 0 && base == 0, 1, base), exponent - 1));
+Value pow_partial(int operand, const Value& power, const Value& base, const Value& exponent) {
+  if (operand == 1) return power * log(select(base == 0, 1, base));
+  return exponent * pow(select(exponent == 0 && base == 0, 1, base), exponent - 1);
 }
 
-const Primitive kExpm1(elementwise("expm1", floating([](auto x) { return std::expm1(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(exp(op.input(0)));
-                                   }));
-
-// Far in a density's tail exp underflows, and log(exp(x)) computed as written would be -inf.
-const Primitive kLog(undoing(kExp, elementwise("log", floating([](auto x) { return std::log(x); }),
-                                               [](const Operation& op, int) {
-                                                 return times(reciprocal(op.input(0)));
-                                               })));
-
-const Primitive kLog1p(elementwise("log1p", floating([](auto x) { return std::log1p(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(reciprocal(1 + op.input(0)));
-                                   }));
-
-const Primitive kExp2(elementwise("exp2", floating([](auto x) { return std::exp2(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(std::numbers::ln2 * op.output);
-                                  }));
-
-const Primitive kLog2(elementwise("log2", floating([](auto x) { return std::log2(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(std::numbers::log2e * reciprocal(op.input(0)));
-                                  }));
-
-const Primitive kLog10(elementwise("log10", floating([](auto x) { return std::log10(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(std::numbers::log10e * reciprocal(op.input(0)));
-                                   }));
-
-const Primitive kCbrt(elementwise("cbrt", floating([](auto x) { return std::cbrt(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(square(reciprocal(op.output)) / 3);
-                                  }));
+Value power_of_ten(const Operand& x) { return exp(std::numbers::ln10 * x); }
+Value cube(const Operand& x) { return x * square(x); }
 
 // log(1 + exp(-|x|)) and the like start from this. Unlike abs, the select is right to every order
 // at 0, provided that what follows takes the same side.
@@ -68,67 +28,65 @@ Value falling_exp(const Value& x) { return exp(select(x < 0, x, -x)); }
 
 }  // namespace
 
-const Primitive kSqrt(elementwise("sqrt", floating([](auto x) { return std::sqrt(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(0.5 * reciprocal(op.output));
-                                  }));
+STITCH_OP(kExp, exp, (x), "e to the power x.", std::exp(x), result, .cost = Cost::kQuick,
+          .native = Native::kExp, .site = Site::kExponential, .inverse = log, .root = std::nullopt,
+          .grows_exponentially = true);
 
-const Primitive kExp(elementwise("exp", floating([](auto x) { return std::exp(x); }),
-                                 [](const Operation& op, int) { return times(op.output); }));
+STITCH_OP(kExp2, exp2, (x), "2 to the power x.", std::exp2(x), (std::numbers::ln2 * result),
+          .site = Site::kExponential, .inverse = log2, .root = std::nullopt,
+          .grows_exponentially = true);
 
-const Primitive kPow(elementwise("pow", floating([](auto a, auto b) { return std::pow(a, b); }),
-                                 pow_partial));
+STITCH_OP(kExpm1, expm1, (x), "exp(x) - 1, accurate near 0.", std::expm1(x), exp(x),
+          .cost = Cost::kQuick, .native = Native::kExpm1, .site = Site::kExponential,
+          .inverse = log1p, .grows_exponentially = true);
 
-const Primitive kXlogy(elementwise("xlogy", floating([]<class T>(T a, T b) {
-                                     return a == 0 && !std::isnan(b) ? T(0) : a * std::log(b);
-                                   }),
-                                   [](const Operation& op, int operand) {
-                                     return times(operand == 0 ? log(op.input(1))
-                                                               : xdivy(op.input(0), op.input(1)));
-                                   }));
+// Far in a density's tail exp underflows, and log(exp(x)) computed as written would be -inf.
+STITCH_OP(kLog, log, (x), "The natural logarithm. log(exp(x)) is x, also where `exp` underflows.",
+          std::log(x), reciprocal(x), .cost = Cost::kQuick, .native = Native::kLog,
+          .site = Site::kRoot, .inverse = exp, .root = 1, .undoes = &kExp);
 
-const Primitive kXdivy(elementwise("xdivy", floating([]<class T>(T a, T b) {
-                                     return a == 0 && !std::isnan(b) ? T(0) : a / b;
-                                   }),
-                                   [](const Operation& op, int operand) {
-                                     return operand == 0
-                                                ? times(reciprocal(op.input(1)))
-                                                : minus_times(xdivy(op.output, op.input(1)));
-                                   }));
+STITCH_OP(kLog2, log2, (x), "The logarithm to base 2.", std::log2(x),
+          (std::numbers::log2e * reciprocal(x)), .site = Site::kRoot, .inverse = exp2, .root = 1);
 
-Value xdivy(const Value& a, const Value& b) { return apply_op(kXdivy, {a, b}); }
+STITCH_OP(kLog10, log10, (x), "The logarithm to base 10.", std::log10(x),
+          (std::numbers::log10e * reciprocal(x)), .site = Site::kRoot, .inverse = power_of_ten,
+          .root = 1);
 
-}  // namespace detail
+STITCH_OP(kLog1p, log1p, (x), "log(1 + x), accurate near 0.", std::log1p(x), reciprocal(1 + x),
+          .cost = Cost::kQuick, .native = Native::kLog1p, .site = Site::kExponential,
+          .inverse = expm1);
 
-using namespace detail;
+STITCH_OP(kSqrt, sqrt, (x), "The square root.", std::sqrt(x), 0.5 * reciprocal(result),
+          .cost = Cost::kQuick, .native = Native::kSqrt, .site = Site::kRoot, .inverse = square);
 
-Value exp(const Operand& x) { return apply_unary(kExp, x); }
-Value expm1(const Operand& x) { return apply_unary(kExpm1, x); }
-Value log(const Operand& x) { return apply_unary(kLog, x); }
-Value log1p(const Operand& x) { return apply_unary(kLog1p, x); }
-Value sqrt(const Operand& x) { return apply_unary(kSqrt, x); }
-Value pow(const Operand& base, const Operand& exponent) {
-  return apply_binary(kPow, base, exponent);
-}
-Value exp2(const Operand& x) { return apply_unary(kExp2, x); }
-Value log2(const Operand& x) { return apply_unary(kLog2, x); }
-Value log10(const Operand& x) { return apply_unary(kLog10, x); }
-Value cbrt(const Operand& x) { return apply_unary(kCbrt, x); }
-Value xlogy(const Operand& x, const Operand& y) { return apply_binary(kXlogy, x, y); }
+STITCH_OP(kCbrt, cbrt, (x), "The cube root.", std::cbrt(x), square(reciprocal(result)) / 3,
+          .site = Site::kZero, .inverse = cube);
 
-Value sigmoid(const Operand& x) {
+STITCH_OP(kPow, pow, (base, exponent),
+          "base**exponent. Derivatives at a base of 0 are the limits from above.",
+          std::pow(base, exponent), pow_partial(operand, result, base, exponent),
+          .native = Native::kPow, .site = Site::kPower, .grows_exponentially = true);
+
+STITCH_OP(kXlogy, xlogy, (x, y), "x * log(y). Where x is 0 it is 0, even if y is 0.",
+          x == 0 && !std::isnan(y) ? T(0) : x * std::log(y), operand == 0 ? log(y) : xdivy(x, y),
+          .site = Site::kRoot);
+
+STITCH_PRIMITIVE(kXdivy, "xdivy", (x, y), x == 0 && !std::isnan(y) ? T(0) : x / y,
+                 operand == 0 ? times(reciprocal(y)) : minus_times(xdivy(result, y)));
+
+STITCH_FUNCTION(sigmoid, (x), "1 / (1 + exp(-x)), without overflow.") {
   const CallSite site(x);
   const Value small = falling_exp(require_floating("sigmoid", x));
   return select(x < 0, small, 1) / (1 + small);
 }
 
-Value softplus(const Operand& x) {
+STITCH_FUNCTION(softplus, (x), "log(1 + exp(x)), without overflow.") {
   const CallSite site(x);
   const Value small = falling_exp(require_floating("softplus", x));
   return select(x < 0, 0, x) + log1p(small);
 }
 
-Value logaddexp(const Operand& a, const Operand& b) {
+STITCH_FUNCTION(logaddexp, (a, b), "log(exp(a) + exp(b)), without overflow.") {
   const CallSite site(a);
   const auto [first, second] = require_floating("logaddexp", a, b);
   const Value is_ascending = first < second;

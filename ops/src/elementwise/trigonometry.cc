@@ -2,13 +2,13 @@
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
 
-#include <cmath>
-
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 // Each form keeps its digits, and those of its derivative, on one side of the split.
@@ -17,123 +17,70 @@ Value one_minus_square(const Value& x) {
 }
 
 // 1 - tanh^2 cancels in the tails.
-Partial tanh_partial(const Operation& op, int /*operand*/) {
-  const Value distance = abs(op.input(0));
+Value tanh_partial(const Value& result, const Value& x) {
+  const Value distance = abs(x);
   const Value small = exp(-2 * distance);
-  return times(select(distance < 1, 1 - square(op.output), 4 * small / square(1 + small)));
+  return select(distance < 1, 1 - square(result), 4 * small / square(1 + small));
 }
 
-Value direction(const Value& along, const Value& across);
-
-// a / hypot(a, b). As a quotient, its derivative in a would cancel where a is much larger than b.
-const Primitive kDirection(elementwise("direction", floating([](auto a, auto b) {
-                                         return a / std::hypot(a, b);
-                                       }),
-                                       [](const Operation& op, int operand) {
-                                         const Value other = direction(op.input(1), op.input(0));
-                                         const Value turn = other / hypot(op.input(0), op.input(1));
-                                         return operand == 0 ? times(other * turn)
-                                                             : minus_times(op.output * turn);
-                                       }));
-
-Value direction(const Value& along, const Value& across) {
-  return apply_op(kDirection, {along, across});
+Partial direction_partial(int operand, const Value& result, const Value& a, const Value& b) {
+  const Value other = same_op(result, {b, a});
+  const Value turn = other / hypot(a, b);
+  return operand == 0 ? times(other * turn) : minus_times(result * turn);
 }
 
-const Primitive kAtan2(elementwise("atan2",
-                                   floating([](auto y, auto x) { return std::atan2(y, x); }),
-                                   [](const Operation& op, int operand) {
-                                     const Value inverse =
-                                         reciprocal(hypot(op.input(0), op.input(1)));
-                                     return Partial{
-                                         .factor = op.input(1 - operand) * inverse * inverse,
-                                         .is_negated = operand == 1};
-                                   }));
-
-const Primitive kSin(elementwise("sin", floating([](auto x) { return std::sin(x); }),
-                                 [](const Operation& op, int) { return times(cos(op.input(0))); }));
-
-const Primitive kTan(elementwise("tan", floating([](auto x) { return std::tan(x); }),
-                                 [](const Operation& op, int) {
-                                   return times(1 + square(op.output));
-                                 }));
-
-const Primitive kAsin(elementwise("asin", floating([](auto x) { return std::asin(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(reciprocal(sqrt(one_minus_square(op.input(0)))));
-                                  }));
-
-const Primitive kAcos(elementwise("acos", floating([](auto x) { return std::acos(x); }),
-                                  [](const Operation& op, int) {
-                                    return minus_times(
-                                        reciprocal(sqrt(one_minus_square(op.input(0)))));
-                                  }));
-
-const Primitive kAtan(elementwise("atan", floating([](auto x) { return std::atan(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(reciprocal(1 + square(op.input(0))));
-                                  }));
-
-const Primitive kSinh(elementwise("sinh", floating([](auto x) { return std::sinh(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(cosh(op.input(0)));
-                                  }));
-
-const Primitive kTanh(elementwise("tanh", floating([](auto x) { return std::tanh(x); }),
-                                  tanh_partial));
-
-const Primitive kAsinh(elementwise("asinh", floating([](auto x) { return std::asinh(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(reciprocal(hypot(op.input(0), 1)));
-                                   }));
-
-const Primitive kAcosh(elementwise("acosh", floating([](auto x) { return std::acosh(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(
-                                         reciprocal(sqrt(op.input(0) - 1) * sqrt(op.input(0) + 1)));
-                                   }));
-
-const Primitive kAtanh(elementwise("atanh", floating([](auto x) { return std::atanh(x); }),
-                                   [](const Operation& op, int) {
-                                     return times(reciprocal(one_minus_square(op.input(0))));
-                                   }));
+Partial atan2_partial(int operand, const Value& y, const Value& x) {
+  const Value inverse = reciprocal(hypot(y, x));
+  return operand == 0 ? times(x * inverse * inverse) : minus_times(y * inverse * inverse);
+}
 
 }  // namespace
 
-const Primitive kHypot(elementwise("hypot",
-                                   floating([](auto a, auto b) { return std::hypot(a, b); }),
-                                   [](const Operation& op, int operand) {
-                                     return times(
-                                         direction(op.input(operand), op.input(1 - operand)));
-                                   }));
+STITCH_OP(kSin, sin, (x), "The sine.", std::sin(x), cos(x), .cost = Cost::kQuick,
+          .native = Native::kSin, .site = Site::kNowhere);
 
-const Primitive kCos(elementwise("cos", floating([](auto x) { return std::cos(x); }),
-                                 [](const Operation& op, int) {
-                                   return minus_times(sin(op.input(0)));
-                                 }));
+STITCH_OP(kCos, cos, (x), "The cosine.", std::cos(x), minus_times(sin(x)), .cost = Cost::kQuick,
+          .native = Native::kCos, .site = Site::kNowhere);
 
-const Primitive kCosh(elementwise("cosh", floating([](auto x) { return std::cosh(x); }),
-                                  [](const Operation& op, int) {
-                                    return times(sinh(op.input(0)));
-                                  }));
+STITCH_OP(kTan, tan, (x), "The tangent.", std::tan(x), 1 + square(result));
 
-}  // namespace detail
+STITCH_OP(kAsin, asin, (x), "The inverse sine.", std::asin(x),
+          reciprocal(sqrt(one_minus_square(x))), .site = Site::kUnit, .inverse = sin);
 
-using namespace detail;
+STITCH_OP(kAcos, acos, (x), "The inverse cosine.", std::acos(x),
+          minus_times(reciprocal(sqrt(one_minus_square(x)))), .site = Site::kUnit, .inverse = cos,
+          .root = 1);
 
-Value sin(const Operand& x) { return apply_unary(kSin, x); }
-Value cos(const Operand& x) { return apply_unary(kCos, x); }
-Value tan(const Operand& x) { return apply_unary(kTan, x); }
-Value asin(const Operand& x) { return apply_unary(kAsin, x); }
-Value acos(const Operand& x) { return apply_unary(kAcos, x); }
-Value atan(const Operand& x) { return apply_unary(kAtan, x); }
-Value sinh(const Operand& x) { return apply_unary(kSinh, x); }
-Value cosh(const Operand& x) { return apply_unary(kCosh, x); }
-Value tanh(const Operand& x) { return apply_unary(kTanh, x); }
-Value asinh(const Operand& x) { return apply_unary(kAsinh, x); }
-Value acosh(const Operand& x) { return apply_unary(kAcosh, x); }
-Value atanh(const Operand& x) { return apply_unary(kAtanh, x); }
-Value atan2(const Operand& y, const Operand& x) { return apply_binary(kAtan2, y, x); }
-Value hypot(const Operand& x, const Operand& y) { return apply_binary(kHypot, x, y); }
+STITCH_OP(kAtan, atan, (x), "The inverse tangent.", std::atan(x), reciprocal(1 + square(x)),
+          .inverse = tan);
+
+STITCH_OP(kAtan2, atan2, (y, x), "The angle of the point (x, y).", std::atan2(y, x),
+          atan2_partial(operand, y, x), .site = Site::kZero);
+
+// As a quotient of two ops, its derivative in a would cancel where a is much larger than b.
+STITCH_PRIMITIVE(kDirection, "direction", (a, b), a / std::hypot(a, b),
+                 direction_partial(operand, result, a, b));
+
+STITCH_OP(kHypot, hypot, (x, y), "sqrt(x**2 + y**2), without overflow.", std::hypot(x, y),
+          operand == 0 ? apply_op(kDirection, {x, y}) : apply_op(kDirection, {y, x}),
+          .site = Site::kLength);
+
+STITCH_OP(kSinh, sinh, (x), "The hyperbolic sine.", std::sinh(x), cosh(x), .inverse = asinh,
+          .grows_exponentially = true);
+
+STITCH_OP(kCosh, cosh, (x), "The hyperbolic cosine.", std::cosh(x), sinh(x),
+          .grows_exponentially = true);
+
+STITCH_OP(kTanh, tanh, (x), "The hyperbolic tangent.", std::tanh(x), tanh_partial(result, x),
+          .cost = Cost::kQuick, .native = Native::kTanh, .inverse = atanh);
+
+STITCH_OP(kAsinh, asinh, (x), "The inverse hyperbolic sine.", std::asinh(x),
+          reciprocal(hypot(x, 1)), .inverse = sinh);
+
+STITCH_OP(kAcosh, acosh, (x), "The inverse hyperbolic cosine.", std::acosh(x),
+          reciprocal(sqrt(x - 1) * sqrt(x + 1)), .site = Site::kUnit);
+
+STITCH_OP(kAtanh, atanh, (x), "The inverse hyperbolic tangent.", std::atanh(x),
+          reciprocal(one_minus_square(x)), .site = Site::kUnit, .inverse = tanh);
 
 }  // namespace stitch

@@ -93,14 +93,6 @@ Value batch_search(const BatchContext& op) {
                   op.node().attributes);
 }
 
-// ints: whether equal entries count.
-const Primitive kSearch({
-    .name = "searchsorted",
-    .infer = infer_search,
-    .evaluate = evaluate_search,
-    .batch = batch_search,
-});
-
 Type infer_nonzero(const Application& op) {
   op.require_inputs(1);
   if (op.dtype(0) != DType::kBool) op.fail_type("the condition must be bool, such as x > 0");
@@ -164,6 +156,14 @@ Value search(std::string_view call, const Value& sorted, const Value& x, Side si
 }
 
 }  // namespace
+
+const Primitive kSearch({
+    .name = "searchsorted",
+    .infer = infer_search,
+    .evaluate = evaluate_search,
+    .batch = batch_search,
+});
+
 }  // namespace detail
 
 using namespace detail;

@@ -4,13 +4,13 @@
 #include <stitch/ops/math.h>
 #include <stitch/ops/special.h>
 
-#include <cmath>
-
-#include "ops/src/elementwise/elementwise.h"
+#include "ops/src/elementwise/entry.h"
 #include "ops/src/special/scalar.h"
 
 namespace stitch {
-namespace detail {
+
+using namespace detail;
+
 namespace {
 
 // Leaves room for derivatives below the kernel's limit.
@@ -22,31 +22,18 @@ double log_gamma(double x) {
   return ::lgamma_r(x, &sign);
 }
 
-const Primitive kLgamma(elementwise("lgamma", floating([](double x) { return log_gamma(x); }),
-                                    [](const Operation& op, int) {
-                                      return times(digamma(op.input(0)));
-                                    }));
-
-const Primitive kTgamma(elementwise("tgamma", floating([](double x) { return std::tgamma(x); }),
-                                    [](const Operation& op, int) {
-                                      return times(op.output * digamma(op.input(0)));
-                                    }));
-
-const Primitive kPolygamma(differentiable_in(
-    1, elementwise("polygamma",
-                   floating([](double x, double order) { return scalar::polygamma(x, order); }),
-                   [](const Operation& op, int) {
-                     return times(apply_op(*op.node().op, {op.input(0), op.input(1) + 1}));
-                   })));
-
 }  // namespace
-}  // namespace detail
 
-using namespace detail;
+STITCH_OP(kLgamma, lgamma, (x), "log(abs(tgamma(x))).", log_gamma(x), digamma(x),
+          .cuda = "lgamma(double(x))");
 
-Value lgamma(const Operand& x) { return apply_unary(kLgamma, x); }
-Value tgamma(const Operand& x) { return apply_unary(kTgamma, x); }
-Value digamma(const Operand& x) { return polygamma(0, x); }
+STITCH_OP(kTgamma, tgamma, (x), "The gamma function.", std::tgamma(double(x)),
+          (result * digamma(x)));
+
+STITCH_PRIMITIVE(kPolygamma, "polygamma", (x, order), scalar::polygamma(x, order),
+                 same_op(result, {x, order + 1}), .fixed_operands = 1, .is_cpu_only = true);
+
+STITCH_FUNCTION(digamma, (x), "The derivative of `lgamma`.") { return polygamma(0, x); }
 
 Value polygamma(int order, const Operand& x) {
   const CallSite site(x);

@@ -1,30 +1,17 @@
 #pragma once
 
-// Special functions of plain numbers. They never throw, and any thread may call them. Orders are
-// doubles, as kernels get them; one that is out of range gives NaN.
+#include "ops/src/elementwise/portable.h"
+
+// Special functions of plain numbers, for the CPU. They never throw, and any thread may call them.
+// An order that is out of range gives NaN.
 
 namespace stitch::detail::scalar {
-
-inline constexpr int kMaxOrder = 120;
-
-inline bool is_order(double order) {
-  return order >= 0 && order <= kMaxOrder && static_cast<int>(order) == order;
-}
 
 double erfinv(double x);
 double ndtri(double probability);
 double polygamma(double x, double order);
 /// For a whole order.
 double bessel_i(double x, double order);
-
-struct ComplexNumber {
-  double real;
-  double imag;
-};
-
-/// The derivative of that order.
-ComplexNumber faddeeva(double x, double y, double order);
-double erfcx(double x, double order = 0);
 
 /// A derivative of exp(-x) I(x), for x >= 0 and order 0 or 1.
 double scaled_bessel_i(double x, double order, double derivatives);

@@ -94,7 +94,7 @@ def elementwise() -> None:
     )
     unary(np, "add multiply", (r(), r(2, 2)), (r(0, 2), r(2)))
     unary(np, "less less_equal equal not_equal", (np.array([1, 2, 3]), np.array([2, 2, 2])))
-    unary(np, "divide atan2=arctan2 hypot fmod copysign logaddexp", pair)
+    unary(np, "divide atan2=arctan2 hypot fmod copysign logaddexp fmax fmin", pair)
     case("pow", np.power, (p(2, 1), r(2)))
     case("xlogy", special.xlogy, (r(2, 1), p(2)))
     unary(

@@ -104,8 +104,8 @@ int registers_for(const Kernel& kernel) {
     only_sums = only_sums && instruction.code != Code::kStore && instruction.code != Code::kLookUp;
     if (instruction.code != Code::kApply) continue;
     ++ops;
-    if (instruction.op->elementwise.is_costly) ++chains;
-    if (instruction.op->name.starts_with("faddeeva")) chains += kMaxChainsForFour;
+    if (is_costly(*instruction.op)) ++chains;
+    if (instruction.op->elementwise.cost == Cost::kVerySlow) chains += kMaxChainsForFour;
   }
   if (ops > kMaxOpsForTwo || (sums >= kManySums && ops <= sums)) return 1;
   if (chains > kMaxChainsForFour) return 2;

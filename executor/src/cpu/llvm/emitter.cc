@@ -76,10 +76,10 @@ class Emitter : VectorLoop {
     llvm::SmallVector<Vector, 3> operands;
     for (int i = 0; i < instruction.operand_count; ++i)
       operands.push_back(values_[instruction.operands[i]]);
-    const std::string_view name = instruction.op->name;
-    if (const Vector simple = b_.inline_op(name, operands, instruction.dtype); !simple.empty())
+    const Native op = instruction.op->elementwise.native;
+    if (const Vector simple = b_.inline_op(op, operands, instruction.dtype); !simple.empty())
       return simple;
-    const Inlined inlined = inline_function(name, operands);
+    const Inlined inlined = inline_function(op, operands);
     if (inlined.value.empty()) return call(instruction);
     return inlined.is_unusual.empty() ? inlined.value : with_unusual_lanes(instruction, inlined);
   }
@@ -130,16 +130,17 @@ class Emitter : VectorLoop {
   }
 
   Vector combine(const Instruction& instruction, const Vector& total, const Vector& term) {
-    std::string_view name = instruction.code == Code::kReduceMax ? "maximum" : "minimum";
-    if (instruction.dtype == DType::kBool)
-      name = instruction.code == Code::kReduceMax ? "or" : "and";
-    return b_.inline_op(instruction.code == Code::kReduceSum ? "add" : name,
+    const bool is_max = instruction.code == Code::kReduceMax;
+    Native op = is_max ? Native::kMaximum : Native::kMinimum;
+    if (instruction.dtype == DType::kBool) op = is_max ? Native::kOr : Native::kAnd;
+    return b_.inline_op(instruction.code == Code::kReduceSum ? Native::kAdd : op,
                         std::array{total, term}, instruction.dtype);
   }
 
-  [[nodiscard]] bool is_private(std::uint32_t value, std::string_view op) const {
+  [[nodiscard]] bool is_private(std::uint32_t value, Native op) const {
     const Instruction& made = kernel_.instructions[value];
-    return use_counts_[value] == 1 && made.code == Code::kApply && made.op->name == op;
+    return use_counts_[value] == 1 && made.code == Code::kApply &&
+           made.op->elementwise.native == op;
   }
 
   // Lists the operands of the logarithms that are terms of `value` and nothing else. Returns the
@@ -147,12 +148,13 @@ class Emitter : VectorLoop {
   Vector without_logarithms(std::uint32_t value, std::vector<Vector>& factors, int depth = 0) {
     constexpr int kMaxDepth = 4;
     const auto& operands = kernel_.instructions[value].operands;
-    if (is_private(value, "log")) {
+    if (is_private(value, Native::kLog)) {
       factors.push_back(values_[operands[0]]);
       return {};
     }
-    const bool adds = is_private(value, "add");
-    if (depth == kMaxDepth || !(adds || is_private(value, "subtract"))) return values_[value];
+    const bool adds = is_private(value, Native::kAdd);
+    if (depth == kMaxDepth || !(adds || is_private(value, Native::kSubtract)))
+      return values_[value];
     const std::size_t known = factors.size();
     const Vector first = without_logarithms(operands[0], factors, depth + 1);
     const Vector second =
@@ -160,13 +162,14 @@ class Emitter : VectorLoop {
     if (factors.size() == known) return values_[value];
     if (first.empty()) return adds ? second : -second;
     if (second.empty()) return first;
-    return b_.inline_op(adds ? "add" : "subtract", std::array{first, second}, DType::kFloat64);
+    return b_.inline_op(adds ? Native::kAdd : Native::kSubtract, std::array{first, second},
+                        DType::kFloat64);
   }
 
   LongProduct running_product(const Vector& factor) {
     static_assert(kMaxElementsPerCall <= LongProduct::kMaxFactors);
-    const LongProduct last{carried(factor.filled_with(1)), carried(factor.filled_with(0)),
-                           carried(factor.filled_with(0))};
+    const LongProduct last{carried(filled_like(factor, 1)), carried(filled_like(factor, 0)),
+                           carried(filled_like(factor, 0))};
     const LongProduct next = last.times(factor);
     carry_on(last.mantissa, next.mantissa);
     carry_on(last.error, next.error);

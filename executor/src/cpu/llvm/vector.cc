@@ -90,8 +90,8 @@ Vector VectorBuilder::collect(int count, llvm::function_ref<V(int)> make) {
 
 bool Vector::is_double() const { return parts[0]->getType()->getScalarType()->isDoubleTy(); }
 
-Vector Vector::filled_with(double value) const {
-  return builder->collect(count, [&](int i) { return part_of(value, i, *this); });
+Vector filled_like(const Vector& x, double value) {
+  return x.builder->collect(x.count, [&](int i) { return part_of(value, i, x); });
 }
 
 Vector Vector::part(int index) const {

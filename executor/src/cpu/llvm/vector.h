@@ -25,7 +25,6 @@ struct Vector {
   /// Whether there are no registers: it is a plain number, or nothing.
   [[nodiscard]] bool empty() const { return count == 0; }
   [[nodiscard]] bool is_double() const;
-  [[nodiscard]] Vector filled_with(double value) const;
   [[nodiscard]] Vector part(int index) const;
 
   VectorBuilder* builder = nullptr;
@@ -34,6 +33,7 @@ struct Vector {
   double number = 0;
 };
 
+Vector filled_like(const Vector& x, double value);
 Vector operator+(const Vector& x, const Vector& y);
 Vector operator-(const Vector& x, const Vector& y);
 Vector operator*(const Vector& x, const Vector& y);
@@ -41,6 +41,10 @@ Vector operator/(const Vector& x, const Vector& y);
 Vector operator-(const Vector& x);
 /// x * y + z, rounded once if the CPU can; see Target::has_fma.
 Vector multiply_add(const Vector& x, const Vector& y, const Vector& z);
+/// What rounding x * y loses. It needs fused multiply-adds.
+inline Vector product_error(const Vector& x, const Vector& y) {
+  return multiply_add(x, y, -(x * y));
+}
 /// The coefficient of the highest power comes first.
 Vector horner(const Vector& x, std::span<const double> coefficients);
 Vector abs(const Vector& x);

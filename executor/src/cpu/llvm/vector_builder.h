@@ -4,6 +4,7 @@
 
 #include "executor/src/cpu/llvm/target.h"
 #include "executor/src/cpu/llvm/vector.h"
+#include "graph/src/primitive.h"
 
 namespace stitch::detail {
 
@@ -29,7 +30,7 @@ class VectorBuilder : public llvm::IRBuilder<> {
   Vector collect(llvm::function_ref<V(int)> make) { return collect(part_count, make); }
 
   /// A primitive that takes an instruction or a few, or nothing for any other. See vector_ops.cc.
-  Vector inline_op(std::string_view name, std::span<const Vector> operands, DType result);
+  Vector inline_op(Native op, std::span<const Vector> operands, DType result);
 
   const int part_count;
   const int width;

@@ -2,6 +2,7 @@
 
 #include "executor/src/cpu/llvm/target.h"
 #include "executor/src/cpu/llvm/vector_math.h"
+#include "ops/src/special/portable_special.h"
 
 namespace stitch::detail {
 namespace {
@@ -26,34 +27,40 @@ Inlined circular(Operands x) {
   return {both.*kPart, both.is_too_large};
 }
 
-template <Vector Faddeeva::* kPart>
+Inlined shortfall(Operands x) {
+  return {x[0] + special::log_ndtr_derivative(x[0]), x[0] < special::kShortfallStart};
+}
+
+template <bool kIsReal>
 Inlined faddeeva_part(Operands x) {
-  const Faddeeva w = faddeeva(x[0], x[1], x[2]);
-  return {w.*kPart, w.is_unusual};
+  return faddeeva(x[0], x[1], x[2], kIsReal);
 }
 
 }  // namespace
 
-Inlined inline_function(std::string_view name, Operands operands) {
-  static const std::unordered_map<std::string_view, Function> kFunctions = {
-      {"exp", {Needs::kNothing, [](Operands x) { return Inlined{exp(x[0])}; }}},
-      {"log", {Needs::kNothing, everywhere<log>}},
-      {"log1p", {Needs::kNothing, everywhere<log1p>}},
-      {"expm1", {Needs::kFma, everywhere<expm1>}},
-      {"tanh", {Needs::kFma, everywhere<tanh>}},
-      {"pow", {Needs::kFma, [](Operands x) { return Inlined{pow(x[0], x[1])}; }}},
-      {"sin", {Needs::kFma, circular<&SineAndCosine::sine>}},
-      {"cos", {Needs::kFma, circular<&SineAndCosine::cosine>}},
-      {"erf", {Needs::kFma, everywhere<erf>}},
-      {"erfc", {Needs::kFma, everywhere<erfc>}},
-      {"log_ndtr", {Needs::kFmaAndFloat64, everywhere<log_ndtr>}},
-      {"log_ndtr_slope", {Needs::kFmaAndFloat64, everywhere<log_ndtr_slope>}},
-      {"normal_shortfall",
-       {Needs::kFmaAndFloat64, [](Operands x) { return normal_shortfall(x[0]); }}},
-      {"faddeeva_real", {Needs::kFmaAndFloat64, faddeeva_part<&Faddeeva::real>}},
-      {"faddeeva_imag", {Needs::kFmaAndFloat64, faddeeva_part<&Faddeeva::imag>}},
+Inlined inline_function(Native op, Operands operands) {
+  static const std::unordered_map<Native, Function> kFunctions = {
+      {Native::kExp, {Needs::kNothing, [](Operands x) { return Inlined{exp(x[0])}; }}},
+      {Native::kLog, {Needs::kNothing, everywhere<log>}},
+      {Native::kLog1p, {Needs::kNothing, everywhere<log1p>}},
+      {Native::kExpm1, {Needs::kFma, everywhere<expm1>}},
+      {Native::kTanh, {Needs::kFma, everywhere<tanh>}},
+      {Native::kPow, {Needs::kFma, [](Operands x) { return Inlined{pow(x[0], x[1])}; }}},
+      {Native::kSin, {Needs::kFma, circular<&SineAndCosine::sine>}},
+      {Native::kCos, {Needs::kFma, circular<&SineAndCosine::cosine>}},
+      {Native::kErf, {Needs::kFma, everywhere<erf>}},
+      {Native::kErfc, {Needs::kFma, everywhere<erfc>}},
+      {Native::kErfcx, {Needs::kFmaAndFloat64, [](Operands x) { return erfcx(x[0], x[1]); }}},
+      {Native::kLogNdtr,
+       {Needs::kFmaAndFloat64, [](Operands x) { return Inlined{special::log_ndtr(x[0])}; }}},
+      {Native::kLogNdtrDerivative,
+       {Needs::kFmaAndFloat64,
+        [](Operands x) { return Inlined{special::log_ndtr_derivative(x[0])}; }}},
+      {Native::kShortfall, {Needs::kFmaAndFloat64, shortfall}},
+      {Native::kFaddeevaReal, {Needs::kFmaAndFloat64, faddeeva_part<true>}},
+      {Native::kFaddeevaImag, {Needs::kFmaAndFloat64, faddeeva_part<false>}},
   };
-  const auto found = kFunctions.find(name);
+  const auto found = kFunctions.find(op);
   if (found == kFunctions.end()) return {};
   const Needs needs = found->second.needs;
   if (needs != Needs::kNothing && !host_target().has_fma) return {};

@@ -139,14 +139,15 @@ Split split_around_one(const Vector& x) {
   const double whole = std::ldexp(1, format.mantissa_bits);
   const Vector is_subnormal = x < std::ldexp(1, 1 - format.bias);
   const Vector normal = select(is_subnormal, x * whole, x);
-  const Vector shifted = add_bits(normal, subtract_bits(x.filled_with(1), std::numbers::sqrt2 / 2));
+  const Vector shifted =
+      add_bits(normal, subtract_bits(filled_like(x, 1), std::numbers::sqrt2 / 2));
   const Vector mantissa = add_bits(subtract_bits(normal, and_bits(shifted, -kInfinity)), 1);
   // Older CPUs cannot convert int64 vectors, so the exponent is put into the last bits of `whole`.
   const Vector raised = xor_bits(shift_right(shifted, format.mantissa_bits), whole);
   const Vector exponent =
-      raised - select(is_subnormal, x.filled_with(whole + format.bias + format.mantissa_bits),
+      raised - select(is_subnormal, filled_like(x, whole + format.bias + format.mantissa_bits),
                       whole + format.bias);
-  const Vector at_most_zero = select(equal(x, 0), x.filled_with(-kInfinity), Limits::quiet_NaN());
+  const Vector at_most_zero = select(equal(x, 0), filled_like(x, -kInfinity), Limits::quiet_NaN());
   return {mantissa, select(x > 0, select(x < kInfinity, exponent, x), at_most_zero)};
 }
 
@@ -222,7 +223,7 @@ Vector exp(const Vector& x, const Vector& low) {
   if (avx512::takes(x)) return avx512::scale(near_one, n, is_representable);
 
   // 2^n as two factors, so that subnormal and nearly overflowing results come out right.
-  const Vector second = select(has_bit(bounded, -1), x.filled_with(0x1p-60), 0x1p60);
+  const Vector second = select(has_bit(bounded, -1), filled_like(x, 0x1p-60), 0x1p60);
   const Vector first = subtract_bits(shift_left(shifted, format.mantissa_bits), second);
   return near_one * first * select(is_representable, second, 0);
 }

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string_view>
-
 #include "executor/src/cpu/llvm/vector.h"
+#include "graph/src/primitive.h"
 
 // Functions of float32 or float64 vectors. Unless one says otherwise, it is within 2 ulp, and right
 // at zeros, infinities, NaN and subnormals. Their polynomials are Chebyshev fits (mpmath's chebyfit
@@ -16,8 +15,8 @@ struct Inlined {
   Vector is_unusual;
 };
 
-/// The vector form of the element-wise primitive of that name.
-Inlined inline_function(std::string_view name, std::span<const Vector> operands);
+/// The vector form of a function, if it has one for this CPU and type.
+Inlined inline_function(Native op, std::span<const Vector> operands);
 
 /// Added to a number, it leaves the nearest integer in the last bits.
 double rounder_for(const Vector& x);
@@ -64,18 +63,9 @@ Vector erf(const Vector& x);
 /// Within 4 ulp.
 Vector erfc(const Vector& x);
 
-// These take float64 alone, and are about as accurate as the formulas in ops/src/special/.
+// These take float64 alone. They give the derivative of that order, by the formulas of the kernels.
 
-Vector log_ndtr(const Vector& x);
-Vector log_ndtr_slope(const Vector& x);
-Inlined normal_shortfall(const Vector& x);
-
-struct Faddeeva {
-  Vector real;
-  Vector imag;
-  Vector is_unusual;
-};
-/// The derivative of that order of w(x + iy).
-Faddeeva faddeeva(const Vector& x, const Vector& y, const Vector& order);
+Inlined erfcx(const Vector& x, const Vector& order);
+Inlined faddeeva(const Vector& x, const Vector& y, const Vector& order, bool is_real_part);
 
 }  // namespace stitch::detail

@@ -79,28 +79,28 @@ V cast(Builder& b, V x, DType result) {
   return b.CreateIntrinsic(llvm::Intrinsic::fptosi_sat, {type, x->getType()}, {x});
 }
 
-const std::unordered_map<std::string_view, Emit>& inlined_ops() {
-  static const std::unordered_map<std::string_view, Emit> kOps = {
-      {"add", arithmetic<Opcode::FAdd, Opcode::Add>},
-      {"subtract", arithmetic<Opcode::FSub, Opcode::Sub>},
-      {"multiply", arithmetic<Opcode::FMul, Opcode::Mul>},
-      {"divide", [](Builder& b, V x, V y) { return b.CreateFDiv(x, y); }},
-      {"reciprocal", [](Builder& b, V x, V) { return b.CreateFDiv(number(x, 1), x); }},
-      {"negate", negate},
-      {"abs", absolute},
-      {"sign", sign},
-      {"maximum", extremum<kGreater>},
-      {"minimum", extremum<kLess>},
-      {"less", kLess},
-      {"less_equal", compare<Predicate::FCMP_OLE, Predicate::ICMP_SLE>},
-      {"equal", compare<Predicate::FCMP_OEQ, Predicate::ICMP_EQ>},
-      {"not_equal", kNotEqual},
-      {"and", [](Builder& b, V x, V y) { return b.CreateAnd(x, y); }},
-      {"or", [](Builder& b, V x, V y) { return b.CreateOr(x, y); }},
-      {"not", [](Builder& b, V x, V) { return b.CreateNot(x); }},
-      {"sqrt", intrinsic<llvm::Intrinsic::sqrt>},
-      {"floor", intrinsic<llvm::Intrinsic::floor>},
-      {"ceil", intrinsic<llvm::Intrinsic::ceil>},
+const std::unordered_map<Native, Emit>& inlined_ops() {
+  static const std::unordered_map<Native, Emit> kOps = {
+      {Native::kAdd, arithmetic<Opcode::FAdd, Opcode::Add>},
+      {Native::kSubtract, arithmetic<Opcode::FSub, Opcode::Sub>},
+      {Native::kMultiply, arithmetic<Opcode::FMul, Opcode::Mul>},
+      {Native::kDivide, [](Builder& b, V x, V y) { return b.CreateFDiv(x, y); }},
+      {Native::kReciprocal, [](Builder& b, V x, V) { return b.CreateFDiv(number(x, 1), x); }},
+      {Native::kNegate, negate},
+      {Native::kAbs, absolute},
+      {Native::kSign, sign},
+      {Native::kMaximum, extremum<kGreater>},
+      {Native::kMinimum, extremum<kLess>},
+      {Native::kLess, kLess},
+      {Native::kLessEqual, compare<Predicate::FCMP_OLE, Predicate::ICMP_SLE>},
+      {Native::kEqual, compare<Predicate::FCMP_OEQ, Predicate::ICMP_EQ>},
+      {Native::kNotEqual, kNotEqual},
+      {Native::kAnd, [](Builder& b, V x, V y) { return b.CreateAnd(x, y); }},
+      {Native::kOr, [](Builder& b, V x, V y) { return b.CreateOr(x, y); }},
+      {Native::kNot, [](Builder& b, V x, V) { return b.CreateNot(x); }},
+      {Native::kSqrt, intrinsic<llvm::Intrinsic::sqrt>},
+      {Native::kFloor, intrinsic<llvm::Intrinsic::floor>},
+      {Native::kCeil, intrinsic<llvm::Intrinsic::ceil>},
   };
   return kOps;
 }
@@ -123,13 +123,12 @@ V VectorBuilder::from_memory(V value, DType dtype) {
   return dtype == DType::kBool ? CreateIsNotNull(value) : value;
 }
 
-Vector VectorBuilder::inline_op(std::string_view name, std::span<const Vector> operands,
-                                DType result) {
+Vector VectorBuilder::inline_op(Native op, std::span<const Vector> operands, DType result) {
   const Vector& x = operands[0];
-  if (name == "select") return select(x, operands[1], operands[2]);
-  if (name == "cast")
+  if (op == Native::kSelect) return select(x, operands[1], operands[2]);
+  if (op == Native::kCast)
     return collect(x.count, [&](int i) { return cast(*this, x.parts[i], result); });
-  const auto found = inlined_ops().find(name);
+  const auto found = inlined_ops().find(op);
   if (found == inlined_ops().end()) return {};
   return collect(x.count,
                  [&](int i) { return found->second(*this, x.parts[i], operands.back().parts[i]); });

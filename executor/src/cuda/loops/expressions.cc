@@ -3,93 +3,51 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <unordered_map>
+#include <cctype>
+#include <map>
+
+#include "executor/src/cuda/loops/prelude.h"
+#include "ops/src/primitives.h"
 
 namespace stitch::detail::cuda {
 namespace {
 
-// {0}, {1} and {2} stand for the operands. The result is converted to the instruction's type.
-struct Form {
-  std::string_view any;
-  /// If int64 needs its own, to wrap around.
-  std::string_view integer;
-  bool is_special = false;
-};
-
-const std::unordered_map<std::string_view, Form>& forms() {
-  static const std::unordered_map<std::string_view, Form> table = {
-      {"add", {"{0} + {1}", "(Bits){0} + (Bits){1}"}},
-      {"subtract", {"{0} - {1}", "(Bits){0} - (Bits){1}"}},
-      {"multiply", {"{0} * {1}", "(Bits){0} * (Bits){1}"}},
-      {"divide", {"{0} / {1}"}},
-      {"negate", {"-{0}", "0 - (Bits){0}"}},
-      {"reciprocal", {"1 / {0}"}},
-      {"abs", {"fabs({0})", "{0} < 0 ? 0 - (Bits){0} : (Bits){0}"}},
-      {"sign", {"{0} > 0 ? 1 : {0} < 0 ? -1 : {0}"}},
-      {"maximum", {"{0} >= {1} || {0} != {0} ? {0} : {1}"}},
-      {"minimum", {"{0} <= {1} || {0} != {0} ? {0} : {1}"}},
-      {"cast", {"{0}"}},
-      {"less", {"{0} < {1}"}},
-      {"less_equal", {"{0} <= {1}"}},
-      {"equal", {"{0} == {1}"}},
-      {"not_equal", {"{0} != {1}"}},
-      {"and", {"{0} && {1}"}},
-      {"or", {"{0} || {1}"}},
-      {"not", {"!{0}"}},
-      {"select", {"{0} ? {1} : {2}"}},
-      {"floor_divide", {"divide_downwards({0}, {1}).quotient"}},
-      {"remainder", {"divide_downwards({0}, {1}).rest"}},
-      {"xlogy", {"{0} == 0 && {1} == {1} ? 0 : {0} * log({1})"}},
-      {"xdivy", {"{0} == 0 && {1} == {1} ? 0 : {0} / {1}"}},
-      {"direction", {"{0} / hypot({0}, {1})"}},
-      {"random_key", {"philox({0}, {1}, 1)"}},
-      {"random_bits", {"philox({0}, {1}, 0) >> 12"}},
-      // The CPU computes the rest in double whatever the type.
-      {"erfinv", {"erfinv((double){0})"}},
-      {"ndtri", {"normcdfinv((double){0})"}},
-      {"lgamma", {"lgamma((double){0})"}},
-      {"tgamma", {"tgamma((double){0})"}},
-      {"log_ndtr", {.any = "log_ndtr({0})", .is_special = true}},
-      {"log_ndtr_slope", {.any = "log_ndtr_slope({0})", .is_special = true}},
-      {"normal_shortfall", {.any = "normal_shortfall({0})", .is_special = true}},
-      {"erfcx", {.any = "erfcx_derivative({0}, {1})", .is_special = true}},
-      {"faddeeva_real", {.any = "faddeeva({0}, {1}, {2}).re", .is_special = true}},
-      {"faddeeva_imag", {.any = "faddeeva({0}, {1}, {2}).im", .is_special = true}},
-  };
-  return table;
+// Calls `visit` with each name or number in `text`, and with the text between them.
+template <class Visit>
+void for_each_token(std::string_view text, Visit visit) {
+  const auto is_in_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  while (!text.empty()) {
+    const auto end = std::ranges::find(text, !is_in_word(text[0]), is_in_word);
+    visit(std::string_view(text.begin(), end));
+    text = {end, text.end()};
+  }
 }
-
-// CUDA has these for float and double, under the same name and with C's special values.
-constexpr auto kStandardFunctions = std::to_array<std::string_view>(
-    {"floor", "ceil",  "trunc", "round", "rint",  "fmod", "copysign", "exp",  "expm1",
-     "exp2",  "log",   "log1p", "log2",  "log10", "sqrt", "cbrt",     "pow",  "hypot",
-     "atan2", "sin",   "cos",   "tan",   "asin",  "acos", "atan",     "sinh", "cosh",
-     "tanh",  "asinh", "acosh", "atanh", "erf",   "erfc"});
 
 }  // namespace
 
-bool has_expression(const Primitive& op) {
-  return forms().contains(op.name) ||
-         std::ranges::find(kStandardFunctions, op.name) != kStandardFunctions.end();
-}
-
 bool needs_special_functions(const Primitive& op) {
-  return forms().contains(op.name) && forms().at(op.name).is_special;
+  return op.elementwise.cuda.find("special::") != std::string_view::npos;
 }
 
 std::string expression(const Instruction& instruction, DType operand_dtype,
                        std::span<const std::string> operands) {
-  const std::string_view name = instruction.op->name;
-  if (name == "cast" && instruction.dtype == DType::kInt64 && is_floating(operand_dtype)) {
-    return fmt::format("saturate({})", operands[0]);
+  if (instruction.op == &kCast && instruction.dtype == DType::kInt64 &&
+      is_floating(operand_dtype)) {
+    return fmt::format("scalar::saturate({})", operands[0]);
   }
-  const auto found = forms().find(name);
-  if (found == forms().end()) return fmt::format("{}({})", name, fmt::join(operands, ", "));
-  const Form& form = found->second;
-  const bool is_integer = operand_dtype == DType::kInt64 && !form.integer.empty();
-  const auto operand = [&](std::size_t i) { return i < operands.size() ? operands[i] : ""; };
-  return fmt::format(fmt::runtime(is_integer ? form.integer : form.any), operand(0), operand(1),
-                     operand(2));
+  const std::string_view type = type_name(operand_dtype);
+  std::map<std::string_view, std::string_view> meanings = {
+      {"T", type}, {"Wrapping", operand_dtype == DType::kInt64 ? "Bits" : ""}};
+  const ElementwiseRules& rules = instruction.op->elementwise;
+  auto operand = operands.begin();
+  for_each_token(rules.parameters, [&](std::string_view token) {
+    if (token != ", ") meanings[token] = *operand++;
+  });
+  std::string text;
+  for_each_token(rules.cuda, [&](std::string_view token) {
+    text += meanings.contains(token) ? meanings[token] : token;
+  });
+  return text;
 }
 
 std::string from_bits(DType dtype, std::string_view word) {

@@ -8,9 +8,9 @@
 
 namespace stitch::detail::cuda {
 
-bool has_expression(const Primitive& op);
 bool needs_special_functions(const Primitive& op);
 
+/// The formula of the op's entry, whose value the caller converts to the instruction's type.
 /// `operands` are names of variables, and `operand_dtype` is the type of the last.
 std::string expression(const Instruction& instruction, DType operand_dtype,
                        std::span<const std::string> operands);

@@ -193,7 +193,7 @@ class DeviceLoopStep final : public Step {
 bool has_device_form(const LoopPlan& loop) {
   const std::vector<Instruction>& code = loop.kernel.instructions;
   return code.size() <= kMaxInstructions && std::ranges::all_of(code, [](const Instruction& i) {
-           return i.code != Code::kApply || has_expression(*i.op);
+           return i.code != Code::kApply || !i.op->elementwise.is_cpu_only;
          });
 }
 

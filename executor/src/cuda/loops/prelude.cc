@@ -38,30 +38,6 @@ template <class V> INLINE V look_up(const V* table, Index position) {
   return position < 0 ? V(0) : load(table + position);
 }
 
-template <class V> INLINE Index saturate(V x) {
-  if (x != x) return 0;
-  if (x >= V(9223372036854775808.0)) return 9223372036854775807LL;
-  return x <= V(-9223372036854775808.0) ? -9223372036854775807LL - 1 : (Index)x;
-}
-
-template <class V> struct Division {
-  V quotient, rest;
-};
-template <class V> INLINE Division<V> divide_towards_zero(V a, V b) {
-  const V rest = fmod(a, b);
-  return {b == 0 ? a / b : round((a - rest) / b), rest == 0 ? copysign(V(0), b) : rest};
-}
-INLINE Division<Index> divide_towards_zero(Index a, Index b) {
-  if (b == 0) return {0, 0};
-  if (b == -1) return {(Index)(0 - (Bits)a), 0};
-  return {a / b, a % b};
-}
-template <class V> INLINE Division<V> divide_downwards(V a, V b) {
-  const Division<V> d = divide_towards_zero(a, b);
-  if ((d.rest < 0 && b > 0) || (d.rest > 0 && b < 0)) return {d.quotient - 1, d.rest + b};
-  return d;
-}
-
 // The first word of Philox2x64-10.
 INLINE Bits philox(Bits key, Bits counter, Bits stream) {
   for (int step = 0; step < 10; ++step, key += 0x9E3779B97F4A7C15ULL) {
@@ -72,6 +48,22 @@ INLINE Bits philox(Bits key, Bits counter, Bits stream) {
   return counter;
 }
 )";
+
+// The functions that formulas share with the CPU. CUDA has those of <cmath> in no namespace.
+constexpr std::string_view kPortable = R"(
+#define STITCH_IN_CUDA
+#define STITCH_PORTABLE INLINE
+#define STITCH_PORTABLE_NOT_INLINED __device__ __noinline__
+#define std
+namespace stitch::detail {}
+using namespace stitch::detail;
+)"
+#include <elementwise/portable.inc>
+    ;
+
+constexpr std::string_view kSpecialFunctions =
+#include <special/portable_special.inc>
+    ;
 
 constexpr std::string_view kReductions = R"(
 template <class V> INLINE V from_lane_above(V value, int distance) {
@@ -195,15 +187,15 @@ std::string_view type_name(DType dtype) {
 
 std::string kernel_source(std::string_view members, std::string_view body, DType dtype,
                           PreludeParts parts) {
-  return fmt::format(R"(constexpr int kBlockThreads = {0}, kWarpThreads = {1};{2}{3}{4}
-typedef {5} T;
-struct Arguments {{ {6} }};
+  return fmt::format(
+      R"(constexpr int kBlockThreads = {0}, kWarpThreads = {1};{2}{3}{4}{5}
+typedef {6} T;
+struct Arguments {{ {7} }};
 
-extern "C" __global__ void __launch_bounds__({0}) stitch_kernel(const Arguments a) {{{7}}}
+extern "C" __global__ void __launch_bounds__({0}) stitch_kernel(const Arguments a) {{{8}}}
 )",
-                     kBlockThreads, kWarpThreads, kBasics, parts.reductions ? kReductions : "",
-                     parts.special_functions ? special_function_prelude() : "", type_name(dtype),
-                     members, body);
+      kBlockThreads, kWarpThreads, kBasics, kPortable, parts.reductions ? kReductions : "",
+      parts.special_functions ? kSpecialFunctions : "", type_name(dtype), members, body);
 }
 
 }  // namespace stitch::detail::cuda

@@ -22,6 +22,4 @@ std::string kernel_source(std::string_view members, std::string_view body,
 
 std::string_view type_name(DType dtype);
 
-std::string_view special_function_prelude();
-
 }  // namespace stitch::detail::cuda

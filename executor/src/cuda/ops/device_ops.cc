@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/src/convolution/convolution.h"
+#include "ops/src/linear_algebra/matmul.h"
+#include "ops/src/primitives.h"
+
 namespace stitch::detail::cuda {
 namespace {
 
@@ -15,24 +19,24 @@ struct Entry {
   std::optional<std::size_t> host_operand;
 };
 
-const std::unordered_map<std::string_view, Entry>& device_ops() {
-  static const std::unordered_map<std::string_view, Entry> table = {
-      {"reshape", {reshape_on_device}},
-      {"broadcast", {broadcast_on_device}},
-      {"slice", {slice_on_device}},
-      {"unslice", {unslice_on_device}},
-      {"concatenate", {concatenate_on_device}},
-      {"gather", {gather_on_device}},
-      {"scatter", {make_scatter_on_device(), 1}},
-      {"searchsorted", {search_on_device}},
-      {"matmul", {matmul_on_device}},
-      {"conv", {windows_on_device}},
-      {"conv_images_gradient", {windows_on_device}},
-      {"conv_filters_gradient", {windows_on_device}},
-      {"max_pool", {windows_on_device}},
-      {"max_unpool", {windows_on_device}},
-      {"average_pool", {windows_on_device}},
-      {"average_unpool", {windows_on_device}},
+const std::unordered_map<const Primitive*, Entry>& device_ops() {
+  static const std::unordered_map<const Primitive*, Entry> table = {
+      {&kReshape, {reshape_on_device}},
+      {&kBroadcast, {broadcast_on_device}},
+      {&kSlice, {slice_on_device}},
+      {&kUnslice, {unslice_on_device}},
+      {&kConcatenate, {concatenate_on_device}},
+      {&kGather, {gather_on_device}},
+      {&kScatter, {make_scatter_on_device(), 1}},
+      {&kSearch, {search_on_device}},
+      {&kMatmul, {matmul_on_device}},
+      {&kConv, {windows_on_device}},
+      {&kConvImagesGradient, {windows_on_device}},
+      {&kConvFiltersGradient, {windows_on_device}},
+      {&kMaxPool, {windows_on_device}},
+      {&kMaxUnpool, {windows_on_device}},
+      {&kAveragePool, {windows_on_device}},
+      {&kAverageUnpool, {windows_on_device}},
   };
   return table;
 }
@@ -50,12 +54,12 @@ Array evaluate_on_host(const Evaluation& op, Backend& backend) {
 }  // namespace
 
 std::optional<DeviceKernel> device_kernel_for(const Node& node, Backend& backend) {
-  const auto found = device_ops().find(node.op->name);
+  const auto found = device_ops().find(node.op);
   if (found == device_ops().end()) return std::nullopt;
   const auto evaluate = [on_device = found->second.op, &backend](const Evaluation& op) {
     // Parts without elements are usual in a concatenation, whose other parts may be large.
     const bool is_empty =
-        op.node.op->name != "concatenate" &&
+        !op.node.is(kConcatenate) &&
         std::ranges::any_of(op.inputs, [](const Array* a) { return a->size() == 0; });
     const std::optional<Array> result = is_empty ? std::nullopt : on_device(op, backend);
     if (!result) return evaluate_on_host(op, backend);

@@ -17,7 +17,7 @@ struct ElementwiseFunction {
   std::string_view parameters;  ///< Such as "x" or "y, x".
   std::string_view doc;         ///< One line, in terms of the parameters.
   int arity = 0;
-  /// Makes the function's nodes. It must be given `arity` operands.
+  /// Makes the function's nodes. Throws GraphError unless there are `arity` operands.
   Value (*call)(std::span<const Operand> operands) = nullptr;
 };
 
