@@ -8,7 +8,7 @@
 #include "support/json/json_document.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::files {
+namespace stitch::support {
 namespace {
 
 // Places are searched for only when there is an error, so reading pays nothing for them.
@@ -207,7 +207,7 @@ void Json::require_size(std::size_t count, std::string_view each) const {
 std::string in_quotes(std::string_view text) {
   constexpr std::size_t kLongest = 120;
   std::string quoted = "'";
-  for (const char c : support::as_utf8(text.substr(0, 2 * kLongest))) {
+  for (const char c : as_utf8(text.substr(0, 2 * kLongest))) {
     const auto byte = static_cast<unsigned char>(c);
     const bool continues_character = (byte & 0xC0U) == 0x80U;
     if (quoted.size() > kLongest && !continues_character) return quoted + "...'";
@@ -226,4 +226,4 @@ std::string in_quotes(const std::vector<std::string>& texts) {
   return texts.empty() ? "none" : list;
 }
 
-}  // namespace stitch::fit::files
+}  // namespace stitch::support

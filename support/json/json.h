@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stitch::fit::files {
+namespace stitch::support {
 
 /// A place in a JSON file. Whatever is not as asked throws FileError, naming the file and the
 /// place.
@@ -100,4 +100,4 @@ std::string in_quotes(std::string_view text);
 /// 'a', 'b', 'c', ... for a message.
 std::string in_quotes(const std::vector<std::string>& texts);
 
-}  // namespace stitch::fit::files
+}  // namespace stitch::support

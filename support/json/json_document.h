@@ -8,7 +8,7 @@
 
 // For the sources that make up `Json`, and those that hold large trees of the JSON library.
 
-namespace stitch::fit::files {
+namespace stitch::support {
 
 using Node = nlohmann::json;
 
@@ -34,4 +34,4 @@ struct Json::Document {
 /// A message of the JSON library, without its number.
 std::string_view without_tag(std::string_view message);
 
-}  // namespace stitch::fit::files
+}  // namespace stitch::support

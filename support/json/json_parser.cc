@@ -6,7 +6,7 @@
 #include "support/json/json_document.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::files {
+namespace stitch::support {
 namespace {
 
 // The library reads numbers with strtod, and copes only with decimal marks of one byte.
@@ -62,7 +62,7 @@ class StrictBuilder {
                    const Node::exception& error) {
     constexpr std::size_t kLongestMessage = 300;
     fail(fmt::format("not valid JSON{}: {}", hint_for(token),
-                     support::as_utf8(without_tag(error.what()).substr(0, kLongestMessage))));
+                     as_utf8(without_tag(error.what()).substr(0, kLongestMessage))));
   }
 
  private:
@@ -95,7 +95,7 @@ class StrictBuilder {
 }  // namespace
 
 Json Json::read(const std::filesystem::path& file) {
-  return support::read_file(file, [](support::FileBytes& bytes) {
+  return read_file(file, [](FileBytes& bytes) {
     const std::string_view text = bytes.whole_text(kMaxBytes);
     bytes.check_unchanged();
     if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) bytes.fail("it is empty");
@@ -112,4 +112,4 @@ Json Json::parse(std::string_view text, std::string origin) {
   return {document, &document->root};
 }
 
-}  // namespace stitch::fit::files
+}  // namespace stitch::support

@@ -5,7 +5,7 @@
 
 #include "support/json/json_document.h"
 
-namespace stitch::fit::files {
+namespace stitch::support {
 namespace {
 
 struct Bulk {
@@ -110,4 +110,4 @@ std::string Json::canonical_text() const {
   return text;
 }
 
-}  // namespace stitch::fit::files
+}  // namespace stitch::support

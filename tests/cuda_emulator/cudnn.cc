@@ -12,7 +12,7 @@ void require_floating(cudnnDataType_t type) {
           "only float and double are emulated");
 }
 
-Tensor checked(const Tensor& tensor) {
+Tensor cudnn_checked(const Tensor& tensor) {
   require_floating(tensor.type);
   require(tensor.format == CUDNN_TENSOR_NCHW || tensor.format == CUDNN_TENSOR_NHWC, kNotSupported,
           "vectorised layouts are not emulated");
@@ -25,7 +25,7 @@ Tensor checked(const Tensor& tensor) {
   return tensor;
 }
 
-Slide checked(const Slide& slide) {
+Slide cudnn_checked(const Slide& slide) {
   require(slide.padding >= 0 && slide.stride > 0 && slide.dilation > 0, kBadParam,
           "a padding is negative, or a stride or a dilation is not positive");
   return slide;
@@ -134,7 +134,8 @@ EMULATOR_API cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t te
                                                       cudnnDataType_t type, int n, int c, int h,
                                                       int w) {
   return dnn_call([&] {
-    Handles<cudnnTensorStruct>::get(tensor)->settings = checked(Tensor{format, type, n, c, h, w});
+    Handles<cudnnTensorStruct>::get(tensor)->settings =
+        cudnn_checked(Tensor{format, type, n, c, h, w});
   });
 }
 
@@ -143,7 +144,8 @@ EMULATOR_API cudnnStatus_t cudnnSetFilter4dDescriptor(cudnnFilterDescriptor_t fi
                                                       cudnnTensorFormat_t format, int k, int c,
                                                       int h, int w) {
   return dnn_call([&] {
-    Handles<cudnnFilterStruct>::get(filters)->settings = checked(Tensor{format, type, k, c, h, w});
+    Handles<cudnnFilterStruct>::get(filters)->settings =
+        cudnn_checked(Tensor{format, type, k, c, h, w});
   });
 }
 
@@ -153,8 +155,8 @@ EMULATOR_API cudnnStatus_t cudnnSetConvolution2dDescriptor(
   return dnn_call([&] {
     require_floating(type);
     Handles<cudnnConvolutionStruct>::get(convolution)->settings = ConvolutionSettings{
-        checked(Slide{pad_h, stride_h, dilation_h}), checked(Slide{pad_w, stride_w, dilation_w}),
-        mode == CUDNN_CONVOLUTION, type};
+        cudnn_checked(Slide{pad_h, stride_h, dilation_h}),
+        cudnn_checked(Slide{pad_w, stride_w, dilation_w}), mode == CUDNN_CONVOLUTION, type};
   });
 }
 
@@ -174,8 +176,8 @@ EMULATOR_API cudnnStatus_t cudnnSetPooling2dDescriptor(cudnnPoolingDescriptor_t 
             "maxima are not emulated");
     require(height > 0 && width > 0, kBadParam, "a window is empty");
     Handles<cudnnPoolingStruct>::get(pooling)->settings =
-        PoolingSettings{checked(Slide{pad_h, stride_h, 1}), checked(Slide{pad_w, stride_w, 1}),
-                        height, width, counts_padding};
+        PoolingSettings{cudnn_checked(Slide{pad_h, stride_h, 1}),
+                        cudnn_checked(Slide{pad_w, stride_w, 1}), height, width, counts_padding};
   });
 }
 

@@ -104,7 +104,7 @@ struct Derivatives {
 };
 
 // The oracle is the same program with all events and no all_reduce.
-void expect_as_on_one_rank(const Cost& cost, int weights = 2) {
+void expect_derivatives_as_on_one_rank(const Cost& cost, int weights = 2) {
   const Derivatives whole(cost, [](const Value& part) { return part; }, weights);
   Session oracle(whole.graph, {.engine = Engine::kReference});
   oracle.bind(whole.x, Array::view(kEvents));
@@ -134,34 +134,41 @@ Value penalised(const Value& x, const Value& a, const Value& w, const Total& tot
   return log(total(sum(exp(a * x) * sum(sin(w) + 1.0)))) * a + sum(square(w)) * a;
 }
 
-TEST(AllReduce, CountsSharedTermsOnceInEveryDerivative) { expect_as_on_one_rank(penalised); }
+TEST(AllReduce, CountsSharedTermsOnceInEveryDerivative) {
+  expect_derivatives_as_on_one_rank(penalised);
+}
 
-TEST(AllReduce, GivesTheBatchedHessianOfManyParameters) { expect_as_on_one_rank(penalised, 20); }
+TEST(AllReduce, GivesTheBatchedHessianOfManyParameters) {
+  expect_derivatives_as_on_one_rank(penalised, 20);
+}
 
 TEST(AllReduce, DifferentiatesASumThatFlowsBackIntoTheEvents) {
-  expect_as_on_one_rank([](const Value& x, const Value& a, const Value& w, const Total& total) {
-    const Value centre = total(sum(sin(a * x)) * w) / 7.0;
-    return total(sum(pow(x * at(w, 0) - sum(centre), 4.0))) + prod(centre);
-  });
+  expect_derivatives_as_on_one_rank(
+      [](const Value& x, const Value& a, const Value& w, const Total& total) {
+        const Value centre = total(sum(sin(a * x)) * w) / 7.0;
+        return total(sum(pow(x * at(w, 0) - sum(centre), 4.0))) + prod(centre);
+      });
 }
 
 TEST(AllReduce, KeepsABranchThatIsLiveOnAnyRankAndDropsOneThatIsDeadOnAll) {
-  expect_as_on_one_rank([](const Value& x, const Value& a, const Value& w, const Total& total) {
-    const Value scale = total(sum(exp(a * x)));
-    const Value undefined = total(sum(sqrt(-a * x)));
-    return total(sum(select(x > 1.5, square(scale) * x * sum(w), 0.0))) +
-           select(a < 0.0, undefined, 0.0);
-  });
+  expect_derivatives_as_on_one_rank(
+      [](const Value& x, const Value& a, const Value& w, const Total& total) {
+        const Value scale = total(sum(exp(a * x)));
+        const Value undefined = total(sum(sqrt(-a * x)));
+        return total(sum(select(x > 1.5, square(scale) * x * sum(w), 0.0))) +
+               select(a < 0.0, undefined, 0.0);
+      });
 }
 
 TEST(AllReduce, DifferentiatesInsideLoopsAndBranches) {
-  expect_as_on_one_rank([](const Value& x, const Value& a, const Value& w, const Total& total) {
-    const auto step = [&](const std::vector<Value>& state, const std::vector<Value>& item) {
-      return Scanned{{total(sum(sin(state[0] * x))) * item[0] / 7.0}};
-    };
-    const Value end = scan({a}, {w}, step).state[0];
-    return cond(a > 0.0, [&] { return total(sum(cos(end * x))); }, [&] { return -end; });
-  });
+  expect_derivatives_as_on_one_rank(
+      [](const Value& x, const Value& a, const Value& w, const Total& total) {
+        const auto step = [&](const std::vector<Value>& state, const std::vector<Value>& item) {
+          return Scanned{{total(sum(sin(state[0] * x))) * item[0] / 7.0}};
+        };
+        const Value end = scan({a}, {w}, step).state[0];
+        return cond(a > 0.0, [&] { return total(sum(cos(end * x))); }, [&] { return -end; });
+      });
 }
 
 TEST(AllReduce, SendsSeveralValuesInOneCall) {

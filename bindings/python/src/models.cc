@@ -216,7 +216,7 @@ DataOptions data_options(std::string weight, std::string selection,
            std::move(names), drop_missing}};
 }
 
-nb::object to_tuple(const std::optional<RowCounts>& rows) {
+nb::object counts_tuple(const std::optional<RowCounts>& rows) {
   if (!rows) return nb::none();
   return nb::make_tuple(rows->read, rows->missing_value, rows->failed_selection,
                         rows->outside_range, rows->kept);
@@ -242,7 +242,7 @@ nb::tuple model_from(const std::vector<nb::bytes>& patches, const nb::bytes& pat
         nb::make_tuple(channel.name, channel.density, channel.events, channel.histogram));
   }
   return nb::make_tuple(model.loss, model.parameter_of_interest, channels, model.has_data,
-                        to_tuple(model.rows), model.format, model.measurement, model.notes,
+                        counts_tuple(model.rows), model.format, model.measurement, model.notes,
                         to_string(model));
 }
 
@@ -256,7 +256,7 @@ void bind_files(nb::module_& module) {
     RowCounts rows;
     const Dataset data =
         without_gil([&] { return read_dataset(file, observables, reading, &rows); });
-    return nb::make_tuple(data, to_tuple(rows));
+    return nb::make_tuple(data, counts_tuple(rows));
   });
   module.def("write_hs3", [](const nb::bytes& path, const Loss& loss,
                              const std::optional<Parameter>& of_interest) {

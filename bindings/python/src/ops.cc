@@ -75,7 +75,7 @@ Value pinned(Args a) {
   return cached(a[0], std::move(key), {a.text(2), a.get<std::vector<std::string>>(3)});
 }
 
-PoolOptions pooling(Args a) { return {a.get<Sizes>(1), a.get<Sizes>(2), a.padding(3)}; }
+PoolOptions pool_options(Args a) { return {a.get<Sizes>(1), a.get<Sizes>(2), a.padding(3)}; }
 
 // The second argument is one node, or a list for a flat result.
 template <Value (*kOfOne)(const Operand&, const Value&),
@@ -96,8 +96,8 @@ const OpTable<Value(Args)> kWithOneResult = {
 
     {"conv",
      [](Args a) { return conv(a[0], a[1], {a.get<Sizes>(2), a.padding(3), a.get<Sizes>(4)}); }},
-    {"max_pool", [](Args a) { return max_pool(a[0], pooling(a)); }},
-    {"average_pool", [](Args a) { return average_pool(a[0], pooling(a)); }},
+    {"max_pool", [](Args a) { return max_pool(a[0], pool_options(a)); }},
+    {"average_pool", [](Args a) { return average_pool(a[0], pool_options(a)); }},
 
     {"gradient", derivative<gradient, gradient>},
     {"hessian", derivative<hessian, hessian>},

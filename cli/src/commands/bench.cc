@@ -70,7 +70,7 @@ NamedNumbers measure(const fit::Loss& loss, const Arguments& arguments, fit::Fit
           {"first_gradient", first_gradient}};
 }
 
-std::string table_of(const NamedNumbers& timings, const fit::FitResult& result) {
+std::string timings_table(const NamedNumbers& timings, const fit::FitResult& result) {
   std::string text = fmt::format("{:.10g} events, {} free parameters, {} evaluations per fit\n",
                                  result.events, result.parameters.size(), result.evaluations);
   for (auto [name, milliseconds] : timings) {
@@ -89,7 +89,7 @@ ExitStatus bench_command(const Arguments& arguments) {
   fit::FitResult result;
   const NamedNumbers timings = measure(model.loss, arguments, result);
   if (!result.converged()) warn(result.warnings);
-  print(arguments.json ? to_json(timings, result) : table_of(timings, result));
+  print(arguments.json ? to_json(timings, result) : timings_table(timings, result));
   return status_of(result.converged());
 }
 

@@ -11,7 +11,7 @@
 namespace stitch::cli {
 namespace {
 
-std::string table_of(const GraphFileSummary& summary) {
+std::string summary_table(const GraphFileSummary& summary) {
   std::string text = fmt::format("Stored graph, format version {}\n", summary.format_version);
   const auto add_entries = [&](std::string_view title, const auto& entries) {
     if (!entries.empty()) text += fmt::format("\n{}\n", title);
@@ -40,7 +40,7 @@ ExitStatus inspect_command(const Arguments& arguments) {
       support::write_file<FileError>(arguments.dot_file,
                                      {to_dot(load_graph(arguments.file).graph)});
     }
-    print(arguments.json ? to_json(summary) : table_of(summary));
+    print(arguments.json ? to_json(summary) : summary_table(summary));
   } else {
     if (!arguments.dot_file.empty()) throw Error("--dot draws stored graphs, not models");
     const fit::Model model = load_model(arguments);

@@ -45,7 +45,7 @@ std::string band_table(const Result& result) {
   return text;
 }
 
-std::string table_of(const Arguments& arguments, const fit::UpperLimit& limit) {
+std::string limit_table(const Arguments& arguments, const fit::UpperLimit& limit) {
   std::string text = fmt::format("Upper limit on {} at {:.4g} % CL (CLs, {})\n{}", limit.parameter,
                                  100 * limit.confidence, method_of(limit.toys), band_table(limit));
   if (arguments.points == 0) return text;
@@ -80,7 +80,7 @@ ExitStatus limit_command(const Arguments& arguments) {
                         .test = options});
   });
   warn(limit.warnings);
-  print(arguments.json ? to_json(limit) : table_of(arguments, limit));
+  print(arguments.json ? to_json(limit) : limit_table(arguments, limit));
   if (wants_plot && limit.scan.empty()) {
     tell("warning", "there is no plot, as no limit was found");
   } else if (wants_plot) {

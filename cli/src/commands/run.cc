@@ -97,7 +97,7 @@ void require_printable(const NamedArrays& results) {
   }
 }
 
-std::string table_of(const NamedArrays& results) {
+std::string results_table(const NamedArrays& results) {
   constexpr std::size_t kMostShown = 12;
   std::string text;
   for (const auto& [name, array] : results) {
@@ -137,7 +137,7 @@ ExitStatus run_command(const Arguments& arguments) {
     if (!files.empty()) fit::write_npy(files[i], arrays[i]);
   }
   if (arguments.json) require_printable(results);
-  print(arguments.json ? to_json(results) : table_of(results));
+  print(arguments.json ? to_json(results) : results_table(results));
   return ExitStatus::kDone;
 }
 

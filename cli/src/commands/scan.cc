@@ -57,7 +57,7 @@ Scan run_scan(const Arguments& arguments, const fit::Loss& loss, const fit::FitR
   return result;
 }
 
-std::string table_of(const Scan& scan) {
+std::string scan_table(const Scan& scan) {
   std::string text = fmt::format("{} = {:.7g}", scan.parameter, scan.best);
   if (const auto& interval = scan.interval) {
     const auto end = [](double value, bool at_limit) {
@@ -84,7 +84,7 @@ ExitStatus scan_command(const Arguments& arguments) {
   if (!best) return ExitStatus::kFailed;
 
   const Scan scan = run_scan(arguments, model.loss, *best, parameter);
-  print(arguments.json ? to_json(scan) : table_of(scan));
+  print(arguments.json ? to_json(scan) : scan_table(scan));
   const fit::ScanPoint lowest = std::ranges::min(scan.points, {}, &fit::ScanPoint::delta_nll);
   if (!parameter.is_fixed() && lowest.delta_nll < -1e-3) {
     tell("warning",

@@ -33,6 +33,34 @@ bool Kernel::compensates_lanes() const {
   return std::ranges::count_if(instructions, is_float_sum) <= kMaxCompensatedSums;
 }
 
+std::vector<int> Kernel::use_counts() const {
+  std::vector<int> uses(instructions.size());
+  for (const Instruction& instruction : instructions) {
+    for (int k = 0; k < instruction.operand_count; ++k) ++uses[instruction.operands[k]];
+  }
+  return uses;
+}
+
+LogarithmicTerm Kernel::split_logarithms(std::uint32_t term, std::span<const int> uses,
+                                         int depth) const {
+  constexpr int kMaxDepth = 4;
+  const Instruction& made = instructions[term];
+  const auto is = [&](Native op) {
+    return uses[term] == 1 && made.code == Code::kApply && made.op->elementwise.native == op;
+  };
+  if (is(Native::kLog)) return {.factors = {made.operands[0]}};
+  if (depth < kMaxDepth && (is(Native::kAdd) || is(Native::kSubtract))) {
+    LogarithmicTerm split = split_logarithms(made.operands[0], uses, depth + 1);
+    const LogarithmicTerm second = is(Native::kAdd)
+                                       ? split_logarithms(made.operands[1], uses, depth + 1)
+                                       : LogarithmicTerm{.others = {{made.operands[1], true}}};
+    std::ranges::copy(second.factors, std::back_inserter(split.factors));
+    std::ranges::copy(second.others, std::back_inserter(split.others));
+    if (!split.factors.empty()) return split;
+  }
+  return {.others = {{term, false}}};
+}
+
 std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
   constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
                                  "store",    "sum",  "max",   "min"};

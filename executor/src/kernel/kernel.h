@@ -43,6 +43,17 @@ struct Instruction {
   std::uint64_t bits = 0;  ///< Of a constant.
 };
 
+/// A term of a sum, as the logarithms of `factors` plus or minus `others`. A back end may multiply
+/// up the factors and take one logarithm at the end. All are instructions.
+struct LogarithmicTerm {
+  struct Other {
+    std::uint32_t value;
+    bool is_subtracted;
+  };
+  std::vector<std::uint32_t> factors;
+  std::vector<Other> others;
+};
+
 struct Kernel {
   std::vector<Instruction> instructions;
 
@@ -53,6 +64,11 @@ struct Kernel {
   /// Whether machine code keeps rounding errors per lane. With many sums that would double its
   /// work; callers still compensate between calls, which are short.
   [[nodiscard]] bool compensates_lanes() const;
+  /// How often each instruction is an operand.
+  [[nodiscard]] std::vector<int> use_counts() const;
+  /// Splits off the logarithms that are added in `term` and used nowhere else.
+  [[nodiscard]] LogarithmicTerm split_logarithms(std::uint32_t term, std::span<const int> uses,
+                                                 int depth = 0) const;
 };
 
 /// All that decides a kernel's machine code, as text for people and for cache keys.

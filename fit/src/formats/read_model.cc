@@ -55,7 +55,7 @@ RowCounts files::replace_counts(hist::Spec& spec, const ModelOptions& options) {
 namespace {
 
 Model read_either_format(const std::filesystem::path& path, const ModelOptions& options) {
-  const files::Json root = files::apply_patches(files::Json::read(path), options);
+  const support::Json root = files::apply_patches(support::Json::read(path), options);
   if (root.is_array() || (root.is_object() && root.has("patches"))) {
     root.fail("this looks like a patch, not a model; give the workspace that it applies to");
   }

@@ -9,6 +9,9 @@
 
 namespace stitch::fit::files {
 
+using support::in_quotes;
+using support::Json;
+
 Model read_pyhf(const Json& workspace, const ModelOptions& options);
 Model read_hs3(const Json& root, const ModelOptions& options);
 

@@ -9,6 +9,9 @@
 
 namespace stitch::fit::files {
 
+using support::in_quotes;
+using support::Json;
+
 /// Counts one kind of thing in a model, before it is made.
 class Tally {
  public:

@@ -76,7 +76,7 @@ const std::vector<double>& usable_covariance(const FitResult& result) {
   return covariance;
 }
 
-double covariance_of(const FitResult& result, const Linear& a, const Linear& b) {
+double covariance_between(const FitResult& result, const Linear& a, const Linear& b) {
   const std::vector<double>& covariance = usable_covariance(result);
   if (a.is_undetermined || b.is_undetermined || a.is_at_limit || b.is_at_limit) return NAN;
   double sum = 0;
@@ -93,7 +93,7 @@ double covariance_of(const FitResult& result, const Linear& a, const Linear& b) 
 Estimate propagate(const FitResult& result, const Quantity& quantity) {
   const support::StandardFloatMode float_mode;
   const Linear linear = linearise(result, quantity);
-  const double variance = covariance_of(result, linear, linear);
+  const double variance = covariance_between(result, linear, linear);
   if (linear.is_undetermined) return {linear.value, kInfinity};
   return {linear.value, variance < 0 ? 0 : std::sqrt(variance)};
 }
@@ -109,7 +109,7 @@ std::vector<double> propagate_covariance(const FitResult& result,
   for (std::size_t i = 0; i < size; ++i) {
     for (std::size_t j = 0; j <= i; ++j) {
       covariance[i * size + j] = covariance[j * size + i] =
-          covariance_of(result, linears[i], linears[j]);
+          covariance_between(result, linears[i], linears[j]);
     }
   }
   return covariance;

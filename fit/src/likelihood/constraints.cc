@@ -12,6 +12,7 @@
 #include "support/host/float_mode.h"
 
 // Terms without events. Their data are the measured values, a scalar each.
+#include "support/lapack/blas.h"
 
 namespace stitch::fit {
 namespace {
@@ -19,24 +20,23 @@ namespace {
 using Matrix = std::vector<std::vector<double>>;
 
 /// The rows of the lower triangle L with L L^T = covariance.
-Matrix cholesky_rows(const std::vector<double>& covariance, std::size_t n) {
+Matrix cholesky_rows(std::vector<double> covariance, std::size_t n) {
+  for (std::size_t i = 0; i < n; ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      const double scale = std::sqrt(std::abs(covariance[i * n + i] * covariance[j * n + j]));
+      if (!(std::abs(covariance[i * n + j] - covariance[j * n + i]) > 1e-9 * scale)) continue;
+      throw ModelError(
+          fmt::format("gaussian_constraint: the covariance is not symmetric in row {}, column {}",
+                      i + 1, j + 1));
+    }
+  }
+  const std::size_t factored = blas::factor_cholesky(covariance.data(), n);
   Matrix rows(n);
   for (std::size_t i = 0; i < n; ++i) {
-    for (std::size_t j = 0; j <= i; ++j) {
-      double rest = covariance[i * n + j];
-      const double scale = std::sqrt(std::abs(covariance[i * n + i] * covariance[j * n + j]));
-      if (std::abs(rest - covariance[j * n + i]) > 1e-9 * scale) {
-        throw ModelError(
-            fmt::format("gaussian_constraint: the covariance is not symmetric in row {}, column {}",
-                        i + 1, j + 1));
-      }
-      for (std::size_t k = 0; k < j; ++k) rest -= rows[i][k] * rows[j][k];
-      rows[i].push_back(i == j ? std::sqrt(rest) : rest / rows[j][j]);
-    }
-    if (rows[i][i] <= 0 || !std::isfinite(rows[i][i])) {
-      throw ModelError(fmt::format(
-          "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1));
-    }
+    rows[i].assign(&covariance[i * n], &covariance[i * n + i] + 1);
+    if (i < factored && std::isfinite(rows[i][i])) continue;
+    throw ModelError(fmt::format(
+        "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1));
   }
   return rows;
 }

@@ -26,7 +26,7 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   }
   const auto is_custom = [](const auto* node) { return node->description.kind == "custom"; };
   if (columns_.size() > 1 || std::ranges::none_of(root.tree(), is_custom)) return;
-  // A narrow dip of a custom shape has no landmark.
+  // A narrow dip of a custom shape has no hint.
   const Survey survey(stitcher,
                       {.spans = {root.span(stitcher, observables[0])},
                        .integrand = [&](const Point& at) { return root.shape(stitcher, at); }});
@@ -44,9 +44,9 @@ bool SignCheck::has_positive_form(Session& session) const {
 SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
   const bool lacks_conditions = columns_.size() > axes_.size() && events[0].empty();
   if (axes_.empty() || lacks_conditions) return {};
-  std::vector<Panels> axes;
+  std::vector<Ranges> axes;
   axes.reserve(axes_.size());
-  for (const LandmarkGrid& axis : axes_) {
+  for (const HintGrid& axis : axes_) {
     axes.push_back(axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session));
   }
   Grid grid{rule_at_level(axes, 0, 0).value()};

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fit/src/likelihood/term.h"
-#include "fit/src/model/landmarks.h"
+#include "fit/src/model/hints.h"
 
 namespace stitch::fit {
 
@@ -38,7 +38,7 @@ class SignCheck {
   std::vector<Value> columns_;
   Value heights_;
   /// Empty if an observable is discrete.
-  std::vector<LandmarkGrid> axes_;
+  std::vector<HintGrid> axes_;
   /// Whether it is a sum or product of positive shapes, and so positive if `coefficients_` are.
   bool has_positive_shapes_ = true;
   std::vector<Value> coefficients_;

@@ -38,9 +38,9 @@ Uses uses_in(const Terms& terms, const Stitcher& stitcher) {
         for (std::size_t i = 0; i < arguments.size(); ++i) add(arguments[i], node->use_of(i));
       }
       for (const Observable& x : description.density->observables()) {
-        for (const Landmark& landmark : node_of(*description.density).landmarks(x.name())) {
-          if (landmark.centre.parameters().empty()) continue;
-          for (const Parameter& one : parameters_of({landmark.centre, landmark.width}))
+        for (const ShapeHint& hint : node_of(*description.density).hints(x.name())) {
+          if (hint.centre.parameters().empty()) continue;
+          for (const Parameter& one : parameters_of({hint.centre, hint.width}))
             add_to(uses.peaks, one);
         }
       }

@@ -56,11 +56,11 @@ class Convolution final : public DensityNode {
 
   [[nodiscard]] std::vector<Observable> observables() const override { return {x()}; }
 
-  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
-    std::vector<Landmark> all;
+  [[nodiscard]] std::vector<ShapeHint> hints(const std::string& observable) const override {
+    std::vector<ShapeHint> all;
     if (observable != x().name()) return all;
-    for (const Landmark& peak : truth().landmarks(own(truth()).name())) {
-      for (const Landmark& blur : resolution().landmarks(own(resolution()).name())) {
+    for (const ShapeHint& peak : truth().hints(own(truth()).name())) {
+      for (const ShapeHint& blur : resolution().hints(own(resolution()).name())) {
         all.push_back({peak.centre + blur.centre, peak.width + blur.width});
       }
     }

@@ -64,10 +64,10 @@ Height DensityNode::marginal(Stitcher& stitcher, const std::string& kept,
                               .rows = Rows::kTogether});
 }
 
-std::vector<Landmark> DensityNode::landmarks(const std::string& observable) const {
-  std::vector<Landmark> all;
+std::vector<ShapeHint> DensityNode::hints(const std::string& observable) const {
+  std::vector<ShapeHint> all;
   for (const Density& part : description.parts) {
-    std::ranges::move(node_of(part).landmarks(observable), std::back_inserter(all));
+    std::ranges::move(node_of(part).hints(observable), std::back_inserter(all));
   }
   return all;
 }
@@ -121,23 +121,23 @@ Span DensityNode::span(Stitcher& stitcher, const Observable& observable) const {
   refuse_discrete(observable.name());
   Span result = span_of(stitcher, observable.name(), observable.ranges());
   // A table shows nothing of its contents in the graph, so it lists its own cuts.
-  for (const Landmark& landmark : landmarks(observable.name())) {
-    if (landmark.is_fixed() && node_of(landmark.width).value == 0) {
-      result.cuts.push_back(node_of(landmark.centre).value);
+  for (const ShapeHint& hint : hints(observable.name())) {
+    if (hint.is_fixed() && node_of(hint.width).value == 0) {
+      result.cuts.push_back(node_of(hint.centre).value);
     }
   }
   return result;
 }
 
-LandmarkGrid DensityNode::grid(Stitcher& stitcher, const Observable& observable) const {
+HintGrid DensityNode::grid(Stitcher& stitcher, const Observable& observable) const {
   refuse_discrete(observable.name());
-  return {stitcher, observable, landmarks(observable.name())};
+  return {stitcher, observable, hints(observable.name())};
 }
 
-std::vector<Landmark> DensityNode::landmarks_at_parameters(const std::string& observable) const {
+std::vector<ShapeHint> DensityNode::hints_at_parameters(const std::string& observable) const {
   if (!has_name(observables(), observable)) return {};
   return transformed(parameters_of(description.arguments),
-                     [](const Parameter& parameter) { return Landmark{parameter}; });
+                     [](const Parameter& parameter) { return ShapeHint{parameter}; });
 }
 
 Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {

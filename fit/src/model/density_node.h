@@ -11,8 +11,8 @@
 #include "fit/src/model/access.h"
 #include "fit/src/model/description.h"
 #include "fit/src/model/height.h"
+#include "fit/src/model/hints.h"
 #include "fit/src/model/integration/span.h"
-#include "fit/src/model/landmarks.h"
 #include "fit/src/model/lists.h"
 #include "fit/src/model/stitcher.h"
 
@@ -62,7 +62,7 @@ class detail::DensityNode {
                                         const Point& point) const;
 
   /// By default those of the parts.
-  [[nodiscard]] virtual std::vector<Landmark> landmarks(const std::string& observable) const;
+  [[nodiscard]] virtual std::vector<ShapeHint> hints(const std::string& observable) const;
   /// Whether the observable takes whole numbers only.
   [[nodiscard]] virtual bool is_discrete(const std::string& observable) const;
 
@@ -100,9 +100,9 @@ class detail::DensityNode {
 
   /// These throw ModelError for a discrete observable.
   [[nodiscard]] Span span(Stitcher& stitcher, const Observable& observable) const;
-  [[nodiscard]] LandmarkGrid grid(Stitcher& stitcher, const Observable& observable) const;
+  [[nodiscard]] HintGrid grid(Stitcher& stitcher, const Observable& observable) const;
   /// An unknown shape is most likely to have a peak or a kink at the value of a parameter.
-  [[nodiscard]] std::vector<Landmark> landmarks_at_parameters(const std::string& observable) const;
+  [[nodiscard]] std::vector<ShapeHint> hints_at_parameters(const std::string& observable) const;
   /// `shape` over its numeric integral.
   [[nodiscard]] Height normalised_shape(Stitcher& stitcher, const Point& point) const;
   [[nodiscard]] ModelError error(std::string_view problem) const;

@@ -66,7 +66,7 @@ void Probe::choose_rules_for(const Columns& columns) {
   checks_each_call_ = false;
 }
 
-Panels Probe::adapted_panels(const detail::DensityNode& density, const Observable& observable,
+Ranges Probe::adapted_panels(const detail::DensityNode& density, const Observable& observable,
                              Range window) const {
   std::vector<Range> ranges;
   for (const Range& range : observable.ranges()) {
@@ -77,7 +77,7 @@ Panels Probe::adapted_panels(const detail::DensityNode& density, const Observabl
   Stitcher stitcher(values_);
   Span span = span_of(stitcher, observable.name(), ranges);
   span.cuts = density.span(stitcher, observable).cuts;
-  const Panels panels = smooth_panels(
+  const Ranges panels = smooth_panels(
       stitcher, {.subject = fmt::format("the integral of '{}'", density.name()),
                  .spans = {span},
                  .integrand = [&](const Point& at) { return Height{{}, build_(stitcher, at)}; }});
@@ -85,13 +85,13 @@ Panels Probe::adapted_panels(const detail::DensityNode& density, const Observabl
   return subdivided(panels, panels.size() > 256 ? 1 : 4);
 }
 
-std::vector<Panels> Probe::coarse_grid(const detail::DensityNode& density) {
+std::vector<Ranges> Probe::coarse_grid(const detail::DensityNode& density) {
   return transformed(density.observables(), [&](const Observable& x) {
     return density.grid(stitcher_, x).coarse_panels(session_);
   });
 }
 
-std::vector<Panels> projected_grid(const detail::DensityNode& density,
+std::vector<Ranges> projected_grid(const detail::DensityNode& density,
                                    const ParameterValues& values) {
   return transformed(density.observables(), [&](const Observable& x) {
     Stitcher stitcher(values);

@@ -42,10 +42,10 @@ class Probe {
   void choose_rules_for(const Columns& columns);
 
   /// Panels of an observable of `density`, cut to `window`, on which the function is smooth.
-  Panels adapted_panels(const detail::DensityNode& density, const Observable& observable,
+  Ranges adapted_panels(const detail::DensityNode& density, const Observable& observable,
                         Range window = {}) const;
-  /// For each observable of `density`, a few panels around its landmarks.
-  std::vector<Panels> coarse_grid(const detail::DensityNode& density);
+  /// For each observable of `density`, a few panels around its hints.
+  std::vector<Ranges> coarse_grid(const detail::DensityNode& density);
 
  private:
   std::vector<Observable> coordinates_;
@@ -61,8 +61,8 @@ class Probe {
 };
 
 /// For each observable of a density without conditions, panels on which its projection is smooth.
-/// They follow peaks that no landmark tells of, at the cost of an integral for each.
-std::vector<Panels> projected_grid(const detail::DensityNode& density,
+/// They follow peaks that no hint tells of, at the cost of an integral for each.
+std::vector<Ranges> projected_grid(const detail::DensityNode& density,
                                    const ParameterValues& values);
 
 /// Such as "x = 1.5, y = 2".

@@ -15,7 +15,7 @@ namespace {
 // A longer slice is cheaper to copy than to index.
 constexpr std::int64_t kMaxIndexedSlice = 16;
 
-int axis_of(const Node& term) { return static_cast<int>(term.ints()[0]); }
+int scattered_axis(const Node& term) { return static_cast<int>(term.ints()[0]); }
 
 Value scatter_slices(const std::vector<Value>& terms, int axis) {
   std::vector<Value> updates;
@@ -47,8 +47,8 @@ bool is_sparse(const Value& cotangent) {
   // A node that a user holds may be fed, and must not be taken apart.
   if (!node.is_internal) return false;
   if (node.is(kScatter)) return true;
-  if (!node.is(kUnslice) || node.shape()[axis_of(node)] == kDynamic) return false;
-  return SliceRange(node.ints(), node.shape()[axis_of(node)]).count <= kMaxIndexedSlice;
+  if (!node.is(kUnslice) || node.shape()[scattered_axis(node)] == kDynamic) return false;
+  return SliceRange(node.ints(), node.shape()[scattered_axis(node)]).count <= kMaxIndexedSlice;
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Value sparse_sum(const std::vector<Value>& terms) {
   Value total;
   for (const Value& term : terms) {
     if (is_sparse(term)) {
-      groups[{axis_of(node_of(term)), node_of(term).is(kScatter)}].push_back(term);
+      groups[{scattered_axis(node_of(term)), node_of(term).is(kScatter)}].push_back(term);
     } else {
       total = total.empty() ? term : total + term;
     }

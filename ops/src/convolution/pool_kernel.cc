@@ -91,7 +91,7 @@ double line_cost(const ImageGeometry& geometry) {
 
 // Stores pooled(pack, region) for each window.
 template <class T, class Pooled>
-void pool(const ImageGeometry& geometry, Runtime& runtime, T* result, Pooled pooled) {
+void for_each_window(const ImageGeometry& geometry, Runtime& runtime, T* result, Pooled pooled) {
   const std::int64_t lines = geometry.stack_size() * geometry.batch() * geometry.rows().count();
   for_each_chunk(runtime, lines, line_cost(geometry), [&](std::int64_t first, std::int64_t end) {
     runtime.check_cancelled();
@@ -128,14 +128,15 @@ void compute(const Evaluation& op, const ImageGeometry& geometry, T* result) {
   const T* values = op.input(0).values<T>().data();
   const T* images = op.inputs.back()->values<T>().data();
   if (op.node.is(kMaxPool)) {
-    pool(geometry, op.runtime, result,
-         [=](auto pack, const Region& region) { return at_maximum(pack, region, values, images); });
+    for_each_window(geometry, op.runtime, result, [=](auto pack, const Region& region) {
+      return at_maximum(pack, region, values, images);
+    });
   } else if (op.node.is(kMaxUnpool)) {
     unpool(geometry, op.runtime, values, result, [=](auto pack, const Region& region, auto term) {
       add_at_maximum(pack, region, term, images, result);
     });
   } else if (op.node.is(kAveragePool)) {
-    pool(geometry, op.runtime, result, [=](auto pack, const Region& region) {
+    for_each_window(geometry, op.runtime, result, [=](auto pack, const Region& region) {
       typename decltype(pack)::Vector total{};
       region.for_each([&](std::int64_t place) { total += pack.load(values + place); });
       return total / static_cast<T>(region.height * region.width);

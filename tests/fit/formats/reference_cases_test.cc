@@ -7,7 +7,7 @@
 namespace stitch::fit {
 namespace {
 
-using files::Json;
+using support::Json;
 
 void expect_fit(const Loss& loss, const Json& reference) {
   const FitResult result = minimize(loss, {.errors = ErrorMethod::kHesse});

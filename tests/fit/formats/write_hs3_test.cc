@@ -90,7 +90,8 @@ TEST(WriteHs3, KeepsEveryBitOfTheData) {
   const test::TemporaryFolder folder;
   write_hs3(folder.path() / "model.json", unbinned_nll(gaussian(x, Parameter("mean", 0), 1e22),
                                                        Dataset(x, values).with_weights(values)));
-  const files::Json data = files::Json::read(folder.path() / "model.json").at("data").items()[0];
+  const support::Json data =
+      support::Json::read(folder.path() / "model.json").at("data").items()[0];
   EXPECT_EQ(data.at("weights").numbers(), values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double read = data.at("entries").items()[i].numbers()[0];
@@ -142,7 +143,7 @@ TEST(WriteHs3, RooFitFindsTheSameMinimum) {
   }
   ASSERT_EQ(status, 0);
   for (std::size_t i = 0; i < losses.size(); ++i) {
-    const files::Json roofit = files::Json::read(paths[i].string() + ".roofit.json");
+    const support::Json roofit = support::Json::read(paths[i].string() + ".roofit.json");
     const FitResult result = minimize(losses[i]);
     EXPECT_NEAR(result.initial_nll - result.nll, roofit.at("delta_nll").number(), 1e-3);
     for (const FittedParameter& parameter : result.parameters) {

@@ -18,12 +18,7 @@ constexpr std::ptrdiff_t kMaxSumRegisters = 8;
 class Emitter : VectorLoop {
  public:
   Emitter(const Kernel& kernel, std::span<const Access> accesses, llvm::Module& module)
-      : VectorLoop(kernel, accesses, module),
-        kernel_(kernel),
-        use_counts_(kernel.instructions.size()) {
-    for (const Instruction& instruction : kernel.instructions) {
-      for (int i = 0; i < instruction.operand_count; ++i) ++use_counts_[instruction.operands[i]];
-    }
+      : VectorLoop(kernel, accesses, module), kernel_(kernel), use_counts_(kernel.use_counts()) {
     const auto sums = std::ranges::count(kernel.instructions, Code::kReduceSum, &Instruction::code);
     folds_sums_ = !compensates_ && sums * b_.part_count > kMaxSumRegisters;
   }
@@ -137,33 +132,14 @@ class Emitter : VectorLoop {
                         std::array{total, term}, instruction.dtype);
   }
 
-  [[nodiscard]] bool is_private(std::uint32_t value, Native op) const {
-    const Instruction& made = kernel_.instructions[value];
-    return use_counts_[value] == 1 && made.code == Code::kApply &&
-           made.op->elementwise.native == op;
-  }
-
-  // Lists the operands of the logarithms that are terms of `value` and nothing else. Returns the
-  // other terms' sum, if there are any. The logarithms' own code is then dead.
-  Vector without_logarithms(std::uint32_t value, std::vector<Vector>& factors, int depth = 0) {
-    constexpr int kMaxDepth = 4;
-    const auto& operands = kernel_.instructions[value].operands;
-    if (is_private(value, Native::kLog)) {
-      factors.push_back(values_[operands[0]]);
-      return {};
+  // Empty if there are none.
+  Vector sum_of(std::span<const LogarithmicTerm::Other> others) {
+    Vector sum;
+    for (const auto [value, is_subtracted] : others) {
+      const Vector term = is_subtracted ? -values_[value] : values_[value];
+      sum = sum.empty() ? term : b_.inline_op(Native::kAdd, std::array{sum, term}, DType::kFloat64);
     }
-    const bool adds = is_private(value, Native::kAdd);
-    if (depth == kMaxDepth || !(adds || is_private(value, Native::kSubtract)))
-      return values_[value];
-    const std::size_t known = factors.size();
-    const Vector first = without_logarithms(operands[0], factors, depth + 1);
-    const Vector second =
-        adds ? without_logarithms(operands[1], factors, depth + 1) : values_[operands[1]];
-    if (factors.size() == known) return values_[value];
-    if (first.empty()) return adds ? second : -second;
-    if (second.empty()) return first;
-    return b_.inline_op(adds ? Native::kAdd : Native::kSubtract, std::array{first, second},
-                        DType::kFloat64);
+    return sum;
   }
 
   LongProduct running_product(const Vector& factor) {
@@ -196,11 +172,12 @@ class Emitter : VectorLoop {
     });
     const bool is_sum = instruction.code == Code::kReduceSum;
     const bool with_errors = compensates_ && has_errors(instruction.code, instruction.dtype);
-    std::vector<Vector> factors;
-    const Vector term =
-        is_sum && instruction.dtype == DType::kFloat64 && host_target().has_fma && lanes_ >= 4
-            ? without_logarithms(instruction.operands[0], factors)
-            : values_[instruction.operands[0]];
+    const bool multiplies_up =
+        is_sum && instruction.dtype == DType::kFloat64 && host_target().has_fma && lanes_ >= 4;
+    const auto [factors, others] =
+        multiplies_up ? kernel_.split_logarithms(instruction.operands[0], use_counts_)
+                      : LogarithmicTerm{.others = {{instruction.operands[0], false}}};
+    const Vector term = sum_of(others);
     // Apart from the logarithms, the other terms may add up to far more than the whole sum.
     const bool compensates = with_errors || !factors.empty();
     Vector total = identity;
@@ -218,8 +195,8 @@ class Emitter : VectorLoop {
       }
       carry_on(last_total, total);
     }
-    for (const Vector& factor : factors) {
-      const LongProduct product = running_product(factor);
+    for (const std::uint32_t factor : factors) {
+      const LongProduct product = running_product(values_[factor]);
       in(exit_, [&] {
         for (const Vector& part : product.logarithm()) add_compensated(total, error, part);
       });

@@ -36,7 +36,7 @@ Vector binary(Opcode code, const Vector& x, const Vector& y) {
   return each(x, y, [&](VectorBuilder& b, V u, V v) { return b.CreateBinOp(code, u, v); });
 }
 
-Vector compare(Predicate predicate, const Vector& x, const Vector& y) {
+Vector compared(Predicate predicate, const Vector& x, const Vector& y) {
   return each(x, y, [&](VectorBuilder& b, V u, V v) { return b.CreateFCmp(predicate, u, v); });
 }
 
@@ -129,9 +129,9 @@ Vector at_least(const Vector& x, const Vector& limit) { return select(limit > x,
 Vector to_double(const Vector& x) { return convert(x, DType::kFloat64); }
 Vector to_float(const Vector& x) { return convert(x, DType::kFloat32); }
 
-Vector operator<(const Vector& x, const Vector& y) { return compare(Predicate::FCMP_OLT, x, y); }
-Vector operator>(const Vector& x, const Vector& y) { return compare(Predicate::FCMP_OGT, x, y); }
-Vector equal(const Vector& x, const Vector& y) { return compare(Predicate::FCMP_OEQ, x, y); }
+Vector operator<(const Vector& x, const Vector& y) { return compared(Predicate::FCMP_OLT, x, y); }
+Vector operator>(const Vector& x, const Vector& y) { return compared(Predicate::FCMP_OGT, x, y); }
+Vector equal(const Vector& x, const Vector& y) { return compared(Predicate::FCMP_OEQ, x, y); }
 Vector operator&&(const Vector& a, const Vector& b) { return binary(Opcode::And, a, b); }
 Vector operator||(const Vector& a, const Vector& b) { return binary(Opcode::Or, a, b); }
 Vector operator!(const Vector& a) {

@@ -24,11 +24,7 @@ class Emitter {
         code_(loop.kernel.instructions),
         pass_(pass),
         walk_(walk),
-        uses_(code_.size()) {
-    for (const Instruction& instruction : code_) {
-      for (int k = 0; k < instruction.operand_count; ++k) ++uses_[instruction.operands[k]];
-    }
-  }
+        uses_(loop.kernel.use_counts()) {}
 
   EmittedPass run() {
     pass_.reductions.empty() ? emit_map() : emit_reduction();
@@ -203,7 +199,7 @@ class Emitter {
   const std::vector<Instruction>& code_;
   const Pass& pass_;
   const Walk& walk_;
-  std::vector<std::uint32_t> uses_;
+  std::vector<int> uses_;
   std::string text_;
   std::size_t indent_ = 2;
   PreludeParts parts_;

@@ -15,7 +15,7 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-std::set<std::string> variate_names(const Json& distribution, const Document& document) {
+std::set<std::string> constrained_names(const Json& distribution, const Document& document) {
   std::set<std::string> names;
   for (const Json& variate : variates_of(distribution, document)) names.insert(variate.string());
   return names;
@@ -35,7 +35,7 @@ bool cuts_poisson(Range range, double count) {
 }
 
 Observable sole_variate(const Json& distribution, const Document& document) {
-  const std::set<std::string> names = variate_names(distribution, document);
+  const std::set<std::string> names = constrained_names(distribution, document);
   if (names.size() == 1) return observable_named(*names.begin(), document);
   distribution.fail(fmt::format(
       "is paired with one number, but has {} variables; give it point data with an axis",
@@ -115,7 +115,7 @@ void ConstraintReader::add_single(const Json& json, Scope& scope) {
     return losses.push_back(MultivariateNormal(json, scope).constraint(document));
   }
   if (family_of(json) == nullptr) {
-    const std::set<std::string> names = variate_names(json, scope.document);
+    const std::set<std::string> names = constrained_names(json, scope.document);
     const Variable* x = names.size() == 1 ? scope.document.variable(*names.begin()) : nullptr;
     if (x == nullptr || !x->value || !x->is_const.value_or(false)) {
       json.fail("depends on no observable, and has no one constant variable to be a constraint");

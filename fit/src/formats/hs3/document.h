@@ -14,8 +14,8 @@
 
 namespace stitch::fit::hs3 {
 
-using files::in_quotes;
-using files::Json;
+using support::in_quotes;
+using support::Json;
 
 /// What the domains and parameter points say of a name.
 struct Variable {

@@ -10,8 +10,8 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-using files::in_quotes;
-using files::Json;
+using support::in_quotes;
+using support::Json;
 
 // The major and the minor number.
 using RootVersion = std::pair<int, int>;

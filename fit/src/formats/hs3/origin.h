@@ -23,6 +23,6 @@ struct Origin {
 
 /// Fails for a version of the standard or of ROOT whose meaning is unknown, unless `dialect` says
 /// how to read the file.
-Origin read_origin(const files::Json& root, Dialect dialect);
+Origin read_origin(const support::Json& root, Dialect dialect);
 
 }  // namespace stitch::fit::hs3

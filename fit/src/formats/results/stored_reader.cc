@@ -15,8 +15,8 @@
 namespace stitch::fit {
 namespace {
 
-using files::in_quotes;
-using files::Json;
+using support::in_quotes;
+using support::Json;
 
 double number(const Json& json) {
   if (json.is_null()) return NAN;

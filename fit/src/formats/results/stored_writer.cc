@@ -24,7 +24,7 @@ JsonValue json_number(double value) {
 
 JsonValue numbers(std::span<const double> values) { return transformed(values, json_number); }
 
-JsonValue square_matrix(std::span<const double> values, std::size_t size) {
+JsonValue matrix_rows(std::span<const double> values, std::size_t size) {
   if (values.empty() && size > 0) return nullptr;
   JsonValue rows = JsonValue::array();
   for (std::size_t first = 0; size > 0 && first + size <= values.size(); first += size) {
@@ -60,10 +60,10 @@ void append_member(JsonValue& object, const std::string& key, JsonValue value) {
 template <class Check>
 void save_if_readable(const std::filesystem::path& path, const std::string& text, Check check) {
   try {
-    if (text.size() > files::Json::kMaxBytes) {
+    if (text.size() > support::Json::kMaxBytes) {
       throw FileError(
           fmt::format("it is larger than {} MiB; save fewer toys in one file, or no covariance",
-                      files::Json::kMaxBytes >> 20U));
+                      support::Json::kMaxBytes >> 20U));
     }
     check();
   } catch (const FileError& error) {
@@ -126,7 +126,7 @@ std::string FitResult::to_json() const {
                     {"errors", stored::name_of(error_method)},
                     {"parameters", JsonValue::object()},
                     {"fixed", JsonValue::object()},
-                    {"covariance", square_matrix(covariance, parameters.size())},
+                    {"covariance", matrix_rows(covariance, parameters.size())},
                     {"flat_directions", flat_directions},
                     {"warnings", warnings}};
   for (std::size_t k = 0; k < parameters.size(); ++k) {
@@ -135,7 +135,7 @@ std::string FitResult::to_json() const {
   for (const FixedParameter& parameter : fixed)
     append_member(json["fixed"], parameter.name, json_number(parameter.value));
   if (!partial_covariance.empty()) {
-    json["partial_covariance"] = square_matrix(partial_covariance, parameters.size());
+    json["partial_covariance"] = matrix_rows(partial_covariance, parameters.size());
   }
   return text_of(json);
 }

@@ -84,9 +84,9 @@ void StudyFile::update(const ToyStudy& study) {
   stored::append_toy_lines(lines, std::span(study.toys).subspan(toys_), toys_);
   const std::string tail = stored::unfinished_tail(study.toys.size());
   const std::size_t size = last_line_ + lines.size() + tail.size();
-  if (size > files::Json::kMaxBytes) {
+  if (size > support::Json::kMaxBytes) {
     fail(fmt::format("it would be larger than {} MiB; split the study into jobs",
-                     files::Json::kMaxBytes >> 20U));
+                     support::Json::kMaxBytes >> 20U));
   }
   if (support::is_fatal_size(size)) fail("it is larger than `ulimit -f` allows");
   // With the last line gone first, a write that is cut short leaves no old bytes after new ones.

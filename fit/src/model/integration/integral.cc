@@ -110,7 +110,7 @@ Height integrate(Stitcher& stitcher, const Integral& integral) {
                             : Height{{}, stitcher.constant(1)};
 }
 
-Panels smooth_panels(Stitcher& stitcher, const Integral& integral) {
+Ranges smooth_panels(Stitcher& stitcher, const Integral& integral) {
   const RuleNodes nodes = stitch_rule(stitcher, integral, {Survey(stitcher, integral).along(0)});
   nodes.quadrature->options.tiling.is_even = true;
   // A few thousand values take less time than compiling would.
@@ -122,7 +122,7 @@ Panels smooth_panels(Stitcher& stitcher, const Integral& integral) {
   meshes.require_accuracy();
 
   const Mesh::Axis& axis = meshes.last().axes[0];
-  Panels panels;
+  Ranges panels;
   for (const Panel& panel : axis.panels) {
     const double near = axis.cuts.shared[panel.piece + (panel.is_from_upper ? 1 : 0)];
     const double far = axis.cuts.shared[panel.piece + (panel.is_from_upper ? 0 : 1)];

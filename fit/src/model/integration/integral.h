@@ -43,7 +43,7 @@ struct Interpolant {
 Interpolant tabulate(Stitcher& stitcher, const Integral& integral);
 
 /// Panels on which a function of one variable without conditions is smooth. `stitcher` is new.
-Panels smooth_panels(Stitcher& stitcher, const Integral& integral);
+Ranges smooth_panels(Stitcher& stitcher, const Integral& integral);
 
 Bounds bounds_of(const Stitcher& stitcher, Range range);
 /// Runs over sorted ranges.

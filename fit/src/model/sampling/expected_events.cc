@@ -15,15 +15,15 @@ constexpr double kMaxEvents = 0x1p20;
 constexpr std::size_t kMaxGivenRows = 256;
 
 /// Cells of width 1 around the whole numbers that are in range and not negligible.
-Panels whole_numbers(const DensityNode& density, const Observable& x, Range window,
+Ranges whole_numbers(const DensityNode& density, const Observable& x, Range window,
                      const ParameterValues& values) {
   double last = 0;
-  for (const auto& [centre, width] : density.landmarks(x.name())) {
+  for (const auto& [centre, width] : density.hints(x.name())) {
     const double reach = values_of({centre + 12 * width + 30}, values).front();
     last = std::max(last, reach + std::max(0.0, x.ranges().back().lower));
   }
   if (!(last < 1e7)) throw density.error("it reaches too many whole numbers to sum over");
-  Panels cells;
+  Ranges cells;
   for (int i = 0; i <= last; ++i) {
     if (x.contains(i) && window.lower <= i && i <= window.upper)
       cells.push_back({i - 0.5, i + 0.5});
@@ -95,7 +95,7 @@ WeightedEvents expected_events(const Density& density, const ParameterValues& va
   }
   // The weights must add up to 1, which shows how much of the density a grid has missed.
   WeightedEvents events;
-  const auto missed_on = [&](const std::vector<Panels>& axes) {
+  const auto missed_on = [&](const std::vector<Ranges>& axes) {
     const double max_nodes = kMaxEvents / static_cast<double>(rows.weights.size());
     double missed = 1;
     for (int level = 0; const std::optional<Rule> rule = rule_at_level(axes, level, max_nodes);

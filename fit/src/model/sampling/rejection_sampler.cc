@@ -24,7 +24,7 @@ constexpr std::size_t kMaxRejections = 100'000'000;
 
 /// A tensor product of panels. The last axis runs fastest.
 struct Grid {
-  std::vector<Panels> axes;
+  std::vector<Ranges> axes;
   std::size_t cell_count = 1;
 
   template <class Visitor>
@@ -37,7 +37,7 @@ struct Grid {
   /// Each cell's largest value among its own and its neighbours'.
   [[nodiscard]] std::vector<double> spread(std::vector<double> values) const {
     std::size_t stride = cell_count;
-    for (const Panels& axis : axes) {
+    for (const Ranges& axis : axes) {
       stride /= axis.size();
       const std::vector<double> before = values;
       for (std::size_t cell = 0; cell < cell_count; ++cell) {
@@ -142,11 +142,11 @@ class RejectionSampler final : public Sampler {
         "built-in shapes");
   }
 
-  void lay_out(const std::vector<Panels>& axes) {
+  void lay_out(const std::vector<Ranges>& axes) {
     const double wanted = density_.conditions().empty() ? 0x1p15 : 0x1p10;
     const double per_axis = std::pow(wanted, 1.0 / static_cast<double>(observables_.size()));
     grid_ = {};
-    for (const Panels& panels : axes) {
+    for (const Ranges& panels : axes) {
       const double parts = std::ceil(per_axis / static_cast<double>(panels.size()));
       grid_.axes.push_back(subdivided(panels, static_cast<std::size_t>(parts)));
       grid_.cell_count *= grid_.axes.back().size();

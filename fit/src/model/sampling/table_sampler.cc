@@ -47,7 +47,7 @@ std::unique_ptr<Sampler> make_table_sampler(const Density& density, const Parame
   const detail::DensityNode& node = node_of(density);
   const Observable x = node.observables().front();
   Probe probe(node, values);
-  const Panels ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
+  const Ranges ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
   const Rule rule = gauss_rule(ranges, 2);
   std::vector<double> heights = probe(rule.nodes[0]);
   if (const std::optional<std::size_t> bad = make_non_negative(heights, rule.weights)) {

@@ -106,7 +106,7 @@ Height bifurcated_area(const Bounds& x, const Arguments& a) {
   return two_sided_area(x, a.values[0], {abs(a.values[1])}, {abs(a.values[2])});
 }
 
-std::vector<Landmark> bifurcated_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> bifurcated_hints(const std::vector<Quantity>& a) {
   return {{a[0], a[1]}, {a[0], a[2]}};
 }
 
@@ -115,9 +115,7 @@ const Family kBifurcatedGaussian({
         {"bifurcated_gaussian",
          {"x", "mean", "left_width", "right_width"},
          "A Gaussian with one width on each side of the mean, and the same height on both."},
-    .curve = {.shape = bifurcated_shape,
-              .integral = bifurcated_area,
-              .landmarks = bifurcated_landmarks},
+    .curve = {.shape = bifurcated_shape, .integral = bifurcated_area, .hints = bifurcated_hints},
     .hs3 = {.types = {"bifurkated_gaussian_dist"},
             .keys = {"x", "mean", "sigmaL", "sigmaR"},
             .cost = "0.5 * ((x - mean) / (x < mean ? sigmaL : sigmaR))^2 + log(sigmaL + sigmaR)"},
@@ -137,7 +135,7 @@ Height two_tailed_area(const Bounds& x, const Arguments& a) {
   return two_sided_area(x, a.values[0], side_at(a, 1), side_at(a, 4));
 }
 
-std::vector<Landmark> two_tailed_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> two_tailed_hints(const std::vector<Quantity>& a) {
   return {{a[0], a[1]}, {a[0], a[4]}, {a[0] - a[2] * a[1]}, {a[0] + a[5] * a[4]}};
 }
 
@@ -155,9 +153,7 @@ const Family kDoubleCrystalBall({
     .signature = {"double_crystal_ball",
                   {"x", "mean", "left_width", "left_alpha", "left_n", "right_width", "right_alpha",
                    "right_n"}},
-    .curve = {.shape = two_tailed_shape,
-              .integral = two_tailed_area,
-              .landmarks = two_tailed_landmarks},
+    .curve = {.shape = two_tailed_shape, .integral = two_tailed_area, .hints = two_tailed_hints},
     .hs3 = {.types = {"crystalball_doublesided_dist"},
             .keys = {"m", "m0", "sigma_L", "alpha_L", "n_L", "sigma_R", "alpha_R", "n_R"},
             .write = write_two_tailed},
@@ -183,7 +179,7 @@ Height one_sided_area(const Bounds& x, const Arguments& arguments) {
               tail, {});
 }
 
-std::vector<Landmark> one_sided_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> one_sided_hints(const std::vector<Quantity>& a) {
   return {{a[0], a[1]}, {a[0] - a[2] * a[1]}};
 }
 
@@ -203,9 +199,7 @@ const Family kCrystalBall({
         {"crystal_ball",
          {"x", "mean", "width", "alpha", "n"},
          "A Gaussian with a tail of power n below z = -alpha, or above if alpha is negative."},
-    .curve = {.shape = one_sided_shape,
-              .integral = one_sided_area,
-              .landmarks = one_sided_landmarks},
+    .curve = {.shape = one_sided_shape, .integral = one_sided_area, .hints = one_sided_hints},
     .hs3 = {.types = {"crystalball_dist"},
             .keys = {"m", "m0", "sigma", "alpha", "n"},
             .formula =

@@ -52,10 +52,10 @@ class CurveNode final : public detail::DensityNode {
     return divided(curve_.integral(box.at(x().name()), values), total(values));
   }
 
-  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
-    if (!is_plain()) return landmarks_at_parameters(observable);
-    if (!curve_.landmarks || observable != x().name()) return {};
-    return curve_.landmarks(other_arguments());
+  [[nodiscard]] std::vector<ShapeHint> hints(const std::string& observable) const override {
+    if (!is_plain()) return hints_at_parameters(observable);
+    if (!curve_.hints || observable != x().name()) return {};
+    return curve_.hints(other_arguments());
   }
 
   [[nodiscard]] ArgumentUse use_of(std::size_t argument) const override {
@@ -102,7 +102,7 @@ Range Arguments::span() const {
   return {x.lower(), x.upper()};
 }
 
-std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments) {
+std::vector<ShapeHint> peak_hints(const std::vector<Quantity>& arguments) {
   return {{arguments[0], arguments[1]}};
 }
 

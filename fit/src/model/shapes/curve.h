@@ -36,7 +36,7 @@ struct Curve {
   /// The logarithm of the integral over the whole line, if only that is known.
   std::function<Value(const Arguments&)> log_total;
   /// Takes the arguments after `x`.
-  std::function<std::vector<Landmark>(const std::vector<Quantity>&)> landmarks;
+  std::function<std::vector<ShapeHint>(const std::vector<Quantity>&)> hints;
   /// Whether `x` must be an observable with finite ends.
   bool needs_span = false;
   /// Whether the shape is linear in the arguments after `x`, and so can be negative.
@@ -46,7 +46,7 @@ struct Curve {
 };
 
 /// For curves whose first two arguments are a centre and a width.
-std::vector<Landmark> peak_landmarks(const std::vector<Quantity>& arguments);
+std::vector<ShapeHint> peak_hints(const std::vector<Quantity>& arguments);
 
 /// The first of the arguments is `x`.
 Density make_curve(DensityDescription description, Curve curve);

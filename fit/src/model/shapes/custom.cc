@@ -27,8 +27,8 @@ class Custom final : public detail::DensityNode {
     return normalised_shape(stitcher, point);
   }
 
-  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
-    return landmarks_at_parameters(observable);
+  [[nodiscard]] std::vector<ShapeHint> hints(const std::string& observable) const override {
+    return hints_at_parameters(observable);
   }
 
   [[nodiscard]] ArgumentUse use_of(std::size_t /*argument*/) const override {

@@ -28,7 +28,7 @@ const Family kGaussian({
     .signature = {"gaussian",
                   {"x", "mean", "width"},
                   "exp(-z**2 / 2), where z = (x - mean) / width."},
-    .curve = {.shape = gaussian_shape, .integral = gaussian_area, .landmarks = peak_landmarks},
+    .curve = {.shape = gaussian_shape, .integral = gaussian_area, .hints = peak_hints},
     .hs3 = {.types = {"gaussian_dist", "normal_dist", "gauss_model_function"},
             .keys = {"x", "mean", "sigma"},
             .cost = "0.5 * ((x - mean) / sigma)^2 + log(abs(sigma))",
@@ -48,7 +48,7 @@ Height exponential_area(const Bounds& x, const Arguments& arguments) {
   return exponential_integral(x, arguments.values[0]);
 }
 
-std::vector<Landmark> exponential_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> exponential_hints(const std::vector<Quantity>& a) {
   return {{0.0, 1.0 / a[0]}};
 }
 
@@ -64,9 +64,7 @@ const Family kExponential({
     .signature = {"exponential",
                   {"x", "slope"},
                   "exp(slope * x), so a falling spectrum has a negative slope."},
-    .curve = {.shape = exponential_shape,
-              .integral = exponential_area,
-              .landmarks = exponential_landmarks},
+    .curve = {.shape = exponential_shape, .integral = exponential_area, .hints = exponential_hints},
     .hs3 = {.types = {"exponential_dist"},
             .keys = {"x", "c"},
             .cost = "c * x - log(abs(c))",
@@ -90,7 +88,7 @@ Height log_normal_area(const Bounds& x, const Arguments& arguments) {
   return gaussian_integral(mapped(x, to_z), abs(sigma));
 }
 
-std::vector<Landmark> log_normal_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> log_normal_hints(const std::vector<Quantity>& a) {
   const Quantity median = derived({a[0]}, [](const Value& log) { return exp(log); });
   return {{0.0, median / 128}, {median, median * a[1]}};
 }
@@ -99,9 +97,7 @@ const Family kLogNormal({
     .signature = {"log_normal",
                   {"x", "mu", "sigma"},
                   "log(x) is Gaussian with mean `mu` and standard deviation `sigma`."},
-    .curve = {.shape = log_normal_shape,
-              .integral = log_normal_area,
-              .landmarks = log_normal_landmarks},
+    .curve = {.shape = log_normal_shape, .integral = log_normal_area, .hints = log_normal_hints},
     .hs3 = {.types = {"lognormal_dist"},
             .keys = {"x", "mu", "sigma"},
             .cost = "0.5 * ((log(x) - mu) / sigma)^2 + log(x * abs(sigma))"},

@@ -50,7 +50,7 @@ Height gamma_area(const Bounds& x, const Arguments& arguments) {
                                                          arguments);
 }
 
-std::vector<Landmark> gamma_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> gamma_hints(const std::vector<Quantity>& a) {
   const Quantity root = derived({a[0]}, [](const Value& value) { return sqrt(value); });
   return {{a[2], a[1] / 16}, {a[2] + a[0] * a[1], root * a[1]}};
 }
@@ -59,8 +59,7 @@ const Family kGamma({
     .signature = {"gamma",
                   {"x", "shape", "scale", {"location", 0.0}},
                   "t**(shape - 1) * exp(-t) with t = (x - location) / scale, and 0 where t < 0."},
-    .curve =
-        {.shape = gamma_shape, .integral = gamma_area, .landmarks = gamma_landmarks, .edge = 2},
+    .curve = {.shape = gamma_shape, .integral = gamma_area, .hints = gamma_hints, .edge = 2},
     .hs3 = {.types = {"gamma_dist"},
             .keys = {"x", "gamma", "beta", "mu"},
             .cost =
@@ -88,7 +87,7 @@ Height argus_area(const Bounds& x, const Arguments& arguments) {
                 0.5 * square(endpoint));
 }
 
-std::vector<Landmark> argus_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> argus_hints(const std::vector<Quantity>& a) {
   return {{0.0}, {a[0], a[0] / 65536}};
 }
 
@@ -97,8 +96,7 @@ const Family kArgus({
         {"argus",
          {"x", "endpoint", "slope", {"power", 0.5}},
          "x * u**power * exp(slope * u) with u = 1 - (x / endpoint)**2, and 0 where u <= 0."},
-    .curve =
-        {.shape = argus_shape, .integral = argus_area, .landmarks = argus_landmarks, .edge = 0},
+    .curve = {.shape = argus_shape, .integral = argus_area, .hints = argus_hints, .edge = 0},
     .hs3 = {.types = {"ARGUS_dist", "argus_dist"}, .keys = {"mass", "resonance", "slope", "power"}},
 });
 

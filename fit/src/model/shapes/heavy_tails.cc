@@ -26,7 +26,7 @@ Height johnson_area(const Bounds& x, const Arguments& arguments) {
   return gaussian_integral(mapped(x, to_deviate), arguments.values[1] / arguments.values[3]);
 }
 
-std::vector<Landmark> johnson_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> johnson_hints(const std::vector<Quantity>& a) {
   const Quantity shift = derived({a[2] / a[3]}, [](const Value& angle) { return sinh(angle); });
   return {{a[0] - a[1] * shift, a[1] / a[3]}};
 }
@@ -36,7 +36,7 @@ const Family kJohnson({
         {"johnson",
          {"x", "location", "width", "gamma", "delta"},
          "Johnson's S_U: gamma + delta * asinh((x - location) / width) is standard normal."},
-    .curve = {.shape = johnson_shape, .integral = johnson_area, .landmarks = johnson_landmarks},
+    .curve = {.shape = johnson_shape, .integral = johnson_area, .hints = johnson_hints},
     .hs3 = {.formula = "exp(-0.5 * (gamma + delta * log((x - location) / width + "
                        "sqrt(1 + ((x - location) / width)^2)))^2) / "
                        "sqrt(1 + ((x - location) / width)^2)"},
@@ -57,7 +57,7 @@ const Family kStudentT({
     .signature = {"student_t",
                   {"x", "mean", "width", "degrees"},
                   "(1 + z**2 / degrees)**(-(degrees + 1) / 2), where z = (x - mean) / width."},
-    .curve = {.shape = student_shape, .log_total = student_log_total, .landmarks = peak_landmarks},
+    .curve = {.shape = student_shape, .log_total = student_log_total, .hints = peak_hints},
     .hs3 = {.formula = "(1 + ((x - mean) / width)^2 / degrees)^(-(degrees + 1) / 2)"},
 });
 
@@ -77,7 +77,7 @@ Height decay_area(const Bounds& x, const Arguments& arguments) {
   return sum_of(parts) * Height{log(lifetime), sign(resolution)};
 }
 
-std::vector<Landmark> decay_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> decay_hints(const std::vector<Quantity>& a) {
   return {{a[2], a[0]}, {a[2], a[1]}};
 }
 
@@ -86,7 +86,7 @@ const Family kDecay({
         {"decay",
          {"x", "lifetime", "resolution", {"bias", 0.0}},
          "An exponential decay, seen with a Gaussian error of mean `bias` and width `resolution`."},
-    .curve = {.shape = decay_shape, .integral = decay_area, .landmarks = decay_landmarks},
+    .curve = {.shape = decay_shape, .integral = decay_area, .hints = decay_hints},
     .hs3 = {.formula = "exp(0.5 * (resolution / lifetime)^2 - (x - bias) / lifetime) * "
                        "erfc((resolution / lifetime - (x - bias) / resolution) / sqrt(2))"},
 });

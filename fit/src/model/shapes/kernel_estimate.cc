@@ -92,11 +92,11 @@ Density kernel_estimate(const Observable& x, const Dataset& data, std::optional<
   const auto shape = [estimate](const Value& at, const Arguments& /*unused*/) {
     return Height{{}, (*estimate->table())(at)};
   };
-  const auto landmarks = [estimate](const std::vector<Quantity>& /*unused*/) {
-    return estimate->table()->landmarks();
+  const auto hints = [estimate](const std::vector<Quantity>& /*unused*/) {
+    return estimate->table()->hints();
   };
   return make_curve({.kind = "kernel_estimate", .arguments = {x}, .argument_names = {"x"}},
-                    {.shape = shape, .landmarks = landmarks});
+                    {.shape = shape, .hints = hints});
 }
 
 }  // namespace stitch::fit

@@ -144,10 +144,10 @@ Value KernelTable::operator()(const Value& x) const {
   return maximum(interpolate(constant(values_), position), 0.0);
 }
 
-std::vector<Landmark> KernelTable::landmarks() const {
+std::vector<ShapeHint> KernelTable::hints() const {
   constexpr std::size_t kMostCuts = 1024;
   const std::size_t stride = std::max<std::size_t>(64, values_.size() / kMostCuts);
-  std::vector<Landmark> all = {{narrowest_.centre, narrowest_.width}};
+  std::vector<ShapeHint> all = {{narrowest_.centre, narrowest_.width}};
   for (const Segment& segment : std::span(segments_).subspan(1)) {
     all.push_back({segment.start});
     for (std::size_t i = stride; i < segment.steps; i += stride) {

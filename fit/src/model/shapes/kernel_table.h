@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/model/landmarks.h"
+#include "fit/src/model/hints.h"
 #include "fit/src/model/shapes/kernels.h"
 
 namespace stitch::fit {
@@ -22,7 +22,7 @@ class KernelTable {
   /// The sum at `x`, or 0 where it is negative.
   [[nodiscard]] Value operator()(const Value& x) const;
   /// Cuts between which the sum has no sharp feature, and the narrowest kernel for a scale.
-  [[nodiscard]] std::vector<Landmark> landmarks() const;
+  [[nodiscard]] std::vector<ShapeHint> hints() const;
 
  private:
   struct Segment {

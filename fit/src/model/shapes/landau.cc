@@ -77,7 +77,7 @@ const Family kLandau({
                   "-0.22278."},
     .curve = {.shape = landau_shape,
               .log_total = [](const Arguments& a) { return log(a.values[1]); },
-              .landmarks = peak_landmarks},
+              .hints = peak_hints},
     .hs3 = {.types = {"landau_dist"},
             .keys = {"x", "mean", "sigma"},
             .constraint = AsConstraint::kLocation},

@@ -42,7 +42,7 @@ class Poisson final : public detail::DensityNode {
     return observable == x().name();
   }
 
-  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
+  [[nodiscard]] std::vector<ShapeHint> hints(const std::string& observable) const override {
     if (observable != x().name()) return {};
     return {{mean(), derived({mean()}, [](const Value& value) { return sqrt(value); })}};
   }

@@ -26,9 +26,7 @@ Height breit_wigner_area(const Bounds& x, const Arguments& arguments) {
 
 const Family kBreitWigner({
     .signature = {"breit_wigner", {"x", "mean", "width"}, "1 / ((x - mean)**2 + width**2 / 4)."},
-    .curve = {.shape = breit_wigner_shape,
-              .integral = breit_wigner_area,
-              .landmarks = peak_landmarks},
+    .curve = {.shape = breit_wigner_shape, .integral = breit_wigner_area, .hints = peak_hints},
     .hs3 = {.formula = "1 / ((x - mean)^2 + width^2 / 4)"},
 });
 
@@ -41,7 +39,7 @@ const Family kRelativisticBreitWigner({
     .signature = {"relativistic_breit_wigner",
                   {"x", "mass", "width"},
                   "1 / ((x**2 - mass**2)**2 + mass**2 * width**2)."},
-    .curve = {.shape = relativistic_shape, .landmarks = peak_landmarks},
+    .curve = {.shape = relativistic_shape, .hints = peak_hints},
     .hs3 = {.formula = "1 / ((x^2 - mass^2)^2 + (mass * width)^2)"},
 });
 
@@ -52,7 +50,7 @@ Height voigtian_shape(const Value& x, const Arguments& arguments) {
   return {{}, w.real * (scale * std::numbers::inv_sqrtpi)};
 }
 
-std::vector<Landmark> voigtian_landmarks(const std::vector<Quantity>& a) {
+std::vector<ShapeHint> voigtian_hints(const std::vector<Quantity>& a) {
   return {{a[0], a[1] + a[2]}};
 }
 
@@ -62,7 +60,7 @@ const Family kVoigtian({
                   "`breit_wigner` convolved with a Gaussian of standard deviation `resolution`."},
     .curve = {.shape = voigtian_shape,
               .log_total = [](const Arguments& a) { return a.stitcher.constant(0); },
-              .landmarks = voigtian_landmarks},
+              .hints = voigtian_hints},
 });
 
 }  // namespace

@@ -65,8 +65,8 @@ class HistogramTemplate final : public detail::DensityNode {
     return {{}, (count_below(x.upper, below.back()) - count_below(x.lower, 0)) / count_in_range()};
   }
 
-  [[nodiscard]] std::vector<Landmark> landmarks(const std::string& observable) const override {
-    std::vector<Landmark> all;
+  [[nodiscard]] std::vector<ShapeHint> hints(const std::string& observable) const override {
+    std::vector<ShapeHint> all;
     for (const Axis& axis : axes()) {
       if (axis.name() != observable) continue;
       for (const double edge : axis.edges()) all.push_back({edge});

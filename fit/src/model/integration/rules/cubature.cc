@@ -179,7 +179,7 @@ class Cubature {
   Mesh& mesh_;
   Rows rows_;
   std::vector<std::vector<Panel>> panels_;  // Of each axis, without those that are dropped.
-  std::vector<Panels> cubes_;
+  std::vector<Ranges> cubes_;
 };
 
 }  // namespace

@@ -37,7 +37,7 @@ const std::vector<Node>& kronrod_nodes() {
   return nodes;
 }
 
-Rule composite_rule(const Panels& panels, const std::vector<Node>& nodes) {
+Rule composite_rule(const Ranges& panels, const std::vector<Node>& nodes) {
   Rule rule{{{}}, {}};
   for (const Range& panel : panels) {
     const double half = 0.5 * (panel.upper - panel.lower);
@@ -50,11 +50,11 @@ Rule composite_rule(const Panels& panels, const std::vector<Node>& nodes) {
 }
 
 // With a power of two of them, the steps in the weights lie on the strata of Sobol's points.
-Panels padded_to_power_of_two(Panels panels) {
+Ranges padded_to_power_of_two(Ranges panels) {
   while (!std::has_single_bit(panels.size())) {
     const auto widest =
         std::ranges::max_element(panels, {}, [](Range r) { return r.upper - r.lower; });
-    const Panels halves = subdivided({*widest}, 2);
+    const Ranges halves = subdivided({*widest}, 2);
     *widest = halves[1];
     panels.insert(widest, halves[0]);
   }
@@ -99,8 +99,8 @@ std::vector<double> to_vector(const Array& array) {
   return {values.begin(), values.end()};
 }
 
-Panels subdivided(const Panels& panels, std::size_t parts) {
-  Panels result;
+Ranges subdivided(const Ranges& panels, std::size_t parts) {
+  Ranges result;
   for (const Range& panel : panels) {
     const auto edge = [&](std::size_t i) {
       return std::lerp(panel.lower, panel.upper,
@@ -111,7 +111,7 @@ Panels subdivided(const Panels& panels, std::size_t parts) {
   return result;
 }
 
-Rule gauss_rule(const Panels& panels, int order) {
+Rule gauss_rule(const Ranges& panels, int order) {
   std::vector<Node> nodes;
   for (const double x : boost::math::legendre_p_zeros<double>(order)) {
     const double slope = boost::math::legendre_p_prime(order, x);
@@ -122,7 +122,7 @@ Rule gauss_rule(const Panels& panels, int order) {
   return composite_rule(panels, nodes);
 }
 
-Rule kronrod_rule(const Panels& panels) { return composite_rule(panels, kronrod_nodes()); }
+Rule kronrod_rule(const Ranges& panels) { return composite_rule(panels, kronrod_nodes()); }
 
 const Rule& unit_rule(int node_count) {
   static const std::vector<Rule> rules = [] {
@@ -153,7 +153,7 @@ std::array<double, kKronrodSize> kronrod_interpolation(double t) {
   return weights;
 }
 
-Rule sobol_rule(std::vector<Panels> axes, std::size_t count, std::uint64_t seed) {
+Rule sobol_rule(std::vector<Ranges> axes, std::size_t count, std::uint64_t seed) {
   std::ranges::transform(axes, axes.begin(), padded_to_power_of_two);
   std::vector<std::uint64_t> shifts(axes.size(), (std::uint64_t{1} << 63U) / count);
   if (seed != 0) std::ranges::generate(shifts, std::mt19937_64(seed));
@@ -192,7 +192,7 @@ Rule tanh_sinh_rule(int level) {
 
 // A fifth difference starts at each point and heads for the middle of its panels. Each has a random
 // factor, so that no two cancel.
-Rule null_rule(const std::vector<Panels>& axes, std::size_t count) {
+Rule null_rule(const std::vector<Ranges>& axes, std::size_t count) {
   constexpr std::array kDifference = {1.0, -5.0, 10.0, -10.0, 5.0, -1.0};
   // Long steps reach out of a wider feature. They shrink near an end, where a root may be steep.
   constexpr double kShortestStep = 1.0 / 256;
@@ -225,7 +225,7 @@ Rule null_rule(const std::vector<Panels>& axes, std::size_t count) {
   return rule;
 }
 
-std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, double max_nodes) {
+std::optional<Rule> rule_at_level(const std::vector<Ranges>& axes, int level, double max_nodes) {
   if (axes.size() > 2) {
     const std::size_t count = std::size_t{1} << (13 + level);
     if (level > 0 && static_cast<double>(count) > max_nodes) return std::nullopt;
@@ -233,9 +233,9 @@ std::optional<Rule> rule_at_level(const std::vector<Panels>& axes, int level, do
   }
   constexpr int kOrder = 8;
   double count = 1;
-  for (const Panels& panels : axes) count *= std::ldexp(kOrder, level) * panels.size();
+  for (const Ranges& panels : axes) count *= std::ldexp(kOrder, level) * panels.size();
   if (level > 0 && count > max_nodes) return std::nullopt;
-  const std::vector<Array> product = tensor_product(transformed(axes, [&](const Panels& panels) {
+  const std::vector<Array> product = tensor_product(transformed(axes, [&](const Ranges& panels) {
     const Rule line = gauss_rule(subdivided(panels, std::size_t{1} << level), kOrder);
     return std::vector{Array::copy(line.nodes[0]), Array::copy(line.weights)};
   }));

@@ -1,4 +1,4 @@
-#include "fit/src/model/landmarks.h"
+#include "fit/src/model/hints.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +12,7 @@ namespace {
 constexpr double kNarrowest = 1e-7;
 
 /// Cuts `range` at the `cuts` within it, except where that would leave a sliver.
-void append_panels(Range range, const std::vector<double>& cuts, Panels& panels) {
+void append_panels(Range range, const std::vector<double>& cuts, Ranges& panels) {
   const auto is_apart = [](double a, double b) {
     return b - a > 1e-12 * std::min(std::abs(a), std::abs(b));
   };
@@ -27,14 +27,14 @@ void append_panels(Range range, const std::vector<double>& cuts, Panels& panels)
 
 }  // namespace
 
-bool Landmark::is_fixed() const { return is_number(centre) && is_number(width); }
+bool ShapeHint::is_fixed() const { return is_number(centre) && is_number(width); }
 
-LandmarkGrid::LandmarkGrid(Stitcher& stitcher, const Observable& observable,
-                           const std::vector<Landmark>& landmarks)
+HintGrid::HintGrid(Stitcher& stitcher, const Observable& observable,
+                   const std::vector<ShapeHint>& hints)
     : ranges_(observable.ranges()) {
-  for (const Landmark& landmark : landmarks) {
-    const auto& [centre, width] = landmark;
-    if (landmark.is_fixed()) {
+  for (const ShapeHint& hint : hints) {
+    const auto& [centre, width] = hint;
+    if (hint.is_fixed()) {
       fixed_spots_.push_back({node_of(centre).value, node_of(width).value});
     } else if (centre.observables().empty()) {
       moving_spots_.push_back(stitcher(centre));
@@ -43,7 +43,7 @@ LandmarkGrid::LandmarkGrid(Stitcher& stitcher, const Observable& observable,
   }
 }
 
-std::vector<LandmarkGrid::Spot> LandmarkGrid::spots(Session& session) const {
+std::vector<HintGrid::Spot> HintGrid::spots(Session& session) const {
   std::vector<Spot> spots = fixed_spots_;
   if (!moving_spots_.empty()) {
     const std::vector<Array> values = session.run(moving_spots_);
@@ -62,8 +62,8 @@ std::vector<LandmarkGrid::Spot> LandmarkGrid::spots(Session& session) const {
   return spots;
 }
 
-Panels LandmarkGrid::panels(Session& session, int equal_parts,
-                            const std::vector<double>& distances) const {
+Ranges HintGrid::panels(Session& session, int equal_parts,
+                        const std::vector<double>& distances) const {
   std::vector<Spot> all = spots(session);
   const double length = span().upper - span().lower;
   const double longest = length / equal_parts;
@@ -99,18 +99,18 @@ Panels LandmarkGrid::panels(Session& session, int equal_parts,
   }
   std::ranges::sort(cuts);
 
-  Panels result;
+  Ranges result;
   for (const Range& range : ranges_) append_panels(range, cuts, result);
   return result;
 }
 
-Panels LandmarkGrid::fine_panels(Session& session) const {
+Ranges HintGrid::fine_panels(Session& session) const {
   std::vector<double> distances = {1, 2};
   while (distances.back() < 1e18) distances.push_back(4 * distances.back());
   return panels(session, 32, distances);
 }
 
-Panels LandmarkGrid::coarse_panels(Session& session) const {
+Ranges HintGrid::coarse_panels(Session& session) const {
   return panels(session, 4, {2, 6, 24, 128, 1024, 0x1p14, 0x1p20, 0x1p27});
 }
 

@@ -12,7 +12,7 @@ namespace stitch::fit {
 /// A place where a density says that it changes quickly: a peak, or with a width of 0 an edge or a
 /// kink. Grids of points are finer there, and the solver learns which parameters place a peak. The
 /// integrator's cuts are read from the graph instead; they have no width to size a grid by.
-struct Landmark {
+struct ShapeHint {
   Quantity centre;
   Quantity width = 0.0;
 
@@ -20,12 +20,11 @@ struct Landmark {
   [[nodiscard]] bool is_fixed() const;
 };
 
-/// One axis of a grid that is finer around landmarks, and costs no evaluation of the density.
-class LandmarkGrid {
+/// One axis of a grid that is finer around hints, and costs no evaluation of the density.
+class HintGrid {
  public:
-  /// Landmarks that differ from event to event are ignored.
-  LandmarkGrid(Stitcher& stitcher, const Observable& observable,
-               const std::vector<Landmark>& landmarks);
+  /// ShapeHints that differ from event to event are ignored.
+  HintGrid(Stitcher& stitcher, const Observable& observable, const std::vector<ShapeHint>& hints);
 
   /// Places of peaks whose width is not known, in an array of any shape.
   void add_peaks(const Value& places) { peaks_.push_back(places); }
@@ -33,9 +32,9 @@ class LandmarkGrid {
   [[nodiscard]] Range span() const { return {ranges_.front().lower, ranges_.back().upper}; }
 
   /// Panels at the session's parameter values. They reach 1e18 widths towards an infinite end.
-  [[nodiscard]] Panels fine_panels(Session& session) const;
+  [[nodiscard]] Ranges fine_panels(Session& session) const;
   /// Fewer, for rules that refine all panels alike. They reach 1e8 widths.
-  [[nodiscard]] Panels coarse_panels(Session& session) const;
+  [[nodiscard]] Ranges coarse_panels(Session& session) const;
 
  private:
   struct Spot {
@@ -43,7 +42,7 @@ class LandmarkGrid {
     double width;
   };
   [[nodiscard]] std::vector<Spot> spots(Session& session) const;
-  [[nodiscard]] Panels panels(Session& session, int equal_parts,
+  [[nodiscard]] Ranges panels(Session& session, int equal_parts,
                               const std::vector<double>& distances) const;
 
   std::vector<Range> ranges_;
