@@ -42,7 +42,7 @@ TEST_F(Docs, TheTutorialPrintsWhatItsCommentsSay) {
 #include "tutorial/branch-and-loop.inc"
 #include "tutorial/save-it.inc"
   // clang-format on
-  EXPECT_EQ(printed(), promised_by("docs/tutorial.md"));
+  EXPECT_EQ(printed(), promised_by("docs/graphs/tutorial.md"));
   EXPECT_EQ(slope.shape(), Shape({2}));
   EXPECT_EQ(curvature.shape(), Shape({2, 2}));
   EXPECT_EQ(by_z.shape(), z.shape());

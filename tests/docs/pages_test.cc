@@ -68,7 +68,7 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
 
 std::vector<Page> pages() {
   std::vector<Page> all;
-  for (const char* folder : {"", "docs"}) {
+  for (const char* folder : {"", "docs", "docs/graphs"}) {
     for (const fs::path& file : files_in(source_folder() / folder, ".md")) all.emplace_back(file);
   }
   EXPECT_GT(all.size(), 2);
@@ -127,8 +127,10 @@ TEST(Pages, PointToFilesAndHeadingsThatExist) {
 TEST(Pages, AreAllInTheReadmesTable) {
   const std::string readme = read_file(source_folder() / "README.md");
   const std::string table = readme.substr(readme.find("## Documentation"));
-  for (const fs::path& file : files_in(source_folder() / "docs", ".md")) {
-    EXPECT_NE(table.find("(docs/" + file.filename().string() + ')'), std::string::npos) << file;
+  for (const Page& page : pages()) {
+    const std::string link = page.path.lexically_relative(source_folder());
+    if (link == "README.md") continue;
+    EXPECT_THAT(table, testing::HasSubstr('(' + link + ')'));
   }
 }
 

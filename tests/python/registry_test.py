@@ -14,7 +14,7 @@ import stitch
 from stitch import fit
 
 ENTRIES = stitch._core.elementwise_functions()
-PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
+PAGE = Path(__file__).parents[2] / "docs" / "graphs" / "ops.md"
 COMMAND = "PYTHONPATH=build/python build/python-env/bin/python tests/python/registry_test.py"
 TYPE_NAMES = {
     ("float64",): "floating",
