@@ -56,7 +56,7 @@ Output::Output(const std::vector<Parameter>& parameters) {
 Output::~Output() {
   for (Tree* large :
        {&data, &distributions, &functions, &domain, &global_observables, &start_values})
-    files::take_apart(*large);
+    support::take_apart(*large);
 }
 
 std::string Output::new_name(std::string_view wanted) {
