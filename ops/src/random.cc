@@ -54,7 +54,7 @@ Value unit_doubles(std::string_view call, const Operand& key, const Extents& sha
 }  // namespace
 
 Value random_key(const Operand& key, const Operand& index) {
-  return apply_binary(kRandomKey, key, index);
+  return apply_to(kRandomKey, key, index);
 }
 
 Value random_uniform(const Operand& key, const Extents& shape, DType dtype) {

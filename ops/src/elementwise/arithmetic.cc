@@ -71,20 +71,20 @@ STITCH_PRIMITIVE(kNegate, "negate", (x), -Wrapping(x), minus_times({}), .takes =
                  .cost = Cost::kCheap, .native = Native::kNegate, .site = Site::kNowhere,
                  .inverse = stitch::operator-);
 
-STITCH_FUNCTION_AS(add, operator+, (a, b), "a + b.") { return apply_binary(kAdd, a, b); }
-STITCH_FUNCTION_AS(subtract, operator-, (a, b), "a - b.") { return apply_binary(kSubtract, a, b); }
-STITCH_FUNCTION_AS(multiply, operator*, (a, b), "a * b.") { return apply_binary(kMultiply, a, b); }
+STITCH_FUNCTION_AS(add, operator+, (a, b), "a + b.") { return apply_to(kAdd, a, b); }
+STITCH_FUNCTION_AS(subtract, operator-, (a, b), "a - b.") { return apply_to(kSubtract, a, b); }
+STITCH_FUNCTION_AS(multiply, operator*, (a, b), "a * b.") { return apply_to(kMultiply, a, b); }
 STITCH_FUNCTION_AS(divide, operator/, (a, b), "a / b, for floating-point operands.") {
-  return apply_binary(kDivide, a, b);
+  return apply_to(kDivide, a, b);
 }
-STITCH_FUNCTION_AS(negative, operator-, (x), "-x.") { return apply_unary(kNegate, x); }
+STITCH_FUNCTION_AS(negative, operator-, (x), "-x.") { return apply_to(kNegate, x); }
 
 Value& operator+=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) + b; }
 Value& operator-=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) - b; }
 Value& operator*=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) * b; }
 Value& operator/=(Value& a, const Operand& b) { return a = Operand(a, ValueAccess::where(b)) / b; }
 
-STITCH_FUNCTION(square, (x), "x * x.") { return apply_binary(kMultiply, x, x); }
+STITCH_FUNCTION(square, (x), "x * x.") { return apply_to(kMultiply, x, x); }
 
 STITCH_OP(kReciprocal, reciprocal, (x), "1 / x.", 1 / x, minus_times(square(result)),
           .cost = Cost::kQuick, .native = Native::kReciprocal, .site = Site::kPole,
@@ -123,7 +123,7 @@ STITCH_FUNCTION(clip, (x, low, high), "x, kept between the bounds; NaN if an ope
 }
 
 STITCH_FUNCTION(stop_gradient, (x), "x, as a constant for every derivative.") {
-  return apply_unary(kStopGradient, x);
+  return apply_to(kStopGradient, x);
 }
 
 const Primitive detail::kCast(elementwise("cast",

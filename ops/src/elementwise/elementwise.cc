@@ -107,22 +107,6 @@ LaneKernel lane_kernel(const Node& node) {
   return node.op->elementwise.kernel(node.inputs.back()->dtype(), node.dtype());
 }
 
-Value apply_unary(const Primitive& op, const Operand& x) {
-  const CallSite site(x);
-  return apply_op(op, {require_value(op.name, x)});
-}
-
-Value apply_binary(const Primitive& op, const Operand& a, const Operand& b) {
-  const CallSite site(a);
-  return apply_op(op, values_of(op.name, a, b));
-}
-
-std::array<Value, 2> values_of(std::string_view call, const Operand& a, const Operand& b) {
-  const Value& sibling = require_value(call, ValueAccess::is_number(a) ? b : a);
-  return {value_or_literal(call, a, sibling, sibling.dtype()),
-          value_or_literal(call, b, sibling, sibling.dtype())};
-}
-
 const Value& require_floating(std::string_view call, const Operand& x) {
   const Value& value = require_value(call, x);
   if (!is_floating(value.dtype())) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "graph/src/apply.h"
 
 // What element-wise ops have in common. The ops themselves are entries; see entry.h.
@@ -23,11 +25,23 @@ Rules elementwise(std::string_view name, const ElementwiseRules& rules,
 /// The kernel of an element-wise node.
 LaneKernel lane_kernel(const Node& node);
 
-/// Public functions call these, which record the user's line and turn numbers into constants.
-Value apply_unary(const Primitive& op, const Operand& x);
-Value apply_binary(const Primitive& op, const Operand& a, const Operand& b);
-/// Both as values, of which one may have been a plain number.
-std::array<Value, 2> values_of(std::string_view call, const Operand& a, const Operand& b);
+/// The operands as values. Plain numbers take the type of the first that is a Value.
+template <class... Operands>
+std::array<Value, sizeof...(Operands)> values_of(std::string_view call,
+                                                 const Operands&... operands) {
+  const std::array all = {&operands...};
+  const auto typed = std::find_if(all.begin(), all.end() - 1,
+                                  [](const Operand* x) { return !ValueAccess::is_number(*x); });
+  const Value& sibling = require_value(call, **typed);
+  return {value_or_literal(call, operands, sibling, sibling.dtype())...};
+}
+
+/// Public functions call this, which records the user's line and turns numbers into constants.
+template <class... Others>
+Value apply_to(const Primitive& op, const Operand& first, const Others&... others) {
+  const CallSite site(first);
+  return apply_op(op, values_of(op.name, first, static_cast<const Operand&>(others)...));
+}
 
 /// The operand of a composed function. Throws TypeError, naming `call`, unless it is
 /// floating-point.

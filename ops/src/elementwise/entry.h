@@ -28,7 +28,7 @@
   STITCH_FUNCTION(name, parameters, doc);                                           \
   STITCH_PRIMITIVE(primitive, #name, parameters, formula, derivative, __VA_ARGS__); \
   Value name(STITCH_EACH(const Operand&, parameters)) {                             \
-    return detail::apply_entry(detail::primitive, STITCH_LIST parameters);          \
+    return detail::apply_to(detail::primitive, STITCH_LIST parameters);             \
   }                                                                                 \
   static_assert(true)
 
@@ -81,17 +81,6 @@ inline Partial minus_times(Value factor) {
 /// The op that made `result`, on other operands.
 inline Value same_op(const Value& result, std::initializer_list<Value> operands) {
   return apply_op(*node_of(result).op, operands);
-}
-
-/// Applies it at the user's line. Plain numbers take the type of the first operand that is a Value.
-template <class... Operands>
-Value apply_entry(const Primitive& op, const Operands&... operands) {
-  const std::array all = {&operands...};
-  const CallSite site(*all[0]);
-  const auto typed = std::find_if(all.begin(), all.end() - 1,
-                                  [](const Operand* x) { return !ValueAccess::is_number(*x); });
-  const Value& sibling = require_value(op.name, **typed);
-  return apply_op(op, {value_or_literal(op.name, operands, sibling, sibling.dtype())...});
 }
 
 /// Adds itself to the list of public functions.

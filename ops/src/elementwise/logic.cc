@@ -50,43 +50,39 @@ STITCH_PRIMITIVE(kOr, "or", (a, b), a || b, kStepwise, .takes = Takes::kBool, .c
 STITCH_PRIMITIVE(kNot, "not", (x), !x, kStepwise, .takes = Takes::kBool, .cost = Cost::kCheap,
                  .native = Native::kNot, .site = Site::kNowhere);
 
-STITCH_FUNCTION_AS(less, operator<, (a, b), "Whether a < b.") { return apply_binary(kLess, a, b); }
+STITCH_FUNCTION_AS(less, operator<, (a, b), "Whether a < b.") { return apply_to(kLess, a, b); }
 STITCH_FUNCTION_AS(less_equal, operator<=, (a, b), "Whether a <= b.") {
-  return apply_binary(kLessEqual, a, b);
+  return apply_to(kLessEqual, a, b);
 }
-STITCH_FUNCTION_AS(greater, operator>, (a, b), "Whether a > b.") {
-  return apply_binary(kLess, b, a);
-}
+STITCH_FUNCTION_AS(greater, operator>, (a, b), "Whether a > b.") { return apply_to(kLess, b, a); }
 STITCH_FUNCTION_AS(greater_equal, operator>=, (a, b), "Whether a >= b.") {
-  return apply_binary(kLessEqual, b, a);
+  return apply_to(kLessEqual, b, a);
 }
-STITCH_FUNCTION_AS(equal, operator==, (a, b), "Whether a == b.") {
-  return apply_binary(kEqual, a, b);
-}
+STITCH_FUNCTION_AS(equal, operator==, (a, b), "Whether a == b.") { return apply_to(kEqual, a, b); }
 STITCH_FUNCTION_AS(not_equal, operator!=, (a, b), "Whether a != b.") {
-  return apply_binary(kNotEqual, a, b);
+  return apply_to(kNotEqual, a, b);
 }
 STITCH_FUNCTION_AS(logical_and, operator&&, (a, b), "Whether both bools are true.") {
-  return apply_binary(kAnd, a, b);
+  return apply_to(kAnd, a, b);
 }
 STITCH_FUNCTION_AS(logical_or, operator||, (a, b), "Whether either bool is true.") {
-  return apply_binary(kOr, a, b);
+  return apply_to(kOr, a, b);
 }
 STITCH_FUNCTION_AS(logical_not, operator!, (x), "Whether the bool x is false.") {
-  return apply_unary(kNot, x);
+  return apply_to(kNot, x);
 }
 
-STITCH_FUNCTION(isnan, (x), "Whether it is NaN.") { return apply_binary(kNotEqual, x, x); }
+STITCH_FUNCTION(isnan, (x), "Whether it is NaN.") { return apply_to(kNotEqual, x, x); }
 
 STITCH_FUNCTION(isinf, (x), "Whether it is infinite.") {
   const CallSite site(x);
-  if (!is_floating(require_value("isinf", x).dtype())) return apply_binary(kNotEqual, x, x);
+  if (!is_floating(require_value("isinf", x).dtype())) return apply_to(kNotEqual, x, x);
   return abs(x) == std::numeric_limits<double>::infinity();
 }
 
 STITCH_FUNCTION(isfinite, (x), "Whether it is neither infinite nor NaN.") {
   const CallSite site(x);
-  if (!is_floating(require_value("isfinite", x).dtype())) return apply_binary(kEqual, x, x);
+  if (!is_floating(require_value("isfinite", x).dtype())) return apply_to(kEqual, x, x);
   return abs(x) < std::numeric_limits<double>::infinity();
 }
 

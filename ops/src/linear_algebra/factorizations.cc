@@ -212,7 +212,7 @@ const std::int64_t* checked_pivots(const Evaluation& op, std::size_t index) {
 
 using namespace detail;
 
-Value cholesky(const Operand& a) { return apply_unary(kCholesky, a); }
+Value cholesky(const Operand& a) { return apply_to(kCholesky, a); }
 
 Value logdet(const Operand& a) {
   const CallSite site(a);

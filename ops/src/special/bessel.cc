@@ -35,12 +35,12 @@ Value scaled_i(const Value& x, int order) {
 
 STITCH_FUNCTION(bessel_i0, (x), "The modified Bessel function of the first kind, of order 0.") {
   const CallSite site(x);
-  return apply_binary(kBesselI, require_floating("bessel_i0", x), 0);
+  return apply_to(kBesselI, require_floating("bessel_i0", x), 0);
 }
 
 STITCH_FUNCTION(bessel_i1, (x), "The modified Bessel function of the first kind, of order 1.") {
   const CallSite site(x);
-  return apply_binary(kBesselI, require_floating("bessel_i1", x), 1);
+  return apply_to(kBesselI, require_floating("bessel_i1", x), 1);
 }
 
 STITCH_FUNCTION(bessel_i0e, (x), "bessel_i0(x) * exp(-abs(x)).") {

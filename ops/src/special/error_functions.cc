@@ -41,7 +41,7 @@ STITCH_PRIMITIVE(kErfcx, "erfcx", (x, order), special::erfcx_derivative(x, order
 
 STITCH_FUNCTION(erfcx, (x), "exp(x**2) * erfc(x).") {
   const CallSite site(x);
-  return apply_binary(kErfcx, require_floating("erfcx", x), 0);
+  return apply_to(kErfcx, require_floating("erfcx", x), 0);
 }
 
 STITCH_FUNCTION(ndtr, (x), "The standard normal distribution function.") {

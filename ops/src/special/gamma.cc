@@ -41,7 +41,7 @@ Value polygamma(int order, const Operand& x) {
     throw GraphError(fmt::format("polygamma: the order is {}; give one from 0 to {}{}", order,
                                  kMaxPolygammaOrder, CallSite::suffix()));
   }
-  return apply_binary(kPolygamma, require_floating("polygamma", x), order);
+  return apply_to(kPolygamma, require_floating("polygamma", x), order);
 }
 
 }  // namespace stitch
