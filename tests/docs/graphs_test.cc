@@ -221,7 +221,7 @@ TEST_F(Docs, ThePlanOfALikelihoodHasOneLoop) {
 
 TEST_F(Docs, TheWorkedPlanIsTheOneThatIsMade) {
 #include "architecture/one-plan-from-expression-to-machine-code.inc"
-  EXPECT_EQ(printed(), block("architecture/one-plan-from-expression-to-machine-code.text"));
+  EXPECT_EQ(printed(), test::block("architecture/one-plan-from-expression-to-machine-code.text"));
 }
 
 TEST_F(Docs, GraphsAreStoredWithCallbacksAndPruned) {
