@@ -7,7 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 build=$root/build
 python_env=$build/python-env
 jobs=${STITCH_JOBS:-$(nproc)}
-# With relative paths in its keys, ccache also serves the builds of check-wheel.
+# With relative paths in its keys, ccache serves other checkouts too, but for what uses the
+# precompiled header.
 export CCACHE_BASEDIR=${CCACHE_BASEDIR:-$root}
 
 die() {

@@ -112,8 +112,12 @@ struct NormalTail {
 
 template <class N>
 STITCH_PORTABLE NormalTail<N> normal_tail(N x) {
-  return {0.5 * scaled_erfc(at_most(abs(x) * kRootHalf, kScaledEnd)),
-          gaussian(at_most(abs(x), 2 * kGaussianEnd), -0.5)};
+  const N scaled = 0.5 * scaled_erfc(at_most(abs(x) * kRootHalf, kScaledEnd));
+  // Callers do not use the bell below zero, and a single number can skip its exponential.
+  if constexpr (sizeof(N) == sizeof(double)) {
+    if (x < 0) return {scaled, 0};
+  }
+  return {scaled, gaussian(at_most(abs(x), 2 * kGaussianEnd), -0.5)};
 }
 
 // One logarithm serves both sides. Above zero, the second term is what rounding 1 - tail lost.
