@@ -1,5 +1,5 @@
-# Writes stitch_overloads.f90. Fortran has no templates, so each operator and intrinsic needs one
-# function for each combination of argument types.
+# Writes stitch_overloads.f90 and stitch_arrays.f90. Fortran has no templates, so each operator and
+# intrinsic needs one function for each combination of argument types, and so does stitch_view.
 #
 # This lists Fortran's names, not stitch's ops, which stitch_op reaches by name. A further intrinsic
 # would break the programs that have a variable of its name, such as `gamma` or `sign`.
@@ -67,3 +67,40 @@ overload(max maximum vv vr)
 overload(min minimum vv vr)
 
 configure_file(stitch_overloads.f90.in stitch_overloads.f90 @ONLY)
+
+# view(TYPE DTYPE HIGHEST_RANK). POINTER makes the compiler insist on a TARGET. Scalars go without
+# it, as optimised code of gfortran 12 passes a wrong address if one is itself a dummy argument.
+function(view type dtype highest_rank)
+  set(extents "")
+  set(first "")
+  set(comma "")
+  foreach(rank RANGE ${highest_rank})
+    if(rank EQUAL 0)
+      set(body "target, intent(in) :: x
+    view = of_address(c_loc(x), stitch_${dtype}, [integer(c_int64_t) ::])")
+    else()
+      string(APPEND extents "${comma}:")
+      string(APPEND first "${comma}lbound(x, ${rank})")
+      set(comma ", ")
+      set(body "pointer, intent(in) :: x(${extents})
+    if (associated(x)) view = laid_out(stitch_${dtype}, shape(x, c_int64_t), is_contiguous(x))
+    if (has_elements(view)) view%raw%data = c_loc(x(${first}))")
+    endif()
+    string(APPEND view_names "    module procedure ${dtype}_${rank}\n")
+    string(APPEND views "
+  type(stitch_array) function ${dtype}_${rank}(x) result(view)
+    ${type}, ${body}
+  end function
+")
+  endforeach()
+  return(PROPAGATE view_names views)
+endfunction()
+
+set(view_names "")
+set(views "")
+view("real(c_double)" float64 3)
+view("real(c_float)" float32 2)
+view("integer(c_int64_t)" int64 2)
+view("logical(c_bool)" bool 1)
+
+configure_file(stitch_arrays.f90.in stitch_arrays.f90 @ONLY)
