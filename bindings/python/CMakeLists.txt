@@ -27,14 +27,15 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
 endforeach()
 
-# The module of element-wise functions is written from the library's registry.
-set(writer ${CMAKE_CURRENT_SOURCE_DIR}/write_elementwise.py)
-add_custom_command(TARGET stitch_python POST_BUILD BYPRODUCTS ${package}/_elementwise.py
-  COMMAND Python::Interpreter ${writer} $<TARGET_FILE:stitch_python> ${package}/_elementwise.py)
+# The modules of element-wise functions and of densities are written from the library's registries.
+set(writer ${CMAKE_CURRENT_SOURCE_DIR}/write_modules.py)
+set(written ${package}/_elementwise.py ${package}/_families.py)
+add_custom_command(TARGET stitch_python POST_BUILD BYPRODUCTS ${written}
+  COMMAND Python::Interpreter ${writer} $<TARGET_FILE:stitch_python> ${package})
 set_property(TARGET stitch_python APPEND PROPERTY LINK_DEPENDS ${writer})
 
 if(SKBUILD)
-  install(FILES ${package}/_elementwise.py DESTINATION stitch COMPONENT python)
+  install(FILES ${written} DESTINATION stitch COMPONENT python)
   install(TARGETS stitch_python LIBRARY DESTINATION stitch COMPONENT python)
   install(TARGETS stitch LIBRARY DESTINATION stitch/lib COMPONENT python NAMELINK_SKIP)
   file(GLOB nanobind_licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
@@ -47,13 +48,4 @@ if(SKBUILD)
   if(STITCH_WITH_LLVM)
     install(TARGETS stitch_codegen LIBRARY DESTINATION stitch/lib COMPONENT python)
   endif()
-endif()
-
-# The module of densities is written from the library's registry.
-set(families_writer ${CMAKE_CURRENT_SOURCE_DIR}/write_families.py)
-add_custom_command(TARGET stitch_python POST_BUILD BYPRODUCTS ${package}/_families.py
-  COMMAND Python::Interpreter ${families_writer} $<TARGET_FILE:stitch_python> ${package}/_families.py)
-set_property(TARGET stitch_python APPEND PROPERTY LINK_DEPENDS ${families_writer})
-if(SKBUILD)
-  install(FILES ${package}/_families.py DESTINATION stitch COMPONENT python)
 endif()

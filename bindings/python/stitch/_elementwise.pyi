@@ -1,5 +1,5 @@
 # Lets mypy check the source tree before anything is built. The package has the module that
-# write_elementwise.py generates instead.
+# write_modules.py generates instead.
 
 from typing import Any
 

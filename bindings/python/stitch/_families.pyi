@@ -1,10 +1,8 @@
 # Lets mypy check the source tree before anything is built. The package has the module that
-# write_families.py generates instead.
+# write_modules.py generates instead.
 
-from collections.abc import Callable
-
-from .fit._density import Density
+from typing import Any
 
 __all__ = ["__getattr__"]
 
-def __getattr__(name: str) -> Callable[..., Density]: ...
+def __getattr__(name: str) -> Any: ...
