@@ -12,7 +12,8 @@ set(convert_i from_integer)
 
 # overload(GENERIC OP FORM...). A form has a letter for each argument: value, real or integer.
 function(overload generic op)
-  string(APPEND interfaces "\n  public :: ${generic}\n  interface ${generic}\n")
+  string(APPEND interfaces "\n  interface ${generic}\n")
+  set(generics ${generics} ${generic} PARENT_SCOPE)
   foreach(form IN LISTS ARGN)
     if(form STREQUAL v)
       set(arguments x)
@@ -42,10 +43,12 @@ function(overload generic op)
   set(procedures "${procedures}" PARENT_SCOPE)
 endfunction()
 
+set(generics merge matmul sum)
 set(interfaces "")
 set(procedures "")
 overload("operator(+)" add vv vr rv vi iv)
 overload("operator(-)" subtract vv vr rv vi iv)
+overload("operator(-)" negative v)
 overload("operator(*)" multiply vv vr rv vi iv)
 overload("operator(/)" divide vv vr rv vi iv)
 overload("operator(**)" pow vv vr rv vi iv)
@@ -66,6 +69,8 @@ overload(atan2 atan2 vv)
 overload(max maximum vv vr)
 overload(min minimum vv vr)
 
+list(REMOVE_DUPLICATES generics)
+list(JOIN generics "\n  public :: " generics)
 configure_file(stitch_overloads.f90.in stitch_overloads.f90 @ONLY)
 
 # view(TYPE DTYPE HIGHEST_RANK). POINTER makes the compiler insist on a TARGET. Scalars go without
