@@ -50,19 +50,8 @@ Array view_of(const stitch_array& array) {
                                         : Array::view(array.data, dtype, shape);
 }
 
-stitch_array description_of(DType dtype, const Shape& shape) {
-  stitch_array description{.dtype = static_cast<int>(dtype), .rank = shape.rank()};
-  for (int axis = 0; axis < shape.rank(); ++axis) description.shape[axis] = shape[axis];
-  return description;
-}
-
-void write_shape(const Shape& shape, stitch_buffer& buffer) {
-  buffer.rank = shape.rank();
-  for (int axis = 0; axis < shape.rank(); ++axis) buffer.shape[axis] = shape[axis];
-}
-
-void prepare(stitch_buffer& buffer, std::size_t position, DType dtype, const Shape& shape) {
-  write_shape(shape, buffer);
+void require_room(const stitch_buffer& buffer, std::size_t position, DType dtype,
+                  const Shape& shape) {
   if (dtype_from(buffer.dtype) != dtype) {
     throw TypeError(fmt::format("result {} is {}, but its buffer is {}; give it that dtype",
                                 position, to_string(dtype), to_string(dtype_from(buffer.dtype))));
@@ -82,11 +71,8 @@ void require_host_memory(const stitch_buffer& buffer) {
 }
 
 void copy_results(std::span<const Array> results, std::span<stitch_buffer> buffers) {
-  for (std::size_t i = 0; i < results.size(); ++i) write_shape(results[i].shape(), buffers[i]);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    require_host_memory(buffers[i]);
-    prepare(buffers[i], i, results[i].dtype(), results[i].shape());
-  }
+  prepare(buffers, results);
+  std::ranges::for_each(buffers, require_host_memory);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i].size() == 0) continue;
     std::memcpy(buffers[i].data, results[i].data(), results[i].byte_count());

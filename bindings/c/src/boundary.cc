@@ -83,11 +83,6 @@ stitch_status report_exception(const char* call) noexcept {
 
 void throw_null(const char* name) { throw ArgumentError(fmt::format("{} is null", name)); }
 
-void throw_unknown_choice(const char* name, int choice, std::size_t count) {
-  throw ArgumentError(fmt::format("{} is {}, but its constants in stitch/c.h go from 0 to {}", name,
-                                  choice, count - 1));
-}
-
 void require_count(const char* name, std::size_t count) {
   // No address space holds more, so this is a negative number or an unset one.
   constexpr std::size_t kMostItems = std::size_t{1} << 48U;
@@ -110,12 +105,6 @@ void require_struct_size(const char* name, std::size_t size, std::size_t first_s
     throw ArgumentError(
         fmt::format("the field `size` of {} is {}; set it to the struct's sizeof", name, size));
   }
-}
-
-void throw_newer_struct(const char* name) {
-  throw ArgumentError(fmt::format(
-      "a field of {} is set that stitch {} does not have; use a newer library, or leave it zero",
-      name, STITCH_VERSION));
 }
 
 }  // namespace stitch::c

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/core.h>
 #include <stitch/c.h>
 #include <stitch/graph/error.h>
 
@@ -40,7 +41,6 @@ stitch_status guarded(const char* call, Body body) noexcept {
 }
 
 [[noreturn]] void throw_null(const char* name);
-[[noreturn]] void throw_unknown_choice(const char* name, int choice, std::size_t count);
 void require_count(const char* name, std::size_t count);
 void require_index(std::size_t index, std::size_t count);
 
@@ -77,14 +77,13 @@ inline std::string text_or_empty(const char* text) { return text != nullptr ? te
 /// The C++ enumerator at the position that a C constant gives.
 template <class Enum>
 Enum chosen(int choice, const char* name, std::initializer_list<Enum> choices) {
-  if (choice < 0 || choice >= std::ssize(choices))
-    throw_unknown_choice(name, choice, choices.size());
-  return choices.begin()[choice];
+  if (choice >= 0 && choice < std::ssize(choices)) return choices.begin()[choice];
+  throw ArgumentError(fmt::format("{} is {}, but its constants in stitch/c.h go from 0 to {}", name,
+                                  choice, choices.size() - 1));
 }
 
 /// Throws unless `size` can be that of a struct which had `first_size` when it was introduced.
 void require_struct_size(const char* name, std::size_t size, std::size_t first_size);
-[[noreturn]] void throw_newer_struct(const char* name);
 
 /// A struct that may grow, with zeros for the fields that the caller's header lacks. Once it has
 /// grown, pass the size that it had at first.
@@ -96,7 +95,9 @@ T read_struct(const T* given, const char* name, std::size_t first_size = sizeof(
   const std::span bytes(reinterpret_cast<const char*>(given), given->size);
   const std::size_t shared = std::min(bytes.size(), sizeof known);
   if (std::ranges::any_of(bytes.subspan(shared), [](char byte) { return byte != 0; })) {
-    throw_newer_struct(name);
+    throw ArgumentError(fmt::format(
+        "a field of {} is set that stitch {} does not have; use a newer library, or leave it zero",
+        name, stitch_version()));
   }
   std::memcpy(&known, given, shared);
   return known;

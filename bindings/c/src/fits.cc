@@ -14,30 +14,13 @@ using namespace stitch;
 using namespace stitch::c;
 
 struct stitch_result {
-  /// Made when it is first asked for, as it may hold a large covariance.
-  class Text {
-   public:
-    const char* get(const fit::FitResult& found, std::string (fit::FitResult::*write)() const) {
-      const std::scoped_lock lock(mutex_);
-      if (content_.empty()) content_ = (found.*write)();
-      return content_.c_str();
-    }
-
-   private:
-    std::mutex mutex_;
-    std::string content_;
-  };
-
-  explicit stitch_result(fit::FitResult found)
-      : content(std::move(found)),
-        status(to_string(content.status)),
-        warnings(as_lines(content.warnings)) {}
-
-  fit::FitResult content;
   std::string status;
   std::string warnings;
-  mutable Text table;
-  mutable Text json;
+  fit::FitResult content;
+  // These are made when they are first asked for, as they may hold a large covariance.
+  mutable std::string table;
+  mutable std::string json;
+  mutable std::mutex mutex;
 };
 
 namespace {
@@ -74,7 +57,9 @@ stitch_status stitch_model_fit(stitch_model* model, const stitch_fit_options* op
                                stitch_result** result) {
   return making(__func__, result, [&] {
     const fit::Loss& loss = loss_of(model);
-    return new stitch_result(minimize(loss, fit_options_from(options, model->session)));
+    fit::FitResult found = minimize(loss, fit_options_from(options, model->session));
+    const std::string status(to_string(found.status));
+    return new stitch_result{status, as_lines(found.warnings), std::move(found)};
   });
 }
 
@@ -133,13 +118,17 @@ stitch_status stitch_result_covariance(const stitch_result* result, stitch_buffe
 stitch_status stitch_result_table(const stitch_result* result, const char** text) {
   return making(__func__, text, [&] {
     const fit::FitResult& found = fit_of(result);
-    return result->table.get(found, &fit::FitResult::table);
+    const std::scoped_lock lock(result->mutex);
+    if (result->table.empty()) result->table = found.table();
+    return result->table.c_str();
   });
 }
 
 stitch_status stitch_result_json(const stitch_result* result, const char** text) {
   return making(__func__, text, [&] {
     const fit::FitResult& found = fit_of(result);
-    return result->json.get(found, &fit::FitResult::to_json);
+    const std::scoped_lock lock(result->mutex);
+    if (result->json.empty()) result->json = found.to_json();
+    return result->json.c_str();
   });
 }

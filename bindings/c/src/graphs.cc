@@ -156,7 +156,9 @@ stitch_status stitch_graph_describe(const stitch_graph* graph, stitch_value valu
                                     stitch_array* description) {
   return making(__func__, description, [&] {
     const Value node = table_of(graph).at(value);
-    return description_of(node.dtype(), node.shape());
+    stitch_array described{.dtype = static_cast<int>(node.dtype())};
+    write_shape(node.shape(), described);
+    return described;
   });
 }
 

@@ -17,14 +17,6 @@ struct stitch_callable {
 
 namespace {
 
-// What can be checked before a run is, so that a refused call makes no assignment.
-void prepare_all(std::span<stitch_buffer> buffers, const std::vector<Value>& fetches) {
-  for (std::size_t i = 0; i < buffers.size(); ++i) write_shape(fetches[i].shape(), buffers[i]);
-  for (std::size_t i = 0; i < buffers.size(); ++i) {
-    prepare(buffers[i], i, fetches[i].dtype(), fetches[i].shape());
-  }
-}
-
 template <class Body>
 stitch_status with_node(const char* call, stitch_session* session, stitch_value node, Body body) {
   return guarded(call, [&] {
@@ -86,7 +78,7 @@ stitch_status stitch_session_run(stitch_session* session, const stitch_value* fe
     const std::vector<Value> nodes = table.at(fetches, fetch_count, "the list of fetches");
     const std::span buffers = listed(results, fetch_count, "the list of results");
     std::ranges::for_each(buffers, require_host_memory);
-    prepare_all(buffers, nodes);
+    prepare(buffers, nodes);  // Before the run, so that a refused call makes no assignment.
     copy_results(session->session.run(nodes, fed), buffers);
   });
 }
@@ -132,7 +124,7 @@ stitch_status stitch_callable_run(stitch_callable* callable, const stitch_array*
     std::ranges::transform(listed(inputs, input_count, "the list of inputs"), self.inputs.begin(),
                            view_of);
     const std::span buffers = listed(results, result_count, "the list of results");
-    prepare_all(buffers, self.fetches);
+    prepare(buffers, self.fetches);
 
     bool are_sizes_known = true;
     bool is_any_on_device = false;
