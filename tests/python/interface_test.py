@@ -33,6 +33,12 @@ def test_text_that_is_not_unicode_is_refused_with_the_cause(graph):
             call("caf\udce9")
 
 
+def test_a_path_with_a_null_character_is_refused_with_the_cause():
+    for call in stitch.load_graph, stitch.inspect_graph, fit.FitResult.load:
+        with pytest.raises(ValueError, match="a path holds a null character"):
+            call("model\0.json")
+
+
 def value_of(text):
     """That of a C++ initialiser, as Python spells it, or None unless it is a plain literal."""
     if enumerator := re.fullmatch(r"\w+::k(\w+)", text):

@@ -53,6 +53,14 @@ nb::capsule owning(T* object) {
 
 }  // namespace
 
+std::shared_ptr<PyObject> shared_reference(nb::handle object) {
+  const auto drop = [](PyObject* held) {
+    const Locked gil;
+    Py_DECREF(held);
+  };
+  return {object.inc_ref().ptr(), drop};
+}
+
 std::optional<Array> view_of(nb::handle object) noexcept {
   if (PyFloat_Check(object.ptr())) return Array(PyFloat_AS_DOUBLE(object.ptr()));
   // A subclass may mean more than its memory holds, as a masked array does.
@@ -74,11 +82,7 @@ std::optional<Array> view_of(nb::handle object) noexcept {
 Array shared_with(nb::handle object) {
   Array array = nb::cast<Array>(object);
   if (!array.is_view()) return array;
-  std::shared_ptr<const void> owner(object.inc_ref().ptr(), [](PyObject* held) {
-    const Locked gil;
-    Py_DECREF(held);
-  });
-  return Array::share(array.data(), array.dtype(), array.shape(), std::move(owner));
+  return Array::share(array.data(), array.dtype(), array.shape(), shared_reference(object));
 }
 
 nb::object to_numpy(const Array& array) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -17,6 +18,13 @@
 namespace nb = nanobind;
 
 namespace stitch::python {
+
+/// A shape as Python sees it, with -1 for a dynamic size.
+using Sizes = std::vector<std::int64_t>;
+Sizes sizes_of(const Shape& shape);
+
+/// A reference to `object` that any thread may copy and drop, without the GIL.
+std::shared_ptr<PyObject> shared_reference(nb::handle object);
 
 /// A view of a C-contiguous NumPy array of one of the four types, or a copy of a float. A view is
 /// valid for as long as `object` is referenced.
@@ -100,11 +108,3 @@ struct type_caster<stitch::DType> {
 };
 
 }  // namespace nanobind::detail
-
-namespace stitch::python {
-
-/// A shape as Python sees it, with -1 for a dynamic size.
-using Sizes = std::vector<std::int64_t>;
-Sizes sizes_of(const Shape& shape);
-
-}  // namespace stitch::python

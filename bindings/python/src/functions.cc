@@ -55,13 +55,10 @@ std::vector<Argument> call(const Function& function, nb::handle factory, std::st
   return function(arguments);
 }
 
-nb::tuple concrete(const Function& function, nb::handle factory, std::string key,
-                   const std::vector<TypeTuple>& types) {
-  const ConcreteFunction made = [&] {
-    const CurrentCall current(factory, std::move(key));
-    return function.concrete(types_from(types));
-  }();
-  return nb::make_tuple(made.graph, made.inputs, made.outputs);
+ConcreteFunction concrete(const Function& function, nb::handle factory, std::string key,
+                          const std::vector<TypeTuple>& types) {
+  const CurrentCall current(factory, std::move(key));
+  return function.concrete(types_from(types));
 }
 
 // Each level maps over the leading axis. An argument that is constant along it stays outside, so
@@ -114,10 +111,7 @@ void bind_functions(nb::module_& module) {
       .def("run", call<Array>)
       .def("concrete", concrete)
       .def("retrace", &Function::retrace, kUnlocked)
-      .def("statistics", [](const Function& function) {
-        const FunctionStatistics counts = without_gil([&] { return function.statistics(); });
-        return nb::make_tuple(counts.hits, counts.misses, counts.traces);
-      });
+      .def("statistics", &Function::statistics, kUnlocked);
   module.def("function", make_function);
 }
 

@@ -43,11 +43,7 @@ void bind_quantities(nb::module_& module) {
       .def("is_fixed", &Parameter::is_fixed)
       .def("set_value", &Parameter::set_value)
       .def("set_limits", &Parameter::set_limits)
-      .def("hidden_state",
-           [](const Parameter& self) {
-             const auto [stated, hard] = fit::detail::hidden_state(self);
-             return nb::make_tuple(stated, hard.lower, hard.upper);
-           })
+      .def("hidden_state", fit::detail::hidden_state)
       .def("set_hidden_state",
            [](const Parameter& self, double stated, double lower, double upper) {
              fit::detail::set_hidden_state(self, {stated, {lower, upper}});
@@ -58,11 +54,7 @@ void bind_quantities(nb::module_& module) {
       .def(nb::init<std::string>())
       .def("set_ranges",
            [](const Observable& x, const std::vector<Pair>& to) { x.set_ranges(ranges_from(to)); })
-      .def("ranges", [](const Observable& x) {
-        std::vector<Pair> pairs;
-        for (const auto& [lower, upper] : x.ranges()) pairs.emplace_back(lower, upper);
-        return pairs;
-      });
+      .def("ranges", &Observable::ranges);
   module.def("combine", combine);
   module.def("formula", formula);
   module.def("derived", [](const Quantities& arguments, nb::handle factory, std::string name) {
@@ -146,17 +138,7 @@ void bind_shapes(nb::module_& module) {
   module.def("mixture", mixture);
   module.def("product", product);
   module.def("density_of_family", fit::detail::density_of_family);
-  module.def("density_signatures", [] {
-    nb::list signatures;
-    for (const auto& [name, arguments, doc] : fit::detail::density_signatures()) {
-      nb::list listed;
-      for (const auto& one : arguments) {
-        listed.append(nb::make_tuple(one.name, int{one.kind}, one.default_value));
-      }
-      signatures.append(nb::make_tuple(name, listed, doc));
-    }
-    return signatures;
-  });
+  module.def("density_signatures", fit::detail::density_signatures);
 }
 
 Interpolation interpolation_from(const nb::dict& given) {
@@ -193,16 +175,7 @@ void bind_histfactory(nb::module_& module) {
                           const Doubles& high, const nb::dict& how) {
         sample.histosys(name, low, high, interpolation_from(how));
       });
-  module.def("channel_yields", [](const Loss& loss) {
-    const std::vector<ChannelYields> channels = without_gil([&] { return channel_yields(loss); });
-    nb::list result;
-    for (const ChannelYields& channel : channels) {
-      nb::dict samples;
-      for (const auto& [name, expected] : channel.samples) samples[name.c_str()] = expected;
-      result.append(nb::make_tuple(channel.name, channel.observed, samples));
-    }
-    return result;
-  });
+  module.def("channel_yields", channel_yields, kUnlocked);
 }
 
 DataOptions data_options(std::string weight, std::string selection,
@@ -216,17 +189,9 @@ DataOptions data_options(std::string weight, std::string selection,
            std::move(names), drop_missing}};
 }
 
-nb::object counts_tuple(const std::optional<RowCounts>& rows) {
-  if (!rows) return nb::none();
-  return nb::make_tuple(rows->read, rows->missing_value, rows->failed_selection,
-                        rows->outside_range, rows->kept);
-}
-
-nb::tuple model_from(const std::vector<nb::bytes>& patches, const nb::bytes& path,
-                     const nb::bytes& data, const DataOptions& reading, const nb::dict& given) {
-  const std::string file = path_from(path);
-  ModelOptions model_options{.data = path_from(data), .data_options = reading};
-  for (const nb::bytes& patch : patches) model_options.patches.emplace_back(path_from(patch));
+nb::tuple model_from(const std::vector<Path>& patches, const Path& file, const Path& data,
+                     const DataOptions& reading, const nb::dict& given) {
+  ModelOptions model_options{.data = data, .data_options = reading, .patches = patches};
   Options options(given);
   options.read("patch_name", model_options.patch_name);
   options.read("measurement", model_options.measurement);
@@ -236,34 +201,24 @@ nb::tuple model_from(const std::vector<nb::bytes>& patches, const nb::bytes& pat
       "dialect", model_options.dialect,
       {{"auto", Dialect::kAuto}, {"standard", Dialect::kStandard}, {"roofit", Dialect::kRooFit}});
   const Model model = without_gil([&] { return read_model(file, model_options); });
-  nb::list channels;
-  for (const ModelChannel& channel : model.channels) {
-    channels.append(
-        nb::make_tuple(channel.name, channel.density, channel.events, channel.histogram));
-  }
-  return nb::make_tuple(model.loss, model.parameter_of_interest, channels, model.has_data,
-                        counts_tuple(model.rows), model.format, model.measurement, model.notes,
-                        to_string(model));
+  return nb::make_tuple(model.loss, model.parameter_of_interest, model.channels, model.has_data,
+                        model.rows, model.format, model.measurement, model.notes, to_string(model));
+}
+
+std::pair<Dataset, RowCounts> dataset_from(const Path& file,
+                                           const std::vector<Observable>& observables,
+                                           const DataOptions& reading) {
+  RowCounts rows;
+  const Dataset data = read_dataset(file, observables, reading, &rows);
+  return {data, rows};
 }
 
 void bind_files(nb::module_& module) {
   const nb::class_<DataOptions> options(module, "DataOptions");
   module.def("data_options", data_options);
   module.def("read_model", model_from);
-  module.def("read_dataset", [](const nb::bytes& path, const std::vector<Observable>& observables,
-                                const DataOptions& reading) {
-    const std::string file = path_from(path);
-    RowCounts rows;
-    const Dataset data =
-        without_gil([&] { return read_dataset(file, observables, reading, &rows); });
-    return nb::make_tuple(data, counts_tuple(rows));
-  });
-  module.def("write_hs3", [](const nb::bytes& path, const Loss& loss,
-                             const std::optional<Parameter>& of_interest) {
-    const std::string file = path_from(path);
-    const Unlocked unlocked;
-    write_hs3(file, loss, of_interest);
-  });
+  module.def("read_dataset", dataset_from, kUnlocked);
+  module.def("write_hs3", write_hs3, kUnlocked);
 }
 
 }  // namespace

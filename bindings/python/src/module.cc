@@ -53,11 +53,11 @@ void warn(std::string_view message) {
 }
 
 // As `import` does, it passes over entries that are not strings.
-std::vector<std::filesystem::path> python_path() {
-  const nb::object encode = nb::module_::import_("os").attr("fsencode");
-  std::vector<std::filesystem::path> folders;
+std::vector<Path> python_path() {
+  std::vector<Path> folders;
   for (const nb::handle entry : nb::module_::import_("sys").attr("path")) {
-    if (nb::isinstance<nb::str>(entry)) folders.emplace_back(nb::bytes(encode(entry)).c_str());
+    Path folder;
+    if (nb::isinstance<nb::str>(entry) && nb::try_cast(entry, folder)) folders.push_back(folder);
   }
   return folders;
 }
@@ -69,12 +69,6 @@ std::vector<ValueType> types_from(const std::vector<TypeTuple>& tuples) {
   types.reserve(tuples.size());
   for (const auto& [sizes, dtype] : tuples) types.push_back({Shape(sizes), dtype});
   return types;
-}
-
-std::string path_from(const nb::bytes& path) {
-  std::string text(path.c_str(), path.size());
-  if (text.find('\0') != std::string::npos) throw nb::value_error("a path holds a null character");
-  return text;
 }
 
 void Options::read(SessionOptions& session) {

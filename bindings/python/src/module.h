@@ -1,13 +1,14 @@
 #pragma once
 
 #include <stitch/control/value_type.h>
-#include <stitch/executor/session_options.h>
+#include <stitch/executor/session.h>
 #include <stitch/graph/value.h>
 
 #include <functional>
 
 #include "bindings/python/src/casters.h"
 #include "bindings/python/src/guards.h"
+#include "bindings/python/src/records.h"
 
 // stitch._core is private: it has positional arguments and plain tuples, and the package's Python
 // code gives them names, defaults and documentation. Paths come as bytes.
@@ -24,11 +25,14 @@ void bind_plots(nb::module_& module);
 void bind_networks(nb::module_& module);
 void bind_training(nb::module_& module);
 
+using Path = std::filesystem::path;
 using Values = std::vector<Value>;
 using TypeTuple = std::pair<Sizes, DType>;
 
 std::vector<ValueType> types_from(const std::vector<TypeTuple>& tuples);
-std::string path_from(const nb::bytes& path);
+
+/// Does `work` in this thread's turn at a session of the extension, without the GIL.
+void take_turn(nb::handle session, const std::function<void(Session&)>& work);
 
 /// Calls `factory` once, on `count` scalars. The result repeats its nodes for each element of
 /// arguments that broadcast, and holds nothing of Python's.

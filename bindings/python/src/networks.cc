@@ -3,8 +3,7 @@
 
 #include <utility>
 
-#include "bindings/python/src/nn.h"
-#include "bindings/python/src/sessions.h"
+#include "bindings/python/src/arguments.h"
 
 namespace stitch::python {
 namespace {
@@ -26,7 +25,7 @@ nn::Layer::Build build_from(nb::handle function) {
 // Without one, `options` keep their default.
 template <class LayerOptions>
 LayerOptions with_initializer(const Argument& given, LayerOptions options) {
-  if (!given.object.is_none()) options.initializer = initializer_from(given.object);
+  if (given.is_given()) options.initializer = initializer_from(given.object);
   return options;
 }
 
@@ -47,9 +46,8 @@ const std::unordered_map<std::string_view, nn::Layer (*)()> kPlainLayers = {
     {"Tanh", nn::Tanh}};
 
 const Table<nn::Layer> kLayers = {
-    {"Layer",
-     [](In a) { return nn::Layer(a[0].as<std::string>(), a[1], a[2], build_from(a[3].object)); }},
-    {"named", [](In a) { return a[0].layer().named(a[1].as<std::string>()); }},
+    {"Layer", [](In a) { return nn::Layer(a[0].text(), a[1], a[2], build_from(a[3].object)); }},
+    {"named", [](In a) { return a[0].layer().named(a[1].text()); }},
     {"Frozen", [](In a) { return nn::Frozen(a[0].layer(), a[1].as<Arrays>()); }},
 
     {"Serial", [](In a) { return nn::Serial(a[0].layers()); }},
@@ -129,12 +127,10 @@ Value context_variable(nn::Context& context, std::string_view kind, const std::s
   return (context.*request)(name, Shape(sizes), dtype, initializer_from(function));
 }
 
-nb::tuple apply_network(nn::Network& network, const Values& inputs, bool is_training,
-                        const std::optional<Value>& key, std::map<std::string, Value> weights) {
-  const nn::Applied applied =
-      network.apply(inputs, {is_training ? nn::Mode::kTrain : nn::Mode::kEval,
-                             key.value_or(Value()), std::move(weights)});
-  return nb::make_tuple(applied.outputs, applied.state_updates);
+nn::Applied apply_network(nn::Network& network, const Values& inputs, bool is_training,
+                          const std::optional<Value>& key, std::map<std::string, Value> weights) {
+  const nn::Mode mode = is_training ? nn::Mode::kTrain : nn::Mode::kEval;
+  return network.apply(inputs, {mode, key.value_or(Value()), std::move(weights)});
 }
 
 Values network_variables(const nn::Network& network, bool are_weights) {
@@ -152,15 +148,13 @@ void make_decoder(nn::Decoder* place, nn::Network& network, nb::handle session) 
   take_turn(session, [&](Session& mine) { new (place) nn::Decoder(network, mine); });
 }
 
-nb::list decode(nn::Decoder& decoder, nb::handle session, const Sizes& prefix, std::int64_t width,
-                std::int64_t max_tokens, std::optional<std::int64_t> end_token) {
+std::vector<nn::Decoded> decode(nn::Decoder& decoder, nb::handle session, const Sizes& prefix,
+                                std::int64_t width, std::int64_t max_tokens,
+                                std::optional<std::int64_t> end_token) {
   std::vector<nn::Decoded> beams;
   take_turn(session,
             [&](Session&) { beams = decoder.beam(prefix, width, {max_tokens, end_token}); });
-  nb::list tuples;
-  for (const nn::Decoded& one : beams)
-    tuples.append(nb::make_tuple(one.tokens, one.log_probability));
-  return tuples;
+  return beams;
 }
 
 }  // namespace

@@ -2,168 +2,122 @@
 #include <stitch/ops/registry.h>
 #include <stitch/stitch.h>
 
-#include <unordered_map>
-
 #include "bindings/c/src/ops.h"
-#include "bindings/python/src/module.h"
+#include "bindings/python/src/arguments.h"
 
-// All that makes nodes goes through two Python functions, which compile far faster than a binding
-// for each op would. Most ops are those that C has by name. The tables here add the ones that take
-// what C cannot give: arrays, functions, complex numbers and windows with lists of unequal length.
+// All that makes nodes goes through two Python functions. Most ops are those that C has by name.
+// The tables here add the ones that take what C cannot give: arrays, functions, complex numbers and
+// windows with lists of unequal length.
 
 namespace stitch::python {
 namespace {
-
-c::OpArgument argument_from(nb::handle given) {
-  if (nb::isinstance<nb::bool_>(given)) return nb::cast<bool>(given);
-  if (nb::isinstance<nb::int_>(given)) return nb::cast<std::int64_t>(given);
-  if (nb::isinstance<nb::float_>(given)) return nb::cast<double>(given);
-  return nb::cast<Value>(given);
-}
 
 Extent extent_from(nb::handle size) {
   return nb::isinstance<nb::int_>(size) ? Extent(nb::cast<std::int64_t>(size))
                                         : Extent(nb::cast<Value>(size));
 }
 
-/// The arguments of one op.
-class Call {
- public:
-  explicit Call(nb::tuple arguments) : arguments_(std::move(arguments)) {}
-
-  template <class T>
-  [[nodiscard]] [[gnu::noinline]] T get(std::size_t i) const {
-    return nb::cast<T>(arguments_[i]);
-  }
-  Operand operator[](std::size_t i) const { return c::operand_of(argument_from(arguments_[i])); }
-  [[nodiscard]] bool has(std::size_t i) const { return !arguments_[i].is_none(); }
-  [[nodiscard]] Value value(std::size_t i) const { return get<Value>(i); }
-  [[nodiscard]] Values values(std::size_t i) const { return get<Values>(i); }
-  [[nodiscard]] Graph graph() const { return get<Graph>(0); }
-  [[nodiscard]] bool flag(std::size_t i) const { return get<bool>(i); }
-  [[nodiscard]] DType dtype(std::size_t i) const { return get<DType>(i); }
-  [[nodiscard]] std::string text(std::size_t i) const { return get<std::string>(i); }
-  [[nodiscard]] Padding padding(std::size_t i) const {
-    return flag(i) ? Padding::kSame : Padding::kValid;
-  }
-  /// A complex number is a tuple of two nodes.
-  [[nodiscard]] bool is_complex(std::size_t i) const {
-    return nb::isinstance<nb::tuple>(arguments_[i]);
-  }
-  [[nodiscard]] Complex complex(std::size_t i) const {
-    const Values both = values(i);
-    return {both.at(0), both.at(1)};
-  }
-  /// The Python function at `i`, for as long as this call lasts.
-  template <class Result>
-  [[nodiscard]] auto callback(std::size_t i) const {
-    return [this, i](const auto&... given) { return nb::cast<Result>(arguments_[i](given...)); };
-  }
-
- private:
-  nb::tuple arguments_;
-};
-
-template <class Function>
-using OpTable = std::unordered_map<std::string_view, Function*>;
-
-using Args = const Call&;
-
-Value pinned(Args a) {
+Value pinned(In a) {
   std::function<Key()> key;
-  if (a.has(1)) key = a.get<std::function<std::string()>>(1);
-  return cached(a[0], std::move(key), {a.text(2), a.get<std::vector<std::string>>(3)});
+  if (a[1].is_given()) key = a[1].as<std::function<std::string()>>();
+  return cached(a[0].operand(), std::move(key), {a[2].text(), a[3].as<std::vector<std::string>>()});
 }
 
-PoolOptions pool_options(Args a) { return {a.get<Sizes>(1), a.get<Sizes>(2), a.padding(3)}; }
+PoolOptions pool_options(In a) { return {a[1].sizes(), a[2].sizes(), a[3]}; }
 
 // The second argument is one node, or a list for a flat result.
 template <Value (*kOfOne)(const Operand&, const Value&),
           Value (*kOfList)(const Operand&, const ValueList&)>
-Value derivative(Args a) {
-  return nb::isinstance<Value>(a.get<nb::object>(1)) ? kOfOne(a[0], a.value(1))
-                                                     : kOfList(a[0], a.values(1));
+Value derivative(In a) {
+  return nb::isinstance<Value>(a[1].object) ? kOfOne(a[0].operand(), a[1].value())
+                                            : kOfList(a[0].operand(), a[1].values());
 }
 
-const OpTable<Value(Args)> kWithOneResult = {
+const Table<Value> kWithOneResult = {
     {"placeholder",
-     [](Args a) { return a.graph().placeholder(a.text(1), Shape(a.get<Sizes>(2)), a.dtype(3)); }},
-    {"variable", [](Args a) -> Value { return a.graph().variable(a.text(1), a.get<Array>(2)); }},
-    {"constant", [](Args a) { return a.graph().constant(a.get<Array>(1)); }},
-    {"find", [](Args a) { return a.graph().find(a.text(1)); }},
-    {"named", [](Args a) { return a.value(0).named(a.text(1)); }},
+     [](In a) { return a[0].graph().placeholder(a[1].text(), Shape(a[2].sizes()), a[3]); }},
+    {"variable",
+     [](In a) -> Value { return a[0].graph().variable(a[1].text(), a[2].as<Array>()); }},
+    {"constant", [](In a) { return a[0].graph().constant(a[1].as<Array>()); }},
+    {"find", [](In a) { return a[0].graph().find(a[1].text()); }},
+    {"named", [](In a) { return a[0].value().named(a[1].text()); }},
     {"cached", pinned},
 
     {"conv",
-     [](Args a) { return conv(a[0], a[1], {a.get<Sizes>(2), a.padding(3), a.get<Sizes>(4)}); }},
-    {"max_pool", [](Args a) { return max_pool(a[0], pool_options(a)); }},
-    {"average_pool", [](Args a) { return average_pool(a[0], pool_options(a)); }},
+     [](In a) { return conv(a[0].operand(), a[1].operand(), {a[2].sizes(), a[3], a[4].sizes()}); }},
+    {"max_pool", [](In a) { return max_pool(a[0].operand(), pool_options(a)); }},
+    {"average_pool", [](In a) { return average_pool(a[0].operand(), pool_options(a)); }},
 
     {"gradient", derivative<gradient, gradient>},
     {"hessian", derivative<hessian, hessian>},
     {"hessian_diagonal", derivative<hessian_diagonal, hessian_diagonal>},
     {"jacobian", derivative<jacobian, jacobian>},
-    {"custom_jvp", [](Args a) { return custom_jvp(a[0], a.values(1), a.callback<Value>(2)); }},
-    {"custom_vjp", [](Args a) { return custom_vjp(a[0], a.values(1), a.callback<Values>(2)); }},
+    {"custom_jvp",
+     [](In a) { return custom_jvp(a[0].operand(), a[1].values(), a[2].function<Value>()); }},
+    {"custom_vjp",
+     [](In a) { return custom_vjp(a[0].operand(), a[1].values(), a[2].function<Values>()); }},
 
-    {"complex_abs", [](Args a) { return abs(a.complex(0)); }},
-    {"complex_norm", [](Args a) { return norm(a.complex(0)); }},
-    {"complex_arg", [](Args a) { return arg(a.complex(0)); }},
+    {"complex_abs", [](In a) { return abs(a[0].complex()); }},
+    {"complex_norm", [](In a) { return norm(a[0].complex()); }},
+    {"complex_arg", [](In a) { return arg(a[0].complex()); }},
 };
 
 Values parts(const Complex& z) { return {z.real, z.imag}; }
 
 // One of the two sides may be real.
 template <class Operator>
-Values complex_operator(Args a) {
-  if (!a.is_complex(0)) return parts(Operator()(a[0], a.complex(1)));
-  if (!a.is_complex(1)) return parts(Operator()(a.complex(0), a[1]));
-  return parts(Operator()(a.complex(0), a.complex(1)));
+Values complex_operator(In a) {
+  if (!a[0].is_complex()) return parts(Operator()(a[0].operand(), a[1].complex()));
+  if (!a[1].is_complex()) return parts(Operator()(a[0].complex(), a[1].operand()));
+  return parts(Operator()(a[0].complex(), a[1].complex()));
 }
 
 template <Complex (*kFunction)(const ComplexOperand&)>
-Values complex_function(Args a) {
-  return parts(kFunction(a.complex(0)));
+Values complex_function(In a) {
+  return parts(kFunction(a[0].complex()));
 }
 
 // The state and the outputs are one list on both ways.
-Values scanned(Args a) {
-  const Values initial = a.values(0);
+Values scanned(In a) {
+  const Values initial = a[0].values();
   const auto step = [&](const Values& state, const Values& entries) {
-    const Values both = a.callback<Values>(2)(state, entries);
+    const Values both = a[2].function<Values>()(state, entries);
     const auto middle = both.begin() + std::min(std::ssize(both), std::ssize(initial));
     return Scanned{{both.begin(), middle}, {middle, both.end()}};
   };
-  ScanOptions options{.reverse = a.flag(4)};
-  if (a.has(3)) options.length = extent_from(a.get<nb::list>(3)[0]);
-  Scanned result = scan(initial, a.values(1), step, options);
+  ScanOptions options{.reverse = a[4]};
+  if (a[3].is_given()) options.length = extent_from(a[3].as<nb::list>()[0]);
+  Scanned result = scan(initial, a[1].values(), step, options);
   result.state.insert(result.state.end(), result.outputs.begin(), result.outputs.end());
   return result.state;
 }
 
-const OpTable<Values(Args)> kWithManyResults = {
-    {"gradients", [](Args a) { return gradients(a[0], a.values(1)); }},
+const Table<Values> kWithManyResults = {
+    {"gradients", [](In a) { return gradients(a[0].operand(), a[1].values()); }},
     {"hessian_vector_product",
-     [](Args a) { return hessian_vector_product(a[0], a.values(1), a.values(2)); }},
-    {"jvp", [](Args a) { return jvp(a.values(0), a.values(1), a.values(2)); }},
-    {"vjp", [](Args a) { return vjp(a.values(0), a.values(1), a.values(2)); }},
+     [](In a) { return hessian_vector_product(a[0].operand(), a[1].values(), a[2].values()); }},
+    {"jvp", [](In a) { return jvp(a[0].values(), a[1].values(), a[2].values()); }},
+    {"vjp", [](In a) { return vjp(a[0].values(), a[1].values(), a[2].values()); }},
     {"sparse_gradient",
-     [](Args a) {
-       const auto [indices, rows] = sparse_gradient(a[0], a.value(1));
+     [](In a) {
+       const auto [indices, rows] = sparse_gradient(a[0].operand(), a[1].value());
        return Values{indices, rows};
      }},
 
     {"cond",
-     [](Args a) {
+     [](In a) {
        using Branch = std::function<Values()>;
-       return cond(a[0], Branch(a.callback<Values>(1)), Branch(a.callback<Values>(2)));
+       return cond(a[0].operand(), Branch(a[1].function<Values>()),
+                   Branch(a[2].function<Values>()));
      }},
     {"while_loop",
-     [](Args a) { return while_loop(a.values(0), a.callback<Value>(1), a.callback<Values>(2)); }},
+     [](In a) {
+       return while_loop(a[0].values(), a[1].function<Value>(), a[2].function<Values>());
+     }},
     {"scan", scanned},
-    {"checkpoint", [](Args a) { return checkpoint(a.values(0), a.callback<Values>(1)); }},
-    {"vmap", [](Args a) { return vmap(a.values(0), a.callback<Values>(1)); }},
-    {"user_op", [](Args a) { return a.get<UserOp>(1)(a.values(0)); }},
+    {"checkpoint", [](In a) { return checkpoint(a[0].values(), a[1].function<Values>()); }},
+    {"vmap", [](In a) { return vmap(a[0].values(), a[1].function<Values>()); }},
+    {"user_op", [](In a) { return a[1].as<UserOp>()(a[0].values()); }},
 
     {"complex_add", complex_operator<std::plus<>>},
     {"complex_subtract", complex_operator<std::minus<>>},
@@ -175,16 +129,18 @@ const OpTable<Values(Args)> kWithManyResults = {
     {"complex_log", complex_function<log>},
     {"complex_sqrt", complex_function<sqrt>},
     {"complex_faddeeva", complex_function<faddeeva>},
-    {"complex_polar", [](Args a) { return parts(polar(a[0], a[1])); }},
-    {"complex_select", [](Args a) { return parts(select(a[0], a.complex(1), a.complex(2))); }},
+    {"complex_polar", [](In a) { return parts(polar(a[0].operand(), a[1].operand())); }},
+    {"complex_select",
+     [](In a) { return parts(select(a[0].operand(), a[1].complex(), a[2].complex())); }},
     {"complex_pow",
-     [](Args a) {
-       return parts(a.is_complex(1) ? pow(a.complex(0), a.complex(1)) : pow(a.complex(0), a[1]));
+     [](In a) {
+       return parts(a[1].is_complex() ? pow(a[0].complex(), a[1].complex())
+                                      : pow(a[0].complex(), a[1].operand()));
      }},
     {"complex_sum",
-     [](Args a) {
-       const Axes axes = a.has(1) ? Axes(a.get<std::vector<int>>(1)) : Axes();
-       return parts(sum(a.complex(0), axes, a.flag(2) ? KeepDims::kYes : KeepDims::kNo));
+     [](In a) {
+       const Axes axes = a[1].is_given() ? Axes(a[1].as<std::vector<int>>()) : Axes();
+       return parts(sum(a[0].complex(), axes, a[2].as<bool>() ? KeepDims::kYes : KeepDims::kNo));
      }},
 };
 
@@ -192,13 +148,13 @@ const OpTable<Values(Args)> kWithManyResults = {
 // if there is no operand, or None for one that is left out.
 Value apply_one(std::string_view name, const nb::tuple& arguments, std::size_t operand_count) {
   if (const auto own = kWithOneResult.find(name); own != kWithOneResult.end()) {
-    return own->second(Call(arguments));
+    return own->second({arguments});
   }
   c::OpCall call{.name = name};
   call.operands.reserve(operand_count);
   for (const nb::handle given : arguments) {
     if (call.operands.size() < operand_count) {
-      call.operands.push_back(argument_from(given));
+      call.operands.push_back(node_or_number(given));
     } else if (nb::isinstance<nb::str>(given)) {
       call.text = nb::cast<std::string_view>(given);
     } else if (nb::isinstance<nb::list>(given)) {
@@ -213,8 +169,8 @@ Value apply_one(std::string_view name, const nb::tuple& arguments, std::size_t o
   return c::apply_named_op(call);
 }
 
-Values apply_many(std::string_view name, nb::tuple arguments) {
-  return kWithManyResults.at(name)(Call(std::move(arguments)));
+Values apply_many(std::string_view name, const nb::tuple& arguments) {
+  return kWithManyResults.at(name)({arguments});
 }
 
 nb::list registry_entries() {

@@ -1,5 +1,3 @@
-#include "bindings/python/src/sessions.h"
-
 #include <stitch/executor/code_cache.h>
 #include <stitch/executor/session.h>
 #include <stitch/frontend/stored_graph.h>
@@ -83,33 +81,8 @@ void bind_array(SharedSession& self, const Value& node, nb::handle object, bool 
   self.bound.emplace_back(node, std::move(kept));
 }
 
-nb::dict statistics(SharedSession& self) {
-  const SessionStatistics s = Turn(self)->statistics();
-  const std::pair<const char*, std::uint64_t> counts[] = {
-      {"plans_made", s.plans_made},
-      {"plans_reused", s.plans_reused},
-      {"loops_compiled", s.loops_compiled},
-      {"loops_interpreted", s.loops_interpreted},
-      {"loops_skipped", s.loops_skipped},
-      {"loops_parallel", s.loops_parallel},
-      {"calls_run", s.calls_run},
-      {"calls_skipped", s.calls_skipped},
-      {"pinned_hits", s.pinned_hits},
-      {"pinned_misses", s.pinned_misses},
-      {"bytes_held", s.bytes_held},
-      {"peak_bytes", s.peak_bytes},
-      {"device_launches", s.device_launches},
-      {"device_graph_launches", s.device_graph_launches},
-      {"bytes_to_device", s.bytes_to_device},
-      {"bytes_from_device", s.bytes_from_device}};
-  nb::dict result;
-  for (const auto& [name, count] : counts) result[name] = count;
-  return result;
-}
-
-void save(const nb::bytes& path, nb::handle source,
+void save(const Path& file, nb::handle source,
           const std::vector<std::pair<std::string, Value>>& outputs) {
-  const std::string file = path_from(path);
   std::vector<NamedValue> named;
   named.reserve(outputs.size());
   for (const auto& [name, value] : outputs) named.push_back({name, value});
@@ -131,7 +104,7 @@ void bind_session(nb::module_& module) {
       .def(nb::init<const Graph&, const SessionOptions&>())
       .def("run", run)
       .def("bind", bind_array)
-      .def("statistics", statistics)
+      .def("statistics", [](Self self) { return Turn(self)->statistics(); })
       .def("bound",
            [](Self self) {
              const Turn turn(self);
@@ -150,11 +123,9 @@ void bind_session(nb::module_& module) {
              const Profile profile = Turn(self)->profile();
              return std::pair(profile.table(), profile.chrome_trace());
            })
-      .def("store_variables",
-           [](Self self, const nb::bytes& path, bool is_saving) {
-             const std::string file = path_from(path);
-             is_saving ? save_variables(file, *Turn(self)) : restore_variables(file, *Turn(self));
-           })
+      .def("save_variables", [](Self self, const Path& file) { save_variables(file, *Turn(self)); })
+      .def("restore_variables",
+           [](Self self, const Path& file) { restore_variables(file, *Turn(self)); })
       .def(
           "compile",
           [](Self self, const Values& fetches, const Values& inputs) {
@@ -189,8 +160,8 @@ void bind_sessions(nb::module_& module) {
     return nb::make_tuple(nb::bytes(folder.c_str()), max_bytes, counts.compiled, counts.memory_hits,
                           counts.disk_hits, counts.kernels_in_memory);
   });
-  module.def("set_code_cache", [](const nb::bytes& folder, std::size_t max_bytes) {
-    set_code_cache_options({path_from(folder), max_bytes});
+  module.def("set_code_cache", [](const Path& folder, std::size_t max_bytes) {
+    set_code_cache_options({folder, max_bytes});
   });
 }
 

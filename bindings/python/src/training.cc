@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "bindings/python/src/nn.h"
+#include "bindings/python/src/arguments.h"
 
 namespace stitch::python {
 namespace {
@@ -49,10 +49,7 @@ nb::tuple make_optimizer(const Graph& graph, const nb::tuple& options) {
 }
 
 Value minimize_cost(const nn::Optimizer& optimizer, const Value& cost, const Values& weights) {
-  std::vector<Variable> variables;
-  variables.reserve(weights.size());
-  for (const Value& weight : weights) variables.emplace_back(weight);
-  return optimizer.minimize(cost, variables);
+  return optimizer.minimize(cost, std::vector<Variable>(weights.begin(), weights.end()));
 }
 
 // The arrays are views, which last as long as `given`.
@@ -84,7 +81,7 @@ nn::TrainOptions train_options(const nb::dict& given) {
     options.metrics.push_back({name, Callback<Value>(measure)});
   }
   if (given["start_file"].is_none()) return options;
-  options.start_from = nn::StartFrom{path_from(get("start_file").as<nb::bytes>())};
+  options.start_from = nn::StartFrom{get("start_file").as<Path>()};
   for (const auto& [path, from] : get("start_parts").as<Pairs>()) {
     options.start_from->parts.push_back({path, nb::cast<std::string>(from)});
   }
@@ -92,8 +89,8 @@ nn::TrainOptions train_options(const nb::dict& given) {
 }
 
 // Python sets `stop` in a signal handler, so a step without a callback needs no GIL.
-nb::tuple train_model(const nb::bytes& folder, const nn::Layer& model, nb::handle examples,
-                      const nb::dict& given, const Array& stop) {
+nn::TrainResult train_model(const Path& folder, const nn::Layer& model, nb::handle examples,
+                            const nb::dict& given, const Array& stop) {
   nn::TrainInputs inputs;
   nb::object batch;
   if (PyCallable_Check(examples.ptr()) != 0) {
@@ -115,17 +112,12 @@ nb::tuple train_model(const nb::bytes& folder, const nn::Layer& model, nb::handl
       const Locked gil;
       const nn::History& history = now.history;
       const bool is_known = std::exchange(rows_sent, history.rows.size()) == history.rows.size();
-      report(now.step, now.loss, now.was_evaluated,
-             is_known ? nb::none() : nb::object(nb::make_tuple(history.columns, history.rows)));
+      report(now.step, now.loss, now.was_evaluated, is_known ? nb::none() : nb::cast(history));
     }
     return !stop.values<bool>()[0];
   };
 
-  const std::string path = path_from(folder);
-  const nn::TrainResult done = without_gil([&] { return nn::train(path, model, inputs, options); });
-  return nb::make_tuple(done.first_step, done.steps,
-                        nb::make_tuple(done.history.columns, done.history.rows), done.values,
-                        nb::bytes(done.model_file.c_str()), done.taken, done.notes);
+  return without_gil([&] { return nn::train(folder, model, inputs, options); });
 }
 
 }  // namespace

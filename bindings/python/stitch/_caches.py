@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._convert import Path, integer, require, require_each
+from ._convert import Path, integer, path_of, require, require_each
 from ._graph import Value, apply, first_value
 
 
@@ -103,7 +103,7 @@ def set_code_cache_options(*, folder: Path | None, max_disk_bytes: int | None = 
     Without `max_disk_bytes`, that limit stays as it is.
     """
     limit = code_cache_options().max_disk_bytes if max_disk_bytes is None else max_disk_bytes
-    _core.set_code_cache(os.fsencode(folder or ""), integer(limit, "max_disk_bytes", 0))
+    _core.set_code_cache(path_of(folder or ""), integer(limit, "max_disk_bytes", 0))
 
 
 def code_cache_statistics() -> CodeCacheStatistics:

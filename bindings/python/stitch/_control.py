@@ -195,12 +195,13 @@ def _traced_rule(rule: Rule | None) -> Any:
 
     def traced(inputs: list[Any], results: list[Any], seeds: list[Any]) -> list[Any]:
         graph = graph_of(inputs[0].graph())
-        given = [None if seed is None else Value(graph, seed) for seed in seeds]
+        given = [None if seed.is_empty() else Value(graph, seed) for seed in seeds]
         made = rule(wrap(graph, inputs), wrap(graph, results), given)
         if not isinstance(made, tuple | list):
             raise TypeError("the rule of a UserOp must give a list, of Values or None for zero")
+        zero = _core.Node()  # The library takes an empty node for it.
         return [
-            None if each is None else require(each, Value, "a derivative")._node for each in made
+            zero if each is None else require(each, Value, "a derivative")._node for each in made
         ]
 
     return traced

@@ -60,6 +60,13 @@ def require_each(given: Iterable[object], kind: type[T], what: str) -> list[T]:
     return [require(item, kind, f"each of {what}") for item in given]
 
 
+def path_of(given: Path) -> bytes:
+    path = os.fsencode(given)
+    if b"\0" in path:
+        raise ValueError("a path holds a null character")
+    return path
+
+
 def integer(given: SupportsIndex, what: str, low: int = -(2**63), high: int = 2**63 - 1) -> int:
     if not hasattr(given, "__index__"):
         raise TypeError(f"{what} must be an integer, not {type(given).__name__}")

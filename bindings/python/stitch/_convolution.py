@@ -30,6 +30,14 @@ def _is_same(padding: Padding) -> bool:
     return padding == "same"
 
 
+def conv_settings(strides: Setting, padding: Padding, dilations: Setting) -> tuple[object, ...]:
+    return _listed(strides, "a stride"), _is_same(padding), _listed(dilations, "a dilation")
+
+
+def pool_settings(window: Setting, strides: Setting | None, padding: Padding) -> tuple[object, ...]:
+    return _listed(window, "a window"), _listed(strides, "a stride"), _is_same(padding)
+
+
 def conv(
     images: Operand,
     filters: Operand,
@@ -39,15 +47,7 @@ def conv(
     dilations: Setting = 1,
 ) -> Value:
     """Slides `filters`, of shape [window..., channels, outputs], over `images`, unflipped."""
-    settings = _listed(strides, "a stride"), _is_same(padding), _listed(dilations, "a dilation")
-    return apply("conv", (images, filters), *settings)
-
-
-def _pool(
-    name: str, images: Operand, window: Setting, strides: Setting | None, padding: Padding
-) -> Value:
-    settings = _listed(window, "a window"), _listed(strides, "a stride"), _is_same(padding)
-    return apply(name, (images,), *settings)
+    return apply("conv", (images, filters), *conv_settings(strides, padding, dilations))
 
 
 def max_pool(
@@ -58,7 +58,7 @@ def max_pool(
     padding: Padding = "valid",
 ) -> Value:
     """The largest element of each window, per channel. The strides default to the window."""
-    return _pool("max_pool", images, window, strides, padding)
+    return apply("max_pool", (images,), *pool_settings(window, strides, padding))
 
 
 def average_pool(
@@ -69,4 +69,4 @@ def average_pool(
     padding: Padding = "valid",
 ) -> Value:
     """The mean of each window, per channel, in which padding does not count."""
-    return _pool("average_pool", images, window, strides, padding)
+    return apply("average_pool", (images,), *pool_settings(window, strides, padding))

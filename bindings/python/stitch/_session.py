@@ -173,7 +173,7 @@ class Session:
 
     def statistics(self) -> SessionStatistics:
         """Counts of plans, loops, cache hits and bytes since the session was made."""
-        return SessionStatistics(**self._core.statistics())
+        return SessionStatistics(*self._core.statistics())
 
     def profile(self) -> Profile:
         """The steps that have run, if the session was made with `profile=True`."""

@@ -12,7 +12,7 @@ from . import _core
 from ._caches import as_text
 from ._callbacks import Owner
 from ._control import UserOp
-from ._convert import DTYPES, Path, ValueType, require, require_each, shape_of
+from ._convert import DTYPES, Path, ValueType, path_of, require, require_each, shape_of
 from ._graph import Graph, Value, Variable, graph_of, nodes_of, wrap
 from ._session import Session
 
@@ -61,7 +61,7 @@ def save_graph(
         (require(name, str, "the name of an output"), require(value, Value, "an output")._node)
         for name, value in (outputs or {}).items()
     ]
-    _core.save_graph(os.fsencode(path), source._core, named)
+    _core.save_graph(path_of(path), source._core, named)
 
 
 def load_graph(
@@ -77,7 +77,7 @@ def load_graph(
         code.share(op._code)
     callbacks = {name: code.callback(as_text(key)) for name, key in keys.items()}
     cores = [op._core for op in listed]
-    core, inputs, outputs = _core.load_graph(os.fsencode(path), cores, callbacks)
+    core, inputs, outputs = _core.load_graph(path_of(path), cores, callbacks)
     graph = graph_of(core, is_users=True)
     graph._code.share(code)
     graph._ops, graph._keys = {id(op): op for op in listed}, keys
@@ -87,17 +87,17 @@ def load_graph(
 
 def save_variables(path: Path, session: Session) -> None:
     """Saves the values of the session's variables alone."""
-    require(session, Session, "the session")._core.store_variables(os.fsencode(path), True)
+    require(session, Session, "the session")._core.save_variables(path_of(path))
 
 
 def restore_variables(path: Path, session: Session) -> None:
     """Sets all variables, by name, from a file of `save_variables` or `save_graph`, or none."""
-    require(session, Session, "the session")._core.store_variables(os.fsencode(path), False)
+    require(session, Session, "the session")._core.restore_variables(path_of(path))
 
 
 def inspect_graph(path: Path) -> GraphFileSummary:
     """Describes a stored graph without loading it."""
-    version, *entries, counts, ops, keys = _core.inspect_graph(os.fsencode(path))
+    version, *entries, counts, ops, keys = _core.inspect_graph(path_of(path))
     inputs, variables, outputs = (
         {name: ValueType(shape_of(sizes), DTYPES[dtype]) for name, sizes, dtype in listed}
         for listed in entries

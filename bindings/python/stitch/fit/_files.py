@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 from .. import _core
-from .._convert import Path, require, require_each
+from .._convert import Path, path_of, require, require_each
 from .._errors import ModelError
 from ._data import Dataset, Histogram, RowCounts
 from ._density import Density
@@ -64,7 +64,7 @@ def read_dataset(
     """
     given = [observables] if isinstance(observables, Observable) else observables
     cores = [x._core for x in require_each(given, Observable, "the observables")]
-    core, rows = _core.read_dataset(os.fsencode(path), cores, _core_options(options))
+    core, rows = _core.read_dataset(path_of(path), cores, _core_options(options))
     dataset = Dataset._of(core)
     dataset.rows = RowCounts(*rows)
     return dataset
@@ -228,6 +228,4 @@ def write_hs3(path: Path, loss: Loss, *, parameter_of_interest: Parameter | None
     Raises ModelError if a part has no such form, as a Python function has none; use `formula`.
     """
     signal = parameter_of_interest and require(parameter_of_interest, Parameter, "the parameter")
-    _core.write_hs3(
-        os.fsencode(path), require(loss, Loss, "the loss")._core, signal and signal._core
-    )
+    _core.write_hs3(path_of(path), require(loss, Loss, "the loss")._core, signal and signal._core)

@@ -196,4 +196,4 @@ class ChannelYields:
 def channel_yields(loss: Loss) -> list[ChannelYields]:
     """The HistFactory channels in `loss`, if any, at the parameters' current values."""
     channels = _core.channel_yields(require(loss, Loss, "the loss")._core)
-    return [ChannelYields(name, Histogram._of(core), samples) for name, core, samples in channels]
+    return [ChannelYields(name, Histogram._of(core), dict(pairs)) for name, core, pairs in channels]

@@ -126,9 +126,9 @@ def _band_table(caption: str, result: ClsResult | UpperLimit) -> str:
     return html_table(caption, _BAND_HEADER, [map(_with_error, values, errors)], result.warnings)
 
 
-def _core_options(options: HypothesisOptions) -> Any:
+def _core_options(options: HypothesisOptions, expected_signal: float | None = None) -> Any:
     others = {name: value for name, value in options.items() if name != "progress"}
-    return _core.test_options(goes_on(options.get("progress")), others)
+    return _core.test_options(goes_on(options.get("progress")), expected_signal, others)
 
 
 def cls(
@@ -173,4 +173,4 @@ def significance(
     """
     tested = parameter_in(loss, signal)._core
     expected = None if expected_signal is None else float(expected_signal)
-    return Significance(*_core.significance(loss._core, tested, expected, _core_options(options)))
+    return Significance(*_core.significance(loss._core, tested, _core_options(options, expected)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .. import _core
-from .._convert import Floats, Path, require
+from .._convert import Floats, Path, path_of, require
 from ._handle import html_table
 from ._losses import Loss
 from ._quantities import Parameter
@@ -67,12 +66,12 @@ class Stored:
 
     def save(self, path: Path) -> None:
         """Writes `to_json` to a file."""
-        self._core.save(os.fsencode(path))
+        self._core.save(path_of(path))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """Reads what `save`, the C++ library or the command wrote."""
-        return cls(cls._kind.load(os.fsencode(path)))
+        return cls(cls._kind.load(path_of(path)))
 
     def __repr__(self) -> str:
         return self._core.table().rstrip("\n")
@@ -102,23 +101,22 @@ class FitResult(Stored):
     def __init__(self, core: Any) -> None:
         """Results come from `minimize`, `load` and `from_json`."""
         super().__init__(core)
-        fields = core.fields()
-        self.status: str = fields["status"]
-        self.nll: float = fields["nll"]
-        self.initial_nll: float = fields["initial_nll"]
-        self.distance: float = fields["distance"]
-        self.events: float = fields["events"]
-        self.evaluations: int = fields["evaluations"]
+        self.status: str = core.status
+        self.nll: float = core.nll
+        self.initial_nll: float = core.initial_nll
+        self.distance: float = core.distance
+        self.events: float = core.events
+        self.evaluations: int = core.evaluations
         self.parameters: dict[str, FittedParameter] = {
             name: FittedParameter(name, value, error, limits, at_limit, ends and Interval(*ends))
-            for name, value, error, limits, at_limit, ends in fields["parameters"]
+            for name, value, error, limits, at_limit, ends in core.parameters
         }
-        self.fixed: dict[str, float] = fields["fixed"]
-        self.error_method: str = fields["errors"]
-        count, flat = len(self.parameters), fields["covariance"]
+        self.fixed: dict[str, float] = dict(core.fixed)
+        self.error_method: str = core.error_method
+        count, flat = len(self.parameters), core.covariance
         self.covariance: Floats | None = flat.reshape(count, count) if flat.size else None
-        self.flat_directions: list[Floats] = fields["flat_directions"]
-        self.warnings: list[str] = fields["warnings"]
+        self.flat_directions: list[Floats] = core.flat_directions
+        self.warnings: list[str] = core.warnings
 
     @property
     def converged(self) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 
 from .. import _core
-from .._convert import Array, Floats, Path, require
+from .._convert import Array, Floats, Path, path_of, require
 from ._handle import html_table
 from ._inference import FitOptions
 from ._losses import Loss
@@ -126,7 +125,7 @@ def run_toys(
     """
     core = require(loss, Loss, "the loss")._core
     given = dict(options, count=count, seed=seed, first=first)
-    path = b"" if save is None else os.fsencode(save)
+    path = b"" if save is None else path_of(save)
     kept: list[Any] = []
     try:
         _core.run_toys(core, goes_on(progress), path, kept, given)

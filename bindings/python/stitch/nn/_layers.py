@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._convert import axis_of, dtype_name, integer
-from .._convolution import Padding, Setting, _is_same, _listed
+from .._convolution import Padding, Setting, _listed, conv_settings, pool_settings
 from ._initializers import Initializer, for_extension
 from ._layer import Layer, made
 from ._settings import number
@@ -47,26 +47,22 @@ def Conv(
 ) -> Layer:
     """`stitch.conv` with "weights" [window..., channels, filters], by default He's, and "bias"."""
     sizes = integer(filters, "filters"), _listed(window, "a window")
-    settings = _listed(strides, "a stride"), _is_same(padding), _listed(dilations, "a dilation")
+    settings = conv_settings(strides, padding, dilations)
     return made("Conv", *sizes, *settings, bool(bias), for_extension(initializer))
-
-
-def _pool(kind: str, window: Setting, strides: Setting | None, padding: Padding) -> Layer:
-    return made(kind, _listed(window, "a window"), _listed(strides, "a stride"), _is_same(padding))
 
 
 def MaxPool(
     window: Setting = 2, *, strides: Setting | None = None, padding: Padding = "valid"
 ) -> Layer:
     """As `stitch.max_pool`."""
-    return _pool("MaxPool", window, strides, padding)
+    return made("MaxPool", *pool_settings(window, strides, padding))
 
 
 def AveragePool(
     window: Setting = 2, *, strides: Setting | None = None, padding: Padding = "valid"
 ) -> Layer:
     """As `stitch.average_pool`."""
-    return _pool("AveragePool", window, strides, padding)
+    return made("AveragePool", *pool_settings(window, strides, padding))
 
 
 def Flatten() -> Layer:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import difflib
 import inspect
-import os
 import pathlib
 import signal
 import threading
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 import numpy as np
 
 from .. import _core
-from .._convert import Array, Path, integer, require_each, to_array
+from .._convert import Array, Path, integer, path_of, require_each, to_array
 from .._session import SessionOptions
 from ._history import History
 from ._layer import Layer, layer_of
@@ -122,7 +121,7 @@ def _start(given: Path | StartFrom | None) -> dict[str, Any]:
     paths = require_each([parts] if isinstance(parts, str) else parts, str, "the parts")
     sources = parts.values() if isinstance(parts, Mapping) else [""] * len(paths)
     pairs = zip(paths, require_each(sources, str, "the parts"), strict=True)
-    return {"start_file": os.fsencode(start.file), "start_parts": list(pairs)}
+    return {"start_file": path_of(start.file), "start_parts": list(pairs)}
 
 
 class _Stop:
@@ -260,10 +259,7 @@ def train(
         **_start(start_from),
     }
     examples = _batches(inputs) if callable(inputs) else _examples(inputs, "the examples")
-    arguments = os.fsencode(output_dir), layer_of(model, "the model")._core, examples, options
+    arguments = path_of(output_dir), layer_of(model, "the model")._core, examples, options
     with stop.holding_interrupts():
-        first_step, last_step, table, values, file, taken, notes = _core.train(
-            *arguments, stop.flag
-        )
-    model_file = pathlib.Path(os.fsdecode(file))
-    return TrainResult(first_step, last_step, History(*table), values, model_file, taken, notes)
+        first_step, last_step, table, *rest = _core.train(*arguments, stop.flag)
+    return TrainResult(first_step, last_step, History(*table), *rest)

@@ -5,10 +5,11 @@
 
 #include <unordered_map>
 
+#include "bindings/c/src/ops.h"
 #include "bindings/python/src/module.h"
 
-// Initialisers, schedules, constraints and measures all arrive as Python functions. Those of the
-// library call back into tables of the extension.
+// Ops and layers are entries of tables, which take their arguments from a tuple. That compiles far
+// faster than a binding for each would.
 
 namespace stitch::python {
 
@@ -23,15 +24,12 @@ namespace stitch::python {
   throw;
 }
 
-/// A Python function that may be called, copied and dropped without the GIL.
+/// A Python function that may be called, copied and dropped without the GIL. Initialisers,
+/// schedules, constraints and measures all arrive so; the library's own call back into a table.
 template <class Result>
 class Callback {
  public:
-  explicit Callback(nb::handle function)
-      : function_(function.inc_ref().ptr(), [](PyObject* held) {
-          const Locked gil;
-          Py_DECREF(held);
-        }) {}
+  explicit Callback(nb::handle function) : function_(shared_reference(function)) {}
 
   template <class... Given>
   Result operator()(const Given&... given) const {
@@ -52,6 +50,13 @@ class Callback {
   std::shared_ptr<PyObject> function_;
 };
 
+inline c::OpArgument node_or_number(nb::handle given) {
+  if (nb::isinstance<nb::bool_>(given)) return nb::cast<bool>(given);
+  if (nb::isinstance<nb::int_>(given)) return nb::cast<std::int64_t>(given);
+  if (nb::isinstance<nb::float_>(given)) return nb::cast<double>(given);
+  return nb::cast<Value>(given);
+}
+
 /// One argument, which converts to the type that is asked of it.
 struct Argument {
   template <class T>
@@ -65,11 +70,28 @@ struct Argument {
   operator double() const { return as<double>(); }
   operator DType() const { return as<DType>(); }
   operator Padding() const { return as<bool>() ? Padding::kSame : Padding::kValid; }
+  [[nodiscard]] bool is_given() const { return !object.is_none(); }
+  [[nodiscard]] std::string text() const { return as<std::string>(); }
+  [[nodiscard]] Graph graph() const { return as<Graph>(); }
+  [[nodiscard]] Operand operand() const { return c::operand_of(node_or_number(object)); }
   [[nodiscard]] Sizes sizes() const { return as<Sizes>(); }
   [[nodiscard]] Value value() const { return as<Value>(); }
   [[nodiscard]] Values values() const { return as<Values>(); }
   [[nodiscard]] nn::Layer layer() const { return as<nn::Layer>(); }
   [[nodiscard]] std::vector<nn::Layer> layers() const { return as<std::vector<nn::Layer>>(); }
+  /// A complex number is a tuple of two nodes.
+  [[nodiscard]] bool is_complex() const { return nb::isinstance<nb::tuple>(object); }
+  [[nodiscard]] Complex complex() const {
+    const Values both = values();
+    return {both.at(0), both.at(1)};
+  }
+  /// A Python function, to be called with the GIL while the tuple of arguments lasts.
+  template <class Result>
+  [[nodiscard]] auto function() const {
+    return [call = nb::handle(object)](const auto&... given) {
+      return nb::cast<Result>(call(given...));
+    };
+  }
 
   nb::object object;
 };
