@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/model/lists.h"
 #include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit::numeric {
@@ -48,19 +49,15 @@ class ScaledHessian {
  public:
   ScaledHessian(const Iterate& point, std::vector<std::size_t> indices)
       : all_(point.size()), size_(indices.size()), indices_(std::move(indices)) {
-    factors_.reserve(size_);
-    for (const std::size_t i : indices_) {
+    factors_ = transformed(indices_, [&](std::size_t i) {
       const double curvature = std::abs(point.hessian.diagonal(i));
-      factors_.push_back(curvature > 0 ? 1 / std::sqrt(curvature) : 1);
-    }
+      return curvature > 0 ? 1 / std::sqrt(curvature) : 1;
+    });
     matrix_.assign_part(point.hessian, indices_, factors_);
   }
 
   void describe(Curvature& curvature) {
-    if (!invert_all()) {
-      const std::vector<std::size_t> dependent = invert_independent();
-      classify(dependent, curvature);
-    }
+    if (!invert_all()) classify(invert_independent(), curvature);
     curvature.inverse.assign(all_ * all_, 0);
     for (std::size_t k = 0; k < size_; ++k) {
       for (std::size_t l = 0; l < size_; ++l) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "fit/src/model/lists.h"
 #include "fit/src/solve/lbfgs.h"
 #include "fit/src/solve/search/breaks.h"
 
@@ -31,12 +32,6 @@ constexpr int kMostBarrierStages = 7;
 StopRule first_order(StopRule rule) {
   rule.max_evaluations *= kFirstOrderAllowance;
   return rule;
-}
-
-std::vector<std::size_t> parameters_of(const std::vector<Break>& breaks) {
-  std::vector<std::size_t> parameters(breaks.size());
-  std::ranges::transform(breaks, parameters.begin(), &Break::parameter);
-  return parameters;
 }
 
 // A parameter that moves an edge keeps its break once that is found. Any other has one only while
@@ -140,7 +135,7 @@ void search_among_breaks(const Problem& problem, const Box& box, Solution& end) 
   // Each round may find only one more kink.
   for (std::size_t round = 0; round < kMostRounds + problem.traits.size(); ++round) {
     std::vector<Break> breaks = find_breaks(problem, box, end);
-    const std::vector<std::size_t> nonsmooth = parameters_of(breaks);
+    const std::vector<std::size_t> nonsmooth = transformed(breaks, &Break::parameter);
     if (objective.is_exhausted()) break;
     if (nonsmooth.empty() && end.breaks.empty()) return;
 
@@ -153,8 +148,9 @@ void search_among_breaks(const Problem& problem, const Box& box, Solution& end) 
         is_idle && !(lowest < lowest_yet - rule.negligible_at(lowest)) ? idle_rounds + 1 : 0;
     lowest_yet = std::min(lowest_yet, lowest);
     // The set of breaks may keep changing without any progress, so idle rounds are limited.
-    const bool is_done = is_idle && (nonsmooth == parameters_of(end.breaks) ||
-                                     idle_rounds > (end.converged() ? 2 : 4));
+    const bool is_done =
+        is_idle && (std::ranges::equal(nonsmooth, end.breaks, {}, {}, &Break::parameter) ||
+                    idle_rounds > (end.converged() ? 2 : 4));
     if (is_done) end.point.x = before;
     objective.refine(end.point.x);
     if (is_done) return;

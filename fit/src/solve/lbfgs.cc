@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "fit/src/model/lists.h"
 #include "fit/src/solve/nlopt_run.h"
 
 namespace stitch::fit::numeric {
@@ -116,8 +117,7 @@ class LbfgsRun {
   }
 
   void guess_scales() {
-    scales_.clear();
-    for (const double x : best_.x) scales_.push_back(1 / std::max(std::abs(x), 1.0));
+    scales_ = transformed(best_.x, [](double x) { return 1 / std::max(std::abs(x), 1.0); });
   }
 
   // Beside a yield of zero the curvature is so large that scaled steps get nowhere. So parameters
@@ -164,45 +164,39 @@ class LbfgsRun {
   }
 
   void run_round() {
-    origin_ = best_.x;
-    origin_value_ = best_.value;
-    origin_unit_ = rule_.unit_at(best_.value);
-    lower_.resize(size_);
-    upper_.resize(size_);
+    const Iterate origin = best_;
+    round_unit_ = rule_.unit_at(origin.value);
+    NloptRun run{.method = NLOPT_LD_LBFGS,
+                 .value_tolerance = 1e-3 * tolerance() / round_unit_,
+                 .max_evaluations = allowed_};
     for (std::size_t i = 0; i < size_; ++i) {
-      lower_[i] = (box_.lower[i] - origin_[i]) / stride(i);
-      upper_[i] = (box_.upper[i] - origin_[i]) / stride(i);
+      run.lower.push_back((box_.lower[i] - origin.x[i]) / stride(i));
+      run.upper.push_back((box_.upper[i] - origin.x[i]) / stride(i));
     }
-    const NloptRun run{.method = NLOPT_LD_LBFGS,
-                       .lower = lower_,
-                       .upper = upper_,
-                       .value_tolerance = 1e-3 * tolerance() / origin_unit_,
-                       .max_evaluations = allowed_};
-    run(std::bind_front(&LbfgsRun::scaled, this));
+    run([&](std::span<const double> position, std::span<double> gradient) {
+      for (std::size_t i = 0; i < size_; ++i) {
+        trial_.x[i] = box_.clamp(i, origin.x[i] + position[i] * stride(i));
+        if (position[i] <= run.lower[i]) trial_.x[i] = box_.lower[i];
+        if (position[i] >= run.upper[i]) trial_.x[i] = box_.upper[i];
+      }
+      if (allowed_ <= 0 || !evaluate(trial_)) return penalty(origin, position, gradient);
+      for (std::size_t i = 0; i < gradient.size(); ++i) {
+        gradient[i] = trial_.gradient[i] * stride(i) / round_unit_;
+      }
+      if (trial_.value < best_.value) best_ = trial_;
+      return (trial_.value - origin.value) / round_unit_;
+    });
   }
 
-  [[nodiscard]] double stride(std::size_t i) const { return std::sqrt(origin_unit_) / scales_[i]; }
-
-  double scaled(std::span<const double> position, std::span<double> gradient) {
-    for (std::size_t i = 0; i < size_; ++i) {
-      trial_.x[i] = box_.clamp(i, origin_[i] + position[i] * stride(i));
-      if (position[i] <= lower_[i]) trial_.x[i] = box_.lower[i];
-      if (position[i] >= upper_[i]) trial_.x[i] = box_.upper[i];
-    }
-    if (allowed_ <= 0 || !evaluate(trial_)) return penalty(position, gradient);
-    for (std::size_t i = 0; i < gradient.size(); ++i) {
-      gradient[i] = trial_.gradient[i] * stride(i) / origin_unit_;
-    }
-    if (trial_.value < best_.value) best_ = trial_;
-    return (trial_.value - origin_value_) / origin_unit_;
-  }
+  [[nodiscard]] double stride(std::size_t i) const { return std::sqrt(round_unit_) / scales_[i]; }
 
   // NLopt's line search needs finite numbers. Outside the domain it gets a bowl about the best
   // point, above the round's start, which turns it back.
-  double penalty(std::span<const double> position, std::span<double> gradient) const {
+  double penalty(const Iterate& origin, std::span<const double> position,
+                 std::span<double> gradient) const {
     double value = 1;
     for (std::size_t i = 0; i < size_; ++i) {
-      const double offset = position[i] - (best_.x[i] - origin_[i]) / stride(i);
+      const double offset = position[i] - (best_.x[i] - origin.x[i]) / stride(i);
       if (!gradient.empty()) gradient[i] = offset;
       value += offset * offset / 2;
     }
@@ -217,13 +211,7 @@ class LbfgsRun {
   std::int64_t allowed_;
   Iterate trial_;
   std::vector<double> scales_;
-
-  // Of the round in progress.
-  std::vector<double> origin_;
-  double origin_value_ = 0;
-  double origin_unit_ = 1;
-  std::vector<double> lower_;
-  std::vector<double> upper_;
+  double round_unit_ = 1;  // At the start of the last round.
 };
 
 }  // namespace

@@ -86,14 +86,14 @@ double LocalModel::extent() const {
 }
 
 Proposal LocalModel::descend(double radius, std::vector<double>& x) {
-  std::ranges::fill(best_, 0.0);
-  best_decrease_ = 0;
   const double shift = solver_.solve(gradient_, radius, step_);
   if (fits(step_)) {
     best_ = step_;
     best_decrease_ = 0.5 * (shift * dot(step_, step_) - dot(gradient_, step_));
     return finish(x);
   }
+  std::ranges::fill(best_, 0.0);
+  best_decrease_ = 0;
   consider_up_to_limit(step_, 1);
   consider_faces(radius);
   consider_steepest(radius);
@@ -118,17 +118,13 @@ bool LocalModel::fits(std::span<const double> step) const {
   return true;
 }
 
-double LocalModel::decrease_of(std::span<const double> step) {
-  matrix_.multiply(step, product_);
-  return -dot(gradient_, step) - 0.5 * dot(step, product_);
-}
-
 // Projects factor * direction into the limits, and keeps it if it is the best so far.
 void LocalModel::consider(std::span<const double> direction, double factor) {
   for (std::size_t k = 0; k < direction.size(); ++k) {
     candidate_[k] = std::clamp(factor * direction[k], room_below_[k], room_above_[k]);
   }
-  const double decrease = decrease_of(candidate_);
+  matrix_.multiply(candidate_, product_);
+  const double decrease = -dot(gradient_, candidate_) - 0.5 * dot(candidate_, product_);
   if (decrease > best_decrease_) {
     best_decrease_ = decrease;
     best_ = candidate_;

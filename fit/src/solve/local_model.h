@@ -49,7 +49,6 @@ class LocalModel {
   void fill_scaled();
 
   [[nodiscard]] bool fits(std::span<const double> step) const;
-  double decrease_of(std::span<const double> step);
   void consider(std::span<const double> direction, double factor);
   void consider_up_to_limit(std::span<const double> direction, double factor);
   void consider_steepest(double radius);

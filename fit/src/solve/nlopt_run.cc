@@ -6,36 +6,28 @@
 #include <memory>
 
 namespace stitch::fit::numeric {
-namespace {
-
-constexpr unsigned kRememberedSteps = 30;
-
-struct Context {
-  const NloptRun::Function& function;
-  nlopt_opt optimizer;
-  std::exception_ptr failure;
-};
-
-double callback(unsigned size, const double* x, double* gradient, void* data) {
-  auto& context = *static_cast<Context*>(data);
-  try {
-    return context.function({x, size}, {gradient, gradient != nullptr ? size : 0});
-  } catch (...) {
-    context.failure = std::current_exception();
-    nlopt_force_stop(context.optimizer);
-    return 0;
-  }
-}
-
-}  // namespace
 
 void NloptRun::operator()(const Function& function) const {
+  constexpr unsigned kRememberedSteps = 30;
   if (max_evaluations <= 0) return;
   const std::unique_ptr<nlopt_opt_s, decltype(&nlopt_destroy)> owner(
       nlopt_create(method, lower.size()), nlopt_destroy);
   if (owner == nullptr) throw std::bad_alloc();
-  Context context{function, owner.get()};
-  nlopt_set_min_objective(owner.get(), &callback, &context);
+  // An exception must not pass through NLopt, which is C.
+  std::exception_ptr failure;
+  auto guarded = [&](std::span<const double> x, std::span<double> gradient) {
+    try {
+      return function(x, gradient);
+    } catch (...) {
+      failure = std::current_exception();
+      nlopt_force_stop(owner.get());
+      return 0.0;
+    }
+  };
+  const auto callback = [](unsigned size, const double* x, double* gradient, void* data) {
+    return (*static_cast<decltype(guarded)*>(data))({x, size}, {gradient, gradient ? size : 0});
+  };
+  nlopt_set_min_objective(owner.get(), callback, &guarded);
   nlopt_set_lower_bounds(owner.get(), lower.data());
   nlopt_set_upper_bounds(owner.get(), upper.data());
   nlopt_set_vector_storage(owner.get(), kRememberedSteps);
@@ -47,7 +39,7 @@ void NloptRun::operator()(const Function& function) const {
   std::vector<double> position(lower.size());
   double value = 0;
   nlopt_optimize(owner.get(), position.data(), &value);
-  if (context.failure) std::rethrow_exception(context.failure);
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace stitch::fit::numeric

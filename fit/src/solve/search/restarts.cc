@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "fit/src/solve/search/grid_scan.h"
+#include "fit/src/solve/search/components.h"
 #include "fit/src/solve/search/starts.h"
 
 namespace stitch::fit::numeric {
@@ -17,6 +17,18 @@ constexpr int kDescents = 4;
 constexpr std::size_t kMostBranches = 8;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
+// The places that are tried for a peak: at first enough to meet one whose width is a fiftieth of
+// its range, and more if it turns out to be narrower.
+constexpr std::size_t kFewestPlacesForPeak = 128;
+constexpr std::size_t kMostPlacesForPeak = 8192;
+// For any other shapes. An edge has narrower dips, and gets twice as many.
+constexpr std::size_t kPlacesForShapes = 16;
+
+/// A start, and the value that the objective is expected to reach from it.
+struct Candidate {
+  std::vector<double> x;
+  double estimate = 0;
+};
 
 // `plateau` is the value without the peak. The basin of a faint peak is narrower than kBasin: it
 // ends where the objective has risen half of the way to the plateau.
@@ -35,12 +47,7 @@ bool is_in_basin(const Problem& problem, const Iterate& minimum, const Component
 class Restarts {
  public:
   Restarts(const Problem& problem, const Box& box, std::span<const double> start, Solution& best)
-      : problem_(problem),
-        objective_(problem.objective),
-        box_(box),
-        start_(start),
-        best_(best),
-        scan_(problem, box, start, best) {}
+      : problem_(problem), objective_(problem.objective), box_(box), start_(start), best_(best) {}
 
   bool run(int random_starts, std::uint64_t seed) {
     for (int number = 1; number <= random_starts && can_go_on(); ++number) {
@@ -96,7 +103,7 @@ class Restarts {
     Box side = box_;
     if (value * x[i] <= 0) (value > 0 ? side.lower : side.upper)[i] = box_.clamp(i, 0);
     x[i] = value;
-    run_trial(std::move(x), side);
+    run_trial(problem_, side, std::move(x));
     const double end = trial_.point.x[i];
     const bool is_stopped = (end == side.lower[i] && end != box_.lower[i]) ||
                             (end == side.upper[i] && end != box_.upper[i]);
@@ -144,19 +151,118 @@ class Restarts {
   bool explore(const Component& component, const std::vector<double>& base) {
     has_refined_elsewhere_ = true;
     if (!component.is_peak(problem_.traits)) {
-      return descend_from(scan_.of_shapes(component.shapes, base), component);
+      return descend_from(scan_shapes(component.shapes, base), component);
     }
-    const std::size_t places = scan_.places_for(component);
-    const bool has_improved = descend_from(scan_.of_peak(component, base, places), component);
+    const std::size_t places = places_for(component);
+    const bool has_improved = descend_from(scan_peak(component, base, places), component);
     // Only a peak that is switched on shows how narrow it is.
-    const std::size_t needed = scan_.places_for(component);
+    const std::size_t needed = places_for(component);
     if (needed < 2 * places ||
         !is_insignificant(problem_, best_.point, curvature_of(problem_, box_, best_),
                           *component.off, start_)) {
       return has_improved;
     }
     has_refined_elsewhere_ = true;
-    return descend_from(scan_.of_peak(component, best_.point.x, needed), component) || has_improved;
+    return descend_from(scan_peak(component, best_.point.x, needed), component) || has_improved;
+  }
+
+  // An approximate minimum with some parameters held where they are, in `trial_`.
+  bool profile(std::vector<double> x, std::span<const std::size_t> held) {
+    if (objective_.is_exhausted()) return false;
+    Box narrowed = box_;
+    for (const std::size_t i : held) narrowed.hold(i, x[i]);
+    for (const Break& one : best_.breaks) narrowed.hold(one.parameter, x[one.parameter]);
+    Problem loose = problem_;
+    loose.rule = loose.rule.loosened(0.01);
+    run_trial(loose, narrowed, std::move(x));
+    return trial_.converged();
+  }
+
+  // How many places it takes to meet a peak that is as narrow as it is at the best end. Its width
+  // in a parameter is about the move that costs as much as removing the peak: the peak's
+  // significance times that parameter's error.
+  [[nodiscard]] std::size_t places_for(const Component& peak) const {
+    if (!best_.converged()) return kFewestPlacesForPeak;
+    const Iterate& point = best_.point;
+    const auto [amplitude, off] = *peak.off;
+    const double significance =
+        std::abs(point.x[amplitude] - off) * std::sqrt(point.hessian.diagonal(amplitude));
+    double widths = 0;
+    for (const std::size_t i : peak.shapes) {
+      const double range = box_.upper[i] - box_.lower[i];
+      const double count = range * std::sqrt(point.hessian.diagonal(i)) / significance;
+      if (std::isfinite(count)) widths = std::max(widths, count);
+    }
+    return static_cast<std::size_t>(
+        std::clamp<double>(widths * static_cast<double>(peak.shapes.size()), kFewestPlacesForPeak,
+                           kMostPlacesForPeak));
+  }
+
+  // Fits the rest of the model without the peak, and asks at each place how far its amplitude would
+  // lower the objective. That is the score test, which takes one evaluation.
+  std::vector<Candidate> scan_peak(const Component& peak, std::vector<double> base,
+                                   std::size_t places) {
+    Box amplitudes = box_;
+    if (const auto [amplitude, value] = *peak.off; !box_.holds(amplitude)) {
+      std::vector<std::size_t> held = peak.shapes;
+      held.push_back(amplitude);
+      // The other parameters may have adapted so far to a wrong peak that their fit fails without
+      // it, so the user's start is tried too.
+      std::vector<double> fresh(start_.begin(), start_.end());
+      fresh[amplitude] = base[amplitude] = box_.clamp(amplitude, value);
+      double lowest = HUGE_VAL;
+      for (const std::vector<double>& x : {std::vector(base), fresh}) {
+        if (!profile(x, held) || trial_.point.value >= lowest) continue;
+        lowest = trial_.point.value;
+        base = trial_.point.x;
+      }
+      // The amplitude keeps its sign: a dip would promise an endless decrease where there are no
+      // events.
+      (start_[amplitude] < value ? amplitudes.upper : amplitudes.lower)[amplitude] =
+          base[amplitude];
+    }
+    std::vector<Candidate> candidates;
+    Iterate& point = trial_.point;
+    LocalModel model;
+    for (std::vector<double>& x : even_starts(box_, start_, base, peak.shapes, places)) {
+      if (objective_.is_exhausted()) break;
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (problem_.traits[i].role != Role::kAmplitude) amplitudes.hold(i, x[i]);
+      }
+      point.x = x;
+      objective_.evaluate(point);
+      if (!is_usable(point, amplitudes)) continue;
+      model.reset();
+      model.build(point, amplitudes);
+      candidates.push_back({std::move(x), point.value - model.distance()});
+    }
+    return candidates;
+  }
+
+  // Takes the profile at each place. Along one parameter, it keeps only the local minima of the
+  // profile, without the one at the best end.
+  std::vector<Candidate> scan_shapes(std::span<const std::size_t> shapes,
+                                     std::span<const double> base) {
+    const std::size_t i = shapes[0];
+    const std::size_t places = kPlacesForShapes * (problem_.traits[i].moves_edge ? 2 : 1);
+    std::vector<Candidate> all;
+    for (std::vector<double>& x : even_starts(box_, start_, base, shapes, places)) {
+      if (profile(std::move(x), shapes)) all.push_back({trial_.point.x, trial_.point.value});
+    }
+    if (shapes.size() > 1 || !best_.converged()) return all;
+
+    all.push_back({best_.point.x, best_.point.value});
+    std::ranges::stable_sort(all, {}, [i](const Candidate& one) { return one.x[i]; });
+    // Places that are clamped to a limit come more than once.
+    const auto is_same = [i](const Candidate& a, const Candidate& b) { return a.x[i] == b.x[i]; };
+    all.erase(std::ranges::unique(all, is_same).begin(), all.end());
+    std::vector<Candidate> dips;
+    for (std::size_t k = 0; k < all.size(); ++k) {
+      const bool is_dip = (k == 0 || all[k].estimate < all[k - 1].estimate) &&
+                          (k + 1 == all.size() || all[k].estimate <= all[k + 1].estimate);
+      if (is_dip && all[k].x[i] != best_.point.x[i]) dips.push_back(all[k]);
+    }
+    return dips;
   }
 
   bool descend_from(std::vector<Candidate> candidates, const Component& component) {
@@ -182,15 +288,15 @@ class Restarts {
 
   bool try_from(std::vector<double> x) {
     if (!can_go_on()) return false;
-    run_trial(std::move(x), box_);
+    run_trial(problem_, box_, std::move(x));
     return keep_if_lower();
   }
 
-  void run_trial(std::vector<double> x, const Box& box) {
+  void run_trial(const Problem& problem, const Box& box, std::vector<double> x) {
     has_refined_elsewhere_ = true;
     objective_.refine(x);
     trial_.point.x = std::move(x);
-    descend(problem_, box, trial_);
+    descend(problem, box, trial_);
     if (trial_.stop == Stop::kOutOfEvaluations) can_go_on();
   }
 
@@ -221,7 +327,6 @@ class Restarts {
   const Box& box_;
   std::span<const double> start_;
   Solution& best_;
-  GridScan scan_;
   Solution trial_;
   // The shapes of the components that have been explored since the minimum last moved.
   std::set<std::vector<std::size_t>> explored_;
