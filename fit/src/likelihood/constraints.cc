@@ -7,12 +7,13 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/likelihood/require.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
+#include "support/lapack/blas.h"
 
 // Terms without events. Their data are the measured values, a scalar each.
-#include "support/lapack/blas.h"
 
 namespace stitch::fit {
 namespace {
@@ -34,9 +35,8 @@ Matrix cholesky_rows(std::vector<double> covariance, std::size_t n) {
   Matrix rows(n);
   for (std::size_t i = 0; i < n; ++i) {
     rows[i].assign(&covariance[i * n], &covariance[i * n + i] + 1);
-    if (i < factored && std::isfinite(rows[i][i])) continue;
-    throw ModelError(fmt::format(
-        "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1));
+    require(i < factored && std::isfinite(rows[i][i]),
+            "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1);
   }
   return rows;
 }
@@ -81,7 +81,6 @@ class StitchedGaussian final : public StitchedConstraint {
  public:
   StitchedGaussian(Stitcher& stitcher, const TermDescription& description)
       : StitchedConstraint(stitcher, description),
-
         root_(cholesky_rows(description.covariance, inputs.size())) {
     std::vector<Value> pulls;
     nll = stitcher.constant(0);
@@ -173,9 +172,8 @@ Loss make_constraint(std::string kind, std::vector<Quantity> quantities,
     throw ModelError(fmt::format("{}: it has no events, so it cannot depend on the observable '{}'",
                                  kind, used[0].name()));
   }
-  if (!std::ranges::all_of(measured, [](double value) { return std::isfinite(value); })) {
-    throw ModelError(kind + ": a measured value is not finite");
-  }
+  require(std::ranges::all_of(measured, [](double value) { return std::isfinite(value); }),
+          "{}: a measured value is not finite", kind);
   const TermType type = measured.empty() ? TermType::kCustom : TermType::kConstraint;
   return make_loss<Stitched>({.kind = std::move(kind),
                               .type = type,
@@ -203,13 +201,11 @@ Loss gaussian_constraint(std::vector<Quantity> quantities, std::vector<double> m
                          std::vector<double> covariance) {
   const support::StandardFloatMode float_mode;
   const std::size_t n = quantities.size();
-  if (n == 0) throw ModelError("gaussian_constraint: there are no quantities");
-  if (measured.size() != n || covariance.size() != n * n) {
-    throw ModelError(
-        fmt::format("gaussian_constraint: {} quantities need {} measured values and {} "
-                    "covariances, not {} and {}",
-                    n, n, n * n, measured.size(), covariance.size()));
-  }
+  require(n > 0, "gaussian_constraint: there are no quantities");
+  require(measured.size() == n && covariance.size() == n * n,
+          "gaussian_constraint: {} quantities need {} measured values and {} covariances, "
+          "not {} and {}",
+          n, n, n * n, measured.size(), covariance.size());
   cholesky_rows(covariance, n);
   return make_constraint<StitchedGaussian<false>>("gaussian_constraint", std::move(quantities),
                                                   std::move(measured), std::move(covariance));

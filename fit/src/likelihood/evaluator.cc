@@ -1,12 +1,12 @@
 #include "fit/src/likelihood/evaluator.h"
 
-#include <fmt/format.h>
 #include <stitch/fit/error.h>
 
 #include <algorithm>
 #include <bit>
 #include <tuple>
 
+#include "fit/src/likelihood/require.h"
 #include "fit/src/likelihood/split_loss.h"
 #include "fit/src/model/access.h"
 #include "fit/src/model/quantity_node.h"
@@ -15,35 +15,6 @@
 namespace stitch::fit {
 
 using Request = StitchedLoss::Request;
-
-struct Evaluator::State {
-  State(std::shared_ptr<StitchedLoss> loss, const SessionOptions& session_options)
-      : stitched(std::move(loss)), options(session_options), session(stitched->graph(), options) {}
-
-  std::shared_ptr<StitchedLoss> stitched;
-  SessionOptions options;
-  Session session;
-  std::vector<double> values;  // Those in the session.
-  StitchedLoss::Varied varied;
-  std::array<const StitchedLoss::Outputs*, 3> outputs{};  // By order, for `nlls` and `varied`.
-  std::unordered_map<const StitchedLoss::Outputs*, Callable> callables;
-
-  std::shared_ptr<const LossData> observed;
-  std::shared_ptr<const LossData> data;
-  std::shared_ptr<const LossData> bound;  // `data`, or a substitute.
-  Reducer reducer;
-  std::vector<Value> nlls;  // Each term's `nll_for` the bound data; empty if it counts elsewhere.
-
-  Meshes meshes;
-  std::vector<double> mesh_values;  // Those that the first meshes were chosen for.
-  std::vector<StitchedTerm::Generator> generators;
-  std::vector<double> generator_values;
-
-  // Memory to work in.
-  std::vector<double> block;
-  std::vector<double> residuals;
-  std::vector<double> jacobian;
-};
 
 /// What a Loss handle holds: its terms, and what evaluators have made of them.
 class detail::LossState {
@@ -61,14 +32,14 @@ class detail::LossState {
     const auto found = std::ranges::find_if(
         idle_, [&](const auto& idle) { return fields_of(idle->options) == fields_of(options); });
     if (found == idle_.end()) {
-      return std::pair(std::make_unique<Evaluator::State>(stitched_, options), observed_);
+      return std::pair(std::make_unique<EvaluatorState>(stitched_, options), observed_);
     }
     auto taken = std::pair(std::move(*found), observed_);
     idle_.erase(found);
     return taken;
   }
 
-  void give_back(std::unique_ptr<Evaluator::State> state) {
+  void give_back(std::unique_ptr<EvaluatorState> state) {
     const std::scoped_lock lock(mutex_);
     if (state->stitched == stitched_) idle_.push_back(std::move(state));
   }
@@ -94,7 +65,7 @@ class detail::LossState {
   std::shared_ptr<StitchedLoss> stitched_;
   std::shared_ptr<const LossData> observed_;
   std::uint64_t data_version_ = 0;  // The sum of the terms'.
-  std::vector<std::unique_ptr<Evaluator::State>> idle_;
+  std::vector<std::unique_ptr<EvaluatorState>> idle_;
 };
 
 Loss loss_of(Terms terms) {
@@ -106,7 +77,7 @@ const Terms& terms_of(const Loss& loss) { return detail::Access::state(loss)->te
 Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(loss) {
   auto [state, observed] = detail::Access::state(loss)->take(options);
   state_ = std::move(state);
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   const bool has_new_data = std::exchange(s.observed, observed) != observed;
   if (has_new_data) s.generators.clear();
   StitchedLoss::Varied varied = s.stitched->varied();
@@ -124,19 +95,8 @@ Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(lo
 
 Evaluator::~Evaluator() { detail::Access::state(loss_)->give_back(std::move(state_)); }
 
-const StitchedLoss& Evaluator::stitched() const { return *state_->stitched; }
-const LossData& Evaluator::observed() const { return *state_->observed; }
-const LossData& Evaluator::data() const { return *state_->data; }
-const Reducer& Evaluator::reducer() const { return state_->reducer; }
-const Meshes& Evaluator::integrals() const { return state_->meshes; }
-Session& Evaluator::session() const { return state_->session; }
-const SessionOptions& Evaluator::options() const { return state_->options; }
-
 std::vector<double> Evaluator::current_values() const {
-  std::vector<double> values;
-  values.reserve(parameters().size());
-  for (const Parameter& parameter : parameters()) values.push_back(node_of(parameter).value);
-  return values;
+  return transformed(parameters(), [](const Parameter& one) { return node_of(one).value; });
 }
 
 std::vector<std::size_t> Evaluator::free_parameters() const {
@@ -156,11 +116,9 @@ void Evaluator::vary(std::size_t parameter) {
 
 // Variables that keep their value keep their version, so what depends on them alone is not redone.
 void Evaluator::set_values(std::span<const double> values) {
-  State& s = *state_;
-  if (values.size() != parameters().size()) {
-    throw ModelError(fmt::format("the loss has {} parameters, but got {} values",
-                                 parameters().size(), values.size()));
-  }
+  EvaluatorState& s = *state_;
+  require(values.size() == parameters().size(), "the loss has {} parameters, but got {} values",
+          parameters().size(), values.size());
   const auto has_changed = [&](std::size_t place) {
     return s.values.empty() || std::bit_cast<std::uint64_t>(values[place]) !=
                                    std::bit_cast<std::uint64_t>(s.values[place]);
@@ -199,7 +157,7 @@ bool Evaluator::substitute(const Change& change) {
 }
 
 void Evaluator::bind(std::shared_ptr<const LossData> data) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   if (data == s.bound) return;
   const auto& terms = s.stitched->terms();
   if (data->size() != terms.size()) throw DataError("the data are those of another loss");
@@ -230,7 +188,7 @@ bool Evaluator::refine(std::span<const double> values) {
 
 double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
                            std::span<double> hessian) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   set_values(values);
   const std::uint8_t order = gradient.empty() ? 0 : hessian.empty() ? 1 : 2;
   return s.reducer.total(values, gradient, hessian, [&] {
@@ -243,7 +201,7 @@ double Evaluator::evaluate(std::span<const double> values, std::span<double> gra
 // Runs the graph, and adds its blocks of derivatives into their places.
 double Evaluator::run(const StitchedLoss::Outputs& outputs, std::span<double> gradient,
                       std::span<double> hessian) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   auto callable = s.callables.find(&outputs);
   if (callable == s.callables.end()) {
     callable = s.callables.emplace(&outputs, s.session.compile(outputs.fetches)).first;
@@ -281,7 +239,7 @@ double Evaluator::run(const StitchedLoss::Outputs& outputs, std::span<double> gr
 }
 
 std::vector<double> Evaluator::sandwich(std::span<const double> values) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   set_values(values);
   std::vector<Value> unweighted = s.nlls;
   std::vector<Value> weighted(s.nlls.size());
@@ -310,7 +268,7 @@ std::vector<double> Evaluator::sandwich(std::span<const double> values) {
 }
 
 const std::vector<double>& Evaluator::own_residuals() {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   s.residuals.clear();
   for (std::size_t t = 0; t < s.nlls.size(); ++t) {
     if (s.nlls[t].empty()) continue;
@@ -333,7 +291,7 @@ Deviance Evaluator::sum_of_squares(std::span<const double> values) {
 
 double Evaluator::gauss_newton(std::span<const double> values, std::span<const std::size_t> columns,
                                std::span<double> gradient, std::span<double> matrix) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   set_values(values);
   return s.reducer.total(values, gradient, matrix, [&] {
     const std::vector<double>& residuals = own_residuals();
@@ -362,7 +320,7 @@ double Evaluator::gauss_newton(std::span<const double> values, std::span<const s
 void Evaluator::predict(
     std::span<const double> values,
     const std::function<void(const StitchedTerm&, Session&, const TermData&)>& visit) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   set_values(values);
   const auto put_back = [&, before = s.bound] {
     bind(before);
@@ -383,7 +341,7 @@ void Evaluator::predict(
 }
 
 LossData Evaluator::toy(std::span<const double> values, std::uint64_t seed, std::uint64_t index) {
-  State& s = *state_;
+  EvaluatorState& s = *state_;
   if (s.generators.empty() || !std::ranges::equal(values, s.generator_values)) {
     std::vector<StitchedTerm::Generator> generators;
     predict(values, [&](const StitchedTerm& term, Session& session, const TermData& observed) {

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "fit/src/likelihood/stitched_loss.h"
@@ -9,6 +10,36 @@
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
+
+/// What a loss keeps of an Evaluator for the next one.
+struct EvaluatorState {
+  EvaluatorState(std::shared_ptr<StitchedLoss> loss, const SessionOptions& session_options)
+      : stitched(std::move(loss)), options(session_options), session(stitched->graph(), options) {}
+
+  std::shared_ptr<StitchedLoss> stitched;
+  SessionOptions options;
+  Session session;
+  std::vector<double> values;  // Those in the session.
+  StitchedLoss::Varied varied;
+  std::array<const StitchedLoss::Outputs*, 3> outputs{};  // By order, for `nlls` and `varied`.
+  std::unordered_map<const StitchedLoss::Outputs*, Callable> callables;
+
+  std::shared_ptr<const LossData> observed;
+  std::shared_ptr<const LossData> data;
+  std::shared_ptr<const LossData> bound;  // `data`, or a substitute.
+  Reducer reducer;
+  std::vector<Value> nlls;  // Each term's `nll_for` the bound data; empty if it counts elsewhere.
+
+  Meshes meshes;
+  std::vector<double> mesh_values;  // Those that the first meshes were chosen for.
+  std::vector<StitchedTerm::Generator> generators;
+  std::vector<double> generator_values;
+
+  // Memory to work in.
+  std::vector<double> block;
+  std::vector<double> residuals;
+  std::vector<double> jacobian;
+};
 
 /// A session on the graph of a loss, with data bound to it. It gives the value, the derivatives and
 /// simulations of the loss on one thread, and keeps that thread in the standard floating-point
@@ -27,7 +58,7 @@ class Evaluator {
   ~Evaluator();
 
   [[nodiscard]] const Loss& loss() const { return loss_; }
-  [[nodiscard]] const StitchedLoss& stitched() const;
+  [[nodiscard]] const StitchedLoss& stitched() const { return *state_->stitched; }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return stitched().parameters(); }
   /// What the Parameter objects say now: their values, and the indices of the free ones.
   [[nodiscard]] std::vector<double> current_values() const;
@@ -67,8 +98,8 @@ class Evaluator {
   /// Data whose best fit is `values`. Unbinned terms get weighted quadrature points.
   [[nodiscard]] LossData asimov(std::span<const double> values);
 
-  [[nodiscard]] const LossData& observed() const;
-  [[nodiscard]] const LossData& data() const;
+  [[nodiscard]] const LossData& observed() const { return *state_->observed; }
+  [[nodiscard]] const LossData& data() const { return *state_->data; }
   /// Takes data from any evaluator of this loss. Plans and compiles nothing. It also undoes
   /// `refine` and `substitute`, so that a toy's fit does not depend on those before it.
   void set_data(LossData data);
@@ -78,20 +109,17 @@ class Evaluator {
       std::function<std::optional<TermData>(const StitchedTerm&, Session&, const TermData&)>;
   bool substitute(const Change& change);
   /// Adds up the parts of the present data.
-  [[nodiscard]] const Reducer& reducer() const;
+  [[nodiscard]] const Reducer& reducer() const { return state_->reducer; }
 
   /// Checks the numeric integrals at `values`, and refines those that are short of accuracy.
   /// Returns whether it did, in which case the loss has changed a little: minimise again.
   bool refine(std::span<const double> values);
-  [[nodiscard]] const Meshes& integrals() const;
+  [[nodiscard]] const Meshes& integrals() const { return state_->meshes; }
 
   void set_values(std::span<const double> values);
   /// It may be run, but its variables and bindings are the evaluator's.
-  [[nodiscard]] Session& session() const;
-  [[nodiscard]] const SessionOptions& options() const;
-
-  /// What the loss keeps for the next evaluator.
-  struct State;
+  [[nodiscard]] Session& session() const { return state_->session; }
+  [[nodiscard]] const SessionOptions& options() const { return state_->options; }
 
  private:
   void bind(std::shared_ptr<const LossData> data);
@@ -101,7 +129,7 @@ class Evaluator {
 
   support::StandardFloatMode float_mode_;
   Loss loss_;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<EvaluatorState> state_;
 };
 
 /// The rows and columns `kept`, which rise, of a square matrix with `size` rows.

@@ -54,9 +54,8 @@ class StitchedLeastSquares final : public StitchedTerm {
     const auto bad = std::ranges::find_if(values, [](double r) { return !std::isfinite(r * r); });
     if (bad == values.end()) return "the sum of squares overflows";
     const std::size_t row = bad - values.begin();
-    std::vector<std::span<const double>> columns;
-    columns.reserve(data.arrays.size());
-    for (const Array& column : data.arrays) columns.push_back(column.values<double>());
+    const auto columns =
+        transformed(data.arrays, [](const Array& a) { return a.values<double>(); });
     return fmt::format("at row {} ({}) the curve is {:.6g} and the error {:.6g}",
                        data.rows().first + row + 1, describe_row(columns_, columns, row),
                        results[1].values<double>()[row], results[2].values<double>()[row]);

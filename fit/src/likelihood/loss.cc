@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-#include <stitch/fit/error.h>
 #include <stitch/fit/evaluate.h>
 #include <stitch/fit/limits.h>
 
@@ -7,6 +5,7 @@
 #include <cmath>
 
 #include "fit/src/likelihood/evaluator.h"
+#include "fit/src/likelihood/require.h"
 
 namespace stitch::fit {
 namespace {
@@ -40,11 +39,9 @@ void replace_data(const Loss& loss, std::optional<Data> TermDescription::* field
   for (const auto& term : terms_of(loss)) {
     if (term->description().*field) takers.push_back(term.get());
   }
-  if (takers.size() != 1) {
-    throw ModelError(fmt::format(
-        "set_data: {} parts of the loss take such data; call it on the one channel's own loss",
-        takers.size()));
-  }
+  require(takers.size() == 1,
+          "set_data: {} parts of the loss take such data; call it on the one channel's own loss",
+          takers.size());
   TermDescription changed = takers[0]->description();
   changed.*field = data;
   takers[0]->set_data(std::move(changed));
@@ -84,15 +81,13 @@ void Loss::set_data(const Histogram& data) const {
 
 LossAtPoint evaluate(const Loss& loss, std::span<const double> values,
                      const EvaluateOptions& options) {
-  if (options.order < 0 || options.order > 2) {
-    throw ModelError(fmt::format("evaluate: the order is {}; give 0, 1 or 2", options.order));
-  }
+  require(options.order >= 0 && options.order <= 2, "evaluate: the order is {}; give 0, 1 or 2",
+          options.order);
   Evaluator evaluator(loss, options.session);
   const std::vector<std::size_t> free = evaluator.free_parameters();
-  if (values.size() != free.size()) {
-    throw ModelError(fmt::format("evaluate: got {} values for {} free parameters; give one each",
-                                 values.size(), free.size()));
-  }
+  require(values.size() == free.size(),
+          "evaluate: got {} values for {} free parameters; give one each", values.size(),
+          free.size());
   std::vector<double> point = evaluator.current_values();
   for (std::size_t k = 0; k < free.size(); ++k) point[free[k]] = values[k];
   // Numeric integrals were laid out for the parameters' current values, which may be far away.

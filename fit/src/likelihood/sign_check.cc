@@ -5,6 +5,7 @@
 
 #include "fit/src/model/integration/cuts/survey.h"
 #include "fit/src/model/integration/quadrature.h"
+#include "fit/src/model/lists.h"
 #include "fit/src/model/probe.h"
 
 namespace stitch::fit {
@@ -35,20 +36,12 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   }
 }
 
-bool SignCheck::has_positive_form(Session& session) const {
-  if (!has_positive_shapes_) return false;
-  return coefficients_.empty() || std::ranges::all_of(session.run(coefficients_),
-                                                      [](const Array& c) { return c.item() >= 0; });
-}
-
 SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
   const bool lacks_conditions = columns_.size() > axes_.size() && events[0].empty();
   if (axes_.empty() || lacks_conditions) return {};
-  std::vector<Ranges> axes;
-  axes.reserve(axes_.size());
-  for (const HintGrid& axis : axes_) {
-    axes.push_back(axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session));
-  }
+  const std::vector<Ranges> axes = transformed(axes_, [&](const HintGrid& axis) {
+    return axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session);
+  });
   Grid grid{rule_at_level(axes, 0, 0).value()};
   // A density is most often lowest on an end of its range, where no rule has a node.
   for (std::size_t a = 0; a < axes_.size(); ++a) {
@@ -76,7 +69,11 @@ SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
 }
 
 std::optional<NegativePart> SignCheck::negative_part(Session& session, const Events& events) const {
-  if (has_positive_form(session)) return std::nullopt;
+  const auto is_positive = [](const Array& coefficient) { return coefficient.item() >= 0; };
+  const bool has_positive_form =
+      has_positive_shapes_ &&
+      (coefficients_.empty() || std::ranges::all_of(session.run(coefficients_), is_positive));
+  if (has_positive_form) return std::nullopt;
   const Grid points = grid(session, events);
   double positive = 0;
   double negative = 0;

@@ -32,7 +32,6 @@ class SignCheck {
     std::vector<double> heights;
   };
   [[nodiscard]] Grid grid(Session& session, const Events& events) const;
-  [[nodiscard]] bool has_positive_form(Session& session) const;
 
   Density model_;
   std::vector<Value> columns_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "fit/src/likelihood/evaluator.h"
+#include "fit/src/likelihood/require.h"
 
 namespace stitch::fit {
 namespace {
@@ -15,11 +16,10 @@ void count_all_parts(TermData& data, const Dataset& events) {
   std::array totals = {data.event_count, events.is_weighted() ? 1.0 : 0.0, data.weight_sums[0],
                        data.weight_sums[1]};
   data.reducer.sum(totals, {.purpose = "counting events"});
-  if (totals[1] != 0 && totals[1] != data.reducer.parts()) {
-    throw DataError(
-        "the events have weights on some ranks only; give them on all, even where there are no "
-        "events");
-  }
+  require<DataError>(
+      totals[1] == 0 || totals[1] == data.reducer.parts(),
+      "the events have weights on some ranks only; give them on all, even where there are no "
+      "events");
   data.part = data.reducer.rows(data.arrays[0].size());
   data.event_count = totals[0];
   data.weight_sums = {totals[2], totals[3]};

@@ -1,10 +1,11 @@
 #include "fit/src/likelihood/stitched_loss.h"
 
-#include <fmt/format.h>
+#include <stitch/gradients/dependence.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
 
+#include "fit/src/likelihood/require.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -26,6 +27,84 @@ void add_to(Value& total, const Value& summand) {
   total = total.empty() ? summand : total + summand;
 }
 
+/// The nodes of a model's arguments, by how it uses them.
+struct Uses {
+  std::vector<Value> linear;
+  std::vector<Value> shaping;
+  std::vector<Value> edges;
+  std::vector<Value> peaks;
+  std::vector<Value> constrained;
+};
+
+Uses uses_in(const Terms& terms, const Stitcher& stitcher) {
+  Uses uses;
+  const auto add_to = [&](std::vector<Value>& nodes, const Quantity& quantity) {
+    if (const Value node = stitcher.any_node_of(quantity); !node.empty()) nodes.push_back(node);
+  };
+  const auto add = [&](const Quantity& quantity, ArgumentUse use) {
+    add_to(use == ArgumentUse::kLinear ? uses.linear : uses.shaping, quantity);
+    if (use == ArgumentUse::kEdge) add_to(uses.edges, quantity);
+  };
+  for (const auto& term : terms) {
+    const TermDescription& description = term->description();
+    if (description.type == TermType::kHistFactory) continue;
+    if (description.type == TermType::kConstraint) {
+      for (const Quantity& quantity : description.quantities) add_to(uses.constrained, quantity);
+      continue;
+    }
+    if (description.density) {
+      for (const detail::DensityNode* node : node_of(*description.density).tree()) {
+        const std::vector<Quantity>& arguments = node->description.arguments;
+        for (std::size_t i = 0; i < arguments.size(); ++i) add(arguments[i], node->use_of(i));
+      }
+      for (const Observable& x : description.density->observables()) {
+        for (const ShapeHint& hint : node_of(*description.density).hints(x.name())) {
+          if (hint.centre.parameters().empty()) continue;
+          for (const Parameter& one : parameters_of({hint.centre, hint.width}))
+            add_to(uses.peaks, one);
+        }
+      }
+      continue;
+    }
+    for (std::size_t i = 0; i < description.quantities.size(); ++i) {
+      const bool is_curve = i == 0 && description.type == TermType::kLeastSquares;
+      add(description.quantities[i], is_curve ? ArgumentUse::kLinear : ArgumentUse::kShape);
+      add_to(uses.peaks, description.quantities[i]);
+    }
+  }
+  return uses;
+}
+
+/// What the form of `terms`, which `stitcher` has stitched, says of each of `variables`. An empty
+/// one stands for a parameter that only a vector holds.
+std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
+                                      const std::vector<Variable>& variables) {
+  std::vector<Value> scalars;
+  for (const Variable& variable : variables) {
+    if (!variable.empty()) scalars.push_back(variable);
+  }
+  const Uses uses = uses_in(terms, stitcher);
+  const auto linear = stitch::detail::dependence(uses.linear, scalars);
+  const auto shaping = stitch::detail::dependence(uses.shaping, scalars);
+  const auto edges = stitch::detail::dependence(uses.edges, scalars);
+  const auto peaks = stitch::detail::dependence(uses.peaks, scalars);
+  const auto constrained = stitch::detail::dependence(uses.constrained, scalars);
+
+  std::vector<numeric::Trait> traits(variables.size(), {numeric::Role::kNuisance});
+  std::size_t k = 0;
+  for (std::size_t i = 0; i < variables.size(); ++i) {
+    if (variables[i].empty()) continue;
+    if (constrained[k].is_nonlinear) traits[i].role = numeric::Role::kShape;
+    if (linear[k].exists) traits[i].role = numeric::Role::kAmplitude;
+    if (linear[k].is_nonlinear || shaping[k].exists) traits[i].role = numeric::Role::kShape;
+    traits[i].is_edge = edges[k].exists;
+    traits[i].moves_edge = edges[k].exists || linear[k].is_piecewise || shaping[k].is_piecewise;
+    traits[i].moves_peak = peaks[k].exists && traits[i].role == numeric::Role::kShape;
+    ++k;
+  }
+  return traits;
+}
+
 }  // namespace
 
 std::vector<Parameter> parameters_of(const Terms& terms) {
@@ -35,10 +114,9 @@ std::vector<Parameter> parameters_of(const Terms& terms) {
     for (const Parameter& parameter : parameters_of(quantities_of(term->description()))) {
       const auto [place, is_new] = places.emplace(parameter.name(), parameters.size());
       if (is_new) parameters.push_back(parameter);
-      if (parameters[place->second].is(parameter)) continue;
-      throw ModelError(fmt::format(
-          "two different parameters are named '{}'; rename one, or use one object for both",
-          parameter.name()));
+      require(parameters[place->second].is(parameter),
+              "two different parameters are named '{}'; rename one, or use one object for both",
+              parameter.name());
     }
   }
   return parameters;
@@ -88,10 +166,7 @@ std::size_t StitchedLoss::place_of(const Parameter& parameter) const {
 }
 
 std::vector<std::size_t> StitchedLoss::places_of(const std::vector<Parameter>& parameters) const {
-  std::vector<std::size_t> places;
-  places.reserve(parameters.size());
-  for (const Parameter& parameter : parameters) places.push_back(place_of(parameter));
-  return places;
+  return transformed(parameters, [&](const Parameter& parameter) { return place_of(parameter); });
 }
 
 StitchedLoss::Varied StitchedLoss::varied() {
@@ -112,28 +187,22 @@ StitchedLoss::Varied StitchedLoss::with(Varied varied, std::size_t place) const 
 }
 
 std::vector<Value> StitchedLoss::variables(const Varied& varied) const {
-  std::vector<Value> result;
-  result.reserve(varied.size());
-  for (const std::size_t place : varied) result.push_back(scalars_[place]);
-  return result;
+  return transformed(varied, [&](std::size_t place) { return Value(scalars_[place]); });
 }
 
 const StitchedLoss::Outputs& StitchedLoss::outputs(Request request, const std::vector<Value>& nlls,
                                                    const Varied& varied) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& known : known_outputs_) {
-    if (known->request == request && (request == Request::kValue || known->varied == varied) &&
-        std::ranges::equal(known->nlls, nlls, &Value::is)) {
-      return known->outputs;
+  for (const KnownOutputs& known : known_outputs_) {
+    if (known.request == request && (request == Request::kValue || known.varied == varied) &&
+        std::ranges::equal(known.nlls, nlls, &Value::is)) {
+      return known.outputs;
     }
   }
   Outputs made = request <= Request::kHessian
                      ? differentiate(nlls, varied, static_cast<int>(request))
                      : differentiate_rows(nlls, varied, request);
-  return known_outputs_
-      .emplace_back(
-          std::make_unique<KnownOutputs>(KnownOutputs{nlls, varied, request, std::move(made)}))
-      ->outputs;
+  return known_outputs_.emplace_back(KnownOutputs{nlls, varied, request, std::move(made)}).outputs;
 }
 
 StitchedLoss::Outputs StitchedLoss::differentiate(const std::vector<Value>& nlls,
@@ -178,10 +247,9 @@ StitchedLoss::Outputs StitchedLoss::differentiate_rows(const std::vector<Value>&
   for (std::size_t t = 0; t < terms_.size(); ++t) {
     if (nlls[t].empty()) continue;
     const Value& rows = request == Request::kJacobian ? terms_[t]->residuals : terms_[t]->scores;
-    std::vector<Value> g;
-    for (const Value& variable : variables(varied)) {
-      g.push_back(jvp({rows}, {variable}, {stitcher_.constant(1)}).front());
-    }
+    const std::vector<Value> g = transformed(variables(varied), [&](const Value& variable) {
+      return jvp({rows}, {variable}, {stitcher_.constant(1)}).front();
+    });
     if (request == Request::kJacobian) {
       std::ranges::copy(g, std::back_inserter(result.fetches));
       continue;

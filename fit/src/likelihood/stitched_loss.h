@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -99,15 +100,10 @@ class StitchedLoss {
 
   std::mutex mutex_;
   Varied varied_;
-  std::vector<std::unique_ptr<KnownOutputs>> known_outputs_;
+  std::deque<KnownOutputs> known_outputs_;
 };
 
 /// Each once, in the order of first use. Throws ModelError if two have one name.
 std::vector<Parameter> parameters_of(const Terms& terms);
-
-/// What the form of `terms`, which `stitcher` has stitched, says of each of `variables`. An empty
-/// one stands for a parameter that only a vector holds.
-std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
-                                      const std::vector<Variable>& variables);
 
 }  // namespace stitch::fit

@@ -180,19 +180,16 @@ class StitchedUnbinned final : public StitchedTerm {
   };
 
   [[nodiscard]] std::vector<std::span<const double>> columns_of(const TermData& data) const {
-    std::vector<std::span<const double>> columns;
-    columns.reserve(coordinates_.size());
-    for (std::size_t a = 0; a < coordinates_.size(); ++a)
-      columns.push_back(data.arrays[a].values<double>());
-    return columns;
+    return transformed(std::span(data.arrays).first(coordinates_.size()),
+                       [](const Array& column) { return column.values<double>(); });
   }
 
   [[nodiscard]] TermData data_of(WeightedEvents events, double count) const {
     const auto memory = std::make_shared<WeightedEvents>(std::move(events));
-    std::vector<std::span<const double>> columns;
-    columns.reserve(coordinates_.size());
-    for (const Observable& x : coordinates_) columns.emplace_back(memory->columns[x.name()]);
-    TermData data = pack(columns, memory->weights, memory);
+    const auto column_of = [&](const Observable& x) -> std::span<const double> {
+      return memory->columns[x.name()];
+    };
+    TermData data = pack(transformed(coordinates_, column_of), memory->weights, memory);
     data.event_count = is_constraint_ ? 0 : count;
     return data;
   }
@@ -271,10 +268,8 @@ Dataset checked_events(const TermDescription& term) {
 TermData events_in_range(const TermDescription& term) {
   const std::vector<Observable> coordinates = node_of(*term.density).coordinates();
   const auto events = std::make_shared<const Dataset>(checked_events(term).within(coordinates));
-  std::vector<std::span<const double>> columns;
-  columns.reserve(coordinates.size());
-  for (const Observable& x : coordinates) columns.push_back(events->column(x.name()));
-  TermData data = pack(columns, events->weights(), events);
+  const auto column_of = [&](const Observable& x) { return events->column(x.name()); };
+  TermData data = pack(transformed(coordinates, column_of), events->weights(), events);
   data.event_count = term.dataset ? events->sum_of_weights() : 0;
   data.is_weighted = events->is_weighted() && events->size() > 0;
   for (const double weight : events->weights()) {

@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 
+#include "fit/src/likelihood/require.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -37,14 +38,11 @@ const Convention& convention_of(Role role) {
 
 // The parameters that `name` has so far.
 std::size_t known_count(const HistFactoryState& state, const std::string& name, Role role) {
-  if (name.empty()) throw ModelError("a modifier needs a name");
+  require(!name.empty(), "a modifier needs a name");
   const auto known = state.sets.find(name);
   if (known == state.sets.end()) return 0;
-  if (known->second.role != role) {
-    throw ModelError(fmt::format("'{}' is both a {} and a {}; give them different names", name,
-                                 convention_of(known->second.role).modifier,
-                                 convention_of(role).modifier));
-  }
+  require(known->second.role == role, "'{}' is both a {} and a {}; give them different names", name,
+          convention_of(known->second.role).modifier, convention_of(role).modifier);
   return known->second.parameters.size();
 }
 
@@ -57,10 +55,8 @@ ParameterSet& grown_set(HistFactoryState& state, const std::string& name, Role r
     added.emplace_back(convention.is_per_bin ? fmt::format("{}[{}]", name, i) : name,
                        convention.start, convention.limits.lower, convention.limits.upper);
     make_limits_soft(added.back());
-    if (state.parameters.contains(added.back().name())) {
-      throw ModelError(fmt::format("two modifiers have a parameter named '{}'; rename one",
-                                   added.back().name()));
-    }
+    require(!state.parameters.contains(added.back().name()),
+            "two modifiers have a parameter named '{}'; rename one", added.back().name());
   }
   ParameterSet& set = state.sets[name];
   set.role = role;
@@ -87,10 +83,9 @@ void add_bin_factors(hist::Spec& spec, hist::Sample& sample, const ParameterSet&
 }
 
 void check_bin_errors(const hist::Sample& sample, const std::vector<double>& errors) {
-  if (errors.size() != sample.nominal.size()) {
-    throw ModelError(fmt::format("there are {} errors, but the sample '{}' has {} bins",
-                                 errors.size(), sample.name, sample.nominal.size()));
-  }
+  require(errors.size() == sample.nominal.size(),
+          "there are {} errors, but the sample '{}' has {} bins", errors.size(), sample.name,
+          sample.nominal.size());
   hist::check_errors(errors);
 }
 
@@ -106,10 +101,9 @@ void constrain_bin(ParameterSet& set, std::size_t i, bool is_usable, double scal
 }  // namespace
 
 hist::Spec HistFactoryState::finished() const {
-  if (spec.channels.empty()) throw ModelError("the HistFactory model has no channel");
+  require(!spec.channels.empty(), "the HistFactory model has no channel");
   for (const hist::Channel& channel : spec.channels) {
-    if (!channel.samples.empty()) continue;
-    throw ModelError(fmt::format("the channel '{}' has no sample", channel.name));
+    require(!channel.samples.empty(), "the channel '{}' has no sample", channel.name);
   }
   hist::Spec model = spec;
   for (const auto& [name, set] : sets) {
@@ -127,9 +121,7 @@ HistFactory::HistFactory() : state_(std::make_shared<HistFactoryState>()) {}
 HistFactory::Channel HistFactory::channel(std::string name, std::vector<double> observed) const {
   const support::StandardFloatMode float_mode;
   std::vector<hist::Channel>& channels = state_->spec.channels;
-  if (state_->channel_names.contains(name)) {
-    throw ModelError(fmt::format("there is already a channel named '{}'", name));
-  }
+  require(!state_->channel_names.contains(name), "there is already a channel named '{}'", name);
   hist::check_counts(observed);
   state_->channel_names.insert(name);
   channels.push_back({std::move(name), hist::numbered_bins(std::move(observed)), {}});
@@ -153,18 +145,13 @@ HistFactory::Sample HistFactory::Channel::sample(std::string name,
                                                  std::vector<double> yields) const {
   const support::StandardFloatMode float_mode;
   hist::Channel& channel = state_->spec.channels[index_];
-  if (state_->sample_names.contains({index_, name})) {
-    throw ModelError(
-        fmt::format("the channel '{}' already has a sample named '{}'", channel.name, name));
-  }
-  if (yields.size() != channel.observed.counts().size()) {
-    throw ModelError(fmt::format("the sample '{}' has {} yields, but the channel '{}' has {} bins",
-                                 name, yields.size(), channel.name,
-                                 channel.observed.counts().size()));
-  }
-  if (!std::ranges::all_of(yields, [](double yield) { return std::isfinite(yield); })) {
-    throw ModelError(fmt::format("the sample '{}' has a yield that is not finite", name));
-  }
+  require(!state_->sample_names.contains({index_, name}),
+          "the channel '{}' already has a sample named '{}'", channel.name, name);
+  require(yields.size() == channel.observed.counts().size(),
+          "the sample '{}' has {} yields, but the channel '{}' has {} bins", name, yields.size(),
+          channel.name, channel.observed.counts().size());
+  require(std::ranges::all_of(yields, [](double yield) { return std::isfinite(yield); }),
+          "the sample '{}' has a yield that is not finite", name);
   state_->sample_names.emplace(index_, name);
   channel.samples.push_back({.name = std::move(name), .nominal = std::move(yields)});
   return {state_, index_, channel.samples.size() - 1};
@@ -185,9 +172,8 @@ HistFactory::Sample HistFactory::Sample::normfactor(const std::string& name) con
 
 HistFactory::Sample HistFactory::Sample::lumi(double error, const std::string& name) const {
   const support::StandardFloatMode float_mode;
-  if (!std::isfinite(error) || error <= 0) {
-    throw ModelError(fmt::format("the error of '{}' is {}, but must be positive", name, error));
-  }
+  require(std::isfinite(error) && error > 0, "the error of '{}' is {}, but must be positive", name,
+          error);
   if (known_count(*state_, name, Role::kLumi) > 0 && state_->sets[name].scales[0] != error) {
     throw ModelError(fmt::format("'{}' has an error of {} here, but of {} in another sample", name,
                                  error, state_->sets[name].scales[0]));
@@ -223,10 +209,9 @@ HistFactory::Sample HistFactory::Sample::histosys(const std::string& name, std::
 HistFactory::Sample HistFactory::Sample::shapefactor(const std::string& name) const {
   hist::Sample& sample = state_->sample(channel_, index_);
   const std::size_t known = known_count(*state_, name, Role::kShapeFactor);
-  if (known != 0 && known != sample.nominal.size()) {
-    throw ModelError(fmt::format("the shapefactor '{}' has {} bins here, but {} in another sample",
-                                 name, sample.nominal.size(), known));
-  }
+  require(known == 0 || known == sample.nominal.size(),
+          "the shapefactor '{}' has {} bins here, but {} in another sample", name,
+          sample.nominal.size(), known);
   add_bin_factors(state_->spec, sample,
                   grown_set(*state_, name, Role::kShapeFactor, sample.nominal.size()), 0);
   return *this;
@@ -237,10 +222,8 @@ HistFactory::Sample HistFactory::Sample::shapesys(const std::string& name,
   const support::StandardFloatMode float_mode;
   hist::Sample& sample = state_->sample(channel_, index_);
   check_bin_errors(sample, errors);
-  if (known_count(*state_, name, Role::kShapeSys) > 0) {
-    throw ModelError(
-        fmt::format("the shapesys '{}' is used twice; it belongs to one sample", name));
-  }
+  require(known_count(*state_, name, Role::kShapeSys) == 0,
+          "the shapesys '{}' is used twice; it belongs to one sample", name);
   ParameterSet& set = grown_set(*state_, name, Role::kShapeSys, errors.size());
   for (std::size_t bin = 0; bin < errors.size(); ++bin) {
     set.yields.push_back(sample.nominal[bin]);

@@ -4,8 +4,9 @@
 
 #include <array>
 #include <cmath>
-#include <functional>
 #include <vector>
+
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::hist {
 namespace {
@@ -35,16 +36,12 @@ Polynomial joining_polynomial(CurveEnds ends) {
 
 template <class Item, class Function>
 Value column(const Value& x, const Item& items, Function function) {
-  std::vector<double> numbers;
-  numbers.reserve(items.size());
-  for (const auto& item : items) numbers.push_back(function(item));
+  const std::vector<double> numbers = transformed(items, function);
   return x.graph().constant(Array::view(numbers, x.shape()));
 }
 
 Value joined(const Value& x, std::span<const CurveEnds> ends) {
-  std::vector<Polynomial> polynomials;
-  polynomials.reserve(ends.size());
-  for (const CurveEnds& e : ends) polynomials.push_back(joining_polynomial(e));
+  const std::vector<Polynomial> polynomials = transformed(ends, joining_polynomial);
   Value total;
   for (std::size_t k = kDegree; k-- > 0;) {
     const Value coefficient = column(x, polynomials, [k](const Polynomial& p) { return p[k]; });
@@ -74,8 +71,8 @@ Value even_shape(Curve shift, const Value& x) {
 
 Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends) {
   if (is_shift(curve)) {
-    return column(x, ends, std::mem_fn(&CurveEnds::odd)) * x +
-           column(x, ends, std::mem_fn(&CurveEnds::even)) * even_shape(curve, x);
+    return column(x, ends, &CurveEnds::odd) * x +
+           column(x, ends, &CurveEnds::even) * even_shape(curve, x);
   }
   const Value inside = joined(x, ends);
   const Value log_outside = log_of_exponentials(x, ends);

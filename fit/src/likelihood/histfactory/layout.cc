@@ -100,21 +100,17 @@ void add_sample(Layout& layout, std::vector<Index>& factor_of, const Sample& sam
 void order_entries(Layout& layout) {
   constexpr std::size_t kBlock = 4096;
   constexpr std::size_t kStride = 1565;
-  std::vector<std::pair<Curve, std::size_t>> keys;
-  keys.reserve(layout.entries.size());
+  std::vector<Entry> ordered;
+  ordered.reserve(layout.entries.size());
   for (std::size_t start = 0; start < layout.entries.size(); start += kBlock) {
     for (std::size_t step = 0; step < kBlock; ++step) {
       const std::size_t i = start + (step * kStride % kBlock);
-      if (i < layout.entries.size()) keys.emplace_back(layout.entries[i].curve, i);
+      if (i < layout.entries.size()) ordered.push_back(layout.entries[i]);
     }
   }
-  std::ranges::stable_sort(keys, {}, &std::pair<Curve, std::size_t>::first);
-
-  std::vector<Entry> ordered;
-  ordered.reserve(keys.size());
-  for (const auto& [curve, i] : keys) {
-    layout.factors[layout.entries[i].factor].entries.push_back(std::ssize(ordered));
-    ordered.push_back(layout.entries[i]);
+  std::ranges::stable_sort(ordered, {}, &Entry::curve);
+  for (Index i = 0; i < std::ssize(ordered); ++i) {
+    layout.factors[ordered[i].factor].entries.push_back(i);
   }
   layout.entries = std::move(ordered);
 }

@@ -1,19 +1,18 @@
 #include "fit/src/likelihood/histfactory/model.h"
 
-#include <fmt/format.h>
-#include <stitch/fit/error.h>
-
 #include <cmath>
 #include <numeric>
+
+#include "fit/src/likelihood/require.h"
 
 namespace stitch::fit::hist {
 namespace {
 
 void check_not_negative(const std::vector<double>& numbers, std::string_view what) {
   for (std::size_t bin = 0; bin < numbers.size(); ++bin) {
-    if (std::isfinite(numbers[bin]) && numbers[bin] >= 0) continue;
-    throw ModelError(fmt::format("the {} of bin {} is {}, but it must be finite and not negative",
-                                 what, bin, numbers[bin]));
+    require(std::isfinite(numbers[bin]) && numbers[bin] >= 0,
+            "the {} of bin {} is {}, but it must be finite and not negative", what, bin,
+            numbers[bin]);
   }
 }
 
@@ -37,7 +36,7 @@ Histogram numbered_bins(std::vector<double> counts) {
 }
 
 void check_counts(const std::vector<double>& counts) {
-  if (counts.empty()) throw ModelError("a channel needs at least one bin");
+  require(!counts.empty(), "a channel needs at least one bin");
   check_not_negative(counts, "observed count");
 }
 
@@ -48,20 +47,17 @@ void check_variation(const Variation& variation, const std::vector<double>& nomi
                               variation.interpolation == Interpolation::kSmoothExponential;
   const bool is_ratio = is_exponential || variation.is_factor;
   for (const std::vector<double>* side : {&variation.low, &variation.high}) {
-    if (side->size() != nominal.size()) {
-      throw ModelError(fmt::format("a variation has {} yields, but its sample has {} bins",
-                                   side->size(), nominal.size()));
-    }
+    require(side->size() == nominal.size(), "a variation has {} yields, but its sample has {} bins",
+            side->size(), nominal.size());
     for (std::size_t bin = 0; bin < nominal.size(); ++bin) {
       const double varied = (*side)[bin];
-      if (!std::isfinite(varied)) throw ModelError(fmt::format("a variation is {}", varied));
+      require(std::isfinite(varied), "a variation is {}", varied);
       if (!is_ratio || varied == nominal[bin]) continue;
       const double ratio = varied / nominal[bin];
-      if (std::isfinite(ratio) && (ratio > 0 || !is_exponential)) continue;
-      throw ModelError(fmt::format(
-          "a variation from {} to {} cannot be interpolated as a factor; their ratio must be "
-          "positive",
-          nominal[bin], varied));
+      require(std::isfinite(ratio) && (ratio > 0 || !is_exponential),
+              "a variation from {} to {} cannot be interpolated as a factor; their ratio must be "
+              "positive",
+              nominal[bin], varied);
     }
   }
 }

@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <boost/math/constants/constants.hpp>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <set>
 
 #include "fit/src/likelihood/histfactory/curvature.h"
 #include "fit/src/likelihood/histfactory/model.h"
-#include "fit/src/likelihood/histfactory/second_minima.h"
+#include "fit/src/likelihood/histfactory/yields.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/integration/quadrature.h"
 
@@ -32,6 +34,10 @@ struct Measurements {
   std::vector<double> bins;
   std::vector<double> gaussian;
   std::vector<double> poisson;
+
+  static Measurements of(const std::vector<Array>& arrays) {
+    return {to_vector(arrays[0]), to_vector(arrays[1]), to_vector(arrays[2])};
+  }
 
   [[nodiscard]] TermData data() const {
     double least_cost = 0;
@@ -62,6 +68,115 @@ Value poisson_cost(const Value& counts, const Value& means) {
   return sum(
       select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)));
 }
+
+constexpr double kFarthest = 5;
+constexpr double kStep = 0.05;
+constexpr double kForceMargin = 1.1;
+constexpr std::size_t kFewOneSided = 8;
+
+// The even part of an entry at 1.
+double even_part(const Entry& entry) { return entry.ends.even() - (is_shift(entry.curve) ? 0 : 1); }
+
+// `even_shape` for a number. The joined exponentials have about that of the smooth line.
+double even_shape_at(Curve curve, double a) {
+  const double square = a * a;
+  if (curve == Curve::kParabola) return square < 1 ? square : 2 * std::abs(a) - 1;
+  if (curve == Curve::kBrokenLine || square >= 1) return std::abs(a);
+  return square * (1.875 + square * (0.375 * square - 1.25));
+}
+
+/// Finds the systematics that may have a second minimum.
+///
+/// A variation is odd * a + even * e(a) in its parameter a, where e(a) is like |a| or a^2. The even
+/// part moves a yield the same way on both sides of 0. Let the data pull on it with the force
+/// f = -dNLL/de. As the Poisson terms are convex in the yields, the loss at any a' is at least
+///
+///     NLL(a) + (a' - a)^2 / 2 - f (e(a') - e(a) - e'(a) (a' - a)),
+///
+/// whatever the other parameters do, as far as the yields are linear in those. Only where that
+/// bound falls below NLL(a) can there be a lower minimum. Factors make it inexact, so the force
+/// gets a margin. And a model with few one-sided systematics, for which that is cheap, has the
+/// other side of each tried whatever the bound says.
+class SecondMinima {
+ public:
+  SecondMinima(const Spec& spec, const Layout& layout, const Yields& yields, const Value& inputs,
+               const Value& bin_cost)
+      : inputs_(inputs) {
+    std::vector<Index> factors;
+    std::vector<Index> owners;
+    std::vector<double> evens;
+    std::map<Input, Curve> curves;
+    std::set<Input> one_sided;
+    for (const Entry& entry : layout.entries) {
+      const bool is_parameter = node_of(spec.inputs[entry.input]).kind == QuantityKind::kParameter;
+      if (even_part(entry) == 0 || !is_parameter) continue;
+      factors.push_back(entry.factor);
+      owners.push_back(entry.input);
+      evens.push_back(-even_part(entry));
+      curves.try_emplace(entry.input, entry.curve);
+      if (std::abs(even_part(entry)) > std::abs(entry.ends.odd())) one_sided.insert(entry.input);
+    }
+    if (curves.empty()) return;
+    std::vector<double> stiffnesses(spec.inputs.size());
+    for (const Constraint& constraint : spec.gaussian_constraints) {
+      stiffnesses[constraint.input] += 1 / (constraint.scale * constraint.scale);
+    }
+    for (const auto& [input, curve] : curves) {
+      systematics_.push_back({detail::Access::parameter(spec.inputs[input]), input, curve,
+                              stiffnesses[input],
+                              one_sided.size() <= kFewOneSided && one_sided.contains(input)});
+    }
+    const Value sum_gradient =
+        vjp({yields.bins}, {yields.sums}, {gradient(bin_cost, yields.bins)}).front();
+    forces_ = add_up(take(sum_gradient, factors) * constant_beside(inputs, evens), owners,
+                     layout.input_count);
+  }
+
+  /// The session's parameter values are a minimum.
+  [[nodiscard]] std::vector<ParameterValue> operator()(Session& session) const {
+    std::vector<ParameterValue> found;
+    if (systematics_.empty()) return found;
+    const std::vector<Array> results = session.run({inputs_, forces_});
+    for (const auto& [parameter, input, curve, stiffness, is_always_tried] : systematics_) {
+      const double a = results[0].values<double>()[input];
+      const double force = kForceMargin * results[1].values<double>()[input];
+      if (force <= 0 && !is_always_tried) continue;
+      const double even = even_shape_at(curve, a);
+      const double derivative = (even_shape_at(curve, a + 1e-6) - even) / 1e-6;
+      for (const double side : {-1.0, 1.0}) {
+        double lowest = 0;
+        double place = a;
+        for (int n = 1; n * kStep <= kFarthest; ++n) {
+          const double move = side * n * kStep;
+          const double bound = stiffness * move * move / 2 -
+                               force * (even_shape_at(curve, a + move) - even - derivative * move);
+          if (bound >= lowest) continue;
+          lowest = bound;
+          place = a + move;
+        }
+        if (lowest < -1e-3) {
+          found.push_back({parameter, place});
+        } else if (is_always_tried && side * a < kStep) {
+          found.push_back({parameter, side * std::max(std::abs(a), 1.0)});
+        }
+      }
+    }
+    return found;
+  }
+
+ private:
+  struct Systematic {
+    Parameter parameter;
+    Input input;
+    Curve curve;
+    /// Of its constraint: 1, or 0 without one.
+    double stiffness;
+    bool is_always_tried = false;
+  };
+  std::vector<Systematic> systematics_;
+  Value inputs_;
+  Value forces_;
+};
 
 class StitchedModel final : public StitchedTerm {
  public:
@@ -117,8 +232,7 @@ class StitchedModel final : public StitchedTerm {
 
   [[nodiscard]] std::optional<TermData> with_barrier(Session& session, const TermData& data,
                                                      double weight) const override {
-    Measurements guarded{to_vector(data.arrays[0]), to_vector(data.arrays[1]),
-                         to_vector(data.arrays[2])};
+    Measurements guarded = Measurements::of(data.arrays);
     spread_over_bins(weight, expected(session).bins, guarded.bins);
     return guarded.data();
   }
@@ -151,12 +265,10 @@ class StitchedModel final : public StitchedTerm {
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,
                                                  const TermData& data) const override {
     const Measurements means = expected(session);
-    const auto measured = [&](std::size_t array, std::size_t i) {
-      return data.arrays[array].values<double>()[i];
-    };
+    const Measurements measured = Measurements::of(data.arrays);
     Deviance total;
     for (std::size_t i = 0; i < means.bins.size(); ++i)
-      total.add_count(measured(0, i), means.bins[i]);
+      total.add_count(measured.bins[i], means.bins[i]);
     // The constraint of a fixed parameter measures nothing that the fit could follow.
     const auto is_fitted = [&](const Constraint& constraint) {
       return !std::ranges::all_of(spec_->inputs[constraint.input].parameters(),
@@ -165,37 +277,30 @@ class StitchedModel final : public StitchedTerm {
     for (std::size_t i = 0; i < means.gaussian.size(); ++i) {
       const Constraint& constraint = spec_->gaussian_constraints[i];
       if (is_fitted(constraint))
-        total.add_pull((measured(1, i) - means.gaussian[i]) / constraint.scale);
+        total.add_pull((measured.gaussian[i] - means.gaussian[i]) / constraint.scale);
     }
     for (std::size_t i = 0; i < means.poisson.size(); ++i) {
       if (is_fitted(spec_->poisson_constraints[i]))
-        total.add_count(measured(2, i), means.poisson[i]);
+        total.add_count(measured.poisson[i], means.poisson[i]);
     }
     return total;
   }
 
  private:
   Value stitch_inputs(Stitcher& stitcher) {
-    std::vector<Parameter> parameters;
-    for (const Quantity& input : spec_->inputs) {
-      if (node_of(input).kind != QuantityKind::kParameter) break;
-      parameters.push_back(detail::Access::parameter(input));
+    const std::vector<Quantity>& all = spec_->inputs;
+    if (all.empty()) return stitcher.graph().constant(Array::zeros({0}));
+    const auto is_other = [](const Quantity& one) {
+      return node_of(one).kind != QuantityKind::kParameter;
+    };
+    if (std::ranges::any_of(all, is_other)) {
+      return stack(transformed(all, [&](const Quantity& one) { return stitcher(one); }));
     }
-    if (spec_->inputs.empty()) return stitcher.graph().constant(Array::zeros({0}));
-    if (parameters.size() == spec_->inputs.size()) {
-      derivatives = Derivatives{stitcher.vector(std::move(parameters)), {}, {}};
-      return derivatives->block.variable;
-    }
-    std::vector<Value> scalars;
-    scalars.reserve(spec_->inputs.size());
-    for (const Quantity& input : spec_->inputs) scalars.push_back(stitcher(input));
-    return stack(scalars);
+    derivatives = Derivatives{stitcher.vector(transformed(all, detail::Access::parameter)), {}, {}};
+    return derivatives->block.variable;
   }
 
-  Measurements expected(Session& session) const {
-    const std::vector<Array> means = session.run(means_);
-    return {to_vector(means[0]), to_vector(means[1]), to_vector(means[2])};
-  }
+  Measurements expected(Session& session) const { return Measurements::of(session.run(means_)); }
 
   Measurements simulated_means(Session& session, const TermData& observed) const {
     Measurements means = expected(session);

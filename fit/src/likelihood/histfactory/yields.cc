@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/host/float_mode.h"
+
 namespace stitch::fit::hist {
 namespace {
 
@@ -96,3 +98,28 @@ Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) 
 }
 
 }  // namespace stitch::fit::hist
+
+namespace stitch::fit {
+
+std::vector<ChannelYields> channel_yields(const Loss& loss) {
+  const support::StandardFloatMode float_mode;
+  std::vector<ChannelYields> channels;
+  for (const hist::Spec* spec : hist::specs_of(loss)) {
+    const std::vector<double> values = transformed(spec->inputs, &Quantity::value);
+    Graph graph;
+    const hist::Yields yields(hist::Layout(*spec), graph.constant(Array::view(values)));
+    const Array cells = Session(graph, {.engine = Engine::kInterpreted}).evaluate(yields.cells);
+    auto next = cells.values<double>().begin();
+    for (const hist::Channel& channel : spec->channels) {
+      channels.push_back({channel.name, channel.observed, {}});
+      for (const hist::Sample& sample : channel.samples) {
+        const auto end = next + std::ssize(sample.nominal);
+        channels.back().samples.push_back({sample.name, {next, end}});
+        next = end;
+      }
+    }
+  }
+  return channels;
+}
+
+}  // namespace stitch::fit

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "fit/src/likelihood/histfactory/entry_sums.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::hist {
 
@@ -70,10 +71,7 @@ Value elementwise_derivative(const Value& y, const Value& x);
 /// One member of each item.
 template <class Items, class Item, class Member>
 std::vector<Member> members(const Items& items, Member Item::* member) {
-  std::vector<Member> list;
-  list.reserve(items.size());
-  for (const Item& item : items) list.push_back(item.*member);
-  return list;
+  return transformed(items, member);
 }
 
 template <class T>
