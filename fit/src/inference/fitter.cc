@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "fit/src/inference/report.h"
 #include "fit/src/likelihood/domain.h"
+#include "fit/src/likelihood/require.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/solve/search/components.h"
 #include "fit/src/solve/search/restarts.h"
 
 namespace stitch::fit {
@@ -18,21 +19,20 @@ namespace {
 constexpr std::size_t kLargestHessian = 4000;
 constexpr std::int64_t kEvaluationsPerStart = 30000;
 constexpr int kMostStarts = 10000;
+// Each subsample has this many times the events of the one before. It is prime, so that data which
+// repeat with a short period are still sampled evenly.
+constexpr std::size_t kSubsampleGrowth = 17;
+constexpr std::size_t kFewestEvents = 3000;
+constexpr int kEvaluationsPerStage = 60;
 
 void check(const FitOptions& options, const Evaluator& evaluator) {
-  if (!(options.tolerance > 0) || !std::isfinite(options.tolerance)) {
-    throw ModelError(fmt::format("minimize: the tolerance is {}, but must be positive and finite",
-                                 options.tolerance));
-  }
-  if (options.max_evaluations < 0) {
-    throw ModelError(
-        fmt::format("minimize: max_evaluations is {}; give a positive number, or 0 for the default",
-                    options.max_evaluations));
-  }
-  if (options.starts < 1 || options.starts > kMostStarts) {
-    throw ModelError(fmt::format("minimize: starts is {}, but must be from 1 to {}", options.starts,
-                                 kMostStarts));
-  }
+  require(options.tolerance > 0 && std::isfinite(options.tolerance),
+          "minimize: the tolerance is {}, but must be positive and finite", options.tolerance);
+  require(options.max_evaluations >= 0,
+          "minimize: max_evaluations is {}; give a positive number, or 0 for the default",
+          options.max_evaluations);
+  require(options.starts >= 1 && options.starts <= kMostStarts,
+          "minimize: starts is {}, but must be from 1 to {}", options.starts, kMostStarts);
   if (options.errors == ErrorMethod::kSandwich &&
       std::ranges::any_of(terms_of(evaluator.loss()), is_custom) &&
       !is_weighted(evaluator.data())) {
@@ -41,15 +41,12 @@ void check(const FitOptions& options, const Evaluator& evaluator) {
         "cannot be seen; fit a density with unbinned_nll and weights, or ask for Hesse errors");
   }
   if (evaluator.stitched().is_least_squares()) return;
-  if (options.method == Method::kLevenbergMarquardt) {
-    throw ModelError(
-        "minimize: Levenberg-Marquardt needs a loss that is a sum of squares; use Method::kNewton");
-  }
-  if (options.errors == ErrorMethod::kScatter) {
-    throw ModelError(
-        "minimize: errors from the scatter need a loss that is a sum of squares; use "
-        "ErrorMethod::kHesse");
-  }
+  require(
+      options.method != Method::kLevenbergMarquardt,
+      "minimize: Levenberg-Marquardt needs a loss that is a sum of squares; use Method::kNewton");
+  require(options.errors != ErrorMethod::kScatter,
+          "minimize: errors from the scatter need a loss that is a sum of squares; use "
+          "ErrorMethod::kHesse");
 }
 
 FitStatus status_of(numeric::Stop stop) {
@@ -58,7 +55,58 @@ FitStatus status_of(numeric::Stop stop) {
   return stop == numeric::Stop::kNotFinite ? FitStatus::kNotFinite : FitStatus::kStalled;
 }
 
+// Moves `x` to the minimum of a subsample, whose loss is scaled up by `stride`.
+void fit_subsample(numeric::Problem problem, const numeric::Box& box, std::size_t stride,
+                   const std::vector<double>& start, std::vector<double>& x) {
+  problem.rule = problem.rule.loosened(0.1);
+  problem.rule.unit *= static_cast<double>(stride);
+  problem.rule.max_evaluations = kEvaluationsPerStage;
+  numeric::Solution found;
+  found.point.x = x;
+  numeric::descend(problem, box, found);
+  // By chance alone, the loss of a subsample decreases by half a unit per parameter.
+  const double chance = problem.rule.unit * static_cast<double>(x.size() + 4);
+  if (!found.converged() || !(found.initial_value - found.point.value > chance)) return;
+
+  // A small sample may show a peak that is only noise, and hide the real one.
+  x = found.point.x;
+  const numeric::Curvature& curvature = curvature_of(problem, box, found);
+  for (const auto& [off, shapes] :
+       suspect_components(problem, box, found.point, &curvature, start)) {
+    if (off && !is_insignificant(problem, found.point, curvature, *off, start)) {
+      for (const std::size_t i : shapes) x[i] = curvature.is_at_limit[i] ? start[i] : x[i];
+      continue;
+    }
+    for (const std::size_t i : shapes) x[i] = start[i];
+    if (off) x[off->parameter] = start[off->parameter];
+  }
+}
+
+/// A better start for a loss with many events, from fits to ever larger subsamples. It is `start`
+/// itself if there are few events, or if no subsample can tell a better one.
+std::vector<double> start_from_subsamples(const numeric::Problem& problem, const numeric::Box& box,
+                                          Evaluator& evaluator, const std::vector<double>& start) {
+  std::size_t events = 0;
+  for (const TermData& term : evaluator.data()) events = std::max(events, term.rows().total);
+  std::size_t stride = 1;
+  while (events / (stride * kSubsampleGrowth) >= kFewestEvents) stride *= kSubsampleGrowth;
+  std::vector<double> x = start;
+  for (; stride > 1 && subsample(evaluator, stride); stride /= kSubsampleGrowth) {
+    fit_subsample(problem, box, stride, start, x);
+  }
+  evaluator.substitute(nullptr);
+  return x;
+}
+
 }  // namespace
+
+bool subsample(Evaluator& evaluator, std::size_t stride) {
+  // A GPU passes over all events sooner than the host can pick some and copy them there.
+  return evaluator.options().device == Device::kCpu &&
+         evaluator.substitute([&](const StitchedTerm& term, Session&, const TermData& data) {
+           return term.subsample(data, stride);
+         });
+}
 
 Fitter::Fitter(Evaluator& evaluator, const FitOptions& options)
     : evaluator_(evaluator),

@@ -113,10 +113,24 @@ class Fitter : public numeric::Objective {
   std::optional<NegativePart> negative_part_;
 };
 
-/// A better start for a loss with many events, from fits to ever larger subsamples. It is `start`
-/// itself if there are few events, or if no subsample can tell a better one.
-std::vector<double> start_from_subsamples(const numeric::Problem& problem, const numeric::Box& box,
-                                          Evaluator& evaluator, const std::vector<double>& start);
+struct Warning {
+  enum Kind : std::uint8_t { kAtLowerLimit, kAtUpperLimit, kOnBoundary, kFlat, kOther };
+  Kind kind = kOther;
+  /// What it is about, such as a parameter's name. Warnings of one kind and subject, from several
+  /// fits, differ only in their numbers.
+  std::string subject;
+  std::string text;
+};
+
+struct Report {
+  /// Without its `warnings`.
+  FitResult result;
+  std::vector<Warning> warnings;
+};
+
+/// The fitter's last minimum, with its errors and all that is wrong with it.
+Report make_report(Fitter& fitter, ErrorMethod errors);
+
 /// From now on unbinned terms use about every `stride`-th event, scaled up. They keep at least a
 /// few thousand. Returns whether any term is thinned.
 bool subsample(Evaluator& evaluator, std::size_t stride);

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-#include <stitch/fit/error.h>
 #include <stitch/fit/goodness_of_fit.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "fit/src/inference/result_values.h"
 #include "fit/src/inference/toys/toy_loop.h"
+#include "fit/src/likelihood/require.h"
 
 // The deviance of a bin is like a squared Gaussian only if the bin expects many events. Its mean is
 // 15 % too high at one event, and falls to zero below that. Over many bins this adds up, and the
@@ -148,11 +147,8 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
 }  // namespace
 
 GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
-  if (!best.converged()) {
-    throw ModelError(
-        fmt::format("goodness_of_fit: it needs a converged fit, but the status is '{}'",
-                    to_string(best.status)));
-  }
+  require(best.converged(), "goodness_of_fit: it needs a converged fit, but the status is '{}'",
+          to_string(best.status));
   Evaluator evaluator(loss);
   const MatchedValues matched = match_values(best, evaluator.parameters());
   GoodnessOfFit result{.degrees_of_freedom = -count_determined(best, matched)};
@@ -160,12 +156,10 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
   evaluator.predict(matched.values, [&](const StitchedTerm& term, Session& session,
                                         const TermData& data) {
     const std::optional<Deviance> own = term.deviance(session, data);
-    if (!own) {
-      throw ModelError(fmt::format(
-          "goodness_of_fit: the value of '{}' says nothing of the quality of a fit; pass a loss "
-          "without it, with binned_nll of a histogram in the place of unbinned events",
-          (*recipe)->description().kind));
-    }
+    require(own.has_value(),
+            "goodness_of_fit: the value of '{}' says nothing of the quality of a fit; pass a loss "
+            "without it, with binned_nll of a histogram in the place of unbinned events",
+            (*recipe)->description().kind);
     ++recipe;
     std::array sums = {own->chi_squared, static_cast<double>(own->measurements)};
     data.reducer.sum(sums, {.purpose = "the goodness of fit"});

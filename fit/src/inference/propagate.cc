@@ -7,6 +7,8 @@
 
 #include "fit/src/inference/result_values.h"
 #include "fit/src/likelihood/evaluator.h"
+#include "fit/src/likelihood/require.h"
+#include "fit/src/model/lists.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -65,25 +67,16 @@ Linear linearise(const FitResult& result, const Quantity& quantity) {
   return linear;
 }
 
-const std::vector<double>& usable_covariance(const FitResult& result) {
+double covariance_between(const FitResult& result, const Linear& a, const Linear& b) {
   const std::vector<double>& covariance =
       result.flat_directions.empty() ? result.covariance : result.partial_covariance;
-  if (covariance.size() != result.parameters.size() * result.parameters.size()) {
-    throw ModelError(
-        fmt::format("propagate: the result has no covariance, because {}",
-                    result.converged() ? "no errors were asked for" : "the fit has not converged"));
-  }
-  return covariance;
-}
-
-double covariance_between(const FitResult& result, const Linear& a, const Linear& b) {
-  const std::vector<double>& covariance = usable_covariance(result);
+  const std::size_t size = result.parameters.size();
+  require(covariance.size() == size * size, "propagate: the result has no covariance, because {}",
+          result.converged() ? "no errors were asked for" : "the fit has not converged");
   if (a.is_undetermined || b.is_undetermined || a.is_at_limit || b.is_at_limit) return NAN;
   double sum = 0;
   for (const auto& [k, first] : a.derivatives) {
-    for (const auto& [l, second] : b.derivatives) {
-      sum += first * covariance[k * result.parameters.size() + l] * second;
-    }
+    for (const auto& [l, second] : b.derivatives) sum += first * covariance[k * size + l] * second;
   }
   return sum;
 }
@@ -101,9 +94,8 @@ Estimate propagate(const FitResult& result, const Quantity& quantity) {
 std::vector<double> propagate_covariance(const FitResult& result,
                                          const std::vector<Quantity>& quantities) {
   const support::StandardFloatMode float_mode;
-  std::vector<Linear> linears;
-  linears.reserve(quantities.size());
-  for (const Quantity& quantity : quantities) linears.push_back(linearise(result, quantity));
+  const std::vector<Linear> linears =
+      transformed(quantities, std::bind_front(linearise, std::cref(result)));
   const std::size_t size = linears.size();
   std::vector<double> covariance(size * size);
   for (std::size_t i = 0; i < size; ++i) {

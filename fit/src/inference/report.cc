@@ -1,5 +1,3 @@
-#include "fit/src/inference/report.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -81,13 +79,11 @@ std::string describe_non_finite(Fitter& fitter, const FitResult& result) {
                        cause.empty() ? "" : ": ", cause);
   }
   const numeric::Iterate& point = fitter.point();
-  const auto named = [&](std::size_t k) {
+  for (std::size_t k = 0; k < point.size(); ++k) {
+    const double curvature = point.hessian.empty() ? 0 : point.hessian.diagonal(k);
+    if (std::isfinite(point.gradient[k]) && std::isfinite(curvature)) continue;
     return fmt::format("A derivative of the loss in '{}' is not finite at the start, {}.",
                        result.parameters[k].name, point.x[k]);
-  };
-  for (std::size_t k = 0; k < point.size(); ++k) {
-    if (!std::isfinite(point.gradient[k])) return named(k);
-    if (!point.hessian.empty() && !std::isfinite(point.hessian.diagonal(k))) return named(k);
   }
   return "A second derivative of the loss is not finite at the start.";
 }

@@ -3,37 +3,28 @@
 #include <stitch/fit/result.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <unordered_map>
 
 #include "fit/src/inference/result_values.h"
+#include "fit/src/likelihood/require.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
 
 std::string_view to_string(FitStatus status) {
-  switch (status) {
-    case FitStatus::kConverged:
-      return "converged";
-    case FitStatus::kSaddle:
-      return "saddle";
-    case FitStatus::kStalled:
-      return "stalled";
-    case FitStatus::kOutOfEvaluations:
-      return "out_of_evaluations";
-    case FitStatus::kNotFinite:
-      break;
-  }
-  return "not_finite";
+  constexpr std::array kNames = {"converged", "saddle", "stalled", "out_of_evaluations",
+                                 "not_finite"};
+  return kNames[std::min(static_cast<std::size_t>(status), kNames.size() - 1)];
 }
 
 std::size_t FitResult::index_of(std::string_view name) const {
   const auto found = std::ranges::find(parameters, name, &FittedParameter::name);
   if (found != parameters.end()) return found - parameters.begin();
-  if (std::ranges::count(fixed, name, &FixedParameter::name) > 0) {
-    throw ModelError(fmt::format("'{}' was fixed in the fit; its value is in `fixed`", name));
-  }
+  require(std::ranges::count(fixed, name, &FixedParameter::name) == 0,
+          "'{}' was fixed in the fit; its value is in `fixed`", name);
   throw ModelError(fmt::format("the fit had no parameter '{}'", name));
 }
 
@@ -51,10 +42,9 @@ void FitResult::apply(const Loss& loss) const {
   const std::vector<double> values = match_values(*this, all).values;
   for (std::size_t i = 0; i < all.size(); ++i) {
     const Range limits = node_of(all[i]).hard_limits;
-    if (!std::isfinite(values[i]) || values[i] < limits.lower || values[i] > limits.upper) {
-      throw ModelError(fmt::format("the fit has '{}' at {}, beyond its present limits [{}, {}]",
-                                   all[i].name(), values[i], limits.lower, limits.upper));
-    }
+    require(std::isfinite(values[i]) && values[i] >= limits.lower && values[i] <= limits.upper,
+            "the fit has '{}' at {}, beyond its present limits [{}, {}]", all[i].name(), values[i],
+            limits.lower, limits.upper);
   }
   for (std::size_t i = 0; i < all.size(); ++i) set_fitted_value(all[i], values[i]);
 }

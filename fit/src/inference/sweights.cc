@@ -9,6 +9,8 @@
 #include <numeric>
 
 #include "fit/src/inference/fitter.h"
+#include "fit/src/likelihood/require.h"
+#include "fit/src/model/density_node.h"
 #include "fit/src/solve/linear_algebra.h"
 #include "support/host/float_mode.h"
 
@@ -21,19 +23,6 @@ namespace stitch::fit {
 namespace {
 
 constexpr double kSmallestPivot = 1e-12;
-
-std::vector<bool> rows_in_range(const Density& model, const Dataset& data) {
-  std::vector<bool> is_in_range(data.size(), true);
-  for (const std::vector<Observable>& observables : {model.observables(), model.conditions()}) {
-    for (const Observable& observable : observables) {
-      const std::span<const double> column = data.column(observable.name());
-      for (std::size_t e = 0; e < data.size(); ++e) {
-        if (!observable.contains(column[e])) is_in_range[e] = false;
-      }
-    }
-  }
-  return is_in_range;
-}
 
 /// The events in range, and the components' densities there.
 struct Events {
@@ -51,18 +40,22 @@ struct Events {
 Events events_of(const Density& model, const Dataset& data) {
   std::vector<std::vector<double>> logs;
   for (const Density& component : model.components()) logs.push_back(component.logpdf(data));
-  const std::vector<bool> is_in_range = rows_in_range(model, data);
+  std::vector<bool> is_in_range(data.size(), true);
+  for (const Observable& x : node_of(model).coordinates()) {
+    const std::span<const double> column = data.column(x.name());
+    for (std::size_t row = 0; row < data.size(); ++row) {
+      if (!x.contains(column[row])) is_in_range[row] = false;
+    }
+  }
   Events events{.components = logs.size()};
   for (std::size_t row = 0; row < data.size(); ++row) {
     const double weight = data.is_weighted() ? data.weights()[row] : 1;
     if (!is_in_range[row] || weight == 0) continue;
     double largest = -kInfinity;
     for (const std::vector<double>& log : logs) largest = std::max(largest, log[row]);
-    if (!std::isfinite(largest)) {
-      throw ModelError(
-          fmt::format("sweights: the model is {} at event {}; fit it to these data first",
-                      largest < 0 ? "zero" : "infinite", row + 1));
-    }
+    require(std::isfinite(largest),
+            "sweights: the model is {} at event {}; fit it to these data first",
+            largest < 0 ? "zero" : "infinite", row + 1);
     events.rows.push_back(row);
     events.weights.push_back(weight);
     for (const std::vector<double>& log : logs) {
@@ -115,11 +108,9 @@ YieldCurvature fit_yields(const Events& events, std::vector<double>& yields,
   bool has_converged = false;
   for (int count = 0; count < kMostSteps; ++count) {
     YieldCurvature curvature = curvature_at(events, yields, reducer);
-    if (!curvature.is_positive && count == 0) {
-      throw ModelError(
-          "sweights: the data cannot tell the components apart; some have the same shape, there "
-          "are too few events in range, or negative weights outweigh the others");
-    }
+    require(curvature.is_positive || count > 0,
+            "sweights: the data cannot tell the components apart; some have the same shape, there "
+            "are too few events in range, or negative weights outweigh the others");
     if (!curvature.is_positive) break;
     if (has_converged) return curvature;
     std::vector<double>& step = curvature.gradient;
@@ -185,11 +176,9 @@ void refuse_unfitted_shapes(const Density& model, const Dataset& data,
 
 std::vector<std::vector<double>> sweights(const Density& model, const Dataset& data) {
   const support::StandardFloatMode float_mode;
-  if (!model.is_extended() || model.components().size() < 2) {
-    throw ModelError(fmt::format(
-        "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",
-        model.name()));
-  }
+  require(model.is_extended() && model.components().size() >= 2,
+          "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",
+          model.name());
   const Reducer reducer(data.communicator());
   Events events;
   reducer.together([&] { events = events_of(model, data); });
@@ -197,9 +186,7 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
                      numeric::dot(events.weights, events.weights)};
   reducer.sum(sums, {.purpose = "sweights"});
   const auto [total, squares] = sums;
-  if (!(total > 0)) {
-    throw ModelError("sweights: there are no events in range, or their weights cancel");
-  }
+  require(total > 0, "sweights: there are no events in range, or their weights cancel");
 
   // Positive yields make F positive at every event.
   constexpr double kSmallestStart = 1e-4;

@@ -7,6 +7,7 @@
 #include <ostream>
 
 #include "support/host/float_mode.h"
+#include "support/text/text.h"
 
 namespace stitch::fit {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 using Row = std::vector<std::string>;
 
 std::size_t width_of(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0U) != 0x80U; });
+  return text.size() - std::ranges::count_if(text, support::continues_character);
 }
 
 // The first and the last column are text, and align left; the others are numbers.

@@ -1,5 +1,8 @@
+#include <algorithm>
+#include <boost/math/tools/toms748_solve.hpp>
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "fit/src/inference/limits/calculators.h"
 
@@ -30,21 +33,77 @@ Position position_of(TestFits& fits, double value, TestStatistic statistic) {
   return {(q + q_asimov) / (2 * separation), (q - q_asimov) / (2 * separation)};
 }
 
+// It stays finite where CLs itself underflows.
 double log_cls_at(Position position) {
   if (position.with_signal == kInfinity) return -kInfinity;
   return log_upper_tail(position.with_signal) - log_upper_tail(position.without_signal);
+}
+
+double log_expected_cls(double asimov_statistic, double sigmas) {
+  return log_cls_at({std::sqrt(asimov_statistic) - sigmas, -sigmas});
+}
+
+// Where `f`, which is positive near a signal of 0 and falls, crosses zero; NaN if it does not.
+// Searches that share their fits start from the values that the others have `tried`. The model may
+// be undefined beyond `edge`, so the search looks there before it goes further.
+template <class F>
+double find_crossing(F f, double guess, double edge, std::set<double>& tried) {
+  const auto trial = [&](double value) {
+    tried.insert(value);
+    // An impossible hypothesis gives -infinity, which the root finder would interpolate to NaN.
+    return std::max(f(value), -1e6);
+  };
+  double lower = 0;
+  double upper = kInfinity;
+  for (const double value : std::vector(tried.begin(), tried.end())) {
+    if (upper == kInfinity) (trial(value) > 0 ? lower : upper) = value;
+  }
+  constexpr int kMostWidenings = 40;
+  for (int i = 0; i < kMostWidenings && (lower == 0 || upper == kInfinity); ++i) {
+    double value = upper == kInfinity ? 2 * lower : upper / 4;
+    if (value == 0) value = guess;
+    if (lower > 0 && lower < edge) value = std::min(value, edge);
+    const double excess = trial(value);
+    if (std::isnan(excess)) return NAN;
+    (excess > 0 ? lower : upper) = value;
+  }
+  if (lower == 0 || upper == kInfinity || std::isnan(trial(upper))) return NAN;
+
+  constexpr int kBits = 17;
+  std::uintmax_t evaluations = 50;
+  const auto [from, to] = boost::math::tools::toms748_solve(
+      trial, lower, upper, boost::math::tools::eps_tolerance<double>(kBits), evaluations);
+  return (from + to) / 2;
 }
 
 }  // namespace
 
 double upper_tail(double z) { return std::erfc(z / std::numbers::sqrt2) / 2; }
 
-double log_expected_cls(double asimov_statistic, double sigmas) {
-  return log_cls_at({std::sqrt(asimov_statistic) - sigmas, -sigmas});
-}
-
-double log_observed_cls(TestFits& fits, double value, TestStatistic statistic) {
-  return log_cls_at(position_of(fits, value, statistic));
+void find_asymptotic_limits(TestFits& fits, TestStatistic statistic, UpperLimit& limit) {
+  const double log_level = std::log1p(-limit.confidence);
+  std::set<double> tried;
+  const auto find_limit = [&](Ratios& ratios, double guess, auto log_cls) {
+    const auto excess = [&](double value) { return log_cls(value) - log_level; };
+    ratios.set_searching(true);
+    const double crossing = find_crossing(excess, guess, fits.settings().upper, tried);
+    ratios.set_searching(false);
+    // One more fit, at the crossing itself, gives the warnings.
+    if (!std::isnan(crossing)) log_cls(crossing);
+    return crossing;
+  };
+  const double typical = fits.inside()[fits.settings().signal];
+  for (std::size_t i = 0; i < limit.expected.size(); ++i) {
+    limit.expected[i] = find_limit(fits.asimov(), typical, [&](double value) {
+      return log_expected_cls(fits.asimov().exclusion(value), kBandSigmas[i]);
+    });
+  }
+  const double median = limit.expected[limit.expected.size() / 2];
+  tried.clear();
+  fits.asimov().set_searching(true);
+  limit.observed =
+      find_limit(fits.observed(), std::isnan(median) ? typical : median,
+                 [&](double value) { return log_cls_at(position_of(fits, value, statistic)); });
 }
 
 ClsResult asymptotic_cls(TestFits& fits, double value, TestStatistic statistic) {

@@ -24,9 +24,8 @@ std::array<double, 6> numbers_of(const Result& result) {
   return {band[0], band[1], band[2], band[3], band[4], result.observed};
 }
 
-/// These stay finite where CLs itself underflows.
-double log_expected_cls(double asimov_statistic, double sigmas);
-double log_observed_cls(TestFits& fits, double value, TestStatistic statistic);
+/// Fills in the limits at `limit.confidence`, with NaN where CLs does not fall that far.
+void find_asymptotic_limits(TestFits& fits, TestStatistic statistic, UpperLimit& limit);
 
 /// Leaves `converged` and the fits' warnings to the caller, as the tests with toys do.
 ClsResult asymptotic_cls(TestFits& fits, double value, TestStatistic statistic);
@@ -61,13 +60,11 @@ inline constexpr std::uint64_t kToysForFewEvents = 2000;
 /// those without a signal.
 std::optional<double> bound_above(TestFits& fits, double value, double cls);
 
-/// Whether `cls` is below `bound` by more than the fits' tolerance can explain.
-bool breaks(double bound, double cls);
-
 /// Raises each CLs of `result` that is below the bound. Returns the bound if any was.
 std::optional<double> enforce_bound(TestFits& fits, ClsResult& result);
 
-/// Says that toys have replaced the formulas, and why.
-std::string few_events_warning(double bound, double cls);
+/// If the formulas' `cls` is below `bound` by more than the fits' tolerance can explain: a warning
+/// that toys have replaced them, and why.
+std::optional<std::string> few_events_warning(std::optional<double> bound, double cls);
 
 }  // namespace stitch::fit::limits

@@ -79,11 +79,6 @@ std::optional<double> bound_above(TestFits& fits, double value, double cls) {
   return std::abs(rise - total.rise) <= slack ? std::optional(bound) : std::nullopt;
 }
 
-bool breaks(double bound, double cls) {
-  constexpr double kTolerance = 1e-3;
-  return cls < (1 - kTolerance) * bound;
-}
-
 std::optional<double> enforce_bound(TestFits& fits, ClsResult& result) {
   const std::optional<double> bound =
       bound_above(fits, result.value, std::fmin(result.observed, result.expected.front()));
@@ -96,12 +91,14 @@ std::optional<double> enforce_bound(TestFits& fits, ClsResult& result) {
   return bound;
 }
 
-std::string few_events_warning(double bound, double cls) {
+std::optional<std::string> few_events_warning(std::optional<double> bound, double cls) {
+  constexpr double kTolerance = 1e-3;
+  if (!bound || !(cls < (1 - kTolerance) * *bound)) return std::nullopt;
   return fmt::format(
       "There are too few events for the asymptotic formulas: they give a CLs of {:.3g} to {:.3g} "
       "expected signal events, for which it is at least {:.3g}. The result is from {} toys "
       "instead; the option 'asymptotic' gives that of the formulas.",
-      cls, std::abs(std::log(bound)), bound, kToysForFewEvents);
+      cls, std::abs(std::log(*bound)), *bound, kToysForFewEvents);
 }
 
 }  // namespace stitch::fit::limits

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/inference/report.h"
+#include "fit/src/inference/fitter.h"
 
 namespace stitch::fit::limits {
 

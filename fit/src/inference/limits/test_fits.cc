@@ -7,6 +7,8 @@
 #include <cmath>
 #include <set>
 
+#include "fit/src/likelihood/require.h"
+#include "fit/src/model/lists.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::limits {
@@ -33,12 +35,10 @@ bool has_weights(const std::shared_ptr<Term>& term) {
 
 const Loss& testable(const Loss& loss, const HypothesisOptions& options) {
   constexpr std::uint64_t kMostToys = 100'000'000;
-  if (options.toys > kMostToys) {
-    throw ModelError(fmt::format("a test takes at most {} toys, not {}", kMostToys, options.toys));
-  }
-  if (options.asymptotic && options.toys > 0) {
-    throw ModelError("a test is either asymptotic or uses toys; give only one of these options");
-  }
+  require(options.toys <= kMostToys, "a test takes at most {} toys, not {}", kMostToys,
+          options.toys);
+  require(!options.asymptotic || options.toys == 0,
+          "a test is either asymptotic or uses toys; give only one of these options");
   if (std::ranges::none_of(terms_of(loss), has_weights)) return loss;
   throw ModelError(
       "the data have event weights, for which CLs, limits and significances are not valid; test "
@@ -50,34 +50,25 @@ std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal)
   const std::vector<Parameter>& parameters = evaluator.parameters();
   const auto found = std::ranges::find_if(
       parameters, [&](const Parameter& parameter) { return parameter.is(signal); });
-  if (found == parameters.end()) {
-    throw ModelError(fmt::format("the loss does not depend on the signal '{}'", signal.name()));
-  }
-  if (signal.is_fixed()) {
-    throw ModelError(
-        fmt::format("the signal '{}' is fixed, but a test has to fit it; free it", signal.name()));
-  }
-  if (signal.upper() <= 0) {
-    throw ModelError(fmt::format("the signal '{}' cannot be positive, as its upper limit is {}",
-                                 signal.name(), signal.upper()));
-  }
-  if (signal.lower() > 0) {
-    throw ModelError(fmt::format(
-        "a test compares with no signal, but '{}' cannot be 0, as its lower limit is {}; set that "
-        "limit to 0, or choose a yield or a signal strength as the signal",
-        signal.name(), signal.lower()));
-  }
+  require(found != parameters.end(), "the loss does not depend on the signal '{}'", signal.name());
+  require(!signal.is_fixed(), "the signal '{}' is fixed, but a test has to fit it; free it",
+          signal.name());
+  require(signal.upper() > 0, "the signal '{}' cannot be positive, as its upper limit is {}",
+          signal.name(), signal.upper());
+  require(
+      signal.lower() <= 0,
+      "a test compares with no signal, but '{}' cannot be 0, as its lower limit is {}; set that "
+      "limit to 0, or choose a yield or a signal strength as the signal",
+      signal.name(), signal.lower());
   return found - parameters.begin();
 }
 
 // An earlier fit may have left the parameters on an edge of the domain, so this takes the values
 // that the user has stated.
 std::vector<double> values_inside(const Evaluator& evaluator, std::size_t signal) {
-  std::vector<double> values;
-  for (const Parameter& p : evaluator.parameters()) {
-    values.push_back(p.is_fixed() ? p.value()
-                                  : std::clamp(node_of(p).stated_value, p.lower(), p.upper()));
-  }
+  std::vector<double> values = transformed(evaluator.parameters(), [](const Parameter& p) {
+    return p.is_fixed() ? p.value() : std::clamp(node_of(p).stated_value, p.lower(), p.upper());
+  });
   if (values[signal] <= 0)
     values[signal] = std::min(1.0, evaluator.parameters()[signal].upper() / 2);
   return values;

@@ -31,9 +31,8 @@ class TestFits {
   TestFits& operator=(const TestFits&) = delete;
 
   [[nodiscard]] const Ratios::Settings& settings() const { return settings_; }
-  /// A positive value that the model allows, and that no earlier fit has changed.
-  [[nodiscard]] double typical_signal() const { return inside_[settings_.signal]; }
-  /// Values of all parameters with such a signal.
+  /// Values of all parameters with a positive signal that the model allows, and that no earlier fit
+  /// has changed.
   [[nodiscard]] std::span<const double> inside() const { return inside_; }
 
   /// Each puts its data into the evaluator, so a result serves until the other is called.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "fit/src/inference/limits/calculators.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::limits {
 namespace {
@@ -105,12 +106,12 @@ class Curves {
     return result;
   }
 
- private:
   [[nodiscard]] std::vector<ToyCls>::const_iterator first_from(double value) const {
     return std::ranges::lower_bound(points_, value, {},
                                     [](const ToyCls& point) { return point.result.value; });
   }
 
+ private:
   TestFits& fits_;
   const HypothesisOptions& options_;
   std::vector<ToyCls> points_;
@@ -140,11 +141,9 @@ void read_limits(const Curves& curves, UpperLimit& limit) {
   limit.observed = curves.crossing(limit.expected.size(), level);
   limit.observed_error = curves.crossing_error(limit.expected.size(), level);
   // Only the first point past the observed limit can have a warning that bears on it.
-  for (const ToyCls& point : curves.points()) {
-    if (!(point.result.value >= limit.observed)) continue;
-    std::ranges::copy(point.result.warnings, std::back_inserter(limit.warnings));
-    break;
-  }
+  const auto past = curves.first_from(limit.observed);
+  if (std::isnan(limit.observed) || past == curves.points().end()) return;
+  std::ranges::copy(past->result.warnings, std::back_inserter(limit.warnings));
 }
 
 // Toys at each point of a fine scan would take many times as long as the limits did.
@@ -182,7 +181,7 @@ void find_toy_limits(TestFits& fits, const LimitOptions& options, const Hypothes
   }
   read_limits(curves, limit);
   if (is_asked_for) {
-    for (const ToyCls& point : curves.points()) limit.scan.push_back(point.result);
+    limit.scan = transformed(curves.points(), &ToyCls::result);
   } else {
     interpolate_scan(curves, options.scan_points, limit);
   }

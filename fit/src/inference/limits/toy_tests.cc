@@ -9,6 +9,7 @@
 
 #include "fit/src/inference/limits/calculators.h"
 #include "fit/src/inference/toys/toy_loop.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::limits {
 namespace {
@@ -150,11 +151,7 @@ ClsResult cls_from(const Tails& tails, double q, double observed_ratio) {
 }
 
 void set_errors(const std::vector<ClsResult>& replicas, ClsResult& result) {
-  const auto error_of = [&](auto number) {
-    std::vector<double> values(replicas.size());
-    std::ranges::transform(replicas, values.begin(), number);
-    return jackknife_error(std::move(values));
-  };
+  const auto error_of = [&](auto number) { return jackknife_error(transformed(replicas, number)); };
   result.observed_error = error_of(&ClsResult::observed);
   result.cl_sb_error = error_of(&ClsResult::cl_sb);
   result.cl_b_error = error_of(&ClsResult::cl_b);

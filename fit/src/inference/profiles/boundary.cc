@@ -277,18 +277,14 @@ class Follower {
         return false;
       }
       // The neighbouring turn of a spiral is near and parallel too, but not on this piece of edge.
-      const auto there = edge_towards(last, way);
+      const Arc arc = {last.heading, kLargestAngle, last.heading + curvature_ * way.length() / 2};
+      const std::optional<Vertex> there = enter(region_, last, way.length(), arc);
       return there && (there->place - earlier.place).length() < kCoarseAngle * step_;
     };
     const auto first = std::ranges::find_if(boundary_, is_passed);
     if (first == boundary_.end()) return false;
     boundary_.erase(boundary_.begin(), first);
     return true;
-  }
-
-  std::optional<Vertex> edge_towards(const Vertex& from, Vector2 way) {
-    const double turn = curvature_ * way.length() / 2;
-    return enter(region_, from, way.length(), {from.heading, kLargestAngle, from.heading + turn});
   }
 
   Region& region_;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "fit/src/inference/profiles/centre.h"
+#include "fit/src/model/lists.h"
 #include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
@@ -59,10 +60,7 @@ std::vector<double> chord_of(Fitter& fitter, const ProfileCentre& centre,
   const auto lower = interval_end(fitter, centre, held, -step, centre.limits.lower[k], level);
   const auto upper = interval_end(fitter, centre, held, step, centre.limits.upper[k], level);
   if (lower.empty() || upper.empty() || lower[held.back()] == upper[held.back()]) return {};
-  std::vector<double> chord;
-  chord.reserve(fitter.free().size());
-  for (const std::size_t i : fitter.free()) chord.push_back(upper[i] - lower[i]);
-  return chord;
+  return transformed(fitter.free(), [&](std::size_t i) { return upper[i] - lower[i]; });
 }
 
 }  // namespace

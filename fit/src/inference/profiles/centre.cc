@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/likelihood/require.h"
+
 namespace stitch::fit {
 
 ProfileCentre::ProfileCentre(Fitter& at_minimum)
@@ -64,10 +66,7 @@ Fitter& Refit::return_to(const FitResult& best) {
 std::size_t Refit::index_of(const Parameter& parameter) const {
   const std::vector<Parameter>& all = evaluator_.parameters();
   const auto found = std::ranges::find(all, parameter.name(), &Parameter::name);
-  if (found == all.end()) {
-    throw ModelError(
-        fmt::format("{}: the loss does not depend on '{}'", caller_, parameter.name()));
-  }
+  require(found != all.end(), "{}: the loss does not depend on '{}'", caller_, parameter.name());
   return found - all.begin();
 }
 

@@ -1,12 +1,12 @@
-#include <fmt/format.h>
-#include <stitch/fit/error.h>
 #include <stitch/fit/profile.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 
 #include "fit/src/inference/profiles/boundary.h"
+#include "fit/src/likelihood/require.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -110,12 +110,9 @@ class PointChooser {
     };
     // Each further point divides the gap whose parts are longest.
     std::vector<double> parts(anchors.size(), 1);
+    const auto part_length = [&](std::size_t a) { return gap(a) / parts[a]; };
     for (std::size_t placed = anchors.size(); placed < count; ++placed) {
-      std::size_t widest = 0;
-      for (std::size_t a = 1; a < anchors.size(); ++a) {
-        if (gap(a) / parts[a] > gap(widest) / parts[widest]) widest = a;
-      }
-      ++parts[widest];
+      ++parts[std::ranges::max(std::views::iota(std::size_t{0}, anchors.size()), {}, part_length)];
     }
     std::vector<ContourPoint> points;
     std::size_t first = 0;
@@ -196,9 +193,8 @@ std::vector<ContourPoint> points_around(Region& region, std::size_t count) {
 
   // A ring is one polygon: the outer line closed, then the hole closed. The two edges between them
   // coincide, and enclose no area.
-  if (count < 2 * (kTriangle + 1)) {
-    throw ModelError("contour: the region is a ring, which takes at least 8 points");
-  }
+  require(count >= 2 * (kTriangle + 1),
+          "contour: the region is a ring, which takes at least 8 points");
   PointChooser hole(region, boundaries.hole);
   const std::size_t spare = count - 2 * (kTriangle + 1);
   const auto for_hole = static_cast<std::size_t>(static_cast<double>(spare) * hole.length() /
@@ -218,17 +214,11 @@ std::vector<ContourPoint> contour(const Loss& loss, const FitResult& best, const
   const support::StandardFloatMode float_mode;
   const double coverage = options.coverage;
   const std::size_t count = options.count;
-  if (std::isnan(coverage) || coverage <= 0 || coverage >= 1) {
-    throw ModelError(fmt::format(
-        "contour: the coverage is {}, but must lie between 0 and 1, such as 0.95", coverage));
-  }
-  if (count < 3 || count > kMostContourPoints) {
-    throw ModelError(
-        fmt::format("contour: it takes 3 to {} points, not {}", kMostContourPoints, count));
-  }
-  if (x.name() == y.name()) {
-    throw ModelError(fmt::format("contour: it needs two parameters, but both are '{}'", x.name()));
-  }
+  require(coverage > 0 && coverage < 1,
+          "contour: the coverage is {}, but must lie between 0 and 1, such as 0.95", coverage);
+  require(count >= 3 && count <= kMostContourPoints, "contour: it takes 3 to {} points, not {}",
+          kMostContourPoints, count);
+  require(x.name() != y.name(), "contour: it needs two parameters, but both are '{}'", x.name());
   // The shortest steps along the boundary would be lost in the noise of looser fits.
   constexpr double kLoosestTolerance = 1e-8;
   FitOptions fit = options.fit;

@@ -8,6 +8,7 @@
 
 #include "fit/src/inference/profiles/calibration.h"
 #include "fit/src/inference/profiles/profile.h"
+#include "fit/src/likelihood/require.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
 
@@ -18,8 +19,7 @@ Interval find_interval(const ProfileCentre& centre, std::size_t position, double
   Profile profile(centre, {centre.fitter.free()[position]});
   const auto end = [&](double side) {
     const std::vector<double> direction = {side * centre.width(position)};
-    const Crossing crossing =
-        profile.cross(direction, level, std::sqrt(2 * level), profile.origin());
+    const Crossing crossing = profile.cross(direction, level, std::sqrt(2 * level));
     return std::pair(profile.along(direction, crossing.distance)[0], crossing.at_limit);
   };
   Interval interval;
@@ -78,10 +78,8 @@ Interval profile_interval(const Loss& loss, const FitResult& best, const Paramet
                           const IntervalOptions& options) {
   const support::StandardFloatMode float_mode;
   const double sigmas = options.sigmas;
-  if (!(sigmas > 0) || !std::isfinite(sigmas)) {
-    throw ModelError(
-        fmt::format("profile_interval: sigmas is {}, but must be positive and finite", sigmas));
-  }
+  require(sigmas > 0 && std::isfinite(sigmas),
+          "profile_interval: sigmas is {}, but must be positive and finite", sigmas);
   Refit refit("profile_interval", loss, best, options.fit);
   const std::size_t position = refit.position_of(parameter);
   const ProfileCentre& centre = refit.centre();
@@ -95,11 +93,9 @@ std::vector<ScanPoint> scan(const Loss& loss, const FitResult& best, const Param
   const support::StandardFloatMode float_mode;
   const Range limits = node_of(parameter).hard_limits;
   for (const double value : values) {
-    if (!std::isfinite(value) || value < limits.lower || value > limits.upper) {
-      throw ModelError(
-          fmt::format("scan: {} is not a finite value within the limits [{}, {}] of '{}'", value,
-                      limits.lower, limits.upper, parameter.name()));
-    }
+    require(std::isfinite(value) && value >= limits.lower && value <= limits.upper,
+            "scan: {} is not a finite value within the limits [{}, {}] of '{}'", value,
+            limits.lower, limits.upper, parameter.name());
   }
   Refit refit("scan", loss, best, options);
   const std::size_t index = refit.index_of(parameter);

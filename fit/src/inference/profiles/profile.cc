@@ -53,6 +53,9 @@ Profile::Profile(const ProfileCentre& centre, std::vector<std::size_t> held)
       centre_(centre),
       held_(std::move(held)),
       origin_{.values = centre.values, .converged = true} {
+  for (const std::size_t i : held_) {
+    if (const auto position = fitter_.position_of(i)) positions_.push_back(*position);
+  }
   add_derivatives(centre.point, origin_);
 }
 
@@ -62,21 +65,14 @@ void Profile::add_derivatives(const numeric::Iterate& point, ProfilePoint& resul
   result.tangents.assign(held_.size(), std::vector<double>(result.values.size()));
   if (!result.converged) return;
 
-  std::vector<std::size_t> positions;
-  for (const std::size_t i : held_) {
-    if (const auto position = fitter_.position_of(i)) positions.push_back(*position);
-  }
   // Parameters with breaks have no useful second derivatives, so they stay where they are.
   numeric::Box box = centre_.limits;
   for (const numeric::Break& one : centre_.breaks) box.hold(one.parameter, point.x[one.parameter]);
-  const auto tangents = profile_tangents(point, box, positions);
-  std::size_t next = 0;
-  for (std::size_t h = 0; h < held_.size(); ++h) {
-    if (!fitter_.position_of(held_[h])) continue;
-    const double derivative = point.gradient[positions[next]];
+  const auto tangents = profile_tangents(point, box, positions_);
+  for (std::size_t h = 0; h < positions_.size(); ++h) {
+    const double derivative = point.gradient[positions_[h]];
     result.gradient[h] = std::isnan(derivative) ? 0 : derivative;
-    for (std::size_t k = 0; k < free.size(); ++k) result.tangents[h][free[k]] = tangents[next][k];
-    ++next;
+    for (std::size_t k = 0; k < free.size(); ++k) result.tangents[h][free[k]] = tangents[h][k];
   }
 }
 
@@ -126,8 +122,7 @@ std::vector<double> Profile::along(std::span<const double> direction, double dis
   std::vector<double> place(held_.size());
   for (std::size_t h = 0; h < held_.size(); ++h) {
     const double move = direction[h] == 0 ? 0 : distance * direction[h];
-    place[h] =
-        centre_.limits.clamp(*fitter_.position_of(held_[h]), centre_.values[held_[h]] + move);
+    place[h] = centre_.limits.clamp(positions_[h], centre_.values[held_[h]] + move);
   }
   return place;
 }
@@ -136,7 +131,7 @@ double Profile::distance_to_limit(std::span<const double> direction) const {
   double distance = HUGE_VAL;
   for (std::size_t h = 0; h < held_.size(); ++h) {
     if (direction[h] == 0) continue;
-    const std::size_t k = *fitter_.position_of(held_[h]);
+    const std::size_t k = positions_[h];
     const double limit = direction[h] > 0 ? centre_.limits.upper[k] : centre_.limits.lower[k];
     distance = std::min(distance, (limit - centre_.values[held_[h]]) / direction[h]);
   }
@@ -155,12 +150,11 @@ void Profile::refuse_lower_minimum(const ProfilePoint& point, double level) cons
 
 // Newton's method on the square root of the rise, which is linear for a parabola. Gradients mislead
 // at kinks and jumps, so a step that has not halved the shortfall is followed by a bisection.
-Crossing Profile::cross(std::span<const double> direction, double level, double guess,
-                        const ProfilePoint& neighbour) {
+Crossing Profile::cross(std::span<const double> direction, double level, double guess) {
   const double limit = distance_to_limit(direction);
-  if (limit == 0) return {0, true, origin_};
+  if (limit == 0) return {0, true};
   Bracket bracket;
-  ProfilePoint nearest = neighbour;
+  ProfilePoint nearest = origin_;
   double distance = std::min(guess, limit);
   double shortfall_to_beat = HUGE_VAL;
   for (int fit = 0; fit < kMaxFits; ++fit) {
@@ -168,9 +162,8 @@ Crossing Profile::cross(std::span<const double> direction, double level, double 
     refuse_lower_minimum(point, level);
     // A fit that failed below the level still shows that the profile is below it.
     if (!point.converged && point.rise >= level) {
-      if (bracket.is_closed(distance, guess)) {
-        return {std::isinf(point.rise) ? bracket.inside : NAN, false, std::move(nearest)};
-      }
+      if (bracket.is_closed(distance, guess))
+        return {std::isinf(point.rise) ? bracket.inside : NAN};
       bracket.failed = distance;
       distance = bracket.divide(distance);
       continue;
@@ -181,23 +174,20 @@ Crossing Profile::cross(std::span<const double> direction, double level, double 
     (shortfall > 0 ? bracket.inside : bracket.outside) = distance;
     if (point.converged && std::abs(shortfall) < kLevelTolerance * root) {
       const bool is_close = std::abs(newton - distance) < 100 * kLevelTolerance * distance;
-      return {is_close && bracket.holds(newton) ? std::min(newton, limit) : distance, false,
-              std::move(point)};
+      return {is_close && bracket.holds(newton) ? std::min(newton, limit) : distance};
     }
     if (bracket.inside >= limit ||
         (shortfall > 0 && std::isinf(limit) && distance > kHorizon * guess)) {
-      return {limit, true, std::move(point)};
+      return {limit, true};
     }
-    if (bracket.is_closed(bracket.outside, guess)) {
-      return {point.converged ? bracket.inside : NAN, false, std::move(point)};
-    }
+    if (bracket.is_closed(bracket.outside, guess)) return {point.converged ? bracket.inside : NAN};
     nearest = std::move(point);
     const bool takes_newton = bracket.holds(newton) && std::abs(shortfall) < shortfall_to_beat;
     shortfall_to_beat = takes_newton ? std::abs(shortfall) / 2 : HUGE_VAL;
     distance = std::min({takes_newton ? newton : bracket.divide(bracket.outside), limit,
                          bracket.failed > bracket.inside ? bracket.failed : HUGE_VAL});
   }
-  return {NAN, false, origin_};
+  return {NAN};
 }
 
 }  // namespace stitch::fit

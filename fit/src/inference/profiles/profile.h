@@ -26,22 +26,21 @@ struct Crossing {
   /// leaves.
   double distance = 0;
   bool at_limit = false;
-  ProfilePoint point;
 };
 
 /// The profile of a loss in one or two parameters.
 class Profile {
  public:
+  /// `held` has the indices of one or two free parameters, or of one that is fixed.
   Profile(const ProfileCentre& centre, std::vector<std::size_t> held);
 
   [[nodiscard]] const ProfilePoint& origin() const { return origin_; }
   /// The profile where the held parameters are `place`, found from a point nearby.
   ProfilePoint at(std::span<const double> place, const ProfilePoint& neighbour);
-  /// For free parameters. The search starts at `guess` times `direction`, from `neighbour`. It
-  /// keeps a bracket, so it also finds where the profile jumps past the level or its domain ends.
+  /// For free parameters. The search starts at `guess` times `direction`. It keeps a bracket, so it
+  /// also finds where the profile jumps past the level or its domain ends.
   /// Throws ModelError if it finds a minimum below the centre.
-  Crossing cross(std::span<const double> direction, double level, double guess,
-                 const ProfilePoint& neighbour);
+  Crossing cross(std::span<const double> direction, double level, double guess);
   /// The held parameters at `distance` times `direction` from the centre, within their limits.
   [[nodiscard]] std::vector<double> along(std::span<const double> direction, double distance) const;
   /// Throws ModelError if `point` is below the centre by more than a small fraction of `level`.
@@ -57,6 +56,8 @@ class Profile {
   Fitter& fitter_;
   const ProfileCentre& centre_;
   std::vector<std::size_t> held_;
+  std::vector<std::size_t>
+      positions_;  // Of `held_` among the free parameters; none if it is fixed.
   ProfilePoint origin_;
 };
 

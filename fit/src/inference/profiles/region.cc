@@ -42,7 +42,7 @@ Region::Region(const ProfileCentre& centre, std::array<std::size_t, 2> positions
            radius * centre.width(positions[1]) * Vector2{tilt, std::sqrt(1 - tilt * tilt)}};
   const auto distance = [&](Vector2 direction) {
     const std::array way = {dot(axes_[0], direction), dot(axes_[1], direction)};
-    return profile_.cross(way, level * scale.at(way[0], way[1]), 1, origin()).distance;
+    return profile_.cross(way, level * scale.at(way[0], way[1]), 1).distance;
   };
   const auto reach = [&](Vector2 direction) {
     const double ahead = distance(direction);

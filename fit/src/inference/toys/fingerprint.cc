@@ -19,10 +19,8 @@ constexpr std::string_view kModel = "model";
 constexpr std::string_view kData = "data";
 
 std::string model_digest(const Loss& loss, const StitchedLoss& stitched) {
-  std::vector<Value> nlls;
-  for (const auto& term : stitched.terms()) nlls.push_back(term->nll);
   Digest digest;
-  digest.add_graph(nlls);
+  digest.add_graph(transformed(stitched.terms(), &StitchedTerm::nll));
   for (const StitchedLoss::Slot& slot : stitched.slots()) {
     for (const std::size_t place : slot.places) digest.add(stitched.parameters()[place].name());
   }
@@ -61,14 +59,6 @@ void add_kept_data(Digest& digest, const TermDescription& term, const TermData& 
   digest.add(events.weights());
 }
 
-std::string data_digest(const Loss& loss, const LossData& observed) {
-  Digest digest;
-  for (std::size_t t = 0; t < terms_of(loss).size(); ++t) {
-    add_kept_data(digest, terms_of(loss)[t]->description(), observed[t]);
-  }
-  return digest.text();
-}
-
 constexpr std::array kMethodNames = {"auto", "newton", "levenberg_marquardt", "lbfgs"};
 
 }  // namespace
@@ -77,7 +67,11 @@ Fingerprint fingerprint_of(const Loss& loss, const FitOptions& options) {
   const Evaluator evaluator(loss, options.session);
   Fingerprint fingerprint;
   fingerprint.emplace(kModel, model_digest(loss, evaluator.stitched()));
-  fingerprint.emplace(kData, data_digest(loss, evaluator.observed()));
+  Digest data;
+  for (std::size_t t = 0; t < terms_of(loss).size(); ++t) {
+    add_kept_data(data, terms_of(loss)[t]->description(), evaluator.observed()[t]);
+  }
+  fingerprint.emplace(kData, data.text());
   for (const Parameter& parameter : evaluator.parameters()) {
     if (parameter.is_fixed()) {
       fingerprint[fmt::format("value of '{}'", parameter.name())] =

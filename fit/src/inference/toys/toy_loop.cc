@@ -1,7 +1,6 @@
 #include "fit/src/inference/toys/toy_loop.h"
 
 #include <fmt/format.h>
-#include <stitch/fit/error.h>
 #include <stitch/graph/embedding.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
@@ -12,6 +11,7 @@
 #include <mutex>
 #include <optional>
 
+#include "fit/src/likelihood/require.h"
 #include "fit/src/likelihood/split_loss.h"
 #include "support/host/workers.h"
 
@@ -42,10 +42,9 @@ void ToyLoop::prepare(std::span<const double> truth) {
   reducer.sum({}, {.purpose = "starting toys, which need the same seed and numbers everywhere",
                    .agreed = std::as_bytes(std::span(study))});
   constexpr std::uint64_t kLastNumber = std::numeric_limits<std::int64_t>::max();
-  if (options_.count > kLastNumber || options_.first > kLastNumber - options_.count) {
-    throw ModelError(fmt::format("toys: {} toys from number {} on go past the last number, {}",
-                                 options_.count, options_.first, kLastNumber));
-  }
+  require(options_.count <= kLastNumber && options_.first <= kLastNumber - options_.count,
+          "toys: {} toys from number {} on go past the last number, {}", options_.count,
+          options_.first, kLastNumber);
   loss_ = unsplit(loss_, options_.fit.session).value_or(loss_);
 }
 

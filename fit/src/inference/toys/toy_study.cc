@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "fit/src/inference/toys/fingerprint.h"
+#include "fit/src/likelihood/require.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -66,10 +67,8 @@ std::size_t ToyStudy::converged_count() const {
 Pulls ToyStudy::pulls(std::string_view name) const {
   const support::StandardFloatMode float_mode;
   const std::size_t k = std::ranges::find(names, name) - names.begin();
-  if (k == names.size()) {
-    throw ModelError(fmt::format("the toy study has no free parameter '{}'; it has {}", name,
-                                 fmt::join(names, ", ")));
-  }
+  require(k < names.size(), "the toy study has no free parameter '{}'; it has {}", name,
+          fmt::join(names, ", "));
   Pulls result{.mean = NAN, .mean_error = NAN, .width = NAN, .width_error = NAN};
   for (const ToyFit& toy : toys) {
     const double error = toy.errors.at(k);
