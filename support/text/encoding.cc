@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/locale/utf.hpp>
 #include <cerrno>
 #include <cstdint>
 #include <memory>
@@ -11,34 +12,15 @@
 #include "support/text/text.h"
 
 namespace stitch::support {
-namespace {
 
-// Converts up to the first invalid byte, and returns its offset. `result` may be null.
-std::size_t convert(std::string_view bytes, const char* from, const char* to, std::string* result) {
-  iconv_t opened = iconv_open(to, from);
-  if (reinterpret_cast<std::intptr_t>(opened) == -1) {
-    throw Error(fmt::format("iconv cannot convert {} to {}; install the C library's gconv modules",
-                            from, to));
-  }
-  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
-  char* in = const_cast<char*>(bytes.data());
-  std::size_t in_left = bytes.size();
-  std::array<char, 1U << 15U> block;
-  for (bool is_full = true; is_full;) {
-    char* out = block.data();
-    std::size_t out_left = block.size();
-    is_full = iconv(opened, &in, &in_left, &out, &out_left) == SIZE_MAX && errno == E2BIG;
-    if (result != nullptr) result->append(block.data(), out);
-  }
-  return bytes.size() - in_left;
-}
-
-}  // namespace
-
+// Messages depend on this, so it must work without iconv's modules.
 std::size_t utf8_length(std::string_view text) {
-  if (std::ranges::all_of(text, is_ascii)) return text.size();
-  // On the way to UTF-8 itself, glibc would let codes above U+10FFFF pass.
-  return convert(text, "UTF-8", "UTF-16LE", nullptr);
+  namespace utf = boost::locale::utf;
+  for (const char* next = std::ranges::find_if_not(text, is_ascii); next != text.end();) {
+    const std::size_t length = next - text.begin();
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(next, text.end()))) return length;
+  }
+  return text.size();
 }
 
 std::string as_utf8(std::string_view text) {
@@ -52,11 +34,28 @@ std::string as_utf8(std::string_view text) {
 
 std::string decoded(std::string_view bytes, const char* encoding, std::size_t unit_size) {
   if (unit_size == 1 && std::ranges::all_of(bytes, is_ascii)) return std::string(bytes);
+  iconv_t opened = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(opened) == -1) {
+    throw FileError(fmt::format(
+        "iconv cannot read {}; install the C library's gconv modules, or save the file as UTF-8",
+        encoding));
+  }
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(opened, iconv_close);
   std::string text;
   text.reserve(bytes.size() / unit_size + kUtf8Mark.size());
-  for (std::size_t valid = 0; (valid = convert(bytes, encoding, "UTF-8", &text)) < bytes.size();) {
+  std::array<char, 1U << 15U> block;
+  while (!bytes.empty()) {
+    char* in = const_cast<char*>(bytes.data());
+    std::size_t in_left = bytes.size();
+    char* out = block.data();
+    std::size_t out_left = block.size();
+    const bool is_invalid =
+        iconv(opened, &in, &in_left, &out, &out_left) == SIZE_MAX && errno != E2BIG;
+    text.append(block.data(), out);
+    bytes = {in, in_left};
+    if (!is_invalid) continue;
     text += "\uFFFD";
-    bytes.remove_prefix(std::min(valid + unit_size, bytes.size()));
+    bytes.remove_prefix(std::min(unit_size, bytes.size()));
   }
   return text;
 }

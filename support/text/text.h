@@ -21,7 +21,8 @@ inline bool is_utf8(std::string_view text) { return utf8_length(text) == text.si
 /// Makes any bytes fit to be shown: each that is not valid UTF-8 is spelt out, as in \xb5.
 std::string as_utf8(std::string_view text);
 /// Converts from the encoding of that name to UTF-8. A code unit that is not valid there, which has
-/// `unit_size` bytes, becomes U+FFFD.
+/// `unit_size` bytes, becomes U+FFFD. Throws FileError if the C library lacks the gconv module,
+/// which only UTF-8 and ASCII can do without.
 std::string decoded(std::string_view bytes, const char* encoding, std::size_t unit_size);
 
 /// Without blanks and no-break spaces at either end.

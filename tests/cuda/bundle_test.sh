@@ -28,6 +28,12 @@ for program in stitch-gpu/libexec/*; do
   if grep '=>' output | grep -v 'stitch-gpu/'; then exit 1; fi
 done
 
+# So does the module that reads UTF-16. This is no model, which shows only once it is decoded.
+echo '{"decoded": ]' | iconv -t UTF-16 >model.json
+run 2 LD_DEBUG=files stitch-gpu/bin/stitch inspect model.json
+expect 'calling init: .*/stitch-gpu/.*/gconv/UTF-16\.so'
+expect 'model\.json: line 1'
+
 for package in libc6 libstdc++6 libtbb12 libnlopt0 libopenblas-openmp-dev libgtest-dev; do
   cmp "/usr/share/doc/$package/copyright" "stitch-gpu/notices/$package.copyright"
 done
