@@ -96,11 +96,16 @@ class NpyReader : public TableReader {
     const std::span<double> values = std::span(column).last(count);
     if (field.is_native_double() && stride_ == field.size) {
       file_.copy(start, values.size_bytes(), values.data());
-    } else {
-      const char* bytes = file_.view(start, (count - 1) * stride_ + field.size).data();
-      for (std::size_t i = 0; i < count; ++i) values[i] = field.number(bytes + i * stride_);
+      return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
     }
-    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+    const char* bytes = file_.view(start, (count - 1) * stride_ + field.size).data();
+    bool is_finite = true;
+    for (double& value : values) {
+      value = field.number(bytes);
+      is_finite &= std::isfinite(value);
+      bytes += stride_;
+    }
+    return is_finite;
   }
 
   // Looks at the table's last `count` rows, which start at `first` in the file.

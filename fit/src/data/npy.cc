@@ -14,9 +14,8 @@ using support::NpyHeader;
 
 static_assert(support::kMaxNpyAxes == Shape::kMaxRank);
 
-// The place in row-major order of the element that is `index`th in the file.
+// The place in row-major order of the element that is `index`th in Fortran order.
 std::size_t row_major_index(const NpyHeader& header, std::size_t index) {
-  if (!header.is_fortran_order) return index;
   std::size_t position = 0;
   for (const std::size_t size : header.shape) {
     position = position * size + index % size;
@@ -34,10 +33,14 @@ Array converted(FileBytes& file, const NpyHeader& header, Read read) {
     return array;
   }
   const std::size_t size = header.element_size;
-  for (std::size_t i = 0; i < values.size();) {
+  // In Fortran order the first axis runs fastest, so only its wrapping round needs divisions.
+  const std::size_t step =
+      header.is_fortran_order && values.size() > 1 ? values.size() / header.shape[0] : 1;
+  for (std::size_t i = 0, place = 0; i < values.size();) {
     const std::string_view piece = file.view(header.data_start + i * size, support::kPieceBytes);
-    for (std::size_t at = 0; at < piece.size(); at += size) {
-      values[row_major_index(header, i++)] = static_cast<T>(read(&piece[at]));
+    for (std::size_t at = 0; at < piece.size(); at += size, ++i, place += step) {
+      if (place >= values.size()) place = row_major_index(header, i);
+      values[place] = static_cast<T>(read(&piece[at]));
     }
   }
   return array;

@@ -66,6 +66,19 @@ TEST_F(Npy, ReadsAMatrixInEitherOrder) {
   EXPECT_THAT(array.values<double>(), ElementsAre(1, 4, 2, 5, 3, 6));
 }
 
+TEST_F(Npy, TransposesFortranOrderAcrossPieces) {
+  for (const auto [a, b, c] : {std::array{7, 111, 103}, {1, 300, 200}, {40'000, 1, 2}, {0, 2, 3}}) {
+    std::string data;
+    for (int n = 0; n < a * b * c; ++n) {
+      data += bytes_of<double>({1.0 * ((n % a * b + n / a % b) * c + n / a / b)});
+    }
+    const std::string shape = testing::PrintToString(std::tuple(a, b, c));
+    const Array array = read_npy(file("'<f8'", shape, data, "True"));
+    ASSERT_EQ(array.shape(), (Shape{a, b, c}));
+    for (int n = 0; n < a * b * c; ++n) ASSERT_EQ(array.values<double>()[n], n) << shape;
+  }
+}
+
 TEST_F(Npy, ReadsFieldsByNameAndPassesOverOthers) {
   const std::string other(2 * 4 + 3 + 2 * 2, 'a');
   const auto path = file("[('tag', '<U2'), ('', '|V3'), ('p', '<i2', (2,)), ('M', '>f4')]", "(2,)",
