@@ -33,11 +33,6 @@ TextLayout find_layout(FileBytes& file, const TableSettings& settings,
 /// How the numbers are written, as these columns show, or else the others.
 NumberStyle find_number_style(const TextLayout& layout, std::span<const std::size_t> columns);
 
-/// A spreadsheet's closing sums have numbers in the right places, yet are no events. Throws
-/// FileError for a word such as "Total" in one of the last rows, unless earlier rows use such
-/// words.
-void refuse_summary(FileBytes& file, const TextLayout& layout, std::size_t last_row_start);
-
 /// The fields of `record`, read as the names of columns.
 std::vector<std::string> names_in(const Record& record, char separator);
 

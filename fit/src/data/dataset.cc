@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "fit/src/data/shares.h"
+#include "fit/src/likelihood/reducer.h"
 #include "support/host/float_mode.h"
 #include "support/tables/table_reader.h"
 
@@ -15,6 +15,7 @@ namespace stitch::fit {
 namespace {
 
 void check_finite(std::span<const double> values, std::string_view what) {
+  const support::StandardFloatMode float_mode;
   const auto bad = std::ranges::find_if(values, [](double v) { return !std::isfinite(v); });
   if (bad != values.end()) {
     throw DataError(
@@ -50,7 +51,6 @@ Dataset::Column Dataset::Column::of(std::string column_name, const Array& column
 }
 
 Dataset::Dataset(std::vector<Column> columns) : columns_(std::move(columns)) {
-  const support::StandardFloatMode float_mode;
   if (!columns_.empty()) size_ = columns_.front().values.size();
   for (const Column& column : columns_) {
     if (column.values.dtype() != DType::kFloat64 || column.values.shape().rank() != 1) {
@@ -73,7 +73,6 @@ Dataset::Dataset(const Observable& observable, std::vector<double> values)
     : Dataset(std::vector{Column(observable, std::move(values))}) {}
 
 Dataset Dataset::with_weights(std::vector<double> weights) const {
-  const support::StandardFloatMode float_mode;
   if (weights.size() != size_) {
     throw DataError(fmt::format("there are {} weights for {} events", weights.size(), size_));
   }
@@ -129,10 +128,10 @@ Dataset Dataset::split(const Communicator& ranks) const {
 Dataset Dataset::gathered() const {
   if (communicator_.size() == 1) return *this;
   const std::string layout = fmt::format("{} {}", names(), is_weighted());
-  communicator_.sum({}, {.purpose = "gathering events, which need the same columns everywhere",
-                         .agreed = std::as_bytes(std::span(layout))});
-  return with_each_column(
-      *this, [&](std::span<const double> own) { return detail::joined(own, communicator_); });
+  const Reducer reducer(communicator_);
+  reducer.sum({}, {.purpose = "gathering events, which need the same columns everywhere",
+                   .agreed = std::as_bytes(std::span(layout))});
+  return with_each_column(*this, [&](std::span<const double> own) { return reducer.joined(own); });
 }
 
 std::vector<std::string> Dataset::names() const {

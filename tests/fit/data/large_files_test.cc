@@ -8,7 +8,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "fit/src/data/table_file.h"
+#include "support/tables/table_reader.h"
 #include "tests/support/paths.h"
 
 namespace stitch::fit {
@@ -42,7 +42,8 @@ class LargeFile : public testing::Test {
   static void expect_error_after(const fs::path& path, const std::function<void()>& change) {
     const auto read = [&](support::FileBytes& file) {
       change();
-      return detail::read_share(file, std::vector<std::string>{"x"}, {});
+      const auto reader = support::open_table(file, {});
+      return reader->read({0}, reader->find_part({}, {}));
     };
     EXPECT_THAT([&] { return support::read_file(path, read); },
                 ThrowsMessage<FileError>(HasSubstr("changed while it was read")));

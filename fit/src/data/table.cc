@@ -10,15 +10,75 @@
 #include <optional>
 #include <utility>
 
-#include "fit/src/data/shares.h"
-#include "fit/src/data/table_file.h"
+#include "fit/src/likelihood/reducer.h"
 #include "support/tables/columns.h"
+#include "support/tables/table_reader.h"
 #include "support/text/text.h"
+
+// With several ranks, each reads a part of the rows. The readers of support/ know nothing of ranks.
 
 namespace stitch::fit {
 namespace {
 
 using Numbers = std::vector<double>;
+
+// Collective. Opens the file and gives what `read` makes of it. An error on one rank reaches all.
+template <class Result, class Read>
+Result read_together(const std::filesystem::path& path, const Communicator& ranks, Read read) {
+  const Reducer reducer(ranks);
+  Result result;
+  reducer.together([&] {
+    detail::refuse_pipe(path, ranks);
+    result = support::read_file(path, [&](support::FileBytes& file) {
+      if (reducer.any(reducer.rows(file.size()).total != file.size() * reducer.parts())) {
+        file.fail("the ranks see files of different sizes under this name; give all the same file");
+      }
+      return read(file);
+    });
+  });
+  return result;
+}
+
+auto reader_of(support::FileBytes& file, const TableOptions& options,
+               std::span<const std::string> wanted = {}) {
+  return open_table(
+      file, {options.separator, options.decimal_mark, options.names, options.drop_missing}, wanted);
+}
+
+// Each part takes the end that the one before it has found for its start, until none has to move.
+support::Extent own_rows(support::TableReader& reader, const Reducer& reducer) {
+  const support::Part part(reducer.part(), reducer.parts());
+  support::Extent rows = reader.find_part(part, {});
+  while (true) {
+    const Numbers ends = reducer.joined(std::array{static_cast<double>(rows.end)});
+    const auto first =
+        reducer.is_first() ? rows.first : static_cast<std::size_t>(ends[part.index - 1]);
+    if (!reducer.any(first != rows.first)) return rows;
+    if (first != rows.first) rows = reader.find_part(part, first);
+  }
+}
+
+// Collective.
+Table read_own_rows(support::FileBytes& file, std::span<const std::string> wanted,
+                    const TableOptions& options) {
+  const auto reader = reader_of(file, options, wanted);
+  const std::vector<std::size_t> columns = find_columns(file, reader->names(), wanted);
+  auto table = reader->read(columns, own_rows(*reader, Reducer(options.communicator)));
+  return {std::move(table.values), table.rows_dropped};
+}
+
+// Collective. Turns the counts of this part into those of the file. They must have an entry for
+// each observable, and keep only those that are not 0.
+void add_up(RowCounts& counts, const Reducer& reducer) {
+  std::vector fields = {&counts.read, &counts.missing_value, &counts.failed_selection,
+                        &counts.kept};
+  for (auto& [name, count] : counts.outside_range) fields.push_back(&count);
+  Numbers totals(fields.size());
+  for (std::size_t i = 0; i < fields.size(); ++i) totals[i] = static_cast<double>(*fields[i]);
+  reducer.sum(totals, {.purpose = "counting rows"});
+  for (std::size_t i = 0; i < fields.size(); ++i) *fields[i] = static_cast<std::size_t>(totals[i]);
+  std::erase_if(counts.outside_range, [](const auto& entry) { return entry.second == 0; });
+}
 
 // Where a number for each row comes from: a column, or a formula of columns.
 struct Source {
@@ -34,7 +94,7 @@ class Sources {
   void add_column(const std::string& name) { sources_.push_back({name, {}, {index_of(name)}}); }
 
   void add_formula(const std::string& purpose, const std::string& text) {
-    const support::ColumnIndex columns(detail::column_names(file_, options_));
+    const support::ColumnIndex columns(reader_of(file_, options_)->names());
     if (!columns.find(text).empty()) return add_column(text);
     Source source{.purpose = purpose};
     try {
@@ -52,8 +112,9 @@ class Sources {
 
   // One column per source.
   Table read() {
-    Table table = detail::read_share(file_, wanted_, options_);
+    Table table = read_own_rows(file_, wanted_, options_);
     std::vector<Numbers> results(sources_.size());
+    // The last source that needs a column takes it without a copy.
     std::vector<std::size_t> last_user(wanted_.size());
     for (std::size_t i = 0; i < sources_.size(); ++i) {
       for (const std::size_t column : sources_[i].columns) last_user[column] = i;
@@ -182,8 +243,8 @@ Dataset read_events(support::FileBytes& file, const std::vector<Observable>& obs
   if (!options.selection.empty()) sources.add_formula("the selection", options.selection);
 
   Table table = sources.read();
-  const std::size_t first_row =
-      detail::run_of(table.columns[0].size(), options.table.communicator).first;
+  const Reducer reducer(options.table.communicator);
+  const std::size_t first_row = reducer.rows(table.columns[0].size()).first;
   const auto refuse = [&](std::size_t column, std::size_t row) {
     if (options.table.drop_missing) return;
     file.fail(fmt::format("in row {} of the data, {} is {}{}", first_row + row + 1,
@@ -191,7 +252,7 @@ Dataset read_events(support::FileBytes& file, const std::vector<Observable>& obs
                           support::kMissingAdvice));
   };
   RowCounts rows = filter_rows(table, observables, sources, !options.selection.empty(), refuse);
-  detail::add_up(rows, options.table);
+  add_up(rows, reducer);
   if (rows.kept == 0) file.fail("no events are left: " + to_string(rows));
   if (counts != nullptr) *counts = rows;
 
@@ -200,12 +261,23 @@ Dataset read_events(support::FileBytes& file, const std::vector<Observable>& obs
   for (std::size_t i = 0; i < observables.size(); ++i) {
     columns.emplace_back(observables[i], std::move(table.columns[i]));
   }
-  Dataset events(std::move(columns));
+  Dataset events = Dataset(std::move(columns)).as_share(reducer.communicator());
   if (options.weight.empty()) return events;
   return events.with_weights(std::move(table.columns[observables.size()]));
 }
 
 }  // namespace
+
+Table read_table(const std::filesystem::path& path, const std::vector<std::string>& columns,
+                 const TableOptions& options) {
+  return read_together<Table>(path, options.communicator,
+                              [&](auto& file) { return read_own_rows(file, columns, options); });
+}
+
+std::vector<std::string> read_column_names(const std::filesystem::path& path,
+                                           const TableOptions& options) {
+  return support::read_file(path, [&](auto& file) { return reader_of(file, options)->names(); });
+}
 
 std::string to_string(const RowCounts& counts) {
   std::string text = fmt::format("{} rows read, {} kept", counts.read, counts.kept);
@@ -222,11 +294,9 @@ std::string to_string(const RowCounts& counts) {
 
 Dataset read_dataset(const std::filesystem::path& path, const std::vector<Observable>& observables,
                      const DataOptions& options, RowCounts* counts) {
-  Dataset events;
-  detail::read_together(path, options.table, [&](support::FileBytes& file) {
-    events = read_events(file, observables, options, counts);
+  return read_together<Dataset>(path, options.table.communicator, [&](auto& file) {
+    return read_events(file, observables, options, counts);
   });
-  return events.as_share(options.table.communicator);
 }
 
 }  // namespace stitch::fit
