@@ -10,7 +10,6 @@
 
 #include <csignal>
 #include <cstdio>
-#include <memory>
 #include <random>
 #include <stdexcept>
 #include <utility>
@@ -55,7 +54,7 @@ bool may_write(const fs::path& path) {
 }
 
 struct Destination {
-  fs::path target;
+  fs::path target;  // Where the links end.
   std::optional<struct stat> old;
 
   [[nodiscard]] bool is_in_place() const { return old && !S_ISREG(old->st_mode); }
@@ -107,119 +106,7 @@ void sync_names_in(const fs::path& folder) {
   ::close(descriptor);
 }
 
-class OutputFile {
- public:
-  OutputFile(fs::path path, Keeping keeping);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
-
-  void write(std::string_view bytes);
-  void commit();
-
- private:
-  struct Closer {
-    void operator()(std::FILE* stream) const { std::fclose(stream); }
-  };
-
-  explicit OutputFile(Keeping keeping) : keeping_(keeping) {}
-  void open_in_place();
-  void open_beside_target(mode_t mode);
-  void adopt(int descriptor);
-  [[nodiscard]] bool link_as(const fs::path& name) const;
-  [[nodiscard]] fs::path temporary_name() const;
-  void check(bool has_worked) const;
-
-  Keeping keeping_;
-  fs::path path_;
-  fs::path target_;     // Where the links end.
-  fs::path temporary_;  // Empty while the new file has no name.
-  bool is_in_place_ = false;
-  std::size_t size_ = 0;
-  std::unique_ptr<std::FILE, Closer> stream_;
-};
-
-// It delegates, so that the destructor runs if the rest throws.
-OutputFile::OutputFile(fs::path path, Keeping keeping) : OutputFile(keeping) {
-  path_ = std::move(path);
-  const bool is_cached = keeping == Keeping::kCached;
-  const Destination destination = is_cached ? Destination{path_} : destination_of(path_);
-  target_ = destination.target;
-  is_in_place_ = destination.is_in_place();
-  if (is_in_place_) {
-    open_in_place();
-    return;
-  }
-  open_beside_target(is_cached || destination.old ? kPrivate : kAsUmaskAllows);
-  if (destination.old) copy_access(::fileno(stream_.get()), *destination.old);
-}
-
-OutputFile::~OutputFile() {
-  stream_.reset();
-  if (!temporary_.empty()) ::unlink(temporary_.c_str());
-}
-
-void OutputFile::open_in_place() {
-  const std::optional<int> own = own_descriptor_at(target_);
-  if (own) std::fflush(own == STDOUT_FILENO ? stdout : stderr);
-  adopt(own ? ::fcntl(*own, F_DUPFD_CLOEXEC, 0)
-            : ::open(target_.c_str(), O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC));
-}
-
-void OutputFile::open_beside_target(mode_t mode) {
-  const fs::path folder = folder_of(target_);
-  std::error_code ignored;
-  if (!fs::is_directory(folder, ignored)) fail(path_, "there is no folder " + folder.string());
-  if (!may_write(folder)) fail(path_, fmt::format("{}: {}", folder.string(), last_error()));
-  // Without /proc, an unnamed file could never get its name.
-  int descriptor = fs::exists(kOwnDescriptors, ignored)
-                       ? ::open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)
-                       : -1;
-  if (descriptor < 0) {
-    temporary_ = temporary_name();
-    descriptor = ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
-  }
-  adopt(descriptor);
-}
-
-void OutputFile::adopt(int descriptor) {
-  check(descriptor >= 0);
-  stream_.reset(::fdopen(descriptor, "wb"));
-  if (stream_ != nullptr) return;
-  const std::string cause = last_error();
-  ::close(descriptor);
-  fail(path_, cause);
-}
-
-void OutputFile::write(std::string_view bytes) {
-  size_ += bytes.size();
-  if (!is_in_place_ && is_fatal_size(size_)) fail(path_, "it is larger than `ulimit -f` allows");
-  check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), stream_.get()) == bytes.size());
-}
-
-void OutputFile::commit() {
-  check(std::fflush(stream_.get()) == 0);
-  const bool is_synced = keeping_ == Keeping::kDurable && !is_in_place_;
-  if (is_synced) check(::fsync(::fileno(stream_.get())) == 0 || errno == EINVAL);
-  // A link cannot replace a file.
-  if (!is_in_place_ && temporary_.empty() && !link_as(target_)) {
-    check(errno == EEXIST);
-    temporary_ = temporary_name();
-    check(link_as(temporary_));
-  }
-  check(std::fclose(stream_.release()) == 0);
-  if (!temporary_.empty()) check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
-  temporary_.clear();
-  if (is_synced) sync_names_in(folder_of(target_));
-}
-
-bool OutputFile::link_as(const fs::path& name) const {
-  const std::string own = fmt::format("{}/{}", kOwnDescriptors, ::fileno(stream_.get()));
-  return ::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
-fs::path OutputFile::temporary_name() const {
-  const fs::path folder = folder_of(target_);
+fs::path temporary_name_in(const fs::path& folder) {
   // Whoever may leave such a file clears those of others, but not once for each of many files.
   thread_local std::size_t last_cleared = 0;
   const std::size_t hash = fs::hash_value(folder);
@@ -229,9 +116,101 @@ fs::path OutputFile::temporary_name() const {
          fmt::format("{}{:08x}{:08x}{}", kTemporaryPrefix, random(), random(), kTemporarySuffix);
 }
 
-void OutputFile::check(bool has_worked) const {
-  if (!has_worked) fail(path_, last_error());
-}
+// Unless it is written in place, it leaves nothing behind without a `commit`.
+class OutputFile {
+ public:
+  OutputFile(const fs::path& path, Keeping keeping)
+      : path_(path),
+        is_durable_(keeping == Keeping::kDurable),
+        to_(is_durable_ ? destination_of(path) : Destination{path}),
+        folder_(folder_of(to_.target)) {}
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile() {
+    if (stream_ != nullptr) std::fclose(stream_);
+    if (!temporary_.empty()) ::unlink(temporary_.c_str());
+  }
+
+  void open() {
+    const int descriptor = to_.is_in_place() ? open_in_place() : open_beside_target();
+    check(descriptor >= 0);
+    if (to_.old && !to_.is_in_place()) copy_access(descriptor, *to_.old);
+    stream_ = ::fdopen(descriptor, "wb");
+    if (stream_ != nullptr) return;
+    const std::string cause = last_error();
+    ::close(descriptor);
+    fail(path_, cause);
+  }
+
+  // Opening a pipe would wait for its reader, so there this only asks for permission.
+  void check_can_open() {
+    if (!to_.is_in_place()) return open();
+    check(own_descriptor_at(to_.target) || may_write(path_));
+  }
+
+  void write(std::string_view bytes) {
+    size_ += bytes.size();
+    if (!to_.is_in_place() && is_fatal_size(size_)) {
+      fail(path_, "it is larger than `ulimit -f` allows");
+    }
+    check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), stream_) == bytes.size());
+  }
+
+  void commit() {
+    check(std::fflush(stream_) == 0);
+    const bool is_synced = is_durable_ && !to_.is_in_place();
+    if (is_synced) check(::fsync(::fileno(stream_)) == 0 || errno == EINVAL);
+    // A link cannot replace a file.
+    if (!to_.is_in_place() && temporary_.empty() && !link_as(to_.target)) {
+      check(errno == EEXIST);
+      temporary_ = temporary_name_in(folder_);
+      check(link_as(temporary_));
+    }
+    check(std::fclose(std::exchange(stream_, nullptr)) == 0);
+    if (!temporary_.empty()) check(std::rename(temporary_.c_str(), to_.target.c_str()) == 0);
+    temporary_.clear();
+    if (is_synced) sync_names_in(folder_);
+  }
+
+ private:
+  [[nodiscard]] int open_in_place() const {
+    const std::optional<int> own = own_descriptor_at(to_.target);
+    if (!own) return ::open(to_.target.c_str(), O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
+    std::fflush(own == STDOUT_FILENO ? stdout : stderr);
+    return ::fcntl(*own, F_DUPFD_CLOEXEC, 0);
+  }
+
+  int open_beside_target() {
+    std::error_code ignored;
+    if (!fs::is_directory(folder_, ignored)) fail(path_, "there is no folder " + folder_.string());
+    if (!may_write(folder_)) fail(path_, fmt::format("{}: {}", folder_.string(), last_error()));
+    const mode_t mode = is_durable_ && !to_.old ? kAsUmaskAllows : kPrivate;
+    // Without /proc, an unnamed file could never get its name.
+    if (fs::exists(kOwnDescriptors, ignored)) {
+      const int unnamed = ::open(folder_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+      if (unnamed >= 0) return unnamed;
+    }
+    temporary_ = temporary_name_in(folder_);
+    return ::open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+  }
+
+  [[nodiscard]] bool link_as(const fs::path& name) const {
+    const std::string own = fmt::format("{}/{}", kOwnDescriptors, ::fileno(stream_));
+    return ::linkat(AT_FDCWD, own.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  }
+
+  void check(bool has_worked) const {
+    if (!has_worked) fail(path_, last_error());
+  }
+
+  fs::path path_;
+  bool is_durable_;
+  Destination to_;
+  fs::path folder_;
+  fs::path temporary_;  // Empty while the new file has no name.
+  std::size_t size_ = 0;
+  std::FILE* stream_ = nullptr;
+};
 
 }  // namespace
 
@@ -239,6 +218,7 @@ Failure try_to_write(const fs::path& path, const std::vector<std::string_view>& 
                      Keeping keeping) {
   try {
     OutputFile file(path, keeping);
+    file.open();
     for (const std::string_view piece : pieces) file.write(piece);
     file.commit();
   } catch (const WriteError& error) {
@@ -249,12 +229,7 @@ Failure try_to_write(const fs::path& path, const std::vector<std::string_view>& 
 
 Failure obstacle_to_writing(const fs::path& path) {
   try {
-    const Destination destination = destination_of(path);
-    if (!destination.is_in_place()) {
-      const OutputFile never_committed(path, Keeping::kDurable);
-    } else if (!own_descriptor_at(destination.target) && !may_write(path)) {
-      fail(path, last_error());
-    }
+    OutputFile(path, Keeping::kDurable).check_can_open();
   } catch (const WriteError& error) {
     return error.what();
   }

@@ -7,12 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <limits>
 
 namespace stitch::support {
 namespace {
 
-constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
+constexpr std::size_t kUnlimited = RLIM_INFINITY;  // The largest size_t.
 
 struct Usage {
   std::size_t mapped = 0;
@@ -34,8 +33,7 @@ Usage usage_in_bytes() {
 
 std::size_t cap_on(int resource) {
   rlimit limit{};
-  const bool is_capped = ::getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-  return is_capped ? limit.rlim_cur : kUnlimited;
+  return ::getrlimit(resource, &limit) == 0 ? limit.rlim_cur : kUnlimited;
 }
 
 }  // namespace

@@ -143,7 +143,7 @@ void Frame::draw_category(double x, std::string_view name) {
 void Legend::add(std::string_view label, const Style& style) {
   const auto [x, y] = add_label(label, kKeyWidth + 5);
   if (style.fill == "none") {
-    panel_.line({x, y - 4}, {x + kKeyWidth, y - 4}, style);
+    panel_.path(std::array{Point{x, y - 4}, Point{x + kKeyWidth, y - 4}}, style);
   } else {
     panel_.rectangle({x, y - 10}, {x + kKeyWidth, y + 1}, style);
   }

@@ -36,8 +36,6 @@ void Panel::path(std::span<const Point> points, const Style& style) {
   elements_ += fmt::format("<path d=\"{}\" {}/>\n", steps, attributes(style));
 }
 
-void Panel::line(Point from, Point to, const Style& style) { path(std::array{from, to}, style); }
-
 void Panel::rectangle(Point corner, Point opposite, const Style& style) {
   path(std::array{corner, Point{opposite.x, corner.y}, opposite, Point{corner.x, opposite.y},
                   corner},
@@ -62,9 +60,7 @@ void Panel::text(Point place, std::string_view content, const TextStyle& style) 
 double text_width(std::string_view text) {
   double width = 0;
   for (const char c : text) {
-    const bool continues_character = (static_cast<unsigned char>(c) & 0xC0U) == 0x80U;
-    if (!continues_character)
-      width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
+    if (!continues_character(c)) width += c >= 'A' && c <= 'Z' ? 9.6 : (is_digit(c) ? 8.4 : 7.4);
   }
   return width;
 }

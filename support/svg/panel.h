@@ -42,7 +42,6 @@ class Panel {
 
   /// A line, which breaks at any point that is NaN. If it is filled, it is closed.
   void path(std::span<const Point> points, const Style& style);
-  void line(Point from, Point to, const Style& style);
   void rectangle(Point corner, Point opposite, const Style& style);
   void circle(Point centre, double radius, const Style& style);
   /// `content` may be any bytes. It is never read as markup.
