@@ -101,8 +101,8 @@ Value attend_in_chunks(Context& context, const Heads& heads, const Value& x, std
   const Heads chunks = {take(heads.queries, query_positions), take(heads.keys, key_positions),
                         take(heads.values, key_positions)};
   const Value attended = attend(context, chunks, mask, options.dropout);
-  const Extent padded = count.computed.empty() ? Extent(count.fixed * chunk)  //
-                                               : Extent(count.computed * chunk);
+  const Extent padded =
+      count.computed.empty() ? Extent(count.fixed * chunk) : Extent(count.computed * chunk);
   const Value joined =
       reshape(attended, {size(x, 0), attended.shape()[1], padded, feature_count(attended)});
   return gather(joined, positions_of(x), 2);

@@ -33,6 +33,8 @@ void require_in(std::string_view call, std::string_view setting, std::optional<d
 /// Throws Error, with `complaint` and the nearest name, unless `name` is among `names`.
 std::size_t position_of(std::string_view name, std::span<const std::string_view> names,
                         std::string_view complaint);
+/// The same for the name of an optimiser.
+void require_optimizer(std::string_view name);
 
 /// Of a Value or an Array, for example "float32 [?, 3]".
 template <class Typed>

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "nn/src/checks.h"
-#include "nn/src/network_state.h"
+#include "nn/src/network.h"
 
 namespace stitch::nn {
 namespace {
@@ -81,7 +81,7 @@ void require_one_shape(const Value& shortcut, const Value& result) {
 // A step's body is a graph of its own, so it must return its layer's updates of state as extra
 // results.
 Values apply_reversibly(Context& context, const std::vector<Layer>& layers, const Values& inputs) {
-  Values& updates = detail::NetworkState::pass_of(context).updates;
+  Values& updates = detail::updates_so_far(context);
   const Values earlier = std::exchange(updates, {});
   const Values below = part(inputs, 2, inputs.size() - 2);
   std::vector<ReversibleStep> steps;

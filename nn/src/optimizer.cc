@@ -1,12 +1,16 @@
 #include <fmt/format.h>
 #include <stitch/nn/optimizer.h>
+#include <stitch/ops/all_reduce.h>
+#include <stitch/ops/rows.h>
 #include <stitch/stitch.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include "nn/src/checks.h"
-#include "nn/src/update_rules.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::nn {
@@ -15,8 +19,224 @@ using namespace detail;
 
 namespace {
 
+// A table of up to this many elements is updated whole, under a mask. A batch often names more rows
+// than it has, so gathering those would cost more.
+constexpr std::int64_t kLargestMaskedTable = 1 << 17;
+
+// Lets a vector broadcast over the rows of `table`.
+Value per_row(Value vector, const Value& table) {
+  while (vector.shape().rank() < table.shape().rank()) vector = expand_dims(vector, -1);
+  return vector;
+}
+
+// The part of a weight that a step changes: all of it, or the rows that were used. Rules see only
+// this part of the weight and of their state, so each serves dense and sparse gradients alike.
+struct WeightPart {
+  // A variable of zeros that belongs to this weight.
+  [[nodiscard]] Variable make_state(std::string_view name, const Shape& shape) const {
+    return weight.graph().variable(fmt::format("optimizer/{}/{}", weight.name(), name),
+                                   Array::zeros(shape, weight.dtype()));
+  }
+
+  // This and `write` take a variable with as many rows as the weight.
+  [[nodiscard]] Value read(const Variable& variable) const {
+    return rows.empty() ? Value(variable) : gather(variable, rows);
+  }
+
+  void write(const Variable& variable, const Value& value) {
+    if (!rows.empty()) {
+      updates.push_back(assign_rows(variable, rows, value));
+    } else if (!is_row_used.empty()) {
+      updates.push_back(assign(variable, select(per_row(is_row_used, variable), value, variable)));
+    } else {
+      updates.push_back(assign(variable, value));
+    }
+  }
+
+  // Makes state of the weight's shape, and gives and stores its next value.
+  Value advance(std::string_view name, const std::function<Value(const Value&)>& next) {
+    const Variable state = make_state(name, weight.shape());
+    Value value = next(read(state));
+    write(state, value);
+    return value;
+  }
+
+  // Of the whole gradient, as a float64.
+  [[nodiscard]] Value squared_norm() const {
+    // Squares of a float32 gradient may overflow just when clipping is needed.
+    const Value squares = square(cast(gradient, DType::kFloat64));
+    return sum(rows.empty() ? squares : select(per_row(is_first_of_its_row, squares), squares, 0));
+  }
+
+  Variable weight;
+  Value gradient;
+  // The assignments so far.
+  std::vector<Value> updates;
+
+  // If not empty, the part is these rows. A row that repeats has its whole gradient each time.
+  Value rows;
+  Value is_first_of_its_row;
+  // If not empty, the part is all of the weight, but only these rows are written.
+  Value is_row_used;
+};
+
+std::optional<SparseGradient> gradient_by_rows(const Value& cost, const Variable& weight) {
+  if (weight.shape().is_scalar()) return std::nullopt;
+  try {
+    return sparse_gradient(cost, weight);
+  } catch (const GraphError&) {
+    return std::nullopt;  // The cost reads it in another way too.
+  }
+}
+
+void take_rows(WeightPart& part, const SparseGradient& sparse) {
+  const Value firsts = first_occurrences(sparse.indices);
+  part.rows = sparse.indices;
+  part.is_first_of_its_row = firsts == arange(firsts.graph(), size(firsts, 0));
+  part.gradient = gather(scatter_add(zeros_like(sparse.rows), firsts, sparse.rows), firsts);
+}
+
+// Replaces `cost` by its sum over the ranks. A vector that is kept whole gets no `rows`.
+std::vector<WeightPart> differentiate(Value& cost, const std::vector<Variable>& weights,
+                                      const Communicator& ranks, bool keeps_vectors_whole) {
+  const std::vector<Value> dense = gradients(cost, weights);
+  std::vector<WeightPart> parts;
+  std::vector<Value*> summed = {&cost};
+  parts.reserve(weights.size());
+  for (const Variable& weight : weights) {
+    const Value& whole = dense[parts.size()];
+    WeightPart& part = parts.emplace_back(WeightPart{.weight = weight, .gradient = whole});
+    summed.push_back(&part.gradient);
+    const std::optional<SparseGradient> sparse = gradient_by_rows(cost, weight);
+    if (!sparse) continue;
+    const bool stays_whole =
+        ranks.size() > 1 || (keeps_vectors_whole && weight.shape().rank() == 1);
+    if (!stays_whole && weight.shape().element_count() > kLargestMaskedTable) {
+      take_rows(part, *sparse);
+      continue;
+    }
+    const Value no_uses = broadcast_to(cost.graph().constant(0.0), {weight.shape()[0]});
+    part.is_row_used = scatter_add(no_uses, sparse->indices, 1);
+    summed.push_back(&part.is_row_used);
+  }
+  if (ranks.size() > 1) {
+    std::vector<Value> own(summed.size());
+    std::ranges::transform(summed, own.begin(), [](const Value* value) { return *value; });
+    const std::vector<Value> sums = all_reduce(own, ranks);
+    for (std::size_t i = 0; i < sums.size(); ++i) *summed[i] = sums[i];
+  }
+  for (WeightPart& part : parts) {
+    if (!part.is_row_used.empty()) part.is_row_used = part.is_row_used > 0;
+  }
+  return parts;
+}
+
+struct RuleSettings {
+  double momentum;
+  double decay;
+  double epsilon;
+  Value step;  // The float64 number of this step, from 1.
+};
+
+Value moving_average(WeightPart& part, std::string_view name, double kept, const Value& sample) {
+  return part.advance(name, [&](const Value& last) { return kept * last + (1 - kept) * sample; });
+}
+
+// An epsilon that is 0 in the weight's type would give 0 / 0 for a weight without gradient.
+Value over_root(const Value& x, const Value& squares, const RuleSettings& s) {
+  const double least = x.dtype() == DType::kFloat32 ? std::numeric_limits<float>::min() : 0;
+  return x / (sqrt(squares) + std::max(s.epsilon, least));
+}
+
+Value sgd(WeightPart& part, const RuleSettings& /*settings*/) { return part.gradient; }
+
+Value momentum(WeightPart& part, const RuleSettings& s) {
+  return part.advance("velocity",
+                      [&](const Value& last) { return s.momentum * last + part.gradient; });
+}
+
+Value adagrad(WeightPart& part, const RuleSettings& s) {
+  const Value total =
+      part.advance("squares", [&](const Value& last) { return last + square(part.gradient); });
+  return over_root(part.gradient, total, s);
+}
+
+Value rmsprop(WeightPart& part, const RuleSettings& s) {
+  return over_root(part.gradient, moving_average(part, "square", s.decay, square(part.gradient)),
+                   s);
+}
+
+Value adam(WeightPart& part, const RuleSettings& s) {
+  const auto unbiased = [&](std::string_view name, double kept, const Value& sample) {
+    return moving_average(part, name, kept, sample) *
+           cast(1 / (1 - pow(kept, s.step)), sample.dtype());
+  };
+  const Value mean = unbiased("mean", s.momentum, part.gradient);
+  return over_root(mean, unbiased("square", s.decay, square(part.gradient)), s);
+}
+
+// Anil, Gupta, Koren and Singer, "Memory-efficient adaptive optimization" (2019), SM3-II: Adagrad's
+// sums of squares are bounded by their maxima along each axis, and only those are kept.
+Value sm3_direction(WeightPart& part, const RuleSettings& s) {
+  const Shape& shape = part.weight.shape();
+  if (shape.rank() < 2) return adagrad(part, s);
+  std::vector<Variable> maxima;
+  Value bound;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    std::vector<std::int64_t> sizes(shape.rank(), 1);
+    sizes[axis] = shape[axis];
+    maxima.push_back(part.make_state(fmt::format("squares{}", axis), Shape(sizes)));
+    const Value last = axis == 0 ? part.read(maxima.back()) : Value(maxima.back());
+    bound = bound.empty() ? last : minimum(bound, last);
+  }
+  const Value total = bound + square(part.gradient);
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    Value largest = total;
+    for (int other = 0; other < shape.rank(); ++other) {
+      if (other != axis) largest = expand_dims(max(largest, other), other);
+    }
+    if (axis == 0) {
+      part.write(maxima[0], largest);
+    } else {
+      part.updates.push_back(assign(maxima[axis], maximum(maxima[axis], largest)));
+    }
+  }
+  return over_root(part.gradient, total, s);
+}
+
+Value sm3(WeightPart& part, const RuleSettings& s) {
+  const Value direction = sm3_direction(part, s);
+  return s.momentum == 0 ? direction : moving_average(part, "mean", s.momentum, direction);
+}
+
+// What an optimiser does with a gradient.
+struct UpdateRule {
+  std::string_view name;
+  // What is taken off the weight at a learning rate of 1. It keeps its own state through `part`.
+  Value (*direction)(WeightPart& part, const RuleSettings& settings);
+  // The defaults of the options that it has.
+  std::optional<double> momentum;
+  std::optional<double> decay;
+  std::optional<double> epsilon;
+};
+
+constexpr std::array kRules = {
+    UpdateRule{"sgd", sgd},
+    UpdateRule{"momentum", momentum, 0.9},
+    UpdateRule{"adagrad", adagrad, {}, {}, 1e-8},
+    UpdateRule{"rmsprop", rmsprop, {}, 0.9, 1e-8},
+    UpdateRule{"adam", adam, 0.9, 0.999, 1e-8},
+    UpdateRule{"sm3", sm3, 0.9, {}, 1e-8},
+};
+
+const UpdateRule& rule_named(std::string_view name) {
+  std::array<std::string_view, kRules.size()> names;
+  std::ranges::transform(kRules, names.begin(), &UpdateRule::name);
+  return kRules[position_of(name, names, "there is no optimiser")];
+}
+
 OptimizerOptions checked(OptimizerOptions options) {
-  const UpdateRule& rule = UpdateRule::named(options.name);
+  const UpdateRule& rule = rule_named(options.name);
   const auto complete = [&](std::string_view option, std::optional<double>& value,
                             std::optional<double> usual, const Allowed& allowed) {
     if (value && !usual)
@@ -82,6 +302,8 @@ void write_weight(WeightPart& part, const Value& next, const Constraint& constra
 
 }  // namespace
 
+void detail::require_optimizer(std::string_view name) { rule_named(name); }
+
 Constraint within(double lower, double upper) {
   require_in("within", "lower", lower, {-HUGE_VAL, HUGE_VAL, "a number"});
   require_in("within", "upper", upper, {lower, HUGE_VAL, "a number that is not below lower"});
@@ -121,10 +343,9 @@ Value Optimizer::minimize(const Value& cost, const std::vector<Variable>& weight
       differentiate(total, weights, ranks, /*keeps_vectors_whole=*/options_.constraint != nullptr);
   clip_gradients(parts, options_);
 
-  const UpdateRule& rule = UpdateRule::named(options_.name);
-  const UpdateRule::Settings settings{options_.momentum.value_or(0), options_.decay.value_or(0),
-                                      options_.epsilon.value_or(0),
-                                      cast(step_ + 1, DType::kFloat64)};
+  const UpdateRule& rule = rule_named(options_.name);
+  const RuleSettings settings{options_.momentum.value_or(0), options_.decay.value_or(0),
+                              options_.epsilon.value_or(0), cast(step_ + 1, DType::kFloat64)};
   std::vector<Value> updates = {assign(step_, step_ + 1)};
   for (WeightPart& part : parts) {
     const Value last = part.read(part.weight);

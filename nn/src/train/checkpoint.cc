@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <stitch/frontend/stored_graph.h>
 
+#include <algorithm>
+#include <array>
 #include <set>
 
 #include "nn/src/checks.h"
@@ -20,6 +22,15 @@ namespace fs = std::filesystem;
 constexpr std::int64_t kFormat = 1;
 constexpr std::string_view kSettingPrefix = "trainer/settings/";
 
+// A run cannot resume if one of these has changed: they decide the order of the examples, the form
+// of the optimiser's state, or the history's columns.
+constexpr auto kFixed = std::to_array<std::string_view>(
+    {"seed", "batch_size", "optimizer", "metrics", "evaluation", "training examples"});
+
+std::string text_of(std::optional<double> number) {
+  return number ? fmt::format("{}", *number) : "not given";
+}
+
 std::string answer_name(std::size_t index) { return fmt::format("trainer/answers/{}", index); }
 
 // Unlike load_graph, this needs no callbacks.
@@ -31,10 +42,6 @@ ArraysByPath read_variables(const fs::path& file) {
   Session session(graph);
   restore_variables(file, session);
   return variables_in(session);
-}
-
-bool have_one_type(const Array& a, const Array& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape();
 }
 
 std::string_view without_slash(std::string_view path) {
@@ -61,6 +68,44 @@ std::string nearest_path(std::string_view unknown, const ArraysByPath& arrays) {
 }
 
 }  // namespace
+
+// Checkpoints hold these keys and texts, so a change of wording would refuse to resume older runs.
+Settings settings_of(const TrainOptions& options, const std::string& train_examples,
+                     const std::optional<std::string>& eval_examples) {
+  std::string metrics;
+  for (const Metric& metric : options.metrics) {
+    metrics += fmt::format("{}'{}'", metrics.empty() ? "" : ", ", metric.name);
+  }
+  const OptimizerOptions& optimizer = options.optimizer;
+  return {{"seed", std::to_string(options.seed)},
+          {"batch_size", std::to_string(options.batch_size)},
+          {"optimizer", optimizer.name},
+          {"metrics", "[" + metrics + "]"},
+          {"evaluation", eval_examples ? "on" : "off"},
+          {"training examples", train_examples},
+          {"evaluation examples", eval_examples.value_or("none")},
+          {"ranks", std::to_string(options.communicator.size())},
+          {"start_from", options.start_from ? options.start_from->file.string() : "not given"},
+          {"learning_rate", text_of(optimizer.learning_rate)},
+          {"momentum", text_of(optimizer.momentum)},
+          {"decay", text_of(optimizer.decay)},
+          {"epsilon", text_of(optimizer.epsilon)},
+          {"weight_decay", text_of(optimizer.weight_decay)},
+          {"clip_value", text_of(optimizer.clip_value)},
+          {"clip_norm", text_of(optimizer.clip_norm)}};
+}
+
+std::vector<SettingChange> changes_between(const Settings& before, const Settings& now) {
+  std::vector<SettingChange> changes;
+  for (const auto& [key, value] : now) {
+    const auto old = before.find(key);
+    if (old == before.end() || old->second == value) continue;
+    changes.push_back({fmt::format("{} changed from {} to {}", key, old->second, value),
+                       std::ranges::count(kFixed, key) == 0});
+    if (key == "start_from") changes.back().text += ", but a run that resumes does not read it";
+  }
+  return changes;
+}
 
 ArraysByPath variables_in(const Session& session) {
   ArraysByPath arrays;
@@ -150,7 +195,7 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
       if (found == stored.end()) {
         fail(fmt::format("it has no '{}'; {}", source, nearest_path(source, stored)));
       }
-      if (!have_one_type(found->second, wanted)) {
+      if (type_of(found->second) != type_of(wanted)) {
         fail(fmt::format("its '{}' is {}, but the model needs {}; list only the parts that fit",
                          source, type_of(found->second), type_of(wanted)));
       }
@@ -162,19 +207,12 @@ ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model) {
   return taken;
 }
 
-ArraysByPath with_all_places(ArraysByPath stored, const ArraysByPath& wanted) {
+std::string adapt_to(ArraysByPath& stored, const ArraysByPath& wanted) {
   for (const auto& [path, array] : wanted) {
     const auto found = support::find_for_place(stored, path);
-    if (found != stored.end()) stored.try_emplace(path, found->second);
-  }
-  return stored;
-}
-
-std::string difference(const ArraysByPath& stored, const ArraysByPath& wanted) {
-  for (const auto& [path, array] : wanted) {
-    const auto found = stored.find(path);
     if (found == stored.end()) return fmt::format("it has no '{}'", path);
-    if (have_one_type(found->second, array)) continue;
+    stored.try_emplace(path, found->second);
+    if (type_of(found->second) == type_of(array)) continue;
     return fmt::format("its '{}' is {}, not {}", path, type_of(found->second), type_of(array));
   }
   for (const auto& [path, array] : stored) {

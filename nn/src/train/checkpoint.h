@@ -13,6 +13,17 @@ namespace stitch::nn::detail {
 using ArraysByPath = std::map<std::string, Array>;
 using Settings = std::map<std::string, std::string>;
 
+/// What a checkpoint records of a run. The examples are given by their fingerprints.
+Settings settings_of(const TrainOptions& options, const std::string& train_examples,
+                     const std::optional<std::string>& eval_examples);
+
+struct SettingChange {
+  std::string text;
+  bool can_resume = false;
+};
+
+std::vector<SettingChange> changes_between(const Settings& before, const Settings& now);
+
 /// All variables of the session's graph.
 ArraysByPath variables_in(const Session& session);
 
@@ -39,10 +50,8 @@ Checkpoint read_checkpoint(const std::filesystem::path& file);
 /// that it asks for are there, and fit.
 ArraysByPath read_start(const StartFrom& start, const ArraysByPath& model);
 
-/// How `stored` first differs from `wanted` in paths, types or shapes. Empty if it does not.
-std::string difference(const ArraysByPath& stored, const ArraysByPath& wanted);
-
-/// `stored`, with the local state of each place of a shared layer that it lacks.
-ArraysByPath with_all_places(ArraysByPath stored, const ArraysByPath& wanted);
+/// Gives `stored` the local state of each place of a shared layer that it lacks. Returns how it
+/// then first differs from `wanted` in paths, types or shapes, which is empty if it does not.
+std::string adapt_to(ArraysByPath& stored, const ArraysByPath& wanted);
 
 }  // namespace stitch::nn::detail

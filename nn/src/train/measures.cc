@@ -47,11 +47,9 @@ void match_elements(Pair& pair, std::string_view wanted) {
   pair.target = cast(target, output.dtype());
 }
 
-bool is_binary(const Pair& pair) {
-  return pair.output.shape().rank() == 1 || last_size(pair.output) == 1;
-}
-
-void match_binary(Pair& pair) {
+// If the model gives a single logit, matches the target to it and returns true.
+bool match_binary(Pair& pair) {
+  if (pair.output.shape().rank() > 1 && last_size(pair.output) != 1) return false;
   match_elements(pair, "one target for each logit");
   const Value is_valid = assert_that(
       pair.target >= 0 && pair.target <= 1,
@@ -60,13 +58,19 @@ void match_binary(Pair& pair) {
                   pair.name));
   pair.output = without_unit_axis(pair.output);
   pair.target = without_unit_axis(after(pair.target, {is_valid}));
-}
-
-bool has_probabilities(const Pair& pair) {
-  return pair.target.shape().rank() == pair.output.shape().rank() && last_size(pair.target) != 1;
+  return true;
 }
 
 constexpr std::string_view kClassesWanted = "a class for each row of logits, or its probabilities";
+
+// Likewise if the target holds a probability for each class.
+bool match_probabilities(Pair& pair) {
+  if (pair.target.shape().rank() != pair.output.shape().rank() || last_size(pair.target) == 1) {
+    return false;
+  }
+  match_elements(pair, kClassesWanted);
+  return true;
+}
 
 Value classes_of(const Pair& pair) {
   const int rank = pair.output.shape().rank() - 1;
@@ -87,13 +91,9 @@ Value classes_of(const Pair& pair) {
 
 Value cross_entropy(const Values& outputs, const Values& targets) {
   Pair pair("cross_entropy", outputs, targets);
-  if (is_binary(pair)) {
-    match_binary(pair);
-    return softplus(pair.output) - pair.target * pair.output;
-  }
+  if (match_binary(pair)) return softplus(pair.output) - pair.target * pair.output;
   const Value logits = pair.output;
-  if (has_probabilities(pair)) {
-    match_elements(pair, kClassesWanted);
+  if (match_probabilities(pair)) {
     const Value minus_log_p = logsumexp(logits, -1, KeepDims::kYes) - logits;
     return sum(select(pair.target != 0, pair.target * minus_log_p, 0), -1);
   }
@@ -105,13 +105,9 @@ Value cross_entropy(const Values& outputs, const Values& targets) {
 Value accuracy(const Values& outputs, const Values& targets) {
   Pair pair("accuracy", outputs, targets);
   const DType dtype = pair.output.dtype();
-  if (is_binary(pair)) {
-    match_binary(pair);
-    return cast((pair.output > 0) == (pair.target > 0.5), dtype);
-  }
-  if (!has_probabilities(pair)) return cast(argmax(pair.output, -1) == classes_of(pair), dtype);
-  match_elements(pair, kClassesWanted);
-  return cast(argmax(pair.output, -1) == argmax(pair.target, -1), dtype);
+  if (match_binary(pair)) return cast((pair.output > 0) == (pair.target > 0.5), dtype);
+  const Value classes = match_probabilities(pair) ? argmax(pair.target, -1) : classes_of(pair);
+  return cast(argmax(pair.output, -1) == classes, dtype);
 }
 
 Value squared_error(const Values& outputs, const Values& targets) {

@@ -33,7 +33,13 @@ RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {
     if (!fs::exists(path_ / name, error) || !checkpoints().empty()) continue;
     fail(fmt::format("it holds {} but no checkpoint; move that file, or use another folder", name));
   }
-  lock();
+  lock_ = open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (lock_ < 0) fail("it cannot be written: " + std::generic_category().message(errno));
+  // Any other failure means that the file system has no locks, which is no reason not to train.
+  if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(lock_);
+    fail("another trainer is using it; wait for that one, or use another folder");
+  }
   support::remove_leftovers(path_, std::chrono::seconds(0));
 }
 
@@ -41,15 +47,6 @@ RunFolder::~RunFolder() {
   // Closing alone would not unlock it while a forked child holds the descriptor.
   flock(lock_, LOCK_UN);
   close(lock_);
-}
-
-void RunFolder::lock() {
-  lock_ = open((path_ / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  if (lock_ < 0) fail("it cannot be written: " + std::generic_category().message(errno));
-  // Any other failure means that the file system has no locks, which is no reason not to train.
-  if (flock(lock_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-  close(lock_);
-  fail("another trainer is using it; wait for that one, or use another folder");
 }
 
 std::vector<std::int64_t> RunFolder::checkpoints() const {
@@ -66,11 +63,6 @@ std::vector<std::int64_t> RunFolder::checkpoints() const {
   if (error) fail("it cannot be read: " + error.message());
   std::ranges::sort(steps);
   return steps;
-}
-
-std::int64_t RunFolder::newest_checkpoint() const {
-  const std::vector<std::int64_t> steps = checkpoints();
-  return steps.empty() ? 0 : steps.back();
 }
 
 void RunFolder::keep_checkpoints(std::int64_t count) const {

@@ -23,14 +23,11 @@ class RunFolder {
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
 
-  /// 0 if there is none.
-  [[nodiscard]] std::int64_t newest_checkpoint() const;
+  /// Their steps, in rising order.
+  [[nodiscard]] std::vector<std::int64_t> checkpoints() const;
   void keep_checkpoints(std::int64_t count) const;
 
  private:
-  /// In rising order.
-  [[nodiscard]] std::vector<std::int64_t> checkpoints() const;
-  void lock();
   [[noreturn]] void fail(std::string_view reason) const;
 
   std::filesystem::path path_;

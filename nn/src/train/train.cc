@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "nn/src/train/examples.h"
 #include "nn/src/train/learner.h"
 #include "nn/src/train/run_folder.h"
-#include "nn/src/train/settings.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
 #include "support/progress/progress_bar.h"
@@ -21,6 +21,25 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::int64_t kProbeExamples = 16;
+
+void require_in_range(const TrainOptions& options) {
+  for (const auto& [name, value] : {std::pair("steps", options.steps),
+                                    {"batch_size", options.batch_size},
+                                    {"eval_every", options.eval_every},
+                                    {"checkpoint_every", options.checkpoint_every.value_or(1)},
+                                    {"checkpoints_kept", options.checkpoints_kept}}) {
+    if (value >= 1 && value <= TrainOptions::kLargestCount) continue;
+    throw Error(
+        fmt::format("train: {} is {}; give 1 to {}", name, value, TrainOptions::kLargestCount));
+  }
+  if (!options.loss) throw Error("train: the loss is empty; give one, such as squared_error");
+  std::set<std::string> names = {"", "loss"};
+  for (const auto& [name, measure] : options.metrics) {
+    if (measure && names.insert(name).second) continue;
+    throw Error(fmt::format(
+        "train: the metric '{}' needs a function, and a name of its own other than 'loss'", name));
+  }
+}
 
 std::vector<std::string> columns_for(const TrainOptions& options, bool has_eval) {
   std::vector<std::string> columns = {"step", "learning_rate"};
@@ -78,7 +97,8 @@ class Trainer {
     double newest = 0;
     ranks_.sum({&newest, 1}, {.purpose = "opening the folder", .fill = [&] {
                                 if (ranks_.rank() > 0) return;
-                                newest = folder_.emplace(output_dir_).newest_checkpoint();
+                                const auto steps = folder_.emplace(output_dir_).checkpoints();
+                                if (!steps.empty()) newest = static_cast<double>(steps.back());
                               }});
     // Nothing is lost by replacing a checkpoint of step 0, so a run with other settings may do so.
     newest > 0 ? resume(static_cast<std::int64_t>(newest)) : start();
@@ -120,12 +140,12 @@ class Trainer {
                        from->file.string(), fmt::join(result_.taken, ", ")));
     }
     const Checkpoint first = good_checkpoint();
-    on_first_rank([&] { write(first); });
+    on_first_rank([&] { write_checkpoint(output_dir_ / checkpoint_name(step_), first); });
   }
 
   void resume(std::int64_t step) {
     const fs::path file = output_dir_ / checkpoint_name(step);
-    const Checkpoint stored = read_whole(file, step);
+    Checkpoint stored = read_whole(file, step);
     const auto refuse = [&](std::string_view reason) {
       throw FileError(fmt::format(
           "cannot resume from '{}': {}; change that back, or train in another folder, where "
@@ -137,12 +157,11 @@ class Trainer {
       if (!change.can_resume) refuse(change.text);
     }
     if (step > options_.steps) refuse(fmt::format("steps has fallen to {}", options_.steps));
-    const ArraysByPath variables = with_all_places(stored.variables, learner_.variables());
-    const std::string mismatch = difference(variables, learner_.variables());
+    const std::string mismatch = adapt_to(stored.variables, learner_.variables());
     if (!mismatch.empty()) refuse("the model has changed: " + mismatch);
     const auto width = std::ssize(result_.history.columns);
     if (std::ssize(stored.history) % width != 0) refuse("its history has other columns");
-    learner_.set(variables);
+    learner_.set(stored.variables);
     if (!std::ranges::equal(stored.answers, learner_.answers(probe_), are_alike)) {
       refuse("the model or the loss has changed: the same weights now give other results");
     }
@@ -266,13 +285,9 @@ class Trainer {
       learner_.save_model(output_dir_ / kModelFile);
       support::write_file<FileError>(output_dir_ / kHistoryFile, {result_.history.to_csv()});
       support::write_file<FileError>(output_dir_ / kPlotFile, {result_.history.to_svg()});
-      if (saved_step_ != step_) write(now);
+      if (saved_step_ != step_) write_checkpoint(output_dir_ / checkpoint_name(step_), now);
       folder_->keep_checkpoints(options_.checkpoints_kept);
     });
-  }
-
-  void write(const Checkpoint& checkpoint) const {
-    write_checkpoint(output_dir_ / checkpoint_name(step_), checkpoint);
   }
 
   void on_first_rank(const std::function<void()>& save_files) {
