@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "support/tables/columns.h"
@@ -99,11 +100,18 @@ class NpyReader : public TableReader {
       return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
     }
     const char* bytes = file_.view(start, (count - 1) * stride_ + field.size).data();
+    // As members, these would be loaded again for each value.
+    const std::size_t stride = stride_;
+    const bool is_native = field.is_native_double();
     bool is_finite = true;
     for (double& value : values) {
-      value = field.number(bytes);
+      if (is_native) {
+        std::memcpy(&value, bytes, sizeof value);
+      } else {
+        value = field.converted(bytes);
+      }
       is_finite &= std::isfinite(value);
-      bytes += stride_;
+      bytes += stride;
     }
     return is_finite;
   }

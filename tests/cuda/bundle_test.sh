@@ -32,7 +32,7 @@ done
 echo '{"decoded": ]' | iconv -t UTF-16 >model.json
 run 2 LD_DEBUG=files stitch-gpu/bin/stitch inspect model.json
 expect 'calling init: .*/stitch-gpu/.*/gconv/UTF-16\.so'
-expect 'model\.json: line 1'
+expect 'line 1, column 13'
 
 for package in libc6 libstdc++6 libtbb12 libnlopt0 libopenblas-openmp-dev libgtest-dev; do
   cmp "/usr/share/doc/$package/copyright" "stitch-gpu/notices/$package.copyright"
