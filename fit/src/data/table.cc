@@ -28,7 +28,7 @@ Result read_together(const std::filesystem::path& path, const Communicator& rank
   const Reducer reducer(ranks);
   Result result;
   reducer.together([&] {
-    detail::refuse_pipe(path, ranks);
+    reducer.refuse_pipe(path);
     result = support::read_file(path, [&](support::FileBytes& file) {
       if (reducer.any(reducer.rows(file.size()).total != file.size() * reducer.parts())) {
         file.fail("the ranks see files of different sizes under this name; give all the same file");

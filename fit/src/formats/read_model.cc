@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 
-#include "fit/src/data/shares.h"
 #include "fit/src/formats/readers.h"
+#include "fit/src/likelihood/reducer.h"
 #include "support/files/file_bytes.h"
 #include "support/host/float_mode.h"
 
@@ -99,9 +99,10 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
     throw ModelError("read_model: give the communicator in ModelOptions, not in its table options");
   }
   std::optional<Model> model;
-  options.communicator.together([&] {
-    for (const auto& file : options.patches) detail::refuse_pipe(file, options.communicator);
-    for (const auto& file : {path, options.data}) detail::refuse_pipe(file, options.communicator);
+  const Reducer reducer(options.communicator);
+  reducer.together([&] {
+    for (const auto& file : options.patches) reducer.refuse_pipe(file);
+    for (const auto& file : {path, options.data}) reducer.refuse_pipe(file);
     model = support::within_memory(path, [&] { return read_with_any_data(path, options); });
   });
   return std::move(*model);

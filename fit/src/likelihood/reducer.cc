@@ -1,6 +1,7 @@
 #include "fit/src/likelihood/reducer.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace stitch::fit {
 namespace {
@@ -14,6 +15,34 @@ std::size_t packed_size(std::size_t parameters, bool has_matrix) {
 }
 
 }  // namespace
+
+void Reducer::refuse_pipe(const std::filesystem::path& path) const {
+  std::error_code ignored;
+  if (size() == 1 || !std::filesystem::is_fifo(path, ignored)) return;
+  throw FileError(path.string() + ": several ranks cannot read one pipe; write it to a file first");
+}
+
+bool Reducer::any(bool holds) const {
+  double count = holds ? 1 : 0;
+  sum({&count, 1}, {.purpose = "a vote"});
+  return count > 0;
+}
+
+std::vector<double> Reducer::joined(std::span<const double> values) const {
+  std::vector<double> all;
+  for (const std::vector<double>& one : gather(values))
+    all.insert(all.end(), one.begin(), one.end());
+  return all;
+}
+
+detail::Run Reducer::rows(std::size_t count) const {
+  std::vector<double> counts(size());
+  counts[rank()] = static_cast<double>(count);
+  sum(counts, {.purpose = "counting rows"});
+  const auto first = static_cast<std::size_t>(std::reduce(counts.begin(), counts.begin() + rank()));
+  return {first, first + count,
+          static_cast<std::size_t>(std::reduce(counts.begin(), counts.end()))};
+}
 
 void Reducer::keep_largest(std::span<double> key, std::initializer_list<std::string*> texts) const {
   if (size() == 1) return;

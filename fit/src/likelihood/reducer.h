@@ -2,19 +2,31 @@
 
 #include <stitch/ops/communicator.h>
 
+#include <filesystem>
 #include <initializer_list>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "fit/src/data/shares.h"
-
 namespace stitch::fit {
+namespace detail {
+
+/// The rows from `first` up to `end`, among `total`. Parts follow the order of the ranks, so a
+/// row's number does not depend on how many ranks there are.
+struct Run {
+  std::size_t first = 0;
+  std::size_t end = 0;
+  std::size_t total = 0;
+
+  [[nodiscard]] std::size_t size() const { return end - first; }
+};
+
+}  // namespace detail
 
 /// Combines what the ranks of an MPI job have computed from their parts of the events or toys. On
 /// one process it is the identity, so its callers are written once for both cases.
 ///
-/// All members but the first four are collective. An exception in the work that one of them runs
+/// All members but the first five are collective. An exception in the work that one of them runs
 /// reaches all ranks, and ranks that are in different calls throw RankError, so none waits for
 /// ever.
 class Reducer : private Communicator {
@@ -28,16 +40,17 @@ class Reducer : private Communicator {
   /// The first part also does what must be done only once, such as adding a constraint.
   [[nodiscard]] bool is_first() const { return rank() == 0; }
   [[nodiscard]] const Communicator& communicator() const { return *this; }
+  /// Throws FileError if several ranks are to read a pipe, since they would take each other's
+  /// bytes.
+  void refuse_pipe(const std::filesystem::path& path) const;
 
   using Communicator::sum;
   using Communicator::together;
-  [[nodiscard]] bool any(bool holds) const { return detail::on_any_rank(holds, *this); }
+  [[nodiscard]] bool any(bool holds) const;
   /// The values of all parts, end to end.
-  [[nodiscard]] std::vector<double> joined(std::span<const double> values) const {
-    return detail::joined(values, *this);
-  }
+  [[nodiscard]] std::vector<double> joined(std::span<const double> values) const;
   /// Where this part's `count` rows lie among those of all.
-  [[nodiscard]] detail::Run rows(std::size_t count) const { return detail::run_of(count, *this); }
+  [[nodiscard]] detail::Run rows(std::size_t count) const;
   /// Replaces `key` and `texts` by those of the first part whose key is the largest, in
   /// lexicographic order.
   void keep_largest(std::span<double> key, std::initializer_list<std::string*> texts = {}) const;

@@ -8,7 +8,7 @@
 #include <functional>
 #include <numeric>
 
-#include "fit/src/data/shares.h"
+#include "fit/src/likelihood/reducer.h"
 #include "support/host/float_mode.h"
 #include "support/svg/scale.h"
 
@@ -179,14 +179,14 @@ Spectrum project(const Density& model, const Observable& observable, const Histo
 Spectrum project_events(const Density& model, const Observable& observable, const Dataset& events,
                         SpectrumOptions options) {
   const std::span<const double> values = events.column(observable.name());
-  const std::vector<double> outline = detail::joined(outline_of(values), events.communicator());
+  const std::vector<double> outline = Reducer(events.communicator()).joined(outline_of(values));
   Range range = visible_range(observable, outline);
   const bool is_discrete = are_counts(outline, range);
   if (is_discrete) {
     range = {std::ceil(range.lower) - 0.5, std::floor(range.upper) + 0.5};
     options.bins = std::lround(range.upper - range.lower);
   } else if (options.bins == 0) {
-    const std::size_t count = detail::run_of(values.size(), events.communicator()).total;
+    const std::size_t count = Reducer(events.communicator()).rows(values.size()).total;
     options.bins = default_bin_count(count, range);
   }
   const Axis axis(Observable(observable.name(), range.lower, range.upper), options.bins);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "fit/src/data/shares.h"
 #include "fit/src/formats/hs3/bare_model.h"
 #include "fit/src/formats/hs3/constraints.h"
 #include "fit/src/formats/hs3/densities/distributions.h"
@@ -10,6 +9,7 @@
 #include "fit/src/formats/hs3/simultaneous.h"
 #include "fit/src/formats/hs3/traces.h"
 #include "fit/src/formats/readers.h"
+#include "fit/src/likelihood/reducer.h"
 #include "fit/src/model/density_node.h"
 #include "support/tables/columns.h"
 
@@ -233,8 +233,8 @@ class LikelihoodReader {
       const Dataset& read = *pair.data->events;
       const Dataset share = read.communicator().is(ranks) ? read : read.split(ranks);
       channel.events = share.within(node_of(channel.density).coordinates());
-      const std::size_t total = detail::run_of(share.size(), ranks).total;
-      if (const std::size_t dropped = total - detail::run_of(channel.events->size(), ranks).total) {
+      const std::size_t total = Reducer(ranks).rows(share.size()).total;
+      if (const std::size_t dropped = total - Reducer(ranks).rows(channel.events->size()).total) {
         document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
                                    dropped, total, in_quotes(pair.distribution.name())));
       }
