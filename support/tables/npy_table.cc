@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <utility>
 
 #include "support/tables/columns.h"
@@ -96,11 +97,23 @@ class NpyReader : public TableReader {
     const std::span<double> values = std::span(column).last(count);
     if (field.is_native_double() && stride_ == field.size) {
       file_.copy(start, values.size_bytes(), values.data());
-    } else {
-      const char* bytes = file_.view(start, (count - 1) * stride_ + field.size).data();
-      for (std::size_t i = 0; i < count; ++i) values[i] = field.number(bytes + i * stride_);
+      return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
     }
-    return std::ranges::all_of(values, [](double value) { return std::isfinite(value); });
+    const char* bytes = file_.view(start, (count - 1) * stride_ + field.size).data();
+    // As members, these would be loaded again for each value.
+    const std::size_t stride = stride_;
+    const bool is_native = field.is_native_double();
+    bool is_finite = true;
+    for (double& value : values) {
+      if (is_native) {
+        std::memcpy(&value, bytes, sizeof value);
+      } else {
+        value = field.converted(bytes);
+      }
+      is_finite &= std::isfinite(value);
+      bytes += stride;
+    }
+    return is_finite;
   }
 
   // Looks at the table's last `count` rows, which start at `first` in the file.
