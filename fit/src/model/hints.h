@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "fit/src/model/integration/rules/rules.h"
+#include "fit/src/model/integration/rules.h"
 #include "fit/src/model/stitcher.h"
 
 namespace stitch::fit {

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "fit/src/model/integration/panel_errors.h"
+#include "fit/src/model/integration/panels.h"
+#include "fit/src/model/integration/samples.h"
 
 namespace stitch::fit {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "fit/src/model/height.h"
-#include "fit/src/model/integration/rules/rules.h"
+#include "fit/src/model/integration/rules.h"
 #include "fit/src/model/integration/samples.h"
 #include "fit/src/model/integration/span.h"
 #include "fit/src/model/stitcher.h"

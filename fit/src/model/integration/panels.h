@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <vector>
 
@@ -17,6 +18,13 @@ struct Place {
   double fraction = 0;
 };
 
+/// A point at which to check. Its fraction counts from the lower end, except in a lower tail.
+struct Witness {
+  std::int64_t piece;
+  double fraction;
+  auto operator<=>(const Witness&) const = default;
+};
+
 /// The pieces of an axis. A tail reaches from the outermost cut to infinity, with fractions of any
 /// size.
 struct Pieces {
@@ -31,6 +39,9 @@ struct Pieces {
     return (has_lower_tail && piece == 0) || (has_upper_tail && piece == count - 1);
   }
 };
+
+/// The Gauss rules that may stand in for the Kronrod rule.
+inline constexpr std::array kLowerOrders = {4, 6, 8};
 
 /// A part of a piece, between two fractions of it.
 struct Panel {

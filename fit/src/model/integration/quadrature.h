@@ -8,7 +8,7 @@
 
 #include "fit/src/model/integration/adapt.h"
 #include "fit/src/model/integration/cuts/cuts.h"
-#include "fit/src/model/integration/rules/rules.h"
+#include "fit/src/model/integration/rules.h"
 
 // A numeric integral is a weighted sum in the graph. Its rule is a set of placeholders of dynamic
 // size, so it has exact derivatives, and a finer rule needs no new graph or code.

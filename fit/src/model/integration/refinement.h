@@ -20,20 +20,21 @@ class Refinement {
 
   const Quadrature& quadrature;
   Mesh& mesh;
-  /// Whether it is part of three levels of rows and nodes, or more, whose costs multiply.
-  bool is_deep;
 
  private:
+  /// For one axis: adaptive panels.
+  void refine_line();
+
   Session& session_;
+  // Whether it is part of three levels of rows and nodes, or more, whose costs multiply.
+  bool is_deep_;
   std::vector<Feed> feeds_;  // The nodes of outer integrals.
   double max_nodes_;
   double nodes_ = 0;  // Of the last sample, in the innermost integral.
   bool has_changed_ = false;
 };
 
-/// For one axis: adaptive panels.
-void refine_line(Refinement& refinement);
-/// For more: a product of adaptive rules, or else quasi-random points.
+/// For several axes: a product of adaptive rules, or else quasi-random points.
 void refine_cubature(Refinement& refinement);
 
 }  // namespace stitch::fit

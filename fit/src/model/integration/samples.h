@@ -44,7 +44,7 @@ class ErrorScale {
  private:
   Rows rows_;
   std::vector<double> magnitudes_;
-  std::vector<double> shares_;  // Of the largest row.
+  std::vector<double> sizes_;  // Relative to the largest row.
   std::vector<double> weights_;
 };
 

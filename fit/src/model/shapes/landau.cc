@@ -20,10 +20,23 @@ constexpr double kFirst = -3;  // z = -10, where p is exp(-8000).
 constexpr double kLast = 32;
 constexpr double kStep = 1.0 / 64;
 
+/// The tanh-sinh rule on [0, 1], which suits a function that is singular at 0.
+Rule tanh_sinh_rule() {
+  constexpr int kStepsPerUnit = 32;
+  Rule rule{{{}}, {}};
+  for (int i = -5 * kStepsPerUnit; i <= 3 * kStepsPerUnit; ++i) {
+    const double t = static_cast<double>(i) / kStepsPerUnit;
+    const double odds = std::exp(pi * std::sinh(t));
+    rule.nodes[0].push_back(odds / (1 + odds));
+    rule.weights.push_back(pi * std::cosh(t) * odds / ((1 + odds) * (1 + odds)) / kStepsPerUnit);
+  }
+  return rule;
+}
+
 /// The integral of `function` from 0 to `end`.
 template <class Function>
 double integral_to(double end, Function function) {
-  static const Rule rule = tanh_sinh_rule(2);
+  static const Rule rule = tanh_sinh_rule();
   double total = 0;
   for (std::size_t i = 0; i < rule.weights.size(); ++i) {
     if (rule.nodes[0][i] > 1e-18) total += rule.weights[i] * function(end * rule.nodes[0][i]);

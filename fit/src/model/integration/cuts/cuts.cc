@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-
-#include "fit/src/model/integration/cuts/cut_order.h"
-#include "fit/src/model/integration/cuts/root_search.h"
+#include <tuple>
 
 namespace stitch::fit {
 namespace {
@@ -25,6 +23,157 @@ constexpr std::size_t kLaterCheckingFactor = 8;
 constexpr std::size_t kMostGridPoints = std::size_t{1} << 21U;
 // The inverse square of a fraction below this, met in second derivatives, would overflow.
 constexpr double kSmallestFraction = 1e-120;
+
+constexpr int kBisections = 20;
+// Each step along the chord makes one more order of derivatives right, and one is to spare.
+constexpr int kChordSteps = 3;
+// A grid reaches sinh of this towards an infinite end, which is 1e10.
+constexpr double kReach = 24;
+constexpr double kDifferenceStep = 1e-6;
+
+Value as_number(const Value& value) { return cast(value, DType::kFloat64); }
+
+/// Nodes that solve `equation` within `bounds` in every run, with first and second derivatives.
+///
+/// `grid` holds equal steps from 0 to 1, between which signs are compared. `ranks` holds 0, 1, ...
+/// for each root that is wanted. The first result's last list axis has the first roots in rising
+/// order, and then NaN. The second is the largest number of roots in any row.
+std::pair<Breakpoint, Value> find_roots(const stitch::detail::Equation& equation,
+                                        const Bounds& bounds, const Value& grid,
+                                        const Value& ranks) {
+  const auto aligned = [&](const Value& end) {
+    return end.empty() ? end
+                       : stitch::detail::with_axes(stop_gradient(end), equation.list_axes + 1);
+  };
+  const Value lower = aligned(bounds.lower);
+  const Value upper = aligned(bounds.upper);
+  const bool is_finite = !lower.empty() && !upper.empty();
+  const auto position = [&](const Value& unit) {
+    if (is_finite) return lower + unit * (upper - lower);
+    if (!lower.empty()) return lower + sinh(kReach * unit);
+    return upper.empty() ? sinh(kReach * (2.0 * unit - 1.0)) : upper + sinh(kReach * (unit - 1.0));
+  };
+  const auto residual = [&](const Value& x) {
+    if (!equation.is_extremum) return equation.residual(x, 1);
+    const Value step = kDifferenceStep * (is_finite ? upper - lower : 1.0 + abs(x));
+    return equation.residual(x + step, 1) - equation.residual(x - step, 1);
+  };
+
+  const Value on_grid = stop_gradient(residual(position(grid)));
+  const Value left = slice(on_grid, 0, -1, -1);
+  const Value right = slice(on_grid, 1, kEnd, -1);
+  const Value changes = as_number((left < 0.0 && right >= 0.0) || (left >= 0.0 && right < 0.0));
+  const Value cell_count = as_number(size(grid)) - 1.0;
+  const Value cell =
+      sum(as_number(expand_dims(cumsum(changes, -1), -2) <= expand_dims(ranks, -1)), -1);
+
+  Value step = reciprocal(cell_count);
+  Value start = cell / cell_count;
+  const Value starts_negative = residual(position(start)) < 0.0;
+  for (int i = 0; i < kBisections; ++i) {
+    step = 0.5 * step;
+    const Value middle = start + step;
+    start = select((residual(position(middle)) < 0.0) == starts_negative, middle, start);
+  }
+  const Value before = stop_gradient(position(start));
+  const Value width = stop_gradient(position(start + step)) - before;
+  const Value inverse_derivative =
+      stop_gradient(width / (residual(before + width) - residual(before)));
+  Value root = before;
+  for (int i = 0; i < kChordSteps; ++i) root = root - residual(root) * inverse_derivative;
+  // The chord leads astray where the sign changes with a jump.
+  root = select(abs(root - before) <= 2.0 * width, root, before);
+
+  const auto has_rows = [](const Value& end) { return !end.empty() && !end.shape().is_scalar(); };
+  return {{.place = select(cell < cell_count, root, std::nan("")),
+           .list_axes = equation.list_axes + 1,
+           .feature = equation.feature,
+           .is_conditional = equation.is_conditional || has_rows(lower) || has_rows(upper)},
+          max(sum(changes, -1))};
+}
+
+/// The first candidates for cuts have these meanings. An infinite end is given as such.
+enum Candidate : std::uint8_t {
+  kLowerEnd,
+  kUpperEnd,
+  kOrigin,  ///< Stands in where no other is finite.
+  kFirstInner,
+};
+
+// One place that is found in two ways differs by a few roundings.
+bool coincide(double a, double b) {
+  return std::abs(a - b) <= 0x1p-45 * std::min(std::abs(a), std::abs(b));
+}
+
+/// Fills `order` with the indices of the distinct cuts of one row, in rising order.
+void order_row(std::span<const double> row, std::vector<std::int64_t>& order) {
+  const double lower = row[kLowerEnd];
+  const double upper = row[kUpperEnd];
+  order.clear();
+  if (!std::isinf(lower)) order.push_back(kLowerEnd);
+  if (!(lower < upper)) {
+    if (order.empty()) order.push_back(kOrigin);
+    return;
+  }
+  if (!std::isinf(upper)) order.push_back(kUpperEnd);
+  for (std::int64_t i = kFirstInner; i < std::ssize(row); ++i) {
+    if (lower < row[i] && row[i] < upper) order.push_back(i);
+  }
+  if (order.empty()) order.push_back(kOrigin);
+  std::ranges::sort(order, {}, [&](std::int64_t i) { return row[i]; });
+  std::size_t last = 0;
+  for (const std::int64_t i : std::span(order).subspan(1)) {
+    if (coincide(row[order[last]], row[i])) {
+      order[last] = std::min(order[last], i);
+    } else {
+      order[++last] = i;
+    }
+  }
+  order.resize(last + 1);
+}
+
+std::vector<Array> order_rows(const std::vector<Array>& inputs) {
+  const auto last_size = [](const Array& array) {
+    return static_cast<std::size_t>(array.shape()[array.shape().rank() - 1]);
+  };
+  const std::size_t candidates = last_size(inputs[0]);
+  const std::size_t slots = last_size(inputs[1]);
+  Array result = Array::uninitialized(inputs[1].shape(), DType::kInt64);
+  const std::span<std::int64_t> indices = result.mutable_values<std::int64_t>();
+  std::vector<std::int64_t> order;
+  std::vector<std::int64_t> by_priority;
+  std::size_t demand = 0;
+  for (std::size_t r = 0; r < indices.size() / slots; ++r) {
+    order_row(inputs[0].values<double>().subspan(r * candidates, candidates), order);
+    demand = std::max(demand, order.size());
+    if (order.size() > slots) {
+      by_priority = order;
+      std::ranges::sort(by_priority);
+      std::erase_if(order, [&](std::int64_t i) { return i >= by_priority[slots]; });
+    }
+    for (std::size_t s = 0; s < slots; ++s) {
+      indices[r * slots + s] =
+          static_cast<std::int64_t>(r * candidates) + order[std::min(s, order.size() - 1)];
+    }
+  }
+  return {result, static_cast<double>(demand)};
+}
+
+/// Sorts the candidates within the ends, along the last axis, into as many slots as `slots` has
+/// elements. The first and the last cut are the ends, if those are finite, and the last is repeated
+/// to fill the slots. Of candidates that coincide, or are too many, the earlier ones are kept.
+/// The second result is the most slots that any row could fill.
+std::pair<Value, Value> sort_cuts(const Value& candidates, const Value& slots) {
+  static const UserOp kOrder({.name = "order_of_cuts",
+                              .compute = order_rows,
+                              .result_types = [](const std::vector<ValueType>& inputs) {
+                                return std::vector<ValueType>{{inputs[1].shape, DType::kInt64}, {}};
+                              }});
+  Extents shape = extents(candidates);
+  shape.back() = extents(slots).back();
+  const std::vector<Value> order = kOrder({stop_gradient(candidates), broadcast_to(slots, shape)});
+  return {gather(flatten(candidates), order[0]), order[1]};
+}
 
 /// The places with one list axis after their rows.
 Value listed(const Breakpoint& point) {
@@ -146,10 +295,10 @@ Cuts::Cuts(Stitcher& stitcher, const Span& span, const stitch::detail::Breakpoin
   lists.push_back(end({}, 0));
   std::ranges::transform(points, std::back_inserter(lists), listed);
   const Value candidates = joined(lists);
-  inner_candidates_ = cast(size(candidates, -1), DType::kFloat64) - double{kFirstInner};
+  inner_candidates_ = as_number(size(candidates, -1)) - double{kFirstInner};
   slots_ = stitcher.placeholder("slots", {kDynamic});
-  const auto [cuts, demand] = sort_cuts(candidates, slots_);
-  demand_ = demand;
+  Value cuts;
+  std::tie(cuts, demand_) = sort_cuts(candidates, slots_);
 
   std::vector<Value> parts = {cuts};
   if (has_lower_tail_) parts.insert(parts.begin(), beyond(expand_dims(at(cuts, 0, -1), -1), -1));

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "fit/src/model/integration/panel_errors.h"
+#include "fit/src/model/integration/panels.h"
 #include "fit/src/model/integration/span.h"
 #include "fit/src/model/stitcher.h"
 

@@ -1,4 +1,4 @@
-#include "fit/src/model/integration/rules/rules.h"
+#include "fit/src/model/integration/rules.h"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,6 @@
 #include <boost/math/special_functions/legendre.hpp>
 #include <boost/random/sobol.hpp>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 #include <random>
 
@@ -23,19 +22,6 @@ struct Node {
   double x;
   double weight;
 };
-
-const std::vector<Node>& kronrod_nodes() {
-  static const std::vector<Node> nodes = [] {
-    using Kronrod = boost::math::quadrature::gauss_kronrod<double, kKronrodSize>;
-    std::vector<Node> result;
-    for (int i = -7; i <= 7; ++i) {
-      const int k = std::abs(i);
-      result.push_back({std::copysign(Kronrod::abscissa()[k], i), Kronrod::weights()[k]});
-    }
-    return result;
-  }();
-  return nodes;
-}
 
 Rule composite_rule(const Ranges& panels, const std::vector<Node>& nodes) {
   Rule rule{{{}}, {}};
@@ -114,15 +100,23 @@ Ranges subdivided(const Ranges& panels, std::size_t parts) {
 Rule gauss_rule(const Ranges& panels, int order) {
   std::vector<Node> nodes;
   for (const double x : boost::math::legendre_p_zeros<double>(order)) {
-    const double slope = boost::math::legendre_p_prime(order, x);
-    const double weight = 2 / ((1 - x * x) * slope * slope);
+    const double derivative = boost::math::legendre_p_prime(order, x);
+    const double weight = 2 / ((1 - x * x) * derivative * derivative);
     nodes.push_back({x, weight});
     if (x != 0) nodes.insert(nodes.begin(), {-x, weight});
   }
   return composite_rule(panels, nodes);
 }
 
-Rule kronrod_rule(const Ranges& panels) { return composite_rule(panels, kronrod_nodes()); }
+Rule kronrod_rule(const Ranges& panels) {
+  using Kronrod = boost::math::quadrature::gauss_kronrod<double, kKronrodSize>;
+  std::vector<Node> nodes;
+  for (int i = -7; i <= 7; ++i) {
+    const int k = std::abs(i);
+    nodes.push_back({std::copysign(Kronrod::abscissa()[k], i), Kronrod::weights()[k]});
+  }
+  return composite_rule(panels, nodes);
+}
 
 const Rule& unit_rule(int node_count) {
   static const std::vector<Rule> rules = [] {
@@ -164,28 +158,14 @@ Rule sobol_rule(std::vector<Ranges> axes, std::size_t count, std::uint64_t seed)
     for (std::size_t a = 0; a < axes.size(); ++a) {
       // Boost omits the origin, without which the points are not balanced.
       const std::uint64_t digits = (i == 0 ? 0 : sequence()) ^ shifts[a];
-      const auto shares = static_cast<double>(axes[a].size());
-      const double place = static_cast<double>(digits >> 11U) * 0x1p-53 * shares;
+      const auto panel_count = static_cast<double>(axes[a].size());
+      const double place = static_cast<double>(digits >> 11U) * 0x1p-53 * panel_count;
       const Range& panel = axes[a][static_cast<std::size_t>(place)];
       const double width = panel.upper - panel.lower;
       rule.nodes[a].push_back(panel.lower + width * (place - std::floor(place)));
-      weight *= width * shares;
+      weight *= width * panel_count;
     }
     rule.weights.push_back(weight);
-  }
-  return rule;
-}
-
-Rule tanh_sinh_rule(int level) {
-  // The first node is at 1e-101, whose inverse square, met in second derivatives, is still finite.
-  const int steps_per_unit = 8 << level;
-  Rule rule{{{}}, {}};
-  for (int i = -5 * steps_per_unit; i <= 3 * steps_per_unit; ++i) {
-    const double t = static_cast<double>(i) / steps_per_unit;
-    const double odds = std::exp(std::numbers::pi * std::sinh(t));
-    rule.nodes[0].push_back(odds / (1 + odds));
-    rule.weights.push_back(std::numbers::pi * std::cosh(t) * odds / ((1 + odds) * (1 + odds)) /
-                           steps_per_unit);
   }
   return rule;
 }

@@ -36,10 +36,8 @@ Rule kronrod_rule(const Ranges& panels);
 const Rule& unit_rule(int node_count);
 /// The weights of the Kronrod nodes of [0, 1] in the value at `t` of the polynomial through them.
 std::array<double, 15> kronrod_interpolation(double t);
-/// On [0, 1], for functions that may be singular at 0. Each level halves the step.
-Rule tanh_sinh_rule(int level);
 
-/// Quasi-random points, an equal share in each panel of an axis. `count` is a power of two. Each
+/// Quasi-random points, equally many in each panel of an axis. `count` is a power of two. Each
 /// seed but 0 shifts their binary digits at random, which gives an independent estimate.
 Rule sobol_rule(std::vector<Ranges> axes, std::size_t count, std::uint64_t seed = 0);
 /// Sums to almost nothing for a function that is smooth on each panel. A step or a narrow peak at
