@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
+#include <stitch/fit/formula.h>
 #include <stitch/fit/parameter_state.h>
 #include <stitch/fit/quantity.h>
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -182,11 +184,6 @@ void Observable::set_ranges(std::vector<Range> ranges) const {
 }
 
 Quantity derived(std::vector<Quantity> arguments, NodeFunction function, std::string name) {
-  return derived_with_formula(std::move(arguments), std::move(function), std::move(name), {});
-}
-
-Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction function,
-                              std::string name, std::string formula) {
   if (function.arity() && *function.arity() != arguments.size()) {
     throw ModelError(fmt::format("derived: the function takes {} values, but {} are listed",
                                  *function.arity(), arguments.size()));
@@ -194,8 +191,25 @@ Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction func
   auto node = make_node(QuantityKind::kFunction, std::move(name));
   node->arguments = std::move(arguments);
   node->function = std::move(function);
-  node->formula = std::move(formula);
   return Access::quantity(std::move(node));
+}
+
+Quantity formula(std::string text, std::vector<Quantity> arguments, std::string name) {
+  std::unordered_map<std::string_view, std::size_t> place_of;
+  for (std::size_t i = 0; i < arguments.size(); ++i) place_of.try_emplace(arguments[i].name(), i);
+  const Formula parsed(
+      text, {.is_defined = [&](std::string_view wanted) { return place_of.contains(wanted); }});
+  // Arguments that the text does not use stay, as an observable does for a constant shape.
+  const auto places =
+      transformed(parsed.names(), [&](const auto& used) { return place_of.at(used); });
+  if (arguments.empty()) arguments.emplace_back(0.0);  // Brings the graph.
+  const auto build = [parsed, places](const std::vector<Value>& values) {
+    const auto used = transformed(places, [&](std::size_t place) { return values[place]; });
+    return parsed.build(values.front().graph(), used);
+  };
+  Quantity result = derived(std::move(arguments), build, std::move(name));
+  Access::node(result).formula = std::move(text);
+  return result;
 }
 
 std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots) {

@@ -79,8 +79,4 @@ bool has_name(const std::vector<Observable>& observables, std::string_view name)
 std::vector<Observable> without(std::vector<Observable> observables,
                                 const std::vector<Observable>& others);
 
-/// `derived`, with the text that `function` was parsed from.
-Quantity derived_with_formula(std::vector<Quantity> arguments, NodeFunction function,
-                              std::string name, std::string formula);
-
 }  // namespace stitch::fit

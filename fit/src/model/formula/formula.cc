@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "fit/src/model/formula/program.h"
+#include "fit/src/model/lists.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -47,16 +48,13 @@ bool is_product(const Term& term) {
   return term.operation != nullptr && term.operation->name == "*";
 }
 
-void check_count(const Formula& formula, std::size_t count) {
-  if (count == formula.names().size()) return;
-  throw FormulaError(fmt::format("the formula '{}' has {} names, but {} were given values",
-                                 formula.text(), formula.names().size(), count));
-}
-
 }  // namespace
 
-Formula::Formula(std::string_view text, const FormulaOptions& options)
-    : program_(std::make_shared<detail::FormulaProgram>(detail::parse_formula(text, options))) {}
+void detail::FormulaProgram::check_count(std::size_t count) const {
+  if (count == names.size()) return;
+  throw FormulaError(fmt::format("the formula '{}' has {} names, but {} were given values", text,
+                                 names.size(), count));
+}
 
 const std::string& Formula::text() const { return program_->text; }
 
@@ -64,7 +62,7 @@ const std::vector<std::string>& Formula::names() const { return program_->names;
 
 Value Formula::build(const Graph& graph, std::span<const Value> values) const {
   const support::StandardFloatMode float_mode;
-  check_count(*this, values.size());
+  program_->check_count(values.size());
   std::vector<Value> built;
   std::vector<Factors> factors;
   std::vector<Value> arguments;
@@ -96,15 +94,7 @@ Value Formula::build(const Graph& graph, std::span<const Value> values) const {
 
 Value Formula::build(const Graph& graph,
                      const std::function<Value(const std::string&)>& lookup) const {
-  std::vector<Value> values;
-  for (const std::string& name : names()) values.push_back(lookup(name));
-  return build(graph, values);
-}
-
-std::string Formula::portable_text(std::span<const std::string> replacements) const {
-  if (replacements.empty()) replacements = names();
-  check_count(*this, replacements.size());
-  return detail::portable_text(*program_, replacements);
+  return build(graph, transformed(names(), lookup));
 }
 
 }  // namespace stitch::fit

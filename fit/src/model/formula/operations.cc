@@ -1,5 +1,3 @@
-#include "fit/src/model/formula/operations.h"
-
 #include <stitch/fit/densities.h>
 #include <stitch/ops/registry.h>
 #include <stitch/stitch.h>
@@ -11,6 +9,7 @@
 #include <vector>
 
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/formula/program.h"
 #include "support/text/text.h"
 
 namespace stitch::fit::detail {

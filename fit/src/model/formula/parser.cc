@@ -9,7 +9,8 @@
 #include "support/host/float_mode.h"
 #include "support/text/text.h"
 
-namespace stitch::fit::detail {
+namespace stitch::fit {
+namespace detail {
 namespace {
 
 using support::excerpt;
@@ -222,16 +223,17 @@ class Parser {
 };
 
 }  // namespace
+}  // namespace detail
 
-FormulaProgram parse_formula(std::string_view text, const FormulaOptions& options) {
+Formula::Formula(std::string_view text, const FormulaOptions& options) {
   const support::StandardFloatMode float_mode;
   constexpr std::size_t kMaxBytes = std::size_t{1} << 20U;
   if (text.size() > kMaxBytes) {
     throw FormulaError(
         fmt::format("the formula that starts with {} is longer than {} MiB; split it",
-                    excerpt(text), kMaxBytes >> 20U));
+                    support::excerpt(text), kMaxBytes >> 20U));
   }
-  return Parser(text, options).parse();
+  program_ = std::make_shared<detail::FormulaProgram>(detail::Parser(text, options).parse());
 }
 
-}  // namespace stitch::fit::detail
+}  // namespace stitch::fit
