@@ -74,8 +74,45 @@ Probe projection_probe(const DensityNode& node, const Observable& x, const Datas
   return {{x}, build, {}};
 }
 
-Dataset draw(const Density& density, std::size_t count, Columns events, Random& random) {
+/// A density of one of its observables alone. It holds the float mode for the call that uses it.
+class Projection {
+ public:
+  Projection(const DensityNode& node, const Observable& observable, const Dataset& given)
+      : node_(node),
+        x_(own_observable(node, observable)),
+        probe_(projection_probe(node, x_, given)) {}
+
+  std::vector<double> at(const std::vector<double>& points) {
+    std::vector<double> values = probe_(points);
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      if (!x_.contains(points[i])) values[i] = 0;
+      if (std::isnan(values[i])) throw undefined_at(node_, x_, points[i]);
+    }
+    return values;
+  }
+
+  double integral(Range range) {
+    if (!(range.lower <= range.upper)) {
+      throw node_.error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
+    }
+    const Rule rule = line_rule(node_, x_, range, probe_, {});
+    return std::inner_product(rule.weights.begin(), rule.weights.end(), at(rule.nodes[0]).begin(),
+                              0.0);
+  }
+
+ private:
+  support::StandardFloatMode float_mode_;
+  const DensityNode& node_;
+  Observable x_;
+  Probe probe_;
+};
+
+/// Without a `count`, it draws a Poisson number of events.
+Dataset draw(const Density& density, std::optional<std::size_t> count, Columns events,
+             std::uint64_t seed) {
   const support::StandardFloatMode float_mode;
+  Random random(seed);
+  if (!count) count = static_cast<std::size_t>(random.poisson(density.expected_count()));
   const DensityNode& node = node_of(density);
   node.check_tree();
   for (const Observable& condition : node.conditions()) {
@@ -83,7 +120,7 @@ Dataset draw(const Density& density, std::size_t count, Columns events, Random& 
     throw node.error(
         fmt::format("to sample it, give events with the condition '{}'", condition.name()));
   }
-  make_sampler(density, {})->draw(count, events, random);
+  make_sampler(density, {})->draw(*count, events, random);
   std::vector<Dataset::Column> columns;
   for (const Observable& x : node.coordinates())
     columns.emplace_back(x, std::move(events[x.name()]));
@@ -109,7 +146,6 @@ std::vector<Observable> Density::conditions() const { return node_->conditions()
 std::vector<Parameter> Density::parameters() const { return parameters_of(node_->all_arguments()); }
 
 void Density::set_argument(std::string_view name, const Quantity& quantity) const {
-  const support::StandardFloatMode float_mode;
   const std::vector<std::string>& names = node_->description.argument_names;
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
@@ -172,36 +208,15 @@ double Density::pdf(double x) const {
 std::vector<double> Density::projection(const Observable& observable,
                                         const std::vector<double>& points,
                                         const Dataset& given) const {
-  const support::StandardFloatMode float_mode;
-  const Observable x = own_observable(*node_, observable);
-  std::vector<double> values = projection_probe(*node_, x, given)(points);
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    if (!x.contains(points[i])) values[i] = 0;
-    if (std::isnan(values[i])) throw undefined_at(*node_, x, points[i]);
-  }
-  return values;
+  return Projection(*node_, observable, given).at(points);
 }
 
 double Density::probability(const Observable& observable, Range range, const Dataset& given) const {
-  const support::StandardFloatMode float_mode;
-  const Observable x = own_observable(*node_, observable);
-  if (!(range.lower <= range.upper)) {
-    throw node_->error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
-  }
-  Probe probe = projection_probe(*node_, x, given);
-  const Rule rule = line_rule(*node_, x, range, probe, {});
-  const std::vector<double> values = probe(rule.nodes[0]);
-  double total = 0;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (std::isnan(values[i])) throw undefined_at(*node_, x, rule.nodes[0][i]);
-    total += rule.weights[i] * values[i];
-  }
-  return total;
+  return Projection(*node_, observable, given).integral(range);
 }
 
 Dataset Density::sample(std::size_t count, std::uint64_t seed) const {
-  Random random(seed);
-  return draw(*this, count, {}, random);
+  return draw(*this, count, {}, seed);
 }
 
 Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
@@ -210,14 +225,11 @@ Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
     const std::span<const double> values = given.column(condition.name());
     events[condition.name()].assign(values.begin(), values.end());
   }
-  Random random(seed);
-  return draw(*this, given.size(), std::move(events), random);
+  return draw(*this, given.size(), std::move(events), seed);
 }
 
 Dataset Density::sample_extended(std::uint64_t seed) const {
-  const support::StandardFloatMode float_mode;
-  Random random(seed);
-  return draw(*this, static_cast<std::size_t>(random.poisson(expected_count())), {}, random);
+  return draw(*this, std::nullopt, {}, seed);
 }
 
 }  // namespace stitch::fit

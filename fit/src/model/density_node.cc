@@ -112,8 +112,11 @@ std::vector<Observable> DensityNode::coordinates() const {
   return observables_of(uses);
 }
 
-void DensityNode::check_tree() const {
-  for (const DensityNode* node : tree()) node->check();
+void DensityNode::check_tree() const { check_nodes(tree()); }
+
+void DensityNode::check_nodes(const std::vector<const DensityNode*>& nodes) const {
+  const support::StandardFloatMode float_mode;
+  for (const DensityNode* node : nodes) node->check();
   observables_of(all_arguments());
 }
 
@@ -170,13 +173,6 @@ void DensityNode::refuse_discrete(const std::string& observable) const {
 }
 
 const DensityDescription& describe(const Density& density) { return node_of(density).description; }
-
-Density checked_density(std::shared_ptr<DensityNode> node) {
-  const support::StandardFloatMode float_mode;
-  node->check();
-  observables_of(node->all_arguments());
-  return detail::Access::density(std::move(node));
-}
 
 void append_arguments(DensityDescription& description, std::string_view name,
                       std::vector<Quantity> quantities) {

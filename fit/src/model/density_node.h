@@ -97,6 +97,8 @@ class detail::DensityNode {
   [[nodiscard]] std::vector<Observable> coordinates() const;
   /// Checks the whole tree.
   void check_tree() const;
+  /// Checks only these nodes of it, and that all its observables of one name agree.
+  void check_nodes(const std::vector<const DensityNode*>& nodes) const;
 
   /// These throw ModelError for a discrete observable.
   [[nodiscard]] Span span(Stitcher& stitcher, const Observable& observable) const;
@@ -118,12 +120,12 @@ inline const detail::DensityNode& node_of(const Density& density) {
   return detail::Access::node(density);
 }
 
-/// Checks a new node, and gives it a handle.
-Density checked_density(std::shared_ptr<detail::DensityNode> node);
-
+/// Checks the new node, whose parts were checked when they were made.
 template <class Node, class... More>
 Density make_density(DensityDescription description, More... more) {
-  return checked_density(std::make_shared<Node>(std::move(description), std::move(more)...));
+  auto node = std::make_shared<Node>(std::move(description), std::move(more)...);
+  node->check_nodes({node.get()});
+  return detail::Access::density(std::move(node));
 }
 
 /// Adds `quantities` as the arguments "name[0]", "name[1]" and so on.

@@ -8,7 +8,7 @@
 namespace stitch::fit {
 namespace {
 
-// The width that is taken for a peak, as a share of the range, if it has none.
+// The width that is taken for a peak, as a fraction of the range, if it has none.
 constexpr double kNarrowest = 1e-7;
 
 /// Cuts `range` at the `cuts` within it, except where that would leave a sliver.

@@ -14,7 +14,7 @@
 namespace stitch::fit {
 
 /// The best fit of a density that comes close to zero dips just below it in many samples. Fits and
-/// simulations accept a negative part of up to this share of the area.
+/// simulations accept a negative part of up to this fraction of the area.
 inline constexpr double kMostNegativeShare = 0.009;
 
 /// The values of observables, by name.

@@ -25,7 +25,12 @@ bool needs_any(const Density& factor, const std::vector<Density>& others) {
 /// of which no factor is a density stays a condition.
 class Joint : public detail::DensityNode {
  public:
-  using DensityNode::DensityNode;
+  explicit Joint(DensityDescription made_by, std::optional<std::vector<Observable>> over = {})
+      : DensityNode(std::move(made_by)), over_(std::move(over)) {}
+
+  [[nodiscard]] std::vector<Observable> observables() const override {
+    return over_ ? *over_ : DensityNode::observables();
+  }
 
   void check() const override {
     if (description.parts.empty()) throw error("there are no factors");
@@ -55,17 +60,9 @@ class Joint : public detail::DensityNode {
     for (const Density& part : description.parts) result = result * function(node_of(part));
     return result;
   }
-};
-
-class JointOver final : public Joint {
- public:
-  JointOver(DensityDescription made_by, std::vector<Observable> over)
-      : Joint(std::move(made_by)), over_(std::move(over)) {}
-
-  [[nodiscard]] std::vector<Observable> observables() const override { return over_; }
 
  private:
-  std::vector<Observable> over_;
+  std::optional<std::vector<Observable>> over_;
 };
 
 /// Factors that are each normalised over observables of their own.
@@ -152,7 +149,7 @@ Density joint_over(std::vector<Density> factors, std::vector<Observable> observa
     std::ranges::move(without(factor.observables(), observables), std::back_inserter(given));
   }
   append_arguments(description, "conditions", std::move(given));
-  return make_density<JointOver>(std::move(description), std::move(observables));
+  return make_density<Joint>(std::move(description), std::move(observables));
 }
 
 }  // namespace stitch::fit
