@@ -120,7 +120,7 @@ Dataset draw(const Density& density, std::optional<std::size_t> count, Columns e
     throw node.error(
         fmt::format("to sample it, give events with the condition '{}'", condition.name()));
   }
-  make_sampler(density, {})->draw(*count, events, random);
+  make_sampler(density, {})(*count, events, random);
   std::vector<Dataset::Column> columns;
   for (const Observable& x : node.coordinates())
     columns.emplace_back(x, std::move(events[x.name()]));

@@ -11,7 +11,7 @@ class Chooser {
  public:
   struct Choice {
     std::size_t index;
-    /// Where the number fell within that index's share: uniform in [0, 1].
+    /// Where the number fell within that index's interval: uniform in [0, 1].
     double remainder;
   };
 
@@ -38,8 +38,8 @@ class Chooser {
 
  private:
   std::vector<double> ends_;
-  std::vector<std::size_t>
-      guide_;  // For each equal slot of (0, 1), the first index that reaches it.
+  // For each equal slot of (0, 1), the first index that reaches it.
+  std::vector<std::size_t> guide_;
 };
 
 }  // namespace stitch::fit

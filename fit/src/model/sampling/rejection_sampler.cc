@@ -1,9 +1,12 @@
+#include <stitch/ops/arithmetic.h>
+
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <numeric>
 
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/sampling/chooser.h"
-#include "fit/src/model/sampling/inversion.h"
 #include "fit/src/model/sampling/sampler.h"
 
 namespace stitch::fit {
@@ -12,8 +15,8 @@ namespace {
 constexpr double kMaxCells = 0x1p22;
 // How far the envelope stays above what has been seen of the density.
 constexpr double kHeadroom = 1.3;
-// The share of proposals that is spread evenly over the cells, to find what has not been seen.
-constexpr double kSearchShare = 0.05;
+// The fraction of proposals that is spread evenly over the cells, to find what has not been seen.
+constexpr double kSearchFraction = 0.05;
 constexpr std::size_t kSurveyedRows = 24;
 constexpr std::size_t kBatch = 1U << 16U;
 // Beyond so many restarts, or proposals for each event, inversion is quicker.
@@ -81,8 +84,44 @@ class Coverage {
   double squares_ = 0;
 };
 
+// An infinite range reaches 1e8 widths, which takes 27 of them.
+constexpr int kBisections = 44;
+constexpr int kBisectionsToInfinity = 72;
+
+/// Draws the one observable of `density` for each row of conditions, by bisecting its distribution
+/// function within `reach`. That takes some sixty integrals for each row, however narrow a peak is.
+std::vector<double> draw_by_inversion(const detail::DensityNode& density,
+                                      const ParameterValues& values, Range reach, Columns given,
+                                      Random& random) {
+  const Observable x = density.observables()[0];
+  const auto below = [&](Stitcher& stitcher, const Point& point) {
+    std::vector<Height> parts;
+    for (const Range& range : x.ranges()) {
+      const Bounds bounds{bounds_of(stitcher, range).lower,
+                          clip(point.at(x.name()), range.lower, range.upper)};
+      parts.push_back(density.probability(stitcher, {{x.name(), bounds}}, point));
+    }
+    return value_of(sum_of(parts));
+  };
+  Probe distribution(density.coordinates(), below, values);
+
+  std::vector<double> probabilities(given.begin()->second.size());
+  for (double& probability : probabilities) probability = random.uniform();
+  std::vector<double>& middles = given[x.name()];
+  middles.assign(probabilities.size(), std::midpoint(reach.lower, reach.upper));
+  double step = (reach.upper - reach.lower) / 4;
+  const int count = std::isinf(x.upper() - x.lower()) ? kBisectionsToInfinity : kBisections;
+  for (int i = 0; i < count; ++i, step /= 2) {
+    const std::vector<double> reached = distribution(given);
+    for (std::size_t row = 0; row < probabilities.size(); ++row) {
+      middles[row] += reached[row] < probabilities[row] ? step : -step;
+    }
+  }
+  return std::move(middles);
+}
+
 /// A proposal that finds the density above the envelope raises it, and the draw starts again.
-class RejectionSampler final : public Sampler {
+class RejectionSampler {
  public:
   RejectionSampler(Density density, const ParameterValues& values)
       : density_(std::move(density)),
@@ -95,7 +134,7 @@ class RejectionSampler final : public Sampler {
     if (!finds_all()) throw too_narrow();
   }
 
-  void draw(std::size_t count, Columns& events, Random& random) override {
+  void draw(std::size_t count, Columns& events, Random& random) {
     Columns given;
     for (const Observable& condition : density_.conditions()) {
       given[condition.name()] = events.at(condition.name());
@@ -203,7 +242,7 @@ class RejectionSampler final : public Sampler {
     for (const auto& [name, column] : given) points[name].assign(grid_.cell_count, column[row]);
     const std::vector<double> heights = grid_.spread(heights_at(points));
     for (std::size_t cell = 0; cell < heights.size(); ++cell) {
-      const double floor = kSearchShare / (static_cast<double>(heights.size()) * volumes_[cell]);
+      const double floor = kSearchFraction / (static_cast<double>(heights.size()) * volumes_[cell]);
       envelope[cell] = std::max({envelope[cell], kHeadroom * heights[cell], floor});
     }
   }
@@ -278,9 +317,9 @@ class RejectionSampler final : public Sampler {
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_rejection_sampler(const Density& density,
-                                                const ParameterValues& values) {
-  return std::make_unique<RejectionSampler>(density, values);
+Sampler make_rejection_sampler(const Density& density, const ParameterValues& values) {
+  return std::bind_front(&RejectionSampler::draw,
+                         std::make_shared<RejectionSampler>(density, values));
 }
 
 }  // namespace stitch::fit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
@@ -10,61 +11,64 @@
 namespace stitch::fit {
 namespace {
 
-using Samplers = std::vector<std::unique_ptr<Sampler>>;
+// The density is smooth within a panel. Cells this short get their probabilities to about 1e-9 from
+// two nodes, and within one a straight line is right to about 1e-4.
+constexpr std::size_t kCellsPerPanel = 32;
 
-/// Draws factor after factor, so that each finds its conditions.
-class ProductSampler final : public Sampler {
- public:
-  explicit ProductSampler(Samplers factors) : factors_(std::move(factors)) {}
+/// Within it, the density is proportional to 1 + tilt (2 t - 1), where t runs from 0 to 1.
+struct LinearCell {
+  Range range;
+  double tilt;
 
-  void draw(std::size_t count, Columns& events, Random& random) override {
-    for (const auto& factor : factors_) factor->draw(count, events, random);
+  /// The point below which that fraction of the cell's probability lies.
+  [[nodiscard]] double quantile(double fraction) const {
+    const double start = 1 - tilt;
+    const double t = 2 * fraction / (start + std::sqrt(start * start + 4 * tilt * fraction));
+    return std::clamp(range.lower + t * (range.upper - range.lower), range.lower, range.upper);
   }
-
- private:
-  Samplers factors_;
 };
 
-/// Chooses a component for each event.
-class MixtureSampler final : public Sampler {
- public:
-  MixtureSampler(std::vector<Observable> observables, Samplers components,
-                 const std::vector<double>& weights)
-      : observables_(std::move(observables)),
-        components_(std::move(components)),
-        chooser_(weights) {}
+/// Inverts a table of the distribution function. For one continuous observable and no conditions.
+Sampler make_table_sampler(const detail::DensityNode& node, const ParameterValues& values) {
+  const Observable x = node.observables().front();
+  Probe probe(node, values);
+  const Ranges ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
+  const Rule rule = gauss_rule(ranges, 2);
+  std::vector<double> heights = probe(rule.nodes[0]);
+  if (const std::optional<std::size_t> bad = make_non_negative(heights, rule.weights)) {
+    throw undefined_at(node, x, rule.nodes[0][*bad]);
+  }
+  if (std::ranges::max(heights) == 0) throw node.error("it is zero everywhere in its range");
 
-  void draw(std::size_t count, Columns& events, Random& random) override {
-    std::vector<std::vector<std::size_t>> rows(components_.size());
-    for (std::size_t row = 0; row < count; ++row)
-      rows[chooser_(random.uniform()).index].push_back(row);
-    const Columns given = events;
-    for (std::size_t c = 0; c < components_.size(); ++c) {
-      Columns part = rows_of(given, rows[c]);
-      components_[c]->draw(rows[c].size(), part, random);
-      for (const Observable& x : observables_) {
-        const std::vector<double>& drawn = part[x.name()];
-        std::vector<double>& column = events[x.name()];
-        column.resize(count);
-        for (std::size_t i = 0; i < drawn.size(); ++i) column[rows[c][i]] = drawn[i];
-      }
+  std::vector<LinearCell> cells;
+  std::vector<double> masses;
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const double left = heights[2 * i];
+    const double right = heights[2 * i + 1];
+    const double mass = rule.weights[2 * i] * (left + right);
+    if (mass == 0) continue;
+    const double tilt = std::numbers::sqrt3 * (right - left) / (right + left);
+    cells.push_back({ranges[i], std::clamp(tilt, -0.999, 0.999)});
+    masses.push_back(mass);
+  }
+  return [x, cells, chooser = Chooser(masses)](std::size_t count, Columns& events, Random& random) {
+    std::vector<double>& column = events[x.name()];
+    column.resize(count);
+    for (double& value : column) {
+      const auto [index, remainder] = chooser(random.uniform());
+      value = cells[index].quantile(remainder);
     }
-  }
+  };
+}
 
- private:
-  std::vector<Observable> observables_;
-  Samplers components_;
-  Chooser chooser_;
-};
-
-/// Empty unless the coefficients are probabilities, the same for all events.
-std::unique_ptr<Sampler> make_mixture_sampler(const detail::DensityNode& node,
-                                              const ParameterValues& values) {
+/// Chooses a component for each event. Empty unless the coefficients are probabilities, the same
+/// for all events.
+Sampler make_mixture_sampler(const detail::DensityNode& node, const ParameterValues& values) {
   const std::vector<Density> summands = node.summands();
   if (summands.empty() || !observables_of(node.coefficients()).empty()) return nullptr;
   const std::vector<double> coefficients = values_of(node.coefficients(), values);
   if (!std::ranges::all_of(coefficients, [](double c) { return c >= 0; })) return nullptr;
-  Samplers components;
+  std::vector<Sampler> components;
   std::vector<double> weights;
   for (std::size_t i = 0; i < summands.size(); ++i) {
     if (coefficients[i] == 0) continue;
@@ -72,24 +76,43 @@ std::unique_ptr<Sampler> make_mixture_sampler(const detail::DensityNode& node,
     weights.push_back(coefficients[i]);
   }
   if (components.empty()) throw node.error("all its yields are zero");
-  return std::make_unique<MixtureSampler>(node.observables(), std::move(components), weights);
+  return [observables = node.observables(), components = std::move(components),
+          chooser = Chooser(weights)](std::size_t count, Columns& events, Random& random) {
+    std::vector<std::vector<std::size_t>> rows(components.size());
+    for (std::size_t row = 0; row < count; ++row)
+      rows[chooser(random.uniform()).index].push_back(row);
+    const Columns given = events;
+    for (std::size_t c = 0; c < components.size(); ++c) {
+      Columns part = rows_of(given, rows[c]);
+      components[c](rows[c].size(), part, random);
+      for (const Observable& x : observables) {
+        const std::vector<double>& drawn = part[x.name()];
+        std::vector<double>& column = events[x.name()];
+        column.resize(count);
+        for (std::size_t i = 0; i < drawn.size(); ++i) column[rows[c][i]] = drawn[i];
+      }
+    }
+  };
 }
 
 }  // namespace
 
-std::unique_ptr<Sampler> make_sampler(const Density& density, const ParameterValues& values) {
+Sampler make_sampler(const Density& density, const ParameterValues& values) {
   const detail::DensityNode& node = node_of(density);
   const Family* family = node.description.family;
   if (family != nullptr && family->sampler != nullptr) return family->sampler(density, values);
   const std::vector<Observable> coordinates = node.coordinates();
   if (coordinates.size() == 1 && !node.is_discrete(coordinates[0].name())) {
-    return make_table_sampler(density, values);
+    return make_table_sampler(node, values);
   }
   if (auto sampler = make_mixture_sampler(node, values)) return sampler;
-  Samplers factors =
+  std::vector<Sampler> factors =
       transformed(node.factors(), [&](const Density& one) { return make_sampler(one, values); });
   if (factors.empty()) return make_rejection_sampler(density, values);
-  return std::make_unique<ProductSampler>(std::move(factors));
+  // Factor after factor, so that each finds its conditions.
+  return [factors = std::move(factors)](std::size_t count, Columns& events, Random& random) {
+    for (const Sampler& factor : factors) factor(count, events, random);
+  };
 }
 
 std::optional<std::size_t> make_non_negative(std::vector<double>& heights,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 
 #include "fit/src/model/probe.h"
 #include "fit/src/model/random.h"
@@ -9,20 +9,14 @@ namespace stitch::fit {
 
 /// Draws events from a density at fixed parameter values. One thread uses it. The events depend on
 /// the random numbers and conditions alone, not on earlier draws.
-class Sampler {
- public:
-  virtual ~Sampler() = default;
-  /// `events` has `count` rows of each condition, and gains a column per observable.
-  virtual void draw(std::size_t count, Columns& events, Random& random) = 0;
-};
+///
+/// `events` has `count` rows of each condition, and gains a column per observable.
+using Sampler = std::function<void(std::size_t count, Columns& events, Random& random)>;
 
-/// These and `draw` throw ModelError if they find the density negative or undefined.
-std::unique_ptr<Sampler> make_sampler(const Density& density, const ParameterValues& values);
-/// Inverts a table of the distribution function. For one continuous observable and no conditions.
-std::unique_ptr<Sampler> make_table_sampler(const Density& density, const ParameterValues& values);
+/// These and their samplers throw ModelError if they find the density negative or undefined.
+Sampler make_sampler(const Density& density, const ParameterValues& values);
 /// Accepts or rejects under a stepped envelope. For any density of continuous observables.
-std::unique_ptr<Sampler> make_rejection_sampler(const Density& density,
-                                                const ParameterValues& values);
+Sampler make_rejection_sampler(const Density& density, const ParameterValues& values);
 
 /// Sets negative heights to 0 if they are no larger a part of the area than a fit accepts. Else it
 /// returns the first that is negative or not finite. Without `weights`, all heights count alike.

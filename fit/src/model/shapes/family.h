@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <string_view>
 #include <vector>
 
+#include "fit/src/model/sampling/sampler.h"
 #include "fit/src/model/shapes/curve.h"
 
 // The registry of densities whose arguments are all quantities. Each has one Family, in its own
@@ -16,7 +16,6 @@
 namespace stitch::fit {
 
 class Family;
-class Sampler;
 
 /// A family, and a value for each of its HS3 keys, with a list spread out. `Hs3Form::write` sets
 /// the family only to have another's form written.
@@ -63,7 +62,7 @@ struct FamilyDefinition {
   /// For a density that is no Curve.
   Density (*make)(DensityDescription) = nullptr;
   /// For one that the general samplers cannot draw from.
-  std::unique_ptr<Sampler> (*sampler)(const Density&, const ParameterValues&) = nullptr;
+  Sampler (*sampler)(const Density&, const ParameterValues&) = nullptr;
   Hs3Form hs3;
 };
 

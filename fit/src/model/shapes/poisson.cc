@@ -86,38 +86,25 @@ class Poisson final : public detail::DensityNode {
   }
 };
 
-class PoissonSampler final : public Sampler {
- public:
-  PoissonSampler(Density density, const ParameterValues& values) : density_(std::move(density)) {
-    const Quantity mean = describe(density_).arguments[1];
-    if (density_.conditions().empty()) {
-      mean_ = values_of({mean}, values).front();
-    } else {
-      const auto build = [&](Stitcher& stitcher, const Point& point) {
-        return stitcher(mean, point);
-      };
-      means_.emplace(density_.conditions(), build, values);
-    }
-  }
-
-  void draw(std::size_t count, Columns& events, Random& random) override {
-    const Observable x = density_.observables().front();
-    std::vector<double> column = means_ ? (*means_)(events) : std::vector<double>(count, mean_);
+Sampler make_poisson_sampler(const Density& density, const ParameterValues& values) {
+  const Quantity mean = describe(density).arguments[1];
+  const auto build = [mean](Stitcher& stitcher, const Point& at) { return stitcher(mean, at); };
+  const std::vector<Observable> given = density.conditions();
+  const auto means = given.empty() ? nullptr : std::make_shared<Probe>(given, build, values);
+  const double common_mean = means ? 0 : values_of({mean}, values).front();
+  return [density, means, common_mean](std::size_t count, Columns& events, Random& random) {
+    const Observable x = density.observables().front();
+    std::vector<double> column = means ? (*means)(events) : std::vector<double>(count, common_mean);
     for (double& value : column) {
-      const double mean = value;
-      for (int tries = 0; !x.contains(value = random.poisson(mean)); ++tries) {
+      const double rate = value;
+      for (int tries = 0; !x.contains(value = random.poisson(rate)); ++tries) {
         if (tries == 10'000'000)
-          throw node_of(density_).error("its range is too unlikely to sample");
+          throw node_of(density).error("its range is too unlikely to sample");
       }
     }
     events[x.name()] = std::move(column);
-  }
-
- private:
-  Density density_;
-  double mean_ = 0;
-  std::optional<Probe> means_;
-};
+  };
+}
 
 const Family kPoisson({
     .signature =
@@ -125,8 +112,7 @@ const Family kPoisson({
          {{"x", Argument::kObservable}, "mean"},
          "mean**x * exp(-mean) / x!, normalised by its sum over the whole numbers in range."},
     .make = make_density<Poisson>,
-    .sampler = [](const Density& density, const ParameterValues& values)
-        -> std::unique_ptr<Sampler> { return std::make_unique<PoissonSampler>(density, values); },
+    .sampler = make_poisson_sampler,
     .hs3 = {.types = {"poisson_dist"},
             .keys = {"x", "mean"},
             .flag = "integer",
