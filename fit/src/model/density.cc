@@ -38,7 +38,7 @@ std::vector<double> evaluate(const DensityNode& node, const Dataset& points,
     }
   }
   const auto bad = std::ranges::find_if(values, [](double v) { return std::isnan(v); });
-  if (bad != values.end()) throw undefined_at(node, columns, bad - values.begin());
+  if (bad != values.end()) throw undefined_at(node, coordinates, columns, bad - values.begin());
   return values;
 }
 
@@ -86,7 +86,7 @@ class Projection {
     std::vector<double> values = probe_(points);
     for (std::size_t i = 0; i < points.size(); ++i) {
       if (!x_.contains(points[i])) values[i] = 0;
-      if (std::isnan(values[i])) throw undefined_at(node_, x_, points[i]);
+      if (std::isnan(values[i])) throw undefined_at(node_, {x_}, {points}, i);
     }
     return values;
   }

@@ -8,14 +8,6 @@
 #include "fit/src/model/integration/integral.h"
 
 namespace stitch::fit {
-namespace {
-
-ModelError undefined(const detail::DensityNode& density, const std::string& place) {
-  return density.error(fmt::format(
-      "it is negative or undefined at {}; check its parameters' values, such as widths", place));
-}
-
-}  // namespace
 
 Probe::Probe(std::vector<Observable> coordinates, const Builder& build,
              const ParameterValues& values)
@@ -122,13 +114,11 @@ std::string describe_row(const std::vector<Observable>& coordinates,
 }
 
 ModelError undefined_at(const detail::DensityNode& density,
+                        const std::vector<Observable>& coordinates,
                         const std::vector<std::span<const double>>& columns, std::size_t row) {
-  return undefined(density, describe_row(density.coordinates(), columns, row));
-}
-
-ModelError undefined_at(const detail::DensityNode& density, const Observable& observable,
-                        double x) {
-  return undefined(density, describe_row({observable}, {std::span(&x, 1)}, 0));
+  return density.error(
+      fmt::format("it is negative or undefined at {}; check its parameters' values, such as widths",
+                  describe_row(coordinates, columns, row)));
 }
 
 }  // namespace stitch::fit

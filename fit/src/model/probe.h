@@ -68,9 +68,9 @@ std::vector<Ranges> projected_grid(const detail::DensityNode& density,
 /// Such as "x = 1.5, y = 2".
 std::string describe_row(const std::vector<Observable>& coordinates,
                          const std::vector<std::span<const double>>& columns, std::size_t row);
-/// The error for a density that is negative or NaN. There is a column for each of its coordinates.
+/// The error for a density that is negative or NaN at that row.
 ModelError undefined_at(const detail::DensityNode& density,
+                        const std::vector<Observable>& coordinates,
                         const std::vector<std::span<const double>>& columns, std::size_t row);
-ModelError undefined_at(const detail::DensityNode& density, const Observable& observable, double x);
 
 }  // namespace stitch::fit

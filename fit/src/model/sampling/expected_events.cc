@@ -45,10 +45,7 @@ WeightedEvents weigh(const DensityNode& density, const Rule& rule, const Weighte
     }
     for (const double weight : rule.weights) events.weights.push_back(weight * given.weights[row]);
   }
-  std::vector<double> heights = probe(events.columns);
-  if (const std::optional<std::size_t> bad = make_non_negative(heights, events.weights)) {
-    throw undefined_at(density, observables[0], events.columns[observables[0].name()][*bad]);
-  }
+  const auto heights = non_negative_heights(density, probe, events.columns, events.weights);
   std::vector<std::size_t> kept;
   std::vector<double> weights;
   for (std::size_t i = 0; i < heights.size(); ++i) {

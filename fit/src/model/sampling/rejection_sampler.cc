@@ -219,7 +219,7 @@ class RejectionSampler {
       const std::vector<double> masses = masses_of(surveyed_);
       Columns points;
       const std::vector<std::size_t> cells = propose(kBatch, Chooser(masses), points, random);
-      const std::vector<double> heights = heights_at(points);
+      const std::vector<double> heights = non_negative_heights(node(), probe_, points);
       Coverage coverage(masses);
       coverage.add(surveyed_, cells, heights);
       if (!coverage.is_short()) return true;
@@ -228,19 +228,11 @@ class RejectionSampler {
     return false;
   }
 
-  std::vector<double> heights_at(const Columns& points) {
-    std::vector<double> heights = probe_(points);
-    if (const std::optional<std::size_t> bad = make_non_negative(heights)) {
-      throw undefined_at(node(), spans_of(points, node().coordinates()), *bad);
-    }
-    return heights;
-  }
-
   /// Raises the envelope to cover the density under one row's conditions.
   void survey(const Columns& given, std::size_t row, std::vector<double>& envelope) {
     Columns points = centres_;
     for (const auto& [name, column] : given) points[name].assign(grid_.cell_count, column[row]);
-    const std::vector<double> heights = grid_.spread(heights_at(points));
+    const std::vector<double> heights = grid_.spread(non_negative_heights(node(), probe_, points));
     for (std::size_t cell = 0; cell < heights.size(); ++cell) {
       const double floor = kSearchFraction / (static_cast<double>(heights.size()) * volumes_[cell]);
       envelope[cell] = std::max({envelope[cell], kHeadroom * heights[cell], floor});
@@ -262,7 +254,7 @@ class RejectionSampler {
       for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = pending[i % pending.size()];
       Columns points = rows_of(given, rows);
       const std::vector<std::size_t> cells = propose(rows.size(), chooser, points, random);
-      const std::vector<double> heights = heights_at(points);
+      const std::vector<double> heights = non_negative_heights(node(), probe_, points);
       if (raise(envelope, cells, heights, points)) return Outcome::kRaised;
       coverage.add(envelope, cells, heights);
 

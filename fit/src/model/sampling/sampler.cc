@@ -34,10 +34,8 @@ Sampler make_table_sampler(const detail::DensityNode& node, const ParameterValue
   Probe probe(node, values);
   const Ranges ranges = subdivided(probe.adapted_panels(node, x), kCellsPerPanel);
   const Rule rule = gauss_rule(ranges, 2);
-  std::vector<double> heights = probe(rule.nodes[0]);
-  if (const std::optional<std::size_t> bad = make_non_negative(heights, rule.weights)) {
-    throw undefined_at(node, x, rule.nodes[0][*bad]);
-  }
+  const std::vector<double> heights =
+      non_negative_heights(node, probe, {{x.name(), rule.nodes[0]}}, rule.weights);
   if (std::ranges::max(heights) == 0) throw node.error("it is zero everywhere in its range");
 
   std::vector<LinearCell> cells;
@@ -115,21 +113,26 @@ Sampler make_sampler(const Density& density, const ParameterValues& values) {
   };
 }
 
-std::optional<std::size_t> make_non_negative(std::vector<double>& heights,
-                                             std::span<const double> weights) {
+std::vector<double> non_negative_heights(const detail::DensityNode& density, Probe& probe,
+                                         const Columns& points, std::span<const double> weights) {
+  const auto fault_at = [&](std::size_t row) {
+    return undefined_at(density, density.coordinates(), spans_of(points, density.coordinates()),
+                        row);
+  };
+  std::vector<double> heights = probe(points);
   double positive = 0;
   double negative = 0;
   for (std::size_t i = 0; i < heights.size(); ++i) {
-    if (!std::isfinite(heights[i])) return i;
+    if (!std::isfinite(heights[i])) throw fault_at(i);
     (heights[i] < 0 ? negative : positive) +=
         std::abs(heights[i]) * (weights.empty() ? 1 : weights[i]);
   }
   // The fit has measured the part on other points.
   if (negative > 2 * kMostNegativeShare * positive) {
-    return std::ranges::find_if(heights, [](double h) { return h < 0; }) - heights.begin();
+    throw fault_at(std::ranges::find_if(heights, [](double h) { return h < 0; }) - heights.begin());
   }
   for (double& height : heights) height = std::max(height, 0.0);
-  return std::nullopt;
+  return heights;
 }
 
 Columns rows_of(const Columns& columns, const std::vector<std::size_t>& rows) {

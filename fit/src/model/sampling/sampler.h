@@ -18,10 +18,12 @@ Sampler make_sampler(const Density& density, const ParameterValues& values);
 /// Accepts or rejects under a stepped envelope. For any density of continuous observables.
 Sampler make_rejection_sampler(const Density& density, const ParameterValues& values);
 
-/// Sets negative heights to 0 if they are no larger a part of the area than a fit accepts. Else it
-/// returns the first that is negative or not finite. Without `weights`, all heights count alike.
-std::optional<std::size_t> make_non_negative(std::vector<double>& heights,
-                                             std::span<const double> weights = {});
+/// The density at `points`, from its `probe`. Negative heights become 0 if they are no larger a
+/// part of the area than a fit accepts. Else, or if one is not finite, it throws ModelError.
+/// Without `weights`, all points count alike.
+std::vector<double> non_negative_heights(const detail::DensityNode& density, Probe& probe,
+                                         const Columns& points,
+                                         std::span<const double> weights = {});
 
 /// The given rows of each column.
 Columns rows_of(const Columns& columns, const std::vector<std::size_t>& rows);
