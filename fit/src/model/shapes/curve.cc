@@ -97,11 +97,6 @@ class CurveNode final : public detail::DensityNode {
 
 }  // namespace
 
-Range Arguments::span() const {
-  const Observable x = density.observables().front();
-  return {x.lower(), x.upper()};
-}
-
 std::vector<ShapeHint> peak_hints(const std::vector<Quantity>& arguments) {
   return {{arguments[0], arguments[1]}};
 }

@@ -24,8 +24,6 @@ struct Arguments {
   [[nodiscard]] const Quantity& quantity(std::size_t index) const {
     return density.description.arguments[index + 1];
   }
-  /// The outermost ends of `x`, which must be an observable.
-  [[nodiscard]] Range span() const;
 };
 
 /// The formulas of a density of one variable. Only `shape` is needed; without `integral` it is

@@ -25,8 +25,8 @@ std::vector<Value> powers(const Value& x, std::size_t count) {
 
 /// Runs from 0 to 1 between the observable's outermost ends.
 Value unit_coordinate(const Value& x, const Arguments& arguments) {
-  const Range span = arguments.span();
-  return (x - span.lower) * (1 / (span.upper - span.lower));
+  const Observable own = arguments.density.observables().front();
+  return (x - own.lower()) * (1 / (own.upper() - own.lower()));
 }
 
 Height power_shape(const Value& x, const Arguments& arguments) {

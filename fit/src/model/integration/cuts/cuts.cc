@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <tuple>
 
 namespace stitch::fit {
@@ -229,19 +228,16 @@ std::vector<double> take_fixed(const Graph& graph, const Span& span,
   return fixed;
 }
 
-Array unit_grid(std::size_t cells) {
-  std::vector<double> grid(cells + 1);
-  for (std::size_t i = 0; i <= cells; ++i) {
-    grid[i] = static_cast<double>(i) / static_cast<double>(cells);
-  }
-  return Array::copy(grid);
-}
-
-Array counting(std::size_t count) {
+/// The first `count` whole numbers from 0, each over `divisor`.
+Array counting(std::size_t count, std::size_t divisor = 1) {
   std::vector<double> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0.0);
+  for (std::size_t i = 0; i < count; ++i) {
+    numbers[i] = static_cast<double>(i) / static_cast<double>(divisor);
+  }
   return Array::copy(numbers);
 }
+
+Array unit_grid(std::size_t cells) { return counting(cells + 1, cells); }
 
 /// The point at fraction 1 of a tail that starts at `cut`.
 Value beyond(const Value& cut, double direction) {
