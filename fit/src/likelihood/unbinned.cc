@@ -76,13 +76,12 @@ class StitchedUnbinned final : public StitchedTerm {
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
     const std::shared_ptr<const WeightedEvents> given = conditions_in(observed);
     const double mean = mean_count(session, observed);
-    const std::shared_ptr<Sampler> sampler =
-        mean > 0 ? make_sampler(model_, values_in(session)) : nullptr;
+    const Sampler sampler = mean > 0 ? make_sampler(model_, values_in(session)) : nullptr;
     return [this, given, mean, sampler, is_extended = model_.is_extended()](Random& random) {
       const auto count =
           static_cast<std::size_t>(is_extended ? random.poisson(mean) : std::round(mean));
       WeightedEvents events{resampled(*given, count, random), {}};
-      if (count > 0) sampler->draw(count, events.columns, random);
+      if (count > 0) sampler(count, events.columns, random);
       return data_of(std::move(events), static_cast<double>(count));
     };
   }
