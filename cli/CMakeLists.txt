@@ -20,5 +20,5 @@ target_link_libraries(stitch_command
 # The work is done in the library, and the parser takes three times as long to build optimised.
 set_source_files_properties(src/arguments.cc PROPERTIES COMPILE_OPTIONS -O0)
 # Settings are read once, too.
-set_source_files_properties(src/train/configured_model.cc src/train/read_settings.cc
+set_source_files_properties(src/train/configured_model.cc src/train/setting.cc
   PROPERTIES COMPILE_OPTIONS -O0)

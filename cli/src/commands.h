@@ -20,6 +20,17 @@ ExitStatus convert_command(const Arguments& arguments);
 ExitStatus run_command(const Arguments& arguments);
 ExitStatus train_command(const Arguments& arguments);
 
+// How the commands on models begin.
+
+/// Whether it is a stored graph. A pipe is left unread, and taken for a model.
+bool holds_graph(const std::string& file);
+
+/// Reads the model, prints its notes, and changes its parameters as the user asks.
+fit::Model load_model(const Arguments& arguments);
+/// The same, but throws if the model has nothing to fit.
+fit::Model load_model_with_data(const Arguments& arguments);
+/// The one that --parameter names, or else the model's parameter of interest.
+fit::Parameter chosen_parameter(const Arguments& arguments, const fit::Model& model);
 /// The fit that a command starts with. If it fails, this tells the user so and `consequence`.
 std::optional<fit::FitResult> first_fit(const Arguments& arguments, const fit::Loss& loss,
                                         std::string_view consequence);

@@ -1,12 +1,11 @@
-#include "cli/src/load_model.h"
-
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <stitch/fit/error.h>
 #include <stitch/frontend/stored_graph.h>
 
 #include <algorithm>
 #include <set>
 
+#include "cli/src/commands.h"
 #include "cli/src/output.h"
 #include "cli/src/words.h"
 
@@ -18,15 +17,13 @@ using fit::Parameter;
 [[noreturn]] void throw_unknown(const fit::Loss& loss, std::string_view option,
                                 std::string_view name) {
   constexpr std::size_t kMostShown = 20;
-  const std::vector<Parameter> parameters = loss.parameters();
-  std::string names;
-  for (std::size_t i = 0; i < std::min(parameters.size(), kMostShown); ++i) {
-    names += (i == 0 ? "" : ", ") + parameters[i].name();
-  }
+  std::vector<std::string> names;
+  for (const Parameter& parameter : loss.parameters()) names.push_back(parameter.name());
+  if (names.empty()) names = {"none"};
   throw fit::ModelError(
       fmt::format("{}: the model has no parameter '{}'; it has {}{}", option, name,
-                  names.empty() ? "none" : names,
-                  parameters.size() > kMostShown ? " and more (see `stitch inspect`)" : ""));
+                  fmt::join(std::span(names).first(std::min(names.size(), kMostShown)), ", "),
+                  names.size() > kMostShown ? " and more (see `stitch inspect`)" : ""));
 }
 
 // A name stands for its per-bin parameters too, and one that ends in * for all that start with it.

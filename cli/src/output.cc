@@ -1,7 +1,5 @@
 #include "cli/src/output.h"
 
-#include <stitch/graph/error.h>
-
 #include <filesystem>
 #include <iostream>
 
@@ -24,6 +22,19 @@ bool are_same(const fs::path& a, const fs::path& b) {
 
 }  // namespace
 
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+void add_rows(Json& json, const std::optional<fit::RowCounts>& rows) {
+  if (!rows) return;
+  json["rows"] = {{"read", rows->read},
+                  {"kept", rows->kept},
+                  {"missing_value", rows->missing_value},
+                  {"failed_selection", rows->failed_selection},
+                  {"outside_range", rows->outside_range}};
+}
+
 void fall_silent() {
   std::cout.rdbuf(nullptr);
   std::cerr.rdbuf(nullptr);
@@ -36,17 +47,6 @@ void print(std::string_view text) {
   std::cout << text << (text.ends_with('\n') ? "" : "\n") << std::flush;
   if (std::cout) return;
   throw FileError("cannot write to standard output: " + std::generic_category().message(errno));
-}
-
-void save_and_print(const std::function<void()>& save_result,
-                    const std::function<void()>& print_result) {
-  try {
-    save_result();
-  } catch (const FileError&) {
-    print_result();
-    throw;
-  }
-  print_result();
 }
 
 void tell(std::string_view kind, std::string_view message) {

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <stitch/graph/error.h>
+
 #include <functional>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +12,13 @@
 #include "support/progress/progress_bar.h"
 
 namespace stitch::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// What a command prints with --json. A number that is not finite is null.
+std::string text_of(const Json& json);
+/// Adds the member "rows", if a table has been read.
+void add_rows(Json& json, const std::optional<fit::RowCounts>& rows);
 
 /// Writes a result to standard output, ending it with a line end. Throws FileError if it cannot.
 void print(std::string_view text);
@@ -32,8 +42,16 @@ void save(const Item& item, const std::string& file) {
 
 /// Saving comes first, so that a result outlives a closed pipe. If it fails, the result is still
 /// printed.
-void save_and_print(const std::function<void()>& save_result,
-                    const std::function<void()>& print_result);
+template <class Item, class Print>
+void save_and_print(const Item& item, const std::string& file, Print print_item) {
+  try {
+    save(item, file);
+  } catch (const FileError&) {
+    print_item();
+    throw;
+  }
+  print_item();
+}
 
 /// Throws FileError, before any long work, if a file to be written cannot be, or is also an input.
 void check_output_files(const Arguments& arguments);

@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "cli/src/commands.h"
-#include "cli/src/train/configured_model.h"
+#include "cli/src/train/configured.h"
 #include "cli/src/train/idx_file.h"
 #include "nn/src/train/checkpoint.h"
 #include "tests/fuzz/readers.h"

@@ -7,14 +7,13 @@
 #include <functional>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 
 namespace stitch::cli {
 namespace {
 
 using Work = std::function<void()>;
+using NamedNumbers = std::vector<std::pair<std::string, double>>;
 
 double milliseconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -78,6 +77,16 @@ std::string timings_table(const NamedNumbers& timings, const fit::FitResult& res
     text += fmt::format("  {:<14} {:>11.4f} ms\n", name, milliseconds);
   }
   return text;
+}
+
+std::string to_json(const NamedNumbers& timings, const fit::FitResult& result) {
+  Json json;
+  for (const auto& [name, milliseconds] : timings) json[name + "_ms"] = milliseconds;
+  json.update({{"converged", result.converged()},
+               {"evaluations", result.evaluations},
+               {"events", result.events},
+               {"free_parameters", result.parameters.size()}});
+  return text_of(json);
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #include <fmt/core.h>
+#include <stitch/fit/histfactory.h>
+#include <stitch/frontend/stored_graph.h>
 #include <stitch/graph/dot.h>
 #include <stitch/graph/error.h>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 #include "support/files/output_file.h"
 
@@ -29,6 +29,75 @@ std::string summary_table(const GraphFileSummary& summary) {
     text += "It needs the key callback " + name + "\n";
   }
   return text;
+}
+
+Json json_of(const std::vector<GraphFileSummary::Entry>& entries) {
+  Json list = Json::array();
+  for (const auto& [name, dtype, shape] : entries) {
+    Json sizes = Json::array();
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      sizes.push_back(shape[axis] == kDynamic ? Json() : Json(shape[axis]));
+    }
+    list.push_back({{"name", name}, {"dtype", to_string(dtype)}, {"shape", sizes}});
+  }
+  return list;
+}
+
+std::string to_json(const GraphFileSummary& summary) {
+  return text_of({{"format", "stored graph"},
+                  {"version", summary.format_version},
+                  {"inputs", json_of(summary.inputs)},
+                  {"variables", json_of(summary.variables)},
+                  {"outputs", json_of(summary.outputs)},
+                  {"op_counts", summary.op_counts},
+                  {"user_ops", summary.user_ops},
+                  {"key_callbacks", summary.key_callbacks}});
+}
+
+Json json_of(const fit::ModelChannel& channel) {
+  Json json = {{"name", channel.name},
+               {"density", channel.density.name()},
+               {"extended", channel.density.is_extended()},
+               {"observables", Json::object()}};
+  for (const fit::Observable& observable : channel.density.observables()) {
+    json["observables"][observable.name()] = {{"lower", observable.lower()},
+                                              {"upper", observable.upper()}};
+  }
+  if (channel.events) json["events"] = channel.events->size();
+  if (channel.histogram) json["bins"] = channel.histogram->counts().size();
+  return json;
+}
+
+Json json_of(const fit::ChannelYields& channel) {
+  Json json = {{"name", channel.name},
+               {"bins", channel.observed.counts().size()},
+               {"observed", channel.observed.counts()},
+               {"samples", Json::object()}};
+  for (const auto& sample : channel.samples) json["samples"][sample.name] = sample.expected;
+  return json;
+}
+
+std::string to_json(const fit::Model& model) {
+  Json json = {{"format", model.format},
+               {"measurement", model.measurement},
+               {"parameter_of_interest", nullptr},
+               {"has_data", model.has_data},
+               {"events", model.loss.event_count()},
+               {"channels", Json::array()},
+               {"parameters", Json::object()}};
+  if (const auto& signal = model.parameter_of_interest)
+    json["parameter_of_interest"] = signal->name();
+  for (const auto& channel : model.channels) json["channels"].push_back(json_of(channel));
+  for (const auto& channel : channel_yields(model.loss))
+    json["channels"].push_back(json_of(channel));
+  for (const fit::Parameter& parameter : model.loss.parameters()) {
+    json["parameters"][parameter.name()] = {{"value", parameter.value()},
+                                            {"lower_limit", parameter.lower()},
+                                            {"upper_limit", parameter.upper()},
+                                            {"fixed", parameter.is_fixed()}};
+  }
+  add_rows(json, model.rows);
+  return text_of(json);
 }
 
 }  // namespace

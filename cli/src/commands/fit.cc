@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 #include <stitch/fit/error.h>
+#include <stitch/fit/goodness_of_fit.h>
 #include <stitch/fit/minimize.h>
 
 #include <algorithm>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 
 namespace stitch::cli {
@@ -15,6 +14,19 @@ namespace {
 fit::FitResult run_fit(const Arguments& arguments, const fit::Loss& loss) {
   const support::ProgressBar bar("fitting");
   return minimize(loss, arguments.fit);
+}
+
+std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
+                    const std::optional<fit::GoodnessOfFit>& goodness) {
+  if (!rows && !goodness) return result.to_json();
+  Json json = Json::parse(result.to_json());
+  add_rows(json, rows);
+  if (goodness) {
+    json["goodness"] = {{"chi_squared", goodness->chi_squared},
+                        {"degrees_of_freedom", goodness->degrees_of_freedom},
+                        {"p_value", goodness->p_value}};
+  }
+  return text_of(json);
 }
 
 void print_result(const Arguments& arguments, const fit::Model& model,
@@ -49,8 +61,7 @@ ExitStatus fit_command(const Arguments& arguments) {
     throw Error("--goodness needs binned data; for events, look at the pulls that --plot draws");
   }
   const fit::FitResult result = run_fit(arguments, model.loss);
-  save_and_print([&] { save(result, arguments.save_file); },
-                 [&] { print_result(arguments, model, result); });
+  save_and_print(result, arguments.save_file, [&] { print_result(arguments, model, result); });
 
   try {
     if (!arguments.plot_file.empty()) save(plot_fit(model, arguments.plot), arguments.plot_file);

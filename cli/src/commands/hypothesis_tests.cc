@@ -1,8 +1,6 @@
 #include <fmt/core.h>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 
 namespace stitch::cli {
@@ -55,6 +53,56 @@ std::string limit_table(const Arguments& arguments, const fit::UpperLimit& limit
                         test.expected[2]);
   }
   return text;
+}
+
+Json json_of(const fit::ClsResult& test) {
+  return {{"mu", test.value},
+          {"observed", test.observed},
+          {"expected", test.expected},
+          {"cl_sb", test.cl_sb},
+          {"cl_b", test.cl_b},
+          {"test_statistic", test.test_statistic},
+          {"converged", test.converged},
+          {"toys", test.toys},
+          {"observed_error", test.observed_error},
+          {"expected_errors", test.expected_errors},
+          {"cl_sb_error", test.cl_sb_error},
+          {"cl_b_error", test.cl_b_error}};
+}
+
+std::string to_json(const std::string& parameter, const fit::ClsResult& test) {
+  Json json = {{"parameter", parameter}};
+  json.update(json_of(test));
+  json["warnings"] = test.warnings;
+  return text_of(json);
+}
+
+std::string to_json(const fit::UpperLimit& limit) {
+  Json json = {{"parameter", limit.parameter},
+               {"confidence", limit.confidence},
+               {"observed", limit.observed},
+               {"expected", limit.expected},
+               {"converged", limit.converged},
+               {"warnings", limit.warnings},
+               {"toys", limit.toys},
+               {"observed_error", limit.observed_error},
+               {"expected_errors", limit.expected_errors},
+               {"scan", Json::array()}};
+  for (const fit::ClsResult& test : limit.scan) json["scan"].push_back(json_of(test));
+  return text_of(json);
+}
+
+std::string to_json(const std::string& parameter, const fit::Significance& significance) {
+  return text_of({{"parameter", parameter},
+                  {"observed", significance.observed},
+                  {"p_value", significance.p_value},
+                  {"expected", significance.expected},
+                  {"converged", significance.converged},
+                  {"warnings", significance.warnings},
+                  {"toys", significance.toys},
+                  {"observed_error", significance.observed_error},
+                  {"p_value_error", significance.p_value_error},
+                  {"mu", significance.expected_signal}});
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
 #include "cli/src/output.h"
 #include "cli/src/words.h"
 
@@ -14,6 +13,7 @@ namespace stitch::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using NamedArrays = std::vector<std::pair<std::string, Array>>;
 
 // Numbers of any type feed a floating-point node.
 Array converted(const Array& array, DType wanted) {
@@ -65,22 +65,29 @@ std::vector<fs::path> result_files(const fs::path& folder, const std::vector<Nam
   return files;
 }
 
-std::string element_text(const Array& array, std::size_t index) {
-  switch (array.dtype()) {
-    case DType::kFloat64:
-      return fmt::format("{}", array.values<double>()[index]);
-    case DType::kFloat32:
-      return fmt::format("{}", array.values<float>()[index]);
-    case DType::kInt64:
-      return fmt::format("{}", array.values<std::int64_t>()[index]);
-    case DType::kBool:
-      break;
-  }
-  return fmt::format("{}", array.values<bool>()[index]);
+// Calls `use` with the elements of `array`, in their own type.
+template <class Use>
+auto with_values(const Array& array, Use use) {
+  if (array.dtype() == DType::kFloat64) return use(array.values<double>());
+  if (array.dtype() == DType::kFloat32) return use(array.values<float>());
+  if (array.dtype() == DType::kInt64) return use(array.values<std::int64_t>());
+  return use(array.values<bool>());
 }
 
-// JSON takes about a hundred bytes of memory for each number, and for each empty list.
-void require_printable(const NamedArrays& results) {
+template <class T>
+Json nested(std::span<const T> values, const Shape& shape, int axis = 0) {
+  if (axis == shape.rank()) return values[0];
+  Json list = Json::array();
+  const auto count = static_cast<std::size_t>(shape[axis]);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t size = values.size() / count;
+    list.push_back(nested(values.subspan(i * size, size), shape, axis + 1));
+  }
+  return list;
+}
+
+std::string to_json(const NamedArrays& results) {
+  // JSON takes about a hundred bytes of memory for each number, and for each empty list.
   constexpr std::int64_t kMostPrinted = 10'000'000;
   std::int64_t total = 0;
   for (const auto& [name, array] : results) {
@@ -95,6 +102,11 @@ void require_printable(const NamedArrays& results) {
                     "--json; use --output without it",
                     name, to_string(array.shape()), kMostPrinted));
   }
+  Json json = Json::object();
+  for (const auto& [name, array] : results) {
+    json[name] = with_values(array, [&](auto values) { return nested(values, array.shape()); });
+  }
+  return text_of(json);
 }
 
 std::string results_table(const NamedArrays& results) {
@@ -103,7 +115,7 @@ std::string results_table(const NamedArrays& results) {
   for (const auto& [name, array] : results) {
     text += fmt::format("{} {} {}:", name, to_string(array.dtype()), to_string(array.shape()));
     for (std::size_t i = 0; i < std::min(array.size(), kMostShown); ++i) {
-      text += " " + element_text(array, i);
+      text += with_values(array, [i](auto values) { return fmt::format(" {}", values[i]); });
     }
     text += array.size() > kMostShown ? " ... (--output or --json gives all)\n" : "\n";
   }
@@ -136,7 +148,6 @@ ExitStatus run_command(const Arguments& arguments) {
     results.emplace_back(fetches[i].name, arrays[i]);
     if (!files.empty()) fit::write_npy(files[i], arrays[i]);
   }
-  if (arguments.json) require_printable(results);
   print(arguments.json ? to_json(results) : results_table(results));
   return ExitStatus::kDone;
 }

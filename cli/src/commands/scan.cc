@@ -6,8 +6,6 @@
 #include <cmath>
 
 #include "cli/src/commands.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 
 namespace stitch::cli {
@@ -15,6 +13,16 @@ namespace {
 
 constexpr std::size_t kDefaultPoints = 41;
 constexpr double kDefaultSigmas = 3;
+
+struct Scan {
+  std::string parameter;
+  double best = 0;
+  double nll = 0;
+  // Of one standard deviation. A fixed parameter has none.
+  std::optional<fit::Interval> interval;
+  std::vector<fit::ScanPoint> points;
+  bool converged = false;
+};
 
 fit::Range scan_range(const Arguments& arguments, const fit::Loss& loss, const fit::FitResult& best,
                       const fit::Parameter& parameter) {
@@ -73,6 +81,23 @@ std::string scan_table(const Scan& scan) {
                         point.converged ? "" : "  not converged");
   }
   return text;
+}
+
+std::string to_json(const Scan& scan) {
+  Json json = {{"parameter", scan.parameter}, {"converged", scan.converged},
+               {"best", scan.best},           {"nll", scan.nll},
+               {"interval", nullptr},         {"points", Json::array()}};
+  if (const auto& interval = scan.interval) {
+    json["interval"] = {{"lower", interval->lower},
+                        {"upper", interval->upper},
+                        {"lower_at_limit", interval->lower_at_limit},
+                        {"upper_at_limit", interval->upper_at_limit}};
+  }
+  for (const fit::ScanPoint& point : scan.points) {
+    json["points"].push_back(
+        {{"value", point.value}, {"delta_nll", point.delta_nll}, {"converged", point.converged}});
+  }
+  return text_of(json);
 }
 
 }  // namespace

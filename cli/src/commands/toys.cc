@@ -7,8 +7,6 @@
 
 #include "cli/src/commands.h"
 #include "cli/src/interrupts.h"
-#include "cli/src/json_reports.h"
-#include "cli/src/load_model.h"
 #include "cli/src/output.h"
 
 namespace stitch::cli {
@@ -58,6 +56,25 @@ void note_missing_pulls(const fit::ToyStudy& study) {
                            "at a limit or on a flat direction, and this can bias them: of {} "
                            "converged toys, {}",
                            converged, list));
+}
+
+// The pulls, without the single fits.
+std::string to_json(const fit::ToyStudy& study, bool was_interrupted) {
+  Json json = {{"toys", study.toys.size()},
+               {"converged", study.converged_count()},
+               {"seed", study.seed},
+               {"interrupted", was_interrupted},
+               {"pulls", Json::object()}};
+  for (std::size_t i = 0; i < study.names.size(); ++i) {
+    const fit::Pulls pulls = study.pulls(study.names[i]);
+    json["pulls"][study.names[i]] = {{"mean", pulls.mean},
+                                     {"width", pulls.width},
+                                     {"mean_error", pulls.mean_error},
+                                     {"width_error", pulls.width_error},
+                                     {"count", pulls.values.size()},
+                                     {"truth", study.truth[i]}};
+  }
+  return text_of(json);
 }
 
 void print_study(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
@@ -154,8 +171,7 @@ ExitStatus merge_command(const Arguments& arguments) {
     }
   }
   refuse_to_lose_toys(arguments.save_file, study);
-  save_and_print([&] { save(study, arguments.save_file); },
-                 [&] { print_study(arguments, study, false); });
+  save_and_print(study, arguments.save_file, [&] { print_study(arguments, study, false); });
   return plot_and_finish(arguments, study, false);
 }
 

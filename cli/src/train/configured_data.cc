@@ -1,5 +1,3 @@
-#include "cli/src/train/configured_data.h"
-
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <stitch/fit/npy.h>
@@ -11,6 +9,7 @@
 #include <set>
 
 #include "cli/src/output.h"
+#include "cli/src/train/configured.h"
 #include "cli/src/train/idx_file.h"
 #include "cli/src/words.h"
 #include "support/tables/npy_header.h"

@@ -1,5 +1,3 @@
-#include "cli/src/train/configured_model.h"
-
 #include <fmt/core.h>
 #include <stitch/nn.h>
 #include <stitch/ops/arithmetic.h>
@@ -7,6 +5,8 @@
 #include <stitch/ops/shapes.h>
 
 #include <algorithm>
+
+#include "cli/src/train/configured.h"
 
 namespace stitch::cli {
 namespace {

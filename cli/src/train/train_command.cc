@@ -5,9 +5,8 @@
 
 #include "cli/src/commands.h"
 #include "cli/src/interrupts.h"
-#include "cli/src/json_reports.h"
 #include "cli/src/output.h"
-#include "cli/src/train/configured_data.h"
+#include "cli/src/train/configured.h"
 
 namespace stitch::cli {
 namespace {
@@ -48,13 +47,12 @@ void read_train_table(const Setting& table, nn::TrainOptions& options) {
 
 nn::OptimizerOptions optimizer_of(const Setting& table, std::int64_t steps) {
   nn::OptionTable entries;
-  if (const Setting* schedule = table.find("schedule")) {
-    if (schedule->text() == "cosine" || schedule->text() == "linear") {
-      // The decay ends with the run, but must end after the warm-up even if a short trial does not.
-      const Setting* warmup = table.find("warmup_steps");
-      entries["decay_steps"] = std::max(static_cast<double>(steps),
-                                        warmup != nullptr ? std::floor(warmup->number()) + 1 : 0);
-    }
+  const Setting* schedule = table.find("schedule");
+  if (schedule != nullptr && (schedule->text() == "cosine" || schedule->text() == "linear")) {
+    // The decay ends with the run, but must end after the warm-up even if a short trial does not.
+    const Setting* warmup = table.find("warmup_steps");
+    entries["decay_steps"] = std::max(static_cast<double>(steps),
+                                      warmup != nullptr ? std::floor(warmup->number()) + 1 : 0);
   }
   for (const Setting& entry : table.children) {
     if (std::holds_alternative<std::string>(entry.value)) {
@@ -96,13 +94,27 @@ nn::StartFrom start_of(const Setting& table) {
 }
 
 std::string table_of(const nn::TrainResult& result) {
-  std::string text;
   const nn::History& history = result.history;
-  text += fmt::format("{:<20} {}\n", "steps", result.steps);
+  std::string text = fmt::format("{:<20} {}\n", "steps", result.steps);
   for (std::size_t i = 2; i < history.columns.size(); ++i) {
     text += fmt::format("{:<20} {:.6g}\n", history.columns[i], history.rows.back()[i]);
   }
   return text + fmt::format("{:<20} {}\n", "model", result.model_file.string());
+}
+
+// The last row of the history, without the others.
+std::string to_json(const nn::TrainResult& result, bool was_interrupted) {
+  Json metrics;
+  for (std::size_t i = 1; i < result.history.columns.size(); ++i) {
+    metrics[result.history.columns[i]] = result.history.rows.back()[i];
+  }
+  return text_of({{"steps", result.steps},
+                  {"first_step", result.first_step},
+                  {"interrupted", was_interrupted},
+                  {"metrics", metrics},
+                  {"model_file", result.model_file.string()},
+                  {"taken", result.taken},
+                  {"notes", result.notes}});
 }
 
 }  // namespace

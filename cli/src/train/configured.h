@@ -1,8 +1,11 @@
 #pragma once
 
 #include <stitch/nn/layer.h>
+#include <stitch/nn/train.h>
 
 #include "cli/src/train/setting.h"
+
+// What the tables of a configuration for `stitch train` stand for.
 
 namespace stitch::cli {
 
@@ -17,5 +20,8 @@ struct ConfiguredModel {
 
 /// From the table "model". Throws SettingError.
 ConfiguredModel configured_model(const Setting& table);
+
+/// Reads the files that the table "data" names, after checking all its keys. Throws Error.
+nn::TrainInputs configured_data(const Setting& table, const ConfiguredModel& model);
 
 }  // namespace stitch::cli
