@@ -153,17 +153,36 @@ std::string stored::unfinished_head(const ToyStudy& study) {
 
 void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
                               std::size_t earlier) {
-  // One tree serves for all, since a tree of a million toys would take a gigabyte.
-  JsonValue line;
+  if (toys.empty()) return;
+  // Allocating would take longer than printing the numbers. So one tree and one serializer serve
+  // for all lines, where `dump` would make a serializer and a string for each.
+  constexpr std::size_t kLineBytes = 200;
+  constexpr std::size_t kNumberBytes = 25;
+  text.reserve(text.size() + toys.size() * (kLineBytes + 2 * kNumberBytes * toys[0].values.size()));
+  nlohmann::detail::serializer<JsonValue> serializer(nlohmann::detail::output_adapter<char>(text),
+                                                     ' ');
+  JsonValue line = {{"number", 0},
+                    {"status", ""},
+                    {"nll", 0},
+                    {"initial_nll", 0},
+                    {"events", 0},
+                    {"values", JsonValue::array()},
+                    {"errors", JsonValue::array()}};
+  const auto refill = [](JsonValue& list, const std::vector<double>& values) {
+    list.clear();
+    for (const double value : values) list.push_back(json_number(value));
+  };
   for (const ToyFit& toy : toys) {
-    line["number"] = toy.number;
-    line["status"] = to_string(toy.status);
-    line["nll"] = json_number(toy.nll);
-    line["initial_nll"] = json_number(toy.initial_nll);
-    line["events"] = json_number(toy.events);
-    line["values"] = numbers(toy.values);
-    line["errors"] = numbers(toy.errors);
-    (text += earlier++ == 0 ? ' ' : ',') += text_of(line, -1);
+    line.at("number") = toy.number;
+    line.at("status").get_ref<std::string&>() = to_string(toy.status);
+    line.at("nll") = json_number(toy.nll);
+    line.at("initial_nll") = json_number(toy.initial_nll);
+    line.at("events") = json_number(toy.events);
+    refill(line.at("values"), toy.values);
+    refill(line.at("errors"), toy.errors);
+    text += earlier++ == 0 ? ' ' : ',';
+    serializer.dump(line, /*pretty_print=*/false, /*ensure_ascii=*/false, /*indent_step=*/0);
+    text += '\n';
   }
 }
 
