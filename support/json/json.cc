@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
+#include <clocale>
 
+#include "support/files/file_bytes.h"
 #include "support/json/json_document.h"
 #include "support/text/text.h"
 
@@ -29,21 +30,120 @@ bool find_place(const Node& from, const Node* target, std::string& place) {
   return false;
 }
 
-}  // namespace
-
-Json::Document::~Document() { take_apart(root); }
-
-void fail_at(const std::string& origin, const Node& root, const Node* node,
-             std::string_view problem) {
+[[noreturn]] void fail_at(const std::string& origin, const Node& root, const Node* node,
+                          std::string_view problem) {
   std::string place;
   find_place(root, node, place);
   if (place.starts_with('.')) place.erase(0, 1);
   throw FileError(fmt::format("{}: {}{}{}", origin, place, place.empty() ? "" : ": ", problem));
 }
 
+// The library reads numbers with strtod, and copes only with decimal marks of one byte.
+class PlainLocale {
+ public:
+  PlainLocale() : previous_(uselocale(plain())) {}
+  PlainLocale(const PlainLocale&) = delete;
+  PlainLocale& operator=(const PlainLocale&) = delete;
+  ~PlainLocale() { uselocale(previous_); }
+
+ private:
+  static locale_t plain() {
+    static auto* const locale = newlocale(LC_ALL_MASK, "C", nullptr);
+    return locale;
+  }
+  locale_t previous_;
+};
+
+std::string_view hint_for(std::string_view token) {
+  if (token.ends_with('/') || token.ends_with('#')) return ", which has no comments";
+  if (token.ends_with('\'')) return ", whose strings take double quotes";
+  if (token.ends_with('D') || token.ends_with('d')) return ", whose exponents follow an e";
+  const bool is_special =
+      token.ends_with('N') || token.ends_with('I') || token.ends_with("na") || token.ends_with('i');
+  return is_special ? ", whose numbers cannot be NaN or infinite" : "";
+}
+
+// The library's own builder lets the last of two equal keys win, and nests without limit.
+class StrictBuilder {
+ public:
+  StrictBuilder(const std::string& origin, Node& root) : origin_(origin), root_(root) {}
+
+  bool null() { return add(nullptr) != nullptr; }
+  bool boolean(bool value) { return add(value) != nullptr; }
+  bool number_integer(std::int64_t value) { return add(value) != nullptr; }
+  bool number_unsigned(std::uint64_t value) { return add(value) != nullptr; }
+  bool number_float(double value, const std::string& /*text*/) { return add(value) != nullptr; }
+  bool string(std::string& value) { return add(std::move(value)) != nullptr; }
+  static bool binary(Node::binary_t& /*value*/) { return false; }
+  bool start_object(std::size_t /*size*/) { return open(Node::value_t::object); }
+  bool start_array(std::size_t /*size*/) { return open(Node::value_t::array); }
+  bool end_object() { return close(); }
+  bool end_array() { return close(); }
+
+  bool key(std::string& name) {
+    const auto [member, is_new] = open_.back()->get_ref<Node::object_t&>().try_emplace(name);
+    if (!is_new) fail(fmt::format("the key {} appears twice; remove one", in_quotes(name)));
+    member_ = &member->second;
+    return true;
+  }
+
+  bool parse_error(std::size_t /*position*/, const std::string& token,
+                   const Node::exception& error) {
+    constexpr std::size_t kLongestMessage = 300;
+    fail(fmt::format("not valid JSON{}: {}", hint_for(token),
+                     as_utf8(without_tag(error.what()).substr(0, kLongestMessage))));
+  }
+
+ private:
+  Node* add(Node value) {
+    if (open_.empty()) return &(root_ = std::move(value));
+    if (open_.back()->is_object()) return &(*member_ = std::move(value));
+    return &open_.back()->get_ref<Node::array_t&>().emplace_back(std::move(value));
+  }
+  bool open(Node::value_t type) {
+    if (open_.size() == Json::kMaxDepth) {
+      fail(fmt::format("nested more than {} levels deep", Json::kMaxDepth));
+    }
+    open_.push_back(add(type));
+    return true;
+  }
+  bool close() {
+    open_.pop_back();
+    return true;
+  }
+  [[noreturn]] void fail(std::string_view problem) const {
+    fail_at(origin_, root_, open_.empty() ? &root_ : open_.back(), problem);
+  }
+
+  const std::string& origin_;
+  Node& root_;
+  std::vector<Node*> open_;
+  Node* member_ = nullptr;
+};
+
+}  // namespace
+
 std::string_view without_tag(std::string_view message) {
   const std::size_t end = message.find("] ");
   return end == std::string_view::npos ? message : message.substr(end + 2);
+}
+
+Json Json::read(const std::filesystem::path& file) {
+  return read_file(file, [](FileBytes& bytes) {
+    const std::string_view text = bytes.whole_text(kMaxBytes);
+    bytes.check_unchanged();
+    if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) bytes.fail("it is empty");
+    return parse(text, bytes.name());
+  });
+}
+
+Json Json::parse(std::string_view text, std::string origin) {
+  auto document = std::make_shared<Document>();
+  document->origin = std::move(origin);
+  StrictBuilder builder(document->origin, document->root);
+  const PlainLocale locale;
+  Node::sax_parse(text, &builder);
+  return {document, &document->root};
 }
 
 bool Json::is_null() const { return node_->is_null(); }
@@ -129,7 +229,7 @@ Json Json::item(std::size_t index, std::size_t count, std::string_view each) con
 Json Json::at(std::string_view key) const {
   require(is_object(), "an object");
   const auto member = node_->find(key);
-  if (member == node_->end()) fail(fmt::format("the key '{}' is missing", key));
+  if (member == node_->end()) fail("the key '{}' is missing", key);
   return {document_, &*member};
 }
 
@@ -152,6 +252,13 @@ std::vector<Json> Json::items_at(std::string_view key) const {
   return list ? list->items() : std::vector<Json>();
 }
 
+std::map<std::string, Json> Json::named_items_at(std::string_view key) const {
+  if (has(key)) at(key).require_distinct_names();
+  std::map<std::string, Json> named;
+  for (const Json& item : items_at(key)) named.emplace(item.name(), item);
+  return named;
+}
+
 const std::string& Json::name() const {
   const std::string& text = at("name").string();
   if (text.empty()) fail("the name is empty");
@@ -162,24 +269,23 @@ void Json::allow_keys(const std::vector<std::string_view>& allowed) const {
   require(is_object(), "an object");
   for (auto member = node_->begin(); member != node_->end(); ++member) {
     if (std::ranges::find(allowed, member.key()) != allowed.end()) continue;
-    fail(fmt::format("unknown key {}; the keys here are {}", in_quotes(member.key()),
-                     fmt::join(allowed, ", ")));
+    fail("unknown key {}; the keys here are {}", in_quotes(member.key()), fmt::join(allowed, ", "));
   }
 }
 
 Json Json::item_named(std::string_view wanted) const {
   std::vector<std::string> names;
   for (const Json& item : items()) {
-    if (item.name() == wanted) return item;
-    names.push_back(item.name());
+    if (names.emplace_back(item.at("name").string()) == wanted) return item;
   }
-  fail(fmt::format("nothing here is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+  fail("nothing here is named {}; there is {}", in_quotes(wanted), in_quotes(names));
 }
 
 void Json::require_distinct_names() const {
   std::set<std::string_view> names;
   for (const Json& item : items()) {
-    if (!names.insert(item.name()).second) item.fail("this name is used twice; rename one");
+    if (!names.insert(item.at("name").string()).second)
+      item.fail("this name is used twice; rename one");
   }
 }
 
@@ -195,13 +301,13 @@ void Json::require(bool holds, std::string_view expected) const {
   } else if (!node_->is_structured()) {
     found = node_->dump();
   }
-  fail(fmt::format("expected {}, but found {}", expected, found));
+  fail("expected {}, but found {}", expected, found);
 }
 
 void Json::require_size(std::size_t count, std::string_view each) const {
   require(is_array(), "a list");
   if (node_->size() == count) return;
-  fail(fmt::format("has {} entries, but needs {}: one for each {}", node_->size(), count, each));
+  fail("has {} entries, but needs {}: one for each {}", node_->size(), count, each);
 }
 
 std::string in_quotes(std::string_view text) {
@@ -209,8 +315,7 @@ std::string in_quotes(std::string_view text) {
   std::string quoted = "'";
   for (const char c : as_utf8(text.substr(0, 2 * kLongest))) {
     const auto byte = static_cast<unsigned char>(c);
-    const bool continues_character = (byte & 0xC0U) == 0x80U;
-    if (quoted.size() > kLongest && !continues_character) return quoted + "...'";
+    if (quoted.size() > kLongest && !continues_character(c)) return quoted + "...'";
     quoted += byte < ' ' ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
   }
   return quoted + "'";
@@ -224,6 +329,10 @@ std::string in_quotes(const std::vector<std::string>& texts) {
     list += (i == 0 ? "" : ", ") + in_quotes(texts[i]);
   }
   return texts.empty() ? "none" : list;
+}
+
+std::string in_quotes(const std::set<std::string>& texts) {
+  return in_quotes(std::vector(texts.begin(), texts.end()));
 }
 
 }  // namespace stitch::support

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <stitch/graph/error.h>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +64,8 @@ class Json {
   [[nodiscard]] std::vector<std::string> keys() const;
   /// The items of a list that may be absent.
   [[nodiscard]] std::vector<Json> items_at(std::string_view key) const;
+  /// The same by their names, which must differ.
+  [[nodiscard]] std::map<std::string, Json> named_items_at(std::string_view key) const;
   /// The member "name", which must not be empty.
   [[nodiscard]] const std::string& name() const;
   /// Refuses any other key.
@@ -72,6 +77,11 @@ class Json {
   void require_distinct_names() const;
 
   [[noreturn]] void fail(std::string_view problem) const;
+  template <class First, class... Rest>
+  [[noreturn]] void fail(fmt::format_string<First, Rest...> problem, First&& first,
+                         Rest&&... rest) const {
+    fail(fmt::format(problem, std::forward<First>(first), std::forward<Rest>(rest)...));
+  }
   /// Runs `work`, and blames this place for what the library throws in it.
   template <class Work>
   auto blame(Work work) const {
@@ -99,5 +109,6 @@ class Json {
 std::string in_quotes(std::string_view text);
 /// 'a', 'b', 'c', ... for a message.
 std::string in_quotes(const std::vector<std::string>& texts);
+std::string in_quotes(const std::set<std::string>& texts);
 
 }  // namespace stitch::support

@@ -22,15 +22,12 @@ void take_apart(Tree& tree) {
 }
 
 struct Json::Document {
-  ~Document();
+  ~Document() { take_apart(root); }
 
   std::string origin;
   Node root;
 };
 
-/// Throws FileError with the place of `node` in `root`.
-[[noreturn]] void fail_at(const std::string& origin, const Node& root, const Node* node,
-                          std::string_view problem);
 /// A message of the JSON library, without its number.
 std::string_view without_tag(std::string_view message);
 

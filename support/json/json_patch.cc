@@ -70,35 +70,31 @@ Json Json::patched(const Json& operations) const {
     try {
       const Node::json_pointer target(path);
       const bool has_source = action == "copy" || action == "move";
-      const Bulk bulk =
-          bulk_of(has_source ? document->root.at(Node::json_pointer(operation.at("from").string()))
-                             : *operation.node_);
+      const std::string from = has_source ? operation.at("from").string() : "";
+      const Node::json_pointer source(from);
+      const Bulk bulk = bulk_of(has_source ? document->root.at(source) : *operation.node_);
       copied += has_source ? bulk.size : 0;
       if (copied > kMostCopied || std::ranges::count(path, '/') + bulk.depth > kMaxDepth) {
         operation.fail(
-            fmt::format("the patch makes the workspace too large or too deep: it may copy or move "
-                        "{} values, and nest {} levels",
-                        kMostCopied, kMaxDepth));
+            "the patch makes the workspace too large or too deep: it may copy or move "
+            "{} values, and nest {} levels",
+            kMostCopied, kMaxDepth);
       }
-      if (action == "move" && path.starts_with(operation.at("from").string() + "/")) {
+      if (action == "move" && path.starts_with(from + "/")) {
         operation.fail("moves a part into itself");
       }
       if (!target.empty() && !document->root.at(target.parent_pointer()).is_structured()) {
-        operation.fail(fmt::format("{} is not inside an object or a list", in_quotes(path)));
+        operation.fail("{} is not inside an object or a list", in_quotes(path));
       }
       if (action != "replace" && action != "test") shifted += entries_after(document->root, target);
-      if (action == "move") {
-        shifted += entries_after(document->root, Node::json_pointer(operation.at("from").string()));
-      }
+      if (action == "move") shifted += entries_after(document->root, source);
       if (shifted > kMostShifted) {
-        operation.fail(
-            fmt::format("the patch shifts over {} entries of lists; replace a long list as a whole",
-                        kMostShifted));
+        operation.fail("the patch shifts over {} entries of lists; replace a long list as a whole",
+                       kMostShifted);
       }
       document->root.patch_inplace(Node::array({*operation.node_}));
     } catch (const Node::exception& error) {
-      operation.fail(
-          fmt::format("does not apply to {}: {}", document_->origin, without_tag(error.what())));
+      operation.fail("does not apply to {}: {}", document_->origin, without_tag(error.what()));
     }
   }
   return {document, &document->root};

@@ -8,6 +8,12 @@
 
 namespace stitch::fit {
 
+void files::check_bin_name(std::string_view name, const Json& place) {
+  constexpr std::size_t kMaxBytes = 500;
+  if (name.size() <= kMaxBytes) return;
+  place.fail("the name {} is longer than {} bytes; shorten it", in_quotes(name), kMaxBytes);
+}
+
 Dataset files::read_replacement(const std::vector<Observable>& observables,
                                 const ModelOptions& options, RowCounts& rows) {
   DataOptions data = options.data_options;

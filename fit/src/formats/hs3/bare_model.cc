@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "fit/src/formats/hs3/data.h"
-#include "fit/src/formats/hs3/densities/decay.h"
 #include "fit/src/formats/hs3/densities/distributions.h"
 #include "fit/src/formats/hs3/densities/shapes.h"
 #include "support/tables/columns.h"
@@ -17,8 +15,6 @@ namespace stitch::fit::hs3 {
 namespace {
 
 using Names = std::vector<std::string>;
-
-using NameSet = std::set<std::string>;
 using Counts = std::map<std::string, std::size_t>;
 
 Counts times_first(const Document& document, const Json& distribution) {
@@ -30,7 +26,7 @@ Counts times_first(const Document& document, const Json& distribution) {
 // The variables that stand first in a shape, unless they are only constrained there.
 Names variate_names(const Document& document, const Json& distribution) {
   Counts constrained;
-  for (const auto& [name, json] : document.distributions()) {
+  for (const auto& [name, json] : document.distributions) {
     if (is_resolution_model(json) || !constrains_as(json, AsConstraint::kGaussian)) continue;
     if (!json.at("mean").is_string()) continue;
     const Variable* centre = document.variable(json.at("mean").string());
@@ -60,7 +56,7 @@ Names named_like_columns(const Document& document, const Names& columns, const N
     if (document.variable(column) == nullptr) loose.insert(support::lower_case(column));
   }
   Names names;
-  for (const auto& entry : document.variables()) {
+  for (const auto& entry : document.variables) {
     const std::string& name = entry.first;
     // A parameter 'm' is not the column 'M', unless it stands where an observable does.
     const bool is_variate = variates.empty() || variates.contains(name);
@@ -89,7 +85,7 @@ Names arguments_of(const Json& shape) {
 NameSet constrainable_names(const Document& document, const Json& distribution) {
   Counts in_model = times_first(document, distribution);
   NameSet names;
-  for (const auto& entry : document.distributions()) {
+  for (const auto& entry : document.distributions) {
     const Json& shape = entry.second;
     if (!references_of(shape).empty()) continue;
     const Counts own = times_first(document, shape);
@@ -119,17 +115,17 @@ void check_roles(Document& document, const Json& distribution, const Names& obse
           "holds it, or make the variable 'const' in the model",
           table.string(), in_quotes(name)));
     }
-    document.note(fmt::format(
+    document.note(
         "No column is named like {}, so it is a parameter, and its distribution a constraint.",
-        in_quotes(name)));
+        in_quotes(name));
   }
   if (variates.empty() && observables.size() == 1) return;
   for (const std::string& name : observables) {
     if (std::ranges::count(variates, name) > 0) continue;
     document.note(
-        fmt::format("{} is an observable, as the data have a column for it. If it is meant to be a "
-                    "parameter, rename that column.",
-                    in_quotes(name)));
+        "{} is an observable, as the data have a column for it. If it is meant to be a "
+        "parameter, rename that column.",
+        in_quotes(name));
   }
 }
 
@@ -138,7 +134,7 @@ void check_roles(Document& document, const Json& distribution, const Names& obse
 Json sole_distribution(const Document& document, const std::string& wanted) {
   const Json list = document.root.at("distributions");
   if (!wanted.empty()) return list.item_named(wanted);
-  std::set<std::string> used;
+  NameSet used;
   for (const Json& json : list.nonempty_items()) {
     for (const std::string& name : references_of(json)) used.insert(name);
   }
@@ -158,8 +154,8 @@ Json sole_distribution(const Document& document, const std::string& wanted) {
       for (const Json& member : json.items_at(key)) std::ignore = document.distribution(member);
     }
   }
-  list.fail(fmt::format("there is no likelihood, and {} are used by no other; choose one by name",
-                        in_quotes(roots)));
+  list.fail("there is no likelihood, and {} are used by no other; choose one by name",
+            in_quotes(roots));
 }
 
 std::vector<Observable> find_observables(Document& document, const Json& distribution,
@@ -180,7 +176,7 @@ std::vector<Observable> find_observables(Document& document, const Json& distrib
     }
     check_axis_count(names.size(), distribution);
     if (names != variates || (names.size() > 1 && !options.data.empty())) {
-      document.note(fmt::format("The observables are taken to be {}.", in_quotes(names)));
+      document.note("The observables are taken to be {}.", in_quotes(names));
     }
   } else {
     names = named_like_columns(document, columns, NameSet(variates.begin(), variates.end()));

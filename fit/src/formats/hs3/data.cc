@@ -12,11 +12,6 @@ namespace {
 
 constexpr std::size_t kMaxBins = 10'000'000;
 
-Range domain_of(const std::string& name, const Document& document) {
-  const Variable* variable = document.variable(name);
-  return variable != nullptr ? variable->limits.value_or(Range()) : Range();
-}
-
 bool are_close(double a, double b, const Axis& axis) {
   constexpr double kRounding = 1e-9;
   return std::abs(a - b) <= kRounding * (axis.edges().back() - axis.edges().front());
@@ -39,7 +34,7 @@ Axis read_axis(const Json& json) {
   }
   const double count = json.at("nbins").number();
   if (count < 1 || count > kMaxBins || count != std::floor(count)) {
-    json.at("nbins").fail(fmt::format("expected a whole number from 1 to {}", kMaxBins));
+    json.at("nbins").fail("expected a whole number from 1 to {}", kMaxBins);
   }
   return {Observable(json.name(), json.at("min").number(), json.at("max").number()),
           static_cast<std::size_t>(count)};
@@ -49,7 +44,7 @@ Data read_binned(const Json& json, const Document& document) {
   Data data{.histogram = read_histogram(json, read_axes(json.at("axes")))};
   for (const Axis& axis : data.histogram->axes()) {
     // The variable's range may leave out bins. Only RooFit would also normalise beyond them.
-    Range domain = domain_of(axis.name(), document);
+    Range domain = document.limits_of(axis.name());
     if (!document.origin.is_roofit) {
       domain = {std::max(domain.lower, axis.edges().front()),
                 std::min(domain.upper, axis.edges().back())};
@@ -63,16 +58,6 @@ Data read_binned(const Json& json, const Document& document) {
   return data;
 }
 
-Dataset dataset_of(const std::vector<Observable>& observables,
-                   std::vector<std::vector<double>> values) {
-  std::vector<Dataset::Column> columns;
-  columns.reserve(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    columns.emplace_back(observables[i], std::move(values[i]));
-  }
-  return Dataset(std::move(columns));
-}
-
 Data read_unbinned(const Json& json, const Document& document) {
   allow_fields(json, {"axes", "entries", "weights"});
   check_axis_count(json.at("axes").size(), json.at("axes"));
@@ -80,7 +65,7 @@ Data read_unbinned(const Json& json, const Document& document) {
   Data data;
   for (const Json& axis : json.at("axes").nonempty_items()) {
     allow_fields(axis, {"min", "max", "value", "nbins", "edges", "bounds", "const"});
-    const Range range = range_of(axis, domain_of(axis.name(), document));
+    const Range range = range_of(axis, document.limits_of(axis.name()));
     data.observables.push_back(
         axis.blame([&] { return Observable(axis.name(), range.lower, range.upper); }));
   }
@@ -101,21 +86,47 @@ Data read_unbinned(const Json& json, const Document& document) {
   return data;
 }
 
-}  // namespace
-
-Data read_data(const Json& json, const Document& document) {
+Data read_one(const Json& json, const Document& document) {
   const std::string& type = type_of(json);
   if (type != "binned" && type != "unbinned") {
-    json.at("type").fail(fmt::format(
-        "unknown data type {}; the types are unbinned, binned and point", in_quotes(type)));
+    json.at("type").fail("unknown data type {}; the types are unbinned, binned and point",
+                         in_quotes(type));
   }
   return json.blame([&] {
     return type == "binned" ? read_binned(json, document) : read_unbinned(json, document);
   });
 }
 
-Data joined_data(const std::vector<Json>& parts, const Document& document) {
-  Data whole = read_data(parts[0], document);
+void require_same_bins(const std::vector<Axis>& axes, const Histogram& data, const Json& place) {
+  const auto same = [](const Axis& a, const Axis& b) {
+    return a.name() == b.name() &&
+           std::ranges::equal(a.edges(), b.edges(),
+                              [&](double x, double y) { return are_close(x, y, a); });
+  };
+  if (std::ranges::equal(axes, data.axes(), same)) return;
+  const auto summary = [](const Axis& axis) {
+    return fmt::format("{} bins of {} in [{}, {}]", axis.bin_count(), in_quotes(axis.name()),
+                       axis.edges().front(), axis.edges().back());
+  };
+  place.fail("the bins differ from those of the data: here {}, but there {}",
+             fmt::join(transformed(axes, summary), " by "),
+             fmt::join(transformed(data.axes(), summary), " by "));
+}
+
+}  // namespace
+
+Dataset dataset_of(const std::vector<Observable>& observables,
+                   std::vector<std::vector<double>> values) {
+  std::vector<Dataset::Column> columns;
+  columns.reserve(values.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    columns.emplace_back(observables[i], std::move(values[i]));
+  }
+  return Dataset(std::move(columns));
+}
+
+Data read_data(const std::vector<Json>& parts, const Document& document) {
+  Data whole = read_one(parts[0], document);
   if (parts.size() == 1) return whole;
   std::vector<std::vector<double>> columns(whole.observables.size());
   std::vector<double> weights;
@@ -123,14 +134,15 @@ Data joined_data(const std::vector<Json>& parts, const Document& document) {
   std::vector<double> variances = counts;
   bool is_weighted = false;
   for (const Json& json : parts) {
-    const Data part = read_data(json, document);
+    const Data part = read_one(json, document);
     if (part.histogram.has_value() != whole.histogram.has_value() ||
         !std::ranges::equal(part.observables, whole.observables, {}, &Observable::name,
                             &Observable::name)) {
       json.fail("differs in its type or its axes from the other parts of its data set");
     }
     if (part.histogram) {
-      const Histogram bins = binned_like(part, whole.histogram->axes(), json);
+      const Histogram& bins = *part.histogram;
+      require_same_bins(whole.histogram->axes(), bins, json);
       is_weighted |= !bins.variances().empty();
       for (std::size_t bin = 0; bin < counts.size(); ++bin) {
         counts[bin] += bins.counts()[bin];
@@ -156,16 +168,16 @@ Data joined_data(const std::vector<Json>& parts, const Document& document) {
   return whole;
 }
 
-Measurement read_point_data(const Json& json, const Document& document) {
+Measurement read_point_data(const Json& distribution, const Json& json, const Document& document) {
   if (json.has("uncertainty")) {
     json.at("uncertainty").fail("a likelihood has no use for this; put it into the distribution");
   }
   allow_fields(json, {"value", "axes"});
-  Measurement point{json.at("value").number()};
+  Measurement point{distribution, json.at("value").number()};
   if (json.items_at("axes").empty()) return point;
   const Json axis = json.at("axes").item(0, 1, "value");
   allow_fields(axis, {"min", "max"});
-  const Range range = range_of(axis, domain_of(axis.name(), document));
+  const Range range = range_of(axis, document.limits_of(axis.name()));
   point.variable = axis.blame([&] { return Observable(axis.name(), range.lower, range.upper); });
   return point;
 }
@@ -201,14 +213,14 @@ std::vector<Axis> read_axes(const Json& axes) {
   std::vector<Axis> list;
   for (const Json& axis : axes.nonempty_items()) {
     list.push_back(axis.blame([&] { return read_axis(axis); }));
-    if (bin_count(list) > kMaxBins) axes.fail(fmt::format("there are over {} bins", kMaxBins));
+    if (bin_count(list) > kMaxBins) axes.fail("there are over {} bins", kMaxBins);
   }
   return list;
 }
 
 void check_axis_count(std::size_t count, const Json& place) {
   constexpr std::size_t kMaxAxes = 500;
-  if (count > kMaxAxes) place.fail(fmt::format("there are over {} observables", kMaxAxes));
+  if (count > kMaxAxes) place.fail("there are over {} observables", kMaxAxes);
 }
 
 std::size_t bin_count(const std::vector<Axis>& axes) {
@@ -217,27 +229,28 @@ std::size_t bin_count(const std::vector<Axis>& axes) {
   return count;
 }
 
-Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Json& place) {
-  if (data.events) {
-    return place.blame([&] { return Histogram(axes, *data.events); });
+Histogram binned_like(const Data& data, const std::vector<Axis>& axes, const Json& distribution,
+                      Document& document) {
+  if (data.histogram) {
+    require_same_bins(axes, *data.histogram, distribution);
+    return *data.histogram;
   }
-  const auto same = [](const Axis& a, const Axis& b) {
-    return a.name() == b.name() &&
-           std::ranges::equal(a.edges(), b.edges(),
-                              [&](double x, double y) { return are_close(x, y, a); });
-  };
-  if (std::ranges::equal(axes, data.histogram->axes(), same)) return *data.histogram;
-  const auto summary = [](const Axis& axis) {
-    return fmt::format("{} bins of {} in [{}, {}]", axis.bin_count(), in_quotes(axis.name()),
-                       axis.edges().front(), axis.edges().back());
-  };
-  place.fail(fmt::format("the bins differ from those of the data: here {}, but there {}",
-                         fmt::join(transformed(axes, summary), " by "),
-                         fmt::join(transformed(data.histogram->axes(), summary), " by ")));
+  Histogram counts = distribution.blame([&] { return Histogram(axes, *data.events); });
+  // The events of one rank would give a note that the others lack.
+  if (data.events->communicator().size() > 1) return counts;
+  const auto spans = transformed(axes, [](const Axis& axis) {
+    return Observable(axis.name(), axis.edges().front(), axis.edges().back());
+  });
+  const std::size_t total = data.events->size();
+  if (const std::size_t dropped = total - data.events->within(spans).size()) {
+    document.note("{} of the {} events for {} are outside its bins, and left out.", dropped, total,
+                  in_quotes(distribution.name()));
+  }
+  return counts;
 }
 
 Observable observable_named(const std::string& name, const Document& document) {
-  const Range range = domain_of(name, document);
+  const Range range = document.limits_of(name);
   const Variable* variable = document.variable(name);
   return (variable != nullptr ? variable->place : document.root).blame([&] {
     return Observable(name, range.lower, range.upper);

@@ -8,14 +8,27 @@
 #include <string>
 #include <vector>
 
-#include "fit/src/formats/hs3/origin.h"
-#include "fit/src/formats/size_limits.h"
-#include "support/json/json.h"
+#include "fit/src/formats/readers.h"
 
 namespace stitch::fit::hs3 {
 
 using support::in_quotes;
 using support::Json;
+using NameSet = std::set<std::string>;
+using Objects = std::map<std::string, Json>;
+
+/// Who wrote an HS3 file, as far as that decides what it means.
+struct Origin {
+  /// Whether it has RooFit's meaning, not the standard's.
+  bool is_roofit = false;
+  /// Whether that is the meaning of ROOT 6.28, which followed a draft of the standard.
+  bool is_root_628 = false;
+  /// Whether stitch wrote it.
+  bool is_own = false;
+
+  /// Whether it stands for a RooFit model, of which the export may have lost a part.
+  [[nodiscard]] bool is_export() const { return is_roofit && !is_own; }
+};
 
 /// What the domains and parameter points say of a name.
 struct Variable {
@@ -39,23 +52,23 @@ class Document {
  public:
   Document(const Json& json, const ModelOptions& options);
 
-  [[nodiscard]] const Json* function(const std::string& name) const;
   [[nodiscard]] const Variable* variable(const std::string& name) const;
   [[nodiscard]] bool is_defined(const std::string& name) const;
-  /// What the string `reference` names. These fail there if nothing of the kind has that name.
+  /// The one that the string `reference` names. Fails there if there is none.
   [[nodiscard]] const Json& distribution(const Json& reference) const;
-  [[nodiscard]] const Json& data(const Json& reference) const;
-
-  [[nodiscard]] const std::map<std::string, Json>& distributions() const { return distributions_; }
-  [[nodiscard]] const std::map<std::string, Json>& data_sets() const { return data_; }
-  [[nodiscard]] const std::map<std::string, Variable>& variables() const { return variables_; }
+  /// The limits of a variable; infinite ones if it has none, or is no variable.
+  [[nodiscard]] Range limits_of(const std::string& name) const;
 
   /// One handle per name. Without `defaults`, the name has to be a variable.
   Parameter parameter(const std::string& name, const Json& place,
                       const std::optional<ParameterDefaults>& defaults = {});
 
   /// Adds a sentence to `notes` unless it is there.
-  void note(std::string sentence);
+  template <class... Arguments>
+  void note(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    std::string sentence = fmt::format(format, std::forward<Arguments>(arguments)...);
+    if (noted_.insert(sentence).second) notes.push_back(std::move(sentence));
+  }
   /// Fails at `place`, which may not say what its author meant, unless the file is to be taken as
   /// written. `problem` is a sentence without its full stop, and `remedy` an imperative clause.
   void flag_ambiguity(const Json& place, std::string_view problem, std::string_view remedy);
@@ -69,23 +82,30 @@ class Document {
 
   Json root;
   Origin origin;
+  const Objects distributions = root.named_items_at("distributions");
+  const Objects functions = root.named_items_at("functions");
+  const Objects data_sets = root.named_items_at("data");
+  const Objects domains = root.named_items_at("domains");
+  std::map<std::string, Variable> variables;
   std::optional<Json> analysis;
   std::optional<Json> likelihood;
-  /// The axes of all the likelihood's data. None of them can be a parameter.
-  std::set<std::string> observables;
+  /// The axes of all the likelihood's data, each with its first range. None can be a parameter.
+  std::map<std::string, Range> observables;
   /// The names of the parameters that the channels depend on, once those have been read.
-  std::set<std::string> channel_parameters;
+  NameSet channel_parameters;
   /// The names of the distributions that have been read.
-  std::set<std::string> read_distributions;
+  NameSet read_distributions;
   /// The names of the domains in which a yield counts.
-  std::set<std::string> yield_windows;
+  NameSet yield_windows;
   /// The names in `ModelOptions::conditional`, and whether each has had an effect.
   std::map<std::string, bool> conditional;
   std::vector<std::string> notes;
   files::ModelSize size;
 
  private:
-  void index_objects();
+  /// Fails for a version of the standard or of ROOT whose meaning is unknown, unless `dialect` says
+  /// how to read the file.
+  void read_origin(Dialect dialect);
   void choose_likelihood(const std::string& wanted);
   void read_domains();
   void read_domain(const Json& domain, bool overrides);
@@ -94,14 +114,12 @@ class Document {
   Variable& variable_at(const Json& place);
 
   bool is_taken_as_written_;
-  std::map<std::string, Json> distributions_;
-  std::map<std::string, Json> functions_;
-  std::map<std::string, Json> data_;
-  std::map<std::string, Variable> variables_;
   std::map<std::string, Parameter> parameters_;
-  std::set<std::string> noted_;
+  NameSet noted_;
 };
 
+/// The object that the string `reference` names. Fails there if there is no such `kind`.
+const Json& resolve(const Objects& objects, const Json& reference, std::string_view kind);
 /// Refuses any key but these, "name", "type" and those that only hold remarks.
 void allow_fields(const Json& object, std::vector<std::string_view> keys);
 const std::string& type_of(const Json& object);

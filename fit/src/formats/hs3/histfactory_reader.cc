@@ -7,7 +7,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "fit/src/formats/hs3/interpolation.h"
 #include "fit/src/formats/hs3/scope.h"
 #include "fit/src/formats/hs3/traces.h"
 
@@ -59,19 +58,24 @@ std::vector<hist::Input> from_first_axis_fastest(const std::vector<hist::Input>&
   return ordered;
 }
 
-}  // namespace
-
-HistFactoryReader::ConstraintKind HistFactoryReader::kind_named(const Json& name) {
+ConstraintKind kind_named(const Json& name) {
   const std::string& text = name.string();
   if (text == "Gauss" || text == "Gaussian") return ConstraintKind::kGaussian;
   if (text == "Poisson") return ConstraintKind::kPoisson;
   if (text == "Const" || text == "None") return ConstraintKind::kNone;
-  name.fail(fmt::format("{} is neither Gauss, Poisson or Const, nor the name of a distribution",
-                        in_quotes(text)));
+  name.fail("{} is neither Gauss, Poisson or Const, nor the name of a distribution",
+            in_quotes(text));
 }
 
-HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel,
-                                                             const std::vector<Axis>& axes) {
+struct StatErrors {
+  std::vector<double> relative;
+  // Whether the bin's samples add up to less than nothing.
+  std::vector<bool> is_negative;
+  double threshold = 0;
+  ConstraintKind kind = ConstraintKind::kPoisson;
+};
+
+StatErrors stat_errors(const Json& channel, const std::vector<Axis>& axes, Document& document) {
   StatErrors stat{.relative = std::vector<double>(bin_count(axes))};
   if (const auto settings = channel.find("staterror")) {
     settings->allow_keys({"relThreshold", "constraint", "constraint_type"});
@@ -85,7 +89,7 @@ HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel
     if (!has_staterror(sample)) continue;
     const Histogram histogram = read_histogram(sample.at("data"), axes);
     // Like any ROOT histogram, one without errors counts as unweighted.
-    if (histogram.variances().empty() && !document_.origin.is_roofit) {
+    if (histogram.variances().empty() && !document.origin.is_roofit) {
       sample.at("data").fail("the sample has a staterror, so this needs 'errors'");
     }
     const std::vector<double>& variances =
@@ -97,9 +101,9 @@ HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel
   }
   for (std::size_t bin = 0; bin < yields.size(); ++bin) {
     if (yields[bin] == 0 && stat.relative[bin] > 0) {
-      document_.note(fmt::format(
+      document.note(
           "A bin of {} has a stat error but no yield, so no factor can stand for that error.",
-          in_quotes(channel.name())));
+          in_quotes(channel.name()));
     }
     stat.relative[bin] =
         yields[bin] == 0 ? 0 : std::sqrt(stat.relative[bin]) / std::abs(yields[bin]);
@@ -108,6 +112,38 @@ HistFactoryReader::StatErrors HistFactoryReader::stat_errors(const Json& channel
   return stat;
 }
 
+// The errors of a shapesys, relative to the yields.
+std::vector<double> relative_errors(const Json& json, std::size_t bins, Document& document) {
+  const Json data = json.at("data");
+  data.allow_keys({"vals"});
+  std::vector<double> errors = data.at("vals").numbers(bins, "bin");
+  hist::check_errors(errors);
+  // ROOT gives relative errors, but 6.28 gave the counts of a Poisson constraint. The standard
+  // gives the roots of those counts.
+  const std::optional<Json> stated = stated_constraint(json);
+  const bool are_counts = document.origin.is_root_628 &&
+                          (!stated || (stated->is_string() && stated->string() == "Poisson"));
+  if (document.origin.is_roofit && !are_counts) return errors;
+  for (double& error : errors) {
+    if (error == 0) continue;
+    error = 1 / (are_counts ? std::sqrt(error) : error);
+    if (are_counts) continue;
+    document.note(
+        "The 'vals' of a shapesys are read as the standard has them, as roots of "
+        "Poisson counts; in RooFit's dialect they are relative errors.");
+  }
+  return errors;
+}
+
+}  // namespace
+
+struct HistFactoryReader::ChannelContext {
+  Json json;
+  std::string name;
+  std::vector<Axis> axes;
+  StatErrors stat;
+};
+
 void HistFactoryReader::add_channel(const Json& json, const Data* data) {
   allow_fields(json, {"axes", "samples", "staterror", "default_interpolation"});
   const std::vector<Axis> axes = json.has("axes") || data == nullptr || !data->histogram
@@ -115,16 +151,15 @@ void HistFactoryReader::add_channel(const Json& json, const Data* data) {
                                      : data->histogram->axes();
   const std::size_t bins = bin_count(axes);
   document_.size.numbers.add(bins * json.at("samples").size(), json);
-  std::vector<double> counts =
-      data != nullptr ? binned_like(*data, axes, json).counts() : std::vector<double>(bins);
+  std::vector<double> counts = data != nullptr ? binned_like(*data, axes, json, document_).counts()
+                                               : std::vector<double>(bins);
   json.blame([&] { hist::check_counts(counts); });
-  if (data != nullptr) note_events_off_axes(document_, *data, axes, json);
   constexpr std::string_view kPrefix = "model_";
   const ChannelContext context{
       json, json.name().substr(json.name().starts_with(kPrefix) ? kPrefix.size() : 0), axes,
-      stat_errors(json, axes)};
+      stat_errors(json, axes, document_)};
   hist::Channel channel{context.name, Histogram(axes, std::move(counts)), {}};
-  std::set<std::string> names;
+  NameSet names;
   for (const Json& item : json.at("samples").nonempty_items()) {
     allow_fields(item, {"data", "modifiers"});
     document_.size.modified_bins.add(bins * item.items_at("modifiers").size(), item);
@@ -167,9 +202,9 @@ void HistFactoryReader::add_modifier(const Json& json, const ChannelContext& cha
     add_custom(json, channel, sample);
   } else {
     json.at("type").fail(
-        fmt::format("unknown modifier type {}; the types are normfactor, normsys, "
-                    "histosys, shapefactor, shapesys, staterror and custom",
-                    in_quotes(type)));
+        "unknown modifier type {}; the types are normfactor, normsys, "
+        "histosys, shapefactor, shapesys, staterror and custom",
+        in_quotes(type));
   }
 }
 
@@ -184,8 +219,8 @@ hist::Input HistFactoryReader::scalar_input(const Json& json, const std::string&
   }
   const std::string name = reference ? reference->string() : prefix + json.name();
   const hist::Input input =
-      spec.input(document_.function(name) != nullptr ? Scope(document_).named(name, json)
-                                                     : document_.parameter(name, json, defaults));
+      spec.input(document_.functions.contains(name) ? Scope(document_).named(name, json)
+                                                    : document_.parameter(name, json, defaults));
   const Variable* centre = document_.variable("nom_" + name);
   constrain(
       json, 0, usual,
@@ -223,28 +258,6 @@ hist::Variation HistFactoryReader::read_variation(const Json& json, const Channe
   return variation;
 }
 
-std::vector<double> HistFactoryReader::relative_errors(const Json& json, std::size_t bins) {
-  const Json data = json.at("data");
-  data.allow_keys({"vals"});
-  std::vector<double> errors = data.at("vals").numbers(bins, "bin");
-  hist::check_errors(errors);
-  // ROOT gives relative errors, but 6.28 gave the counts of a Poisson constraint. The standard
-  // gives the roots of those counts.
-  const std::optional<Json> stated = stated_constraint(json);
-  const bool are_counts = document_.origin.is_root_628 &&
-                          (!stated || (stated->is_string() && stated->string() == "Poisson"));
-  if (document_.origin.is_roofit && !are_counts) return errors;
-  for (double& error : errors) {
-    if (error == 0) continue;
-    error = 1 / (are_counts ? std::sqrt(error) : error);
-    if (are_counts) continue;
-    document_.note(
-        "The 'vals' of a shapesys are read as the standard has them, as roots of "
-        "Poisson counts; in RooFit's dialect they are relative errors.");
-  }
-  return errors;
-}
-
 // Modifiers share their parameters exactly if they have the same "parameter". Their names may
 // differ or agree regardless.
 std::string HistFactoryReader::stem_of(const Json& modifier) {
@@ -260,7 +273,7 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
   const std::size_t bins = sample.nominal.size();
   const bool is_stat = type_of(json) == "staterror";
   std::vector<double> errors = is_stat ? channel.stat.relative : std::vector<double>(bins);
-  if (json.has("data")) errors = relative_errors(json, bins);
+  if (json.has("data")) errors = relative_errors(json, bins, document_);
   const std::optional<Json> listed = json.find("parameters");
   const std::vector<Json> names = listed ? listed->items(bins, "bin") : std::vector<Json>();
   const bool has_names = json.has("constraints");
@@ -285,7 +298,7 @@ void HistFactoryReader::add_bin_factors(const Json& json, const ChannelContext& 
       fixed_as_negative_.insert(name);
     }
     if (is_stat && errors[bin] == 0 && !has_names && !is_constant(spec.inputs[inputs.back()])) {
-      document_.note(fmt::format("{} is free, but has no error to constrain it.", in_quotes(name)));
+      document_.note("{} is free, but has no error to constrain it.", in_quotes(name));
     }
     // In the standard, a constrained shapefactor has a width of 1.
     const ConstraintKind usual = is_stat ? channel.stat.kind : ConstraintKind::kPoisson;
@@ -326,8 +339,7 @@ void HistFactoryReader::constrain(const Json& json, std::size_t index, Constrain
     stated = list->item(index, std::max(listed, index + 1), "parameter");
   }
   if (stated && !stated->is_null() &&
-      (list || json.has("constraint_name") ||
-       document_.distributions().contains(stated->string()))) {
+      (list || json.has("constraint_name") || document_.distributions.contains(stated->string()))) {
     named_constraints.push_back(document_.distribution(*stated));
     has_named_constraint_.insert(gaussian.input);
     return;
@@ -344,8 +356,8 @@ void HistFactoryReader::constrain(const Json& json, std::size_t index, Constrain
   const bool overrides = stated && !first->second.is_stated;
   if (!overrides &&
       (first->second.kind != kind || first->second.constraint.scale != gaussian.scale)) {
-    json.fail(fmt::format("another modifier gives {} a different constraint",
-                          in_quotes(spec.inputs[gaussian.input].name())));
+    json.fail("another modifier gives {} a different constraint",
+              in_quotes(spec.inputs[gaussian.input].name()));
   }
   first->second = implied;
 }
@@ -381,9 +393,8 @@ void HistFactoryReader::settle_shape_variations() {
         "read them as varied yields, in RooFit's dialect (--dialect roofit)");
   }
   if (is_open) {
-    document_.note(
-        fmt::format("The contents of each histosys are read as {}.",
-                    are_shifts ? "shifts from the nominal yields" : "the varied yields"));
+    document_.note("The contents of each histosys are read as {}.",
+                   are_shifts ? "shifts from the nominal yields" : "the varied yields");
   }
   auto place = shape_places_.begin();
   for_each_variation([&](hist::Variation& variation, const std::vector<double>& nominal) {
@@ -398,10 +409,8 @@ void HistFactoryReader::settle_shape_variations() {
 void HistFactoryReader::finish() {
   settle_shape_variations();
   if (!fixed_as_negative_.empty()) {
-    const std::vector names(fixed_as_negative_.begin(), fixed_as_negative_.end());
-    document_.note(
-        fmt::format("As in RooFit, a bin with a negative yield has no error: {} {} fixed.",
-                    in_quotes(names), names.size() == 1 ? "is" : "are"));
+    document_.note("As in RooFit, a bin with a negative yield has no error: {} {} fixed.",
+                   in_quotes(fixed_as_negative_), fixed_as_negative_.size() == 1 ? "is" : "are");
   }
   std::vector<std::string> unconstrained;
   for (const hist::Input input : unconstrained_) {
@@ -410,9 +419,9 @@ void HistFactoryReader::finish() {
   }
   if (!unconstrained.empty()) {
     document_.note(
-        fmt::format("The modifiers of {} state no constraint, so they add none; in RooFit's "
-                    "dialect they would.",
-                    in_quotes(unconstrained)));
+        "The modifiers of {} state no constraint, so they add none; in RooFit's "
+        "dialect they would.",
+        in_quotes(unconstrained));
   }
   for (const auto& [input, implied] : implied_) {
     if (has_named_constraint_.contains(input)) continue;

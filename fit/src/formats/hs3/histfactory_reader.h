@@ -11,6 +11,12 @@
 
 namespace stitch::fit::hs3 {
 
+/// A variation with nothing but the interpolation of a normsys or histosys `modifier`, which may be
+/// one of ROOT's codes, one of the standard's names, or a struct of "type", "in" and "out".
+hist::Variation read_interpolation(const Json& modifier, const Json& channel);
+
+enum class ConstraintKind : std::uint8_t { kNone, kGaussian, kPoisson };
+
 /// Gathers all histfactory_dist of a likelihood into one model.
 class HistFactoryReader {
  public:
@@ -26,34 +32,17 @@ class HistFactoryReader {
   std::vector<Json> named_constraints;
 
  private:
-  enum class ConstraintKind : std::uint8_t { kNone, kGaussian, kPoisson };
   struct Implied {
     ConstraintKind kind;
     hist::Constraint constraint;
     bool is_stated;
   };
-  struct StatErrors {
-    std::vector<double> relative;
-    /// Whether the bin's samples add up to less than nothing.
-    std::vector<bool> is_negative;
-    double threshold = 0;
-    ConstraintKind kind = ConstraintKind::kPoisson;
-  };
-  struct ChannelContext {
-    Json json;
-    std::string name;
-    std::vector<Axis> axes;
-    StatErrors stat;
-  };
+  struct ChannelContext;
 
-  static ConstraintKind kind_named(const Json& name);
-  StatErrors stat_errors(const Json& channel, const std::vector<Axis>& axes);
   void add_modifier(const Json& json, const ChannelContext& channel, hist::Sample& sample);
   hist::Input scalar_input(const Json& json, const std::string& prefix, ParameterDefaults defaults,
                            ConstraintKind usual);
   hist::Variation read_variation(const Json& json, const ChannelContext& channel);
-  /// The errors of a shapesys, relative to the yields.
-  std::vector<double> relative_errors(const Json& json, std::size_t bins);
   /// What the names of a modifier's unlisted per-bin parameters are made of.
   std::string stem_of(const Json& modifier);
   void add_bin_factors(const Json& json, const ChannelContext& channel, hist::Sample& sample);
@@ -68,11 +57,11 @@ class HistFactoryReader {
   std::set<hist::Input> has_named_constraint_;
   /// The stem that each value of a per-bin modifier's "parameter" has got.
   std::map<std::string, std::string> stems_;
-  std::set<std::string> taken_stems_;
+  NameSet taken_stems_;
   /// The inputs of the variations that state no constraint.
   std::set<hist::Input> unconstrained_;
   /// The factors of a staterror that are fixed in a bin whose yields have a negative sum.
-  std::set<std::string> fixed_as_negative_;
+  NameSet fixed_as_negative_;
   /// The file's place for each of the model's shape variations, in their order.
   std::vector<Json> shape_places_;
 };

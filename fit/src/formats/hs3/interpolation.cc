@@ -1,11 +1,7 @@
-#include "fit/src/formats/hs3/interpolation.h"
-
-#include <fmt/format.h>
-
 #include <array>
 #include <cmath>
 
-#include "fit/src/likelihood/histfactory/curves.h"
+#include "fit/src/formats/hs3/histfactory_reader.h"
 
 namespace stitch::fit::hs3 {
 namespace {
@@ -60,31 +56,6 @@ hist::Variation read_interpolation(const Json& modifier, const Json& channel) {
   if (!json) return {.interpolation = is_norm ? kSmoothExponential : kSmoothLinear};
   if (json->is_number()) return from_code(*json, is_norm);
   return json->is_string() ? from_name(*json, is_norm) : from_struct(*json);
-}
-
-std::vector<Quantity> read_interpolated_factors(const Json& function, Scope& scope) {
-  allow_fields(function, {"vars", "nom", "low", "high", "interpolationCodes"});
-  const std::vector<Quantity> variables = scope.list(function.at("vars"));
-  const std::size_t count = variables.size();
-  const double nominal = function.at("nom").number();
-  const std::vector<double> low = function.at("low").numbers(count, "variable");
-  const std::vector<double> high = function.at("high").numbers(count, "variable");
-  const std::vector<Json> codes = function.at("interpolationCodes").items(count, "variable");
-  std::vector<Quantity> factors(1, nominal);
-  for (std::size_t i = 0; i < count; ++i) {
-    if (from_code(codes[i], true).interpolation != kSmoothExponential) {
-      codes[i].fail("in a function, only the codes 4 and 5 are known");
-    }
-    if (!variables[i].observables().empty())
-      function.at("vars").fail("an observable cannot stand here");
-    const std::array ends{hist::CurveEnds{low[i] / nominal, high[i] / nominal}};
-    if (nominal <= 0 || low[i] <= 0 || high[i] <= 0) function.fail("the values must be positive");
-    const auto factor = [ends](const Value& x) {
-      return evaluate(hist::Curve::kSmoothExponential, x, ends);
-    };
-    factors.push_back(derived({variables[i]}, factor, function.name()));
-  }
-  return factors;
 }
 
 }  // namespace stitch::fit::hs3

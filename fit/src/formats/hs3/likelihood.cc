@@ -9,95 +9,20 @@
 #include "fit/src/formats/hs3/histfactory_reader.h"
 #include "fit/src/formats/hs3/simultaneous.h"
 #include "fit/src/formats/hs3/traces.h"
-#include "fit/src/formats/readers.h"
 #include "fit/src/model/density_node.h"
 #include "support/tables/columns.h"
 
-namespace stitch::fit::hs3 {
+namespace stitch::fit {
+namespace hs3 {
 namespace {
 
-// A distribution, and the data set or the single number that was observed for it.
+// A distribution, and the data set that was observed for it.
 struct Pair {
   Json distribution;
-  std::optional<Data> data;
-  std::optional<Measurement> measured;
+  Data data;
   // Where the file has `data`. Without it, they only say what the observables are.
   std::optional<Json> source;
-
-  [[nodiscard]] bool is_blank() const { return data && !source; }
 };
-
-// Channels may share a data set, but each has its own copy.
-Pair data_pair(Document& document, const Json& distribution, const std::vector<Json>& parts) {
-  const Json& json = parts[0];
-  if (type_of(json) == "point") return {distribution, {}, read_point_data(json, document)};
-  Data data = joined_data(parts, document);
-  document.size.terms.add(data.observables.size(), json);
-  document.size.numbers.add(data.histogram ? data.histogram->counts().size()
-                                           : data.events->size() * data.observables.size(),
-                            json);
-  return {distribution, std::move(data), {}, json};
-}
-
-Pair bare_pair(Document& document, const Json& distribution, const ModelOptions& options) {
-  const std::vector<Json> sets = document.root.items_at("data");
-  if (sets.size() == 1) return data_pair(document, distribution, sets);
-  if (sets.size() > 1 && options.data.empty()) {
-    if (!has_one_split_data_set(document)) {
-      document.root.at("data").fail("there are several data sets, and no likelihood to say which");
-    }
-    document.note("The data have categories, which the model does not use.");
-    return data_pair(document, distribution, sets);
-  }
-  Pair pair{distribution, Data()};
-  if (type_of(distribution) == "histfactory_dist") return pair;
-  pair.data->observables = find_observables(document, distribution, options);
-  std::vector<Dataset::Column> columns;
-  for (const Observable& x : pair.data->observables) columns.emplace_back(x, std::vector<double>());
-  pair.data->events = Dataset(std::move(columns));
-  return pair;
-}
-
-// The pairs of the model named `wanted`, or of the only one, if no likelihood gives it data.
-std::vector<Pair> bare_pairs(Document& document, const std::string& wanted,
-                             const ModelOptions& options, std::vector<Json>& constraints) {
-  const std::optional<Simultaneous> model = find_simultaneous(document, wanted);
-  if (!model) return {bare_pair(document, sole_distribution(document, wanted), options)};
-  std::ranges::copy(model->constraints, std::back_inserter(constraints));
-  std::vector<Pair> pairs;
-  for (const auto& [distribution, data] : model->channels) {
-    pairs.push_back(data_pair(document, distribution, std::vector(1, data)));
-  }
-  return pairs;
-}
-
-// Adds the constraints around a simultaneous model to `constraints`.
-std::vector<Pair> read_pairs(Document& document, const ModelOptions& options,
-                             std::vector<Json>& constraints) {
-  if (!document.likelihood) return bare_pairs(document, options.measurement, options, constraints);
-  const Json& likelihood = *document.likelihood;
-  allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
-  const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
-  const std::vector<Json> data = likelihood.at("data").items(references.size(), "distribution");
-  // ROOT writes 0 where it has found no data set for a ModelConfig. That is no measured value.
-  const auto is_zero = [](const Json& item) { return item.is_number() && item.number() == 0; };
-  if (document.origin.is_export() && std::ranges::all_of(data, is_zero)) {
-    if (data.size() == 1) return bare_pairs(document, references[0].string(), options, constraints);
-    likelihood.at("data").fail(
-        "RooFit has found no data for these channels; import the data set into the workspace, and "
-        "export again");
-  }
-  std::ranges::copy(constraints_of_model_config(document), std::back_inserter(constraints));
-  std::vector<Pair> pairs;
-  pairs.reserve(data.size());
-  for (std::size_t i = 0; i < data.size(); ++i) {
-    const Json& distribution = document.distribution(references[i]);
-    pairs.push_back(data[i].is_number() ? Pair{distribution, {}, Measurement{data[i].number()}}
-                                        : data_pair(document, distribution,
-                                                    std::vector(1, document.data(data[i]))));
-  }
-  return pairs;
-}
 
 // Weighting by another column says that the rows are events.
 bool holds_bin_counts(const ModelOptions& options) {
@@ -136,22 +61,21 @@ class LikelihoodReader {
       : options_(options), document_(root, options), histfactory_(document_) {}
 
   Model read() {
-    std::vector<Pair> pairs = read_pairs(document_, options_, constraints_);
-    for (const Pair& pair : pairs) {
-      if (!pair.data) continue;
-      for (const Observable& x : pair.data->observables) document_.observables.insert(x.name());
+    read_pairs();
+    for (const Pair& pair : pairs_) {
+      for (const Observable& x : pair.data.observables) {
+        document_.observables.emplace(x.name(), x.ranges()[0]);
+      }
     }
-    for (Pair& pair : pairs) {
-      if (pair.data) add_channel(pair);
-    }
+    for (Pair& pair : pairs_) add_channel(pair);
     histfactory_.finish();
     take_replacement_counts();
-    const Loss loss = total(constraint_losses(pairs));
-    check_leftovers(pairs, loss);
+    const Loss loss = total_loss();
+    check_leftovers(loss);
     return {.loss = loss,
             .parameter_of_interest = parameter_of_interest(loss),
             .channels = std::move(channels_),
-            .has_data = !pairs[0].is_blank() || !options_.data.empty(),
+            .has_data = pairs_.empty() || pairs_[0].source || !options_.data.empty(),
             .rows = std::move(rows_),
             .format = document_.origin.is_roofit ? "HS3 (RooFit dialect)" : "HS3 (standard)",
             .measurement = document_.likelihood
@@ -161,82 +85,142 @@ class LikelihoodReader {
   }
 
  private:
+  void read_pairs() {
+    if (!document_.likelihood) return read_bare_pairs(options_.measurement);
+    const Json& likelihood = *document_.likelihood;
+    allow_fields(likelihood, {"distributions", "data", "aux_distributions"});
+    const std::vector<Json> references = likelihood.at("distributions").nonempty_items();
+    const std::vector<Json> data = likelihood.at("data").items(references.size(), "distribution");
+    // ROOT writes 0 where it has found no data set for a ModelConfig. That is no measured value.
+    const auto is_zero = [](const Json& item) { return item.is_number() && item.number() == 0; };
+    if (document_.origin.is_export() && std::ranges::all_of(data, is_zero)) {
+      if (data.size() == 1) return read_bare_pairs(references[0].string());
+      likelihood.at("data").fail(
+          "RooFit has found no data for these channels; import the data set into the workspace, "
+          "and export again");
+    }
+    constraints_ = constraints_of_model_config(document_);
+    for (std::size_t i = 0; i < data.size(); ++i) {
+      const Json& distribution = document_.distribution(references[i]);
+      if (data[i].is_number()) {
+        measurements_.push_back({distribution, data[i].number()});
+      } else {
+        add_pair(distribution, std::vector(1, resolve(document_.data_sets, data[i], "data set")));
+      }
+    }
+  }
+
+  // For the model named `wanted`, or the only one, if no likelihood gives it data.
+  void read_bare_pairs(const std::string& wanted) {
+    if (const std::optional<Simultaneous> model = find_simultaneous(document_, wanted)) {
+      constraints_ = model->constraints;
+      for (const auto& [member, data] : model->channels) add_pair(member, std::vector(1, data));
+      return;
+    }
+    const Json distribution = sole_distribution(document_, wanted);
+    const std::vector<Json> sets = document_.root.items_at("data");
+    if (sets.size() == 1) return add_pair(distribution, sets);
+    if (sets.size() > 1 && options_.data.empty()) {
+      if (!has_one_split_data_set(document_)) {
+        document_.root.at("data").fail(
+            "there are several data sets, and no likelihood to say which");
+      }
+      document_.note("The data have categories, which the model does not use.");
+      return add_pair(distribution, sets);
+    }
+    Data& blank = pairs_.emplace_back(Pair{distribution}).data;
+    if (type_of(distribution) == "histfactory_dist") return;
+    blank.observables = find_observables(document_, distribution, options_);
+    blank.events =
+        dataset_of(blank.observables, std::vector<std::vector<double>>(blank.observables.size()));
+  }
+
+  // Channels may share a data set, but each has its own copy.
+  void add_pair(const Json& distribution, const std::vector<Json>& parts) {
+    const Json& json = parts[0];
+    if (type_of(json) == "point") {
+      return measurements_.push_back(read_point_data(distribution, json, document_));
+    }
+    Data data = read_data(parts, document_);
+    document_.size.terms.add(data.observables.size(), json);
+    document_.size.numbers.add(data.histogram ? data.histogram->counts().size()
+                                              : data.events->size() * data.observables.size(),
+                               json);
+    pairs_.push_back({distribution, std::move(data), json});
+  }
+
   void add_channel(Pair& pair) {
     std::map<std::string, Quantity> observables;
-    for (const Observable& x : pair.data->observables) observables.emplace(x.name(), x);
+    for (const Observable& x : pair.data.observables) observables.emplace(x.name(), x);
     Scope scope(document_, std::move(observables));
     DistributionReader reader(scope);
     const Part& part = reader(pair.distribution);
     for (const auto& [name, json] : part.constraints) constraints_.push_back(json);
     if (part.histfactory) {
-      return histfactory_.add_channel(*part.histfactory, pair.is_blank() ? nullptr : &*pair.data);
+      return histfactory_.add_channel(*part.histfactory, pair.source ? &pair.data : nullptr);
     }
     if (!part.density) pair.distribution.fail("depends on none of the observables of its data");
-    if (!options_.data.empty()) take_replacement_data(part, *pair.data);
+    if (!options_.data.empty()) take_replacement_data(part, pair.data);
     if (pair.source && options_.data.empty()) {
-      check_unused_axes(document_, *pair.source, *pair.data, *part.density);
+      check_unused_axes(document_, *pair.source, pair.data, *part.density);
     }
     note_possible_conditions(pair.distribution, part);
     pair.distribution.blame([&] { add_density(pair, part); });
   }
 
   void note_possible_conditions(const Json& distribution, const Part& part) {
-    const std::set<std::string>& names = part.likely_conditions;
+    const NameSet& names = part.likely_conditions;
     if (names.empty() || document_.origin.is_own || options_.as_written) return;
     if (names.size() == part.density->observables().size()) {
-      return document_.note(fmt::format(
+      return document_.note(
           "The shapes in {} are normalised over {} together. If one of those is a condition, name "
           "it (--conditional OBSERVABLE).",
-          in_quotes(distribution.name()), in_quotes(std::vector(names.begin(), names.end()))));
+          in_quotes(distribution.name()), in_quotes(names));
     }
-    document_.note(fmt::format(
+    document_.note(
         "The shapes in {} are normalised over {} too. If that is a condition, such as a per-event "
         "error, say so (--conditional {}).",
-        in_quotes(distribution.name()), in_quotes(*names.begin()), *names.begin()));
+        in_quotes(distribution.name()), in_quotes(*names.begin()), *names.begin());
   }
 
-  void check_leftovers(const std::vector<Pair>& pairs, const Loss& loss) {
+  void check_leftovers(const Loss& loss) {
     for (const auto& [name, is_used] : document_.conditional) {
       if (is_used) continue;
-      document_.root.fail(fmt::format(
+      document_.root.fail(
           "{} is named as conditional, but is neither a distribution of the likelihood that could "
           "have a condition, nor an observable that could be one",
-          in_quotes(name)));
+          in_quotes(name));
     }
-    std::map<std::string, Range> ranges;
-    for (const Pair& pair : pairs) {
-      if (!pair.data) continue;
-      for (const Observable& x : pair.data->observables) ranges.emplace(x.name(), x.ranges()[0]);
-    }
-    check_unused_ranges(document_, ranges);
+    check_unused_ranges(document_);
     // Of several distributions that nothing uses, a file without categories needs one chosen.
     check_unused_constraints(document_, loss,
                              document_.likelihood || !options_.measurement.empty());
     // HistFactory's modifiers imply variables that they do not mention.
-    if (channels_.size() == pairs.size()) check_unused_variables(document_, channels_);
+    if (channels_.size() == pairs_.size() + measurements_.size()) {
+      check_unused_variables(document_, channels_);
+    }
   }
 
   void add_density(const Pair& pair, const Part& part) {
-    ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data->histogram};
+    ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data.histogram};
     if (!part.axes.empty()) {
-      channel.histogram = binned_like(*pair.data, part.axes, pair.distribution);
-      note_events_off_axes(document_, *pair.data, part.axes, pair.distribution);
+      channel.histogram = binned_like(pair.data, part.axes, pair.distribution, document_);
     }
-    if (channel.histogram) note_bins_out_of_range(document_, *pair.data, *channel.histogram);
     if (channel.histogram) {
+      note_bins_out_of_range(document_, pair.data, *channel.histogram);
       losses_.push_back(binned_nll(channel.density, *channel.histogram,
                                    part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
     } else if (part.is_integrated) {
       pair.distribution.fail("describes counts in bins, but its data are not binned");
     } else {
       const Communicator& ranks = options_.communicator;
-      const Dataset& read = *pair.data->events;
+      const Dataset& read = *pair.data.events;
       const Dataset share = read.communicator().is(ranks) ? read : read.split(ranks);
       channel.events = share.within(node_of(channel.density).coordinates());
       const std::size_t total = detail::run_of(share.size(), ranks).total;
       if (const std::size_t dropped = total - detail::run_of(channel.events->size(), ranks).total) {
-        document_.note(fmt::format("{} of the {} events for {} are out of range, and left out.",
-                                   dropped, total, in_quotes(pair.distribution.name())));
+        document_.note("{} of the {} events for {} are out of range, and left out.", dropped, total,
+                       in_quotes(pair.distribution.name()));
       }
       losses_.push_back(unbinned_nll(channel.density, *channel.events));
     }
@@ -244,8 +228,8 @@ class LikelihoodReader {
   }
 
   [[noreturn]] void fail_several_channels() const {
-    document_.root.fail(fmt::format("{} can replace the data of one channel, but there are several",
-                                    options_.data.string()));
+    document_.root.fail("{} can replace the data of one channel, but there are several",
+                        options_.data.string());
   }
 
   // Data that the file has in bins stay in those bins.
@@ -278,30 +262,25 @@ class LikelihoodReader {
     rows_ = files::replace_counts(histfactory_.spec, options_);
   }
 
-  std::vector<Loss> constraint_losses(const std::vector<Pair>& pairs) {
-    for (const Loss& loss : losses_) add_channel_parameters(loss.parameters());
-    add_channel_parameters(parameters_of(histfactory_.spec.inputs));
-    ConstraintReader reader(document_, histfactory_.spec);
-    for (const Pair& pair : pairs) {
-      if (pair.measured) reader.add_measurement(pair.distribution, *pair.measured);
-    }
-    for (const Json& json : constraints_) reader.add(json);
-    for (const Json& json : histfactory_.named_constraints) reader.add(json);
+  Loss total_loss() {
+    const auto add_parameters = [&](const std::vector<Parameter>& parameters) {
+      for (const Parameter& one : parameters) document_.channel_parameters.insert(one.name());
+    };
+    for (const Loss& loss : losses_) add_parameters(loss.parameters());
+    add_parameters(parameters_of(histfactory_.spec.inputs));
+
+    std::ranges::copy(histfactory_.named_constraints, std::back_inserter(constraints_));
     const auto add_listed = [&](const std::optional<Json>& owner, std::string_view key) {
       if (!owner) return;
-      for (const Json& name : owner->items_at(key)) reader.add(document_.distribution(name));
+      for (const Json& name : owner->items_at(key)) {
+        constraints_.push_back(document_.distribution(name));
+      }
     };
     add_listed(document_.likelihood, "aux_distributions");
     add_listed(document_.analysis, "aux_likelihood_terms");
-    return std::move(reader.losses);
-  }
+    const std::vector<Loss> constraints =
+        read_constraints(measurements_, constraints_, document_, histfactory_.spec);
 
-  void add_channel_parameters(const std::vector<Parameter>& parameters) {
-    for (const Parameter& parameter : parameters)
-      document_.channel_parameters.insert(parameter.name());
-  }
-
-  Loss total(const std::vector<Loss>& constraints) {
     if (!histfactory_.spec.channels.empty()) {
       losses_.push_back(hist::make_loss(std::move(histfactory_.spec)));
     }
@@ -322,11 +301,10 @@ class LikelihoodReader {
       if (found != parameters.end()) {
         if (!first) first = found->second;
       } else if (document_.is_defined(name.string())) {
-        document_.note(
-            fmt::format("The likelihood has no parameter {}, which is listed as of interest.",
-                        in_quotes(name.string())));
+        document_.note("The likelihood has no parameter {}, which is listed as of interest.",
+                       in_quotes(name.string()));
       } else {
-        name.fail(fmt::format("{} is not defined", in_quotes(name.string())));
+        name.fail("{} is not defined", in_quotes(name.string()));
       }
     }
     return first;
@@ -335,6 +313,8 @@ class LikelihoodReader {
   const ModelOptions& options_;
   Document document_;
   HistFactoryReader histfactory_;
+  std::vector<Pair> pairs_;
+  std::vector<Measurement> measurements_;
   std::vector<Json> constraints_;
   std::vector<Loss> losses_;
   std::vector<ModelChannel> channels_;
@@ -342,9 +322,7 @@ class LikelihoodReader {
 };
 
 }  // namespace
-}  // namespace stitch::fit::hs3
-
-namespace stitch::fit {
+}  // namespace hs3
 
 Model files::read_hs3(const Json& root, const ModelOptions& options) {
   return hs3::LikelihoodReader(root, options).read();

@@ -4,11 +4,12 @@
 #include <stitch/fit/formula.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <functional>
 
-#include "fit/src/formats/hs3/interpolation.h"
+#include "fit/src/likelihood/histfactory/curves.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
@@ -29,17 +30,43 @@ Quantity with_name(const Quantity& quantity, const std::string& name) {
   return quantity;
 }
 
+// The nominal value and the factors of an interpolation0d, which is ROOT's FlexibleInterpVar.
+std::vector<Quantity> read_interpolated_factors(const Json& function, Scope& scope) {
+  allow_fields(function, {"vars", "nom", "low", "high", "interpolationCodes"});
+  const std::vector<Quantity> variables = scope.list(function.at("vars"));
+  const std::size_t count = variables.size();
+  const double nominal = function.at("nom").number();
+  const std::vector<double> low = function.at("low").numbers(count, "variable");
+  const std::vector<double> high = function.at("high").numbers(count, "variable");
+  const std::vector<Json> codes = function.at("interpolationCodes").items(count, "variable");
+  std::vector<Quantity> factors(1, nominal);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (codes[i].number() != 4 && codes[i].number() != 5) {
+      codes[i].fail("in a function, only the codes 4 and 5 are known");
+    }
+    if (!variables[i].observables().empty())
+      function.at("vars").fail("an observable cannot stand here");
+    const std::array ends{hist::CurveEnds{low[i] / nominal, high[i] / nominal}};
+    if (nominal <= 0 || low[i] <= 0 || high[i] <= 0) function.fail("the values must be positive");
+    const auto factor = [ends](const Value& x) {
+      return evaluate(hist::Curve::kSmoothExponential, x, ends);
+    };
+    factors.push_back(derived({variables[i]}, factor, function.name()));
+  }
+  return factors;
+}
+
 }  // namespace
 
-Trail::Step::Step(Trail& trail, const Json& object) : names_(trail.names_) {
+TrailStep::TrailStep(Trail& trail, const Json& object) : names_(trail) {
   constexpr std::size_t kMaxDepth = 200;
   const auto first = std::ranges::find(names_, object.name());
   if (first != names_.end()) {
-    object.fail(fmt::format("the definition is circular: {} uses {}",
-                            fmt::join(first, names_.end(), " uses "), object.name()));
+    object.fail("the definition is circular: {} uses {}", fmt::join(first, names_.end(), " uses "),
+                object.name());
   }
   if (names_.size() == kMaxDepth) {
-    object.fail(fmt::format("definitions refer to each other more than {} deep", kMaxDepth));
+    object.fail("definitions refer to each other more than {} deep", kMaxDepth);
   }
   names_.push_back(object.name());
 }
@@ -82,10 +109,10 @@ Quantity Scope::expression(const Json& text, const std::string& name) {
 
 Quantity Scope::named(const std::string& name, const Json& place) {
   if (const auto found = known_.find(name); found != known_.end()) return found->second;
-  const Json* json = document.function(name);
-  if (json == nullptr) return document.parameter(name, place);
-  const Trail::Step step(trail_, *json);
-  return known_.emplace(name, function(*json)).first->second;
+  const auto defined = document.functions.find(name);
+  if (defined == document.functions.end()) return document.parameter(name, place);
+  const TrailStep step(trail_, defined->second);
+  return known_.emplace(name, with_name(function(defined->second), name)).first->second;
 }
 
 Quantity Scope::function(const Json& json) {
@@ -100,15 +127,14 @@ Quantity Scope::function(const Json& json) {
   }
   if (type == "sum") {
     allow_fields(json, {"summands"});
-    return with_name(sum_of(terms("summands")), json.name());
+    return sum_of(terms("summands"));
   }
   if (type == "product") {
     allow_fields(json, {"factors"});
-    return with_name(reduced<Quantity>(terms("factors"), std::multiplies()), json.name());
+    return reduced<Quantity>(terms("factors"), std::multiplies());
   }
   if (type == "interpolation0d") {
-    return with_name(reduced<Quantity>(read_interpolated_factors(json, *this), std::multiplies()),
-                     json.name());
+    return reduced<Quantity>(read_interpolated_factors(json, *this), std::multiplies());
   }
   if (type == "polynomial") {
     allow_fields(json, {"x", "coefficients"});
@@ -119,17 +145,17 @@ Quantity Scope::function(const Json& json) {
     const Json first = json.at("coefficients").items()[0];
     if (document.origin.is_export() && first.is_string() && first.string() == "1.0") {
       coefficients[0] = 0.0;
-      document.note(fmt::format("{} has no constant term, which is what RooFit means by \"1.0\".",
-                                in_quotes(json.name())));
+      document.note("{} has no constant term, which is what RooFit means by \"1.0\".",
+                    in_quotes(json.name()));
     }
     constexpr std::size_t kMaxTerms = 1000;
-    if (coefficients.size() > kMaxTerms) json.fail(fmt::format("has over {} terms", kMaxTerms));
-    return with_name(polynomial_of(x, coefficients), json.name());
+    if (coefficients.size() > kMaxTerms) json.fail("has over {} terms", kMaxTerms);
+    return polynomial_of(x, coefficients);
   }
-  json.at("type").fail(fmt::format(
+  json.at("type").fail(
       "unknown function type {}; the types are sum, product, polynomial, interpolation0d and "
       "generic_function",
-      in_quotes(type)));
+      in_quotes(type));
 }
 
 bool is_constant(const Quantity& quantity) {

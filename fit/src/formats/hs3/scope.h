@@ -10,23 +10,19 @@
 
 namespace stitch::fit::hs3 {
 
-/// The objects that are being resolved, outermost first. It finds circles and endless chains.
-class Trail {
- public:
-  /// Lasts while `object` is resolved.
-  class Step {
-   public:
-    Step(Trail& trail, const Json& object);
-    Step(const Step&) = delete;
-    Step& operator=(const Step&) = delete;
-    ~Step() { names_.pop_back(); }
+/// The names of the objects that are being resolved, outermost first.
+using Trail = std::vector<std::string>;
 
-   private:
-    std::vector<std::string>& names_;
-  };
+/// Keeps an object on the trail while it is resolved. It finds circles and endless chains.
+class TrailStep {
+ public:
+  TrailStep(Trail& trail, const Json& object);
+  TrailStep(const TrailStep&) = delete;
+  TrailStep& operator=(const TrailStep&) = delete;
+  ~TrailStep() { names_.pop_back(); }
 
  private:
-  std::vector<std::string> names_;
+  Trail& names_;
 };
 
 /// Turns the file's names into quantities, for one data set.

@@ -1,10 +1,8 @@
 #include "fit/src/formats/hs3/simultaneous.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
-#include <set>
+#include <ranges>
 
 #include "fit/src/formats/hs3/densities/distributions.h"
 #include "fit/src/model/lists.h"
@@ -12,22 +10,19 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-using Remarks = std::map<std::string, Json>;
-using NameSet = std::set<std::string>;
-
-Remarks remarks_on(const Document& document, std::string_view subject) {
+Objects remarks_on(const Document& document, std::string_view subject) {
   const std::optional<Json> misc = document.root.find("misc");
   const std::optional<Json> all =
       misc && misc->is_object() ? misc->find("ROOT_internal") : std::nullopt;
   const std::optional<Json> listed = all ? all->find(subject) : std::nullopt;
-  Remarks remarks;
+  Objects remarks;
   if (!listed) return remarks;
   for (const std::string& name : listed->keys()) remarks.emplace(name, listed->at(name));
   return remarks;
 }
 
-Remarks split_data_sets(const Document& document) {
-  Remarks sets = remarks_on(document, "combined_datasets");
+Objects split_data_sets(const Document& document) {
+  Objects sets = remarks_on(document, "combined_datasets");
   sets.merge(remarks_on(document, "combined_datas"));  // ROOT 6.28's word.
   return sets;
 }
@@ -39,12 +34,12 @@ using Chain = std::vector<std::string>;
 std::vector<Chain> outermost(const Document& document, const NameSet& models,
                              const std::string& wanted) {
   std::multimap<std::string, const Json*> users;
-  for (const auto& [name, json] : document.distributions()) {
+  for (const auto& [name, json] : document.distributions) {
     for (const std::string& member : references_of(json)) users.emplace(member, &json);
   }
   std::vector<Chain> found;
   std::vector<Chain> pending;
-  std::set<std::string> seen;
+  NameSet seen;
   for (const std::string& name : models) pending.push_back({name});
   while (!pending.empty()) {
     const Chain chain = std::move(pending.back());
@@ -63,37 +58,36 @@ std::vector<Chain> outermost(const Document& document, const NameSet& models,
 }
 
 void add_channels(const Json& model, Document& document, Simultaneous& whole) {
-  const Remarks sets = split_data_sets(document);
+  const Objects sets = split_data_sets(document);
   if (sets.size() != 1) {
-    model.fail(fmt::format(
+    model.fail(
         "a simultaneous model needs one data set with its categories, but the file has {}; export "
         "it with just one, or with a ModelConfig",
-        sets.size()));
+        sets.size());
   }
   const auto& [set_name, set] = *sets.begin();
   const std::vector<Json> labels = model.at("labels").nonempty_items();
   const std::vector<Json> members = model.at("distributions").items(labels.size(), "label");
-  std::set<std::string> modelled;
+  NameSet modelled;
   for (std::size_t i = 0; i < labels.size(); ++i) {
     const std::string name = set_name + "_" + labels[i].string();
-    const auto found = document.data_sets().find(name);
-    if (found == document.data_sets().end()) {
-      labels[i].fail(fmt::format("no data set is named {}", in_quotes(name)));
-    }
-    whole.channels.push_back({document.distribution(members[i]), found->second});
+    const auto found = document.data_sets.find(name);
+    if (found == document.data_sets.end())
+      labels[i].fail("no data set is named {}", in_quotes(name));
+    whole.channels.emplace_back(document.distribution(members[i]), found->second);
     modelled.insert(labels[i].string());
   }
   for (const Json& label : set.items_at("labels")) {
     if (modelled.contains(label.string())) continue;
-    document.note(fmt::format("The category {} has no distribution, so its data are left out.",
-                              in_quotes(label.string())));
+    document.note("The category {} has no distribution, so its data are left out.",
+                  in_quotes(label.string()));
   }
 }
 
 std::vector<Json> factors_around(const Chain& chain, Document& document) {
   std::vector<Json> factors;
   for (std::size_t i = 1; i < chain.size(); ++i) {
-    const Json& product = document.distributions().at(chain[i]);
+    const Json& product = document.distributions.at(chain[i]);
     if (type_of(product) != "product_dist") {
       product.fail("a simultaneous model can only be multiplied by constraints");
     }
@@ -114,7 +108,7 @@ NameSet names_in(const Json& list) {
 // The simultaneous models that have no channels but these.
 NameSet models_within(const Document& document, const NameSet& channels) {
   NameSet names;
-  for (const auto& [name, model] : remarks_on(document, "combined_distributions")) {
+  for (const auto& [name, model] : simultaneous_models(document)) {
     if (std::ranges::includes(channels, names_in(model.at("distributions")))) names.insert(name);
   }
   return names;
@@ -124,7 +118,7 @@ NameSet models_within(const Document& document, const NameSet& channels) {
 // them.
 std::optional<Chain> chain_of_model_config(const Document& document) {
   if (!document.analysis) return std::nullopt;
-  const Remarks configs = remarks_on(document, "ModelConfigs");
+  const Objects configs = remarks_on(document, "ModelConfigs");
   const auto config = configs.find(document.analysis->name());
   if (config == configs.end() || !config->second.has("pdfName")) return std::nullopt;
   const NameSet channels = names_in(document.likelihood->at("distributions"));
@@ -139,17 +133,18 @@ std::optional<Chain> chain_of_model_config(const Document& document) {
 }  // namespace
 
 std::optional<Simultaneous> find_simultaneous(Document& document, const std::string& wanted) {
-  const Remarks models = remarks_on(document, "combined_distributions");
+  const Objects models = simultaneous_models(document);
   // Without split data there may still be one data set for a single channel.
   if (models.empty() || (wanted.empty() && split_data_sets(document).empty())) return std::nullopt;
-  const std::vector<Chain> chains = outermost(document, simultaneous_models(document), wanted);
+  const auto model_names = std::views::keys(models);
+  const std::vector<Chain> chains =
+      outermost(document, NameSet(model_names.begin(), model_names.end()), wanted);
   if (chains.empty()) return std::nullopt;
   if (chains.size() > 1) {
     const auto names = transformed(chains, [](const Chain& chain) { return chain.back(); });
     document.root.at("distributions")
-        .fail(fmt::format(
-            "there is no likelihood, and {} are simultaneous models; choose one by name",
-            in_quotes(names)));
+        .fail("there is no likelihood, and {} are simultaneous models; choose one by name",
+              in_quotes(names));
   }
   const Chain& chain = chains[0];
   Simultaneous whole;
@@ -163,11 +158,8 @@ std::vector<Json> constraints_of_model_config(Document& document) {
   return chain ? factors_around(*chain, document) : std::vector<Json>();
 }
 
-NameSet simultaneous_models(const Document& document) {
-  NameSet names;
-  for (const auto& entry : remarks_on(document, "combined_distributions"))
-    names.insert(entry.first);
-  return names;
+Objects simultaneous_models(const Document& document) {
+  return remarks_on(document, "combined_distributions");
 }
 
 NameSet models_behind_likelihood(const Document& document) {
@@ -176,12 +168,12 @@ NameSet models_behind_likelihood(const Document& document) {
 }
 
 bool has_one_split_data_set(const Document& document) {
-  const Remarks sets = split_data_sets(document);
+  const Objects sets = split_data_sets(document);
   if (sets.size() != 1) return false;
   const auto& [name, set] = *sets.begin();
-  std::set<std::string> parts;
+  NameSet parts;
   for (const Json& label : set.items_at("labels")) parts.insert(name + "_" + label.string());
-  return std::ranges::all_of(document.data_sets(),
+  return std::ranges::all_of(document.data_sets,
                              [&](const auto& entry) { return parts.contains(entry.first); });
 }
 

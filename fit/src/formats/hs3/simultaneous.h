@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -14,11 +13,8 @@ namespace stitch::fit::hs3 {
 
 /// A RooSimultaneous, with whatever multiplies it.
 struct Simultaneous {
-  struct Channel {
-    Json distribution;
-    Json data;
-  };
-  std::vector<Channel> channels;
+  /// Each distribution with its data set.
+  std::vector<std::pair<Json, Json>> channels;
   /// The other factors of the products around it.
   std::vector<Json> constraints;
 };
@@ -31,10 +27,10 @@ std::optional<Simultaneous> find_simultaneous(Document& document, const std::str
 /// the model that the `ModelConfig` of the analysis names.
 std::vector<Json> constraints_of_model_config(Document& document);
 
-/// The names of all simultaneous models.
-std::set<std::string> simultaneous_models(const Document& document);
+/// ROOT's remarks on each simultaneous model.
+Objects simultaneous_models(const Document& document);
 /// Those whose channels are all in the likelihood, unless a `ModelConfig` says what the model is.
-std::set<std::string> models_behind_likelihood(const Document& document);
+NameSet models_behind_likelihood(const Document& document);
 
 /// Whether all the file's data sets are the categories of one.
 bool has_one_split_data_set(const Document& document);

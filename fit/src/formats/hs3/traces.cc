@@ -15,8 +15,6 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-using NameSet = std::set<std::string>;
-
 // Adds whatever could be a name in `json`. It parses no formula, as unused ones may be of any kind.
 void add_words(const Json& json, NameSet& words) {
   if (json.is_array()) {
@@ -112,8 +110,8 @@ void check_unused_axes(Document& document, const Json& json, const Data& data,
   if (unused.empty()) return;
   for (const Json& axis : json.at("axes").items()) {
     if (!has_name(unused, axis.name())) continue;
-    document.note(fmt::format("The data have the axis {}, which {} does not use.",
-                              in_quotes(axis.name()), in_quotes(density.name())));
+    document.note("The data have the axis {}, which {} does not use.", in_quotes(axis.name()),
+                  in_quotes(density.name()));
     if (!document.origin.is_export() || !data.events || !axis.has("value")) continue;
     // Of a limit that another observable gives, ROOT writes the value that it last had.
     const double last = axis.at("value").number();
@@ -132,31 +130,17 @@ void check_unused_axes(Document& document, const Json& json, const Data& data,
   }
 }
 
-void note_events_off_axes(Document& document, const Data& data, const std::vector<Axis>& axes,
-                          const Json& distribution) {
-  // The share of one rank would give a note that the others lack.
-  if (!data.events || data.events->communicator().size() > 1) return;
-  const auto spans = transformed(axes, [](const Axis& axis) {
-    return Observable(axis.name(), axis.edges().front(), axis.edges().back());
-  });
-  const std::size_t total = data.events->size();
-  const std::size_t kept = data.events->within(spans).size();
-  if (kept == total) return;
-  document.note(fmt::format("{} of the {} events for {} are outside its bins, and left out.",
-                            total - kept, total, in_quotes(distribution.name())));
-}
-
 void note_bins_out_of_range(Document& document, const Data& data, const Histogram& histogram) {
   for (const Axis& axis : histogram.axes()) {
     const auto x = std::ranges::find(data.observables, axis.name(), &Observable::name);
     if (x == data.observables.end()) continue;
     if (x->lower() <= axis.edges().front() && x->upper() >= axis.edges().back()) continue;
-    document.note(fmt::format("The bins of {} outside its range [{:g}, {:g}] are left out.",
-                              in_quotes(axis.name()), x->lower(), x->upper()));
+    document.note("The bins of {} outside its range [{:g}, {:g}] are left out.",
+                  in_quotes(axis.name()), x->lower(), x->upper());
   }
 }
 
-void check_unused_ranges(Document& document, const std::map<std::string, Range>& observables) {
+void check_unused_ranges(Document& document) {
   NameSet used = document.yield_windows;
   for (const Json& analysis : document.root.items_at("analyses")) {
     for (const Json& name : domain_references(analysis)) {
@@ -166,27 +150,26 @@ void check_unused_ranges(Document& document, const std::map<std::string, Range>&
   for (const Json& domain : document.root.items_at("domains")) {
     if (domain.name() == "default_domain" || used.contains(domain.name())) continue;
     for (const Json& axis : domain.items_at("axes")) {
-      const Variable* variable = document.variable(axis.name());
-      std::optional<Range> in_force;
-      if (const auto x = observables.find(axis.name()); x != observables.end()) {
-        in_force = x->second;
-      } else if (variable != nullptr && document.is_parameter(axis.name())) {
-        in_force = variable->limits.value_or(Range());
-      }
-      if (!in_force || range_of(axis, *in_force) == *in_force) continue;
-      document.note(fmt::format(
-          "The range {} of {} is not used; the likelihood has [{:g}, {:g}].{}",
-          in_quotes(domain.name()), in_quotes(axis.name()), in_force->lower, in_force->upper,
-          document.origin.is_export() && observables.contains(axis.name())
-              ? " RooFit's export does not record the range of a fit or of coefficients."
-              : ""));
+      const auto x = document.observables.find(axis.name());
+      const bool is_axis = x != document.observables.end();
+      const bool is_parameter =
+          document.variables.contains(axis.name()) && document.is_parameter(axis.name());
+      if (!is_axis && !is_parameter) continue;
+      const Range in_force = is_axis ? x->second : document.limits_of(axis.name());
+      if (range_of(axis, in_force) == in_force) continue;
+      document.note("The range {} of {} is not used; the likelihood has [{:g}, {:g}].{}",
+                    in_quotes(domain.name()), in_quotes(axis.name()), in_force.lower,
+                    in_force.upper,
+                    document.origin.is_export() && is_axis
+                        ? " RooFit's export does not record the range of a fit or of coefficients."
+                        : "");
     }
   }
 }
 
 void check_unused_constraints(Document& document, const Loss& loss, bool is_chosen) {
   std::vector<const Json*> unread;
-  for (const auto& [name, json] : document.distributions()) {
+  for (const auto& [name, json] : document.distributions) {
     if (!document.read_distributions.contains(name)) unread.push_back(&json);
   }
   if (unread.empty()) return;
@@ -201,9 +184,9 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
   for (const Parameter& parameter : loss.parameters()) {
     if (!parameter.is_fixed()) free.insert(parameter.name());
   }
-  NameSet model = document.observables;
-  model.insert(document.read_distributions.begin(), document.read_distributions.end());
-  model.merge(simultaneous_models(document));
+  NameSet model = document.read_distributions;
+  for (const auto& [name, range] : document.observables) model.insert(name);
+  for (const auto& [name, remarks] : simultaneous_models(document)) model.insert(name);
 
   const NameSet of_data = mentions.users_of(std::move(model));
   const NameSet of_parameters = mentions.users_of(std::move(free));
@@ -227,7 +210,7 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
         fmt::format("{} looks like a constraint on the model's parameters, but is no part of it",
                     in_quotes(name));
     if (is_chosen || mentions.has(name)) {
-      document.note(problem + ".");
+      document.note("{}.", problem);
     } else {
       document.flag_ambiguity(
           *json, problem + ", and RooFit's export does not record external constraints",
@@ -239,30 +222,29 @@ void check_unused_constraints(Document& document, const Loss& loss, bool is_chos
 void check_unused_variables(Document& document, const std::vector<ModelChannel>& channels) {
   if (!document.origin.is_export()) return;
   // ROOT lists the variables that its objects depend on, even those whose use it does not write.
-  NameSet left;
-  for (const auto& [name, variable] : document.variables()) {
-    if (variable.value && !document.is_parameter(name)) left.insert(name);
+  NameSet unused;
+  for (const auto& [name, variable] : document.variables) {
+    if (variable.value && !document.is_parameter(name)) unused.insert(name);
   }
   for (const ModelChannel& channel : channels) {
-    for (const Observable& x : node_of(channel.density).coordinates()) left.erase(x.name());
+    for (const Observable& x : node_of(channel.density).coordinates()) unused.erase(x.name());
   }
   Mentions mentions;
   for (const auto* section : {"distributions", "functions"}) {
-    if (left.empty()) break;
+    if (unused.empty()) break;
     for (const Json& json : document.root.items_at(section)) mentions.add(json);
   }
-  std::erase_if(left, [&](const std::string& name) { return mentions.has(name); });
-  const std::vector<std::string> unused(left.begin(), left.end());
+  std::erase_if(unused, [&](const std::string& name) { return mentions.has(name); });
 
   // Each decay has a copy of its resolution model, with "_conv_" in its name.
   const auto is_decay_resolution = [](const auto& entry) {
     return type_or_none(entry.second) == "gauss_model_function" &&
            entry.first.find("_conv_") != std::string::npos;
   };
-  const auto resolution = std::ranges::find_if(document.distributions(), is_decay_resolution);
-  if (resolution == document.distributions().end()) {
+  const auto resolution = std::ranges::find_if(document.distributions, is_decay_resolution);
+  if (resolution == document.distributions.end()) {
     if (unused.empty()) return;
-    document.note(fmt::format("Nothing in the file uses {}.", in_quotes(unused)));
+    document.note("Nothing in the file uses {}.", in_quotes(unused));
   } else if (!unused.empty()) {
     document.flag_ambiguity(
         resolution->second,
@@ -279,9 +261,9 @@ void check_unused_variables(Document& document, const std::vector<ModelChannel>&
 
 void check_split_formula(Document& document, const Json& modifier) {
   if (!document.origin.is_export() || !is_piece_name(modifier.name())) return;
-  const Json* function = document.function(modifier.name());
-  if (function == nullptr || !function->has("expression")) return;
-  const std::string& piece = function->at("expression").string();
+  const auto function = document.functions.find(modifier.name());
+  if (function == document.functions.end() || !function->second.has("expression")) return;
+  const std::string& piece = function->second.at("expression").string();
   if (!may_bind_differently(piece)) return;
   document.flag_ambiguity(
       modifier,

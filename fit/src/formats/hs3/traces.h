@@ -2,8 +2,6 @@
 
 #include <stitch/fit/loss.h>
 
-#include <map>
-#include <string>
 #include <vector>
 
 #include "fit/src/formats/hs3/data.h"
@@ -18,13 +16,11 @@ namespace stitch::fit::hs3 {
 void check_unused_axes(Document& document, const Json& json, const Data& data,
                        const Density& density);
 
-/// These note the data that binning them on `axes`, or the ranges of their observables, leave out.
-void note_events_off_axes(Document& document, const Data& data, const std::vector<Axis>& axes,
-                          const Json& distribution);
+/// Notes the bins that the ranges of the observables leave out.
 void note_bins_out_of_range(Document& document, const Data& data, const Histogram& histogram);
 
-/// Looks for ranges that are not in force for the `observables` or the parameters.
-void check_unused_ranges(Document& document, const std::map<std::string, Range>& observables);
+/// Looks for ranges that are not in force for the observables or the parameters.
+void check_unused_ranges(Document& document);
 
 /// Looks for constraints on the parameters of `loss` that nothing includes. With `is_chosen`, the
 /// file or the user has said what the likelihood is.

@@ -40,13 +40,12 @@ Json chosen_patch(const Json& patches, const std::string& wanted) {
       transformed(all, [](const Json& patch) { return patch.at("metadata").name(); });
   if (wanted.empty()) {
     if (all.size() == 1) return all[0];
-    patches.fail(fmt::format("choose one of these patches by name: {}", in_quotes(names)));
+    patches.fail("choose one of these patches by name: {}", in_quotes(names));
   }
   const auto count = std::ranges::count(names, wanted);
-  if (count > 1) patches.fail(fmt::format("{} patches are named {}", count, in_quotes(wanted)));
+  if (count > 1) patches.fail("{} patches are named {}", count, in_quotes(wanted));
   if (count == 0) {
-    patches.fail(
-        fmt::format("no patch is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+    patches.fail("no patch is named {}; there is {}", in_quotes(wanted), in_quotes(names));
   }
   return all[std::ranges::find(names, wanted) - names.begin()];
 }
@@ -71,8 +70,8 @@ Json apply_patches(Json document, const ModelOptions& options) {
     document = document.patched(chosen_patch(file.at("patches"), options.patch_name).at("patch"));
   }
   if (!has_set && !options.patch_name.empty()) {
-    original.fail(fmt::format("the patch {} is asked for, but no patch set is given",
-                              in_quotes(options.patch_name)));
+    original.fail("the patch {} is asked for, but no patch set is given",
+                  in_quotes(options.patch_name));
   }
   return document;
 }

@@ -6,8 +6,8 @@
 #include <set>
 
 #include "fit/src/formats/readers.h"
-#include "fit/src/formats/size_limits.h"
 #include "fit/src/likelihood/histfactory/builder.h"
+#include "fit/src/model/lists.h"
 
 namespace stitch::fit::files {
 namespace {
@@ -37,11 +37,11 @@ void add_modifier(const HistFactory::Sample& sample, std::size_t bins, const Jso
     sample.staterror(name, errors);
   } else if (type != "normfactor" && type != "shapefactor" && type != "lumi") {
     modifier.at("type").fail(
-        fmt::format("unknown modifier type {}; the types are normfactor, lumi, normsys, histosys, "
-                    "shapefactor, shapesys and staterror",
-                    in_quotes(type)));
+        "unknown modifier type {}; the types are normfactor, lumi, normsys, histosys, "
+        "shapefactor, shapesys and staterror",
+        in_quotes(type));
   } else if (const auto data = modifier.find("data")) {
-    data->fail(fmt::format("a {} takes no data; write null", type));
+    data->fail("a {} takes no data; write null", type);
   } else if (type == "lumi") {
     sample.lumi(1, name);  // The measurement has to give its error.
   } else {
@@ -93,11 +93,8 @@ void add_channels(const HistFactory& model, const Json& workspace,
                   std::vector<std::string>& notes) {
   const Json observations = workspace.at("observations");
   workspace.at("channels").require_distinct_names();
-  observations.require_distinct_names();
+  std::map<std::string, Json> unused = workspace.named_items_at("observations");
   check_size(workspace.at("channels"));
-  std::map<std::string_view, Json> unused;
-  for (const Json& observation : observations.items())
-    unused.emplace(observation.name(), observation);
 
   struct Pending {
     Json json;
@@ -169,11 +166,8 @@ void configure(ParameterSet& set, const Json& config) {
 // Returns the names that are configured, but belong to no modifier.
 std::vector<std::string> configure_all(detail::HistFactoryState& state, const Json& config) {
   std::vector<std::string> strays;
-  if (const auto list = config.find("parameters")) list->require_distinct_names();
-  const std::vector<Json> entries = config.items_at("parameters");
-  std::set<std::string_view> configured;
-  for (const Json& entry : entries) {
-    configured.insert(entry.name());
+  const std::map<std::string, Json> configured = config.named_items_at("parameters");
+  for (const Json& entry : config.items_at("parameters")) {
     entry.allow_keys({"name", "inits", "bounds", "fixed", "auxdata", "sigmas", "factors"});
     const auto set = state.sets.find(entry.name());
     if (set == state.sets.end()) {
@@ -185,9 +179,9 @@ std::vector<std::string> configure_all(detail::HistFactoryState& state, const Js
   for (const auto& [name, set] : state.sets) {
     if (set.role != Role::kLumi || configured.contains(name)) continue;
     config.fail(
-        fmt::format("the lumi modifier {} needs an entry with 'auxdata' and 'sigmas' in "
-                    "'parameters'",
-                    in_quotes(name)));
+        "the lumi modifier {} needs an entry with 'auxdata' and 'sigmas' in "
+        "'parameters'",
+        in_quotes(name));
   }
   return strays;
 }
@@ -209,31 +203,22 @@ std::optional<Parameter> parameter_of_interest(const detail::HistFactoryState& s
     poi->fail("this modifier has a parameter per bin; name one of them, as in " + in_quotes(name));
   }
   poi->fail(
-      fmt::format("no modifier is named {}; apply the patch that adds the signal, or write "
-                  "\"\" for no parameter of interest",
-                  in_quotes(poi->string())));
+      "no modifier is named {}; apply the patch that adds the signal, or write "
+      "\"\" for no parameter of interest",
+      in_quotes(poi->string()));
 }
 
 // Unlike anything else, a measurement may be named "".
 Json chosen_measurement(const Json& measurements, const std::string& wanted,
                         std::vector<std::string>& notes) {
   const std::vector<Json> all = measurements.nonempty_items();
-  std::vector<std::string> names;
-  std::set<std::string> seen;
-  for (const Json& measurement : all) {
-    names.push_back(measurement.at("name").string());
-    if (!seen.insert(names.back()).second) measurement.fail("this name is used twice; rename one");
+  measurements.require_distinct_names();
+  if (!wanted.empty()) return measurements.item_named(wanted);
+  const auto names = transformed(all, [](const Json& one) { return one.at("name").string(); });
+  if (all.size() > 1) {
+    notes.push_back(fmt::format("Of {}, this is {}.", in_quotes(names), in_quotes(names[0])));
   }
-  if (wanted.empty()) {
-    if (all.size() > 1) {
-      notes.push_back(fmt::format("Of {}, this is {}.", in_quotes(names), in_quotes(names[0])));
-    }
-    return all[0];
-  }
-  const auto found = std::ranges::find(names, wanted);
-  if (found != names.end()) return all[found - names.begin()];
-  measurements.fail(
-      fmt::format("nothing here is named {}; there is {}", in_quotes(wanted), in_quotes(names)));
+  return all[0];
 }
 
 // pyhf fixes the factor of a bin whose yield is negative, whatever its error.
@@ -256,8 +241,7 @@ void note_negative_bins(const detail::HistFactoryState& state, std::vector<std::
 void check_pyhf_version(const Json& file) {
   const std::optional<Json> version = file.find("version");
   if (version && version->string() != "1.0.0") {
-    version->fail(
-        fmt::format("the version is {}, but only 1.0.0 is known", in_quotes(version->string())));
+    version->fail("the version is {}, but only 1.0.0 is known", in_quotes(version->string()));
   }
 }
 

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <stitch/fit/toys.h>
 
 #include <algorithm>
@@ -47,14 +46,14 @@ std::vector<double> square_matrix(const std::optional<Json>& json, std::size_t s
 void check_format(const Json& json, std::string_view format) {
   const std::optional<Json> found = json.find("format");
   if (!found || found->string() != format) {
-    json.fail(fmt::format("not a {}: its \"format\" is {}", format,
-                          found ? in_quotes(found->string()) : "missing"));
+    json.fail("not a {}: its \"format\" is {}", format,
+              found ? in_quotes(found->string()) : "missing");
   }
   const std::uint64_t version = json.at("version").natural_number();
   if (version != stored::kVersion) {
-    json.fail(fmt::format(
+    json.fail(
         "written in version {} of the format, but this stitch reads version {}; use a newer one",
-        version, stored::kVersion));
+        version, stored::kVersion);
   }
 }
 
@@ -63,14 +62,14 @@ FitStatus status_of(const Json& json) {
                                  FitStatus::kOutOfEvaluations, FitStatus::kNotFinite}) {
     if (json.string() == to_string(status)) return status;
   }
-  json.fail(fmt::format("{} is not the status of a fit", in_quotes(json.string())));
+  json.fail("{} is not the status of a fit", in_quotes(json.string()));
 }
 
 ErrorMethod errors_of(const Json& json) {
   for (const auto& [method, name] : stored::kErrorNames) {
     if (json.string() == name) return method;
   }
-  json.fail(fmt::format("{} is not a kind of errors", in_quotes(json.string())));
+  json.fail("{} is not a kind of errors", in_quotes(json.string()));
 }
 
 Interval interval_of(const Json& json) {
@@ -90,8 +89,7 @@ std::vector<FittedParameter> parameters_of(const Json& json) {
     const Json entry = json.at(name);
     const std::uint64_t index = entry.at("index").natural_number();
     if (index >= names.size() || is_taken[index]) {
-      entry.at("index").fail(
-          fmt::format("the indices must be 0 to {}, each once", names.size() - 1));
+      entry.at("index").fail("the indices must be 0 to {}, each once", names.size() - 1);
     }
     is_taken[index] = true;
     parameters[index] = {
@@ -151,8 +149,8 @@ ToyStudy study_of(const Json& json) {
   if (json.has("unfinished")) std::ranges::sort(study.toys, {}, &ToyFit::number);
   const auto pair = std::ranges::adjacent_find(study.toys, std::greater_equal(), &ToyFit::number);
   if (pair != study.toys.end()) {
-    fits.fail(fmt::format("the toys must come by rising number, each once, but {} follows {}",
-                          pair[1].number, pair[0].number));
+    fits.fail("the toys must come by rising number, each once, but {} follows {}", pair[1].number,
+              pair[0].number);
   }
   return study;
 }
@@ -204,10 +202,8 @@ FitResult FitResult::load(const std::filesystem::path& path) {
 
 ToyStudy ToyStudy::from_json(std::string_view text) {
   const support::StandardFloatMode float_mode;
-  if (!text.starts_with(stored::kUnfinishedStart)) {
-    return study_of(Json::parse(text, "the JSON text"));
-  }
-  return study_of(Json::parse(mended(std::string(text)), "the JSON text"));
+  const bool is_unfinished = text.starts_with(stored::kUnfinishedStart);
+  return study_of(Json::parse(is_unfinished ? mended(std::string(text)) : text, "the JSON text"));
 }
 
 ToyStudy ToyStudy::load(const std::filesystem::path& path) {

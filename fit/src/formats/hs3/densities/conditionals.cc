@@ -13,34 +13,28 @@
 namespace stitch::fit::hs3 {
 namespace {
 
-using Names = std::set<std::string>;
-
-std::string listed(const Names& names) {
-  return in_quotes(std::vector(names.begin(), names.end()));
-}
-
 // Whether there are conditions, and other observables would be left.
-bool could_be_conditional(const Part& part, const Names& conditions) {
+bool could_be_conditional(const Part& part, const NameSet& conditions) {
   return !conditions.empty() && conditions.size() < part.density->observables().size();
 }
 
 // The possible conditions of a factor that other factors are densities of.
 struct Overlap {
-  Names shared;
+  NameSet shared;
   // Those that another factor cannot have as a condition itself.
-  Names certain;
+  NameSet certain;
   // Whether another factor that has one of them is to be conditional too.
   bool is_contested = false;
 
   // What the factor is conditional on, if it is conditional. Empty if the product does not tell.
-  [[nodiscard]] Names conditions_of(const Part& factor) const {
-    if (!certain.empty()) return could_be_conditional(factor, certain) ? certain : Names();
-    return !is_contested && could_be_conditional(factor, shared) ? shared : Names();
+  [[nodiscard]] NameSet conditions_of(const Part& factor) const {
+    if (!certain.empty()) return could_be_conditional(factor, certain) ? certain : NameSet();
+    return !is_contested && could_be_conditional(factor, shared) ? shared : NameSet();
   }
 };
 
 std::vector<Overlap> overlaps_of(const std::vector<Part>& factors,
-                                 const std::vector<Names>& asked) {
+                                 const std::vector<NameSet>& asked) {
   struct Uses {
     std::size_t all = 0;
     std::size_t certain = 0;
@@ -73,7 +67,7 @@ std::vector<Overlap> overlaps_of(const std::vector<Part>& factors,
 // a chain p(x | y) p(y | z) p(z) shows the conditions of the next.
 std::optional<std::size_t> next_to_restore(const std::vector<Part>& factors,
                                            const std::vector<Overlap>& overlaps,
-                                           const std::vector<Names>& asked) {
+                                           const std::vector<NameSet>& asked) {
   std::optional<std::size_t> next;
   for (std::size_t i = 0; i < factors.size(); ++i) {
     if (asked[i].empty() || overlaps[i].conditions_of(factors[i]).empty()) continue;
@@ -83,22 +77,23 @@ std::optional<std::size_t> next_to_restore(const std::vector<Part>& factors,
   return next;
 }
 
-[[noreturn]] void fail_open_condition(const Json& place, const Names& names, const Names& choices) {
-  place.fail(fmt::format(
+[[noreturn]] void fail_open_condition(const Json& place, const NameSet& names,
+                                      const NameSet& choices) {
+  place.fail(
       "{} is named as conditional, but the file does not show on which of {}; name that observable "
       "instead (--conditional OBSERVABLE)",
-      listed(names), listed(choices)));
+      in_quotes(names), in_quotes(choices));
 }
 
 void flag_ambiguous_factor(Document& document, const Json& reference, const Part& factor,
                            const Overlap& overlap) {
-  const Names conditions = overlap.conditions_of(factor);
+  const NameSet conditions = overlap.conditions_of(factor);
   document.flag_ambiguity(
       reference,
       fmt::format("{} depends on {}, of which another factor is a distribution, and RooFit's "
                   "export does not record whether it was conditional",
                   in_quotes(reference.string()),
-                  listed(conditions.empty() ? overlap.shared : conditions)),
+                  in_quotes(conditions.empty() ? overlap.shared : conditions)),
       conditions.empty()
           ? "if it was, name the observable that was its condition (--conditional OBSERVABLE)"
           : fmt::format("if it was, say so (--conditional {})", reference.string()));
@@ -117,7 +112,7 @@ bool overlaps_another(const Part& factor, const std::vector<Part>& factors) {
 // What no product has settled is left to the arguments of the shapes.
 const Part& DistributionReader::operator()(const Json& distribution) {
   const Part* part = &cached(distribution);
-  Names conditions;
+  NameSet conditions;
   for (const auto& [name, likely] : part->open_conditionals) {
     if (likely.empty()) fail_open_condition(distribution, {name}, part->possible_conditions);
     conditions.insert(likely.begin(), likely.end());
@@ -126,10 +121,10 @@ const Part& DistributionReader::operator()(const Json& distribution) {
   if (!conditions.empty()) part = &conditional_on(distribution, conditions);
   for (const auto& [name, is_surprising] : part->conditions_as_variables) {
     if (!is_surprising || has_name(part->density->observables(), name)) continue;
-    distribution.fail(fmt::format(
+    distribution.fail(
         "{} is named as conditional, but it is the variable of a shape, and no other factor is a "
         "distribution of it; name the observable that is the condition, or the conditional factors",
-        in_quotes(name)));
+        in_quotes(name));
   }
   return *part;
 }
@@ -138,11 +133,12 @@ void DistributionReader::open_if_named(const Json& distribution, Part& part) con
   if (!scope_.document.conditional.contains(distribution.name())) return;
   if (part.possible_conditions.empty()) return;
   part.open_conditionals[distribution.name()] =
-      could_be_conditional(part, part.likely_conditions) ? part.likely_conditions : Names();
+      could_be_conditional(part, part.likely_conditions) ? part.likely_conditions : NameSet();
 }
 
-const Part& DistributionReader::conditional_on(const Json& distribution, const Names& conditions) {
-  const Names outer = conditions_;
+const Part& DistributionReader::conditional_on(const Json& distribution,
+                                               const NameSet& conditions) {
+  const NameSet outer = conditions_;
   conditions_.insert(conditions.begin(), conditions.end());
   const Part& part = cached(distribution);
   conditions_ = outer;
@@ -189,16 +185,16 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
   const std::vector<Json> references = json.at("factors").nonempty_items();
   std::vector<Part> factors;
   // For each factor, the names by which the user has called it conditional.
-  std::vector<Names> asked;
+  std::vector<NameSet> asked;
   for (const Json& reference : references) {
     const Part& factor = factors.emplace_back(cached(document.distribution(reference)));
-    Names& names = asked.emplace_back();
+    NameSet& names = asked.emplace_back();
     for (const auto& entry : factor.open_conditionals) names.insert(entry.first);
     if (document.conditional.contains(json.name())) names.insert(json.name());
   }
 
   std::vector<Overlap> overlaps = overlaps_of(factors, asked);
-  std::vector<Names> restored(factors.size());
+  std::vector<NameSet> restored(factors.size());
   while (const std::optional<std::size_t> next = next_to_restore(factors, overlaps, asked)) {
     const std::size_t i = *next;
     restored[i].merge(overlaps[i].conditions_of(factors[i]));
@@ -207,9 +203,9 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
     for (const Observable& x : factors[i].density->observables()) {
       if (!restored[i].contains(x.name())) continue;
       references[i].fail(
-          fmt::format("this cannot be conditional on {}, as a part of it is a rate or a "
-                      "distribution of that alone",
-                      in_quotes(x.name())));
+          "this cannot be conditional on {}, as a part of it is a rate or a "
+          "distribution of that alone",
+          in_quotes(x.name()));
     }
     for (const std::string& name : asked[i]) document.conditional.at(name) = true;
     overlaps = overlaps_of(factors, asked);
@@ -226,7 +222,7 @@ std::vector<Part> DistributionReader::read_factors(const Json& json) {
       flag_ambiguous_factor(document, references[i], factors[i], overlaps[i]);
   }
   // A product whose factors share nothing may be conditional as a whole.
-  if (std::ranges::all_of(restored, &Names::empty)) {
+  if (std::ranges::all_of(restored, &NameSet::empty)) {
     for (Part& factor : factors) open_if_named(json, factor);
   }
   return factors;

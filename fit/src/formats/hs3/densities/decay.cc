@@ -1,10 +1,9 @@
-#include "fit/src/formats/hs3/densities/decay.h"
-
 #include <stitch/fit/densities.h>
 #include <stitch/stitch.h>
 
 #include <cstdint>
 
+#include "fit/src/formats/hs3/densities/shapes.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/shapes/integrals.h"
 
@@ -29,7 +28,7 @@ struct Decay {
 
   // Has the same integral over all times for any resolution, so that those add by their fractions.
   [[nodiscard]] Quantity through(const Json& model, Scope& scope, Trail& trail) const {
-    const Trail::Step step(trail, model);
+    const TrailStep step(trail, model);
     scope.document.size.terms.add(1, model);
     const std::string& type = type_of(model);
     if (type == "mixture_model") return through_mixture(model, scope, trail);

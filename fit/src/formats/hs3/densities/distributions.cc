@@ -8,9 +8,6 @@
 #include <utility>
 
 #include "fit/src/formats/hs3/data.h"
-#include "fit/src/formats/hs3/densities/decay.h"
-#include "fit/src/formats/hs3/densities/multivariate.h"
-#include "fit/src/formats/hs3/densities/rate_density.h"
 #include "fit/src/formats/hs3/densities/shapes.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/product.h"
@@ -45,7 +42,7 @@ void check_stated_variables(const Json& json, const Part& whole) {
   if (!stated || !whole.density) return;
   for (const Json& name : stated->one_or_more()) {
     if (has_name(whole.density->observables(), name.string())) continue;
-    name.fail(fmt::format("no part is a distribution of {}", in_quotes(name.string())));
+    name.fail("no part is a distribution of {}", in_quotes(name.string()));
   }
 }
 
@@ -79,9 +76,9 @@ void add_joint_level(Part& whole, const Json& json) {
   constexpr std::size_t kMaxDepth = 8;
   if (++whole.joint_depth <= kMaxDepth) return;
   json.fail(
-      fmt::format("products of factors that share an observable are nested more than {} deep; "
-                  "list the factors in one product",
-                  kMaxDepth));
+      "products of factors that share an observable are nested more than {} deep; "
+      "list the factors in one product",
+      kMaxDepth);
 }
 
 Density weighted_sum(const Json& json, std::vector<Density> summands,
@@ -93,10 +90,10 @@ Density weighted_sum(const Json& json, std::vector<Density> summands,
   if (weights.empty()) return extended_mixture(std::move(summands));
   if (weights.size() != summands.size()) {
     json.at("coefficients")
-        .fail(fmt::format(
+        .fail(
             "there are {} coefficients for {} summands; an extended mixture has as many, and any "
             "other may have one fewer",
-            weights.size(), summands.size()));
+            weights.size(), summands.size());
   }
   if (!flag || flag->boolean()) return extended_mixture(std::move(summands), std::move(weights));
   const Quantity total = sum_of(weights);
@@ -112,25 +109,20 @@ std::map<std::string, Range> read_window(const Json& name, const Density& densit
   if (!density.conditions().empty()) {
     name.fail("a yield in a named range needs a density without conditions");
   }
-  const std::vector<Json> domains = document.root.items_at("domains");
-  const auto domain = std::ranges::find(domains, name.string(), &Json::name);
-  if (domain == domains.end()) {
-    name.fail(fmt::format("no domain is named {}", in_quotes(name.string())));
-  }
+  const Json& domain = resolve(document.domains, name, "domain");
   document.yield_windows.insert(name.string());
-  const std::vector<Json> axes = domain->items_at("axes");
+  const std::vector<Json> axes = domain.items_at("axes");
   std::map<std::string, Range> window;
   for (const Observable& x : density.observables()) {
     const Range whole{x.lower(), x.upper()};
     const auto axis = std::ranges::find(axes, x.name(), &Json::name);
     const Range range = axis == axes.end() ? whole : range_of(*axis, whole);
     if (range.lower < whole.lower || range.upper > whole.upper || range.lower == range.upper) {
-      name.fail(
-          fmt::format("this range is empty, or reaches past that of {}", in_quotes(x.name())));
+      name.fail("this range is empty, or reaches past that of {}", in_quotes(x.name()));
     }
     if (node_of(density).is_discrete(x.name())) {
-      name.fail(fmt::format("a yield in a named range cannot be read for the whole numbers {}",
-                            in_quotes(x.name())));
+      name.fail("a yield in a named range cannot be read for the whole numbers {}",
+                in_quotes(x.name()));
     }
     window.emplace(x.name(), range);
   }
@@ -157,7 +149,7 @@ const Part& DistributionReader::cached(const Json& distribution) {
   std::pair key(distribution.name(), conditions_);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   scope_.document.read_distributions.insert(distribution.name());
-  const Trail::Step step(trail_, distribution);
+  const TrailStep step(trail_, distribution);
   Part part = distribution.blame([&] { return read(distribution); });
   if (type_of(distribution) != "product_dist") open_if_named(distribution, part);
   // A part that only passes on another's density leaves it its name.
@@ -183,8 +175,8 @@ Part DistributionReader::read(const Json& json) {
   if (type == "histogram_dist") return read_template(json);
   if (type == "decay_dist") return shape_part(read_decay(json, scope_));
   if (is_multivariate_normal(json)) {
-    const MultivariateNormal normal(json, scope_);
-    return normal.has_observables() ? shape_part(normal.density()) : constraint_part(json);
+    const std::optional<Density> normal = read_multivariate_density(json, scope_);
+    return normal ? shape_part(*normal) : constraint_part(json);
   }
   const Hs3Shape shape = read_shape(json, scope_);
   const std::vector<Quantity>& a = shape.values;
@@ -205,7 +197,7 @@ void DistributionReader::add_member(const Part& part, const Json& reference, Par
   }
   whole.constraints.insert(part.constraints.begin(), part.constraints.end());
   whole.size += part.size;
-  if (whole.size > kMaxSize) reference.fail(fmt::format("the model has over {} shapes", kMaxSize));
+  if (whole.size > kMaxSize) reference.fail("the model has over {} shapes", kMaxSize);
   scope_.document.size.terms.add(part.size, reference);
   whole.joint_depth = std::max(whole.joint_depth, part.joint_depth);
   whole.possible_conditions.insert(part.possible_conditions.begin(),
@@ -229,9 +221,9 @@ const Density& DistributionReader::density_member(const Json& reference, Part& w
   const Part& part = cached(scope_.document.distribution(reference));
   add_member(part, reference, whole);
   if (part.density) return *part.density;
-  reference.fail(fmt::format("{} {}", in_quotes(reference.string()),
-                             part.histfactory ? "is a HistFactory channel, which cannot stand here"
-                                              : "depends on no observable of the data"));
+  reference.fail("{} {}", in_quotes(reference.string()),
+                 part.histfactory ? "is a HistFactory channel, which cannot stand here"
+                                  : "depends on no observable of the data");
 }
 
 Part DistributionReader::read_mixture(const Json& json) {
@@ -312,9 +304,8 @@ Part DistributionReader::read_convolution(const Json& json) {
     const Density& part = parts.emplace_back(density_member(json.at(key), whole));
     const std::vector<Observable> used = node_of(part).coordinates();
     if (used.size() == 1 && used[0].name() == variable.string()) continue;
-    json.at(key).fail(
-        fmt::format("a part of a convolution has to depend on {} and on no other observable",
-                    in_quotes(variable.string())));
+    json.at(key).fail("a part of a convolution has to depend on {} and on no other observable",
+                      in_quotes(variable.string()));
   }
   whole.density = convolution(parts[0].observables()[0], parts[0], parts[1]);
   // The grid shifts RooFit's result by about a bin, and too small a buffer wraps its tails around.
@@ -423,7 +414,7 @@ std::vector<std::string> references_of(const Json& distribution) {
 std::vector<Json> variates_of(const Json& distribution, const Document& document) {
   std::vector<Json> variates;
   std::vector<const Json*> pending{&distribution};
-  std::set<std::string> seen{distribution.name()};
+  NameSet seen{distribution.name()};
   for (std::size_t next = 0; next < pending.size(); ++next) {
     const Json& json = *pending[next];
     const Family* family = family_of(json);
@@ -437,8 +428,8 @@ std::vector<Json> variates_of(const Json& distribution, const Document& document
       add_strings(axis, "name", variates);
     if (type_or_none(json) == "histfactory_dist") continue;
     for (const std::string& name : references_of(json)) {
-      const auto found = document.distributions().find(name);
-      if (found != document.distributions().end() && seen.insert(name).second) {
+      const auto found = document.distributions.find(name);
+      if (found != document.distributions.end() && seen.insert(name).second) {
         pending.push_back(&found->second);
       }
     }

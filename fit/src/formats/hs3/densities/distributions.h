@@ -18,13 +18,13 @@ struct Part {
   /// conditions; empty if there are none.
   std::optional<Density> density;
   /// The observables of its shapes that have several. Any of them could be a condition.
-  std::set<std::string> possible_conditions;
+  NameSet possible_conditions;
   /// Those that the arguments suggest: all but the variable of a shape, or all of a shape that does
   /// not single one out. They count only where no product says more.
-  std::set<std::string> likely_conditions;
+  NameSet likely_conditions;
   /// The distributions in it that the user calls conditional, while it is open on what. Each has
   /// its likely conditions, or none if its arguments do not tell.
-  std::map<std::string, std::set<std::string>> open_conditionals;
+  std::map<std::string, NameSet> open_conditionals;
   /// The conditions that a shape in it has as its variable, and whether that is surprising. It is
   /// not for a Gaussian that stands alone, whose x and mean can be exchanged.
   std::map<std::string, bool> conditions_as_variables;
@@ -49,13 +49,11 @@ class DistributionReader {
   const Part& operator()(const Json& distribution);
 
  private:
-  using Names = std::set<std::string>;
-
   const Part& cached(const Json& distribution);
   /// Records that `part` is to be conditional, if the user has named `distribution`.
   void open_if_named(const Json& distribution, Part& part) const;
   /// `distribution`, with `conditions` as further conditions.
-  const Part& conditional_on(const Json& distribution, const Names& conditions);
+  const Part& conditional_on(const Json& distribution, const NameSet& conditions);
   /// The factors of a product, with the conditions that the user has restored.
   std::vector<Part> read_factors(const Json& json);
   /// A part that is one shape, normalised over all but the conditions. It is symmetric if another
@@ -82,8 +80,8 @@ class DistributionReader {
   Scope& scope_;
   Trail trail_;
   /// The observables that are conditions of the shapes being read.
-  Names conditions_;
-  std::map<std::pair<std::string, Names>, Part> known_;
+  NameSet conditions_;
+  std::map<std::pair<std::string, NameSet>, Part> known_;
   std::set<const detail::DensityNode*> named_;
 };
 

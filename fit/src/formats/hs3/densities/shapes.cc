@@ -1,12 +1,15 @@
 #include "fit/src/formats/hs3/densities/shapes.h"
 
 #include <fmt/format.h>
+#include <stitch/fit/composite_densities.h>
 #include <stitch/fit/densities.h>
 
 #include <algorithm>
 #include <ranges>
 
 #include "fit/src/formats/hs3/data.h"
+#include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit::hs3 {
@@ -62,7 +65,7 @@ Hs3Shape read_by_keys(const Json& json, Scope& scope) {
   // The integral of a polynomial takes terms in proportion to the square of their number.
   constexpr std::size_t kMaxCoefficients = 100;
   if (list.size() > kMaxCoefficients) {
-    list.fail(fmt::format("there are over {} coefficients", kMaxCoefficients));
+    list.fail("there are over {} coefficients", kMaxCoefficients);
   }
   std::ranges::copy(scope.list(list), std::back_inserter(shape.values));
   return shape;
@@ -80,7 +83,7 @@ Values two_sided_arguments(const Json& json, Scope& scope) {
     const auto has = [&](const std::string& key) { return json.has(key) || json.has(key + side); };
     const auto value = [&](const std::string& key) {
       if (json.has(key) && json.has(key + side)) {
-        json.fail(fmt::format("has both '{0}' and '{0}{1}'; remove one", key, side));
+        json.fail("has both '{0}' and '{0}{1}'; remove one", key, side);
       }
       return scope(json.at(json.has(key) ? key : key + side));
     };
@@ -150,6 +153,15 @@ Hs3Shape read_uniform(const Json& json, Scope& scope) {
   return {family_of(json), scope.list(json.at("x"))};
 }
 
+Quantity integral_quantity(const std::vector<Parameter>& parameters,
+                           std::function<Value(Stitcher&)> stitch) {
+  auto node = std::make_shared<detail::QuantityNode>();
+  node->kind = QuantityKind::kFunction;
+  node->arguments.assign(parameters.begin(), parameters.end());
+  node->stitch = std::move(stitch);
+  return detail::Access::quantity(std::move(node));
+}
+
 }  // namespace
 
 const Family* family_of(const Json& distribution) {
@@ -173,10 +185,30 @@ Hs3Shape read_shape(const Json& json, Scope& scope) {
   const auto special = kReaders.find(type_of(json));
   if (special != kReaders.end()) return special->second(json, scope);
   if (family_of(json) != nullptr) return read_by_keys(json, scope);
-  json.at("type").fail(fmt::format(
+  json.at("type").fail(
       "unknown distribution type {}; besides mixtures, products, extensions, histograms and "
       "HistFactory, the types are {}",
-      in_quotes(type_of(json)), fmt::join(std::views::keys(Family::by_hs3_type()), ", ")));
+      in_quotes(type_of(json)), fmt::join(std::views::keys(Family::by_hs3_type()), ", "));
+}
+
+Density rate_density(const Quantity& rate) {
+  const auto count = [rate](Stitcher& stitcher) {
+    Integral integral{.subject = fmt::format("the integral of the rate '{}'", rate.name()),
+                      .integrand = [&](const Point& at) { return Height{{}, stitcher(rate, at)}; }};
+    for (const Observable& x : rate.observables()) {
+      integral.spans.push_back(span_of(stitcher, x.name(), x.ranges()));
+    }
+    return value_of(integrate(stitcher, integral));
+  };
+  return extended(custom(rate), integral_quantity(rate.parameters(), count));
+}
+
+Quantity fraction_within(const Density& density, const std::map<std::string, Range>& window) {
+  return integral_quantity(density.parameters(), [density, window](Stitcher& stitcher) {
+    Box box;
+    for (const auto& [name, range] : window) box.emplace(name, bounds_of(stitcher, range));
+    return value_of(node_of(density).probability(stitcher, box, {}));
+  });
 }
 
 Quantity formula_in(std::string_view text, const std::vector<std::string_view>& names,

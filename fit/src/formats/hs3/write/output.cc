@@ -31,6 +31,12 @@ void require_finite(const Tree& tree) {
   }
 }
 
+std::string stem_for(const Quantity& quantity) {
+  const std::vector<Parameter> parameters = quantity.parameters();
+  if (!quantity.name().empty()) return quantity.name();
+  return parameters.empty() ? "measured" : parameters[0].name();
+}
+
 }  // namespace
 
 void refuse_to_write(std::string_view what, std::string_view way_out) {
@@ -56,7 +62,7 @@ Output::Output(const std::vector<Parameter>& parameters) {
 Output::~Output() {
   for (Tree* large :
        {&data, &distributions, &functions, &domain, &global_observables, &start_values})
-    files::take_apart(*large);
+    support::take_apart(*large);
 }
 
 std::string Output::new_name(std::string_view wanted) {
@@ -210,6 +216,20 @@ std::string Output::add_distribution(std::string_view wanted, std::string_view t
 
 std::string Output::add_data(std::string_view channel, std::string_view type, const Tree& members) {
   return add_to(data, fmt::format("{}{}", kDataPrefix, channel), type, members);
+}
+
+std::string Output::add_gaussian_constraint(const Quantity& quantity, double centre, double error) {
+  const std::string stem = stem_for(quantity);
+  return add_distribution(
+      stem + "_constraint", "gaussian_dist",
+      {{"x", measured(stem, centre)}, {"mean", value(quantity)}, {"sigma", error}});
+}
+
+std::string Output::add_poisson_constraint(const Quantity& mean, double count) {
+  const std::string stem = stem_for(mean);
+  return add_distribution(
+      stem + "_constraint", "poisson_dist",
+      {{"x", measured(stem, count, {0, kInfinity})}, {"mean", value(mean)}, {"integer", false}});
 }
 
 Tree Output::axes(const Histogram& histogram, const std::vector<Observable>& observables) {

@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -52,6 +51,8 @@ class Output {
   /// These return the name of what they add.
   std::string add_distribution(std::string_view wanted, std::string_view type, const Tree& members);
   std::string add_data(std::string_view channel, std::string_view type, const Tree& members);
+  std::string add_gaussian_constraint(const Quantity& quantity, double centre, double error);
+  std::string add_poisson_constraint(const Quantity& mean, double count);
   /// There is an observable named like each axis.
   Tree axes(const Histogram& histogram, const std::vector<Observable>& observables);
   std::string add_histogram(std::string_view channel, const Histogram& histogram,
@@ -63,6 +64,14 @@ class Output {
   Tree domain = Tree::array();
   Tree global_observables = Tree::array();
   Tree start_values = Tree::array();
+
+  /// The names that the likelihood pairs, and those of the constraints that it still has to
+  /// include.
+  std::vector<std::string> models;
+  std::vector<std::string> observed;
+  std::vector<std::string> constraints;
+  /// Whether variations stop at a yield of 0, as they do in a model that came from RooFit.
+  std::optional<bool> stops_at_zero;
 
  private:
   std::string add_to(Tree& section, std::string_view wanted, std::string_view type,
@@ -83,20 +92,7 @@ class Output {
 /// The name and the ends of an axis; infinite ones are left out.
 Tree axis_over(const std::string& name, Range range);
 
-/// These return the names of the distributions that they add.
-std::string write_density(Output& output, const Density& density);
-std::string write_gaussian_constraint(Output& output, const Quantity& quantity, double measured,
-                                      double error);
-std::string write_poisson_constraint(Output& output, const Quantity& mean, double count);
-
-/// The names that a likelihood pairs, and those of the constraints that it still has to include.
-struct LikelihoodNames {
-  std::vector<std::string> distributions;
-  std::vector<std::string> data;
-  std::vector<std::string> constraints;
-};
-
-void write_histfactory(Output& output, const hist::Spec& spec, LikelihoodNames& names);
+void write_histfactory(Output& output, const hist::Spec& spec);
 
 /// Throws ModelError.
 [[noreturn]] void refuse_to_write(std::string_view what, std::string_view way_out);

@@ -12,23 +12,23 @@ class HistFactoryWriter {
  public:
   HistFactoryWriter(Output& output, const hist::Spec& spec) : output_(output), spec_(spec) {}
 
-  void write(LikelihoodNames& names) {
+  void write() {
     for (const hist::Constraint& c : spec_.gaussian_constraints) {
       constraints_.emplace(
-          c.input, write_gaussian_constraint(output_, spec_.inputs[c.input], c.measured, c.scale));
+          c.input, output_.add_gaussian_constraint(spec_.inputs[c.input], c.measured, c.scale));
     }
     for (const hist::Constraint& c : spec_.poisson_constraints) {
       constraints_.emplace(
-          c.input, write_poisson_constraint(output_, spec_.inputs[c.input] * c.scale, c.measured));
+          c.input, output_.add_poisson_constraint(spec_.inputs[c.input] * c.scale, c.measured));
     }
-    for (const hist::Channel& channel : spec_.channels) write_channel(channel, names);
+    for (const hist::Channel& channel : spec_.channels) write_channel(channel);
     for (const auto& [input, name] : constraints_) {
-      if (!named_by_modifiers_.contains(name)) names.constraints.push_back(name);
+      if (!named_by_modifiers_.contains(name)) output_.constraints.push_back(name);
     }
   }
 
  private:
-  void write_channel(const hist::Channel& channel, LikelihoodNames& names) {
+  void write_channel(const hist::Channel& channel) {
     // Readers order the parameters of several axes differently, so those become one.
     const Histogram flat = channel.observed.axes().size() == 1
                                ? channel.observed
@@ -44,15 +44,22 @@ class HistFactoryWriter {
                   {"data", contents(sample.nominal)},
                   {"modifiers", modifiers(sample)}};
     });
-    names.distributions.push_back(output_.add_distribution(
+    output_.models.push_back(output_.add_distribution(
         "model_" + channel.name, "histfactory_dist",
         {{"axes", output_.axes(observed, observables)}, {"samples", samples}}));
-    names.data.push_back(output_.add_histogram(channel.name, observed, observables));
+    output_.observed.push_back(output_.add_histogram(channel.name, observed, observables));
   }
 
   static Tree contents(const std::vector<double>& yields) { return {{"contents", yields}}; }
 
   Tree modifiers(const hist::Sample& sample) {
+    if (!sample.shape_variations.empty() || !sample.norm_variations.empty()) {
+      if (output_.stops_at_zero == !sample.is_clipped) {
+        refuse_to_write("HistFactory models of which only some stop their yields at 0",
+                        "write the one from RooFit to a file of its own");
+      }
+      output_.stops_at_zero = sample.is_clipped;
+    }
     Tree list = Tree::array();
     for (const hist::Input input : sample.factors) {
       const std::string name = output_.name_of(spec_.inputs[input]);
@@ -129,8 +136,8 @@ class HistFactoryWriter {
 
 }  // namespace
 
-void write_histfactory(Output& output, const hist::Spec& spec, LikelihoodNames& names) {
-  HistFactoryWriter(output, spec).write(names);
+void write_histfactory(Output& output, const hist::Spec& spec) {
+  HistFactoryWriter(output, spec).write();
 }
 
 }  // namespace stitch::fit::hs3

@@ -10,6 +10,7 @@
 #include "fit/src/formats/hs3/write/output.h"
 #include "fit/src/likelihood/split_loss.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/shapes/family.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
 
@@ -17,18 +18,96 @@ namespace stitch::fit {
 namespace hs3 {
 namespace {
 
-void write_unbinned(Output& output, const TermDescription& term, LikelihoodNames& names) {
+class DensityWriter {
+ public:
+  explicit DensityWriter(Output& output) : output_(output) {}
+
+  std::string write(const Density& density, bool may_have_conditions = false) {
+    const DensityDescription& description = describe(density);
+    if (!density.conditions().empty() && !(may_have_conditions && description.parts.empty())) {
+      refuse_to_write(fmt::format("the conditional density '{}'", density.name()),
+                      "a reader would normalise it over its conditions too");
+    }
+    std::string& name = names_[&node_of(density)];
+    if (name.empty())
+      name = description.parts.empty() ? write_shape(density) : write_whole(density);
+    return name;
+  }
+
+ private:
+  std::string write_whole(const Density& density) {
+    const detail::DensityNode& node = node_of(density);
+    if (!node.multiplies_parts() && node.coefficients().empty()) refuse(density);
+    // A product that is normalised as a whole makes observables of its factors' conditions.
+    const bool is_joint = node.multiplies_parts() && node.factors().empty();
+    const auto parts = transformed(node.description.parts,
+                                   [&](const Density& part) { return write(part, is_joint); });
+    if (node.multiplies_parts()) {
+      return output_.add_distribution(density.name(), "product_dist", {{"factors", parts}});
+    }
+    // The dialects spell an extension differently, but agree on a mixture of one.
+    const bool is_extended = density.is_extended();
+    const std::vector<Quantity> weights =
+        is_extended ? node.coefficients() : node.description.arguments;
+    return output_.add_distribution(density.name(), "mixture_dist",
+                                    {{"summands", parts},
+                                     {"coefficients", output_.values(weights)},
+                                     {"extended", is_extended}});
+  }
+
+  std::string write_shape(const Density& density) {
+    const DensityDescription& description = describe(density);
+    if (description.histogram) return write_template(density, *description.histogram);
+    if (description.family == nullptr) refuse(density);
+    const Hs3Form& own = description.family->hs3;
+    const Hs3Shape shape = own.write != nullptr ? own.write(description.arguments)
+                                                : Hs3Shape{.values = description.arguments};
+    const Family& family = shape.family != nullptr ? *shape.family : *description.family;
+    const Hs3Form& form = family.hs3;
+    if (!form.formula.empty()) {
+      const std::string text =
+          output_.expression(form.formula, description.argument_names, shape.values);
+      return output_.add_distribution(density.name(), "generic_dist", {{"expression", text}});
+    }
+    if (form.types.empty()) refuse(density);
+    Tree members;
+    for (std::size_t i = 0; i < form.keys.size(); ++i) {
+      const std::span<const Quantity> rest = std::span(shape.values).subspan(i);
+      members[form.keys[i]] = i == family.single_count()     ? output_.values(rest)
+                              : form.keys[i] == "expression" ? Tree(output_.expression(rest[0]))
+                                                             : output_.value(rest[0]);
+    }
+    if (!form.flag.empty()) members[form.flag] = true;
+    return output_.add_distribution(density.name(), form.types[0], members);
+  }
+
+  std::string write_template(const Density& density, const Histogram& histogram) {
+    const Tree data = {{"axes", output_.axes(histogram, density.observables())},
+                       {"contents", histogram.counts()}};
+    return output_.add_distribution(density.name(), "histogram_dist", {{"data", data}});
+  }
+
+  [[noreturn]] static void refuse(const Density& density) {
+    refuse_to_write(fmt::format("the density '{}'", density.name()),
+                    fmt::format("the format has no type for a {}", describe(density).kind));
+  }
+
+  Output& output_;
+  std::map<const detail::DensityNode*, std::string> names_;
+};
+
+void write_unbinned(Output& output, const TermDescription& term) {
   const std::vector<Observable> observables = term.density->observables();
   const Tree axes = transformed(observables, [&](const Observable& x) {
     return axis_over(output.name_of(x), x.ranges()[0]);
   });
-  names.distributions.push_back(write_density(output, *term.density));
+  output.models.push_back(DensityWriter(output).write(*term.density));
 
   const Dataset events = term.dataset->within(observables).gathered();
   // An object copies its members as it grows, so the long lists are filled in once it has all keys.
   Tree members = {{"axes", axes}, {"entries", Tree::array()}};
   if (events.is_weighted()) members["weights"] = nullptr;
-  names.data.push_back(output.add_data(names.distributions.back(), "unbinned", members));
+  output.observed.push_back(output.add_data(output.models.back(), "unbinned", members));
   const auto columns =
       transformed(observables, [&](const Observable& x) { return events.column(x.name()); });
   Tree& entries = output.data.back()["entries"];
@@ -40,10 +119,10 @@ void write_unbinned(Output& output, const TermDescription& term, LikelihoodNames
   if (events.is_weighted()) output.data.back()["weights"] = events.weights();
 }
 
-void write_binned(Output& output, const TermDescription& term, LikelihoodNames& names) {
+void write_binned(Output& output, const TermDescription& term) {
   const Density& density = *term.density;
   const Tree axes = output.axes(*term.histogram, density.observables());
-  std::string name = write_density(output, density);
+  std::string name = DensityWriter(output).write(density);
   if (term.rule == BinRule::kIntegral) {
     if (!density.is_extended()) {
       refuse_to_write("integrals over bins of a density that is not extended",
@@ -54,8 +133,8 @@ void write_binned(Output& output, const TermDescription& term, LikelihoodNames& 
                                     {"rate", output.value(*node_of(density).expected_count())},
                                     {"axes", axes}});
   }
-  names.data.push_back(output.add_histogram(name, *term.histogram, density.observables()));
-  names.distributions.push_back(std::move(name));
+  output.observed.push_back(output.add_histogram(name, *term.histogram, density.observables()));
+  output.models.push_back(std::move(name));
 }
 
 std::string write_correlated(Output& output, const TermDescription& term) {
@@ -73,85 +152,58 @@ std::string write_correlated(Output& output, const TermDescription& term) {
 }
 
 std::string write_constraint(Output& output, const TermDescription& term) {
-  if (term.kind == "poisson_constraint") {
-    return write_poisson_constraint(output, term.quantities[0], term.measured[0]);
-  }
-  if (term.kind == "log_normal_constraint") {
-    return write_gaussian_constraint(output, formula_in("log(value)", {"value"}, term.quantities),
-                                     std::log(term.measured[0]), std::sqrt(term.covariance[0]));
-  }
-  if (term.kind == "gaussian_constraint") {
-    return term.measured.size() > 1
-               ? write_correlated(output, term)
-               : write_gaussian_constraint(output, term.quantities[0], term.measured[0],
-                                           std::sqrt(term.covariance[0]));
-  }
-  if (term.kind != "constraint") {
-    refuse_to_write(fmt::format("a loss made by {}()", term.kind),
-                    "the format holds only distributions with their observed data");
+  if (!term.density) {
+    const Quantity& quantity = term.quantities[0];
+    if (term.covariance.empty()) return output.add_poisson_constraint(quantity, term.measured[0]);
+    if (term.measured.size() > 1) return write_correlated(output, term);
+    // Only its name tells a log-normal constraint from a Gaussian one.
+    const bool is_log = term.kind == "log_normal_constraint";
+    return output.add_gaussian_constraint(
+        is_log ? formula_in("log(value)", {"value"}, term.quantities) : quantity,
+        is_log ? std::log(term.measured[0]) : term.measured[0], std::sqrt(term.covariance[0]));
   }
   const Observable x = term.density->observables()[0];
   if (x.ranges().size() > 1) refuse_to_write("a union of ranges", "give the constraint one range");
   return output.with_variable(x, output.measured(x.name(), term.measured[0], x.ranges()[0]),
-                              [&] { return write_density(output, *term.density); });
+                              [&] { return DensityWriter(output).write(*term.density); });
 }
 
-LikelihoodNames write_terms(Output& output, const Loss& loss) {
-  LikelihoodNames names;
-  for (const hist::Spec* spec : hist::specs_of(loss)) write_histfactory(output, *spec, names);
+void write_terms(Output& output, const Loss& loss) {
+  for (const hist::Spec* spec : hist::specs_of(loss)) write_histfactory(output, *spec);
   for (const std::shared_ptr<Term>& part : terms_of(loss)) {
     const TermDescription& term = part->description();
-    if (term.kind == "unbinned_nll") {
-      write_unbinned(output, term, names);
-    } else if (term.kind == "binned_nll") {
-      write_binned(output, term, names);
-    } else if (term.kind != "histfactory") {
-      names.constraints.push_back(write_constraint(output, term));
+    if (term.type == TermType::kDensity) {
+      term.histogram ? write_binned(output, term) : write_unbinned(output, term);
+    } else if (term.type == TermType::kConstraint) {
+      output.constraints.push_back(write_constraint(output, term));
+    } else if (term.type != TermType::kHistFactory) {
+      refuse_to_write(fmt::format("a loss made by {}()", term.kind),
+                      "the format holds only distributions with their observed data");
     }
   }
-  if (names.distributions.empty()) refuse_to_write("constraints alone", "add a channel with data");
+  if (output.models.empty()) refuse_to_write("constraints alone", "add a channel with data");
   // RooFit includes the factors of a channel in every fit, but not `aux_distributions`. It drops a
   // constraint whose parameter is in no product, so each channel becomes one.
-  for (std::size_t i = 0; i < names.distributions.size() && !names.constraints.empty(); ++i) {
-    std::vector<std::string> factors = i == 0 ? names.constraints : std::vector<std::string>();
-    factors.insert(factors.begin(), names.distributions[i]);
-    names.distributions[i] =
+  for (std::size_t i = 0; i < output.models.size() && !output.constraints.empty(); ++i) {
+    std::vector<std::string> factors = i == 0 ? output.constraints : std::vector<std::string>();
+    factors.insert(factors.begin(), output.models[i]);
+    output.models[i] =
         output.add_distribution(factors[0] + "_channel", "product_dist", {{"factors", factors}});
   }
-  return names;
-}
-
-// Whether the shape variations stop at a yield of 0, as they do in a model that came from RooFit.
-bool stops_at_zero(const Loss& loss) {
-  std::set<bool> kinds;
-  for (const hist::Spec* spec : hist::specs_of(loss)) {
-    for (const hist::Channel& channel : spec->channels) {
-      for (const hist::Sample& sample : channel.samples) {
-        if (!sample.shape_variations.empty() || !sample.norm_variations.empty()) {
-          kinds.insert(sample.is_clipped);
-        }
-      }
-    }
-  }
-  if (kinds.size() > 1) {
-    refuse_to_write("HistFactory models of which only some stop their yields at 0",
-                    "write the one from RooFit to a file of its own");
-  }
-  return kinds.contains(true);
 }
 
 // What RooFit needs to join the channels into one simultaneous model and one data set.
-Tree roofit_hints(Output& output, const std::string& analysis, const LikelihoodNames& names) {
+Tree roofit_hints(Output& output, const std::string& analysis) {
   Tree categories = {{"index_cat", output.new_name("channel")}};
-  for (std::size_t i = 0; i < names.data.size(); ++i) {
+  for (std::size_t i = 0; i < output.observed.size(); ++i) {
     categories["indices"].push_back(i);
-    categories["labels"].push_back(names.data[i].substr(kDataPrefix.size()));
+    categories["labels"].push_back(output.observed[i].substr(kDataPrefix.size()));
   }
   const std::string model = output.new_name("simultaneous");
   Tree hints = {{"ModelConfigs", {{analysis, {{"mcName", "ModelConfig"}, {"pdfName", model}}}}},
                 {"combined_datasets", {{"data", categories}}},
                 {"combined_distributions", {{model, categories}}}};
-  hints["combined_distributions"][model]["distributions"] = names.distributions;
+  hints["combined_distributions"][model]["distributions"] = output.models;
   return hints;
 }
 
@@ -182,15 +234,15 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
     }
     of_interest.push_back(output.name_of(*parameter_of_interest));
   }
-  const LikelihoodNames names = write_terms(output, loss);
+  write_terms(output, loss);
   const std::string analysis = output.new_name("analysis");
   const std::string likelihood = output.new_name("likelihood");
   const std::string globals = analysis + "_global_observables";
   const auto domain = [](std::string_view name, const Tree& axes) {
     return Tree{{"name", name}, {"type", "product_domain"}, {"axes", axes}};
   };
-  Tree misc = {{"ROOT_internal", roofit_hints(output, analysis, names)}};
-  if (stops_at_zero(loss)) misc["stitch"]["yields_stop_at_zero"] = true;
+  Tree misc = {{"ROOT_internal", roofit_hints(output, analysis)}};
+  if (output.stops_at_zero == true) misc["stitch"]["yields_stop_at_zero"] = true;
 
   std::string text;
   const auto add = std::bind_front(append_section, std::ref(text));
@@ -205,7 +257,7 @@ std::string document_text(const Loss& loss, const std::optional<Parameter>& para
       Tree{domain("default_domain", output.domain), domain(globals, output.global_observables)});
   add_one("parameter_points", {{"name", "default_values"}, {"parameters", output.start_values}});
   add_one("likelihoods",
-          {{"name", likelihood}, {"distributions", names.distributions}, {"data", names.data}});
+          {{"name", likelihood}, {"distributions", output.models}, {"data", output.observed}});
   add_one("analyses", {{"name", analysis},
                        {"likelihood", likelihood},
                        {"parameters_of_interest", of_interest},
