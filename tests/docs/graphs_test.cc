@@ -42,7 +42,7 @@ TEST_F(Docs, TheTutorialPrintsWhatItsCommentsSay) {
 #include "tutorial/branch-and-loop.inc"
 #include "tutorial/save-it.inc"
   // clang-format on
-  EXPECT_EQ(printed(), promised_by("docs/tutorial.md"));
+  EXPECT_EQ(printed(), promised_by("docs/graphs/tutorial.md"));
   EXPECT_EQ(slope.shape(), Shape({2}));
   EXPECT_EQ(curvature.shape(), Shape({2, 2}));
   EXPECT_EQ(by_z.shape(), z.shape());
@@ -221,7 +221,7 @@ TEST_F(Docs, ThePlanOfALikelihoodHasOneLoop) {
 
 TEST_F(Docs, TheWorkedPlanIsTheOneThatIsMade) {
 #include "architecture/one-plan-from-expression-to-machine-code.inc"
-  EXPECT_EQ(printed(), block("architecture/one-plan-from-expression-to-machine-code.text"));
+  EXPECT_EQ(printed(), test::block("architecture/one-plan-from-expression-to-machine-code.text"));
 }
 
 TEST_F(Docs, GraphsAreStoredWithCallbacksAndPruned) {
