@@ -163,23 +163,28 @@ void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
                                                      ' ');
   JsonValue line = {{"number", 0},
                     {"status", ""},
-                    {"nll", 0},
-                    {"initial_nll", 0},
-                    {"events", 0},
+                    {"nll", 0.0},
+                    {"initial_nll", 0.0},
+                    {"events", 0.0},
                     {"values", JsonValue::array()},
                     {"errors", JsonValue::array()}};
-  const auto refill = [](JsonValue& list, const std::vector<double>& values) {
-    list.clear();
-    for (const double value : values) list.push_back(json_number(value));
-  };
+  JsonValue& number = line["number"];
+  JsonValue& nll = line["nll"];
+  JsonValue& initial_nll = line["initial_nll"];
+  JsonValue& events = line["events"];
+  auto& status = line["status"].get_ref<std::string&>();
+  auto& values = line["values"].get_ref<JsonValue::array_t&>();
+  auto& errors = line["errors"].get_ref<JsonValue::array_t&>();
   for (const ToyFit& toy : toys) {
-    line.at("number") = toy.number;
-    line.at("status").get_ref<std::string&>() = to_string(toy.status);
-    line.at("nll") = json_number(toy.nll);
-    line.at("initial_nll") = json_number(toy.initial_nll);
-    line.at("events") = json_number(toy.events);
-    refill(line.at("values"), toy.values);
-    refill(line.at("errors"), toy.errors);
+    number = toy.number;
+    status = to_string(toy.status);
+    nll = json_number(toy.nll);
+    initial_nll = json_number(toy.initial_nll);
+    events = json_number(toy.events);
+    values.resize(toy.values.size());
+    errors.resize(toy.errors.size());
+    std::ranges::transform(toy.values, values.begin(), json_number);
+    std::ranges::transform(toy.errors, errors.begin(), json_number);
     text += earlier++ == 0 ? ' ' : ',';
     serializer.dump(line, /*pretty_print=*/false, /*ensure_ascii=*/false, /*indent_step=*/0);
     text += '\n';
