@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "control/src/lists.h"
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 // Bodies under vmap. An argument is batched if it has one axis more than its parameter.

@@ -7,15 +7,6 @@
 
 namespace stitch::detail {
 
-Value own_node(const Value& value) { return apply_op(kIdentity, {value}); }
-
-Values own_nodes(Values values) {
-  for (Value& value : values) {
-    if (!value.empty()) value = own_node(value);
-  }
-  return values;
-}
-
 std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes) {
   std::vector<Masked> seeds(derivatives.begin(), derivatives.end());
   for (std::size_t i = 0; i < seeds.size(); ++i) {
@@ -45,6 +36,13 @@ std::vector<Want> wants_of(const VjpContext& op, std::size_t first) {
   return wants;
 }
 
+Values wanted_only(const VjpContext& op, Values operands, std::size_t first) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (!op.is_wanted[first + i]) operands[i] = {};
+  }
+  return operands;
+}
+
 std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Values arguments,
                                  std::span<const Want> wants, std::span<const Masked> cotangents) {
   Values inputs;
@@ -58,12 +56,15 @@ std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Value
   const std::vector<Masked> found =
       pull_back_masked(results, inputs, conformed(cotangents, results));
 
-  std::vector<Masked> terms(arguments.size());
   auto next = found.begin();
-  for (std::size_t i = 0; i < terms.size(); ++i) {
-    if (wants[i] != Want::kNothing) terms[i] = *next++;
-  }
-  return terms;
+  return mapped(wants.first(arguments.size()),
+                [&](Want want) { return want == Want::kNothing ? Masked() : *next++; });
+}
+
+std::vector<Masked> as_pairs(const Values& values) {
+  std::vector<Masked> pairs;
+  for (std::size_t i = 0; i < values.size(); i += 2) pairs.push_back({values[i], values[i + 1]});
+  return pairs;
 }
 
 Value mask_of(const Masked& derivative, const Value& sibling) {

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "control/src/lists.h"
+#include "gradients/src/vectorize.h"
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 // Derivatives of a body that is inlined at given arguments. They are partial: the arguments count
@@ -23,19 +24,18 @@ Pushed push_through(const Subgraph& body, const Graph& graph, Values arguments,
 enum class Want : std::uint8_t { kNothing, kCotangent, kMaskedCotangent };
 /// For the operands from `first` on.
 std::vector<Want> wants_of(const VjpContext& op, std::size_t first);
+/// `operands`, which stand for those from `first` on, with holes where no cotangent is wanted.
+Values wanted_only(const VjpContext& op, Values operands, std::size_t first = 0);
 
 /// From one cotangent per result to one per argument.
 std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Values arguments,
                                  std::span<const Want> wants, std::span<const Masked> cotangents);
 
-/// A new node with the value of an old one, so that a derivative in it is partial.
-Value own_node(const Value& value);
-/// As above for a list, which may have holes.
-Values own_nodes(Values values);
-
 /// Derivatives with the shapes of `likes`, in which a dynamic size may have become static.
 std::vector<Masked> conformed(std::span<const Masked> derivatives, std::span<const Value> likes);
 
+/// A derivative and its mask go through a body as two values, with holes. This joins them again.
+std::vector<Masked> as_pairs(const Values& values);
 /// The mask of a derivative as a bool value, even if it is empty or has none.
 Value mask_of(const Masked& derivative, const Value& sibling);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "graph/src/node_store.h"
+#include "graph/src/reject.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
@@ -47,8 +48,8 @@ void require_fit(std::string_view call, std::string_view problem, const Value& a
 
 void require_derivatives(std::string_view call, const Values& derivatives, const Values& values) {
   if (derivatives.size() != values.size()) {
-    throw ShapeError(fmt::format("{}: its rule gives {} derivatives for {} values; give one each{}",
-                                 call, derivatives.size(), values.size(), CallSite::suffix()));
+    reject<ShapeError>("{}: its rule gives {} derivatives for {} values; give one each", call,
+                       derivatives.size(), values.size());
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (derivatives[i].empty()) continue;
@@ -91,19 +92,14 @@ std::optional<SizeOrigin> find_size(const Subgraph& body, Dim symbol, std::size_
 Type outer_type(const Application& op, const Subgraph& body, std::size_t result,
                 std::span<const Type> arguments, std::size_t first_value) {
   const Value& value = body.results[result];
-  std::vector<Dim> dims = copy_dims(value.shape());
-  for (Dim& dim : dims) {
-    if (!is_symbol(dim)) continue;
-    const std::optional<SizeOrigin> origin = find_size(body, dim, first_value);
-    if (!origin) {
-      dim = new_symbol();
-    } else if (origin->axis == SizeOrigin::kValue) {
-      dim = dim_of_operand(op, op.input_count() - arguments.size() + origin->parameter);
-    } else {
-      dim = dims_of(arguments[origin->parameter].shape)[origin->axis];
-    }
-  }
-  return {value.dtype(), shape_of(dims)};
+  const auto outer_size = [&](Dim symbol) {
+    const std::optional<SizeOrigin> origin = find_size(body, symbol, first_value);
+    if (!origin) return new_symbol();
+    const auto [parameter, axis] = *origin;
+    if (axis != SizeOrigin::kValue) return dims_of(arguments[parameter].shape)[axis];
+    return dim_of_operand(op, op.input_count() - arguments.size() + parameter);
+  };
+  return {value.dtype(), replace_symbols(value.shape(), outer_size)};
 }
 
 }  // namespace stitch::detail

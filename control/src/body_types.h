@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "control/src/lists.h"
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 // What the shape rules of ops with bodies share.

@@ -1,7 +1,5 @@
 #include "control/src/closure.h"
 
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/shapes.h>
 
@@ -10,13 +8,13 @@
 #include "control/src/inlining.h"
 #include "gradients/src/analysis/twins.h"
 #include "graph/src/node_store.h"
+#include "graph/src/rebuilding.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
 namespace {
-
-Dim dim_read_by(const Node& size) { return dims_of(size.input(0).shape())[size.ints()[0]]; }
 
 /// The number that shape rules see in a node, if any.
 std::optional<std::int64_t> static_size(const Node& node) {
@@ -55,12 +53,17 @@ class Captures {
 class Extraction {
  public:
   Extraction(std::string_view call, const Trace& trace, BodyUse use)
-      : call_(call), trace_(trace), use_(use), copier_(body_.graph, trace.scope) {
+      : call_(call), trace_(trace), use_(use) {
     for (const Value& parameter : trace.parameters) is_parameter_[node_of(parameter)] = true;
     for (const Node* node : trace.reached()) {
       if (node->id >= trace.first_id && trace.is_outside(*node)) require_invariant(*node);
       if (trace.is_outside(*node) || is_parameter_.get(*node)) continue;
-      if (node->is(kParameter)) throw_leaked(*node);
+      if (node->is(kParameter)) {
+        reject<GraphError>(
+            "{}: {} has a value only inside its own loop or function; return what you need from "
+            "there",
+            call, describe(*node));
+      }
       inside_.push_back(node);
     }
   }
@@ -131,8 +134,9 @@ class Extraction {
     body_.parameters.push_back(copies_[node]);
   }
 
+  // Only a fixed node has no copy yet.
   const Value& copy_of(const Node& node) {
-    if (copies_.get(node).empty()) copies_[node] = copier_.copy(node, {});  // It is fixed.
+    if (copies_.get(node).empty()) copies_[node] = copy_node(node, body_.graph, {}, trace_.scope);
     return copies_[node];
   }
 
@@ -153,7 +157,7 @@ class Extraction {
     const Node& target = gate.input(1);
     if (trace_.is_outside(target)) return select(copies_[captures.flag(target)], derivative, 0);
     if (use_ == BodyUse::kRun || copies_.get(target).empty()) return derivative;
-    return copier_.copy(gate, std::array{derivative, copies_[target]});
+    return copy_node(gate, body_.graph, std::array{derivative, copies_[target]}, trace_.scope);
   }
 
   // A captured number may be fed, so it stays an operand unless a static shape rests on it.
@@ -169,7 +173,7 @@ class Extraction {
         operands[i] = body_.graph.constant(Array::scalar(*static_size(node.input(i))));
       }
     }
-    return copier_.copy(node, operands);
+    return copy_node(node, body_.graph, operands, trace_.scope);
   }
 
   void require_invariant(const Node& hoisted) const {
@@ -178,25 +182,17 @@ class Extraction {
     };
     for (const Node* node : ancestors(std::array{&hoisted}, is_new)) {
       if (!node->is(kParameter)) continue;
-      throw GraphError(
-          fmt::format("{}: the cached value {} depends on an argument of the body, so no one value "
-                      "can be kept; apply cached() to a result of the whole call{}",
-                      call_, describe(hoisted), CallSite::suffix()));
+      reject<GraphError>(
+          "{}: the cached value {} depends on an argument of the body, so no one value can be "
+          "kept; apply cached() to a result of the whole call",
+          call_, describe(hoisted));
     }
-  }
-
-  [[noreturn]] void throw_leaked(const Node& parameter) const {
-    throw GraphError(
-        fmt::format("{}: {} has a value only inside its own loop or function; return what you need "
-                    "from there{}",
-                    call_, describe(parameter), CallSite::suffix()));
   }
 
   std::string_view call_;
   const Trace& trace_;
   BodyUse use_;
   Subgraph body_;
-  NodeCopier copier_;
   std::vector<const Node*> inside_;
   NodeMap<bool> is_parameter_;
   NodeMap<Value> copies_;

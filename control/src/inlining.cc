@@ -7,8 +7,18 @@
 
 namespace stitch::detail {
 
-Value NodeCopier::copy(const Node& node, std::span<const Value> operands) const {
-  Value made = copy_in_scope(node, operands);
+Value copy_node(const Node& node, const Graph& graph, std::span<const Value> operands,
+                const std::string* base_scope) {
+  const auto relative = [&](std::string_view path) {
+    const bool is_below = base_scope != nullptr && path.starts_with(*base_scope);
+    return is_below ? path.substr(base_scope->size()) : path;
+  };
+  Value made;
+  {
+    const BuildingAs building(ValueAccess::store(graph), node.where, node.is_internal,
+                              node.scope != nullptr ? relative(*node.scope) : "");
+    made = apply_op(graph, *node.op, operands, node.attributes);
+  }
   // The copies that transforms make would only make names ambiguous.
   if (!InternalNodes::is_active()) {
     for (const std::string& name : node.store->names_of(node)) made.named(relative(name));
@@ -16,28 +26,15 @@ Value NodeCopier::copy(const Node& node, std::span<const Value> operands) const 
   return made;
 }
 
-std::string_view NodeCopier::relative(std::string_view path) const {
-  return path.starts_with(base_scope_) ? path.substr(base_scope_.size()) : path;
-}
-
-Value NodeCopier::copy_in_scope(const Node& node, std::span<const Value> operands) const {
-  const BuildingAs building(ValueAccess::store(target_), node.where, node.is_internal,
-                            node.scope != nullptr ? relative(*node.scope) : "");
-  return apply_op(target_, *node.op, operands, node.attributes);
-}
-
 Values inline_body(const Subgraph& body, const Graph& graph, std::span<const Value> arguments) {
   Substitution copies;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     copies[node_of(body.parameters[i])] = arguments[i];
   }
-  const NodeCopier copier(graph, nullptr);
   for (const Node* node : ancestors(nodes_of(body.results))) {
-    if (!copies.contains(*node)) copies[*node] = copier.copy(*node, copies.operands(*node));
+    if (!copies.contains(*node)) copies[*node] = copy_node(*node, graph, copies.operands(*node));
   }
-  Values results;
-  for (const Value& result : body.results) results.push_back(copies[node_of(result)]);
-  return results;
+  return mapped(body.results, [&](const Value& result) { return copies.of(node_of(result)); });
 }
 
 }  // namespace stitch::detail

@@ -1,8 +1,6 @@
 #include "control/src/trace.h"
 
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
-
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -35,22 +33,22 @@ std::vector<const Node*> Trace::assignments() const {
 }
 
 void throw_empty_function(std::string_view call) {
-  throw GraphError(fmt::format("{}: a function is empty; give one{}", call, CallSite::suffix()));
+  reject<GraphError>("{}: a function is empty; give one", call);
 }
 
 void require_in_graph(std::string_view call, std::span<const Value> values, const Graph& graph) {
   for (const Value& value : values) {
     if (value.graph() == graph) continue;
-    throw GraphError(fmt::format("{}: {} belongs to another graph; make all in one Graph{}", call,
-                                 describe(node_of(value)), CallSite::suffix()));
+    reject<GraphError>("{}: {} belongs to another graph; make all in one Graph", call,
+                       describe(node_of(value)));
   }
 }
 
 void require_no_assignment(std::string_view call, const Trace& trace, std::string_view advice) {
   const std::vector<const Node*> assignments = trace.assignments();
   if (assignments.empty()) return;
-  throw GraphError(fmt::format("{}: its body cannot assign to {}; {}{}", call,
-                               describe(assignments[0]->input(1)), advice, CallSite::suffix()));
+  reject<GraphError>("{}: its body cannot assign to {}; {}", call,
+                     describe(assignments[0]->input(1)), advice);
 }
 
 }  // namespace stitch::detail

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "control/src/lists.h"
 #include "graph/src/build_context.h"
+#include "graph/src/lists.h"
 
 // A body is first built in the caller's own graph, where it can use any value, and then copied out.
 

@@ -7,6 +7,7 @@
 #include "control/src/inlining.h"
 #include "control/src/loops/loop.h"
 #include "gradients/src/arguments.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -61,7 +62,7 @@ using namespace detail;
 Values vmap(const ValueList& batches, const std::function<Values(const Values&)>& function) {
   const CallSite site(batches);
   const Values& given = batches.values();
-  if (given.empty()) throw ShapeError("vmap: give at least one batch" + CallSite::suffix());
+  if (given.empty()) reject<ShapeError>("vmap: give at least one batch");
   const Graph graph = given[0].graph();
   require_in_graph("vmap", given, graph);
   require_one_length("vmap", given);

@@ -5,7 +5,6 @@
 
 #include <unordered_set>
 
-#include "executor/src/assignments.h"
 #include "graph/src/apply.h"
 #include "graph/src/node_store.h"
 #include "graph/src/stop_check.h"
@@ -32,8 +31,7 @@ Signature with_distinct_feeds(Signature signature) {
   if (source.is(kParameter)) {
     throw GraphError(
         fmt::format("the run needs {}, which has a value only inside its loop or function; return "
-                    "what you need "
-                    "from there",
+                    "what you need from there",
                     describe(source)));
   }
   throw FeedError(fmt::format(
@@ -72,7 +70,7 @@ void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
   check_shared_sizes();
   results.resize(lowered_.outputs.size());
   program_->run(bindings_, results, *this);
-  if (!lowered_.assignments.empty()) commit(lowered_.assignments, results, stored_, context_);
+  if (!lowered_.assignments.empty()) stored_.commit(lowered_.assignments, results);
 }
 
 void Request::bind_inputs(std::span<const Array> feeds) {

@@ -2,13 +2,114 @@
 #include <stitch/executor/session.h>
 #include <stitch/graph/error.h>
 
+#include <algorithm>
 #include <utility>
 
-#include "executor/src/session_state.h"
+#include "cache/src/lru_store.h"
+#include "executor/src/pinned/cache_settings.h"
+#include "executor/src/pinned/pinned_values.h"
+#include "executor/src/request.h"
 #include "graph/src/apply.h"
+#include "graph/src/lists.h"
 #include "support/host/float_mode.h"
 
 namespace stitch {
+namespace detail {
+
+/// Everything behind a Session and its Callables.
+class SessionState {
+ public:
+  SessionState(const Graph& session_graph, const SessionOptions& options)
+      : graph(session_graph), context(options), stored(context) {}
+
+  /// Throws GraphError if the node is not in this session's graph.
+  [[nodiscard]] const Node& resolve(std::string_view call, const Value& value) const {
+    const Node& node = node_of(value);
+    if (node.store != &ValueAccess::store(graph)) {
+      throw GraphError(
+          fmt::format("{}: {} belongs to another graph than this session's", call, describe(node)));
+    }
+    return node;
+  }
+
+  [[nodiscard]] const Node& resolve(std::string_view call, const NodeRef& ref) const {
+    return ref.name_.empty() ? resolve(call, ref.value_) : node_of(graph.find(ref.name_));
+  }
+
+  /// The most recently used plans are kept.
+  std::shared_ptr<Request> request_for(Signature signature) {
+    const support::StandardFloatMode float_mode;
+    if (const std::shared_ptr<Request>* found = requests_.find(signature)) {
+      ++context.statistics.plans_reused;
+      return *found;
+    }
+    auto request = std::make_shared<Request>(signature, context, stored);
+    return requests_.insert(std::move(signature), std::move(request));
+  }
+
+  /// Comes before planning, so that a cancellation which arrives meanwhile is kept.
+  void begin_run() {
+    require_idle("run");
+    context.is_cancelled.store(false, std::memory_order_relaxed);
+  }
+
+  /// The results may be on a GPU.
+  void run(Request& request, std::span<const Array> feeds, std::vector<Array>& results) {
+    const support::StandardFloatMode float_mode;
+    for (const Array& feed : feeds) {
+      if (feed.is_on_device()) context.require_reachable("feed", feed);
+    }
+    is_running_ = true;
+    try {
+      request.run(feeds, results);
+      if (context.accelerator != nullptr) context.accelerator->end_run();
+    } catch (...) {
+      is_running_ = false;
+      // Queued work may read the caller's memory. A fault in it came before this error.
+      context.finish_queued_work();
+      throw;
+    }
+    is_running_ = false;
+  }
+
+  void bring_to_host(std::span<Array> results) const {
+    for (Array& result : results) result = context.on_host(result);
+  }
+
+  void invalidate(const std::function<bool(const Node& root)>& is_chosen) const {
+    require_idle("invalidate");
+    context.pinned->invalidate(is_chosen);
+  }
+
+  /// Throws if called from within a run, as by a user's op.
+  void require_idle(std::string_view call) const {
+    if (!is_running_) return;
+    throw Error(
+        fmt::format("{}: the session is in the middle of a run; use another Session in callbacks "
+                    "and other threads",
+                    call));
+  }
+
+  const Graph graph;
+  RunContext context;
+  StoredValues stored;
+
+ private:
+  static constexpr std::size_t kMaxPlans = 64;
+  struct SignatureHash {
+    std::size_t operator()(const Signature& signature) const {
+      std::size_t hash = signature.fetches.size();
+      for (const Node* fetch : signature.fetches) hash = hash_combine(hash, fetch->id);
+      for (const FedNode& feed : signature.feeds) hash = hash_combine(hash, feed.node->id);
+      return hash;
+    }
+  };
+
+  LruStore<Signature, std::shared_ptr<Request>, SignatureHash> requests_{kMaxPlans};
+  bool is_running_ = false;
+};
+
+}  // namespace detail
 
 using namespace detail;
 
@@ -16,9 +117,7 @@ namespace {
 
 std::vector<const Node*> resolve_all(std::string_view call, const SessionState& session,
                                      const std::vector<NodeRef>& refs) {
-  std::vector<const Node*> nodes(refs.size());
-  for (std::size_t i = 0; i < nodes.size(); ++i) nodes[i] = &session.resolve(call, refs[i]);
-  return nodes;
+  return mapped(refs, [&](const NodeRef& ref) { return &session.resolve(call, ref); });
 }
 
 // A Variable handle can come to point elsewhere, as by `variable += 1`.
@@ -182,14 +281,11 @@ void Session::touch(const NodeRef& placeholder) {
 std::vector<Array> Session::run(const NodeRefs& fetches, const std::vector<Feed>& feeds) {
   state().begin_run();
   Signature signature{.fetches = resolve_all("run", *state_, fetches.list_)};
-  std::vector<Array> values;
-  values.reserve(feeds.size());
   for (const Feed& feed : feeds) {
     signature.feeds.push_back({&state_->resolve("run", feed.node), feed.is_reuse});
-    values.push_back(feed.value);
   }
   std::vector<Array> results;
-  state_->run(*state_->request_for(std::move(signature)), values, results);
+  state_->run(*state_->request_for(std::move(signature)), mapped(feeds, &Feed::value), results);
   results.resize(fetches.list_.size());
   state_->bring_to_host(results);
   return results;
@@ -205,6 +301,28 @@ Callable Session::compile(const NodeRefs& fetches, const NodeRefs& inputs) {
   for (const Node* input : resolve_all("compile", *state_, inputs.list_))
     signature.feeds.push_back({input});
   return {state_, state_->request_for(std::move(signature))};
+}
+
+void Session::invalidate(const Value& pinned) {
+  const Node& node = state().resolve("invalidate", pinned);
+  if (!node.is(kPin)) {
+    throw GraphError(
+        fmt::format("invalidate: {} is not pinned; pass what cached() returned", describe(node)));
+  }
+  // Copies of the node, as vmap makes them, share its settings.
+  state().invalidate(
+      [&](const Node& root) { return root.attributes->extension == node.attributes->extension; });
+}
+
+void Session::invalidate(std::string_view tag) {
+  state().invalidate([&](const Node& root) {
+    return (!tag.empty() && root.attributes->text == tag) ||
+           std::ranges::count(settings_of(root).tags, tag) > 0;
+  });
+}
+
+void Session::invalidate() {
+  state().invalidate([](const Node& /*root*/) { return true; });
 }
 
 void Session::cancel() { state().context.is_cancelled = true; }

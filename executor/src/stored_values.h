@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "executor/src/plan/lowering.h"
 #include "executor/src/run_context.h"
 #include "graph/src/node.h"
 
@@ -26,6 +27,8 @@ class StoredValues {
   /// A variable's entry starts with its initial value. The address never changes.
   Entry& entry(const Node& node);
   void store(Entry& entry, const Array& value);
+  /// Stores the results of a run in their variables: all of them, or none if one does not fit.
+  void commit(std::span<const Lowered::Assignment> assignments, std::span<const Array> results);
 
  private:
   RunContext& context_;

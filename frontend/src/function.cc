@@ -12,6 +12,7 @@
 #include "control/src/inlining.h"
 #include "frontend/src/warn.h"
 #include "gradients/src/arguments.h"
+#include "graph/src/reject.h"
 
 namespace stitch {
 namespace detail {
@@ -24,9 +25,7 @@ constexpr int kMaxRecursion = 100;
 using Types = std::vector<ValueType>;
 
 std::vector<std::int64_t> sizes_of(const Shape& shape) {
-  std::vector<std::int64_t> sizes(shape.rank());
-  for (int axis = 0; axis < shape.rank(); ++axis) sizes[axis] = shape[axis];
-  return sizes;
+  return mapped(dims_of(shape), [](Dim dim) { return is_symbol(dim) ? kDynamic : dim; });
 }
 
 // A trace serves any dynamic sizes, so it forgets which ones its first arguments shared.
@@ -34,10 +33,7 @@ Type without_symbols(const ValueType& type) { return {type.dtype, Shape(sizes_of
 
 template <class T>
 Types value_types(const std::vector<T>& arguments) {
-  Types types;
-  types.reserve(arguments.size());
-  for (const T& argument : arguments) types.push_back({argument.shape(), argument.dtype()});
-  return types;
+  return mapped(arguments, [](const T& given) { return ValueType{given.shape(), given.dtype()}; });
 }
 
 bool covers(const Shape& declared, const Shape& given) {
@@ -78,8 +74,7 @@ class FunctionState {
 
   Values apply(const Values& arguments) {
     if (arguments.empty() && !options_.graph) {
-      throw GraphError(fmt::format("{}: give an argument, or a graph in its options{}", label_,
-                                   CallSite::suffix()));
+      reject<GraphError>("{}: give an argument, or a graph in its options", label_);
     }
     const Graph graph = arguments.empty() ? *options_.graph : arguments[0].graph();
     require_in_graph(label_, arguments, graph);
@@ -133,8 +128,8 @@ class FunctionState {
     if (!options_.signature) return given;
     const Types& declared = *options_.signature;
     if (given.size() != declared.size()) {
-      throw ShapeError(fmt::format("{}: got {} arguments, but its signature has {}{}", label_,
-                                   given.size(), declared.size(), CallSite::suffix()));
+      reject<ShapeError>("{}: got {} arguments, but its signature has {}", label_, given.size(),
+                         declared.size());
     }
     for (std::size_t i = 0; i < given.size(); ++i) {
       const bool has_dtype = given[i].dtype == declared[i].dtype;
@@ -183,12 +178,10 @@ class FunctionState {
   Closure traced(const Graph& graph, const Types& types) {
     const Depth nested(depth_);
     if (depth_ > kMaxRecursion) {
-      throw GraphError(fmt::format("{}: its factory calls it more than {} deep; use while_loop(){}",
-                                   label_, kMaxRecursion, CallSite::suffix()));
+      reject<GraphError>("{}: its factory calls it more than {} deep; use while_loop()", label_,
+                         kMaxRecursion);
     }
-    std::vector<Type> parameters(types.size());
-    std::ranges::transform(types, parameters.begin(), without_symbols);
-    Trace trace(graph, parameters);
+    Trace trace(graph, mapped(types, without_symbols));
     trace.results = call_user(label_, factory_, trace.parameters);
     require_in_graph(label_, trace.results, graph);
     return close(label_, {&trace, 1}, BodyUse::kInline);

@@ -1,12 +1,11 @@
-#include <fmt/format.h>
 #include <stitch/frontend/prune.h>
-#include <stitch/graph/error.h>
 
 #include <unordered_map>
 
 #include "executor/src/pinned/cache_settings.h"
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -51,8 +50,7 @@ class Pruner {
   void add_input(const Node& source) {
     require_outside_bodies("prune", source);
     if (copies_.get(source).is_input) {
-      throw GraphError(fmt::format("prune: {} is given twice; list each input once{}",
-                                   describe(source), CallSite::suffix()));
+      reject<GraphError>("prune: {} is given twice; list each input once", describe(source));
     }
     const Node& input = append(source, kPlaceholder, {}, with({.type = *source.type}));
     copies_[source] = {&input, true, !source.is(kPlaceholder) && !source.is(kVariable)};
@@ -64,8 +62,7 @@ class Pruner {
 
   void visit(const Node& node) {
     if (node.is(kPlaceholder)) {
-      throw GraphError(fmt::format("prune: the outputs need {}; add it to the inputs{}",
-                                   describe(node), CallSite::suffix()));
+      reject<GraphError>("prune: the outputs need {}; add it to the inputs", describe(node));
     }
     Copy& copy = copies_[node];
     if (is_known_size(node)) {
@@ -110,9 +107,6 @@ class Pruner {
     return copy;
   }
 
-  static Dim dim_read_by(const Node& size) {
-    return dims_of(size.input(0).shape())[size.ints()[0]];
-  }
   // Its array need not be computed for it.
   [[nodiscard]] bool is_known_size(const Node& node) const {
     return node.is(kSize) && (!is_symbol(dim_read_by(node)) || axes_.contains(dim_read_by(node)));
@@ -130,7 +124,7 @@ PrunedGraph prune(const ValueList& inputs, const ValueList& outputs) {
   const CallSite site(outputs);
   const std::vector<const Node*> from = nodes_of(inputs.values());
   const std::vector<const Node*> to = nodes_of(outputs.values());
-  if (to.empty()) throw GraphError("prune: give at least one output" + CallSite::suffix());
+  if (to.empty()) reject<GraphError>("prune: give at least one output");
   for (const auto* nodes : {&from, &to}) {
     for (const Node* node : *nodes) require_same_graph("prune", *to[0], *node);
   }

@@ -6,11 +6,14 @@
 #include <deque>
 #include <set>
 
+#include "control/src/user_rules/user_op.h"
+#include "executor/src/pinned/cache_settings.h"
 #include "executor/src/stored_values.h"
-#include "frontend/src/stored_extensions.h"
 #include "graph/src/apply.h"
 #include "graph/src/node_store.h"
 #include "graph/src/rebuilding.h"
+#include "graph/src/stored/stored_file.h"
+#include "ops/src/ranks/all_reduce.h"
 #include "support/host/float_mode.h"
 #include "support/host/local_state.h"
 
@@ -19,6 +22,79 @@ namespace stitch {
 using namespace detail;
 
 namespace {
+
+StoredExtension describe_cache(const Node& root) {
+  const CacheSettings& settings = settings_of(root);
+  if (settings.key && root.attributes->text.empty()) {
+    throw GraphError(
+        fmt::format("save_graph: the cached value {} has a key callback but no name; give it one "
+                    "in the options of cached(), so that load_graph() can ask for the callback",
+                    describe(root)));
+  }
+  return {static_cast<bool>(settings.key), settings.tags};
+}
+
+bool has_key(const Callbacks& callbacks, const std::string& name) {
+  const auto found = callbacks.keys.find(name);
+  return found != callbacks.keys.end() && found->second;
+}
+
+const UserOp* find_op(const Callbacks& callbacks, const std::string& name) {
+  const auto found = std::ranges::find(callbacks.ops, name, &UserOp::name);
+  return found == callbacks.ops.end() ? nullptr : &*found;
+}
+
+/// Throws GraphError for an extension that could not be made again. `user_ops` has the first node
+/// of each name in the file.
+StoredExtension describe_extension(const Node& node, std::map<std::string, const Node*>& user_ops) {
+  if (node.is(kPin)) return describe_cache(node);
+  if (node.is(kAllReduce)) {
+    throw GraphError(fmt::format(
+        "save_graph: {} is an all_reduce, whose ranks cannot be saved; prune the graph to each "
+        "rank's part, and add the all_reduce after loading",
+        describe(node)));
+  }
+  if (!node.is(kUserOp)) {
+    throw GraphError(fmt::format("save_graph: {} holds code that cannot be saved", describe(node)));
+  }
+  const Node& first = *user_ops.try_emplace(node.attributes->text, &node).first->second;
+  if (first.attributes->extension != node.attributes->extension) {
+    throw GraphError(fmt::format(
+        "save_graph: {} and {} use two UserOps named '{}'; make the op once, or rename one",
+        describe(first), describe(node), node.attributes->text));
+  }
+  return {.has_callback = true};
+}
+
+bool is_key_callback(const FileOutline::Callback& callback) { return callback.op == "pin"; }
+
+/// Throws GraphError, with all their names, if some are missing.
+void require_callbacks(const std::filesystem::path& path, const FileOutline& outline,
+                       const Callbacks& callbacks) {
+  std::vector<std::string> missing;
+  for (const FileOutline::Callback& callback : outline.callbacks) {
+    if (is_key_callback(callback) && !has_key(callbacks, callback.name)) {
+      missing.push_back(fmt::format("the key callback '{}'", callback.name));
+    } else if (!is_key_callback(callback) && find_op(callbacks, callback.name) == nullptr) {
+      missing.push_back(fmt::format("the user's op '{}'", callback.name));
+    }
+  }
+  if (missing.empty()) return;
+  throw GraphError(fmt::format("'{}' needs {}; pass that in the Callbacks of load_graph()",
+                               path.string(), fmt::join(missing, " and ")));
+}
+
+/// After `require_callbacks`.
+std::shared_ptr<const Extension> make_extension(const Primitive& op, const std::string& name,
+                                                const StoredExtension& stored,
+                                                const Callbacks& callbacks) {
+  if (&op == &kPin) {
+    return std::make_shared<const CacheSettings>(
+        stored.has_callback ? callbacks.keys.at(name) : nullptr, stored.tags);
+  }
+  if (&op == &kUserOp && stored.has_callback) return UserOpCode::of(*find_op(callbacks, name));
+  throw GraphError(fmt::format("the op {} takes no callback", op.name));
+}
 
 void check_output(const Graph& graph, const NamedValue& output, std::set<std::string_view>& names) {
   const Node& node = node_of(output.value);
@@ -37,7 +113,11 @@ void check_output(const Graph& graph, const NamedValue& output, std::set<std::st
 
 // Nothing else can be reached after loading.
 GraphToSave reachable_part(const Graph& graph, const std::vector<NamedValue>& outputs) {
-  GraphToSave saved{.roots = all_nodes(graph), .describe_extension = ExtensionDescriber()};
+  GraphToSave saved{.roots = all_nodes(graph)};
+  saved.describe_extension = [user_ops =
+                                  std::map<std::string, const Node*>()](const Node& node) mutable {
+    return describe_extension(node, user_ops);
+  };
   std::erase_if(saved.roots, [](const Node* node) {
     if (node->is(kVariable)) return false;
     return node->store->names_of(*node).empty() || node->store->is_enclosed(*node);
@@ -61,14 +141,11 @@ std::string given_name(const Node& node) {
 }
 
 std::vector<GraphFileSummary::Entry> summarize(const std::vector<FileOutline::Entry>& entries) {
-  std::vector<GraphFileSummary::Entry> summaries;
-  for (const FileOutline::Entry& entry : entries) {
+  return mapped(entries, [](const FileOutline::Entry& entry) {
     // The file's symbols mean nothing in this process.
-    std::vector<Dim> dims = copy_dims(entry.type.shape);
-    for (Dim& dim : dims) dim = std::max(dim, kDynamic);
-    summaries.push_back({entry.name, entry.type.dtype, shape_of(dims)});
-  }
-  return summaries;
+    const Shape shape = replace_symbols(entry.type.shape, [](Dim /*symbol*/) { return kDynamic; });
+    return GraphFileSummary::Entry{entry.name, entry.type.dtype, shape};
+  });
 }
 
 }  // namespace

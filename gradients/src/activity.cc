@@ -1,9 +1,8 @@
 #include "gradients/src/activity.h"
 
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -67,9 +66,9 @@ Value scaled(const Value& x, const Partial& partial) {
 }
 
 void throw_not_differentiable(const Node& node) {
-  throw GraphError(fmt::format(
-      "{} has no derivative rule; give it one, or wrap its operands in stop_gradient(){}",
-      describe(node), CallSite::suffix()));
+  reject<GraphError>(
+      "{} has no derivative rule; give it one, or wrap its operands in stop_gradient()",
+      describe(node));
 }
 
 }  // namespace stitch::detail

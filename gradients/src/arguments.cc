@@ -5,6 +5,7 @@
 
 #include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
+#include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -15,8 +16,8 @@ void require_differentiable(std::string_view call, std::span<const Value> values
     require_same_graph(call, node_of(sibling), node_of(value));
     require_outside_bodies(call, node_of(value));
     if (!is_floating(value.dtype())) {
-      throw TypeError(fmt::format("{}: {} is not floating-point, so it has no derivative{}", call,
-                                  describe(node_of(value)), CallSite::suffix()));
+      reject<TypeError>("{}: {} is not floating-point, so it has no derivative", call,
+                        describe(node_of(value)));
     }
   }
 }
@@ -25,9 +26,9 @@ const Value& require_cost(std::string_view call, const Operand& cost,
                           std::span<const Value> parameters) {
   const Value& value = require_value(call, cost);
   if (!value.shape().is_scalar()) {
-    throw ShapeError(fmt::format(
-        "{}: the cost must be a scalar, but is {}; reduce it first, for example with sum(){}", call,
-        describe(node_of(value)), CallSite::suffix()));
+    reject<ShapeError>(
+        "{}: the cost must be a scalar, but is {}; reduce it first, for example with sum()", call,
+        describe(node_of(value)));
   }
   require_differentiable(call, {&value, 1}, value);
   require_differentiable(call, parameters, value);
@@ -36,13 +37,12 @@ const Value& require_cost(std::string_view call, const Operand& cost,
 
 void require_flat_list(std::string_view call, std::span<const Value> parameters) {
   if (parameters.empty()) {
-    throw ShapeError(fmt::format("{}: give at least one parameter{}", call, CallSite::suffix()));
+    reject<ShapeError>("{}: give at least one parameter", call);
   }
   for (const Value& parameter : parameters) {
     if (parameter.dtype() != parameters[0].dtype()) {
-      throw TypeError(fmt::format("{}: {} and {} differ in type, so they make no one vector{}",
-                                  call, describe(node_of(parameters[0])),
-                                  describe(node_of(parameter)), CallSite::suffix()));
+      reject<TypeError>("{}: {} and {} differ in type, so they make no one vector", call,
+                        describe(node_of(parameters[0])), describe(node_of(parameter)));
     }
   }
 }
@@ -50,8 +50,8 @@ void require_flat_list(std::string_view call, std::span<const Value> parameters)
 void require_seeds(std::string_view call, std::span<const Value> seeds,
                    std::span<const Value> values) {
   if (seeds.size() != values.size()) {
-    throw ShapeError(fmt::format("{}: got {} directions for {} values; give one for each{}", call,
-                                 seeds.size(), values.size(), CallSite::suffix()));
+    reject<ShapeError>("{}: got {} directions for {} values; give one for each", call, seeds.size(),
+                       values.size());
   }
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     const Node& seed = node_of(seeds[i]);

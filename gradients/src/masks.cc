@@ -29,6 +29,8 @@ bool are_opposite(const Mask& a, const Mask& b) {
 
 }  // namespace
 
+Value plus(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a + b; }
+
 Value unmasked(const Derivative& derivative) {
   if (derivative.mask == nullptr || derivative.is_clean) return derivative.value;
   return select(derivative.mask->is_live, derivative.value, 0);
@@ -40,15 +42,11 @@ Masked exported(const Derivative& derivative) {
 }
 
 std::vector<Masked> without_masks(std::span<const Value> derivatives) {
-  std::vector<Masked> masked;
-  for (const Value& derivative : derivatives) masked.push_back({derivative});
-  return masked;
+  return mapped(derivatives, [](const Value& derivative) { return Masked{derivative}; });
 }
 
 std::vector<Value> values_of(std::span<const Masked> derivatives) {
-  std::vector<Value> values;
-  for (const Masked& derivative : derivatives) values.push_back(derivative.value);
-  return values;
+  return mapped(derivatives, &Masked::value);
 }
 
 Value reduced_to(const Value& is_live, const Shape& to) {

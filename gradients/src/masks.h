@@ -4,6 +4,7 @@
 #include <map>
 #include <tuple>
 
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 // Masks keep dead elements out of derivatives. A cotangent is dead where nothing uses the element,
@@ -30,6 +31,8 @@ struct Derivative {
   bool is_clean = false;
 };
 
+/// Either may be empty, for zero.
+Value plus(const Value& a, const Value& b);
 /// With zeros in place of the garbage.
 Value unmasked(const Derivative& derivative);
 /// The form that rules see.

@@ -67,10 +67,7 @@ PinnedDerivative::PinnedDerivative(const Node& pin, const Activity& activity)
 Value PinnedDerivative::tangent(std::span<const Value> seeds) const {
   if (std::ranges::all_of(seeds, &Value::empty)) return {};
   if (!is_jacobian_small()) {
-    std::vector<Value> arguments(seeds.size());
-    for (std::size_t i = 0; i < seeds.size(); ++i) {
-      if (!seeds[i].empty()) arguments[i] = apply_op(kIdentity, {seeds[i]});
-    }
+    const Values arguments = own_nodes(joined(seeds));
     return with_pinned_factors(push_forward({&value_, 1}, inputs_, arguments), arguments)[0];
   }
   const std::vector<Value> blocks = split_rows(pinned_jacobian());
@@ -78,8 +75,7 @@ Value PinnedDerivative::tangent(std::span<const Value> seeds) const {
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     if (seeds[i].empty()) continue;
     const Value column = converted(flatten(seeds[i]), value_.dtype());
-    const Value term = sum(blocks[i] * with_more_axes(column, value_.shape().rank()), 0);
-    total = total.empty() ? term : total + term;
+    total = plus(total, sum(blocks[i] * with_more_axes(column, value_.shape().rank()), 0));
   }
   return total;
 }
@@ -146,21 +142,11 @@ std::vector<Value> PinnedDerivative::split_rows(const Value& rows) const {
 }
 
 // Copies the nodes between `arguments` and `results`, and pins all else that they read.
-std::vector<Value> PinnedDerivative::with_pinned_factors(std::span<const Value> results,
-                                                         std::span<const Value> arguments) const {
+std::vector<Value> PinnedDerivative::with_pinned_factors(const Values& results,
+                                                         const Values& arguments) const {
   Substitution copies;
-  std::uint32_t first_id = ~0U;
-  for (const Value& argument : arguments) {
-    if (argument.empty()) continue;
-    copies[node_of(argument)] = argument;
-    first_id = std::min(first_id, node_of(argument).id);
-  }
-  std::vector<const Node*> outputs;
-  for (const Value& result : results) {
-    if (!result.empty()) outputs.push_back(&node_of(result));
-  }
-  const auto is_new = [&](const Node& node, std::size_t i) { return node.input(i).id >= first_id; };
-  for (const Node* node : ancestors(outputs, is_new)) {
+  for (const Value& argument : without_holes(arguments)) copies[node_of(argument)] = argument;
+  for (const Node* node : ancestors_since(arguments, results)) {
     if (copies.contains(*node) || !copies.affects(*node)) continue;
     std::vector<Value> operands = copies.operands(*node);
     for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -171,13 +157,11 @@ std::vector<Value> PinnedDerivative::with_pinned_factors(std::span<const Value> 
     copies[*node] = apply_op(*node->op, operands, node->attributes);
   }
 
-  std::vector<Value> pinned(results.size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i].empty()) continue;
-    const Node& result = node_of(results[i]);
-    pinned[i] = copies.contains(result) ? copies[result] : apply_op(kPinWith, {results[i], root_});
-  }
-  return pinned;
+  return mapped(results, [&](const Value& result) {
+    if (result.empty()) return result;
+    const Node& node = node_of(result);
+    return copies.contains(node) ? copies.of(node) : apply_op(kPinWith, {result, root_});
+  });
 }
 
 }  // namespace stitch::detail

@@ -26,8 +26,8 @@ class PinnedDerivative {
   /// One row per element of the inputs, each with the pin's shape.
   [[nodiscard]] Value pinned_jacobian() const;
   [[nodiscard]] std::vector<Value> split_rows(const Value& rows) const;
-  [[nodiscard]] std::vector<Value> with_pinned_factors(std::span<const Value> results,
-                                                       std::span<const Value> arguments) const;
+  [[nodiscard]] std::vector<Value> with_pinned_factors(const Values& results,
+                                                       const Values& arguments) const;
 
   Value value_;
   Value root_;

@@ -1,9 +1,9 @@
 #include "gradients/src/ranks.h"
 
-#include <fmt/core.h>
 #include <stitch/ops/arithmetic.h>
 
 #include "gradients/src/reverse.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
@@ -30,9 +30,9 @@ Communicator ranks_between(std::string_view call, std::span<const Value> outputs
     for (const Communicator& ranks : communicators_of(*node)) {
       if (found.size() == 1) found = ranks;
       if (ranks.size() == 1 || ranks.is(found)) continue;
-      throw GraphError(fmt::format(
-          "{}: the derivative passes all_reduces on two communicators; make one, and copy it{}",
-          call, CallSite::suffix()));
+      reject<GraphError>(
+          "{}: the derivative passes all_reduces on two communicators; make one, and copy it",
+          call);
     }
   }
   return found;
@@ -42,10 +42,10 @@ void require_shared(std::string_view call, std::span<const Value> parameters,
                     const Communicator& ranks) {
   for (const Value& parameter : parameters) {
     if (ranks.size() == 1 || !is_own(parameter)) continue;
-    throw GraphError(fmt::format(
+    reject<GraphError>(
         "{}: {} is each rank's own, so the matrix would span the ranks; use jvp, vjp or "
-        "hessian_vector_product{}",
-        call, describe(node_of(parameter)), CallSite::suffix()));
+        "hessian_vector_product",
+        call, describe(node_of(parameter)));
   }
 }
 

@@ -12,13 +12,6 @@
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
-namespace {
-
-std::vector<Masked> apply_vjp(const TupleRules& rules, const VjpContext& op) {
-  return rules.vjp != nullptr ? without_masks(rules.vjp(op)) : rules.masked_vjp(op);
-}
-
-}  // namespace
 
 void Reverse::add(const Node& node, const Derivative& cotangent) {
   if (cotangent.value.empty() || !activity_.is_active(node)) return;
@@ -187,22 +180,19 @@ void Reverse::pull_results(const Node& node, std::vector<Derivative> elements) {
     liveness = masks_.sum(
         liveness, {literal(values[i], 0, DType::kFloat64), masks_.anywhere(elements[i].mask)});
   }
-  if (node.op->tuple.vjp == nullptr && node.op->tuple.masked_vjp == nullptr) {
-    pull_through_jvp(node, elements);
-    return;
-  }
+  const TupleRules& rules = node.op->tuple;
+  if (rules.vjp == nullptr && rules.masked_vjp == nullptr) return pull_through_jvp(node, elements);
 
   VjpContext context{{subject_of_rule(node)}, values, seeds};
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     context.is_wanted.push_back(activity_.is_active(node, i));
     context.wants_mask.push_back(wants_mask(node.input(i)));
   }
-  std::vector<Masked> terms = apply_vjp(node.op->tuple, context);
+  std::vector<Masked> terms =
+      rules.vjp != nullptr ? without_masks(rules.vjp(context)) : rules.masked_vjp(context);
   Value all_seeds;
-  for (const Value& seed : values) {
-    if (seed.empty()) continue;
-    const Value total = cast(sum(seed), DType::kFloat64);
-    all_seeds = all_seeds.empty() ? total : all_seeds + total;
+  for (const Value& seed : without_holes(values)) {
+    all_seeds = plus(all_seeds, cast(sum(seed), DType::kFloat64));
   }
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!context.is_wanted[i] || terms[i].value.empty()) continue;
@@ -215,22 +205,16 @@ void Reverse::pull_results(const Node& node, std::vector<Derivative> elements) {
 void Reverse::pull_through_jvp(const Node& node, std::span<const Derivative> cotangents) {
   // The jvp is linear in its tangents, so any new nodes of the right type can stand for them.
   std::vector<Value> tangents(node.inputs.size());
-  std::vector<const Node*> inputs;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!activity_.is_active(node, i)) continue;
-    tangents[i] = apply_op(kStopGradient, {value_of(node.input(i))});
-    inputs.push_back(&node_of(tangents[i]));
+    if (activity_.is_active(node, i))
+      tangents[i] = apply_op(kStopGradient, {value_of(node.input(i))});
   }
   if (node.op->jvp == nullptr && node.op->tuple.jvp == nullptr) throw_not_differentiable(node);
   const JvpContext context{{subject_of_rule(node)}, tangents};
   const std::vector<Value> results =
       node.op->jvp != nullptr ? std::vector{node.op->jvp(context)} : node.op->tuple.jvp(context);
 
-  std::vector<const Node*> outputs;
-  for (const Value& result : results) {
-    if (!result.empty()) outputs.push_back(&node_of(result));
-  }
-  const Activity linear(outputs, inputs);
+  const Activity linear(nodes_of(without_holes(results)), nodes_of(without_holes(tangents)));
   Reverse transposed(linear, masks_);
   transposed.is_inner_ = true;
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -1,7 +1,5 @@
 #include "gradients/src/vectorize.h"
 
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/slicing.h>
@@ -9,76 +7,22 @@
 #include <unordered_map>
 
 #include "gradients/src/activity.h"
-#include "graph/src/traversal.h"
+#include "graph/src/rebuilding.h"
+#include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
 namespace {
 
-class Vectorizer {
- public:
-  explicit Vectorizer(Value batch_size) : batch_size_(std::move(batch_size)) {}
-
-  void replace(const Node& input, const Value& batch) { copies_[input] = {batch, true}; }
-
-  void visit(const Node& node) {
-    if (!copies_.get(node).value.empty()) return;
-    if (node.is(kElement)) {
-      const auto batches = tuples_.find(node.inputs[0]);
-      if (batches != tuples_.end()) {
-        const Value& result = batches->second[node.ints()[0]];
-        copies_[node] = {result, result.shape().rank() > node.shape().rank()};
-        return;
-      }
-    }
-    const auto is_copied = [&](const Node* input) { return !copies_.get(*input).value.empty(); };
-    if (std::ranges::none_of(node.inputs, is_copied)) return;
-
-    std::vector<Value> operands = inputs_of(node);
-    std::vector<bool> is_batched(operands.size());
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      const Copy& copy = copies_.get(node.input(i));
-      if (!copy.value.empty()) operands[i] = copy.value;
-      is_batched[i] = copy.is_batched;
-    }
-    copy({{value_of(node)}, operands, std::move(is_batched), batch_size_});
-  }
-
-  [[nodiscard]] Value copy_of(const Value& output) const {
-    const Copy& copy = copies_.get(node_of(output));
-    return copy.value.empty() ? output : copy.value;
-  }
-
- private:
-  struct Copy {
-    Value value;  // Empty if the node does not depend on the inputs.
-    bool is_batched = false;
-  };
-
-  void copy(const BatchContext& op) {
-    const Node& node = op.node();
-    const bool is_any_batched = std::ranges::count(op.is_batched, true) > 0;
-    if (!is_any_batched || passes_derivatives(node)) {
-      copies_[node] = {apply_op(*node.op, op.operands, node.attributes), op.is_batched[0]};
-    } else if (node.is(kSize)) {
-      copies_[node] = {size(op.operands[0], static_cast<int>(op.integer(0)) + 1), false};
-    } else if (node.op->role == Role::kElementwise) {
-      replace(node, batch_broadcasting(op));
-    } else if (node.op->batch != nullptr) {
-      replace(node, node.op->batch(op));
-    } else if (node.op->tuple.batch != nullptr) {
-      tuples_[&node] = node.op->tuple.batch(op);
-    } else {
-      throw GraphError(fmt::format("vmap: {} cannot be computed for a batch at once{}",
-                                   describe(node), CallSite::suffix()));
-    }
-  }
-
-  Value batch_size_;
-  NodeMap<Copy> copies_;
-  std::unordered_map<const Node*, std::vector<Value>> tuples_;
-};
+// The copy of a node, of whose operands at least one is batched.
+Value batched_copy(const BatchContext& op) {
+  const Node& node = op.node();
+  if (node.is(kSize)) return size(op.operands[0], static_cast<int>(op.integer(0)) + 1);
+  if (node.op->role == Role::kElementwise) return batch_broadcasting(op);
+  if (node.op->batch != nullptr) return node.op->batch(op);
+  reject<GraphError>("vmap: {} cannot be computed for a batch at once", describe(node));
+}
 
 Extent added(const Extent& total, const Value& value) {
   if (total.computed.empty() && value.shape().is_static()) {
@@ -93,20 +37,31 @@ std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<co
                                     std::span<const Value> batches, const Extent& batch_size) {
   if (inputs.empty()) return {outputs.begin(), outputs.end()};
   const InternalNodes internal;
-  Vectorizer vectorizer(extent_value(inputs[0], batch_size));
-  std::uint32_t first = node_of(inputs[0]).id;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    vectorizer.replace(node_of(inputs[i]), batches[i]);
-    first = std::min(first, node_of(inputs[i]).id);
-  }
-  const auto may_lead_to_input = [&](const Node& node, std::size_t operand) {
-    return node.input(operand).id >= first;
+  const Value count = extent_value(inputs[0], batch_size);
+  Substitution copies;
+  for (std::size_t i = 0; i < inputs.size(); ++i) copies[node_of(inputs[i])] = batches[i];
+  const auto has_batch_axis = [&](const Node* node) {
+    return copies.of(*node).shape().rank() > node->shape().rank();
   };
-  for (const Node* node : ancestors(nodes_of(outputs), may_lead_to_input)) vectorizer.visit(*node);
+  std::unordered_map<const Node*, Values> tuples;
 
-  std::vector<Value> results(outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) results[i] = vectorizer.copy_of(outputs[i]);
-  return results;
+  for (const Node* node : ancestors_since(joined(inputs), joined(outputs))) {
+    if (copies.contains(*node)) continue;
+    if (node->is(kElement) && tuples.contains(node->inputs[0])) {
+      copies[*node] = tuples[node->inputs[0]][node->ints()[0]];
+    }
+    if (!copies.affects(*node)) continue;
+    const Values operands = copies.operands(*node);
+    const BatchContext op{{value_of(*node)}, operands, mapped(node->inputs, has_batch_axis), count};
+    if (std::ranges::count(op.is_batched, true) == 0 || passes_derivatives(*node)) {
+      copies[*node] = apply_op(*node->op, operands, node->attributes);
+    } else if (node->op->tuple.batch != nullptr) {
+      tuples[node] = node->op->tuple.batch(op);
+    } else {
+      copies[*node] = batched_copy(op);
+    }
+  }
+  return mapped(outputs, [&](const Value& output) { return copies.of(node_of(output)); });
 }
 
 std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Value> inputs,
@@ -162,9 +117,13 @@ Masked unit_tangent(const Value& parameter, std::int64_t index) {
 }
 
 Value flatten_all(std::span<const Value> values) {
-  std::vector<Value> parts(values.size());
-  for (std::size_t i = 0; i < values.size(); ++i) parts[i] = flatten(values[i]);
-  return concatenate(parts);
+  return concatenate(mapped(values, [](const Value& value) { return flatten(value); }));
+}
+
+Value own_node(const Value& value) { return apply_op(kIdentity, {value}); }
+
+Values own_nodes(const Values& values) {
+  return mapped(values, [](const Value& value) { return value.empty() ? value : own_node(value); });
 }
 
 Value or_zero(const Value& derivative, const Value& like) {

@@ -2,6 +2,7 @@
 
 #include <stitch/ops/shapes.h>
 
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 namespace stitch::detail {
@@ -24,6 +25,11 @@ std::vector<Value> unit_batches(std::span<const Value> values);
 Masked unit_tangent(const Value& parameter, std::int64_t index);
 /// All elements in one vector.
 Value flatten_all(std::span<const Value> values);
+
+/// A new node with the value of an old one, so that a derivative in it is partial.
+Value own_node(const Value& value);
+/// As above for a list, which may have holes.
+Values own_nodes(const Values& values);
 
 /// `derivative`, or if it is empty a zero with the type of `like`.
 Value or_zero(const Value& derivative, const Value& like);

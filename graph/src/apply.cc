@@ -1,12 +1,10 @@
 #include "graph/src/apply.h"
 
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
-
 #include <cmath>
 
 #include "graph/src/arrays/array_access.h"
 #include "graph/src/node_store.h"
+#include "graph/src/reject.h"
 
 namespace stitch::detail {
 namespace {
@@ -68,8 +66,7 @@ Value apply_op(const Graph& graph, const Primitive& op, std::span<const Value> i
                const AttributesPtr& attributes) {
   if (inputs.empty()) return value_of(make_node(ValueAccess::store(graph), op, {}, attributes));
   if (inputs[0].graph() != graph) {
-    throw GraphError(fmt::format("{}: {} belongs to another graph{}", op.name,
-                                 describe(node_of(inputs[0])), CallSite::suffix()));
+    reject<GraphError>("{}: {} belongs to another graph", op.name, describe(node_of(inputs[0])));
   }
   return apply_op(op, inputs, attributes);
 }
@@ -103,9 +100,8 @@ Value literal(const Value& sibling, double number, DType dtype) {
 
 const Value& require_value(std::string_view call, const Operand& operand) {
   if (ValueAccess::is_number(operand)) {
-    throw GraphError(
-        fmt::format("{}: the plain number {} belongs to no graph; use graph.constant(){}", call,
-                    ValueAccess::real(operand), CallSite::suffix()));
+    reject<GraphError>("{}: the plain number {} belongs to no graph; use graph.constant()", call,
+                       ValueAccess::real(operand));
   }
   node_of(ValueAccess::value(operand));
   return ValueAccess::value(operand);
@@ -121,16 +117,16 @@ Value value_or_literal(std::string_view call, const Operand& operand, const Valu
   }
   const bool is_whole = std::abs(number) < 0x1p63 && std::trunc(number) == number;
   if ((dtype == DType::kInt64 && !is_whole) || (dtype == DType::kBool && given != dtype)) {
-    throw TypeError(fmt::format("{}: the number {} is not of type {}; convert with cast(){}", call,
-                                number, to_string(dtype), CallSite::suffix()));
+    reject<TypeError>("{}: the number {} is not of type {}; convert with cast()", call, number,
+                      to_string(dtype));
   }
   return literal(sibling, number, dtype);
 }
 
 void require_same_graph(std::string_view call, const Node& a, const Node& b) {
   if (a.store == b.store) return;
-  throw GraphError(fmt::format("{}: {} and {} belong to two graphs; make both in one Graph{}", call,
-                               describe(a), describe(b), CallSite::suffix()));
+  reject<GraphError>("{}: {} and {} belong to two graphs; make both in one Graph", call,
+                     describe(a), describe(b));
 }
 
 }  // namespace stitch::detail

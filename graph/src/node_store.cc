@@ -8,6 +8,7 @@
 
 #include "graph/src/build_context.h"
 #include "graph/src/primitive.h"
+#include "graph/src/reject.h"
 #include "graph/src/size_limits.h"
 
 namespace stitch::detail {
@@ -157,10 +158,10 @@ const Node& NodeStore::add_jacobian(const std::vector<const Node*>& sources, con
 
 void require_outside_bodies(std::string_view call, const Node& node) {
   if (!node.store->is_enclosed(node)) return;
-  throw GraphError(
-      fmt::format("{}: {} was made inside a branch, loop or function, where it cannot be reached; "
-                  "make it before that call, or use a result of the call{}",
-                  call, describe(node), CallSite::suffix()));
+  reject<GraphError>(
+      "{}: {} was made inside a branch, loop or function, where it cannot be reached; make it "
+      "before that call, or use a result of the call",
+      call, describe(node));
 }
 
 }  // namespace stitch::detail

@@ -1,10 +1,31 @@
 #include "graph/src/rebuilding.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "graph/src/node_store.h"
+#include "graph/src/traversal.h"
 
 namespace stitch::detail {
+
+std::vector<const Node*> ancestors_since(const Values& arguments, const Values& results) {
+  const std::uint32_t first =
+      std::ranges::min(nodes_of(without_holes(arguments)), {}, &Node::id)->id;
+  return ancestors(nodes_of(without_holes(results)), [&](const Node& node, std::size_t operand) {
+    return node.input(operand).id >= first;
+  });
+}
+
+bool have_same_settings(const AttributesPtr& a, const AttributesPtr& b) {
+  if (a == b) return true;
+  if (a == nullptr || b == nullptr) return false;
+  const Array& x = a->array;
+  const Array& y = b->array;
+  return a->ints == b->ints && a->text == b->text && a->bodies == b->bodies &&
+         a->extension == b->extension && identical(a->type, b->type) && x.dtype() == y.dtype() &&
+         x.shape() == y.shape() &&
+         (x.data() == y.data() || std::memcmp(x.data(), y.data(), x.byte_count()) == 0);
+}
 
 bool Substitution::affects(const Node& node) const {
   return std::ranges::any_of(node.inputs, [&](const Node* input) { return contains(*input); });
@@ -15,9 +36,7 @@ Value Substitution::of(const Node& node) const {
 }
 
 std::vector<Value> Substitution::operands(const Node& node) const {
-  std::vector<Value> values(node.inputs.size());
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = of(node.input(i));
-  return values;
+  return mapped(node.inputs, [&](const Node* input) { return of(*input); });
 }
 
 BuildingAs::BuildingAs(NodeStore& store, std::source_location where, bool is_internal,

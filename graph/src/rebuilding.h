@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "graph/src/build_context.h"
+#include "graph/src/lists.h"
 #include "graph/src/node_map.h"
 #include "graph/src/primitive.h"
 
@@ -12,6 +13,16 @@ namespace stitch::detail {
 
 /// In the order of their making.
 std::vector<const Node*> all_nodes(const Graph& graph);
+
+/// `results` and their ancestors, each after its inputs, without those too old to depend on any of
+/// `arguments`. Both lists may have holes.
+std::vector<const Node*> ancestors_since(const Values& arguments, const Values& results);
+
+/// Whether two nodes of one op and the same operands would be the same. Either may be null.
+bool have_same_settings(const AttributesPtr& a, const AttributesPtr& b);
+
+/// The size that a node of the op `size` reads.
+inline Dim dim_read_by(const Node& size) { return dims_of(size.input(0).shape())[size.ints()[0]]; }
 
 /// What takes the place of some nodes of a graph, while those that depend on them are made again.
 class Substitution {

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "graph/src/lists.h"
+
 namespace stitch {
 namespace {
 
@@ -74,11 +76,7 @@ Shape ShapeAccess::make(std::span<const Dim> dims) {
 }
 
 Shape with_symbols(const Shape& shape) {
-  std::vector<Dim> dims = copy_dims(shape);
-  for (Dim& dim : dims) {
-    if (dim == kDynamic) dim = new_symbol();
-  }
-  return shape_of(dims);
+  return replace_symbols(shape, [](Dim dim) { return dim == kDynamic ? new_symbol() : dim; });
 }
 
 bool identical(const Shape& a, const Shape& b) {
@@ -105,9 +103,7 @@ std::size_t hash_of(const Type& type) {
 
 std::string describe(const Type& type) {
   if (!type.is_tuple) return std::string(to_string(type.dtype)) + to_string(type.shape);
-  std::vector<std::string> parts;
-  parts.reserve(type.elements.size());
-  for (const Type& element : type.elements) parts.push_back(describe(element));
+  const auto parts = mapped(type.elements, [](const Type& element) { return describe(element); });
   return fmt::format("({})", fmt::join(parts, ", "));
 }
 

@@ -1,6 +1,6 @@
-#include "control/src/lists.h"
 #include "control/src/user_rules/user_op.h"
 #include "graph/src/apply.h"
+#include "graph/src/lists.h"
 #include "tests/support/engines.h"
 
 namespace stitch::test {

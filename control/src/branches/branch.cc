@@ -1,12 +1,11 @@
 #include "control/src/branches/branch.h"
 
-#include <fmt/format.h>
 #include <stitch/control/branches.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/effects.h>
 
 #include "control/src/body_types.h"
 #include "control/src/closure.h"
+#include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 
 namespace stitch {
@@ -102,9 +101,8 @@ Type infer_call(const Application& op) {
 
 std::vector<Array> evaluate_branch(const Evaluation& op) {
   const bool is_second = op.node.is(kCond) && !op.input(0).values<bool>()[0];
-  std::vector<Array> arguments;
-  arguments.reserve(op.inputs.size());
-  for (const Array* input : op.inputs.subspan(first_argument(op.node))) arguments.push_back(*input);
+  const std::vector<Array> arguments =
+      mapped(op.inputs.subspan(first_argument(op.node)), [](const Array* input) { return *input; });
   const std::span<const Array> results =
       op.runtime.call(*op.node.attributes->bodies[is_second ? 1 : 0], arguments);
   return {results.begin(), results.end()};
@@ -135,8 +133,8 @@ Values cond(const Operand& condition, const std::function<Values()>& if_true,
   const Values& first = branches[0].results;
   const Values& second = branches[1].results;
   if (first.size() != second.size()) {
-    throw ShapeError(fmt::format("cond: the branches give {} and {} values; give as many in both{}",
-                                 first.size(), second.size(), CallSite::suffix()));
+    reject<ShapeError>("cond: the branches give {} and {} values; give as many in both",
+                       first.size(), second.size());
   }
   for (std::size_t i = 0; i < first.size(); ++i) {
     require_fit("cond", "both branches must give the same type and shape", first[i], second[i]);
@@ -152,7 +150,7 @@ Value cond(const Operand& condition, const std::function<Value()>& if_true,
 Values checkpoint(const ValueList& inputs, const std::function<Values(const Values&)>& body) {
   const CallSite site(inputs);
   const Values& given = inputs.values();
-  if (given.empty()) throw ShapeError("checkpoint: give at least one input" + CallSite::suffix());
+  if (given.empty()) reject<ShapeError>("checkpoint: give at least one input");
   Trace trace = trace_branch("checkpoint", given[0].graph(), body, given);
   return apply_with_assignments({}, {&trace, 1});
 }

@@ -19,13 +19,6 @@ Values arguments_of(const Operation& op) {
   return part_of(inputs_of(op.node()), first_argument(op.node()));
 }
 
-/// As `apply_branches`, where a result may be empty in all branches, and then stays so.
-Values apply_sparsely(const Value& condition, std::vector<Trace> branches) {
-  const Values pattern = branches[0].results;
-  for (Trace& branch : branches) branch.results = without_holes(branch.results);
-  return with_holes(pattern, apply_branches(condition, branches));
-}
-
 /// Per branch, the mask of its derivative, all of one rank. Empty ones if all is live in every
 /// branch.
 Values common_masks(const std::vector<Masked>& terms, const Values& likes) {
@@ -53,11 +46,11 @@ void add_results(std::vector<Trace>& branches, const std::vector<Masked>& terms,
   }
 }
 
+/// As `apply_branches`, where a result may be empty in all branches, and then stays so.
 std::vector<Masked> apply_with_masks(const Value& condition, std::vector<Trace> branches) {
-  const Values results = apply_sparsely(condition, std::move(branches));
-  std::vector<Masked> pairs;
-  for (std::size_t i = 0; i < results.size(); i += 2) pairs.push_back({results[i], results[i + 1]});
-  return pairs;
+  const Values pattern = branches[0].results;
+  for (Trace& branch : branches) branch.results = without_holes(branch.results);
+  return as_pairs(with_holes(pattern, apply_branches(condition, branches)));
 }
 
 bool suits_select(const Subgraph& a, const Subgraph& b) {
@@ -91,12 +84,8 @@ std::vector<Masked> branch_jvp(const JvpContext& op) {
         push_through(*body, graph, arguments, op.masked_tangents.last(arguments.size())));
   }
   for (std::size_t i = 0; i < pushed[0].results.size(); ++i) {
-    std::vector<Masked> terms;
-    Values likes;
-    for (const Pushed& one : pushed) {
-      terms.push_back(one.tangents[i]);
-      likes.push_back(one.results[i]);
-    }
+    const auto terms = mapped(pushed, [&](const Pushed& one) { return one.tangents[i]; });
+    const auto likes = mapped(pushed, [&](const Pushed& one) { return one.results[i]; });
     add_results(branches, terms, likes, /*with_masks=*/true);
   }
   return apply_with_masks(condition_of(op), std::move(branches));

@@ -134,10 +134,4 @@ Scanned split_results(const Values& results, std::size_t state_count) {
           part_of(results, state_count, results.size() - state_count - 1)};
 }
 
-std::vector<Type> entry_types(std::span<const Value> sequences) {
-  std::vector<Type> types = types_of(sequences);
-  std::ranges::transform(types, types.begin(), entry_type);
-  return types;
-}
-
 }  // namespace stitch::detail

@@ -53,7 +53,9 @@ Scanned make_scan(const LoopInputs& inputs, const ScanStep& step);
 /// The results of a loop, without the number of trips.
 Scanned split_results(const Values& results, std::size_t state_count);
 
-std::vector<Type> entry_types(std::span<const Value> sequences);
+inline std::vector<Type> entry_types(std::span<const Value> sequences) {
+  return mapped(types_of(sequences), entry_type);
+}
 /// Throws ShapeError unless all have a leading axis, and those may have one size.
 void require_one_length(std::string_view call, std::span<const Value> sequences);
 /// The first sequence with a static length, or else the first.

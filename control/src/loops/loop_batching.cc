@@ -1,11 +1,10 @@
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/reductions.h>
 
 #include "control/src/body_batching.h"
 #include "control/src/loops/loop.h"
 #include "gradients/src/vectorize.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -24,9 +23,7 @@ Flags batched_results(const Subgraph& body, const Flags& is_batched) {
     if (node->is(kSize)) continue;
     for (const Node* input : node->inputs) varies[*node] |= varies.get(*input);
   }
-  Flags results;
-  for (const Value& result : body.results) results.push_back(varies.get(node_of(result)));
-  return results;
+  return mapped(body.results, [&](const Value& result) { return varies.get(node_of(result)); });
 }
 
 /// Per parameter of the step: whether it is batched on any trip.
@@ -127,8 +124,7 @@ Values batch_loop(const BatchContext& op) {
   const LoopParts loop(*op.node().attributes);
   if (op.is_batched[0]) {
     if (loop.output_count() + loop.sequence_count == 0) return batch_by_loop(op);
-    throw GraphError(fmt::format("vmap: the length of {} varies over the batch{}",
-                                 describe(op.node()), CallSite::suffix()));
+    reject<GraphError>("vmap: the length of {} varies over the batch", describe(op.node()));
   }
   Flags is_batched = batched_parameters(loop, {op.is_batched.begin() + 1, op.is_batched.end()});
   if (loop.condition == nullptr || !batched_results(*loop.condition, is_batched)[0]) {

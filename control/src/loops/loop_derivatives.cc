@@ -65,13 +65,6 @@ LoopInputs inputs_of_scan(const Operation& op, const LoopParts& loop, const Valu
   return {length, loop.state(arguments), loop.sequences(arguments), loop.is_reverse};
 }
 
-/// A derivative and its mask go through a loop as two values, with holes.
-std::vector<Masked> as_pairs(const Values& values) {
-  std::vector<Masked> pairs;
-  for (std::size_t i = 0; i < values.size(); i += 2) pairs.push_back({values[i], values[i + 1]});
-  return pairs;
-}
-
 /// The loop again, with tangents. A state carries a mask too if it starts with dead elements, as a
 /// constant does.
 class TangentLoop {

@@ -10,8 +10,6 @@
 namespace stitch::detail {
 namespace {
 
-Shape without_leading_axis(const Shape& shape) { return shape_of(dims_of(shape).subspan(1)); }
-
 Shape with_leading_axis(std::int64_t size, std::span<const Dim> entry) {
   std::vector<Dim> dims = {size};
   append(dims, entry);
@@ -27,7 +25,7 @@ class LoopRun {
       if (arguments_[i].shape()[0] != length_) {
         op.fail_shape(fmt::format("each sequence must have {} entries, one per step", length_));
       }
-      entry_shapes_.push_back(without_leading_axis(arguments_[i].shape()));
+      entry_shapes_.push_back(shape_of(dims_of(arguments_[i].shape()).subspan(1)));
     }
   }
 
@@ -92,11 +90,9 @@ class LoopRun {
   /// An output of no trips. Its other sizes are those that the shape rule promised.
   [[nodiscard]] Array no_outputs(std::size_t index) const {
     const Value& entry = loop_.step.results[loop_.state_count + index];
-    std::vector<Dim> dims = copy_dims(entry.shape());
-    for (Dim& dim : dims) {
-      if (is_symbol(dim)) dim = size_without_trips(dim);
-    }
-    return Array::zeros(with_leading_axis(0, dims), entry.dtype());
+    const Shape shape =
+        replace_symbols(entry.shape(), [&](Dim symbol) { return size_without_trips(symbol); });
+    return Array::zeros(with_leading_axis(0, dims_of(shape)), entry.dtype());
   }
 
   [[nodiscard]] std::int64_t size_without_trips(Dim symbol) const {

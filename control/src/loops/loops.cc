@@ -1,12 +1,11 @@
-#include <fmt/format.h>
 #include <stitch/control/loops.h>
-#include <stitch/graph/error.h>
 
 #include <algorithm>
 #include <limits>
 
 #include "control/src/body_types.h"
 #include "control/src/loops/loop.h"
+#include "graph/src/reject.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch {
@@ -20,8 +19,8 @@ Trace trace_users_step(std::string_view call, const LoopInputs& inputs, const Sc
     Scanned next = call_user(call, step, state, entries);
     require_in_graph(call, joined(next.state, next.outputs), graph);
     if (next.state.size() != state.size()) {
-      throw ShapeError(fmt::format("{}: the step gives {} values for a state of {}; give all{}",
-                                   call, next.state.size(), state.size(), CallSite::suffix()));
+      reject<ShapeError>("{}: the step gives {} values for a state of {}; give all", call,
+                         next.state.size(), state.size());
     }
     for (std::size_t i = 0; i < state.size(); ++i) {
       require_fit(call, "the state must keep its initial type and shape", inputs.state[i],
@@ -45,9 +44,9 @@ Value scan_length(const Values& state, const Values& sequences,
   require_one_length("scan", sequences);
   if (length && !length->computed.empty()) return length->computed;
   const Values all = joined(state, sequences);
-  if (all.empty()) throw ShapeError("scan: give a state or a sequence" + CallSite::suffix());
+  if (all.empty()) reject<ShapeError>("scan: give a state or a sequence");
   if (length) return extent_value(all[0], *length);
-  if (sequences.empty()) throw ShapeError("scan: give a sequence or a length" + CallSite::suffix());
+  if (sequences.empty()) reject<ShapeError>("scan: give a sequence or a length");
   return size(best_known_length(sequences), 0);
 }
 
@@ -56,16 +55,15 @@ Value scan_length(const Values& state, const Values& sequences,
 void require_one_length(std::string_view call, std::span<const Value> sequences) {
   for (const Value& sequence : sequences) {
     if (!sequence.shape().is_scalar()) continue;
-    throw ShapeError(fmt::format("{}: {} has no axis to go along; use it directly in the body{}",
-                                 call, describe(node_of(sequence)), CallSite::suffix()));
+    reject<ShapeError>("{}: {} has no axis to go along; use it directly in the body", call,
+                       describe(node_of(sequence)));
   }
   if (sequences.empty()) return;
   const Value& leader = best_known_length(sequences);
   for (const Value& sequence : sequences) {
     if (sequence.shape()[0] == kDynamic || sequence.shape()[0] == leader.shape()[0]) continue;
-    throw ShapeError(fmt::format("{}: {} and {} must have leading axes of one size{}", call,
-                                 describe(node_of(leader)), describe(node_of(sequence)),
-                                 CallSite::suffix()));
+    reject<ShapeError>("{}: {} and {} must have leading axes of one size", call,
+                       describe(node_of(leader)), describe(node_of(sequence)));
   }
 }
 
@@ -84,7 +82,7 @@ Values while_loop(const ValueList& initial, const std::function<Value(const Valu
   constexpr std::string_view kCall = "while_loop";
   const CallSite site(initial);
   const Values& state = initial.values();
-  if (state.empty()) throw ShapeError("while_loop: give a state" + CallSite::suffix());
+  if (state.empty()) reject<ShapeError>("while_loop: give a state");
   const LoopInputs inputs{index_literal(state[0], std::numeric_limits<std::int64_t>::max()), state};
 
   Trace goes_on(state[0].graph(), types_of(state));

@@ -1,5 +1,4 @@
 #include <stitch/control/reversible.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/shapes.h>
 
@@ -13,6 +12,7 @@
 #include "control/src/inlining.h"
 #include "gradients/src/arguments.h"
 #include "gradients/src/masks.h"
+#include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 
 // The steps are inlined, and one node marks the last pair. Its operands are that pair, the first
@@ -26,11 +26,7 @@ constexpr std::size_t kFirstInput = 2;
 constexpr std::size_t kFirstCapture = 4;
 
 std::vector<Array> leading_operands(const Evaluation& op) {
-  std::vector<Array> results;
-  for (const Array* input : op.inputs.first(op.node.type->elements.size())) {
-    results.push_back(input->owned());
-  }
-  return results;
+  return mapped(op.inputs.first(op.node.type->elements.size()), &Array::owned);
 }
 
 // Gives its operands once all are ready. Without it the planner would run ahead with whatever it
@@ -39,9 +35,7 @@ const Primitive kBarrier({
     .name = "barrier",
     .infer =
         [](const Application& op) {
-          Type tuple{.is_tuple = true};
-          tuple.elements = operand_types(op, 0);
-          return tuple;
+          return Type{.is_tuple = true, .elements = operand_types(op, 0)};
         },
     .tuple = {.evaluate = leading_operands,
               .jvp = [](const JvpContext& op) { return joined(op.tangents); },
@@ -56,16 +50,9 @@ void synchronize(std::vector<Value*> values, Values& captures) {
     if (is_key) values.push_back(&capture);
   }
   std::erase_if(values, [](const Value* value) { return value->empty(); });
-  Values operands;
-  for (const Value* value : values) operands.push_back(*value);
+  const Values operands = mapped(values, [](const Value* value) { return *value; });
   const Values passed = elements(apply_op(kBarrier, operands));
   for (std::size_t i = 0; i < values.size(); ++i) *values[i] = passed[i];
-}
-
-/// Either may be empty, for zero.
-Value plus(const Value& a, const Value& b) {
-  if (a.empty()) return b;
-  return b.empty() ? a : a + b;
 }
 
 std::size_t capture_count(const Subgraph& step) { return step.parameters.size() - 1; }
@@ -87,9 +74,7 @@ Type infer_reversible(const Application& op) {
     }
   }
   op.require_inputs(first);
-  Type tuple{.is_tuple = true};
-  tuple.elements = {operands[0], operands[1]};
-  return tuple;
+  return {.is_tuple = true, .elements = {operands[0], operands[1]}};
 }
 
 Values reversible_jvp(const JvpContext& op) {
@@ -158,7 +143,7 @@ Closure trace_step(const ReversibleStep& step, const Value& like) {
   Trace trace(like.graph(), types_of({&like, 1}));
   trace.results = call_user("reversible", step, trace.parameters[0]);
   if (trace.results.empty()) {
-    throw ShapeError("reversible: a step must give a value" + CallSite::suffix());
+    reject<ShapeError>("reversible: a step must give a value");
   }
   require_in_graph("reversible", trace.results, trace.graph);
   require_fit("reversible", "a step must keep the type and shape", like, trace.results[0]);

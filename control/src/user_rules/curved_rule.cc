@@ -9,10 +9,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "control/src/user_rules/flushes.h"
+#include "control/src/inlining.h"
+#include "control/src/user_rules/linearity.h"
 #include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
+#include "graph/src/lists.h"
+#include "graph/src/rebuilding.h"
 #include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/primitives.h"
 
@@ -21,6 +24,52 @@ namespace {
 
 // The sizes that are tried are powers of this, up to those whose squares stay in range.
 constexpr double kSizeStep = 0x1p8;
+
+// Tests of a sign are not meant: each of a pair of them would keep the term.
+bool tests_smallness(const Node& test) {
+  const auto is_modulus = [](const Node* side) { return side->is(kAbs); };
+  return test.is(kEqual) || test.is(kNotEqual) || std::ranges::any_of(test.inputs, is_modulus);
+}
+
+bool is_plain_zero(const Node& node) {
+  if (node.is(kBroadcast)) return is_plain_zero(node.input(0));
+  if (node.is(kMultiply)) return is_zero(node.input(0)) || is_zero(node.input(1));
+  return is_zero(node);
+}
+
+/// The `results` of a rule for generic `seeds`, with the same values. But where a term that would
+/// be flushed to zero, as in `select(abs(a * t) < 1e-12, 0, a * t)`, is zero already, the term is
+/// kept. No size of seeds gets such an element out of the flush, which would cut off its derivative
+/// in `a`.
+Values with_zero_terms_kept(Values results, const Values& seeds) {
+  // Only what depends on the seeds has a copy.
+  Substitution copies;
+  for (const Value& seed : without_holes(seeds)) copies[node_of(seed)] = seed;
+  const auto is_flush = [&](const Node& test) {
+    return copies.contains(test) && tests_smallness(test);
+  };
+
+  for (const Node* node : ancestors_since(seeds, results)) {
+    if (copies.contains(*node) || !copies.affects(*node)) continue;
+    Values operands = copies.operands(*node);
+    if (node->is(kSelect) && is_flush(node->input(0))) {
+      if (is_plain_zero(node->input(1))) operands[0] = operands[0] && operands[2] != 0;
+      if (is_plain_zero(node->input(2))) operands[0] = operands[0] || operands[1] == 0;
+    }
+    // The same flush, as a product with a mask.
+    for (std::size_t i = 0; i < 2 && node->is(kMultiply); ++i) {
+      const Node& mask = node->input(i);
+      if (!mask.is(kCast) || mask.input(0).dtype() != DType::kBool || !is_flush(mask.input(0)))
+        continue;
+      operands[i] = select(operands[1 - i] == 0, 1, operands[i]);
+    }
+    copies[*node] = copy_node(*node, operands[0].graph(), operands);
+  }
+  for (Value& result : results) {
+    if (!result.empty()) result = copies.of(node_of(result));
+  }
+  return results;
+}
 
 Value number(const Values& siblings, double value) {
   return literal(without_holes(siblings)[0], value, DType::kFloat64);

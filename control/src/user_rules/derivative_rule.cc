@@ -74,11 +74,7 @@ std::vector<Masked> DerivativeRule::transposed(const Values& likes,
     terms = with_masks(values_of(terms), pulled(results, point, seeds));
   }
 
-  std::vector<Masked> found(likes.size());
-  for (std::size_t i = 0, next = 0; i < likes.size(); ++i) {
-    if (!likes[i].empty()) found[i] = terms[next++];
-  }
-  return found;
+  return with_holes(likes, terms);
 }
 
 }  // namespace stitch::detail

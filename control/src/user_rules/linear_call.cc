@@ -75,17 +75,12 @@ class LinearCall {
       return confirmed(moved, seeds, of_captures, moved, is_zero);
     };
     const Values terms = through_generic_seeds(push);
-    for (std::size_t i = 0; i < total.size(); ++i) {
-      if (!terms[i].empty()) total[i] = total[i].empty() ? terms[i] : total[i] + terms[i];
-    }
+    for (std::size_t i = 0; i < total.size(); ++i) total[i] = plus(total[i], terms[i]);
     return if_linear_here(total);
   }
 
   [[nodiscard]] std::vector<Masked> cotangents(const VjpContext& op) const {
-    Values likes(seeds_.size());
-    for (std::size_t i = 0; i < seeds_.size(); ++i) {
-      if (op.is_wanted[i]) likes[i] = fixed_seeds_[i];
-    }
+    const Values likes = wanted_only(op, fixed_seeds_);
     std::vector<Masked> found = without_masks(transposed(likes, op.masked_cotangents));
     append(found, of_captures(op));
     const Values values = if_linear_here(values_of(found));
@@ -283,8 +278,7 @@ class LinearCall {
         "the rule of " + name() +
             " rounds its seeds, or stops before its own derivative has converged, so a higher "
             "derivative is unknown; use solve(), or a custom_vjp whose rule wraps its solver or "
-            "its "
-            "rounding in another");
+            "its rounding in another");
   }
 
   const Node& node_;

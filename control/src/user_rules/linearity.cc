@@ -76,9 +76,7 @@ class Analysis {
         parts[*node] = of_op(*node, operands);
       }
     }
-    Parts found;
-    for (const Value& result : results) found.push_back(parts.get(node_of(result)));
-    return found;
+    return mapped(results, [&](const Value& result) { return parts.get(node_of(result)); });
   }
 
   /// A sum of a seeded term and a fixed one is not linear.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "control/src/lists.h"
+#include "graph/src/lists.h"
 
 namespace stitch::detail {
 

@@ -73,13 +73,8 @@ Values times(Values values, const Value& factor) {
 
 std::vector<Masked> pushed(const Values& results, const Values& seeds,
                            std::span<const Masked> tangents) {
-  auto found = push_forward_masked(without_holes(results), seeds, tangents, /*is_in_rule=*/true);
-  std::vector<Masked> all(results.size());
-  auto next = found.begin();
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (!results[i].empty()) all[i] = *next++;
-  }
-  return all;
+  return with_holes(
+      results, push_forward_masked(without_holes(results), seeds, tangents, /*is_in_rule=*/true));
 }
 
 std::vector<Masked> pulled(const Values& results, const Values& seeds,

@@ -3,7 +3,7 @@
 #include <functional>
 #include <string_view>
 
-#include "control/src/lists.h"
+#include "graph/src/lists.h"
 #include "graph/src/primitive.h"
 
 // Whether a rule that is not linear by its ops has a derivative shows only in a run. These build

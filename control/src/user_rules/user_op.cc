@@ -6,12 +6,14 @@
 #include <algorithm>
 
 #include "control/src/body_batching.h"
+#include "control/src/body_derivatives.h"
 #include "control/src/body_types.h"
 #include "control/src/trace.h"
 #include "control/src/user_rules/derivative_rule.h"
 #include "gradients/src/masks.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/apply.h"
+#include "graph/src/reject.h"
 
 namespace stitch {
 namespace detail {
@@ -25,16 +27,13 @@ Type infer_user_op(const Application& op) {
   const std::vector<Type> operands = operand_types(op, 0);
   if (!definition.result_types) return {.is_tuple = true, .elements = {op.type(0)}};
 
-  std::vector<ValueType> inputs;
-  inputs.reserve(operands.size());
-  for (const Type& type : operands) inputs.push_back({type.shape, type.dtype});
+  const auto inputs =
+      mapped(operands, [](const Type& type) { return ValueType{type.shape, type.dtype}; });
+  // A dynamic size that no operand has is the op's own.
+  const auto own_size = [&](Dim dim) { return find_symbol(operands, dim) ? dim : new_symbol(); };
   Type tuple{.is_tuple = true};
   for (const ValueType& result : definition.result_types(inputs)) {
-    std::vector<Dim> dims = copy_dims(result.shape);
-    for (Dim& dim : dims) {
-      if (is_symbol(dim) && !find_symbol(operands, dim)) dim = new_symbol();
-    }
-    tuple.elements.push_back({result.dtype, shape_of(dims)});
+    tuple.elements.push_back({result.dtype, replace_symbols(result.shape, own_size)});
   }
   return tuple;
 }
@@ -43,12 +42,10 @@ Type infer_user_op(const Application& op) {
 Shape expected_shape(const Evaluation& op, const Shape& declared) {
   if (declared.is_static()) return declared;
   const std::vector<Type> operands = types_of(inputs_of(op.node));
-  std::vector<Dim> dims = copy_dims(declared);
-  for (Dim& dim : dims) {
-    const auto source = is_symbol(dim) ? find_symbol(operands, dim) : std::nullopt;
-    if (source) dim = op.input(source->parameter).shape()[source->axis];
-  }
-  return shape_of(dims);
+  return replace_symbols(declared, [&](Dim symbol) {
+    const std::optional<SizeOrigin> source = find_symbol(operands, symbol);
+    return source ? op.input(source->parameter).shape()[source->axis] : symbol;
+  });
 }
 
 void check_results(const Evaluation& op, std::span<const Array> results) {
@@ -71,9 +68,7 @@ void check_results(const Evaluation& op, std::span<const Array> results) {
 }
 
 std::vector<Array> evaluate_user_op(const Evaluation& op) {
-  std::vector<Array> inputs;
-  inputs.reserve(op.inputs.size());
-  for (const Array* input : op.inputs) inputs.push_back(*input);
+  const std::vector<Array> inputs = mapped(op.inputs, [](const Array* input) { return *input; });
   std::vector<Array> results = definition_of(*op.node.attributes).compute(inputs);
   check_results(op, results);
   for (Array& result : results) result = result.owned();
@@ -88,10 +83,10 @@ class UsersRules {
         inputs_(inputs_of(op.node())),
         results_(elements(op.output)) {
     if (definition_.jvp || definition_.vjp) return;
-    throw GraphError(fmt::format(
+    reject<GraphError>(
         "the op '{}' has no derivative rule; give it a jvp or a vjp, or wrap its inputs in "
-        "stop_gradient(); see {}{}",
-        definition_.name, describe(op.node()), CallSite::suffix()));
+        "stop_gradient(); see {}",
+        definition_.name, describe(op.node()));
   }
 
   [[nodiscard]] std::vector<Masked> forward(const JvpContext& op) const {
@@ -105,11 +100,7 @@ class UsersRules {
 
   [[nodiscard]] std::vector<Masked> backward(const VjpContext& op) const {
     if (definition_.vjp) return reverse_rule().cotangents(op.masked_cotangents);
-    Values likes = inputs_;
-    for (std::size_t i = 0; i < likes.size(); ++i) {
-      if (!op.is_wanted[i]) likes[i] = {};
-    }
-    return forward_rule().transposed(likes, op.masked_cotangents);
+    return forward_rule().transposed(wanted_only(op, inputs_), op.masked_cotangents);
   }
 
  private:
@@ -173,7 +164,7 @@ UserOp::UserOp(UserOpDefinition definition)
 Values UserOp::operator()(const ValueList& inputs) const {
   const CallSite site(inputs);
   if (inputs.values().empty()) {
-    throw GraphError(fmt::format("{}: give at least one input{}", name(), CallSite::suffix()));
+    reject<GraphError>("{}: give at least one input", name());
   }
   return elements(apply_op(kUserOp, inputs.values(), with({.text = name(), .extension = code_})));
 }

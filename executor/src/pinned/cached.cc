@@ -1,8 +1,6 @@
-#include <fmt/format.h>
-#include <stitch/graph/error.h>
-
 #include "executor/src/pinned/cache_settings.h"
 #include "graph/src/held_by_graph.h"
+#include "graph/src/reject.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/rows.h"
@@ -20,10 +18,10 @@ void require_no_assignment(const Node& value) {
   };
   for (const Node* node : ancestors(std::array{&value}, is_unchecked)) {
     if (!node->is(kAssign) && !node->is(kAssignRows)) continue;
-    throw GraphError(
-        fmt::format("cached: {} needs the assignment {}, which a hit would skip; assign the cached "
-                    "value instead{}",
-                    describe(value), describe(*node), CallSite::suffix()));
+    reject<GraphError>(
+        "cached: {} needs the assignment {}, which a hit would skip; assign the cached value "
+        "instead",
+        describe(value), describe(*node));
   }
 }
 

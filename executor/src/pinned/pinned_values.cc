@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "executor/src/pinned/cache_settings.h"
+#include "graph/src/lists.h"
 
 namespace stitch::detail {
 namespace {
@@ -66,10 +67,7 @@ std::vector<Array> PinnedValues::look_up(const PinQuery& query,
     check(*point, query, leaves, runtime);
   }
 
-  std::vector<Array> results;
-  results.reserve(query.values.size());
-  for (const Node* value : query.values) results.push_back(point->values.at(value));
-  return results;
+  return mapped(query.values, [&](const Node* value) { return point->values.at(value); });
 }
 
 void PinnedValues::invalidate(const std::function<bool(const Node& root)>& is_chosen) {
@@ -116,9 +114,8 @@ bool PinnedValues::complete(Frame frame, const PinQuery& query,
 
 void PinnedValues::compute(Frame frame, const PinQuery& query,
                            const std::vector<const Node*>& values, Runtime& runtime) {
-  std::vector<Array> arguments;
-  arguments.reserve(query.leaves.size());
-  for (const Node* leaf : query.leaves) arguments.push_back(frame.point->leaves.at(leaf));
+  const std::vector<Array> arguments =
+      mapped(query.leaves, [&](const Node* leaf) { return frame.point->leaves.at(leaf); });
 
   const Frame outer = std::exchange(frame_, frame);
   std::span<const Array> results;

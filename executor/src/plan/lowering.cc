@@ -2,10 +2,14 @@
 
 #include <stitch/graph/error.h>
 
+#include <functional>
+#include <unordered_map>
 #include <utility>
 
-#include "executor/src/pinned/pin_lowering.h"
+#include "executor/src/pinned/pinned_values.h"
 #include "executor/src/plan/rewriter.h"
+#include "graph/src/lists.h"
+#include "graph/src/node_map.h"
 #include "graph/src/traversal.h"
 #include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/pin.h"
@@ -15,6 +19,116 @@
 
 namespace stitch::detail {
 namespace {
+
+struct Lookup final : Extension {
+  Lookup(PinnedValues& session_values, PinQuery pin_query)
+      : pinned(session_values), query(std::move(pin_query)) {}
+  [[nodiscard]] bool is_pure() const override { return false; }
+
+  PinnedValues& pinned;
+  PinQuery query;
+};
+
+const Lookup& lookup_of(const Attributes& attributes) {
+  return static_cast<const Lookup&>(*attributes.extension);
+}
+
+// A pinned value keeps its old sizes when the leaves get new ones, so its symbols are its own.
+Type infer_lookup(const Application& op) {
+  if (dynamic_cast<const Lookup*>(op.attributes().extension.get()) == nullptr) {
+    op.fail("only a session makes this op");
+  }
+  Type tuple{.is_tuple = true};
+  for (const Node* value : lookup_of(op.attributes()).query.values) {
+    const Shape shape =
+        replace_symbols(value->shape(), [](Dim /*symbol*/) { return new_symbol(); });
+    tuple.elements.push_back({value->dtype(), shape});
+  }
+  return tuple;
+}
+
+std::vector<Array> evaluate_lookup(const Evaluation& op) {
+  const Lookup& lookup = lookup_of(*op.node.attributes);
+  return lookup.pinned.look_up(lookup.query, op.inputs, op.runtime);
+}
+
+const Primitive kLookup({
+    .name = "look_up_pinned",
+    .infer = infer_lookup,
+    .tuple = {.evaluate = evaluate_lookup, .only_calls_bodies = true},
+});
+
+bool is_leaf(const Node& node) {
+  return node.is(kPlaceholder) || node.is(kVariable) || node.is(kParameter);
+}
+
+bool is_read(const Node& node, std::size_t operand) { return operand != 1 || !node.is(kGate); }
+
+// The root's leaves are all kept, for the derivatives that other plans may ask for.
+std::vector<const Node*> leaves_of(const Node& root, std::vector<const Node*> values) {
+  values.push_back(&root);
+  std::vector<const Node*> leaves = ancestors(values, is_read);
+  std::erase_if(leaves, [](const Node* node) { return !is_leaf(*node); });
+  return leaves;
+}
+
+/// Replaces all pins of one cache by one op that asks the session for their values.
+class PinLowering {
+ public:
+  /// Gives the node of the lowered graph for a variable, placeholder or parameter.
+  using LeafCopier = std::function<const Node*(const Node*)>;
+
+  /// `feeds` is filled before the first call.
+  PinLowering(const NodeMap<const FedNode*>& feeds, PinnedValues& pinned)
+      : feeds_(feeds), pinned_(pinned) {}
+
+  /// Whether `node` is a pin whose cache the run uses, so that it needs none of its operands. If
+  /// so, it is noted for `lower`.
+  bool claim(const Node& node) {
+    if (!is_pin(node)) return false;
+    const auto [entry, is_new] = caches_.try_emplace(&root_of(node));
+    Cache& cache = entry->second;
+    if (is_new) cache.is_bypassed = is_bypassed(root_of(node));
+    if (cache.is_bypassed) return false;
+    if (cache.positions.try_emplace(node.inputs[0], cache.values.size()).second) {
+      cache.values.push_back(node.inputs[0]);
+    }
+    return true;
+  }
+
+  /// After all claims. Makes the node that stands for a claimed pin.
+  const Node& lower(const Node& pin, NodeStore& store, const LeafCopier& copy_leaf) {
+    const Node& root = root_of(pin);
+    Cache& cache = caches_.at(&root);
+    if (cache.lookup == nullptr) {
+      PinQuery query{value_of(root), leaves_of(root, cache.values), cache.values};
+      const std::vector<const Node*> operands = mapped(query.leaves, copy_leaf);
+      const auto lookup = std::make_shared<const Lookup>(pinned_, std::move(query));
+      cache.lookup = &make_node(store, kLookup, operands, with({.extension = lookup}));
+    }
+    return make_node(store, kElement, std::array{cache.lookup},
+                     with_ints({cache.positions.at(pin.inputs[0])}));
+  }
+
+ private:
+  struct Cache {
+    bool is_bypassed = false;
+    std::vector<const Node*> values;
+    std::unordered_map<const Node*, std::int64_t> positions;
+    const Node* lookup = nullptr;
+  };
+
+  [[nodiscard]] bool is_bypassed(const Node& root) const {
+    const auto is_fed = [&](const Node& node) { return !is_leaf(node) && feeds_.get(node); };
+    return std::ranges::any_of(ancestors(root.inputs, is_read), [&](const Node* node) {
+      return is_fed(*node) || (node->is(kGate) && is_fed(node->input(1)));
+    });
+  }
+
+  const NodeMap<const FedNode*>& feeds_;
+  PinnedValues& pinned_;
+  std::unordered_map<const Node*, Cache> caches_;
+};
 
 class Lowering {
  public:
@@ -58,9 +172,7 @@ class Lowering {
   }
 
   void copy(const Node& node) {
-    if (node.is(kPlaceholder) || node.is(kVariable) || node.is(kParameter)) {
-      return add_input(node, Lowered::kNotFed);
-    }
+    if (is_leaf(node)) return add_input(node, Lowered::kNotFed);
     const CallSite site(node.where);
     if (is_pin(node)) refuse_collectives_in(node);
     if (pins_.claim(node)) return copy_pin(node);
@@ -91,9 +203,9 @@ class Lowering {
   }
 
   void copy_pin(const Node& pin) {
-    const auto copy_leaf = [&](const Node& leaf) -> const Node& {
-      if (copies_[leaf] == nullptr) add_input(leaf, Lowered::kNotFed);
-      return *copies_[leaf];
+    const auto copy_leaf = [&](const Node* leaf) {
+      if (copies_[*leaf] == nullptr) add_input(*leaf, Lowered::kNotFed);
+      return copies_[*leaf];
     };
     copies_[pin] = &pins_.lower(pin, ValueAccess::store(result_.graph), copy_leaf);
   }

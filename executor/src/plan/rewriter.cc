@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "graph/src/rebuilding.h"
+
 namespace stitch::detail {
 namespace {
 
@@ -14,18 +16,6 @@ constexpr std::int64_t kMaxFoldedElements = 1 << 16;
 
 bool is_commutative(const Primitive& op) {
   return &op == &kAdd || &op == &kMultiply || &op == &kAnd || &op == &kOr || &op == &kEqual;
-}
-
-bool same_array(const Array& a, const Array& b) {
-  return a.dtype() == b.dtype() && a.shape() == b.shape() &&
-         (a.data() == b.data() || std::memcmp(a.data(), b.data(), a.byte_count()) == 0);
-}
-
-bool same_attributes(const AttributesPtr& a, const AttributesPtr& b) {
-  if (a == b) return true;
-  return a != nullptr && b != nullptr && a->ints == b->ints && a->text == b->text &&
-         a->bodies == b->bodies && a->extension == b->extension && identical(a->type, b->type) &&
-         same_array(a->array, b->array);
 }
 
 std::size_t hash_of(const Primitive& op, std::span<const Node* const> inputs,
@@ -125,7 +115,7 @@ bool Rewriter::matches(const Entry& entry, std::size_t hash, const Primitive& op
                        std::span<const Node* const> inputs, const AttributesPtr& attributes) {
   return entry.hash == hash && entry.node->is(op) &&
          std::ranges::equal(entry.node->inputs, inputs) &&
-         same_attributes(entry.node->attributes, attributes);
+         have_same_settings(entry.node->attributes, attributes);
 }
 
 void Rewriter::grow_table() {
@@ -166,7 +156,7 @@ const Node* Rewriter::rewritten(const Node& node) {
 
 // A size is read where its symbol first appears, so that nothing is computed for its size alone.
 const Node* Rewriter::resolve_size(const Node& size) {
-  const Dim dim = dims_of(size.input(0).shape())[size.ints()[0]];
+  const Dim dim = dim_read_by(size);
   if (!is_symbol(dim)) return &node_of(index_literal(value_of(size), dim));
   const SizeSource source = size_sources_.at(dim);
   if (source.axis < 0) return source.node;

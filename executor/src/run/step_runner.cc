@@ -7,7 +7,6 @@
 #include <set>
 #include <utility>
 
-#include "executor/src/run/transfers.h"
 #include "graph/src/arrays/array_access.h"
 
 namespace stitch::detail {
@@ -19,6 +18,48 @@ constexpr std::size_t kMinDroppedBytes = 256;
 constexpr std::size_t kMinRecycledBytes = std::size_t{64} << 10U;
 
 bool is_absent(const Slot* slot) { return slot->array == nullptr; }
+
+// Meanwhile each slot that the step reads shows its array on the side that the step needs.
+void run_with_transfers(Step& step, Accelerator& accelerator, Runtime& runtime) {
+  struct Originals {
+    ~Originals() {
+      for (const auto& [slot, array] : arrays) slot->array = array;
+    }
+    std::map<Slot*, const Array*> arrays;
+  } originals;
+
+  for (Slot* slot : step.writes) slot->mirror.clear();
+  for (std::size_t i = 0; i < step.reads.size(); ++i) {
+    Slot* slot = step.reads[i];
+    const MemorySide side = slot->array->is_on_device() ? MemorySide::kDevice : MemorySide::kHost;
+    const MemorySide wanted = step.read_sides[i];
+    if (wanted == MemorySide::kEither || wanted == side || slot->array->size() == 0) continue;
+    if (!originals.arrays.try_emplace(slot, slot->array).second) continue;
+    Mirror& mirror = slot->stored_mirror != nullptr ? *slot->stored_mirror : slot->mirror;
+    slot->array = &mirror.of(*slot->array, slot->version, accelerator);
+  }
+  step.run(runtime);
+}
+
+// Says where a step runs, and what is copied for it. `sides` is where the earlier steps have left
+// each array; inputs and constants start on the host.
+std::string transfer_note(const Step& step, std::map<const Slot*, MemorySide>& sides) {
+  std::string note = step.side == MemorySide::kDevice ? "on the GPU" : "on the CPU";
+  for (const MemorySide wanted : {MemorySide::kDevice, MemorySide::kHost}) {
+    std::string names;
+    for (std::size_t i = 0; i < step.reads.size(); ++i) {
+      if (step.read_sides[i] != wanted) continue;
+      MemorySide& side = sides.try_emplace(step.reads[i], MemorySide::kHost).first->second;
+      if (side == wanted || side == MemorySide::kEither) continue;
+      side = MemorySide::kEither;
+      names += (names.empty() ? "" : ", ") + name_of(*step.reads[i]->node);
+    }
+    if (names.empty()) continue;
+    note += "; copies " + names + (wanted == MemorySide::kDevice ? " to the GPU" : " from the GPU");
+  }
+  for (const Slot* slot : step.writes) sides[slot] = step.side;
+  return note;
+}
 
 }  // namespace
 
@@ -111,10 +152,11 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs, 
 
 std::string StepRunner::describe() const {
   std::string text;
-  TransferNotes notes;
+  std::map<const Slot*, MemorySide> sides;
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     text += fmt::format("{:>3}  {}", index + 1, detail::describe(plan_.steps[index]));
-    if (context_.accelerator != nullptr) text += " [" + notes.next(*entries_[index].step) + "]";
+    if (context_.accelerator != nullptr)
+      text += " [" + transfer_note(*entries_[index].step, sides) + "]";
     text += '\n';
   }
   return text;
@@ -182,9 +224,7 @@ void StepRunner::execute(std::size_t index, Runtime& runtime) {
 
 void StepRunner::run_step(Step& step, Runtime& runtime) {
   if (context_.accelerator == nullptr) return step.run(runtime);
-  for (Slot* slot : step.writes) slot->mirror.clear();
-  const Transfers transfers(step, *context_.accelerator);
-  step.run(runtime);
+  run_with_transfers(step, *context_.accelerator, runtime);
 }
 
 void StepRunner::restore(std::span<Slot* const> slots, std::size_t now, Runtime& runtime) {

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "gradients/src/analysis/univariate.h"
+#include "graph/src/lists.h"
 #include "graph/src/traversal.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/primitives.h"
@@ -72,10 +73,7 @@ std::vector<Dependence> dependence(const std::vector<Value>& outputs,
                 std::span(linear).subspan(first, std::min<std::size_t>(64, linear.size() - first)),
                 on);
   }
-  std::vector<Dependence> result;
-  result.reserve(inputs.size());
-  for (const Value& input : inputs) result.push_back(on.get(node_of(input)));
-  return result;
+  return mapped(inputs, [&](const Value& input) { return on.get(node_of(input)); });
 }
 
 Treatment treatment(const Value& result, const std::vector<Value>& vectors) {

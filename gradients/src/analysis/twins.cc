@@ -3,25 +3,10 @@
 #include <cstring>
 
 #include "graph/src/node_store.h"
+#include "graph/src/rebuilding.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
-namespace {
-
-constexpr std::size_t kMaxCopies = 256;
-
-bool have_same_settings(const Node& a, const Node& b) {
-  if (a.attributes == b.attributes) return true;
-  if (a.attributes == nullptr || b.attributes == nullptr) return false;
-  const Attributes& first = *a.attributes;
-  const Attributes& second = *b.attributes;
-  return first.ints == second.ints && first.text == second.text && first.bodies == second.bodies &&
-         first.extension == second.extension && first.array.dtype() == second.array.dtype() &&
-         first.array.shape() == second.array.shape() &&
-         std::memcmp(first.array.data(), second.array.data(), first.array.byte_count()) == 0;
-}
-
-}  // namespace
 
 bool is_fixed(const Node& node) {
   if (node.is(kZero)) return true;
@@ -32,9 +17,11 @@ bool is_fixed(const Node& node) {
 }
 
 bool are_twins(const Node& a, const Node& b, std::vector<const Node*>& copies) {
+  constexpr std::size_t kMaxCopies = 256;
   if (&a == &b) return true;
   if (a.op != b.op || a.inputs.size() != b.inputs.size() || copies.size() >= kMaxCopies ||
-      (a.op->role == Role::kLeaf && !a.is(kConstant)) || !have_same_settings(a, b) || !is_pure(a)) {
+      (a.op->role == Role::kLeaf && !a.is(kConstant)) ||
+      !have_same_settings(a.attributes, b.attributes) || !is_pure(a)) {
     return false;
   }
   copies.insert(copies.end(), {&a, &b});

@@ -7,6 +7,7 @@
 #include <ranges>
 #include <unordered_map>
 
+#include "gradients/src/masks.h"
 #include "graph/src/traversal.h"
 #include "ops/src/primitives.h"
 
@@ -14,8 +15,6 @@ namespace stitch::detail {
 namespace {
 
 using Coefficients = Univariate::Coefficients;
-
-Value plus(const Value& a, const Value& b) { return a.empty() ? b : b.empty() ? a : a + b; }
 
 Coefficients product(const Coefficients& a, const Coefficients& b) {
   Coefficients result;

@@ -1,6 +1,4 @@
-#include <fmt/format.h>
 #include <stitch/gradients/derivatives.h>
-#include <stitch/graph/error.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/shapes.h>
@@ -9,6 +7,7 @@
 #include "gradients/src/arguments.h"
 #include "gradients/src/ranks.h"
 #include "gradients/src/reverse.h"
+#include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/slice_range.h"
 
@@ -31,9 +30,9 @@ std::vector<Value> readers_of(const Value& table, const Value& cost) {
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       if (node->inputs[i] != &whole || !is_differentiable_edge(*node, i)) continue;
       if (!reads_rows(*node)) {
-        throw GraphError(fmt::format(
-            "sparse_gradient: {} uses {} other than by gathering along axis 0; use gradient(){}",
-            describe(*node), describe(whole), CallSite::suffix()));
+        reject<GraphError>(
+            "sparse_gradient: {} uses {} other than by gathering along axis 0; use gradient()",
+            describe(*node), describe(whole));
       }
       readers.push_back(value_of(*node));
     }
@@ -80,10 +79,9 @@ SparseGradient sparse_gradient(const Operand& cost, const Value& table) {
   const Value& value = require_cost("sparse_gradient", cost, {&table, 1});
   normalize_axis("sparse_gradient", table, 0);
   if (ranks_between("sparse_gradient", {&value, 1}, {&table, 1}).size() > 1) {
-    throw GraphError(
+    reject<GraphError>(
         "sparse_gradient: the cost passes an all_reduce, and each rank reads other rows; use "
-        "gradient" +
-        CallSite::suffix());
+        "gradient");
   }
   const SparseGradient terms = sparse_terms(value, table);
   return {published(terms.indices, terms.indices), published(terms.rows, terms.rows)};

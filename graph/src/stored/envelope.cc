@@ -2,17 +2,25 @@
 
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
+#include <cstdint>
+#include <cstdio>
+#include <filesystem>
+#include <memory>
+#include <string_view>
 
-#include "graph/src/stored/input_file.h"
+#include "graph/src/lists.h"
 #include "graph/src/stored/stored_file.h"
 #include "support/files/output_file.h"
 
 namespace stitch::detail {
 namespace {
+
+namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "files are little-endian");
 
@@ -60,6 +68,47 @@ class Checksum {
  private:
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
                                                                   XXH3_freeState};
+};
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+// Opening a pipe could wait for ever.
+bool is_special(const fs::path& path) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  return fs::exists(status) && !fs::is_regular_file(status);
+}
+
+/// A regular file. All members throw FileError with the path and the system's reason.
+class InputFile {
+ public:
+  explicit InputFile(fs::path path) : path_(std::move(path)) {
+    if (is_special(path_)) fail("it is not a regular file");
+    stream_.reset(std::fopen(path_.c_str(), "rbe"));
+    struct stat status{};
+    if (stream_ == nullptr || ::fstat(::fileno(stream_.get()), &status) != 0) fail(last_error());
+    size_ = status.st_size;
+  }
+
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+
+  void read(void* bytes, std::size_t count) {
+    if (std::fread(bytes, 1, count, stream_.get()) == count) return;
+    fail(std::ferror(stream_.get()) != 0 ? last_error() : "it is cut off");
+  }
+
+ private:
+  struct Closer {
+    void operator()(std::FILE* stream) const { std::fclose(stream); }
+  };
+
+  [[noreturn]] void fail(std::string_view reason) const {
+    throw FileError(fmt::format("cannot read '{}': {}", path_.string(), reason));
+  }
+
+  std::filesystem::path path_;
+  std::unique_ptr<std::FILE, Closer> stream_;
+  std::uint64_t size_ = 0;
 };
 
 class EnvelopeReader {
@@ -139,8 +188,7 @@ void write_envelope(const FileContent& content) {
   check_message(content);
   const std::string message = content.message->SerializeAsString();
   Header header{.message_bytes = static_cast<std::uint32_t>(message.size())};
-  std::vector<Array> arrays(content.arrays.size());
-  std::ranges::transform(content.arrays, arrays.begin(), with_plain_bools);
+  const std::vector<Array> arrays = mapped(content.arrays, with_plain_bools);
   for (const Array& array : arrays) header.array_bytes += array.byte_count();
 
   std::vector<std::string_view> pieces;

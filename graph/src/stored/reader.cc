@@ -107,11 +107,9 @@ class Builder {
 
   Type type_of(const stored::Type& stored) {
     Type type = plain_type(stored);
-    std::vector<Dim> dims = copy_dims(type.shape);
-    for (Dim& dim : dims) {
-      if (dim < kDynamic) dim = symbols_.try_emplace(dim, new_symbol()).first->second;
-    }
-    type.shape = shape_of(dims);
+    type.shape = replace_symbols(type.shape, [&](Dim dim) {
+      return dim == kDynamic ? dim : symbols_.try_emplace(dim, new_symbol()).first->second;
+    });
     for (const std::uint32_t part : stored.parts()) {
       type.elements.push_back(type_of(file_.types(part)));
     }
