@@ -6,6 +6,7 @@ editors see each signature and docstring.
 """
 
 import importlib.util
+import keyword
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ MODULE = '''\
 """The build writes this file from a registry of the C++ library."""
 
 from __future__ import annotations
+
+from math import inf
 
 __all__ = {names!r}
 {functions}
@@ -27,37 +30,48 @@ from collections.abc import Iterable
 
 from .fit._density import Density
 from .fit._quantities import Observable, Quantity, QuantityLike
-from .fit._shapes import _make, _observable, _quantities"""
+from .fit._shapes import _make, _observable, _quantities, _quantity"""
 
 # _math.py has these, with keywords and optional operands.
 WRITTEN_BY_HAND = {"clip", "select"}
+# `from stitch import *` would hide Python's own pow.
+RENAMED = {"pow": "power"}
 
 # In the order of DensityArgument::Kind: the type of an argument, and the call that checks it.
 LIST = "Iterable[QuantityLike]", "_quantities({})"
-KINDS = ("QuantityLike", "{}"), ("Observable", "_observable({})"), LIST, LIST
+KINDS = ("QuantityLike", "_quantity({})"), ("Observable", "_observable({})"), LIST, LIST
 
 
 def function(name: str, declared: list[str], result: str, doc: str, call: str) -> str:
-    return f"\n\ndef {name}({', '.join(declared)}) -> {result}:\n    {doc!r}\n    return {call}\n"
+    head = f"def {identifier(name)}({', '.join(declared)}) -> {result}:"
+    return f"\n\n{head}\n    {doc!r}\n    return {call}\n"
+
+
+def identifier(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) else RENAMED.get(name, name)
 
 
 def op(name: str, parameters: str, doc: str) -> str:
-    declared = [f"{parameter}: Operand" for parameter in parameters.split(", ")]
-    return function(name, [*declared, "/"], "Value", doc, f"apply({name!r}, ({parameters},))")
+    names = [identifier(parameter) for parameter in parameters.split(", ")]
+    declared = [f"{each}: Operand" for each in names]
+    return function(name, [*declared, "/"], "Value", doc, f"apply({name!r}, ({', '.join(names)},))")
 
 
 def density(name: str, arguments: list[tuple[str, int, float | None]], doc: str) -> str:
     declared, passed = [], []
     for place, (argument, kind, default) in enumerate(arguments):
         annotation, check = ("Quantity", "{}") if place == kind == 0 else KINDS[kind]
-        declared.append(f"{argument}: {annotation}" + ("" if default is None else f" = {default}"))
-        passed.append(check.format(argument))
+        optional = "" if default is None else f" = {default}"
+        declared.append(f"{identifier(argument)}: {annotation}{optional}")
+        passed.append(check.format(identifier(argument)))
     return function(name, declared, "Density", doc, f"_make({name!r}, {', '.join(passed)})")
 
 
 def write(path: Path, functions: dict[str, str], imports: str) -> None:
-    body = "".join(functions.values())
-    path.write_text(MODULE.format(names=list(functions), functions=body, imports=imports), "utf-8")
+    names = [identifier(name) for name in functions]
+    text = MODULE.format(names=names, functions="".join(functions.values()), imports=imports)
+    compile(text, path, "exec")  # A bad name then fails the build, and not a later import.
+    path.write_text(text, "utf-8")
 
 
 def main(extension: str, folder: str) -> None:

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -64,6 +65,10 @@ void FileBytes::copy_pipe() {
       fail(fmt::format(
           "the pipe has brought over {} GiB; if it has an end, write it to a file first",
           kMaxPipeBytes >> 30U));
+    }
+    // The copy counts as a file, and writing past that limit would end the process.
+    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size + count > limit.rlim_cur) {
+      fail("the pipe has brought more than `ulimit -f` allows; raise that, or give a file");
     }
     if (pwrite(memory.number, piece.data(), count, size) != count) throw std::bad_alloc();
     size += count;

@@ -213,7 +213,21 @@ class TextReader : public TableReader {
         excerpt(first)));
   }
 
+  // In Shift-JIS, GBK and Big5 the second byte of a character can be that of '|'.
+  template <class Fields>
+  void refuse_split_character(const Fields& fields) const {
+    for (const std::string_view field : fields) {
+      if (!is_utf8(field) && static_cast<unsigned char>(field.back()) >= 0x80) {
+        fail(fmt::format(": {} {}", excerpt(field), kNotUtf8));
+      }
+    }
+  }
+
   void read_row(const std::vector<std::size_t>& columns, TableColumns& table) const {
+    if (layout_.separator == '|' && record_.fields.size() != names_.size()) {
+      refuse_split_character(names_);
+      refuse_split_character(record_.fields);
+    }
     if (!has_right_width()) {
       fail(fmt::format(": the table has {} columns, but this row has {}, starting with {}",
                        layout_.least_width, record_.fields.size(), excerpt(record_.fields[0])));

@@ -24,6 +24,10 @@ TYPE_NAMES = {
 }
 
 
+def in_python(name):
+    return getattr(stitch, "power" if name == "pow" else name)
+
+
 def operands(graph, parameters, dtype):
     dtypes = ["bool" if each == "condition" else dtype for each in parameters.split(", ")]
     return [graph.constant(1, each) for each in dtypes]
@@ -32,7 +36,7 @@ def operands(graph, parameters, dtype):
 def types_of(name, parameters):
     def takes(dtype):
         try:
-            getattr(stitch, name)(*operands(stitch.Graph(), parameters, dtype))
+            in_python(name)(*operands(stitch.Graph(), parameters, dtype))
         except stitch.DTypeError:
             return False
         return True
@@ -64,10 +68,21 @@ def test_the_manual_lists_the_registry():
     assert PAGE.read_text() == page_with_current_table(), f"to update {PAGE.name}, run: {COMMAND}"
 
 
+def test_importing_everything_leaves_pow_alone():
+    assert "pow" not in stitch.__all__
+
+
+@pytest.mark.parametrize("arguments", [(4, [1.0]), ([4], 1), (4, [1.0, 2.0])])
+def test_a_density_refuses_a_list_for_a_number(arguments):
+    with pytest.raises(TypeError, match="not a list"):
+        fit.gaussian(fit.Observable("x", 0, 10), *arguments)
+
+
 @pytest.mark.parametrize(("name", "parameters"), [entry[:2] for entry in ENTRIES])
 def test_python_and_formulas_have_the_same_function(graph, name, parameters):
-    function = getattr(stitch, name)
-    assert name in stitch.__all__ and pickle.loads(pickle.dumps(function)) is function
+    function = in_python(name)
+    assert function.__name__ in stitch.__all__
+    assert pickle.loads(pickle.dumps(function)) is function
     assert len(inspect.signature(function).parameters) == len(parameters.split(", "))
 
     given = operands(graph, parameters, types_of(name, parameters)[0])

@@ -38,7 +38,7 @@ from ._errors import (
 from ._function import ConcreteFunction, Function, FunctionOptions, FunctionStatistics, function
 from ._graph import Graph, Value, Variable
 from ._math import (
-    arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma, power,
+    arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma,
     select,
 )
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
@@ -62,7 +62,7 @@ __all__ = [
     "first_occurrences", "flatten", "function", "gather", "gradient", "gradients", "hessian",
     "hessian_diagonal", "hessian_vector_product", "inspect_graph", "interp", "jacobian", "jvp",
     "load_graph", "logdet", "logsumexp", "matmul", "max", "max_pool", "mean", "min", "norm",
-    "ones_like", "pad", "polygamma", "power", "prod", "prune", "random_key", "random_normal",
+    "ones_like", "pad", "polygamma", "prod", "prune", "random_key", "random_normal",
     "random_uniform", "reshape", "restore_variables", "save_graph", "save_variables", "scan",
     "scatter_add", "searchsorted", "select", "set_code_cache_options", "shape", "size", "solve",
     "sparse_gradient", "squeeze", "stack", "sum", "to_dot", "transpose", "triangular_solve",

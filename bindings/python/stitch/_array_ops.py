@@ -27,11 +27,17 @@ def _described(function: F, name: str, doc: str) -> F:
 
 
 def _unary(name: str, doc: str) -> Callable[[Operand], Value]:
-    return _described(lambda x, /: apply(name, (x,)), name, doc)
+    def op(x: Operand, /) -> Value:
+        return apply(name, (x,))
+
+    return _described(op, name, doc)
 
 
 def _binary(name: str, doc: str) -> Callable[[Operand, Operand], Value]:
-    return _described(lambda a, b, /: apply(name, (a, b)), name, doc)
+    def op(a: Operand, b: Operand, /) -> Value:
+        return apply(name, (a, b))
+
+    return _described(op, name, doc)
 
 
 def _reduction(name: str, doc: str) -> Reduction:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ._convert import DTYPES, integer
-from ._elementwise import acos, acosh, asin, asinh, atan, atan2, atanh, maximum, minimum, pow
+from ._elementwise import acos, acosh, asin, asinh, atan, atan2, atanh, maximum, minimum
 from ._graph import Operand, Value, apply, as_value, first_value
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 arcsin, arccos, arctan, arctan2 = asin, acos, atan, atan2
-arcsinh, arccosh, arctanh, power = asinh, acosh, atanh, pow
+arcsinh, arccosh, arctanh = asinh, acosh, atanh
 
 
 def polygamma(order: int, x: Operand) -> Value:

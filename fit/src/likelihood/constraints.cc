@@ -21,21 +21,25 @@ namespace {
 using Matrix = std::vector<std::vector<double>>;
 
 /// The rows of the lower triangle L with L L^T = covariance.
-Matrix cholesky_rows(std::vector<double> covariance, std::size_t n) {
+Matrix cholesky_rows(const std::vector<double>& covariance, std::size_t n) {
+  require(std::ranges::all_of(covariance, [](double entry) { return std::isfinite(entry); }),
+          "gaussian_constraint: the covariance has an entry that is not finite");
   for (std::size_t i = 0; i < n; ++i) {
     for (std::size_t j = 0; j < i; ++j) {
       const double scale = std::sqrt(std::abs(covariance[i * n + i] * covariance[j * n + j]));
-      if (!(std::abs(covariance[i * n + j] - covariance[j * n + i]) > 1e-9 * scale)) continue;
-      throw ModelError(
-          fmt::format("gaussian_constraint: the covariance is not symmetric in row {}, column {}",
-                      i + 1, j + 1));
+      require(std::abs(covariance[i * n + j] - covariance[j * n + i]) <= 1e-9 * scale,
+              "gaussian_constraint: the covariance is not symmetric in row {}, column {}", i + 1,
+              j + 1);
     }
   }
-  const std::size_t factored = blas::factor_cholesky(covariance.data(), n);
+  std::vector<double> lower = covariance;
+  const std::size_t factored = blas::factor_cholesky(lower.data(), n);
+  // Rounding can leave a singular matrix a positive pivot of about this relative size.
+  const double rounding = 4 * static_cast<double>(n) * std::numeric_limits<double>::epsilon();
   Matrix rows(n);
   for (std::size_t i = 0; i < n; ++i) {
-    rows[i].assign(&covariance[i * n], &covariance[i * n + i] + 1);
-    require(i < factored && std::isfinite(rows[i][i]),
+    rows[i].assign(&lower[i * n], &lower[i * n + i] + 1);
+    require(i < factored && rows[i][i] * rows[i][i] > rounding * covariance[i * n + i],
             "gaussian_constraint: the covariance is not positive definite, from row {} on", i + 1);
   }
   return rows;

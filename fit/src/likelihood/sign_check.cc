@@ -25,8 +25,8 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
       if (has_positive_shapes_) coefficients_.push_back(stitcher(coefficient));
     }
   }
-  const auto is_custom = [](const auto* node) { return node->description.kind == "custom"; };
-  if (columns_.size() > 1 || std::ranges::none_of(root.tree(), is_custom)) return;
+  if (columns_.size() > 1 || std::ranges::none_of(root.tree(), &detail::DensityNode::is_custom))
+    return;
   // A narrow dip of a custom shape has no hint.
   const Survey survey(stitcher,
                       {.spans = {root.span(stitcher, observables[0])},

@@ -71,6 +71,8 @@ class detail::DensityNode {
   }
   /// Whether it can be negative though its parts and coefficients are not.
   [[nodiscard]] virtual bool has_signed_shape() const { return false; }
+  /// Whether its shape is the user's own expression, of which only the graph tells.
+  [[nodiscard]] virtual bool is_custom() const { return false; }
   /// Whether it is flat, or flat in each of its own bins.
   [[nodiscard]] virtual bool is_piecewise_constant() const { return false; }
   /// Whether it only gives its one part a yield.

@@ -107,6 +107,16 @@ TEST(TextTable, NamesTheEncodingWhereItMatters) {
   EXPECT_THAT(error_of("id;x\na;2\nb;3\nTotal\xA0:;5\n", {"x"}), HasSubstr("sum up"));
 }
 
+TEST(TextTable, RefusesACharacterThatHoldsTheSeparator) {
+  // One character of Shift-JIS is the bytes 0x83 and '|'.
+  for (const char* text :
+       {"name|n|m|note\nA|1|10.5|x\n\x83||2|20.5|\nB|3|30.5|y\n",
+        "name|n|m|note\nA|1|10.5|x\n\x83||2|20.5|z\nB|3|30.5|y\n", "\x83||m|n\nA|1|2\nB|3|4\n"}) {
+    EXPECT_THAT(error_of(text, {"m"}), HasSubstr("save the file as UTF-8")) << text;
+  }
+  EXPECT_EQ(read("name|m\ncaf\xE9|2\n", {"m"}).columns, (Columns{{2}}));
+}
+
 TEST(TextTable, RefusesUtf16WithoutItsMark) {
   for (const bool big_endian : {false, true}) {
     EXPECT_THAT(error_of(utf16("1\n2\n", big_endian), {"x"}),

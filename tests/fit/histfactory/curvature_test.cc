@@ -75,8 +75,8 @@ Spec spec_of_many_channels(std::mt19937& engine) {
 
 // The sums of the entries one by one, whatever form `yields` has chosen.
 Value plain_sums(const Layout& layout, const Yields& yields) {
-  return constant_beside(yields.sums, members(layout.factors, &Factor::offset)) +
-         add_up(concatenate(yields.entry_values), members(layout.entries, &Entry::factor),
+  return constant_beside(yields.sums, transformed(layout.factors, &Factor::offset)) +
+         add_up(concatenate(yields.entry_values), transformed(layout.entries, &Entry::factor),
                 std::ssize(layout.factors));
 }
 

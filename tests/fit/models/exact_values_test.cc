@@ -13,6 +13,13 @@ void expect_log_density(const Density& density, double x, double value, double f
   expect_derivatives(unbinned_nll(density, event), -value, -first, -second);
 }
 
+TEST(Gaussian, ACrystalBallWithAnInfiniteAlphaIsAGaussian) {
+  const Observable x("x", 0, std::numeric_limits<double>::infinity());
+  for (const double alpha : {x.upper(), -x.upper()}) {
+    EXPECT_NEAR(crystal_ball(x, 0, 1, alpha, 3).pdf(1), 2 * 0.24197072451914337, 1e-15);
+  }
+}
+
 TEST(Gaussian, IsNormalisedOnARangeFarInItsTail) {
   expect_log_density(gaussian(Observable("x", 10, 12), Parameter("m", 0), 1), 10.25,
                      -0.21890338245906353, 0.15190676650006328, -0.0094453769084979136);

@@ -137,6 +137,10 @@ TEST_F(Losses, BadConstraintsAreRefused) {
   EXPECT_THAT([&] { return gaussian_constraint(x_, 1, 1); }, Refuses<ModelError>("observable 'x'"));
   EXPECT_THAT([&] { return gaussian_constraint({a_, b_}, {1, 1}, {1, 2, 2, 1}); },
               Refuses<ModelError>("positive definite"));
+  EXPECT_THAT([&] { return gaussian_constraint({a_, b_}, {1, 1}, {0.04, 0.04, 0.04, 0.04}); },
+              Refuses<ModelError>("positive definite"));
+  EXPECT_THAT([&] { return gaussian_constraint({a_, b_}, {1, 1}, {1, NAN, 0.5, 1}); },
+              Refuses<ModelError>("not finite"));
   EXPECT_THAT([&] { return gaussian_constraint({a_, b_}, {1, 1}, {1, 0.5, 0, 1}); },
               Refuses<ModelError>("symmetric"));
   EXPECT_THAT([&] { return gaussian_constraint({a_, b_}, {1, 1}, {1, 1}); },

@@ -47,6 +47,12 @@ def _observable(x: object) -> Observable:
     return require(x, Observable, "x")
 
 
+def _quantity(given: QuantityLike) -> QuantityLike:
+    if isinstance(given, list):
+        raise TypeError("expected one parameter or number, not a list")
+    return given
+
+
 def _quantities(given: Iterable[QuantityLike]) -> list[QuantityLike]:
     if not isinstance(given, Iterable):
         raise TypeError(f"expected a list of parameters or numbers, not {type(given).__name__}")

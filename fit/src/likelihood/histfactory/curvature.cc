@@ -131,8 +131,8 @@ class HalfHessian {
     add_jacobian_products(std::move(terms), cell_slopes, 0.5 * bin_bends);
 
     const Value sum_slopes = add_up(cell_slopes * take(bin_slopes_, bins), factors, factors_);
-    diagonal = add_up(take(sum_slopes, members(layout_.entries, &Entry::factor)) * entry_bends,
-                      members(layout_.entries, &Entry::input), inputs_);
+    diagonal = add_up(take(sum_slopes, transformed(layout_.entries, &Entry::factor)) * entry_bends,
+                      transformed(layout_.entries, &Entry::input), inputs_);
   }
 
   void add_jacobian_products(SlopeTerms terms, const Value& cell_slopes, const Value& weights) {

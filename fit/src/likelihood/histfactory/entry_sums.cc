@@ -139,8 +139,8 @@ EntrySums add_up_entries(const Layout& layout, std::span<const Entry> group, con
       pattern.size() <= kMostCurvesPerEntry * count) {
     if (std::optional<EntrySums> grid = as_grid(layout, group, pattern, inputs)) return *grid;
   }
-  const Value factors = constant_beside(inputs, members(group, &Entry::factor));
-  const Value sources = constant_beside(inputs, members(group, &Entry::input));
+  const Value factors = constant_beside(inputs, transformed(group, &Entry::factor));
+  const Value sources = constant_beside(inputs, transformed(group, &Entry::input));
   return {add_up_at(entry_values, factors, std::ssize(layout.factors)),
           [=, input_count = layout.input_count](const Value& sum_slopes) {
             const Value slopes = elementwise_derivative(entry_values, entry_inputs);

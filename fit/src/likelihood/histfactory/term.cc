@@ -187,10 +187,10 @@ class StitchedModel final : public StitchedTerm {
 
     const auto& gaussians = spec_->gaussian_constraints;
     const auto& poissons = spec_->poisson_constraints;
-    const Value widths = constant_beside(x, members(gaussians, &Constraint::scale));
-    means_ = {yields.bins, take(x, members(gaussians, &Constraint::input)),
-              take(x, members(poissons, &Constraint::input)) *
-                  constant_beside(x, members(poissons, &Constraint::scale))};
+    const Value widths = constant_beside(x, transformed(gaussians, &Constraint::scale));
+    means_ = {yields.bins, take(x, transformed(gaussians, &Constraint::input)),
+              take(x, transformed(poissons, &Constraint::input)) *
+                  constant_beside(x, transformed(poissons, &Constraint::scale))};
     for (const Value& mean : means_) inputs.push_back(stitcher.placeholder("counts", mean.shape()));
 
     const Value bin_cost = poisson_cost(inputs[0], means_[0]);
@@ -332,8 +332,8 @@ class StitchedModel final : public StitchedTerm {
 TermData observed_counts(const TermDescription& term) {
   const Spec& spec = *term.histfactory;
   Measurements measured{{},
-                        members(spec.gaussian_constraints, &Constraint::measured),
-                        members(spec.poisson_constraints, &Constraint::measured)};
+                        transformed(spec.gaussian_constraints, &Constraint::measured),
+                        transformed(spec.poisson_constraints, &Constraint::measured)};
   for (const Channel& channel : spec.channels) {
     std::ranges::copy(channel.observed.counts(), std::back_inserter(measured.bins));
   }

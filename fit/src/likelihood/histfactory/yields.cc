@@ -42,14 +42,14 @@ Value linked(const Layout& layout, const Value& sums) {
 }  // namespace
 
 Yields::Yields(const Layout& layout, const Value& inputs)
-    : sums(constant_beside(inputs, members(layout.factors, &Factor::offset))) {
+    : sums(constant_beside(inputs, transformed(layout.factors, &Factor::offset))) {
   for (auto first = layout.entries.begin(); first != layout.entries.end();) {
     const Curve curve = first->curve;
     const auto last = std::find_if(first, layout.entries.end(),
                                    [curve](const Entry& entry) { return entry.curve != curve; });
     const std::span<const Entry> group(first, last);
-    entry_inputs.push_back(take(inputs, members(group, &Entry::input)));
-    entry_values.push_back(evaluate(curve, entry_inputs.back(), members(group, &Entry::ends)));
+    entry_inputs.push_back(take(inputs, transformed(group, &Entry::input)));
+    entry_values.push_back(evaluate(curve, entry_inputs.back(), transformed(group, &Entry::ends)));
     groups.push_back(
         add_up_entries(layout, group, inputs, entry_inputs.back(), entry_values.back()));
     sums += groups.back().sums;
@@ -60,7 +60,7 @@ Yields::Yields(const Layout& layout, const Value& inputs)
   Products products;
   for (const Cell& cell : layout.cells) products.add(cell.factors);
   cells = products.of(factors);
-  bins = add_up(cells, members(layout.cells, &Cell::bin), layout.bin_count);
+  bins = add_up(cells, transformed(layout.cells, &Cell::bin), layout.bin_count);
 }
 
 // The seed is a plain value, so no mask of the cost's dead branches has to follow it.

@@ -68,12 +68,6 @@ Value add_up(const Value& terms, const std::vector<Index>& indices, Index size);
 /// The derivative of each element of `y` in the same element of `x`, on which alone it depends.
 Value elementwise_derivative(const Value& y, const Value& x);
 
-/// One member of each item.
-template <class Items, class Item, class Member>
-std::vector<Member> members(const Items& items, Member Item::* member) {
-  return transformed(items, member);
-}
-
 template <class T>
 Value constant_beside(const Value& node, const std::vector<T>& numbers) {
   return node.graph().constant(Array::view(numbers));

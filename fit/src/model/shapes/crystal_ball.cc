@@ -159,8 +159,14 @@ const Family kDoubleCrystalBall({
             .write = write_two_tailed},
 });
 
+bool has_no_tail(const Arguments& arguments) {
+  const Quantity& alpha = arguments.quantity(2);
+  return is_number(alpha, kInfinity) || is_number(alpha, -kInfinity);
+}
+
 Height one_sided_shape(const Value& x, const Arguments& arguments) {
   const auto [mean, width, alpha, n] = arguments.first<4>();
+  if (has_no_tail(arguments)) return two_sided_shape(x, mean, {width}, {width});
   const Tail tail{abs(alpha), n};
   const Value distance = (x - mean) * (select(alpha < 0.0, 1.0, -1.0) / width);
   const Value excess = tail.excess(distance);
@@ -169,6 +175,7 @@ Height one_sided_shape(const Value& x, const Arguments& arguments) {
 
 Height one_sided_area(const Bounds& x, const Arguments& arguments) {
   const auto [mean, width, alpha, n] = arguments.first<4>();
+  if (has_no_tail(arguments)) return two_sided_area(x, mean, {width}, {width});
   const Tail tail{abs(alpha), n};
   const Bounds z = standardised(x, mean, width);
   const Value is_right = alpha < 0.0;

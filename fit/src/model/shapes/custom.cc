@@ -19,6 +19,8 @@ class Custom final : public detail::DensityNode {
     return without(observables_of(description.arguments), given_);
   }
 
+  [[nodiscard]] bool is_custom() const override { return true; }
+
   [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
     return {{}, stitcher(description.arguments[0], point)};
   }
