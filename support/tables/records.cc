@@ -59,8 +59,9 @@ const char* Splitter::read_quoted(const char* quote, const char* end, Record& re
 
 bool Splitter::split(std::string_view text, Record& record) const {
   record.fields.clear();
-  const char* const limit = text.data() + std::min(text.size(), kMaxRecordBytes + 1);
-  const char* place = skip_blanks(text.data(), limit);
+  const char* const start = text.data();
+  const char* const limit = start + std::min(text.size(), kMaxRecordBytes + 1);
+  const char* place = skip_blanks(start, limit);
   record.starts_with_hash = place != limit && *place == '#';
   // A quote in a comment must not take in the lines that follow.
   const char* end = record.starts_with_hash ? std::find_if(place, limit, is_line_end) : limit;

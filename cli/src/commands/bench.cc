@@ -79,7 +79,7 @@ std::string timings_table(const NamedNumbers& timings, const fit::FitResult& res
   return text;
 }
 
-std::string to_json(const NamedNumbers& timings, const fit::FitResult& result) {
+std::string timings_json(const NamedNumbers& timings, const fit::FitResult& result) {
   Json json;
   for (const auto& [name, milliseconds] : timings) json[name + "_ms"] = milliseconds;
   json.update({{"converged", result.converged()},
@@ -98,7 +98,7 @@ ExitStatus bench_command(const Arguments& arguments) {
   fit::FitResult result;
   const NamedNumbers timings = measure(model.loss, arguments, result);
   if (!result.converged()) warn(result.warnings);
-  print(arguments.json ? to_json(timings, result) : timings_table(timings, result));
+  print(arguments.json ? timings_json(timings, result) : timings_table(timings, result));
   return status_of(result.converged());
 }
 

@@ -43,7 +43,7 @@ Json json_of(const std::vector<GraphFileSummary::Entry>& entries) {
   return list;
 }
 
-std::string to_json(const GraphFileSummary& summary) {
+std::string summary_json(const GraphFileSummary& summary) {
   return text_of({{"format", "stored graph"},
                   {"version", summary.format_version},
                   {"inputs", json_of(summary.inputs)},
@@ -77,7 +77,7 @@ Json json_of(const fit::ChannelYields& channel) {
   return json;
 }
 
-std::string to_json(const fit::Model& model) {
+std::string summary_json(const fit::Model& model) {
   Json json = {{"format", model.format},
                {"measurement", model.measurement},
                {"parameter_of_interest", nullptr},
@@ -109,11 +109,11 @@ ExitStatus inspect_command(const Arguments& arguments) {
       support::write_file<FileError>(arguments.dot_file,
                                      {to_dot(load_graph(arguments.file).graph)});
     }
-    print(arguments.json ? to_json(summary) : summary_table(summary));
+    print(arguments.json ? summary_json(summary) : summary_table(summary));
   } else {
     if (!arguments.dot_file.empty()) throw Error("--dot draws stored graphs, not models");
     const fit::Model model = load_model(arguments);
-    print(arguments.json ? to_json(model) : to_string(model));
+    print(arguments.json ? summary_json(model) : to_string(model));
   }
   return ExitStatus::kDone;
 }
@@ -121,7 +121,7 @@ ExitStatus inspect_command(const Arguments& arguments) {
 ExitStatus convert_command(const Arguments& arguments) {
   const fit::Model model = load_model_with_data(arguments);
   write_hs3(arguments.hs3_file, model.loss, model.parameter_of_interest);
-  if (arguments.json) print(to_json(fit::read_model(arguments.hs3_file)));
+  if (arguments.json) print(summary_json(fit::read_model(arguments.hs3_file)));
   return ExitStatus::kDone;
 }
 

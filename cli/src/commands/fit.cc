@@ -16,8 +16,8 @@ fit::FitResult run_fit(const Arguments& arguments, const fit::Loss& loss) {
   return minimize(loss, arguments.fit);
 }
 
-std::string to_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
-                    const std::optional<fit::GoodnessOfFit>& goodness) {
+std::string fit_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
+                     const std::optional<fit::GoodnessOfFit>& goodness) {
   if (!rows && !goodness) return result.to_json();
   Json json = Json::parse(result.to_json());
   add_rows(json, rows);
@@ -35,7 +35,7 @@ void print_result(const Arguments& arguments, const fit::Model& model,
   if (arguments.goodness && result.converged()) goodness = goodness_of_fit(model.loss, result);
   if (arguments.json) {
     warn(result.warnings);
-    return print(to_json(result, model.rows, goodness));
+    return print(fit_json(result, model.rows, goodness));
   }
   print(result.table());
   if (!goodness) return;

@@ -55,7 +55,7 @@ std::string limit_table(const Arguments& arguments, const fit::UpperLimit& limit
   return text;
 }
 
-Json json_of(const fit::ClsResult& test) {
+Json cls_fields(const fit::ClsResult& test) {
   return {{"mu", test.value},
           {"observed", test.observed},
           {"expected", test.expected},
@@ -70,14 +70,14 @@ Json json_of(const fit::ClsResult& test) {
           {"cl_b_error", test.cl_b_error}};
 }
 
-std::string to_json(const std::string& parameter, const fit::ClsResult& test) {
+std::string test_json(const std::string& parameter, const fit::ClsResult& test) {
   Json json = {{"parameter", parameter}};
-  json.update(json_of(test));
+  json.update(cls_fields(test));
   json["warnings"] = test.warnings;
   return text_of(json);
 }
 
-std::string to_json(const fit::UpperLimit& limit) {
+std::string test_json(const fit::UpperLimit& limit) {
   Json json = {{"parameter", limit.parameter},
                {"confidence", limit.confidence},
                {"observed", limit.observed},
@@ -88,11 +88,11 @@ std::string to_json(const fit::UpperLimit& limit) {
                {"observed_error", limit.observed_error},
                {"expected_errors", limit.expected_errors},
                {"scan", Json::array()}};
-  for (const fit::ClsResult& test : limit.scan) json["scan"].push_back(json_of(test));
+  for (const fit::ClsResult& test : limit.scan) json["scan"].push_back(cls_fields(test));
   return text_of(json);
 }
 
-std::string to_json(const std::string& parameter, const fit::Significance& significance) {
+std::string test_json(const std::string& parameter, const fit::Significance& significance) {
   return text_of({{"parameter", parameter},
                   {"observed", significance.observed},
                   {"p_value", significance.p_value},
@@ -112,7 +112,7 @@ ExitStatus cls_command(const Arguments& arguments) {
     return cls(loss, signal, arguments.mu.value_or(1), options);
   });
   warn(test.warnings);
-  print(arguments.json ? to_json(name, test)
+  print(arguments.json ? test_json(name, test)
                        : fmt::format("CLs of {} = {} ({})\n{}", name, test.value,
                                      method_of(test.toys), band_table(test)));
   return status_of(test.converged);
@@ -128,7 +128,7 @@ ExitStatus limit_command(const Arguments& arguments) {
                         .test = options});
   });
   warn(limit.warnings);
-  print(arguments.json ? to_json(limit) : limit_table(arguments, limit));
+  print(arguments.json ? test_json(limit) : limit_table(arguments, limit));
   if (wants_plot && limit.scan.empty()) {
     tell("warning", "there is no plot, as no limit was found");
   } else if (wants_plot) {
@@ -143,7 +143,7 @@ ExitStatus significance_command(const Arguments& arguments) {
     return significance(loss, signal, options);
   });
   warn(result.warnings);
-  print(arguments.json ? to_json(name, result)
+  print(arguments.json ? test_json(name, result)
                        : fmt::format("Significance of {0} > 0 ({1})\n"
                                      "  observed  {2:.3f}{3} sigma, p = {4:.4g}{5}\n"
                                      "  expected  {6:.3f} sigma if {0} = {7}\n",

@@ -86,7 +86,7 @@ Json nested(std::span<const T> values, const Shape& shape, int axis = 0) {
   return list;
 }
 
-std::string to_json(const NamedArrays& results) {
+std::string results_json(const NamedArrays& results) {
   // JSON takes about a hundred bytes of memory for each number, and for each empty list.
   constexpr std::int64_t kMostPrinted = 10'000'000;
   std::int64_t total = 0;
@@ -148,7 +148,7 @@ ExitStatus run_command(const Arguments& arguments) {
     results.emplace_back(fetches[i].name, arrays[i]);
     if (!files.empty()) fit::write_npy(files[i], arrays[i]);
   }
-  print(arguments.json ? to_json(results) : results_table(results));
+  print(arguments.json ? results_json(results) : results_table(results));
   return ExitStatus::kDone;
 }
 

@@ -83,7 +83,7 @@ std::string scan_table(const Scan& scan) {
   return text;
 }
 
-std::string to_json(const Scan& scan) {
+std::string scan_json(const Scan& scan) {
   Json json = {{"parameter", scan.parameter}, {"converged", scan.converged},
                {"best", scan.best},           {"nll", scan.nll},
                {"interval", nullptr},         {"points", Json::array()}};
@@ -109,7 +109,7 @@ ExitStatus scan_command(const Arguments& arguments) {
   if (!best) return ExitStatus::kFailed;
 
   const Scan scan = run_scan(arguments, model.loss, *best, parameter);
-  print(arguments.json ? to_json(scan) : scan_table(scan));
+  print(arguments.json ? scan_json(scan) : scan_table(scan));
   const fit::ScanPoint lowest = std::ranges::min(scan.points, {}, &fit::ScanPoint::delta_nll);
   if (!parameter.is_fixed() && lowest.delta_nll < -1e-3) {
     tell("warning",

@@ -59,7 +59,7 @@ void note_missing_pulls(const fit::ToyStudy& study) {
 }
 
 // The pulls, without the single fits.
-std::string to_json(const fit::ToyStudy& study, bool was_interrupted) {
+std::string study_json(const fit::ToyStudy& study, bool was_interrupted) {
   Json json = {{"toys", study.toys.size()},
                {"converged", study.converged_count()},
                {"seed", study.seed},
@@ -79,7 +79,7 @@ std::string to_json(const fit::ToyStudy& study, bool was_interrupted) {
 
 void print_study(const Arguments& arguments, const fit::ToyStudy& study, bool was_interrupted) {
   note_missing_pulls(study);
-  print(arguments.json ? to_json(study, was_interrupted) : study.table());
+  print(arguments.json ? study_json(study, was_interrupted) : study.table());
 }
 
 ExitStatus plot_and_finish(const Arguments& arguments, const fit::ToyStudy& study,

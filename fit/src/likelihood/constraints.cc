@@ -179,12 +179,12 @@ Loss make_constraint(std::string kind, std::vector<Quantity> quantities,
   require(std::ranges::all_of(measured, [](double value) { return std::isfinite(value); }),
           "{}: a measured value is not finite", kind);
   const TermType type = measured.empty() ? TermType::kCustom : TermType::kConstraint;
-  return make_loss<Stitched>({.kind = std::move(kind),
+  TermDescription description{.kind = std::move(kind),
                               .type = type,
                               .quantities = std::move(quantities),
                               .measured = std::move(measured),
-                              .covariance = std::move(covariance)},
-                             measured_values);
+                              .covariance = std::move(covariance)};
+  return make_loss<Stitched>(std::move(description), measured_values);
 }
 
 double positive(std::string_view what, double value) {

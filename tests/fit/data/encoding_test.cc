@@ -10,8 +10,9 @@ TEST(Utf8, EndsAtTheFirstInvalidSequence) {
   EXPECT_TRUE(is_utf8(valid));
   // A stray byte, a cut character, an overlong form, a surrogate, and a code above U+10FFFF.
   for (const char* bad : {"\xB5", "\xE2\x88", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
-    EXPECT_EQ(utf8_length(valid + bad), valid.size());
-    EXPECT_EQ(utf8_length(valid + bad + valid), valid.size());
+    const std::string start = valid + bad;
+    EXPECT_EQ(utf8_length(start), valid.size());
+    EXPECT_EQ(utf8_length(start + valid), valid.size());
   }
   EXPECT_EQ(as_utf8("\u00B5\xB5m"), "\u00B5\\xb5m");
 }

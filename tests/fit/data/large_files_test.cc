@@ -113,9 +113,9 @@ TEST_F(LargeFile, APieceMayEndAnywhereInARecord) {
   for (std::size_t cut = 0; cut <= rows.size(); ++cut) {
     std::string text = "x,note\r\n0,";
     text.resize(support::kPieceBytes - cut - 2, 'a');
-    const fs::path path = folder_.write("a.csv", text + "\r\n" + rows);
+    const fs::path path = folder_.write("a.csv", fmt::format("{}\r\n{}", text, rows));
     // The rows are read from below the header, and the layout from the start.
-    const fs::path other = folder_.write("b.csv", text + "aaaaaaaa\r\n" + rows);
+    const fs::path other = folder_.write("b.csv", fmt::format("{}aaaaaaaa\r\n{}", text, rows));
     for (const fs::path& file : {path, other}) {
       EXPECT_THAT(read_table(file, {"x"}).columns[0], testing::ElementsAre(0, 1, 2, 3, 4)) << cut;
     }

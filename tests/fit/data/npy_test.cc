@@ -70,7 +70,8 @@ TEST_F(Npy, TransposesFortranOrderAcrossPieces) {
   for (const auto [a, b, c] : {std::array{7, 111, 103}, {1, 300, 200}, {40'000, 1, 2}, {0, 2, 3}}) {
     std::string data;
     for (int n = 0; n < a * b * c; ++n) {
-      data += bytes_of<double>({1.0 * ((n % a * b + n / a % b) * c + n / a / b)});
+      const int place = (n % a * b + n / a % b) * c + n / a / b;
+      data += bytes_of<double>({1.0 * place});
     }
     const std::string shape = testing::PrintToString(std::tuple(a, b, c));
     const Array array = read_npy(file("'<f8'", shape, data, "True"));

@@ -25,7 +25,8 @@ TEST(Hs3, TakesItsDialectFromTheMetadataUnlessTold) {
       R"("type": "crystalball_dist", "m": "x", "m0": "a", "sigma": "b", "alpha": 1, "n": 2)"));
   const std::string anonymous = edited(text, "ROOT", "other");
   const double one_tail = start_loss(crystal_ball(kX, 4.0, 1.5, 1.0, 2.0));
-  const double two_tails = start_loss(double_crystal_ball(kX, 4.0, {1.5, 1.0, 2.0}, {1.5, 1.0, 2.0}));
+  const double two_tails =
+      start_loss(double_crystal_ball(kX, 4.0, {1.5, 1.0, 2.0}, {1.5, 1.0, 2.0}));
   EXPECT_NEAR(read_text(text).loss.value(), one_tail, 1e-10);
   EXPECT_NEAR(read_text(text, kStandard).loss.value(), two_tails, 1e-10);
   EXPECT_NEAR(read_text(anonymous).loss.value(), two_tails, 1e-10);
@@ -212,7 +213,8 @@ TEST(Hs3, PairsTheChannelsThatRooFitExportsWithoutALikelihood) {
       edited(text, R"({"name": "events")",
              R"({"name": "all_two", "type": "unbinned", "axes": [{"name": "y"}], "entries": [[2]]},
                    {"name": "all_one")");
-  EXPECT_NEAR(read_text(text).loss.value(), start_loss(gaussian(kX, 4.0, 1.5)) + std::log(2), 1e-12);
+  EXPECT_NEAR(read_text(text).loss.value(), start_loss(gaussian(kX, 4.0, 1.5)) + std::log(2),
+              1e-12);
 }
 
 TEST(Hs3, ReplacesAndCutsTheFilesEvents) {

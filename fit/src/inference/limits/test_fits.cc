@@ -33,7 +33,7 @@ bool has_weights(const std::shared_ptr<Term>& term) {
          !std::ranges::equal(bins.variances(), bins.counts(), is_poisson);
 }
 
-const Loss& testable(const Loss& loss, const HypothesisOptions& options) {
+Loss testable(const Loss& loss, const HypothesisOptions& options) {
   constexpr std::uint64_t kMostToys = 100'000'000;
   require(options.toys <= kMostToys, "a test takes at most {} toys, not {}", kMostToys,
           options.toys);
