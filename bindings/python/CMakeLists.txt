@@ -20,6 +20,12 @@ set(package ${PROJECT_BINARY_DIR}/python/stitch)
 set_target_properties(stitch_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 file(MAKE_DIRECTORY ${package})
+file(GLOB links ${package}/*)
+foreach(link IN LISTS links)
+  if(NOT EXISTS ${link})  # Its source is gone.
+    file(REMOVE ${link})
+  endif()
+endforeach()
 file(GLOB entries CONFIGURE_DEPENDS stitch/*)
 list(FILTER entries EXCLUDE REGEX "/(__pycache__|_elementwise.pyi|_families.pyi)$")
 foreach(entry IN LISTS entries)
