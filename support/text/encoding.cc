@@ -7,7 +7,9 @@
 #include <boost/locale/utf.hpp>
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <numeric>
 
 #include "support/text/text.h"
 
@@ -16,7 +18,14 @@ namespace stitch::support {
 // Messages depend on this, so it must work without iconv's modules.
 std::size_t utf8_length(std::string_view text) {
   namespace utf = boost::locale::utf;
-  for (const char* next = std::ranges::find_if_not(text, is_ascii); next != text.end();) {
+  // Most files are ASCII throughout, and the compiler tests a whole block of that at once.
+  constexpr std::ptrdiff_t kBlock = 64;
+  const char* next = text.begin();
+  while (text.end() - next >= kBlock &&
+         is_ascii(std::accumulate(next, next + kBlock, char{0}, std::bit_or<char>()))) {
+    next += kBlock;
+  }
+  while (next != text.end()) {
     const std::size_t length = next - text.begin();
     if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(next, text.end()))) return length;
   }

@@ -13,6 +13,9 @@ TEST(Utf8, EndsAtTheFirstInvalidSequence) {
     const std::string start = valid + bad;
     EXPECT_EQ(utf8_length(start), valid.size());
     EXPECT_EQ(utf8_length(start + valid), valid.size());
+    for (std::size_t place = 0; place < 200; ++place) {
+      EXPECT_EQ(utf8_length(std::string(200, 'a').insert(place, bad)), place);
+    }
   }
   EXPECT_EQ(as_utf8("\u00B5\xB5m"), "\u00B5\\xb5m");
 }

@@ -1,3 +1,4 @@
+#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <stitch/fit/toys.h>
 #include <stitch/graph/error.h>
@@ -5,12 +6,31 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "fit/src/formats/results/stored_format.h"
 #include "fit/src/model/lists.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
 #include "support/json/json.h"
+
+namespace stitch::fit::stored {
+struct Number {
+  double value;
+};
+}  // namespace stitch::fit::stored
+
+template <>
+struct fmt::formatter<stitch::fit::stored::Number> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(stitch::fit::stored::Number number, auto& context) {
+    const double x = number.value;
+    if (std::isfinite(x) && x != 0) return fmt::format_to(context.out(), FMT_COMPILE("{}"), x);
+    const std::string_view zero = std::signbit(x) ? "-0.0" : "0.0";
+    const std::string_view infinity = x > 0 ? R"("inf")" : R"("-inf")";
+    return fmt::format_to(context.out(), "{}", x == 0 ? zero : std::isnan(x) ? "null" : infinity);
+  }
+};
 
 namespace stitch::fit {
 namespace {
@@ -153,41 +173,21 @@ std::string stored::unfinished_head(const ToyStudy& study) {
 
 void stored::append_toy_lines(std::string& text, std::span<const ToyFit> toys,
                               std::size_t earlier) {
-  if (toys.empty()) return;
-  // Allocating would take longer than printing the numbers. So one tree and one serializer serve
-  // for all lines, where `dump` would make a serializer and a string for each.
-  constexpr std::size_t kLineBytes = 200;
-  constexpr std::size_t kNumberBytes = 25;
-  text.reserve(text.size() + toys.size() * (kLineBytes + 2 * kNumberBytes * toys[0].values.size()));
-  nlohmann::detail::serializer<JsonValue> serializer(nlohmann::detail::output_adapter<char>(text),
-                                                     ' ');
-  JsonValue line = {{"number", 0},
-                    {"status", ""},
-                    {"nll", 0.0},
-                    {"initial_nll", 0.0},
-                    {"events", 0.0},
-                    {"values", JsonValue::array()},
-                    {"errors", JsonValue::array()}};
-  JsonValue& number = line["number"];
-  JsonValue& nll = line["nll"];
-  JsonValue& initial_nll = line["initial_nll"];
-  JsonValue& events = line["events"];
-  auto& status = line["status"].get_ref<std::string&>();
-  auto& values = line["values"].get_ref<JsonValue::array_t&>();
-  auto& errors = line["errors"].get_ref<JsonValue::array_t&>();
+  // A study may have a million lines, which hold no text of the user's. The JSON library would take
+  // 40 % longer over them.
+  const auto as_numbers = std::views::transform([](double x) { return Number{x}; });
+  fmt::memory_buffer line;
   for (const ToyFit& toy : toys) {
-    number = toy.number;
-    status = to_string(toy.status);
-    nll = json_number(toy.nll);
-    initial_nll = json_number(toy.initial_nll);
-    events = json_number(toy.events);
-    values.resize(toy.values.size());
-    errors.resize(toy.errors.size());
-    std::ranges::transform(toy.values, values.begin(), json_number);
-    std::ranges::transform(toy.errors, errors.begin(), json_number);
-    text += earlier++ == 0 ? ' ' : ',';
-    serializer.dump(line, /*pretty_print=*/false, /*ensure_ascii=*/false, /*indent_step=*/0);
-    text += '\n';
+    line.clear();
+    fmt::format_to(fmt::appender(line),
+                   R"({}{{"number":{},"status":"{}","nll":{},"initial_nll":{},"events":{},)"
+                   R"("values":[{}],"errors":[{}]}})"
+                   "\n",
+                   earlier++ == 0 ? ' ' : ',', toy.number, to_string(toy.status), Number{toy.nll},
+                   Number{toy.initial_nll}, Number{toy.events},
+                   fmt::join(toy.values | as_numbers, ","),
+                   fmt::join(toy.errors | as_numbers, ","));
+    text.append(line.data(), line.size());
   }
 }
 
