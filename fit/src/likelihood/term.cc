@@ -76,7 +76,8 @@ std::shared_ptr<Term> with_data(const std::shared_ptr<Term>& term, TermData data
       TermDescription{.kind = std::move(kind),
                       .type = model.type,
                       .density = model.density,
-                      .quantities = model.quantities},
+                      .quantities = model.quantities,
+                      .has_replaced_data = true},
       Term::Rules{
           [term](Stitcher& stitcher, const TermDescription&) { return term->stitch(stitcher); },
           [data = std::move(data)](const TermDescription&) { return data; }});

@@ -115,6 +115,8 @@ struct TermDescription {
   /// Of Gaussian constraints, also of a single one, and of a log-normal one's logarithm.
   std::vector<double> covariance;
   std::shared_ptr<const hist::Spec> histfactory;
+  /// Whether `with_data` made it. The fields for data are then empty, whatever its type.
+  bool has_replaced_data = false;
 };
 
 /// Its quantities, and the arguments of its density.

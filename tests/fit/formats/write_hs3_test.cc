@@ -125,6 +125,12 @@ TEST(WriteHs3, RefusesWhatAReaderWouldGetWrongAndKeepsTheOldFile) {
   refuses(unbinned_nll(voigtian(x, 0.5, 0.1, 0.1), events), "no type for a voigtian");
   refuses(unbinned_nll(gaussian(x, 0.5, kInfinity), events), "the number inf");
   refuses(custom_loss(Parameter("p", 1)), "custom_loss");
+  const Loss channel = unbinned_nll(gaussian(x, Parameter("mean", 0.5), 1), events);
+  HistFactory counts;
+  counts.channel("c", {5}).sample("s", {4}).normfactor("mu");
+  for (const Loss& loss : {channel, gaussian_constraint(Parameter("p", 1), 0, 1), counts.loss()}) {
+    refuses(channel + asimov(loss), "asimov()");
+  }
   EXPECT_EQ(test::read_file(path), "old");
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stitch/graph/array.h>
+
 #include <stitch/fit/quantity.h>
 
 #include <array>

@@ -172,13 +172,15 @@ void write_terms(Output& output, const Loss& loss) {
   for (const hist::Spec* spec : hist::specs_of(loss)) write_histfactory(output, *spec);
   for (const std::shared_ptr<Term>& part : terms_of(loss)) {
     const TermDescription& term = part->description();
+    if (term.has_replaced_data || term.type == TermType::kLeastSquares ||
+        term.type == TermType::kCustom) {
+      refuse_to_write(fmt::format("a loss made by {}()", term.kind),
+                      "the format holds only distributions with their observed data");
+    }
     if (term.type == TermType::kDensity) {
       term.histogram ? write_binned(output, term) : write_unbinned(output, term);
     } else if (term.type == TermType::kConstraint) {
       output.constraints.push_back(write_constraint(output, term));
-    } else if (term.type != TermType::kHistFactory) {
-      refuse_to_write(fmt::format("a loss made by {}()", term.kind),
-                      "the format holds only distributions with their observed data");
     }
   }
   if (output.models.empty()) refuse_to_write("constraints alone", "add a channel with data");
