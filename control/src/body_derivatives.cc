@@ -57,8 +57,8 @@ std::vector<Masked> pull_through(const Subgraph& body, const Graph& graph, Value
       pull_back_masked(results, inputs, conformed(cotangents, results));
 
   auto next = found.begin();
-  return mapped(wants.first(arguments.size()),
-                [&](Want want) { return want == Want::kNothing ? Masked() : *next++; });
+  return transformed(wants.first(arguments.size()),
+                     [&](Want want) { return want == Want::kNothing ? Masked() : *next++; });
 }
 
 std::vector<Masked> as_pairs(const Values& values) {

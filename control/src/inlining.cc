@@ -34,7 +34,7 @@ Values inline_body(const Subgraph& body, const Graph& graph, std::span<const Val
   for (const Node* node : ancestors(nodes_of(body.results))) {
     if (!copies.contains(*node)) copies[*node] = copy_node(*node, graph, copies.operands(*node));
   }
-  return mapped(body.results, [&](const Value& result) { return copies.of(node_of(result)); });
+  return transformed(body.results, [&](const Value& result) { return copies.of(node_of(result)); });
 }
 
 }  // namespace stitch::detail

@@ -117,7 +117,7 @@ namespace {
 
 std::vector<const Node*> resolve_all(std::string_view call, const SessionState& session,
                                      const std::vector<NodeRef>& refs) {
-  return mapped(refs, [&](const NodeRef& ref) { return &session.resolve(call, ref); });
+  return transformed(refs, [&](const NodeRef& ref) { return &session.resolve(call, ref); });
 }
 
 // A Variable handle can come to point elsewhere, as by `variable += 1`.
@@ -285,7 +285,8 @@ std::vector<Array> Session::run(const NodeRefs& fetches, const std::vector<Feed>
     signature.feeds.push_back({&state_->resolve("run", feed.node), feed.is_reuse});
   }
   std::vector<Array> results;
-  state_->run(*state_->request_for(std::move(signature)), mapped(feeds, &Feed::value), results);
+  state_->run(*state_->request_for(std::move(signature)), transformed(feeds, &Feed::value),
+              results);
   results.resize(fetches.list_.size());
   state_->bring_to_host(results);
   return results;

@@ -25,7 +25,7 @@ constexpr int kMaxRecursion = 100;
 using Types = std::vector<ValueType>;
 
 std::vector<std::int64_t> sizes_of(const Shape& shape) {
-  return mapped(dims_of(shape), [](Dim dim) { return is_symbol(dim) ? kDynamic : dim; });
+  return transformed(dims_of(shape), [](Dim dim) { return is_symbol(dim) ? kDynamic : dim; });
 }
 
 // A trace serves any dynamic sizes, so it forgets which ones its first arguments shared.
@@ -33,7 +33,8 @@ Type without_symbols(const ValueType& type) { return {type.dtype, Shape(sizes_of
 
 template <class T>
 Types value_types(const std::vector<T>& arguments) {
-  return mapped(arguments, [](const T& given) { return ValueType{given.shape(), given.dtype()}; });
+  return transformed(arguments,
+                     [](const T& given) { return ValueType{given.shape(), given.dtype()}; });
 }
 
 bool covers(const Shape& declared, const Shape& given) {
@@ -181,7 +182,7 @@ class FunctionState {
       reject<GraphError>("{}: its factory calls it more than {} deep; use while_loop()", label_,
                          kMaxRecursion);
     }
-    Trace trace(graph, mapped(types, without_symbols));
+    Trace trace(graph, transformed(types, without_symbols));
     trace.results = call_user(label_, factory_, trace.parameters);
     require_in_graph(label_, trace.results, graph);
     return close(label_, {&trace, 1}, BodyUse::kInline);

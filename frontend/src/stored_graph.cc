@@ -141,7 +141,7 @@ std::string given_name(const Node& node) {
 }
 
 std::vector<GraphFileSummary::Entry> summarize(const std::vector<FileOutline::Entry>& entries) {
-  return mapped(entries, [](const FileOutline::Entry& entry) {
+  return transformed(entries, [](const FileOutline::Entry& entry) {
     // The file's symbols mean nothing in this process.
     const Shape shape = replace_symbols(entry.type.shape, [](Dim /*symbol*/) { return kDynamic; });
     return GraphFileSummary::Entry{entry.name, entry.type.dtype, shape};

@@ -97,7 +97,7 @@ Derivative Forward::through_element(const Node& node) const {
 Derivative Forward::through_pin(const Node& node) const {
   const PinnedDerivative derivative(node, activity_);
   const auto seed_of = [&](const Value& input) { return seeds_.get(node_of(input)); };
-  return {derivative.tangent(mapped(derivative.inputs(), seed_of))};
+  return {derivative.tangent(transformed(derivative.inputs(), seed_of))};
 }
 
 Derivative Forward::through_product(const Node& node, std::span<const Masked> tangents) const {
@@ -163,8 +163,8 @@ std::vector<Masked> push_forward_masked(std::span<const Value> outputs,
     if (!tangents[i].value.empty()) forward.seed(node_of(inputs[i]), masks.imported(tangents[i]));
   }
   forward.sweep();
-  return mapped(outputs,
-                [&](const Value& output) { return exported(forward.tangent(node_of(output))); });
+  return transformed(
+      outputs, [&](const Value& output) { return exported(forward.tangent(node_of(output))); });
 }
 
 std::vector<Value> push_forward(std::span<const Value> outputs, std::span<const Value> inputs,

@@ -42,11 +42,11 @@ Masked exported(const Derivative& derivative) {
 }
 
 std::vector<Masked> without_masks(std::span<const Value> derivatives) {
-  return mapped(derivatives, [](const Value& derivative) { return Masked{derivative}; });
+  return transformed(derivatives, [](const Value& derivative) { return Masked{derivative}; });
 }
 
 std::vector<Value> values_of(std::span<const Masked> derivatives) {
-  return mapped(derivatives, &Masked::value);
+  return transformed(derivatives, &Masked::value);
 }
 
 Value reduced_to(const Value& is_live, const Shape& to) {

@@ -157,7 +157,7 @@ std::vector<Value> PinnedDerivative::with_pinned_factors(const Values& results,
     copies[*node] = apply_op(*node->op, operands, node->attributes);
   }
 
-  return mapped(results, [&](const Value& result) {
+  return transformed(results, [&](const Value& result) {
     if (result.empty()) return result;
     const Node& node = node_of(result);
     return copies.contains(node) ? copies.of(node) : apply_op(kPinWith, {result, root_});

@@ -52,7 +52,8 @@ std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<co
     }
     if (!copies.affects(*node)) continue;
     const Values operands = copies.operands(*node);
-    const BatchContext op{{value_of(*node)}, operands, mapped(node->inputs, has_batch_axis), count};
+    const BatchContext op{
+        {value_of(*node)}, operands, transformed(node->inputs, has_batch_axis), count};
     if (std::ranges::count(op.is_batched, true) == 0 || passes_derivatives(*node)) {
       copies[*node] = apply_op(*node->op, operands, node->attributes);
     } else if (node->op->tuple.batch != nullptr) {
@@ -61,7 +62,7 @@ std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<co
       copies[*node] = batched_copy(op);
     }
   }
-  return mapped(outputs, [&](const Value& output) { return copies.of(node_of(output)); });
+  return transformed(outputs, [&](const Value& output) { return copies.of(node_of(output)); });
 }
 
 std::vector<Value> vectorize(std::span<const Value> outputs, std::span<const Value> inputs,
@@ -117,13 +118,14 @@ Masked unit_tangent(const Value& parameter, std::int64_t index) {
 }
 
 Value flatten_all(std::span<const Value> values) {
-  return concatenate(mapped(values, [](const Value& value) { return flatten(value); }));
+  return concatenate(transformed(values, [](const Value& value) { return flatten(value); }));
 }
 
 Value own_node(const Value& value) { return apply_op(kIdentity, {value}); }
 
 Values own_nodes(const Values& values) {
-  return mapped(values, [](const Value& value) { return value.empty() ? value : own_node(value); });
+  return transformed(values,
+                     [](const Value& value) { return value.empty() ? value : own_node(value); });
 }
 
 Value or_zero(const Value& derivative, const Value& like) {

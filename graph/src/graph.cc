@@ -28,11 +28,11 @@ const Node& node_of(const Value& value) {
 }
 
 std::vector<Value> inputs_of(const Node& node) {
-  return mapped(node.inputs, [](const Node* input) { return value_of(*input); });
+  return transformed(node.inputs, [](const Node* input) { return value_of(*input); });
 }
 
 std::vector<const Node*> nodes_of(std::span<const Value> values) {
-  return mapped(values, [](const Value& value) { return &node_of(value); });
+  return transformed(values, [](const Value& value) { return &node_of(value); });
 }
 
 std::string name_of(const Node& node) {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <functional>
-
 #include "graph/src/node.h"
+#include "support/transformed.h"
 
 // Transforms and ops with bodies spend much of their time on lists of values.
 
@@ -11,20 +10,13 @@ namespace stitch::detail {
 using Values = std::vector<Value>;
 using Body = std::shared_ptr<const Subgraph>;
 
-/// What `function` gives for each of `items`. It is called in their order.
-template <class Range, class Function>
-auto mapped(const Range& items, const Function& function) {
-  std::vector<std::decay_t<decltype(std::invoke(function, *items.begin()))>> results;
-  results.reserve(items.size());
-  for (const auto& item : items) results.push_back(std::invoke(function, item));
-  return results;
-}
+using support::transformed;
 
 /// `shape`, with function(symbol) in place of each size that is not static.
 template <class Function>
 Shape replace_symbols(const Shape& shape, const Function& function) {
-  return shape_of(
-      mapped(dims_of(shape), [&](Dim dim) -> Dim { return is_symbol(dim) ? function(dim) : dim; }));
+  return shape_of(transformed(
+      dims_of(shape), [&](Dim dim) -> Dim { return is_symbol(dim) ? function(dim) : dim; }));
 }
 
 template <class T, class Range>
@@ -54,11 +46,11 @@ inline Values without_holes(Values values) {
 template <class T>
 std::vector<T> with_holes(const Values& pattern, const std::vector<T>& values) {
   auto next = values.begin();
-  return mapped(pattern, [&](const Value& place) { return place.empty() ? T() : *next++; });
+  return transformed(pattern, [&](const Value& place) { return place.empty() ? T() : *next++; });
 }
 
 inline std::vector<Type> types_of(std::span<const Value> values) {
-  return mapped(values, [](const Value& value) { return *node_of(value).type; });
+  return transformed(values, [](const Value& value) { return *node_of(value).type; });
 }
 
 /// The type of one entry along the leading axis.

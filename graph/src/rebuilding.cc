@@ -36,7 +36,7 @@ Value Substitution::of(const Node& node) const {
 }
 
 std::vector<Value> Substitution::operands(const Node& node) const {
-  return mapped(node.inputs, [&](const Node* input) { return of(*input); });
+  return transformed(node.inputs, [&](const Node* input) { return of(*input); });
 }
 
 BuildingAs::BuildingAs(NodeStore& store, std::source_location where, bool is_internal,

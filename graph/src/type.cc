@@ -103,7 +103,8 @@ std::size_t hash_of(const Type& type) {
 
 std::string describe(const Type& type) {
   if (!type.is_tuple) return std::string(to_string(type.dtype)) + to_string(type.shape);
-  const auto parts = mapped(type.elements, [](const Type& element) { return describe(element); });
+  const auto parts =
+      transformed(type.elements, [](const Type& element) { return describe(element); });
   return fmt::format("({})", fmt::join(parts, ", "));
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <system_error>
 #include <utility>
 
+#include "support/files/output_file.h"
 #include "support/text/text.h"
 
 namespace stitch::support {
@@ -67,7 +67,7 @@ void FileBytes::copy_pipe() {
           kMaxPipeBytes >> 30U));
     }
     // The copy counts as a file, and writing past that limit would end the process.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && size + count > limit.rlim_cur) {
+    if (exceeds_size_limit(size + count)) {
       fail("the pipe has brought more than `ulimit -f` allows; raise that, or give a file");
     }
     if (pwrite(memory.number, piece.data(), count, size) != count) throw std::bad_alloc();

@@ -236,11 +236,15 @@ Failure obstacle_to_writing(const fs::path& path) {
   return {};
 }
 
-bool is_fatal_size(std::size_t bytes) {
+bool exceeds_size_limit(std::size_t bytes) {
   rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur;
+}
+
+bool is_fatal_size(std::size_t bytes) {
   struct sigaction action{};
-  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur &&
-         ::sigaction(SIGXFSZ, nullptr, &action) == 0 && action.sa_handler == SIG_DFL;
+  return exceeds_size_limit(bytes) && ::sigaction(SIGXFSZ, nullptr, &action) == 0 &&
+         action.sa_handler == SIG_DFL;
 }
 
 bool is_written_in_place(const fs::path& path) {

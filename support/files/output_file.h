@@ -38,6 +38,9 @@ void write_file(const std::filesystem::path& path, const std::vector<std::string
 /// What would stop `write_file` before its first byte. It changes nothing, and opens no pipe.
 Failure obstacle_to_writing(const std::filesystem::path& path);
 
+/// Whether a file of that size is larger than `ulimit -f` allows.
+bool exceeds_size_limit(std::size_t bytes);
+
 /// Whether writing a file of that size would end the process, as it does past `ulimit -f` unless
 /// the process handles the signal.
 bool is_fatal_size(std::size_t bytes);

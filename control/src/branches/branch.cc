@@ -101,8 +101,8 @@ Type infer_call(const Application& op) {
 
 std::vector<Array> evaluate_branch(const Evaluation& op) {
   const bool is_second = op.node.is(kCond) && !op.input(0).values<bool>()[0];
-  const std::vector<Array> arguments =
-      mapped(op.inputs.subspan(first_argument(op.node)), [](const Array* input) { return *input; });
+  const std::vector<Array> arguments = transformed(op.inputs.subspan(first_argument(op.node)),
+                                                   [](const Array* input) { return *input; });
   const std::span<const Array> results =
       op.runtime.call(*op.node.attributes->bodies[is_second ? 1 : 0], arguments);
   return {results.begin(), results.end()};

@@ -84,8 +84,8 @@ std::vector<Masked> branch_jvp(const JvpContext& op) {
         push_through(*body, graph, arguments, op.masked_tangents.last(arguments.size())));
   }
   for (std::size_t i = 0; i < pushed[0].results.size(); ++i) {
-    const auto terms = mapped(pushed, [&](const Pushed& one) { return one.tangents[i]; });
-    const auto likes = mapped(pushed, [&](const Pushed& one) { return one.results[i]; });
+    const auto terms = transformed(pushed, [&](const Pushed& one) { return one.tangents[i]; });
+    const auto likes = transformed(pushed, [&](const Pushed& one) { return one.results[i]; });
     add_results(branches, terms, likes, /*with_masks=*/true);
   }
   return apply_with_masks(condition_of(op), std::move(branches));

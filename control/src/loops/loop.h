@@ -54,7 +54,7 @@ Scanned make_scan(const LoopInputs& inputs, const ScanStep& step);
 Scanned split_results(const Values& results, std::size_t state_count);
 
 inline std::vector<Type> entry_types(std::span<const Value> sequences) {
-  return mapped(types_of(sequences), entry_type);
+  return transformed(types_of(sequences), entry_type);
 }
 /// Throws ShapeError unless all have a leading axis, and those may have one size.
 void require_one_length(std::string_view call, std::span<const Value> sequences);

@@ -23,7 +23,8 @@ Flags batched_results(const Subgraph& body, const Flags& is_batched) {
     if (node->is(kSize)) continue;
     for (const Node* input : node->inputs) varies[*node] |= varies.get(*input);
   }
-  return mapped(body.results, [&](const Value& result) { return varies.get(node_of(result)); });
+  return transformed(body.results,
+                     [&](const Value& result) { return varies.get(node_of(result)); });
 }
 
 /// Per parameter of the step: whether it is batched on any trip.

@@ -26,7 +26,7 @@ constexpr std::size_t kFirstInput = 2;
 constexpr std::size_t kFirstCapture = 4;
 
 std::vector<Array> leading_operands(const Evaluation& op) {
-  return mapped(op.inputs.first(op.node.type->elements.size()), &Array::owned);
+  return transformed(op.inputs.first(op.node.type->elements.size()), &Array::owned);
 }
 
 // Gives its operands once all are ready. Without it the planner would run ahead with whatever it
@@ -50,7 +50,7 @@ void synchronize(std::vector<Value*> values, Values& captures) {
     if (is_key) values.push_back(&capture);
   }
   std::erase_if(values, [](const Value* value) { return value->empty(); });
-  const Values operands = mapped(values, [](const Value* value) { return *value; });
+  const Values operands = transformed(values, [](const Value* value) { return *value; });
   const Values passed = elements(apply_op(kBarrier, operands));
   for (std::size_t i = 0; i < values.size(); ++i) *values[i] = passed[i];
 }

@@ -76,7 +76,7 @@ class Analysis {
         parts[*node] = of_op(*node, operands);
       }
     }
-    return mapped(results, [&](const Value& result) { return parts.get(node_of(result)); });
+    return transformed(results, [&](const Value& result) { return parts.get(node_of(result)); });
   }
 
   /// A sum of a seeded term and a fixed one is not linear.

@@ -28,7 +28,7 @@ Type infer_user_op(const Application& op) {
   if (!definition.result_types) return {.is_tuple = true, .elements = {op.type(0)}};
 
   const auto inputs =
-      mapped(operands, [](const Type& type) { return ValueType{type.shape, type.dtype}; });
+      transformed(operands, [](const Type& type) { return ValueType{type.shape, type.dtype}; });
   // A dynamic size that no operand has is the op's own.
   const auto own_size = [&](Dim dim) { return find_symbol(operands, dim) ? dim : new_symbol(); };
   Type tuple{.is_tuple = true};
@@ -68,7 +68,8 @@ void check_results(const Evaluation& op, std::span<const Array> results) {
 }
 
 std::vector<Array> evaluate_user_op(const Evaluation& op) {
-  const std::vector<Array> inputs = mapped(op.inputs, [](const Array* input) { return *input; });
+  const std::vector<Array> inputs =
+      transformed(op.inputs, [](const Array* input) { return *input; });
   std::vector<Array> results = definition_of(*op.node.attributes).compute(inputs);
   check_results(op, results);
   for (Array& result : results) result = result.owned();

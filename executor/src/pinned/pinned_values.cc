@@ -67,7 +67,7 @@ std::vector<Array> PinnedValues::look_up(const PinQuery& query,
     check(*point, query, leaves, runtime);
   }
 
-  return mapped(query.values, [&](const Node* value) { return point->values.at(value); });
+  return transformed(query.values, [&](const Node* value) { return point->values.at(value); });
 }
 
 void PinnedValues::invalidate(const std::function<bool(const Node& root)>& is_chosen) {
@@ -115,7 +115,7 @@ bool PinnedValues::complete(Frame frame, const PinQuery& query,
 void PinnedValues::compute(Frame frame, const PinQuery& query,
                            const std::vector<const Node*>& values, Runtime& runtime) {
   const std::vector<Array> arguments =
-      mapped(query.leaves, [&](const Node* leaf) { return frame.point->leaves.at(leaf); });
+      transformed(query.leaves, [&](const Node* leaf) { return frame.point->leaves.at(leaf); });
 
   const Frame outer = std::exchange(frame_, frame);
   std::span<const Array> results;

@@ -102,7 +102,7 @@ class PinLowering {
     Cache& cache = caches_.at(&root);
     if (cache.lookup == nullptr) {
       PinQuery query{value_of(root), leaves_of(root, cache.values), cache.values};
-      const std::vector<const Node*> operands = mapped(query.leaves, copy_leaf);
+      const std::vector<const Node*> operands = transformed(query.leaves, copy_leaf);
       const auto lookup = std::make_shared<const Lookup>(pinned_, std::move(query));
       cache.lookup = &make_node(store, kLookup, operands, with({.extension = lookup}));
     }

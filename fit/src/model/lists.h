@@ -1,21 +1,12 @@
 #pragma once
 
-#include <functional>
-#include <ranges>
 #include <span>
-#include <type_traits>
-#include <vector>
+
+#include "support/transformed.h"
 
 namespace stitch::fit {
 
-/// `function` of each item, called in their order.
-template <class Items, class Function>
-auto transformed(const Items& items, Function&& function) {
-  std::vector<std::remove_cvref_t<std::invoke_result_t<Function, decltype(*items.begin())>>> all;
-  all.reserve(std::ranges::size(items));
-  for (const auto& item : items) all.push_back(std::invoke(function, item));
-  return all;
-}
+using support::transformed;
 
 /// Combines at least one term in a balanced tree, so that a long list does not become a deep one.
 template <class T, class Operation>

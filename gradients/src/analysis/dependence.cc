@@ -73,7 +73,7 @@ std::vector<Dependence> dependence(const std::vector<Value>& outputs,
                 std::span(linear).subspan(first, std::min<std::size_t>(64, linear.size() - first)),
                 on);
   }
-  return mapped(inputs, [&](const Value& input) { return on.get(node_of(input)); });
+  return transformed(inputs, [&](const Value& input) { return on.get(node_of(input)); });
 }
 
 Treatment treatment(const Value& result, const std::vector<Value>& vectors) {

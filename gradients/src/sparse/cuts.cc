@@ -130,7 +130,7 @@ const Mask* mask_of_reads(std::span<const Cut> cuts, Masks& masks) {
 }  // namespace
 
 Derivative cotangent_from_cuts(std::span<const Cut> cuts, Masks& masks, bool keep_mask) {
-  const Values terms = mapped(cuts, [](const Cut& cut) {
+  const Values terms = transformed(cuts, [](const Cut& cut) {
     return cut.node->op->transpose({value_of(*cut.node)}, unmasked(cut.cotangent), 0);
   });
   return {sparse_sum(terms), keep_mask ? mask_of_reads(cuts, masks) : nullptr, true};

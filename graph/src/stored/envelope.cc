@@ -188,7 +188,7 @@ void write_envelope(const FileContent& content) {
   check_message(content);
   const std::string message = content.message->SerializeAsString();
   Header header{.message_bytes = static_cast<std::uint32_t>(message.size())};
-  const std::vector<Array> arrays = mapped(content.arrays, with_plain_bools);
+  const std::vector<Array> arrays = transformed(content.arrays, with_plain_bools);
   for (const Array& array : arrays) header.array_bytes += array.byte_count();
 
   std::vector<std::string_view> pieces;
