@@ -18,6 +18,7 @@
 #include <stitch/frontend/stored_graph.h>
 #include <stitch/frontend/warnings.h>
 #include <stitch/gradients/derivatives.h>
+#include <stitch/gradients/sparse.h>
 #include <stitch/graph/dot.h>
 #include <stitch/graph/embedding.h>
 #include <stitch/graph/error.h>
@@ -39,4 +40,5 @@
 #include <stitch/ops/searching.h>
 #include <stitch/ops/shapes.h>
 #include <stitch/ops/slicing.h>
+#include <stitch/ops/sparse.h>
 #include <stitch/ops/special.h>
