@@ -8,12 +8,12 @@
 namespace stitch {
 namespace {
 
-SparseValue all_entries(const Value& matrix, Triangle triangle) {
+SparseValue all_entries(const Value& matrix, Triangles triangles) {
   SparseValue result{.shape = matrix.shape()};
   std::vector<std::int64_t> places;
   for (std::int64_t i = 0; i < matrix.shape()[0]; ++i) {
     for (std::int64_t j = 0; j < matrix.shape()[1]; ++j) {
-      if (triangle == Triangle::kLower ? j > i : triangle == Triangle::kUpper && j < i) continue;
+      if (triangles == Triangles::kLower ? j > i : triangles == Triangles::kUpper && j < i) continue;
       result.rows.push_back(i);
       result.columns.push_back(j);
       places.push_back(i * matrix.shape()[1] + j);
@@ -25,16 +25,16 @@ SparseValue all_entries(const Value& matrix, Triangle triangle) {
 
 }  // namespace
 
-SparseValue sparse_hessian(const Operand& cost, const ValueList& parameters, Triangle triangle) {
-  return all_entries(hessian(cost, parameters), triangle);
+SparseValue sparse_hessian(const Operand& cost, const ValueList& parameters, Triangles triangles) {
+  return all_entries(hessian(cost, parameters), triangles);
 }
 
 SparseValue sparse_jacobian(const Operand& output, const ValueList& parameters) {
-  return all_entries(jacobian(flatten(output), parameters), Triangle::kBoth);
+  return all_entries(jacobian(flatten(output), parameters), Triangles::kBoth);
 }
 
 SparseValue sparse_gauss_newton(const ValueList& outputs, const ValueList& parameters,
-                                const std::vector<Value>& weights, Triangle triangle) {
+                                const std::vector<Value>& weights, Triangles triangles) {
   Value total;
   for (std::size_t i = 0; i < outputs.values().size(); ++i) {
     const Value& output = outputs.values()[i];
@@ -44,7 +44,7 @@ SparseValue sparse_gauss_newton(const ValueList& outputs, const ValueList& param
         weights.empty() ? j : expand_dims(flatten(broadcast_to(weights[i], extents(output))), 1) * j);
     total = total.empty() ? term : total + term;
   }
-  return all_entries(total, triangle);
+  return all_entries(total, triangles);
 }
 
 }  // namespace stitch

@@ -42,7 +42,7 @@ Value sparse_product(std::span<const Entries> left, const JacobianEntries& jacob
 
 /// J' (M + M') J, where M is the sum of `middle`. The result is exactly symmetric.
 Value gram_pattern(std::span<const Entries> middle, const JacobianEntries& jacobian,
-                   Triangle triangle);
+                   Triangles triangles);
 Value sparse_gram(std::span<const Entries> middle, const JacobianEntries& jacobian,
                   const Value& pattern);
 /// The same matrix with all its elements, and its diagonal alone.

@@ -14,7 +14,7 @@ namespace stitch {
 /// The second derivatives of a scalar.
 [[nodiscard]] STITCH_API SparseValue sparse_hessian(const Operand& cost,
                                                     const ValueList& parameters,
-                                                    Triangle triangle = Triangle::kBoth);
+                                                    Triangles triangles = Triangles::kBoth);
 
 /// The first derivatives, with a row for each element of `output`.
 [[nodiscard]] STITCH_API SparseValue sparse_jacobian(const Operand& output,
@@ -26,6 +26,6 @@ namespace stitch {
 [[nodiscard]] STITCH_API SparseValue sparse_gauss_newton(const ValueList& outputs,
                                                          const ValueList& parameters,
                                                          const std::vector<Value>& weights = {},
-                                                         Triangle triangle = Triangle::kBoth);
+                                                         Triangles triangles = Triangles::kBoth);
 
 }  // namespace stitch

@@ -8,7 +8,7 @@
 namespace stitch {
 
 /// Which entries of a symmetric matrix are listed. The diagonal is in each.
-enum class Triangle : std::uint8_t { kBoth, kLower, kUpper };
+enum class Triangles : std::uint8_t { kBoth, kLower, kUpper };
 
 /// A matrix whose entry (rows[k], columns[k]) is element k of the vector `values`. All others are
 /// zero. Derivatives list each entry once, row by row, with rising columns.
