@@ -21,6 +21,14 @@ CallersTangents::CallersTangents() { ++callers_tangents_depth; }
 CallersTangents::~CallersTangents() { --callers_tangents_depth; }
 bool CallersTangents::is_active() { return callers_tangents_depth > 0; }
 
+Derivative as_tangent_of(const Node& node, Derivative flow) {
+  Value& value = flow.value;
+  if (value.empty()) return {};
+  if (value.dtype() != node.dtype()) value = cast(value, node.dtype());
+  value = gated(conform(value, ValueAccess::value(value, node)), node);
+  return flow;
+}
+
 void Forward::seed(const Node& input, const Derivative& tangent) {
   tangents_[input] = masks_.sum(tangents_[input], tangent);
   seeds_[input] = unmasked(tangents_[input]);
@@ -43,11 +51,7 @@ void Forward::push(const Node& node) {
   } else {
     flow = through_rule(node);
   }
-  Value& value = flow.value;
-  if (value.empty()) return;
-  if (value.dtype() != node.dtype()) value = cast(value, node.dtype());
-  value = gated(conform(value, ValueAccess::value(value, node)), node);
-  tangents_[node] = masks_.sum(tangents_[node], flow);
+  if (!flow.value.empty()) tangents_[node] = masks_.sum(tangents_[node], as_tangent_of(node, flow));
 }
 
 Derivative Forward::through_elementwise(const Node& node) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <utility>
 
 #include "gradients/src/activity.h"
 #include "gradients/src/masks.h"
@@ -24,6 +25,15 @@ class Forward {
 
   [[nodiscard]] const Derivative& tangent(const Node& node) const { return tangents_.get(node); }
 
+  /// For a caller that takes one node along many directions. These replace what `push` reads: the
+  /// tangents of operands, and for a pin the seeds of the inputs.
+  void set(const Node& node, const Derivative& tangent) { tangents_[node] = tangent; }
+  void set_seed(const Node& input, const Value& seed) { seeds_[input] = seed; }
+  /// What `push` has made for an op with several results. It is empty for zero.
+  std::vector<Masked> take_results(const Node& node) {
+    return std::exchange(tuple_tangents_[&node], {});
+  }
+
  private:
   [[nodiscard]] Derivative through_elementwise(const Node& node) const;
   [[nodiscard]] Derivative through_smooth_form(const Node& node) const;
@@ -40,6 +50,9 @@ class Forward {
   NodeMap<Derivative> tangents_;
   std::unordered_map<const Node*, std::vector<Masked>> tuple_tangents_;
 };
+
+/// `flow` with the shape and type of `node`, and zero in a run that overrides that.
+Derivative as_tangent_of(const Node& node, Derivative flow);
 
 /// While it lives, the tangents are a caller's own, which a forward rule takes as they are. Those
 /// of a Jacobian or a Hessian are only directions, whose size must not matter.

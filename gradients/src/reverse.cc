@@ -20,6 +20,7 @@ void Reverse::add(const Node& node, const Derivative& cotangent) {
 
 void Reverse::sweep() {
   for (const Node* node : activity_.nodes() | std::views::reverse) {
+    if (observer_ != nullptr) observer_->on_node(*node);
     if (node->type->is_tuple) {
       if (auto entry = tuple_cotangents_.extract(node))
         pull_results(*node, std::move(entry.mapped()));
@@ -53,8 +54,8 @@ void Reverse::pull(const Node& node, const Derivative& cotangent) {
     add(node.input(0), cotangent);
   } else if (activity_.is_round_trip(node)) {
     add(node.input(0).input(0), {gated(cotangent.value, node.input(0)), cotangent.mask});
-  } else if (activity_.powers().has_smooth_form(node)) {
-    pull_smooth_form(node, cotangent);
+  } else if (const std::optional<SmoothForm> form = form_of(node)) {
+    pull_form(*form, cotangent);
   } else if (node.op->tuple.masked_vjp != nullptr) {
     pull_results(node, {cotangent});
   } else if (node.op->role == Role::kElementwise) {
@@ -134,20 +135,23 @@ void Reverse::pull_general(const Node& node, const Derivative& cotangent) {
   }
 }
 
-void Reverse::pull_smooth_form(const Node& node, const Derivative& cotangent) {
-  const SmoothForm form = activity_.powers().smooth_form(node);
+std::optional<SmoothForm> Reverse::form_of(const Node& node) const {
+  if (activity_.powers().has_smooth_form(node)) return activity_.powers().smooth_form(node);
+  return observer_ == nullptr ? std::nullopt : observer_->form_of(node);
+}
+
+void Reverse::pull_form(const SmoothForm& form, const Derivative& cotangent) {
   std::vector<const Node*> inputs;
   for (std::size_t i = 0; i < form.sources.size(); ++i) {
     if (activity_.is_active(*form.sources[i])) inputs.push_back(&node_of(form.stand_ins[i]));
   }
   const Activity inner(std::array{&node_of(form.result)}, inputs);
-  Reverse reverse(inner, masks_);
+  Reverse reverse(inner, masks_, observer_);
   reverse.is_inner_ = true;
-  reverse.add(node_of(form.result),
-              {observed(cotangent.value), cotangent.mask, cotangent.is_clean});
+  reverse.add(node_of(form.result), cotangent);
   reverse.sweep();
   for (std::size_t i = 0; i < form.sources.size(); ++i) {
-    contribute(*form.sources[i], reverse.cotangent(node_of(form.stand_ins[i])));
+    add(*form.sources[i], reverse.cotangent(node_of(form.stand_ins[i])));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "gradients/src/activity.h"
@@ -12,6 +13,10 @@ namespace stitch::detail {
 class CurvatureObserver {
  public:
   virtual ~CurvatureObserver() = default;
+  /// The sweep has come to this node, linear or not.
+  virtual void on_node(const Node& node) = 0;
+  /// Another form of a node, for the sweep to go through in its place.
+  virtual std::optional<SmoothForm> form_of(const Node& node) = 0;
   /// A new node that holds the cotangent of such an op.
   virtual void on_cotangent(const Node& cotangent) = 0;
   /// What the op then adds to the cotangent of `operand`, before any sum over broadcast axes.
@@ -44,7 +49,8 @@ class Reverse {
   void pull_elementwise(const Node& node, const Derivative& cotangent);
   void pull_movement(const Node& node, const Derivative& cotangent);
   void pull_general(const Node& node, const Derivative& cotangent);
-  void pull_smooth_form(const Node& node, const Derivative& cotangent);
+  [[nodiscard]] std::optional<SmoothForm> form_of(const Node& node) const;
+  void pull_form(const SmoothForm& form, const Derivative& cotangent);
   void pull_pin(const Node& node, const Derivative& cotangent);
   void pull_results(const Node& node, std::vector<Derivative> elements);
   void pull_through_jvp(const Node& node, std::span<const Derivative> cotangents);

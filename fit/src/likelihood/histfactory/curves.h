@@ -29,6 +29,10 @@ struct CurveEnds {
 /// A shift is `odd() * x + even() * even_shape(x)`.
 bool is_shift(Curve curve);
 Value even_shape(Curve shift, const Value& x);
+/// The even part of any curve at 1, beside its value at 0.
+inline double even_part(Curve curve, CurveEnds ends) {
+  return ends.even() - (is_shift(curve) ? 0 : 1);
+}
 
 /// The curve through `ends[i]` at `x[i]`, for each i.
 Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends);

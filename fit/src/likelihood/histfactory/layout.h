@@ -1,56 +1,54 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "fit/src/likelihood/histfactory/curves.h"
 #include "fit/src/likelihood/histfactory/model.h"
 
 // All modifiers of all channels in one flat form. A cell is one bin of one sample, and its yield is
-// a product of a few factors. A factor is a function of a sum, whose entries are curves of one
-// input each.
+// a product of a few factors. A factor is an input, or a function of a sum whose entries are curves
+// of one input each.
 
 namespace stitch::fit::hist {
 
 using Index = std::int64_t;
 
+/// The function that makes a factor of a sum.
 enum class Link : std::uint8_t { kIdentity, kExponential, kClippedAtZero };
-
-/// link(offset + the sum of its entries).
-struct Factor {
-  double offset = 0;
-  Link link = Link::kIdentity;
-  std::vector<Index> entries;
-};
+inline constexpr std::size_t kLinkCount = 3;
 
 struct Entry {
-  Curve curve = Curve::kSmoothLine;
   CurveEnds ends;
   Input input = 0;
-  Index factor = 0;
+  Index sum = 0;
 };
 
-struct Cell {
-  Index bin = 0;
-  /// Those that the whole sample shares come first.
-  std::vector<Index> factors;
+/// The sums of one link.
+struct Sums {
+  std::vector<double> offsets;
+  std::map<Curve, std::vector<Entry>> entries;
+};
+
+struct Factor {
+  /// A link, or kLinkCount for the inputs.
+  std::size_t group = 0;
+  Index index = 0;
 };
 
 struct Layout {
-  /// The factor that is always 1, and pads short products.
-  static constexpr Index kOne = 0;
-
   explicit Layout(const Spec& spec);
 
   Index input_count = 0;
   Index bin_count = 0;
-  /// The bins of each channel.
-  std::vector<Index> channel_sizes;
-  std::vector<Factor> factors;
-  /// Those of one curve lie together.
-  std::vector<Entry> entries;
-  /// By channel, sample and bin.
-  std::vector<Cell> cells;
+  /// By link. The first sum of kIdentity is always 1.
+  std::array<Sums, kLinkCount> sums;
+  /// The bin of each cell, by channel, sample and bin.
+  std::vector<Index> bins;
+  /// The first factor of each cell, then the second, and so on. Short products are padded with 1.
+  std::vector<std::vector<Factor>> factors;
 };
 
 }  // namespace stitch::fit::hist

@@ -9,7 +9,6 @@
 #include <numeric>
 #include <set>
 
-#include "fit/src/likelihood/histfactory/curvature.h"
 #include "fit/src/likelihood/histfactory/model.h"
 #include "fit/src/likelihood/histfactory/yields.h"
 #include "fit/src/likelihood/term.h"
@@ -74,9 +73,6 @@ constexpr double kStep = 0.05;
 constexpr double kForceMargin = 1.1;
 constexpr std::size_t kFewOneSided = 8;
 
-// The even part of an entry at 1.
-double even_part(const Entry& entry) { return entry.ends.even() - (is_shift(entry.curve) ? 0 : 1); }
-
 // `even_shape` for a number. The joined exponentials have about that of the smooth line.
 double even_shape_at(Curve curve, double a) {
   const double square = a * a;
@@ -102,19 +98,18 @@ class SecondMinima {
   SecondMinima(const Spec& spec, const Layout& layout, const Yields& yields, const Value& inputs,
                const Value& bin_cost)
       : inputs_(inputs) {
-    std::vector<Index> factors;
-    std::vector<Index> owners;
-    std::vector<double> evens;
     std::map<Input, Curve> curves;
     std::set<Input> one_sided;
-    for (const Entry& entry : layout.entries) {
-      const bool is_parameter = node_of(spec.inputs[entry.input]).kind == QuantityKind::kParameter;
-      if (even_part(entry) == 0 || !is_parameter) continue;
-      factors.push_back(entry.factor);
-      owners.push_back(entry.input);
-      evens.push_back(-even_part(entry));
-      curves.try_emplace(entry.input, entry.curve);
-      if (std::abs(even_part(entry)) > std::abs(entry.ends.odd())) one_sided.insert(entry.input);
+    for (const Sums& sums : layout.sums) {
+      for (const auto& [curve, entries] : sums.entries) {
+        for (const auto& [ends, input, sum] : entries) {
+          const double even = even_part(curve, ends);
+          if (even == 0 || node_of(spec.inputs[input]).kind != QuantityKind::kParameter) continue;
+          Curve& lowest = curves.try_emplace(input, curve).first->second;
+          lowest = std::min(lowest, curve);
+          if (std::abs(even) > std::abs(ends.odd())) one_sided.insert(input);
+        }
+      }
     }
     if (curves.empty()) return;
     std::vector<double> stiffnesses(spec.inputs.size());
@@ -126,10 +121,7 @@ class SecondMinima {
                               stiffnesses[input],
                               one_sided.size() <= kFewOneSided && one_sided.contains(input)});
     }
-    const Value sum_gradient =
-        vjp({yields.bins}, {yields.sums}, {gradient(bin_cost, yields.bins)}).front();
-    forces_ = add_up(take(sum_gradient, factors) * constant_beside(inputs, evens), owners,
-                     layout.input_count);
+    forces_ = -yields.even_gradient(bin_cost);
   }
 
   /// The session's parameter values are a minimum.
@@ -200,11 +192,6 @@ class StitchedModel final : public StitchedTerm {
     nll = bin_cost + constraint_cost +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
-    if (!derivatives) return;
-    const Value constraint_gradient = gradient(constraint_cost, x);
-    derivatives->gradient = yields.pull_back(gradient(bin_cost, yields.bins), constraint_gradient);
-    derivatives->hessian = structured_hessian(layout, yields, bin_cost,
-                                              elementwise_derivative(constraint_gradient, x));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -287,17 +274,25 @@ class StitchedModel final : public StitchedTerm {
   }
 
  private:
-  Value stitch_inputs(Stitcher& stitcher) {
-    const std::vector<Quantity>& all = spec_->inputs;
-    if (all.empty()) return stitcher.graph().constant(Array::zeros({0}));
-    const auto is_other = [](const Quantity& one) {
-      return node_of(one).kind != QuantityKind::kParameter;
-    };
-    if (std::ranges::any_of(all, is_other)) {
-      return stack(transformed(all, [&](const Quantity& one) { return stitcher(one); }));
+  // The parameters are one variable, and other quantities are put among its elements.
+  [[nodiscard]] Value stitch_inputs(Stitcher& stitcher) const {
+    std::vector<Parameter> parameters;
+    std::vector<Value> others;
+    std::vector<Index> order;
+    for (const Quantity& input : spec_->inputs) {
+      if (node_of(input).kind == QuantityKind::kParameter) {
+        order.push_back(std::ssize(parameters));
+        parameters.push_back(detail::Access::parameter(input));
+      } else {
+        others.push_back(stitcher(input));
+        order.push_back(-std::ssize(others));
+      }
     }
-    derivatives = Derivatives{stitcher.vector(transformed(all, detail::Access::parameter)), {}, {}};
-    return derivatives->block.variable;
+    const Value vector = parameters.empty() ? stitcher.graph().constant(Array::zeros({0}))
+                                            : stitcher.vector(std::move(parameters)).variable;
+    if (others.empty()) return vector;
+    std::ranges::reverse(others);
+    return take(concatenate({vector, stack(others)}), order);
   }
 
   Measurements expected(Session& session) const { return Measurements::of(session.run(means_)); }

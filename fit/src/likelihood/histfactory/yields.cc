@@ -4,97 +4,183 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <optional>
 
 #include "support/host/float_mode.h"
 
 namespace stitch::fit::hist {
 namespace {
 
+// Curves are evaluated on a whole grid of sums by inputs if it is this full, and has so many.
+constexpr Index kMostCurvesPerEntry = 2;
+constexpr Index kFewestGridEntries = 512;
+
+/// The inputs that some entries use.
+struct UsedInputs {
+  UsedInputs(const std::vector<Entry>& entries, Index input_count) : positions(input_count, -1) {
+    for (const Entry& entry : entries) positions[entry.input] = 0;
+    for (Input input = 0; input < input_count; ++input) {
+      if (positions[input] < 0) continue;
+      positions[input] = std::ssize(inputs);
+      inputs.push_back(input);
+    }
+  }
+  std::vector<Input> inputs;
+  std::vector<Index> positions;  ///< Of each input among them.
+};
+
+Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) {
+  return scatter_add(broadcast_to(terms.graph().constant(0.0), {size}),
+                     constant_beside(terms, indices), terms);
+}
+
+// Logarithms of exponentials, with flat ones in the gaps. Nothing if two entries share a place.
+std::optional<std::vector<CurveEnds>> as_grid(const std::vector<Entry>& entries,
+                                              const UsedInputs& used, Index count) {
+  const Index width = std::ssize(used.inputs);
+  if (std::ssize(entries) < kFewestGridEntries ||
+      count * width > kMostCurvesPerEntry * std::ssize(entries)) {
+    return std::nullopt;
+  }
+  std::vector<CurveEnds> grid(count * width, {1, 1});
+  std::vector<bool> is_taken(grid.size());
+  for (const Entry& entry : entries) {
+    const Index place = (entry.sum * width) + used.positions[entry.input];
+    if (is_taken[place]) return std::nullopt;
+    is_taken[place] = true;
+    grid[place] = entry.ends;
+  }
+  return grid;
+}
+
+// Neighbours that add to the same sum would each wait for the last one's store. A stride within
+// blocks separates them, and keeps memory accesses close.
+std::vector<Entry> interleaved(const std::vector<Entry>& entries) {
+  constexpr std::size_t kBlock = 4096;
+  constexpr std::size_t kStride = 1565;
+  std::vector<Entry> ordered;
+  ordered.reserve(entries.size());
+  for (std::size_t start = 0; start < entries.size(); start += kBlock) {
+    for (std::size_t step = 0; step < kBlock; ++step) {
+      const std::size_t i = start + (step * kStride % kBlock);
+      if (i < entries.size()) ordered.push_back(entries[i]);
+    }
+  }
+  return ordered;
+}
+
 // The corner is rounded over a hundred thousandth of the largest variation. A minimum often lies
 // on it, and Newton's method would stall at a sharp one.
-Value clipped_at_zero(const Layout& layout, const Value& sums) {
+Value clipped_at_zero(const Sums& layout, const Value& sums) {
   constexpr double kRounding = 1e-5;
-  std::vector<double> reaches(layout.factors.size());
-  for (const Entry& entry : layout.entries) {
-    double& reach = reaches[entry.factor];
-    reach = std::max(
-        {reach, kRounding * std::abs(entry.ends.low), kRounding * std::abs(entry.ends.high)});
+  std::vector<double> reaches(layout.offsets.size());
+  for (const auto& [curve, entries] : layout.entries) {
+    for (const auto& [ends, input, sum] : entries) {
+      reaches[sum] =
+          std::max({reaches[sum], kRounding * std::abs(ends.low), kRounding * std::abs(ends.high)});
+    }
   }
   const Value reach = constant_beside(sums, reaches);
   return select(sums >= reach, sums,
                 select(sums <= -reach, 0.0, square(sums + reach) / (4.0 * reach)));
 }
 
-Value linked(const Layout& layout, const Value& sums) {
-  const std::vector<Factor>& factors = layout.factors;
-  Value result = sums;
-  for (const Link link : {Link::kExponential, Link::kClippedAtZero}) {
-    if (std::ranges::find(factors, link, &Factor::link) == factors.end()) continue;
-    Array mask = Array::uninitialized({factors.size()}, DType::kBool);
-    std::ranges::transform(factors, mask.mutable_values<bool>().begin(),
-                           [link](const Factor& factor) { return factor.link == link; });
-    result = select(sums.graph().constant(mask),
-                    link == Link::kExponential ? exp(sums) : clipped_at_zero(layout, sums), result);
-  }
-  return result;
-}
-
 }  // namespace
 
-Yields::Yields(const Layout& layout, const Value& inputs)
-    : sums(constant_beside(inputs, transformed(layout.factors, &Factor::offset))) {
-  for (auto first = layout.entries.begin(); first != layout.entries.end();) {
-    const Curve curve = first->curve;
-    const auto last = std::find_if(first, layout.entries.end(),
-                                   [curve](const Entry& entry) { return entry.curve != curve; });
-    const std::span<const Entry> group(first, last);
-    entry_inputs.push_back(take(inputs, transformed(group, &Entry::input)));
-    entry_values.push_back(evaluate(curve, entry_inputs.back(), transformed(group, &Entry::ends)));
-    groups.push_back(
-        add_up_entries(layout, group, inputs, entry_inputs.back(), entry_values.back()));
-    sums += groups.back().sums;
-    first = last;
+Yields::Yields(const Layout& layout, const Value& inputs) : inputs_(inputs) {
+  std::vector<Value> groups;
+  std::array<Index, kLinkCount + 1> starts{};
+  for (std::size_t group = 0; group < kLinkCount; ++group) {
+    const Sums& own = layout.sums[group];
+    const Index count = std::ssize(own.offsets);
+    starts[group + 1] = starts[group] + count;
+    if (count == 0) continue;
+    Value sums = constant_beside(inputs, own.offsets);
+    for (const auto& [curve, entries] : own.entries)
+      sums += is_shift(curve) ? add_shifts(curve, entries, count) : add_curves(curve, entries, count);
+    const auto link = static_cast<Link>(group);
+    groups.push_back(link == Link::kIdentity      ? sums
+                     : link == Link::kExponential ? exp(sums)
+                                                  : clipped_at_zero(own, sums));
   }
-  factors = linked(layout, sums);
-
-  Products products;
-  for (const Cell& cell : layout.cells) products.add(cell.factors);
-  cells = products.of(factors);
-  bins = add_up(cells, transformed(layout.cells, &Cell::bin), layout.bin_count);
-}
-
-// The seed is a plain value, so no mask of the cost's dead branches has to follow it.
-Value Yields::pull_back(const Value& bin_gradient, Value other_gradient) const {
-  const Value sum_gradient = vjp({bins}, {sums}, {bin_gradient}).front();
-  for (const EntrySums& group : groups) other_gradient += group.pull_back(sum_gradient);
-  return other_gradient;
-}
-
-Index Products::add(std::span<const Index> elements) {
-  while (layers_.size() < elements.size()) layers_.emplace_back(size_, Layout::kOne);
-  for (std::size_t i = 0; i < layers_.size(); ++i) {
-    layers_[i].push_back(i < elements.size() ? elements[i] : Layout::kOne);
+  groups.push_back(inputs);
+  const Value table = concatenate(groups);
+  for (const std::vector<Factor>& factors : layout.factors) {
+    const Value next = take(
+        table, transformed(factors, [&](Factor one) { return starts[one.group] + one.index; }));
+    cells = cells.empty() ? next : cells * next;
   }
-  return size_++;
+  bins = add_up(cells, layout.bins, layout.bin_count);
 }
 
-Value Products::of(const Value& table) const {
-  Value product = take(table, layers_.front());
-  for (std::size_t i = 1; i < layers_.size(); ++i) product *= take(table, layers_[i]);
-  return product;
+// Shifts are linear in the inputs and their even shapes.
+Value Yields::add_shifts(Curve curve, const std::vector<Entry>& entries, Index count) {
+  const UsedInputs used(entries, inputs_.shape()[0]);
+  const Index width = std::ssize(used.inputs);
+  std::vector<bool> is_one_sided(width);
+  for (const Entry& entry : entries) {
+    if (entry.ends.even() != 0) is_one_sided[used.positions[entry.input]] = true;
+  }
+  SparseValue matrix{.shape = {count, 2 * width}};
+  std::vector<double> weights;
+  const auto enter = [&](Index row, Index column, double weight) {
+    matrix.rows.push_back(row);
+    matrix.columns.push_back(column);
+    weights.push_back(weight);
+  };
+  for (const auto& [ends, input, sum] : entries) {
+    const Index column = used.positions[input];
+    enter(sum, 2 * column, ends.odd());
+    if (is_one_sided[column]) enter(sum, (2 * column) + 1, ends.even());
+  }
+  matrix.values = constant_beside(inputs_, weights);
+
+  std::vector<Input> twice;
+  Array is_even = Array::zeros({2 * width}, DType::kBool);
+  EvenParts parts{.inputs = used.inputs, .rates = std::vector<double>(width, 1)};
+  for (const Input input : used.inputs) {
+    twice.insert(twice.end(), {input, input});
+    is_even.mutable_values<bool>()[parts.elements.emplace_back(twice.size() - 1)] = true;
+  }
+  const Value x = take(inputs_, twice);
+  parts.node = select(x.graph().constant(is_even), even_shape(curve, x), x);
+  return matmul(matrix, even_parts_.emplace_back(std::move(parts)).node);
 }
 
-Value elementwise_derivative(const Value& y, const Value& x) {
-  return jvp({y}, {x}, {ones_like(x)}).front();
+Value Yields::add_curves(Curve curve, const std::vector<Entry>& entries, Index count) {
+  const UsedInputs used(entries, inputs_.shape()[0]);
+  const auto grid =
+      curve == Curve::kLogSmoothExponential ? as_grid(entries, used, count) : std::nullopt;
+  Value sums;
+  if (grid) {
+    const Value x = broadcast_to(take(inputs_, used.inputs), {count, used.inputs.size()});
+    sums = sum(evaluate(curve, x, *grid), 1);
+  } else {
+    const std::vector<Entry> ordered = interleaved(entries);
+    const Value x = take(inputs_, transformed(ordered, &Entry::input));
+    sums = add_up(evaluate(curve, x, transformed(ordered, &Entry::ends)),
+                  transformed(ordered, &Entry::sum), count);
+  }
+  even_parts_.push_back(
+      {sums, transformed(entries, &Entry::sum), transformed(entries, &Entry::input),
+       transformed(entries, [&](const Entry& entry) { return even_part(curve, entry.ends); })});
+  return sums;
+}
+
+Value Yields::even_gradient(const Value& cost) const {
+  const std::vector<Value> slopes = gradients(cost, transformed(even_parts_, &EvenParts::node));
+  Value total = zeros_like(inputs_);
+  for (std::size_t i = 0; i < slopes.size(); ++i) {
+    const auto& [node, elements, inputs, rates] = even_parts_[i];
+    total = scatter_add(total, constant_beside(node, inputs),
+                        take(slopes[i], elements) * constant_beside(node, rates));
+  }
+  return total;
 }
 
 Value take(const Value& table, const std::vector<Index>& indices) {
   return gather(table, constant_beside(table, indices));
-}
-
-Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) {
-  return scatter_add(broadcast_to(terms.graph().constant(0.0), {size}),
-                     constant_beside(terms, indices), terms);
 }
 
 }  // namespace stitch::fit::hist
