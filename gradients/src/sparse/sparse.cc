@@ -97,7 +97,7 @@ class SparseBuilder {
   static Value in_triangles(const Value& keys, Triangles triangles) {
     if (triangles == Triangles::kBoth) return keys;
     const auto [rows, columns] = split_keys(keys);
-    return gather(keys, nonzero(triangles == Triangles::kLower ? rows >= columns : rows <= columns));
+    return compress(triangles == Triangles::kLower ? rows >= columns : rows <= columns, keys);
   }
 
   Value at_keys(const Value& matrix, const Value& keys) {
