@@ -42,6 +42,7 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "subtract barrier reversible "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
+      "weighted_gram "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   std::set<std::string> listed = {"all_reduce", "look_up_pinned"};  // These are never stored.
   for (std::string name; names >> name; listed.insert(name)) {

@@ -4,6 +4,7 @@
 #include <stitch/ops/rows.h>
 
 #include "graph/src/apply.h"
+#include "ops/src/linear_algebra/gram.h"
 #include "ops/src/nonlinear_cotangent.h"
 
 namespace stitch::test {
@@ -149,6 +150,7 @@ Cases reduction_cases() {
 }
 
 Cases matrix_cases() {
+  using detail::Columns;
   return {
       {"cholesky", unary(stitch::cholesky)},
       {"logdet", unary(stitch::logdet)},
@@ -166,6 +168,12 @@ Cases matrix_cases() {
       {"einsum_outer", [](Values x) { return einsum("i,j->ji", x); }},
       {"einsum_chain", [](Values x) { return einsum("i,ij,j->", x); }},
       {"einsum_ellipsis", [](Values x) { return einsum("...ij,...j->...i", x); }},
+      {"gram",
+       [](Values x) { return weighted_gram(x[0], std::array{Columns{x[1]}, Columns{x[2]}}); }},
+      {"gram_two_sided",
+       [](Values x) {
+         return weighted_gram(x[0], std::array{Columns{x[1], 1}}, std::array{Columns{x[2], 1}});
+       }},
       {"einsum_pairs", [](Values x) { return einsum("bijk,bkjl->bl", x); }},
   };
 }

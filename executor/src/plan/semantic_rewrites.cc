@@ -1,8 +1,12 @@
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/slicing.h>
 
 #include <algorithm>
 
 #include "executor/src/plan/rewrite.h"
+#include "ops/src/linear_algebra/gram.h"
+#include "ops/src/linear_algebra/matrices.h"
+#include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
 namespace {
@@ -55,6 +59,38 @@ Value linear_op_of_zero(const Value& value) {
   return zero_if(!makes_size, value);
 }
 
+// The parts that are not symbolic zeros, and for each column its place among theirs, or else -1.
+std::pair<std::vector<Columns>, Value> without_zeros(std::span<const Columns> parts) {
+  std::vector<Columns> kept;
+  std::vector<Value> places;
+  Value next = index_literal(parts[0].value, 0);
+  for (const Columns& part : parts) {
+    Extents sizes = extents(part.value);
+    sizes.erase(sizes.begin() + part.row_axis);
+    const Extent width = merged_extent(next, sizes);
+    const Value own = arange(next.graph(), width);
+    const bool is_zero = is_symbolic_zero(node_of(part.value));
+    places.push_back(is_zero ? own * 0 - 1 : own + next);
+    if (is_zero) continue;
+    kept.push_back(part);
+    next += extent_value(next, width);
+  }
+  return {kept, concatenate(places)};
+}
+
+Value gram_with_zeros(const Value& gram) {
+  const auto is_zero = [](const Node* input) { return is_symbolic_zero(*input); };
+  if (std::ranges::none_of(node_of(gram).inputs, is_zero)) return {};
+  const GramOperands given(node_of(gram));
+  const auto [left, rows] = without_zeros(given.left);
+  const auto [right, columns] = without_zeros(given.right.empty() ? given.left : given.right);
+  if (is_zero_at(gram, 0) || left.empty() || right.empty()) {
+    return broadcast_to(zero_like(literal(gram, 0)), {extents(rows)[0], extents(columns)[0]});
+  }
+  const Value rest = weighted_gram(given.weights, left, given.right.empty() ? given.right : right);
+  return gather(gather(pad(pad(rest, 0, 1, 0), 0, 1, 1), rows, 0), columns, 1);
+}
+
 // log(exp(x)) -> x. Not bit-exact, on purpose: it stays finite where exp underflows.
 Value round_trip(const Value& value) {
   const Node& node = node_of(value);
@@ -75,6 +111,7 @@ std::span<const Rewrite> semantic_rewrites() {
       Rewrite{"difference-with-zero", &kSubtract, difference_with_zero},
       Rewrite{"select-of-zeros", &kSelect, select_of_zeros},
       Rewrite{"linear-op-of-zero", nullptr, linear_op_of_zero},
+      Rewrite{"gram-with-zeros", &kGram, gram_with_zeros},
       Rewrite{"round-trip", nullptr, round_trip},
   };
   return kRules;

@@ -357,5 +357,18 @@ def rows() -> None:
     case("first_occurrences", first_occurrences, np.array([5, -1, 5, 3, -1, 5]))
 
 
+def grams() -> None:
+    def symmetric(w: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        both = np.column_stack([a, b])
+        return (both.T * w) @ both
+
+    def two_sided(w: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return (a * w) @ np.moveaxis(b, 1, 0).reshape(b.shape[1], -1)
+
+    case("gram", symmetric, (r(3), r(3), r(3, 2)), (r(), r(2), r(2, 1)), (r(0), r(0), r(0, 2)))
+    case("gram_two_sided", two_sided, (r(3), r(2, 3), r(2, 3, 2)), (r(2), r(0, 2), r(1, 2, 2)))
+
+
 for group in (elementwise, complex_numbers, arrays, linear_algebra, random_numbers, images, rows):
     group()
+grams()
