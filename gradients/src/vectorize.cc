@@ -1,7 +1,6 @@
 #include "gradients/src/vectorize.h"
 
 #include <stitch/ops/arithmetic.h>
-#include <stitch/ops/logic.h>
 #include <stitch/ops/slicing.h>
 
 #include <unordered_map>
@@ -54,7 +53,8 @@ std::vector<Value> vectorize_partly(std::span<const Value> outputs, std::span<co
     const Values operands = copies.operands(*node);
     const BatchContext op{
         {value_of(*node)}, operands, transformed(node->inputs, has_batch_axis), count};
-    if (std::ranges::count(op.is_batched, true) == 0 || passes_derivatives(*node)) {
+    const bool is_plain_marker = passes_derivatives(*node) && node->op->batch == nullptr;
+    if (std::ranges::count(op.is_batched, true) == 0 || is_plain_marker) {
       copies[*node] = apply_op(*node->op, operands, node->attributes);
     } else if (node->op->tuple.batch != nullptr) {
       tuples[node] = node->op->tuple.batch(op);
@@ -88,22 +88,17 @@ Extent total_size(std::span<const Value> values) {
   return total;
 }
 
-std::vector<Value> unit_batches(std::span<const Value> values) {
-  const Graph graph = values[0].graph();
-  const Value rows = arange(graph, total_size(values));
-  std::vector<Value> batches;
+std::vector<Value> element_numbers(std::span<const Value> values) {
+  std::vector<Value> numbers;
   Extent offset = 0;
   for (const Value& value : values) {
-    Value columns = extent_value(value, offset);
-    Value own_rows = rows;
+    Value& own = numbers.emplace_back(extent_value(value, offset));
     if (!value.shape().is_scalar()) {
-      columns += reshape(arange(graph, size(value)), extents(value));
-      for (int axis = 0; axis < value.shape().rank(); ++axis) own_rows = expand_dims(own_rows, 1);
+      own += reshape(arange(value.graph(), size(value)), extents(value));
     }
-    batches.push_back(cast(own_rows == columns, value.dtype()));
     offset = added(offset, value);
   }
-  return batches;
+  return numbers;
 }
 
 // Built from symbolic zeros, so that the planner drops what a slice of it does not touch.

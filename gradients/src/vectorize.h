@@ -19,8 +19,8 @@ Value with_batch_axis(const Value& x, int example_rank, const Extent& batch_size
 
 /// The number of elements in all `values`.
 Extent total_size(std::span<const Value> values);
-/// The rows of the identity matrix over those elements, split into one batch per value.
-std::vector<Value> unit_batches(std::span<const Value> values);
+/// The places of those elements in one list, as an int64 array with the shape of each value.
+std::vector<Value> element_numbers(std::span<const Value> values);
 /// One at element `index` of `parameter`, whose shape is static, and dead elsewhere.
 Masked unit_tangent(const Value& parameter, std::int64_t index);
 /// All elements in one vector.

@@ -42,8 +42,10 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "subtract barrier reversible "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
+      "chunk_ids in_chunks colour_columns "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
-  std::set<std::string> listed = {"all_reduce", "look_up_pinned"};  // These are never stored.
+  // These are never stored.
+  std::set<std::string> listed = {"all_reduce", "look_up_pinned", "call_in_chunks"};
   for (std::string name; names >> name; listed.insert(name)) {
     EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
   }

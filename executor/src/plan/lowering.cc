@@ -7,10 +7,13 @@
 #include <utility>
 
 #include "executor/src/pinned/pinned_values.h"
+#include "executor/src/plan/chunked_call.h"
 #include "executor/src/plan/rewriter.h"
 #include "graph/src/lists.h"
 #include "graph/src/node_map.h"
+#include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
+#include "ops/src/batch_chunks.h"
 #include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -183,7 +186,9 @@ class Lowering {
     if (node.op->role == Role::kElementwise) note_equal_sizes(node);
     operands_.clear();
     for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
-    const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
+    // Two batches of one size are cut up separately, so their ids are no twins.
+    const Node& made = rewriter_.make(*node.op, operands_,
+                                      node.is(kChunkIds) ? with_ints({node.id}) : node.attributes);
     copies_[node] = &made;
     // A rewrite may drop its users on one rank alone, where a constant or a size differs.
     if (node.is(kElement) && is_collective(node.input(0))) result_.outputs.push_back(&made);
@@ -224,8 +229,31 @@ class Lowering {
       result_.outputs.push_back(copies_[node.input(2)]);
     } else if (node.is(kAfter)) {
       for (const Node* effect : node.inputs.subspan(1)) result_.outputs.push_back(copies_[*effect]);
+    } else if (node.is(kInChunks) && simplify_) {
+      return resolve_chunks(node);
     }
     return value;
+  }
+
+  const Node& resolve_chunks(const Node& marker) {
+    const Node& ids = *copies_[marker.input(1)];
+    std::vector<const Node*> results = {copies_[marker.input(0)]};
+    // Checks of the batch move into the chunks too, or they would need all of it.
+    for (const Node* node :
+         ancestors_since({value_of(marker.input(1))}, {value_of(marker.input(0))})) {
+      if (!node->is(kAfter) || copies_[*node] == nullptr) continue;
+      for (const Node* effect : node->inputs.subspan(1)) {
+        const Node* check = copies_[*effect];
+        if (check != nullptr && depends_on_ids(*check, ids)) results.push_back(check);
+      }
+    }
+    const Node* joined_parts =
+        call_in_chunks(ids, results, static_cast<int>(marker.ints()[0]), *copies_[marker.input(2)]);
+    if (joined_parts == nullptr) return *results[0];
+    for (const Node* check : std::span(results).subspan(1)) {
+      std::ranges::replace(result_.outputs, check, joined_parts);
+    }
+    return *joined_parts;
   }
 
   // An assignment with a text comes from `assign_once`.

@@ -1,13 +1,12 @@
 #include "gradients/src/sparse/jacobian.h"
 
 #include <stitch/ops/arithmetic.h>
-#include <stitch/ops/logic.h>
 #include <stitch/ops/slicing.h>
 
 #include "gradients/src/forward.h"
 #include "gradients/src/reverse.h"
+#include "gradients/src/sparse/probing.h"
 #include "gradients/src/vectorize.h"
-#include "ops/src/primitives.h"
 
 namespace stitch::detail {
 namespace {
@@ -15,9 +14,6 @@ namespace {
 bool is_unrolled(const Extent& directions) {
   return directions.fixed > 0 && directions.fixed <= kMaxUnrolledDirections;
 }
-
-// For the stand-in of a batch of unit vectors.
-Masked one_element_of(const Value& direction) { return {direction, direction != 0}; }
 
 Value unrolled_jacobian(const Value& value, std::span<const Value> inputs, int axis) {
   std::vector<Value> columns;
@@ -32,36 +28,26 @@ Value unrolled_jacobian(const Value& value, std::span<const Value> inputs, int a
 }
 
 Value reverse_jacobian(const Value& value, std::span<const Value> inputs) {
-  const bool is_single = value.shape().element_count() == 1;
-  const std::array seed = {is_single ? ones_like(value) : apply_op(kStopGradient, {value})};
-  const std::array row = {is_single ? Masked{seed[0]} : one_element_of(seed[0])};
-  std::array rows = {
-      flatten_all(or_zeros(values_of(pull_back_masked({&value, 1}, inputs, row)), inputs))};
-  if (!is_single) rows[0] = vectorize(rows, seed, unit_batches(seed), total_size(seed))[0];
+  const auto row = [&](std::span<const Masked> seed) {
+    const Values slopes = or_zeros(values_of(pull_back_masked({&value, 1}, inputs, seed)), inputs);
+    return cast(flatten_all(slopes), value.dtype());
+  };
+  const Value rows = value.shape().element_count() == 1 ? row(std::array{Masked{ones_like(value)}})
+                                                        : probe_columns(row, {&value, 1});
   Extents sizes = extents(value);
-  sizes.push_back(extents(rows[0]).back());
-  return reshape(cast(rows[0], value.dtype()), sizes);
+  sizes.push_back(extents(rows).back());
+  return reshape(rows, sizes);
 }
 
 }  // namespace
 
-std::vector<Value> push_each_element(std::span<const Value> outputs,
-                                     std::span<const Value> inputs) {
-  std::vector<Value> direction;
-  std::vector<Masked> tangents;
-  for (const Value& input : inputs) {
-    tangents.push_back(one_element_of(direction.emplace_back(apply_op(kStopGradient, {input}))));
-  }
-  const std::vector<Value> column =
-      or_zeros(values_of(push_forward_masked(outputs, inputs, tangents)), outputs);
-  return vectorize(column, direction, unit_batches(inputs), total_size(inputs));
-}
-
 Value forward_jacobian(const Value& value, std::span<const Value> inputs, int axis) {
   const InternalNodes internal;
   if (is_unrolled(total_size(inputs))) return unrolled_jacobian(value, inputs, axis);
-  const Value columns = push_each_element({&value, 1}, inputs)[0];
-  return axis == 0 ? columns : move_axis(columns, 0, axis);
+  const auto column = [&](std::span<const Masked> direction) {
+    return or_zero(push_forward_masked({&value, 1}, inputs, direction)[0].value, value);
+  };
+  return probe_columns(column, inputs, axis);
 }
 
 Value cheapest_jacobian(const Value& value, std::span<const Value> inputs) {

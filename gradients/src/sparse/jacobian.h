@@ -4,9 +4,6 @@
 
 namespace stitch::detail {
 
-/// Forward mode along each element of `inputs`, as one batch with a new leading axis.
-std::vector<Value> push_each_element(std::span<const Value> outputs, std::span<const Value> inputs);
-
 /// Up to this many elements of the inputs, forward mode is unrolled, so that it fuses.
 inline constexpr std::int64_t kMaxUnrolledDirections = 16;
 
