@@ -8,7 +8,7 @@
 
 #include "gradients/src/forward.h"
 #include "gradients/src/reverse.h"
-#include "gradients/src/sparse/jacobian.h"
+#include "gradients/src/sparse/probing.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/traversal.h"
 #include "ops/src/nonlinear_cotangent.h"
@@ -189,10 +189,14 @@ Value hessian_by_entries(const Value& cost, const Activity& activity,
   return builder.is_valid() ? builder.result() : Value();
 }
 
-Value hessian_batched(const Value& cost, std::span<const Value> parameters) {
-  const std::vector<Value> slopes =
-      or_zeros(pull_back(std::array{cost}, parameters, std::array{literal(cost, 1)}), parameters);
-  return push_each_element(std::array{flatten_all(slopes)}, parameters)[0];
+Value hessian_batched(const Value& cost, std::span<const Value> parameters, HessianPart part) {
+  const std::array slopes = {flatten_all(
+      or_zeros(pull_back(std::array{cost}, parameters, std::array{literal(cost, 1)}), parameters))};
+  const auto product = [&](std::span<const Masked> direction) {
+    return or_zero(push_forward_masked(slopes, parameters, direction)[0].value, slopes[0]);
+  };
+  return part == HessianPart::kMatrix ? probe_columns(product, parameters)
+                                      : probe_diagonal(product, parameters);
 }
 
 }  // namespace
@@ -204,10 +208,7 @@ Value hessian_part(const Value& cost, std::span<const Value> parameters, Hessian
     Value entries = hessian_by_entries(cost, activity, parameters, part);
     if (!entries.empty()) return entries;
   }
-  Value matrix = hessian_batched(cost, parameters);
-  if (part == HessianPart::kMatrix) return matrix;
-  const Value count = size(matrix, 0);
-  return gather(flatten(matrix), arange(cost.graph(), count) * (count + 1));
+  return hessian_batched(cost, parameters, part);
 }
 
 }  // namespace stitch::detail
