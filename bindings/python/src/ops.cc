@@ -5,7 +5,7 @@
 #include "bindings/c/src/ops.h"
 #include "bindings/python/src/arguments.h"
 
-// All that makes nodes goes through two Python functions. Most ops are those that C has by name.
+// All that makes nodes goes through three Python functions. Most ops are those that C has by name.
 // The tables here add the ones that take what C cannot give: arrays, functions, complex numbers and
 // windows with lists of unequal length.
 
@@ -33,6 +33,50 @@ Value derivative(In a) {
                                             : kOfList(a[0].operand(), a[1].values());
 }
 
+// A sparse matrix crosses as its shape, a list of arrays and a list of nodes. The nodes start with
+// the values. A fixed pattern is in the arrays, and a computed one in the other nodes.
+SparseValue sparse_from(In a) {
+  const Values nodes = a[2].values();
+  SparseValue matrix{.shape = Shape(a[0].sizes()), .values = nodes.at(0)};
+  const auto arrays = a[1].as<std::vector<Array>>();
+  if (arrays.empty()) {
+    matrix.computed = {nodes.at(1), nodes.at(2), nodes.at(3)};
+    return matrix;
+  }
+  const auto listed = [](const Array& array) {
+    const std::span<const std::int64_t> indices = array.values<std::int64_t>();
+    return Sizes(indices.begin(), indices.end());
+  };
+  matrix.rows = listed(arrays.at(0));
+  matrix.columns = listed(arrays.at(1));
+  return matrix;
+}
+
+nb::tuple sparse_parts(const SparseValue& matrix) {
+  if (matrix.has_fixed_pattern()) {
+    const std::vector arrays = {Array::copy(matrix.rows), Array::copy(matrix.columns)};
+    return nb::make_tuple(sizes_of(matrix.shape), arrays, Values{matrix.values});
+  }
+  const auto& [rows, columns, shape] = matrix.computed;
+  return nb::make_tuple(sizes_of(matrix.shape), nb::list(),
+                        Values{matrix.values, rows, columns, shape});
+}
+
+Triangles triangles_from(const Argument& number) {
+  return static_cast<Triangles>(number.as<int>());
+}
+
+const Table<SparseValue> kWithSparseResult = {
+    {"hessian",
+     [](In a) { return sparse_hessian(a[0].operand(), a[1].values(), triangles_from(a[2])); }},
+    {"jacobian", [](In a) { return sparse_jacobian(a[0].operand(), a[1].values()); }},
+    {"gauss_newton",
+     [](In a) {
+       return sparse_gauss_newton(a[0].values(), a[1].values(), a[2].values(),
+                                  triangles_from(a[3]));
+     }},
+};
+
 const Table<Value> kWithOneResult = {
     {"placeholder",
      [](In a) { return a[0].graph().placeholder(a[1].text(), Shape(a[2].sizes()), a[3]); }},
@@ -42,6 +86,7 @@ const Table<Value> kWithOneResult = {
     {"find", [](In a) { return a[0].graph().find(a[1].text()); }},
     {"named", [](In a) { return a[0].value().named(a[1].text()); }},
     {"cached", pinned},
+    {"sparse_matmul", [](In a) { return matmul(sparse_from(a), a[3].operand()); }},
 
     {"conv",
      [](In a) { return conv(a[0].operand(), a[1].operand(), {a[2].sizes(), a[3], a[4].sizes()}); }},
@@ -173,6 +218,14 @@ Values apply_many(std::string_view name, const nb::tuple& arguments) {
   return kWithManyResults.at(name)({arguments});
 }
 
+nb::tuple apply_sparse(std::string_view name, const nb::tuple& arguments) {
+  return sparse_parts(kWithSparseResult.at(name)({arguments}));
+}
+
+bool is_same_memory(const Array& a, const Array& b) {
+  return a.data() == b.data() && a.shape() == b.shape();
+}
+
 nb::list registry_entries() {
   nb::list entries;
   for (const ElementwiseFunction* function : elementwise_functions()) {
@@ -186,6 +239,8 @@ nb::list registry_entries() {
 void bind_ops(nb::module_& module) {
   module.def("apply", apply_one, kAtUserLine);
   module.def("apply_many", apply_many, kAtUserLine);
+  module.def("apply_sparse", apply_sparse, kAtUserLine);
+  module.def("is_same_memory", is_same_memory);
   module.def("elementwise_functions", registry_entries);
 }
 

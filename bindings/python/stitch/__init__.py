@@ -42,6 +42,7 @@ from ._math import (
     select,
 )
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
+from ._sparse import SparseValue, sparse_gauss_newton, sparse_hessian, sparse_jacobian
 from ._stored import (
     GraphFileSummary, LoadedGraph, PrunedGraph, inspect_graph, load_graph, prune,
     restore_variables, save_graph, save_variables, to_dot,
@@ -53,20 +54,21 @@ __all__ = [
     "ConcreteFunction", "DTypeError", "DeviceError", "Error", "FeedError", "FileError",
     "Function", "FunctionOptions", "FunctionStatistics", "Graph", "GraphError",
     "GraphFileSummary", "LoadedGraph", "Profile", "PrunedGraph", "RunError", "Session",
-    "SessionOptions", "SessionStatistics", "ShapeError", "StitchWarning", "UserOp", "Value",
-    "ValueType", "Variable", "__version__", "after", "all", "any", "arccos", "arccosh", "arcsin",
-    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "assert_that", "assign",
-    "assign_rows", "average_pool", "broadcast_to", "cached", "cast", "checkpoint", "cholesky",
-    "clip", "code_cache_options", "code_cache_statistics", "compress", "concatenate", "cond",
-    "conv", "cumprod", "cumsum", "custom_jvp", "custom_vjp", "diagonal", "einsum", "expand_dims",
-    "first_occurrences", "flatten", "function", "gather", "gradient", "gradients", "hessian",
-    "hessian_diagonal", "hessian_vector_product", "inspect_graph", "interp", "jacobian", "jvp",
-    "load_graph", "logdet", "logsumexp", "matmul", "max", "max_pool", "mean", "min", "norm",
-    "ones_like", "pad", "polygamma", "prod", "prune", "random_key", "random_normal",
-    "random_uniform", "reshape", "restore_variables", "save_graph", "save_variables", "scan",
-    "scatter_add", "searchsorted", "select", "set_code_cache_options", "shape", "size", "solve",
-    "sparse_gradient", "squeeze", "stack", "sum", "to_dot", "transpose", "triangular_solve",
-    "vjp", "vmap", "while_loop", "zeros_like",
+    "SessionOptions", "SessionStatistics", "ShapeError", "SparseValue", "StitchWarning",
+    "UserOp", "Value", "ValueType", "Variable", "__version__", "after", "all", "any", "arccos",
+    "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
+    "assert_that", "assign", "assign_rows", "average_pool", "broadcast_to", "cached", "cast",
+    "checkpoint", "cholesky", "clip", "code_cache_options", "code_cache_statistics", "compress",
+    "concatenate", "cond", "conv", "cumprod", "cumsum", "custom_jvp", "custom_vjp", "diagonal",
+    "einsum", "expand_dims", "first_occurrences", "flatten", "function", "gather", "gradient",
+    "gradients", "hessian", "hessian_diagonal", "hessian_vector_product", "inspect_graph",
+    "interp", "jacobian", "jvp", "load_graph", "logdet", "logsumexp", "matmul", "max",
+    "max_pool", "mean", "min", "norm", "ones_like", "pad", "polygamma", "prod", "prune",
+    "random_key", "random_normal", "random_uniform", "reshape", "restore_variables",
+    "save_graph", "save_variables", "scan", "scatter_add", "searchsorted", "select",
+    "set_code_cache_options", "shape", "size", "solve", "sparse_gauss_newton", "sparse_gradient",
+    "sparse_hessian", "sparse_jacobian", "squeeze", "stack", "sum", "to_dot", "transpose",
+    "triangular_solve", "vjp", "vmap", "while_loop", "zeros_like",
 ]
 __all__ += _elementwise.__all__
 # fmt: on

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from ._convert import DTYPES, axes_of, axis_of, dtype_name, integer, require
 from ._graph import Axes, Extent, Operand, Value, apply, as_value, extents, first_value, reduce
+from ._sparse import SparseValue
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -61,7 +62,6 @@ flatten = _unary("flatten", "All elements as a vector.")
 zeros_like = _unary("zeros_like", "Zeros of the shape and type of x.")
 ones_like = _unary("ones_like", "Ones of the shape and type of x.")
 
-matmul = _binary("matmul", "a @ b, as in NumPy.")
 solve = _binary("solve", "The x with a @ x = b. All NaN if a is singular.")
 cholesky = _unary("cholesky", "The lower Cholesky factor. All NaN unless x is positive definite.")
 logdet = _unary("logdet", "The logarithm of the determinant. NaN unless that is positive.")
@@ -196,6 +196,11 @@ def first_occurrences(indices: Value) -> Value:
 def interp(x: Operand, knots: Operand, heights: Operand) -> Value:
     """The polyline through (`knots`, `heights`) at `x`, and the nearest height outside them."""
     return apply("interp", (x, knots, heights))
+
+
+def matmul(a: Operand | SparseValue, b: Operand, /) -> Value:
+    """a @ b, as in NumPy. A sparse `a` takes a vector."""
+    return a @ b if isinstance(a, SparseValue) else apply("matmul", (a, b))
 
 
 def einsum(subscripts: str, *operands: Operand) -> Value:

@@ -162,7 +162,7 @@ class Function:
             # A trace may outlive the Graph that it is made in, and be copied into others.
             with (graph._code if graph else Owner()).passing_to(self._code):
                 made = self._factory(*bound.args, **bound.kwargs)
-            results, result_structure = _trees.flatten(made)
+            results, result_structure = _trees.flatten_results(made)
             if graph is None:
                 graph = first_value("the function's result", results).graph
                 self._code.share(graph._code)

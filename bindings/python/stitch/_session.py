@@ -97,7 +97,8 @@ class Session:
 
     Nodes are given as Values or by name. Arrays of a node's type that are C-contiguous are read in
     place, and others converted. Results are read-only arrays that no later run changes, or NumPy
-    scalars. Threads take turns at one session; to run in parallel, give each its own.
+    scalars; a SparseValue gives a matrix of SciPy. Threads take turns at one session; to run in
+    parallel, give each its own.
     """
 
     def __init__(self, graph: Graph, **options: Unpack[SessionOptions]) -> None:
@@ -121,7 +122,7 @@ class Session:
         `feeds` override their nodes, so derivatives do not flow through them. `reuse` says "this is
         the node's current value, do not compute it", and derivatives do.
         """
-        leaves, structure = _trees.flatten(fetches)
+        leaves, structure = _trees.flatten_results(fetches)
         fed = [] if feeds is None else list(require(feeds, Mapping, "the feeds").items())  # type: ignore[type-abstract]
         given = [(self._find(node), array) for node, array in (*fed, *(reuse or {}).items())]
         results = self._core.run(
@@ -200,7 +201,7 @@ class Callable:
 
     def __init__(self, session: Session, fetches: Any, inputs: list[Value]) -> None:
         """Callables come from `Session.compile`."""
-        leaves, self._structure = _trees.flatten(fetches)
+        leaves, self._structure = _trees.flatten_results(fetches)
         self._arguments = session, fetches, inputs
         self._inputs = inputs
         nodes = [session._find(leaf)._node for leaf in leaves]

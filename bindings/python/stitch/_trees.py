@@ -5,8 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-# A leaf is None. Anything else is a type, a dict's keys, and the children's structures.
-Structure: TypeAlias = "tuple[type, tuple[Any, ...], tuple[Structure, ...]] | None"
+# A leaf is None. Anything else is a type, a dict's keys, and the children's structures. In place of
+# a type, a Composite has the function that puts it together.
+Structure: TypeAlias = "tuple[Any, tuple[Any, ...], tuple[Structure, ...]] | None"
+
+
+class Composite:
+    """One result that is made of several nodes."""
+
+    def _split(self) -> tuple[Callable[[list[Any]], Any], Sequence[Any]]:
+        """A function that makes the result from the nodes or from their arrays, and the nodes."""
+        raise NotImplementedError
 
 
 def flatten(
@@ -16,15 +25,28 @@ def flatten(
     return leaves, _collect(tree, leaves, is_leaf)
 
 
-def _collect(tree: Any, leaves: list[Any], is_leaf: Callable[[object], bool] | None) -> Structure:
+def flatten_results(tree: Any) -> tuple[list[Any], Structure]:
+    """As `flatten`, but it takes each Composite apart too."""
+    leaves: list[Any] = []
+    return leaves, _collect(tree, leaves, None, splits=True)
+
+
+def _collect(
+    tree: Any, leaves: list[Any], is_leaf: Callable[[object], bool] | None, splits: bool = False
+) -> Structure:
     if tree is None:
         return type(None), (), ()
+    if splits and isinstance(tree, Composite):
+        join, parts = tree._split()
+        leaves.extend(parts)
+        return join, (), (None,) * len(parts)
     if not isinstance(tree, dict | tuple | list) or (is_leaf is not None and is_leaf(tree)):
         leaves.append(tree)
         return None
     if isinstance(tree, dict):
-        return dict, tuple(tree), tuple(_collect(each, leaves, is_leaf) for each in tree.values())
-    return type(tree), (), tuple(_collect(each, leaves, is_leaf) for each in tree)
+        children = (_collect(each, leaves, is_leaf, splits) for each in tree.values())
+        return dict, tuple(tree), tuple(children)
+    return type(tree), (), tuple(_collect(each, leaves, is_leaf, splits) for each in tree)
 
 
 def leaves_like(tree: Any, structure: Structure, what: str) -> list[Any]:
