@@ -4,7 +4,9 @@ if(NOT STITCH_CUDNN_INCLUDE_DIR)
   list(FILTER sources EXCLUDE REGEX "/convolution_test")
 endif()
 add_executable(cuda_tests ${sources}
-  ../executor/random_graph.cc ../executor/random_graph_wide.cc ../ops/cases.cc ../ops/examples.cc)
+  ../executor/random_graph.cc ../executor/random_graph_wide.cc ../ops/cases.cc ../ops/examples.cc
+  ../sparse/checks.cc ../sparse/dense_reference.cc ../sparse/random_model.cc
+  ../sparse/random_steps.cc)
 target_link_libraries(cuda_tests PRIVATE stitch_blocks stitch_test_support ${layers})
 set_source_files_properties(pointers_test.cc
   PROPERTIES COMPILE_OPTIONS "-isystem;${STITCH_CUDA_INCLUDE_DIR}")
