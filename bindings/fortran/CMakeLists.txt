@@ -4,8 +4,8 @@ include(overloads.cmake)
 # Each uses only those before it.
 set(written ${CMAKE_CURRENT_BINARY_DIR})
 set(sources ${written}/stitch_c.f90 stitch_support.f90 stitch_keys.f90 ${written}/stitch_arrays.f90
-  stitch_values.f90 stitch_graphs.f90 ${written}/stitch_overloads.f90 stitch_sessions.f90
-  stitch_models.f90 stitch.f90)
+  stitch_values.f90 stitch_graphs.f90 ${written}/stitch_overloads.f90 stitch_sparse_matrices.f90
+  stitch_sessions.f90 stitch_models.f90 stitch.f90)
 
 # A .mod file serves one version of one compiler, so users compile the module with their own. As one
 # file, it leaves us free to split the sources otherwise.

@@ -8,6 +8,7 @@ module stitch
   use stitch_models, only: stitch_model, stitch_parameter, stitch_result
   use stitch_overloads
   use stitch_sessions, only: stitch_session, stitch_callable, stitch_feed
+  use stitch_sparse_matrices
   use stitch_values, only: stitch_value, stitch_op, stitch_gradient, stitch_jacobian, &
       stitch_hessian, stitch_cached
   implicit none

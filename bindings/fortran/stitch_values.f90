@@ -6,7 +6,7 @@ module stitch_values
   implicit none
   private
   public :: stitch_value, stitch_op, stitch_gradient, stitch_jacobian, stitch_hessian, stitch_cached
-  public :: are_sound, settle, refused, from_real, from_integer
+  public :: are_sound, inherits_error, settle, refused, from_real, from_integer
 
   !> A node. An operator has no `stat`, so a value that could not be made carries its error instead,
   !> as do all that are made from it, and the first subroutine that is given one reports it.

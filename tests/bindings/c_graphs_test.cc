@@ -409,5 +409,56 @@ TEST(CInterface, EachThreadHasItsOwnMessage) {
   EXPECT_THAT(stitch_message(), testing::StartsWith("stitch_graph_create"));
 }
 
+// With the terms x * t[i]^2 / 2, the Hessian is an arrow: x on the diagonal, and t along two edges.
+TEST_F(CGraph, SparseDerivativesHaveTheirPatternAsNodes) {
+  const stitch_value terms = formula("x * t^2 / 2");
+  const Values parameters = {t, x};
+  const Numbers times = {3, 4};
+  const std::vector<stitch_feed> feeds = {{t, vector_of(times)}};
+  const auto indices = [&](stitch_value node) {
+    return run(op("cast", {node}, {STITCH_FLOAT64}), feeds);
+  };
+  stitch_sparse matrix;
+  ASSERT_OK(stitch_sparse_hessian(graph, op("sum", {terms}), parameters.data(), 2,
+                                  STITCH_LOWER_TRIANGLE, &matrix));
+  EXPECT_EQ(matrix.row_count, STITCH_DYNAMIC);
+  EXPECT_THAT(indices(matrix.shape), ElementsAre(3, 3));
+  EXPECT_THAT(indices(matrix.rows), ElementsAre(0, 1, 2, 2));
+  EXPECT_THAT(indices(matrix.columns), ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(run(matrix.values, feeds), ElementsAre(2, 2, 3, 4));
+
+  ASSERT_OK(stitch_sparse_jacobian(graph, terms, parameters.data(), 2, &matrix));
+  EXPECT_THAT(run(matrix.values, feeds), ElementsAre(6, 4.5, 8, 8));
+  ASSERT_OK(stitch_sparse_matmul(graph, &matrix, constant({1, 10, 100}), &made));
+  EXPECT_THAT(run(made, feeds), ElementsAre(456, 880));
+
+  ASSERT_OK(stitch_sparse_gauss_newton(graph, &terms, &t, 1, &x, 1, 0, &matrix));
+  EXPECT_THAT(run(matrix.values, feeds), ElementsAre(3 * 4.5 * 4.5 + 4 * 8 * 8));
+  EXPECT_EQ(matrix.column_count, 1);
+
+  EXPECT_TRUE(fails(stitch_sparse_gauss_newton(graph, &terms, nullptr, 1, &x, 1, 3, &matrix),
+                    STITCH_ERROR_ARGUMENT, "triangles is 3"));
+  EXPECT_EQ(matrix.values, 0);
+}
+
+TEST_F(CGraph, ASparseMatrixOfTheCallersMultipliesAVector) {
+  const auto indices = [&](const Numbers& numbers) {
+    return op("cast", {constant(numbers)}, {STITCH_INT64});
+  };
+  stitch_sparse matrix = {indices({1, 0, 1}), indices({2, 0, 2}), constant({1, 2, 4}), 2, 3};
+  const stitch_value vector = constant({1, 10, 100});
+  ASSERT_OK(stitch_sparse_matmul(graph, &matrix, vector, &made));
+  EXPECT_THAT(run(made), ElementsAre(2, 500));
+
+  for (const double row : {-1, 2}) {
+    matrix.rows = indices({1, row, 1});
+    const stitch_status status = stitch_sparse_matmul(graph, &matrix, vector, &made);
+    EXPECT_NE(status == STITCH_OK ? try_run(made) : status, STITCH_OK) << row;
+  }
+  matrix.row_count = STITCH_DYNAMIC;
+  EXPECT_TRUE(fails(stitch_sparse_matmul(graph, &matrix, vector, &made), STITCH_ERROR_ARGUMENT,
+                    "needs its `shape`"));
+}
+
 }  // namespace
 }  // namespace stitch::test

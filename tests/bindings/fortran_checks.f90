@@ -42,6 +42,8 @@ program fortran_checks
     call check_operators()
   case ("matrices")
     call check_matrices()
+  case ("sparse")
+    call check_sparse()
   case ("feeds")
     call check_feeds()
   case ("caches")
@@ -218,6 +220,53 @@ contains
     call other%free()
     call session%set(x, 1d0, stat)
     call expect(stat == stitch_ok, "stat after success")
+  end subroutine
+
+  subroutine expect_matrix(matrix, expected, count, what)
+    type(stitch_sparse), intent(in) :: matrix
+    integer, intent(in) :: expected(:, :), count
+    character(*), intent(in) :: what
+    integer(int64), target :: rows(count), columns(count)
+    real(real64), target :: values(count)
+    real(real64) :: found(size(expected, 1), size(expected, 2))
+    integer :: k
+    call session%run([matrix%rows, matrix%columns, matrix%values], &
+        [stitch_view(rows), stitch_view(columns), stitch_view(values)])
+    found = 0
+    do k = 1, count
+      found(rows(k), columns(k)) = values(k)
+    end do
+    call expect(all(matrix%shape == shape(expected)) .and. all(abs(found - expected) < 1d-13), what)
+  end subroutine
+
+  ! The output is (3 v(2), 5 v(1) + 7 v(3)), and the cost is half its squared length.
+  subroutine check_sparse()
+    integer(int64), target :: rows(3) = [2, 1, 2], columns(3) = [3, 2, 1]
+    integer, parameter :: dense(2, 3) = reshape([0, 5, 3, 0, 0, 7], [2, 3])
+    integer :: gram(3, 3)
+    type(stitch_sparse) :: matrix
+    type(stitch_value) :: v, output
+    v = graph%variable("v", [1d0, 10d0, 100d0])
+    matrix = stitch_sparse_matrix(graph%constant(stitch_view(rows)), &
+        graph%constant(stitch_view(columns)), graph%constant([7d0, 3d0, 5d0]), [2, 3])
+    output = matmul(matrix, v)
+    call expect_values([sum(output), sum(output * output)], [735d0, 497925d0], "the product")
+    call expect_matrix(stitch_sparse_jacobian(output, [v]), dense, 3, "the Jacobian")
+    gram = matmul(transpose(dense), dense)
+    call expect_matrix(stitch_sparse_hessian(sum(output**2) / 2, [v]), gram, 5, "the Hessian")
+    call expect_matrix(stitch_sparse_gauss_newton([output], [v]), gram, 5, "Gauss-Newton")
+    gram(1, 3) = 0
+    matrix = stitch_sparse_gauss_newton([output], [v], [graph%constant(2d0)], stitch_lower_triangle)
+    call expect_matrix(matrix, 2 * gram, 4, "weights and a triangle")
+    call expect_values([sum(matmul(matrix, v))], [10100d0], "the product with a derivative")
+
+    matrix = stitch_sparse_hessian(output, [v])
+    output = matmul(matrix, v)
+    call output%check(stat, message)
+    call expect_error(stitch_error_shape, "scalar")
+    matrix = stitch_sparse_gauss_newton([v, v], [v], [x])
+    call matrix%rows%check(stat, message)
+    call expect_error(stitch_error_argument, "one weight for each output")
   end subroutine
 
   ! The file holds a Gaussian in t. The events have the mean 2 and the variance 15/8.

@@ -131,6 +131,45 @@ STITCH_API stitch_status stitch_graph_find(stitch_graph* graph, const char* name
 STITCH_API stitch_status stitch_graph_describe(const stitch_graph* graph, stitch_value value,
                                                stitch_array* description);
 
+// --- Sparse matrices ---
+
+/// A matrix whose entry (rows[k], columns[k]) is values[k]. All three are nodes that hold vectors,
+/// to be fetched like any other. The indices are int64, and start at 0.
+///
+/// A derivative lists each entry once, row by row, with rising columns. Its indices are constants,
+/// unless they depend on a placeholder or a variable; their length is then STITCH_DYNAMIC.
+typedef struct stitch_sparse {
+  stitch_value rows;
+  stitch_value columns;
+  stitch_value values;
+  int64_t row_count;  ///< Each count may be STITCH_DYNAMIC.
+  int64_t column_count;
+  stitch_value shape;  ///< Both counts as an int64 vector. It may be 0 if neither is dynamic.
+} stitch_sparse;
+
+/// Which entries of a symmetric matrix are listed. The diagonal is in each.
+enum { STITCH_BOTH_TRIANGLES = 0, STITCH_LOWER_TRIANGLE = 1, STITCH_UPPER_TRIANGLE = 2 };
+
+/// As `stitch_jacobian`, with a row for each element of `output`, and as `stitch_hessian`. The
+/// pattern is found from the graph. It holds every entry that can be other than zero.
+STITCH_API stitch_status stitch_sparse_jacobian(stitch_graph* graph, stitch_value output,
+                                                const stitch_value* parameters, size_t count,
+                                                stitch_sparse* matrix);
+STITCH_API stitch_status stitch_sparse_hessian(stitch_graph* graph, stitch_value cost,
+                                               const stitch_value* parameters, size_t count,
+                                               int triangles, stitch_sparse* matrix);
+/// The sum of J'WJ over `outputs`, where J is the Jacobian of one. `weights` has the diagonal of W
+/// for each output, to which it broadcasts, or is NULL for ones.
+STITCH_API stitch_status stitch_sparse_gauss_newton(stitch_graph* graph,
+                                                    const stitch_value* outputs,
+                                                    const stitch_value* weights,
+                                                    size_t output_count,
+                                                    const stitch_value* parameters, size_t count,
+                                                    int triangles, stitch_sparse* matrix);
+/// The product with a vector. Entries may come in any order, and repeated ones add up.
+STITCH_API stitch_status stitch_sparse_matmul(stitch_graph* graph, const stitch_sparse* matrix,
+                                              stitch_value vector, stitch_value* value);
+
 // --- Cached values ---
 
 /// The content that a cached value depends on. It exists only while a callback runs.
