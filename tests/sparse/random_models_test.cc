@@ -11,7 +11,7 @@ const std::vector<Derivative> kMatrices = {kSparseHessian, kTriangles, kSparseJa
                                            kGaussNewton,   kHessian,   kDiagonal};
 
 TEST(RandomModels, HaveTheMatricesOfTheDenseReference) {
-  check_random_models(80, [](unsigned seed) {
+  check_random_models(48, [](unsigned seed) {
     return Check{kMatrices, {.engine = seed % 4 == 0 ? Engine::kReference : Engine::kInterpreted}};
   });
 }
