@@ -125,6 +125,7 @@ TEST_F(Docs, ThePythonGuideRuns) {
   STITCH_SKIP_WITHOUT_PYTHON();
   write("guide.py", block("python/fit.python") + block("python/fit-2.python") +
                         block("python/fit-3.python") + block("python/graphs-and-sessions.python") +
+                        block("python/sparse-matrices.python") +
                         block("python/functions-and-caches.python") +
                         block("python/neural-networks.python") + "assert result.converged\n");
   shell(kWithPython + std::string("python -W error guide.py"));

@@ -8,6 +8,7 @@
 #include "tutorial/top.inc"
 
 extern "C" void run_c_blocks(double found[5]);
+extern "C" void run_sparse_c_block(double found[4]);
 
 namespace {
 
@@ -88,6 +89,39 @@ TEST_F(Docs, TheUsersOpSolvesAirysEquation) {
   EXPECT_NEAR(at_point(gradient(y, x), x, 2), (airy_ai(2 + h) - airy_ai(2 - h)) / (2 * h), 1e-8);
   EXPECT_NEAR(at_point(hessian(y, x), x, 2),
               (airy_ai(2 + h) - 2 * airy_ai(2) + airy_ai(2 - h)) / (h * h), 1e-6);
+}
+
+// Each group has two rows with x = 3, and exp(eta) is 1.
+TEST_F(Docs, ARegressionWithGroupsHasAnArrowForAHessian) {
+  Graph graph;
+  Session session(graph);
+  std::vector<std::int64_t> labels(10'000);
+  for (std::size_t i = 0; i < labels.size(); ++i) labels[i] = static_cast<std::int64_t>(i % 5000);
+  const Value x = graph.constant(Array::copy(std::vector(labels.size(), 3.0)));
+  const Value counts = ones_like(x);
+#include "derivatives/sparse-derivatives.inc"
+  std::vector<double> expected = {90'000};
+  for (int i = 0; i < 5000; ++i) expected.insert(expected.end(), {6, 3});
+  expect_close(entries, expected, 1e-15);
+  EXPECT_EQ(h.rows.back(), 5000);
+}
+
+TEST_F(Docs, APatternFollowsANeighbourList) {
+  Graph graph;
+  Session session(graph);
+  const Variable places = graph.variable("places", Array::zeros({100}));
+  const Array neighbours = Array::copy<std::int64_t>({7, 3}, {1, 2});
+#include "derivatives/patterns-from-data.inc"
+  EXPECT_FALSE(stiffness.has_fixed_pattern());
+  expect_close(found[0], {3, 3, 7, 7}, 0);
+  expect_close(found[1], {3, 7, 3, 7}, 0);
+  expect_close(found[2], {1, -1, -1, 1}, 0);
+}
+
+TEST_F(Docs, CFetchesASparseHessian) {
+  std::array<double, 4> found{};
+  run_sparse_c_block(found.data());
+  EXPECT_THAT(found, ElementsAre(3, 2, 2, 18));
 }
 
 TEST_F(Docs, ADeadBranchAddsZero) {
