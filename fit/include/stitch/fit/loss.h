@@ -3,6 +3,7 @@
 #include <stitch/executor/session_options.h>
 #include <stitch/fit/density.h>
 #include <stitch/fit/histogram.h>
+#include <stitch/ops/sparse.h>
 
 #include <cstdint>
 #include <memory>
@@ -13,6 +14,15 @@ namespace stitch::fit {
 namespace detail {
 class LossState;
 }
+
+/// Entry (rows[k], columns[k]) of a square matrix with `size` rows is values[k]. All others are
+/// zero. Each is listed once, row by row, with rising columns.
+struct SparseHessian {
+  std::size_t size = 0;
+  std::vector<std::int64_t> rows;
+  std::vector<std::int64_t> columns;
+  std::vector<double> values;
+};
 
 /// A handle to a function of parameters that a fit minimises. It is on the scale of a negative
 /// log-likelihood: a rise of 1/2 marks one standard deviation.
@@ -33,6 +43,9 @@ class STITCH_API Loss {
   /// row by row.
   [[nodiscard]] std::vector<double> gradient(const SessionOptions& options = {}) const;
   [[nodiscard]] std::vector<double> hessian(const SessionOptions& options = {}) const;
+  /// The entries of the Hessian that can be other than zero, for losses with many parameters.
+  [[nodiscard]] SparseHessian sparse_hessian(Triangles triangles = Triangles::kBoth,
+                                             const SessionOptions& options = {}) const;
 
   /// Replaces the data, also in sums that hold this loss. Throws ModelError unless exactly one part
   /// of the loss takes such data, and DataError if they do not fit it.
