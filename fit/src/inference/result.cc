@@ -20,9 +20,31 @@ std::string_view to_string(FitStatus status) {
   return kNames[std::min(static_cast<std::size_t>(status), kNames.size() - 1)];
 }
 
+// The index only gives hints, which are checked. It is renewed when a search finds a name that it
+// has missed.
+std::size_t detail::NameIndex::find(
+    std::string_view name, std::size_t count,
+    const std::function<std::string_view(std::size_t)>& name_at) const {
+  constexpr std::size_t kShortList = 64;
+  const std::hash<std::string_view> hash;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [key, position] : std::ranges::equal_range(
+           positions_, hash(name), {}, &std::pair<std::size_t, std::size_t>::first)) {
+    if (position < count && name_at(position) == name) return position;
+  }
+  std::size_t found = 0;
+  while (found < count && name_at(found) != name) ++found;
+  if (found < kShortList || found == count) return found;
+  positions_.clear();
+  for (std::size_t i = 0; i < count; ++i) positions_.emplace_back(hash(name_at(i)), i);
+  std::ranges::sort(positions_);
+  return found;
+}
+
 std::size_t FitResult::index_of(std::string_view name) const {
-  const auto found = std::ranges::find(parameters, name, &FittedParameter::name);
-  if (found != parameters.end()) return found - parameters.begin();
+  const std::size_t found = name_index.find(
+      name, parameters.size(), [&](std::size_t k) { return std::string_view(parameters[k].name); });
+  if (found < parameters.size()) return found;
   require(std::ranges::count(fixed, name, &FixedParameter::name) == 0,
           "'{}' was fixed in the fit; its value is in `fixed`", name);
   throw ModelError(fmt::format("the fit had no parameter '{}'", name));

@@ -6,10 +6,18 @@
 namespace stitch::fit {
 
 enum class Method : std::uint8_t {
-  kAuto,  ///< kLbfgs above 4000 free parameters, kLevenbergMarquardt for least squares, or kNewton.
-  kNewton,              ///< In a trust region, on the exact Hessian.
+  kAuto,                ///< kLevenbergMarquardt for least squares, else kNewton.
+  kNewton,              ///< In a trust region, on the exact Hessian, which may be sparse.
   kLevenbergMarquardt,  ///< For least squares only. Newton's method takes the last steps.
   kLbfgs,               ///< Needs no Hessian, unless for errors.
+};
+
+/// Whether a fit that computes errors also keeps their whole covariance matrix, which takes 8 n^2
+/// bytes for n free parameters. Each parameter gets its error either way.
+enum class Covariance : std::uint8_t {
+  kAuto,  ///< kFull up to 4000 free parameters, else kNone.
+  kFull,
+  kNone,
 };
 
 struct FitOptions {
@@ -26,6 +34,7 @@ struct FitOptions {
   /// lowest minimum. The points depend on `start_seed`, the values and the limits alone.
   int starts = 1;
   std::uint64_t start_seed = 0;
+  Covariance covariance = Covariance::kAuto;
 };
 
 /// Minimises `loss` over its free parameters, within their limits. It starts from their current

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/fit/loss.h>
+#include <stitch/fit/name_index.h>
 
 #include <cstdint>
 #include <filesystem>
@@ -25,7 +26,7 @@ enum class FitStatus : std::uint8_t {
 [[nodiscard]] STITCH_API std::string_view to_string(FitStatus status);
 
 enum class ErrorMethod : std::uint8_t {
-  kAuto,  ///< kSandwich for weighted data, else kHesse; kNone above 4000 parameters.
+  kAuto,  ///< kSandwich for weighted data, else kHesse.
   kNone,
   kHesse,     ///< The inverse of the exact Hessian H.
   kSandwich,  ///< H^-1 C H^-1, which is right for weighted events.
@@ -76,20 +77,24 @@ struct STITCH_API FitResult {
   std::vector<FittedParameter> parameters;
   std::vector<FixedParameter> fixed;
 
-  /// The source of `covariance`: never kAuto or kProfile.
+  /// The source of the errors: never kAuto or kProfile.
   ErrorMethod error_method = ErrorMethod::kNone;
   /// Row by row, with the parameters that are at a limit held there. It is NaN for parameters
-  /// without a finite error, and empty if `error_method` is kNone.
+  /// without a finite error. It is empty if `error_method` is kNone, and if the fit kept only the
+  /// errors, as large ones do by default; see `FitOptions::covariance`.
   std::vector<double> covariance;
   /// Changes of `parameters` that leave the loss unchanged. The largest element of each is 1.
   std::vector<std::vector<double>> flat_directions;
-  /// Only if there are flat directions: a covariance that holds for the combinations of parameters
-  /// which do not change along them. `propagate` uses it.
+  /// Only if there are flat directions and a `covariance`: one that holds for the combinations of
+  /// parameters which do not change along them. `propagate` uses it.
   std::vector<double> partial_covariance;
 
   /// A sentence for each thing that a user should know: why the fit failed, a parameter at its
   /// limit, a flat direction, an integral that is short of accuracy.
   std::vector<std::string> warnings;
+
+  /// Not public. It spares `index_of` a search through all parameters.
+  detail::NameIndex name_index;
 
   [[nodiscard]] bool converged() const { return status == FitStatus::kConverged; }
 
@@ -101,6 +106,8 @@ struct STITCH_API FitResult {
   const FittedParameter& operator[](const Parameter& parameter) const {
     return (*this)[parameter.name()];
   }
+  /// NaN unless both have finite errors. Throws ModelError if the fit kept errors but no
+  /// covariance.
   [[nodiscard]] double correlation(const Parameter& a, const Parameter& b) const;
 
   /// Gives the parameters of `loss` that share a name with a free or fixed one here its value.

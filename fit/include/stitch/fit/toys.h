@@ -70,6 +70,9 @@ struct STITCH_API ToyStudy {
   /// stored.
   std::map<std::string, std::string> fingerprint;
 
+  /// Not public. It spares `pulls` a search through all names.
+  detail::NameIndex name_index;
+
   [[nodiscard]] std::size_t converged_count() const;
   /// Throws ModelError unless the name is in `names`.
   [[nodiscard]] Pulls pulls(std::string_view name) const;
