@@ -3,130 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <clocale>
 
 #include "support/files/file_bytes.h"
 #include "support/json/json_document.h"
 #include "support/text/text.h"
 
 namespace stitch::support {
-namespace {
-
-// Places are searched for only when there is an error, so reading pays nothing for them.
-bool find_place(const Node& from, const Node* target, std::string& place) {
-  if (&from == target) return true;
-  if (!from.is_structured()) return false;
-  std::size_t index = 0;
-  for (auto child = from.begin(); child != from.end(); ++child, ++index) {
-    if (!find_place(*child, target, place)) continue;
-    std::string step = from.is_object() ? "." + child.key() : fmt::format("[{}]", index);
-    const auto name = child->find("name");
-    if (from.is_array() && name != child->end() && name->is_string()) {
-      step += fmt::format("({})", in_quotes(name->get_ref<const std::string&>()));
-    }
-    place.insert(0, step);
-    return true;
-  }
-  return false;
-}
-
-[[noreturn]] void fail_at(const std::string& origin, const Node& root, const Node* node,
-                          std::string_view problem) {
-  std::string place;
-  find_place(root, node, place);
-  if (place.starts_with('.')) place.erase(0, 1);
-  throw FileError(fmt::format("{}: {}{}{}", origin, place, place.empty() ? "" : ": ", problem));
-}
-
-// The library reads numbers with strtod, and copes only with decimal marks of one byte.
-class PlainLocale {
- public:
-  PlainLocale() : previous_(uselocale(plain())) {}
-  PlainLocale(const PlainLocale&) = delete;
-  PlainLocale& operator=(const PlainLocale&) = delete;
-  ~PlainLocale() { uselocale(previous_); }
-
- private:
-  static locale_t plain() {
-    static auto* const locale = newlocale(LC_ALL_MASK, "C", nullptr);
-    return locale;
-  }
-  locale_t previous_;
-};
-
-std::string_view hint_for(std::string_view token) {
-  if (token.ends_with('/') || token.ends_with('#')) return ", which has no comments";
-  if (token.ends_with('\'')) return ", whose strings take double quotes";
-  if (token.ends_with('D') || token.ends_with('d')) return ", whose exponents follow an e";
-  const bool is_special =
-      token.ends_with('N') || token.ends_with('I') || token.ends_with("na") || token.ends_with('i');
-  return is_special ? ", whose numbers cannot be NaN or infinite" : "";
-}
-
-// The library's own builder lets the last of two equal keys win, and nests without limit.
-class StrictBuilder {
- public:
-  StrictBuilder(const std::string& origin, Node& root) : origin_(origin), root_(root) {}
-
-  bool null() { return add(nullptr) != nullptr; }
-  bool boolean(bool value) { return add(value) != nullptr; }
-  bool number_integer(std::int64_t value) { return add(value) != nullptr; }
-  bool number_unsigned(std::uint64_t value) { return add(value) != nullptr; }
-  bool number_float(double value, const std::string& /*text*/) { return add(value) != nullptr; }
-  bool string(std::string& value) { return add(std::move(value)) != nullptr; }
-  static bool binary(Node::binary_t& /*value*/) { return false; }
-  bool start_object(std::size_t /*size*/) { return open(Node::value_t::object); }
-  bool start_array(std::size_t /*size*/) { return open(Node::value_t::array); }
-  bool end_object() { return close(); }
-  bool end_array() { return close(); }
-
-  bool key(std::string& name) {
-    const auto [member, is_new] = open_.back()->get_ref<Node::object_t&>().try_emplace(name);
-    if (!is_new) fail(fmt::format("the key {} appears twice; remove one", in_quotes(name)));
-    member_ = &member->second;
-    return true;
-  }
-
-  bool parse_error(std::size_t /*position*/, const std::string& token,
-                   const Node::exception& error) {
-    constexpr std::size_t kLongestMessage = 300;
-    fail(fmt::format("not valid JSON{}: {}", hint_for(token),
-                     as_utf8(without_tag(error.what()).substr(0, kLongestMessage))));
-  }
-
- private:
-  Node* add(Node value) {
-    if (open_.empty()) return &(root_ = std::move(value));
-    if (open_.back()->is_object()) return &(*member_ = std::move(value));
-    return &open_.back()->get_ref<Node::array_t&>().emplace_back(std::move(value));
-  }
-  bool open(Node::value_t type) {
-    if (open_.size() == Json::kMaxDepth) {
-      fail(fmt::format("nested more than {} levels deep", Json::kMaxDepth));
-    }
-    open_.push_back(add(type));
-    return true;
-  }
-  bool close() {
-    open_.pop_back();
-    return true;
-  }
-  [[noreturn]] void fail(std::string_view problem) const {
-    fail_at(origin_, root_, open_.empty() ? &root_ : open_.back(), problem);
-  }
-
-  const std::string& origin_;
-  Node& root_;
-  std::vector<Node*> open_;
-  Node* member_ = nullptr;
-};
-
-}  // namespace
-
-std::string_view without_tag(std::string_view message) {
-  const std::size_t end = message.find("] ");
-  return end == std::string_view::npos ? message : message.substr(end + 2);
-}
 
 Json Json::read(const std::filesystem::path& file) {
   return read_file(file, [](FileBytes& bytes) {
@@ -138,48 +20,52 @@ Json Json::read(const std::filesystem::path& file) {
 }
 
 Json Json::parse(std::string_view text, std::string origin) {
-  auto document = std::make_shared<Document>();
+  auto document = std::make_shared<JsonDocument>();
   document->origin = std::move(origin);
-  StrictBuilder builder(document->origin, document->root);
-  const PlainLocale locale;
-  Node::sax_parse(text, &builder);
+  document->parse(text);
   return {document, &document->root};
 }
 
-bool Json::is_null() const { return node_->is_null(); }
-bool Json::is_number() const { return node_->is_number(); }
-bool Json::is_string() const { return node_->is_string(); }
-bool Json::is_array() const { return node_->is_array(); }
-bool Json::is_object() const { return node_->is_object(); }
+bool Json::is_null() const { return node_->is<std::nullptr_t>(); }
+bool Json::is_number() const {
+  return node_->is<double>() || node_->is<std::uint64_t>() || node_->is<std::int64_t>();
+}
+bool Json::is_string() const { return node_->is<const std::string*>(); }
+bool Json::is_array() const { return node_->is<const JsonNode::Items*>(); }
+bool Json::is_object() const { return node_->is<const JsonNode::Members*>(); }
 
 double Json::number() const {
   require(is_number(), "a number");
-  return node_->get<double>();
+  if (node_->is<double>()) return std::get<double>(node_->value);
+  if (node_->is<std::int64_t>()) return static_cast<double>(std::get<std::int64_t>(node_->value));
+  return static_cast<double>(std::get<std::uint64_t>(node_->value));
 }
 
 std::uint64_t Json::natural_number() const {
-  require(node_->is_number_unsigned(), "a whole number that is not negative");
-  return node_->get<std::uint64_t>();
+  require(node_->is<std::uint64_t>(), "a whole number that is not negative");
+  return std::get<std::uint64_t>(node_->value);
 }
 
 bool Json::boolean() const {
   // Early versions of ROOT wrote 0 and 1.
   if (is_number() && (number() == 0 || number() == 1)) return number() == 1;
-  require(node_->is_boolean(), "true or false");
-  return node_->get<bool>();
+  require(node_->is<bool>(), "true or false");
+  return std::get<bool>(node_->value);
 }
 
 const std::string& Json::string() const {
   require(is_string(), "a string");
-  return node_->get_ref<const std::string&>();
+  return *std::get<const std::string*>(node_->value);
 }
 
 std::vector<double> Json::numbers() const {
   require(is_array(), "a list of numbers");
   std::vector<double> values;
-  values.reserve(node_->size());
-  for (const Node& item : *node_) {
-    values.push_back(item.is_number() ? item.get<double>() : Json(document_, &item).number());
+  values.reserve(size());
+  Json item = *this;
+  for (const JsonNode& node : node_->items()) {
+    item.node_ = &node;
+    values.push_back(item.number());
   }
   return values;
 }
@@ -192,8 +78,8 @@ std::vector<double> Json::numbers(std::size_t count, std::string_view each) cons
 std::vector<Json> Json::items() const {
   require(is_array(), "a list");
   std::vector<Json> list;
-  list.reserve(node_->size());
-  for (const Node& item : *node_) list.push_back(Json(document_, &item));
+  list.reserve(size());
+  for (const JsonNode& item : node_->items()) list.push_back(Json(document_, &item));
   return list;
 }
 
@@ -218,32 +104,39 @@ std::vector<Json> Json::nonempty_items() const {
 
 std::size_t Json::size() const {
   require(is_array(), "a list");
-  return node_->size();
+  return node_->items().size();
 }
 
 Json Json::item(std::size_t index, std::size_t count, std::string_view each) const {
   require_size(count, each);
-  return {document_, &node_->at(index)};
+  if (index >= count) fail("it has no entry {}", index);
+  return {document_, &node_->items()[index]};
+}
+
+const JsonNode* Json::member(std::string_view key) const {
+  require(is_object(), "an object");
+  const JsonNode::Members members = node_->members();
+  const auto found = std::ranges::lower_bound(
+      members, key, {}, [](const JsonMember& one) { return std::string_view(*one.key); });
+  return found != members.end() && *found->key == key ? &found->value : nullptr;
 }
 
 Json Json::at(std::string_view key) const {
-  require(is_object(), "an object");
-  const auto member = node_->find(key);
-  if (member == node_->end()) fail("the key '{}' is missing", key);
-  return {document_, &*member};
+  const JsonNode* found = member(key);
+  if (found == nullptr) fail("the key '{}' is missing", key);
+  return {document_, found};
 }
 
 std::optional<Json> Json::find(std::string_view key) const {
-  require(is_object(), "an object");
-  const auto member = node_->find(key);
-  if (member == node_->end() || member->is_null()) return std::nullopt;
-  return Json(document_, &*member);
+  const JsonNode* found = member(key);
+  if (found == nullptr || found->is<std::nullptr_t>()) return std::nullopt;
+  return Json(document_, found);
 }
 
 std::vector<std::string> Json::keys() const {
   require(is_object(), "an object");
   std::vector<std::string> list;
-  for (auto member = node_->begin(); member != node_->end(); ++member) list.push_back(member.key());
+  for (const JsonMember& one : node_->members()) list.push_back(*one.key);
   return list;
 }
 
@@ -267,9 +160,9 @@ const std::string& Json::name() const {
 
 void Json::allow_keys(const std::vector<std::string_view>& allowed) const {
   require(is_object(), "an object");
-  for (auto member = node_->begin(); member != node_->end(); ++member) {
-    if (std::ranges::find(allowed, member.key()) != allowed.end()) continue;
-    fail("unknown key {}; the keys here are {}", in_quotes(member.key()), fmt::join(allowed, ", "));
+  for (const JsonMember& one : node_->members()) {
+    if (std::ranges::find(allowed, *one.key) != allowed.end()) continue;
+    fail("unknown key {}; the keys here are {}", in_quotes(*one.key), fmt::join(allowed, ", "));
   }
 }
 
@@ -289,25 +182,25 @@ void Json::require_distinct_names() const {
   }
 }
 
-void Json::fail(std::string_view problem) const {
-  fail_at(document_->origin, document_->root, node_, problem);
-}
+void Json::fail(std::string_view problem) const { document_->fail(node_, problem); }
 
 void Json::require(bool holds, std::string_view expected) const {
   if (holds) return;
   std::string found = is_array() ? "a list" : "an object";
   if (is_string()) {
-    found = "the string " + in_quotes(node_->get_ref<const std::string&>());
-  } else if (!node_->is_structured()) {
-    found = node_->dump();
+    found = "the string " + in_quotes(string());
+  } else if (!is_array() && !is_object()) {
+    nlohmann::json tree;
+    copy_to_tree(*node_, tree);
+    found = tree.dump();
   }
   fail("expected {}, but found {}", expected, found);
 }
 
 void Json::require_size(std::size_t count, std::string_view each) const {
   require(is_array(), "a list");
-  if (node_->size() == count) return;
-  fail("has {} entries, but needs {}: one for each {}", node_->size(), count, each);
+  if (size() == count) return;
+  fail("has {} entries, but needs {}: one for each {}", size(), count, each);
 }
 
 std::string in_quotes(std::string_view text) {

@@ -6,7 +6,6 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
 #include <string>
@@ -14,6 +13,9 @@
 #include <vector>
 
 namespace stitch::support {
+
+struct JsonDocument;
+struct JsonNode;
 
 /// A place in a JSON file. Whatever is not as asked throws FileError, naming the file and the
 /// place.
@@ -95,14 +97,14 @@ class Json {
   }
 
  private:
-  struct Document;
-  Json(std::shared_ptr<const Document> document, const nlohmann::json* node)
+  Json(std::shared_ptr<const JsonDocument> document, const JsonNode* node)
       : document_(std::move(document)), node_(node) {}
+  [[nodiscard]] const JsonNode* member(std::string_view key) const;
   void require(bool holds, std::string_view expected) const;
   void require_size(std::size_t count, std::string_view each) const;
 
-  std::shared_ptr<const Document> document_;
-  const nlohmann::json* node_;
+  std::shared_ptr<const JsonDocument> document_;
+  const JsonNode* node_;
 };
 
 /// 'text' for a message: shortened, and with control characters escaped.

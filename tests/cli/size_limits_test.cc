@@ -158,7 +158,7 @@ TEST_F(SizeLimits, OfPyhfWorkspaces) {
   };
   EXPECT_THAT(of_model(with(1000, repeated(501, R"({{"name": "s{0}", "type": "shapefactor"}})"))),
               HasSubstr("over 500000 parameters"));
-  EXPECT_THAT(of_model(with(20'000, repeated(2501, R"({{"name": "n{0}", "type": "normfactor"}})"))),
+  EXPECT_THAT(of_model(with(20'000, repeated(5001, R"({{"name": "n{0}", "type": "normfactor"}})"))),
               HasSubstr("pairs of a bin and a modifier"));
   EXPECT_THAT(
       of_model(with(1, R"({"type": "shapefactor", "name": ")" + std::string(501, 'n') + "\"}")),

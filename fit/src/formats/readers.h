@@ -31,7 +31,7 @@ struct ModelSize {
   /// Each counts once for every channel that uses it.
   Tally terms{2'000'000, "shapes and terms of functions, with every reference spelt out"};
   Tally numbers{50'000'000, "bins and values of events"};
-  Tally modified_bins{50'000'000, "pairs of a bin and a modifier"};
+  Tally modified_bins{100'000'000, "pairs of a bin and a modifier"};
   Tally parameters{500'000, "parameters"};
 };
 

@@ -269,7 +269,7 @@ Model read_pyhf(const Json& workspace, const ModelOptions& options) {
 
   std::optional<RowCounts> rows;
   if (!options.data.empty()) rows = replace_counts(state.spec, options);
-  return {.loss = builder.loss(),
+  return {.loss = state.loss_with_constraints(std::move(state.spec)),
           .parameter_of_interest = parameter_of_interest(state, config, strays),
           .rows = rows,
           .format = "pyhf workspace",

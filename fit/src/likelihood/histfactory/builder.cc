@@ -100,12 +100,11 @@ void constrain_bin(ParameterSet& set, std::size_t i, bool is_usable, double scal
 
 }  // namespace
 
-hist::Spec HistFactoryState::finished() const {
-  require(!spec.channels.empty(), "the HistFactory model has no channel");
-  for (const hist::Channel& channel : spec.channels) {
+Loss HistFactoryState::loss_with_constraints(hist::Spec model) const {
+  require(!model.channels.empty(), "the HistFactory model has no channel");
+  for (const hist::Channel& channel : model.channels) {
     require(!channel.samples.empty(), "the channel '{}' has no sample", channel.name);
   }
-  hist::Spec model = spec;
   for (const auto& [name, set] : sets) {
     auto& list =
         set.role == Role::kShapeSys ? model.poisson_constraints : model.gaussian_constraints;
@@ -113,7 +112,7 @@ hist::Spec HistFactoryState::finished() const {
       list.push_back({model.input(set.parameters[i]), set.measured[i], set.scales[i]});
     }
   }
-  return model;
+  return hist::make_loss(std::move(model));
 }
 
 HistFactory::HistFactory() : state_(std::make_shared<HistFactoryState>()) {}
@@ -130,7 +129,7 @@ HistFactory::Channel HistFactory::channel(std::string name, std::vector<double> 
 
 Loss HistFactory::loss() const {
   const support::StandardFloatMode float_mode;
-  return hist::make_loss(state_->finished());
+  return state_->loss_with_constraints(state_->spec);
 }
 
 Parameter HistFactory::parameter(const std::string& name) const {

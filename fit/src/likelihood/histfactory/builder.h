@@ -49,8 +49,8 @@ class detail::HistFactoryState {
   hist::Sample& sample(std::size_t channel, std::size_t index) {
     return spec.channels[channel].samples[index];
   }
-  /// The model with its constraints.
-  [[nodiscard]] hist::Spec finished() const;
+  /// The loss of `model`, which is `spec` or a copy of it, with the constraints.
+  [[nodiscard]] Loss loss_with_constraints(hist::Spec model) const;
 
   /// Without constraints, which samples yet to come may change.
   hist::Spec spec;

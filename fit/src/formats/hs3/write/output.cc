@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "support/json/json_document.h"
+#include "support/json/json_trees.h"
 
 namespace stitch::fit::hs3 {
 namespace {
