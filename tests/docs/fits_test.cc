@@ -122,6 +122,9 @@ TEST_F(Docs, InferenceOnAPeak) {
   ASSERT_EQ(program(), 0);
   const FitResult result = FitResult::load("fit.json");
 
+#include "inference/errors-without-the-covariance.inc"
+  EXPECT_TRUE(small.covariance.empty());
+  EXPECT_NEAR(small[mean].error, std::sqrt(whole.covariance.at(whole.index_of("mean") * 5)), 1e-6);
 #include "inference/profiles.inc"
   EXPECT_NEAR((two_sigma.upper - two_sigma.lower) / result[mean].error, 4, 0.1);
   EXPECT_EQ(curve.size(), 5);

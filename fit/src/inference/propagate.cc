@@ -67,16 +67,26 @@ Linear linearise(const FitResult& result, const Quantity& quantity) {
   return linear;
 }
 
-double covariance_between(const FitResult& result, const Linear& a, const Linear& b) {
+double covariance_entry(const FitResult& result, std::size_t k, std::size_t l) {
   const std::vector<double>& covariance =
       result.flat_directions.empty() ? result.covariance : result.partial_covariance;
   const std::size_t size = result.parameters.size();
-  require(covariance.size() == size * size, "propagate: the result has no covariance, because {}",
+  if (covariance.size() == size * size) return covariance[k * size + l];
+  const FittedParameter& parameter = result.parameters[k];
+  if (k != l) throw_without_covariance("propagate", parameter, result.parameters[l]);
+  return parameter.error * parameter.error;
+}
+
+double covariance_between(const FitResult& result, const Linear& a, const Linear& b) {
+  const bool has_errors = result.error_method != ErrorMethod::kNone || !result.covariance.empty();
+  require(has_errors || result.parameters.empty(),
+          "propagate: the result has no covariance, because {}",
           result.converged() ? "no errors were asked for" : "the fit has not converged");
   if (a.is_undetermined || b.is_undetermined || a.is_at_limit || b.is_at_limit) return NAN;
   double sum = 0;
   for (const auto& [k, first] : a.derivatives) {
-    for (const auto& [l, second] : b.derivatives) sum += first * covariance[k * size + l] * second;
+    for (const auto& [l, second] : b.derivatives)
+      sum += first * covariance_entry(result, k, l) * second;
   }
   return sum;
 }

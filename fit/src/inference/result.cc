@@ -13,6 +13,16 @@
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
+namespace {
+
+// The number of free parameters if none has that name.
+std::size_t position_in(const FitResult& result, std::string_view name) {
+  return result.name_index.find(name, result.parameters.size(), [&](std::size_t k) {
+    return std::string_view(result.parameters[k].name);
+  });
+}
+
+}  // namespace
 
 std::string_view to_string(FitStatus status) {
   constexpr std::array kNames = {"converged", "saddle", "stalled", "out_of_evaluations",
@@ -42,8 +52,7 @@ std::size_t detail::NameIndex::find(
 }
 
 std::size_t FitResult::index_of(std::string_view name) const {
-  const std::size_t found = name_index.find(
-      name, parameters.size(), [&](std::size_t k) { return std::string_view(parameters[k].name); });
+  const std::size_t found = position_in(*this, name);
   if (found < parameters.size()) return found;
   require(std::ranges::count(fixed, name, &FixedParameter::name) == 0,
           "'{}' was fixed in the fit; its value is in `fixed`", name);
@@ -54,8 +63,11 @@ double FitResult::correlation(const Parameter& a, const Parameter& b) const {
   const support::StandardFloatMode float_mode;
   const std::size_t i = index_of(a.name());
   const std::size_t j = index_of(b.name());
-  if (covariance.empty()) return NAN;
-  return covariance.at(i * parameters.size() + j) / (parameters[i].error * parameters[j].error);
+  const double errors = parameters[i].error * parameters[j].error;
+  if (!covariance.empty()) return covariance.at(i * parameters.size() + j) / errors;
+  if (error_method == ErrorMethod::kNone || !std::isfinite(errors)) return NAN;
+  if (i != j) throw_without_covariance("correlation", parameters[i], parameters[j]);
+  return 1;
 }
 
 void FitResult::apply(const Loss& loss) const {
@@ -72,18 +84,35 @@ void FitResult::apply(const Loss& loss) const {
 }
 
 MatchedValues match_values(const FitResult& result, const std::vector<Parameter>& parameters) {
+  MatchedValues matched;
+  // A search for a name that is not there goes through all. After one, a table costs little more.
+  for (const Parameter& parameter : parameters) {
+    const std::size_t k = position_in(result, parameter.name());
+    if (k == result.parameters.size()) break;
+    matched.values.push_back(result.parameters[k].value);
+    matched.fitted.emplace_back(k);
+  }
+  if (matched.values.size() == parameters.size()) return matched;
+
   std::unordered_map<std::string_view, std::pair<double, std::optional<std::size_t>>> known;
   for (const FixedParameter& fixed : result.fixed) known[fixed.name] = {fixed.value, std::nullopt};
   for (std::size_t i = 0; i < result.parameters.size(); ++i) {
     known[result.parameters[i].name] = {result.parameters[i].value, i};
   }
-  MatchedValues matched;
-  for (const Parameter& parameter : parameters) {
+  for (const Parameter& parameter : std::span(parameters).subspan(matched.values.size())) {
     const auto found = known.find(parameter.name());
     matched.values.push_back(found != known.end() ? found->second.first : parameter.value());
     matched.fitted.push_back(found != known.end() ? found->second.second : std::nullopt);
   }
   return matched;
+}
+
+void throw_without_covariance(std::string_view call, const FittedParameter& a,
+                              const FittedParameter& b) {
+  throw ModelError(fmt::format(
+      "{}: it needs the covariance of '{}' and '{}', but the fit has kept only errors; fit with "
+      "{{.covariance = Covariance::kFull}}, covariance=\"full\" in Python, or --covariance full",
+      call, a.name, b.name));
 }
 
 }  // namespace stitch::fit

@@ -17,4 +17,9 @@ struct MatchedValues {
 
 MatchedValues match_values(const FitResult& result, const std::vector<Parameter>& parameters);
 
+/// Throws ModelError for a `call` that needs the covariance of two parameters, from a fit that has
+/// kept only their errors.
+[[noreturn]] void throw_without_covariance(std::string_view call, const FittedParameter& a,
+                                           const FittedParameter& b);
+
 }  // namespace stitch::fit

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "tests/fit/inference/peak_model.h"
@@ -92,6 +93,50 @@ TEST_F(MixedResult, PropagatesAroundParametersWithoutErrors) {
   EXPECT_EQ(propagate(result, fixed).error, 0);
   EXPECT_EQ(propagate(result, 3.0).value, 3);
   EXPECT_THROW((void)propagate(result, regular * Observable("x")), ModelError);
+}
+
+TEST_F(MixedResult, AnswersFromItsErrorsAloneOrNamesTheWayOut) {
+  result.covariance.clear();
+  result.partial_covariance.clear();
+  const std::string text = result.to_json();
+  EXPECT_THAT(text, AllOf(HasSubstr("\"version\": 1"), HasSubstr("\"covariance\": null")));
+  const FitResult loaded = FitResult::from_json(text);
+  EXPECT_EQ(loaded.table(), result.table());
+  EXPECT_TRUE(loaded.covariance.empty());
+
+  EXPECT_NEAR(propagate(loaded, regular * fixed + stuck).error, 0.00021, 1e-15);
+  EXPECT_EQ(propagate(loaded, a).error, kInfinity);
+  EXPECT_EQ(loaded.correlation(regular, regular), 1);
+  EXPECT_TRUE(std::isnan(loaded.correlation(regular, stuck)));
+  EXPECT_THAT([&] { (void)propagate(loaded, a + b); },
+              ThrowsMessage<ModelError>(HasSubstr("Covariance::kFull")));
+}
+
+TEST(FitResult, WithoutACovarianceRefusesWhatJoinsTwoParameters) {
+  const Parameter a("a", 0);
+  const Parameter b("b", 1);
+  const FitResult result = minimize(gaussian_constraint({a, b}, {3, 5}, {0.04, 0.03, 0.03, 0.09}),
+                                    {.covariance = Covariance::kNone});
+  const auto names_the_way_out =
+      ThrowsMessage<ModelError>(AllOf(HasSubstr("'a'"), HasSubstr("--covariance full")));
+  EXPECT_NEAR(propagate(result, a * a).error, 2 * 3 * 0.2, 1e-12);
+  EXPECT_THAT([&] { (void)result.correlation(a, b); }, names_the_way_out);
+  EXPECT_THAT([&] { (void)propagate(result, a * b); }, names_the_way_out);
+  EXPECT_THAT([&] { (void)propagate_covariance(result, {a, b}); }, names_the_way_out);
+}
+
+TEST(FitResult, FindsManyParametersByNameAlsoAfterAChange) {
+  FitResult result{.status = FitStatus::kConverged, .error_method = ErrorMethod::kHesse};
+  for (int k = 0; k < 1000; ++k) result.parameters.push_back({std::to_string(k), 1.0 * k, 1});
+  FitResult loaded = FitResult::from_json(result.to_json());
+  for (int k = 999; k >= 0; --k) ASSERT_EQ(loaded.index_of(std::to_string(k)), k);
+  std::ranges::reverse(loaded.parameters);
+  loaded.parameters.resize(900);
+  loaded.parameters[500].name = "renamed";
+  EXPECT_EQ(loaded.index_of("200"), 799);
+  EXPECT_EQ(loaded["renamed"].value, 499);
+  EXPECT_THROW((void)loaded["499"], ModelError);
+  EXPECT_THROW((void)loaded["5"], ModelError);
 }
 
 TEST(ToyStudy, ComesBackFromItsText) {

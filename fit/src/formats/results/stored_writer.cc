@@ -7,12 +7,14 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <ranges>
+#include <set>
 
 #include "fit/src/formats/results/stored_format.h"
 #include "fit/src/model/lists.h"
 #include "support/files/output_file.h"
 #include "support/host/float_mode.h"
 #include "support/json/json.h"
+#include "support/json/json_trees.h"
 
 namespace stitch::fit::stored {
 struct Number {
@@ -36,6 +38,7 @@ namespace stitch::fit {
 namespace {
 
 using JsonValue = nlohmann::ordered_json;
+using support::append_member;
 
 JsonValue json_number(double value) {
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
@@ -70,25 +73,27 @@ JsonValue json_of(const FittedParameter& parameter, std::size_t index) {
   return json;
 }
 
-// Inserting would search all earlier keys.
-void append_member(JsonValue& object, const std::string& key, JsonValue value) {
-  object.get_ref<JsonValue::object_t&>().emplace_back(key, std::move(value));
+[[noreturn]] void refuse_unreadable(const std::filesystem::path& path, std::string_view cause) {
+  throw FileError(
+      fmt::format("cannot write '{}', as it could not be read back: {}", path.string(), cause));
+}
+
+void check_file_size(const std::filesystem::path& path, std::size_t bytes) {
+  if (bytes <= support::Json::kMaxBytes) return;
+  refuse_unreadable(
+      path, fmt::format("it is larger than {} MiB; save fewer toys in one file, or no covariance",
+                        support::Json::kMaxBytes >> 20U));
 }
 
 // Results are plain data, which a program can put into a state that the reader refuses. `check`
 // throws FileError then.
 template <class Check>
 void save_if_readable(const std::filesystem::path& path, const std::string& text, Check check) {
+  check_file_size(path, text.size());
   try {
-    if (text.size() > support::Json::kMaxBytes) {
-      throw FileError(
-          fmt::format("it is larger than {} MiB; save fewer toys in one file, or no covariance",
-                      support::Json::kMaxBytes >> 20U));
-    }
     check();
   } catch (const FileError& error) {
-    throw FileError(fmt::format("cannot write '{}', as it could not be read back: {}",
-                                path.string(), error.what()));
+    refuse_unreadable(path, error.what());
   }
   support::write_file<FileError>(path, {text});
 }
@@ -116,6 +121,9 @@ void check_study(const ToyStudy& study) {
   };
   if (study.truth.size() != size || !std::ranges::all_of(study.toys, is_whole)) {
     throw FileError("the truth and each toy need one entry for each parameter");
+  }
+  if (std::set<std::string_view>(study.names.begin(), study.names.end()).size() != size) {
+    throw FileError("two parameters have one name");
   }
   if (std::ranges::adjacent_find(study.toys, std::greater_equal(), &ToyFit::number) !=
       study.toys.end()) {
@@ -161,6 +169,9 @@ std::string FitResult::to_json() const {
 }
 
 void FitResult::save(const std::filesystem::path& path) const {
+  // The text of a covariance that is sure to be too long may not fit in memory either.
+  constexpr std::string_view kShortestLine = "      0.0,\n";
+  check_file_size(path, (covariance.size() + partial_covariance.size()) * kShortestLine.size());
   const std::string text = to_json();
   save_if_readable(path, text, [&] { std::ignore = from_json(text); });
 }
@@ -203,11 +214,12 @@ std::string ToyStudy::to_json() const {
   json["pulls"] = JsonValue::object();
   for (const std::string& name : names) {
     const Pulls of = pulls(name);
-    json["pulls"][name] = {{"mean", of.mean},
-                           {"width", of.width},
-                           {"mean_error", of.mean_error},
-                           {"width_error", of.width_error},
-                           {"count", of.values.size()}};
+    append_member(json["pulls"], name,
+                  {{"mean", of.mean},
+                   {"width", of.width},
+                   {"mean_error", of.mean_error},
+                   {"width_error", of.width_error},
+                   {"count", of.values.size()}});
   }
   std::string text = text_of(json);
   text.replace(text.rfind("\n}"), std::string::npos, ",\n  \"fits\": [\n");
