@@ -1,6 +1,7 @@
 #include <stitch/fit/goodness_of_fit.h>
 
 #include <algorithm>
+#include <boost/math/special_functions/beta.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
 #include <numeric>
@@ -18,6 +19,9 @@ namespace {
 
 // With this many, a p-value of 0.05 has a statistical error of 0.005.
 constexpr std::uint64_t kToys = 2000;
+// A larger model gets fewer toys, in proportion, as each takes longer to fit.
+constexpr std::uint64_t kMostParametersForAllToys = 1000;
+constexpr std::uint64_t kFewestDevianceToys = 20;
 // Toys are needed if the deviance's mean is off by this many standard deviations, or its variance
 // by this fraction. Either would change a p-value of 0.05 by about half.
 constexpr double kLargestShift = 0.2;
@@ -81,7 +85,8 @@ bool has_sparse_bins(const Excess& excess, double degrees) {
 
 /// The deviances of fits to toys that are drawn at `best`, each less the change of its expected
 /// value from there, where it is `excess`, to its own fit. They are the same on every call.
-std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, double excess) {
+std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, double excess,
+                                  std::uint64_t count) {
   std::vector<std::size_t> held;
   for (std::size_t i = 0; i < best.fitted.size(); ++i) {
     if (!best.fitted[i]) held.push_back(i);
@@ -96,7 +101,7 @@ std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, d
     // Much of the scatter only follows the fitted yields, and says nothing of the fit's quality.
     deviance[0] += excess - excess_at(fitter.evaluator(), values).mean;
   };
-  std::vector<double> deviances = map_toys(loss, best.values, {.count = kToys}, 1, fit);
+  std::vector<double> deviances = map_toys(loss, best.values, {.count = count}, 1, fit);
   std::erase_if(deviances, [](double deviance) { return !std::isfinite(deviance); });
   return deviances;
 }
@@ -144,6 +149,21 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
   return scale > kTie ? std::min(chi_squared_tail(deviance / scale, mean / scale), 1 / size) : 0;
 }
 
+/// The same probability from few toys. The cube root of a scaled chi-squared is close to Gaussian
+/// (Wilson and Hilferty), so its distance from the toys' mean follows Student's t.
+double student_tail(double deviance, const std::vector<double>& toys) {
+  const auto size = static_cast<double>(toys.size());
+  double mean = 0;
+  double squares = 0;
+  for (const double toy : toys) mean += std::cbrt(toy) / size;
+  for (const double toy : toys) squares += std::pow(std::cbrt(toy) - mean, 2);
+  const double t = (std::cbrt(deviance) - mean) / std::sqrt(squares / (size - 1) * (1 + 1 / size));
+  if (!std::isfinite(t) || squares < 1e-12) return toy_tail(deviance, toys);
+  const double beyond =
+      boost::math::ibeta((size - 1) / 2, 0.5, (size - 1) / (size - 1 + t * t)) / 2;
+  return t > 0 ? beyond : 1 - beyond;
+}
+
 }  // namespace
 
 GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
@@ -151,7 +171,8 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
           to_string(best.status));
   Evaluator evaluator(loss);
   const MatchedValues matched = match_values(best, evaluator.parameters());
-  GoodnessOfFit result{.degrees_of_freedom = -count_determined(best, matched)};
+  const std::int64_t determined = count_determined(best, matched);
+  GoodnessOfFit result{.degrees_of_freedom = -determined};
   auto recipe = terms_of(loss).begin();
   evaluator.predict(matched.values, [&](const StitchedTerm& term, Session& session,
                                         const TermData& data) {
@@ -172,7 +193,11 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
   if (std::isnan(result.p_value) || is_weighted(evaluator.data())) return result;
   if (const Excess excess = excess_at(evaluator, matched.values);
       has_sparse_bins(excess, degrees)) {
-    result.p_value = toy_tail(result.chi_squared, toy_deviances(loss, matched, excess.mean));
+    const std::uint64_t count = std::clamp<std::uint64_t>(
+        kToys * kMostParametersForAllToys / std::max<std::int64_t>(determined, 1),
+        kFewestDevianceToys, kToys);
+    const std::vector<double> toys = toy_deviances(loss, matched, excess.mean, count);
+    result.p_value = (count == kToys ? toy_tail : student_tail)(result.chi_squared, toys);
   }
   return result;
 }

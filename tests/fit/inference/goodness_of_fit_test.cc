@@ -55,6 +55,25 @@ TEST(GoodnessOfFit, ManyBinsOfOneEventAcceptTheTruthAndRejectAnother) {
   EXPECT_LT(goodness_of_fit(loss, minimize(loss)).p_value, 1e-6);
 }
 
+// The constraints are so tight that the deviance is that of bins which expect one event. For each
+// it has the mean 1.1468 and the variance 1.3646.
+TEST(GoodnessOfFit, JudgesALargeSparseModelByFewerToys) {
+  constexpr double kBins = 1200;
+  std::vector<double> counts;
+  double count = 0;
+  for (const int bins : {460, 410, 220, 85, 20, 5}) counts.insert(counts.end(), bins, count++);
+  const HistFactory model;
+  model.channel("region", counts)
+      .sample("background", std::vector(counts.size(), 1.0))
+      .staterror("stat", std::vector(counts.size(), 1e-3));
+  const Loss loss = model.loss();
+  const GoodnessOfFit quality =
+      goodness_of_fit(loss, minimize(loss, {.covariance = Covariance::kNone}));
+  const double sigmas = (quality.chi_squared - 1.1468 * kBins) / std::sqrt(1.3646 * kBins);
+  EXPECT_NEAR(sigmas, 1.8, 0.2);
+  EXPECT_NEAR(quality.p_value, std::erfc(sigmas / std::sqrt(2)) / 2, 0.01);
+}
+
 TEST(GoodnessOfFit, UsesTheErrorsOfWeightedBins) {
   const Observable x("x", 0, 2);
   const Loss loss = binned_nll(extended(uniform(x), Parameter("yield", 1, 0)),

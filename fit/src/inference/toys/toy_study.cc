@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "fit/src/inference/toys/fingerprint.h"
-#include "fit/src/likelihood/require.h"
 #include "support/host/float_mode.h"
+#include "support/json/json.h"
 
 namespace stitch::fit {
 namespace {
@@ -66,9 +66,12 @@ std::size_t ToyStudy::converged_count() const {
 
 Pulls ToyStudy::pulls(std::string_view name) const {
   const support::StandardFloatMode float_mode;
-  const std::size_t k = std::ranges::find(names, name) - names.begin();
-  require(k < names.size(), "the toy study has no free parameter '{}'; it has {}", name,
-          fmt::join(names, ", "));
+  const std::size_t k = name_index.find(name, names.size(),
+                                        [&](std::size_t i) { return std::string_view(names[i]); });
+  if (k == names.size()) {
+    throw ModelError(fmt::format("the toy study has no free parameter '{}'; it has {}", name,
+                                 support::in_quotes(names)));
+  }
   Pulls result{.mean = NAN, .mean_error = NAN, .width = NAN, .width_error = NAN};
   for (const ToyFit& toy : toys) {
     const double error = toy.errors.at(k);
