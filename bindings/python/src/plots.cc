@@ -14,8 +14,13 @@ std::vector<Spectrum> project_channel(const std::string& name, const Density& de
 }
 
 std::vector<Spectrum> stack_each_channel(const Loss& loss) {
+  // Matplotlib would take hours over thousands of panels.
+  constexpr std::size_t kMostPanels = 100;
+  constexpr std::size_t kColours = 10;
+  const std::vector<ChannelYields> channels = channel_yields(loss);
+  if (channels.size() > kMostPanels) return {stacked_spectrum(channels, {.max_series = kColours})};
   std::vector<Spectrum> spectra;
-  for (const ChannelYields& one : channel_yields(loss)) spectra.push_back(stacked_spectrum({one}));
+  for (const ChannelYields& one : channels) spectra.push_back(stacked_spectrum({one}));
   return spectra;
 }
 

@@ -17,6 +17,7 @@ using namespace support;
 
 constexpr std::size_t kMostHistograms = 16;
 constexpr std::size_t kParametersPerRow = 60;
+constexpr std::size_t kMostRows = 10;
 
 Panel pull_histogram(const std::string& name, const Pulls& pulls) {
   const Spectrum spectrum = pull_spectrum(pulls);
@@ -40,7 +41,22 @@ Panel pull_histogram(const std::string& name, const Pulls& pulls) {
   return panel;
 }
 
-Panel pull_summary(const ToyStudy& study, std::span<const std::string> names) {
+// A row of the parameters whose pulls are furthest from a unit Gaussian.
+std::vector<std::string> least_gaussian(const ToyStudy& study) {
+  const auto size_of = [](double part) { return std::isnan(part) ? 0 : std::abs(part); };
+  std::vector<std::pair<double, std::string_view>> ranked;
+  for (const std::string& name : study.names) {
+    const Pulls pulls = study.pulls(name);
+    ranked.emplace_back(-size_of(pulls.mean) - size_of(pulls.width - 1), name);
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::string> names(kParametersPerRow);
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = ranked[i].second;
+  return names;
+}
+
+Panel pull_summary(const ToyStudy& study, std::span<const std::string> names,
+                   const std::string& title = {}) {
   constexpr double kStep = 16;
   double reach = 2.5;
   std::vector<Pulls> pulls;
@@ -50,6 +66,7 @@ Panel pull_summary(const ToyStudy& study, std::span<const std::string> names) {
   }
   const auto count = static_cast<double>(names.size());
   Panel panel(kLeftMargin + kStep * count + kRightMargin);
+  if (!title.empty()) Legend(panel).add_text(title);
   Frame frame(panel, 200, {-0.5, count - 0.5}, {-reach, reach});
   frame.box({-0.5, -1}, {count, 1}, "#dbe9f7");
   frame.horizontal_line(0, {.stroke = kFaintInk});
@@ -74,6 +91,12 @@ Plot plot_pulls(const ToyStudy& study) {
     return {svg_document(panels, names.size() == 4 ? 2 : (names.size() > 9 ? 4 : 3))};
   }
   const std::size_t rows = (names.size() + kParametersPerRow - 1) / kParametersPerRow;
+  if (rows > kMostRows) {
+    panels.push_back(pull_summary(study, least_gaussian(study),
+                                  fmt::format("the {} of {} furthest from a unit Gaussian",
+                                              kParametersPerRow, names.size())));
+    return {svg_document(panels, 1)};
+  }
   for (std::size_t row = 0; row < rows; ++row) {
     const std::size_t first = row * names.size() / rows;
     panels.push_back(

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <unordered_map>
 
 #include "fit/src/likelihood/reducer.h"
 #include "support/host/float_mode.h"
@@ -213,26 +214,37 @@ Spectrum project_bins(const Density& model, const Observable& observable, const 
 // The samples over the bins of all channels, in the order of their layers.
 std::vector<Spectrum::Series> merged_samples(const std::vector<ChannelYields>& channels,
                                              std::size_t bins, const SpectrumOptions& options) {
+  // Layers are chosen before they are filled, as each channel's samples may have names of their
+  // own.
+  std::vector<std::string_view> names;
+  std::unordered_map<std::string_view, double> totals;
+  for (const ChannelYields& channel : channels) {
+    for (const auto& [name, expected] : channel.samples) {
+      if (!totals.contains(name)) names.push_back(name);
+      totals[name] += total(expected);
+    }
+  }
+  const std::size_t most = std::max<std::size_t>(options.max_series, 1);
+  const bool is_sorted = options.sorts_layers || names.size() > most;
+  if (is_sorted) {
+    std::ranges::stable_sort(names, std::greater(),
+                             [&](std::string_view name) { return totals.at(name); });
+  }
   std::vector<Spectrum::Series> samples;
+  std::unordered_map<std::string_view, std::size_t> layer_of;
+  for (const std::string_view name : names) {
+    if (samples.size() < most) samples.push_back({std::string(name), std::vector<double>(bins)});
+    layer_of[name] = samples.size() - 1;
+  }
+  if (names.size() > most) samples.back().name = "others";
   std::size_t first_bin = 0;
   for (const ChannelYields& channel : channels) {
     for (const auto& [name, expected] : channel.samples) {
-      auto sample = std::ranges::find(samples, name, &Spectrum::Series::name);
-      if (sample == samples.end())
-        sample = samples.insert(sample, {name, std::vector<double>(bins)});
-      add_to(sample->values, expected, first_bin);
+      add_to(samples[layer_of.at(name)].values, expected, first_bin);
     }
     first_bin += channel.observed.counts().size();
   }
-  const std::size_t most = std::max<std::size_t>(options.max_series, 1);
-  if (!options.sorts_layers && samples.size() <= most) return samples;
-  std::ranges::stable_sort(samples, std::greater(),
-                           [](const Spectrum::Series& sample) { return total(sample.values); });
-  for (; samples.size() > most; samples.pop_back()) {
-    samples[most - 1].name = "others";
-    add_to(samples[most - 1].values, samples.back().values);
-  }
-  std::ranges::reverse(samples);
+  if (is_sorted) std::ranges::reverse(samples);
   return samples;
 }
 

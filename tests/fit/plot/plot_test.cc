@@ -127,6 +127,19 @@ TEST(Projection, ShowsAComponentThatHasItsOwnHandleToTheObservable) {
   EXPECT_EQ(projected_spectra(channel, {.max_series = 2}).at(0).curves.size(), 1);
 }
 
+TEST(PlotPulls, ShowsTheWorstOfVeryManyParameters) {
+  ToyStudy study{.truth = std::vector<double>(700)};
+  for (int k = 0; k < 700; ++k) study.names.push_back("p" + std::to_string(k) + "_");
+  for (const double pull : {-1.0, 0.0, 1.0}) {
+    study.toys.push_back({.status = FitStatus::kConverged,
+                          .values = std::vector(700, pull),
+                          .errors = std::vector(700, 1.0)});
+  }
+  study.truth[654] = 2;
+  EXPECT_THAT(plot_pulls(study).svg, AllOf(is_well_formed(), HasSubstr("60 of 700"),
+                                           HasSubstr("p654_"), Not(HasSubstr("p653_"))));
+}
+
 TEST(PullSpectrum, LeavesOutWhatLiesOffItsAxis) {
   const Spectrum spectrum = pull_spectrum({.values = {0.1, 0.2, 7, kInfinity}});
   EXPECT_EQ(spectrum.counts.at(10), 2);

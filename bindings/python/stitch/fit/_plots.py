@@ -18,13 +18,16 @@ from ._inference import Contour, Scan
 from ._limits import UpperLimit
 from ._losses import Loss, ModelChannel
 from ._results import Interval
-from ._toys import ToyStudy
+from ._toys import Pulls, ToyStudy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_PANELS = 16
+MOST_BARS = 10_000
+MOST_PARAMETERS = 600
+SELECTED_PARAMETERS = 60
 
 
 def _figure(width: float, height: float) -> Any:
@@ -83,7 +86,11 @@ def _draw(spectrum: Any, top: Any, bottom: Any, logarithmic: bool) -> None:
     _label(top, y=spectrum.y_title, title=spectrum.title)
     _legend(top, entries)
     top.tick_params(labelbottom=False)
-    bottom.bar(centres, np.nan_to_num(spectrum.pulls, posinf=0), np.diff(edges), color="0.5")
+    pulls = np.nan_to_num(spectrum.pulls, posinf=0)
+    if len(pulls) <= MOST_BARS:
+        bottom.bar(centres, pulls, np.diff(edges), color="0.5")
+    else:
+        bottom.stairs(pulls, edges, fill=True, color="0.5")
     bottom.axhline(0, color="k", lw=0.8)
     _label(bottom, spectrum.x_title, "pull")
 
@@ -119,7 +126,7 @@ def plot_fit(
     """Data, model and components at the parameters' current values, above the pull of each bin.
 
     Give a density with its events or Histogram, or else a loss or a model from a file. There is a
-    panel for each observable of each channel.
+    panel for each observable of each channel; over 100 HistFactory channels share one.
     """
     spectra = _spectra(model, data, 0 if bins is None else integer(bins, "bins", 1, 10000))
     if not spectra:
@@ -177,11 +184,24 @@ def plot_limit(limit: UpperLimit, *, ax: Axes | None = None) -> Figure:
     return axes.figure
 
 
+def _departure(pulls: Pulls) -> float:
+    """From a unit Gaussian. A mean or a width that is unknown adds nothing."""
+    return sum(abs(part) for part in (pulls.mean, pulls.width - 1) if not math.isnan(part))
+
+
 def plot_pulls(study: ToyStudy) -> Figure:
-    """Each parameter's pulls beside a unit Gaussian; for more than 16, their means and widths."""
+    """Each parameter's pulls beside a unit Gaussian; for more than 16, their means and widths.
+
+    Of more than 600 parameters, it shows the 60 that are furthest from a unit Gaussian.
+    """
     pulls = {name: study.pulls(name) for name in require(study, ToyStudy, "the study").truth}
     if not pulls:
         raise ModelError("plot_pulls: the study has no free parameter")
+    title = ""
+    if len(pulls) > MOST_PARAMETERS:
+        title = f"the {SELECTED_PARAMETERS} of {len(pulls)} furthest from a unit Gaussian"
+        ranked = sorted(pulls.items(), key=lambda item: -_departure(item[1]))
+        pulls = dict(ranked[:SELECTED_PARAMETERS])
     if len(pulls) > MOST_PANELS:
         axes = _figure(6, 1 + 0.2 * len(pulls)).add_subplot()
         means, widths = zip(*((each.mean, each.width) for each in pulls.values()), strict=True)
@@ -189,7 +209,7 @@ def plot_pulls(study: ToyStudy) -> Figure:
         axes.errorbar(means, range(len(pulls)), xerr=widths, fmt="k.")
         axes.set_yticks(range(len(pulls)), list(pulls), parse_math=False, usetex=False)
         axes.invert_yaxis()
-        _label(axes, "mean and width of the pulls")
+        _label(axes, "mean and width of the pulls", title=title)
         return axes.figure
     figure, cells = _grid(len(pulls), 3.4, 2.6)
     for (name, each), cell in zip(pulls.items(), cells, strict=True):
