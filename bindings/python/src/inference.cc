@@ -24,6 +24,9 @@ FitOptions read_fit_options(Options& options) {
                 {"levenberg_marquardt", Method::kLevenbergMarquardt},
                 {"lbfgs", Method::kLbfgs}});
   options.read("errors", fit.errors, kErrorMethods);
+  options.read(
+      "covariance", fit.covariance,
+      {{"auto", Covariance::kAuto}, {"full", Covariance::kFull}, {"none", Covariance::kNone}});
   options.read("tolerance", fit.tolerance);
   options.read("max_evaluations", fit.max_evaluations);
   options.read("starts", fit.starts);

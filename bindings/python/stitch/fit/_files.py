@@ -123,6 +123,7 @@ class Model:
         paths = [patch.path for patch in patches], file.path, data.path if data else b""
         core, signal, channels, *fields = _core.read_model(*paths, _core_options(options), choices)
         self._parameters = parameters_from(core.parameters(), self.parameter)
+        self._by_name = {parameter.name: parameter for parameter in self._parameters}
         self._observables: list[Observable] = []
         self.channels: list[ModelChannel] = []
         for name, density, events, histogram in channels:
@@ -144,9 +145,8 @@ class Model:
 
     def parameter(self, name: str) -> Parameter:
         """The parameter of that name. Raises ModelError if there is none."""
-        for parameter in self._parameters:
-            if parameter.name == name:
-                return parameter
+        if name in self._by_name:
+            return self._by_name[name]
         raise ModelError(f"the model has no parameter {name!r}; see `loss.parameters`")
 
     def _observable(self, place: int, _name: str) -> Observable:

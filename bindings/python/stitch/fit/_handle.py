@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import html
+import itertools
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any, Self
+
+# A browser takes minutes over a table of all parameters of a large model.
+MOST_ROWS = 1000
 
 
 class Handle:
@@ -50,10 +54,13 @@ def html_table(
         text = f"{content:.6g}" if isinstance(content, float) else str(content)
         return f"<{tag}>{html.escape(text)}</{tag}>"
 
+    rest = iter(rows)
     lines = [
         [tagged("th", title) for title in header],
-        *([tagged("td", cell) for cell in row] for row in rows),
+        *([tagged("td", cell) for cell in row] for row in itertools.islice(rest, MOST_ROWS)),
     ]
+    if left_out := sum(1 for _ in rest):
+        lines.append([tagged("td", f"and {left_out} more")])
     body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><table>{tagged("caption", caption)}{body}'

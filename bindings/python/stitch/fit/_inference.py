@@ -31,10 +31,11 @@ if TYPE_CHECKING:
 class FitOptions(SessionOptions, total=False):
     """The keyword options of whatever fits, beside those of its sessions.
 
-    method: "auto" is Newton's method on the exact Hessian, Levenberg-Marquardt for least squares,
-        and L-BFGS above 4000 free parameters.
+    method: "auto" is Newton's method on the exact Hessian, or Levenberg-Marquardt for least squares.
     errors: "auto" is "sandwich" for weighted data and otherwise "hesse". "scatter" is for least
         squares with unknown errors, and "profile" adds a MINOS interval for each parameter.
+    covariance: "full" keeps the whole matrix, of 8 n**2 bytes for n free parameters, and "none"
+        only each one's error. "auto" is "full" up to 4000 free parameters.
     tolerance: the fit ends when the loss is estimated to be this close to its minimum; 1e-9.
     max_evaluations: the most passes over the data that the whole search may take; 0, the
         default, allows 30000 for each start.
@@ -44,6 +45,7 @@ class FitOptions(SessionOptions, total=False):
 
     method: Literal["auto", "newton", "levenberg_marquardt", "lbfgs"]
     errors: Literal["auto", "none", "hesse", "sandwich", "scatter", "profile"]
+    covariance: Literal["auto", "full", "none"]
     tolerance: float
     max_evaluations: int
     starts: int
@@ -157,7 +159,10 @@ def contour(
 
 
 def propagate(result: FitResult, quantity: Quantity) -> Estimate:
-    """A function of parameters at the result's values, with its error from exact derivatives."""
+    """A function of parameters at the result's values, with its error from exact derivatives.
+
+    One of several free parameters raises ModelError if the fit has kept no covariance.
+    """
     core = require(result, FitResult, "the result")._core
     return Estimate(*_core.propagate(core, core_of(quantity)))
 

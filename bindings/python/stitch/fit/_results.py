@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
 from .. import _core
 from .._convert import Floats, Path, path_of, require
+from .._errors import ModelError
 from ._handle import html_table
 from ._losses import Loss
 from ._quantities import Parameter
+
+MOST_COPIED = 4000
+MOST_NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,22 @@ def name_of(parameter: Parameter | str) -> str:
     if isinstance(parameter, str):
         return parameter
     return require(parameter, Parameter, "a parameter that is not given by name").name
+
+
+class _Shared(dict[str, float]):
+    """A dict that refuses changes, so that all readers can share it. Its copies are plain."""
+
+    def _refuse(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
+        raise TypeError("the values and errors of a large fit are read-only; change a copy()")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)
+
+    def handed_out(self) -> dict[str, float]:
+        """Copying a long one would make a loop over `result.values[name]` quadratic."""
+        return self.copy() if len(self) <= MOST_COPIED else self
 
 
 class Stored:
@@ -90,8 +111,9 @@ class FitResult(Stored):
         events: the sum of the weights of the events, or of the counts of the bins.
         evaluations: the passes over the data.
         parameters, fixed: the free parameters, and the values of the others, by name.
-        error_method: the source of the covariance: "none", "hesse", "sandwich" or "scatter".
-        covariance: NaN for parameters without a finite error; None if no errors were computed.
+        error_method: the source of the errors: "none", "hesse", "sandwich" or "scatter".
+        covariance: NaN for parameters without a finite error; None if no errors were computed,
+            or only those were kept: see the option `covariance` of `minimize`.
         flat_directions: changes of the parameters that leave the loss unchanged.
         warnings: a sentence for each thing that you should know.
     """
@@ -123,20 +145,36 @@ class FitResult(Stored):
         """A fit that fails raises nothing, so check this."""
         return self.status == "converged"
 
+    @cached_property
+    def _values(self) -> _Shared:
+        return _Shared((name, fitted.value) for name, fitted in self.parameters.items())
+
+    @cached_property
+    def _errors(self) -> _Shared:
+        return _Shared((name, fitted.error) for name, fitted in self.parameters.items())
+
     @property
     def values(self) -> dict[str, float]:
-        """Those of the free parameters, by name."""
-        return {name: fitted.value for name, fitted in self.parameters.items()}
+        """Those of the free parameters, by name. Above 4000 of them it is read-only."""
+        return self._values.handed_out()
 
     @property
     def errors(self) -> dict[str, float]:
-        """Those of the free parameters, by name."""
-        return {name: fitted.error for name, fitted in self.parameters.items()}
+        """Those of the free parameters, by name. Above 4000 of them it is read-only."""
+        return self._errors.handed_out()
 
     @cached_property
     def correlation(self) -> Floats | None:
-        """The covariance, scaled to a diagonal of 1."""
+        """The covariance, scaled to a diagonal of 1; None if no errors were computed.
+
+        Raises ModelError if the fit has kept errors but no covariance.
+        """
         if self.covariance is None:
+            if self.error_method != "none" and self.parameters:
+                raise ModelError(
+                    'correlation: the fit has kept only errors; fit with covariance="full", or '
+                    "--covariance full"
+                )
             return None
         with np.errstate(invalid="ignore", divide="ignore"):
             errors = np.sqrt(np.diag(self.covariance))
@@ -149,7 +187,9 @@ class FitResult(Stored):
     def __getitem__(self, parameter: Parameter | str) -> FittedParameter:
         name = name_of(parameter)
         if name not in self.parameters:
-            raise KeyError(f"the fit had no free parameter {name!r}, only {list(self.parameters)}")
+            names = list(itertools.islice(self.parameters, MOST_NAMES_SHOWN))
+            more = " and more" if len(names) < len(self.parameters) else ""
+            raise KeyError(f"the fit had no free parameter {name!r}, only {names}{more}")
         return self.parameters[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -1,0 +1,71 @@
+import copy
+import json
+import pickle
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+
+import stitch
+from stitch import fit
+
+BINS = 4100
+
+
+@pytest.fixture(scope="module")
+def loss():
+    """A factor for each bin, whose estimate is count / 10 +- sqrt(count) / 10."""
+    model = fit.HistFactory()
+    region = model.channel("region", np.full(BINS, 16.0))
+    region.sample("background", np.full(BINS, 10.0)).shapefactor("g")
+    return model.loss()
+
+
+@pytest.fixture(scope="module")
+def result(loss):
+    return fit.minimize(loss)
+
+
+def test_a_large_fit_has_errors_but_no_covariance(loss, result):
+    assert result.covariance is None and result.error_method == "hesse"
+    assert_allclose([result.errors[name] for name in result], 0.4, rtol=1e-4)
+    first, last = loss.parameter("g[0]"), loss.parameter(f"g[{BINS - 1}]")
+    assert fit.propagate(result, 2 * last).error == pytest.approx(0.8, 1e-4)
+    with pytest.raises(stitch.ModelError, match='covariance="full"'):
+        fit.propagate(result, first + last)
+    with pytest.raises(stitch.ModelError, match='covariance="full"'):
+        _ = result.correlation
+    assert pickle.loads(pickle.dumps(result)).errors == result.errors
+
+
+def test_the_covariance_is_an_option():
+    a = fit.Parameter("a", 0)
+    constraint = fit.gaussian_constraint(a, 1, 2)
+    assert_allclose(fit.minimize(constraint, covariance="full").covariance, [[4]])
+    bare = fit.minimize(constraint, covariance="none")
+    assert bare.covariance is None and bare[a].error == pytest.approx(2)
+    bare.values["a"] = 5
+    assert bare.values["a"] == pytest.approx(1)
+
+
+def test_shared_values_cannot_be_changed_by_mistake(result):
+    with pytest.raises(TypeError, match="copy"):
+        result.values["g[0]"] = 0
+    for own in result.values.copy(), copy.deepcopy(result.values):
+        own["g[0]"] = 0
+    assert json.loads(json.dumps(result.values))["g[0]"] == pytest.approx(1.6, 1e-4)
+
+
+def test_messages_tables_and_plots_stay_short(loss, result):
+    with pytest.raises(KeyError, match="and more") as error:
+        result["h"]
+    assert len(str(error.value)) < 500
+    assert f"and {BINS - 1000} more" in result._repr_html_()
+    assert len(fit.plot_pulls(fit.run_toys(loss, 2)).axes[0].get_yticks()) == 60
+    model = fit.HistFactory()
+    for k in range(101):
+        model.channel(f"c{k}", [k]).sample(f"s{k}", [k + 1])
+    top, _ = fit.plot_fit(model.loss()).axes
+    assert_allclose(top.patches[-1].get_data().values, np.arange(101) + 1)
+    pyplot.close("all")
