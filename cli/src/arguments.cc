@@ -45,6 +45,7 @@ class Parser {
     model_command("fit", "Fit a model and print its parameters with their errors", fit_command);
     fit_options();
     errors_option();
+    covariance_option();
     flag("--goodness", arguments_.goodness, "Also give chi-squared and p-value of a binned fit");
     output_options("Draw data, model, components and pulls");
     whole("--bins", arguments_.plot.bins, 1, 1000, "Bins in the plot of unbinned data");
@@ -115,6 +116,7 @@ class Parser {
     model_command("bench", "Time value, gradient, Hessian and fit", bench_command);
     fit_options();
     errors_option();
+    covariance_option();
     output_options("");
 
     model_command("inspect", "Describe a model or a stored graph", inspect_command);
@@ -216,8 +218,7 @@ class Parser {
   void fit_options() {
     group_ = "Fit";
     choice("--method", arguments_.fit.method,
-           {{"newton", fit::Method::kNewton}, {"lbfgs", fit::Method::kLbfgs}},
-           "By default newton, unless the model is huge");
+           {{"newton", fit::Method::kNewton}, {"lbfgs", fit::Method::kLbfgs}}, "By default newton");
     real("--tolerance", arguments_.fit.tolerance,
          "How near the NLL must be to its minimum (default 1e-9)");
     whole("--max-evaluations", arguments_.fit.max_evaluations, 1, 1'000'000'000,
@@ -232,6 +233,12 @@ class Parser {
     choice("--errors", arguments_.fit.errors,
            {{"hesse", kHesse}, {"sandwich", kSandwich}, {"profile", kProfile}, {"none", kNone}},
            "By default sandwich for weighted data, else hesse; profile is MINOS");
+  }
+
+  void covariance_option() {
+    choice("--covariance", arguments_.fit.covariance,
+           {{"full", fit::Covariance::kFull}, {"none", fit::Covariance::kNone}},
+           "The whole matrix, or only errors; by default full up to 4000 parameters");
   }
 
   void test_options() {

@@ -9,11 +9,13 @@
 #include <vector>
 
 #include "cli/src/arguments.h"
+#include "support/json/json_trees.h"
 #include "support/progress/progress_bar.h"
 
 namespace stitch::cli {
 
 using Json = nlohmann::ordered_json;
+using support::append_member;
 
 /// What a command prints with --json. A number that is not finite is null.
 std::string text_of(const Json& json);

@@ -29,6 +29,12 @@ TEST_F(Command, FitsAGaussianToTheMeanAndSpreadOfItsData) {
   EXPECT_NEAR(fit.at("covariance").at(0).at(0), 5.0 / 4, 1e-3);
 }
 
+TEST_F(Command, GivesErrorsWithoutTheCovarianceOnRequest) {
+  const Json fit = json_from({"fit", gaussian_, "--data", events_, "--covariance", "none"});
+  EXPECT_NEAR(error(fit, "mean"), std::sqrt(5.0 / 4), 1e-4);
+  EXPECT_TRUE(fit.at("covariance").is_null());
+}
+
 TEST_F(Command, PrintsATableAndSaysWhichRowsItDropped) {
   const ProgramResult result = run_program(
       "stitch", {"fit", gaussian_, "--data", events_, "--select", "x > 0", "--device", "cpu"});

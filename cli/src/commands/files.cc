@@ -91,10 +91,11 @@ std::string summary_json(const fit::Model& model) {
   for (const auto& channel : channel_yields(model.loss))
     json["channels"].push_back(json_of(channel));
   for (const fit::Parameter& parameter : model.loss.parameters()) {
-    json["parameters"][parameter.name()] = {{"value", parameter.value()},
-                                            {"lower_limit", parameter.lower()},
-                                            {"upper_limit", parameter.upper()},
-                                            {"fixed", parameter.is_fixed()}};
+    append_member(json["parameters"], parameter.name(),
+                  {{"value", parameter.value()},
+                   {"lower_limit", parameter.lower()},
+                   {"upper_limit", parameter.upper()},
+                   {"fixed", parameter.is_fixed()}});
   }
   add_rows(json, model.rows);
   return text_of(json);

@@ -11,22 +11,26 @@
 namespace stitch::cli {
 namespace {
 
-fit::FitResult run_fit(const Arguments& arguments, const fit::Loss& loss) {
+fit::FitResult run_fit(const fit::Loss& loss, const fit::FitOptions& options) {
   const support::ProgressBar bar("fitting");
-  return minimize(loss, arguments.fit);
+  return minimize(loss, options);
 }
 
 std::string fit_json(const fit::FitResult& result, const std::optional<fit::RowCounts>& rows,
                      const std::optional<fit::GoodnessOfFit>& goodness) {
-  if (!rows && !goodness) return result.to_json();
-  Json json = Json::parse(result.to_json());
+  std::string text = result.to_json();
+  if (!rows && !goodness) return text;
+  Json json;
   add_rows(json, rows);
   if (goodness) {
     json["goodness"] = {{"chi_squared", goodness->chi_squared},
                         {"degrees_of_freedom", goodness->degrees_of_freedom},
                         {"p_value", goodness->p_value}};
   }
-  return text_of(json);
+  // The two objects are joined as text, since parsing the first is quadratic in its parameters.
+  text.resize(text.rfind("\n}"));
+  text += ',';
+  return text.append(text_of(json), 1);
 }
 
 void print_result(const Arguments& arguments, const fit::Model& model,
@@ -47,7 +51,9 @@ void print_result(const Arguments& arguments, const fit::Model& model,
 
 std::optional<fit::FitResult> first_fit(const Arguments& arguments, const fit::Loss& loss,
                                         std::string_view consequence) {
-  fit::FitResult result = run_fit(arguments, loss);
+  fit::FitOptions options = arguments.fit;
+  options.covariance = fit::Covariance::kNone;
+  fit::FitResult result = run_fit(loss, options);
   warn(result.warnings);
   if (result.converged()) return result;
   tell("error", fmt::format("the fit has failed, so {}", consequence));
@@ -60,7 +66,7 @@ ExitStatus fit_command(const Arguments& arguments) {
   if (arguments.goodness && std::ranges::any_of(model.channels, is_unbinned)) {
     throw Error("--goodness needs binned data; for events, look at the pulls that --plot draws");
   }
-  const fit::FitResult result = run_fit(arguments, model.loss);
+  const fit::FitResult result = run_fit(model.loss, arguments.fit);
   save_and_print(result, arguments.save_file, [&] { print_result(arguments, model, result); });
 
   try {

@@ -67,12 +67,13 @@ std::string study_json(const fit::ToyStudy& study, bool was_interrupted) {
                {"pulls", Json::object()}};
   for (std::size_t i = 0; i < study.names.size(); ++i) {
     const fit::Pulls pulls = study.pulls(study.names[i]);
-    json["pulls"][study.names[i]] = {{"mean", pulls.mean},
-                                     {"width", pulls.width},
-                                     {"mean_error", pulls.mean_error},
-                                     {"width_error", pulls.width_error},
-                                     {"count", pulls.values.size()},
-                                     {"truth", study.truth[i]}};
+    append_member(json["pulls"], study.names[i],
+                  {{"mean", pulls.mean},
+                   {"width", pulls.width},
+                   {"mean_error", pulls.mean_error},
+                   {"width_error", pulls.width_error},
+                   {"count", pulls.values.size()},
+                   {"truth", study.truth[i]}});
   }
   return text_of(json);
 }
