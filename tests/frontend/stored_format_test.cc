@@ -42,11 +42,8 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "subtract barrier reversible "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
-<<<<<<< HEAD
       "weighted_gram "
-=======
       "chunk_ids in_chunks colour_columns "
->>>>>>> probing
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.
   std::set<std::string> listed = {"all_reduce", "look_up_pinned", "call_in_chunks"};

@@ -90,7 +90,8 @@ Value hessian_part(const Value& cost, std::span<const Value> parameters, Hessian
   MatrixTerms matrix({&cost, 1}, parameters, is_static && count.fixed <= kAlwaysUniform);
   matrix.find_hessian(is_diagonal, false);
   if (!matrix.has_values()) {
-    return (is_diagonal ? probe_diagonal : probe_columns)(hessian_map(cost, parameters), parameters);
+    const LinearMap map = hessian_map(cost, parameters);
+    return is_diagonal ? probe_diagonal(map, parameters) : probe_columns(map, parameters);
   }
 
   const Value zero = zero_like(literal(parameters[0], 0));

@@ -1,4 +1,4 @@
-#include "fit/src/likelihood/histfactory/curvature.h"
+#include "fit/src/likelihood/histfactory/yields.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>
@@ -73,40 +73,28 @@ Spec spec_of_many_channels(std::mt19937& engine) {
   return spec;
 }
 
-// The sums of the entries one by one, whatever form `yields` has chosen.
-Value plain_sums(const Layout& layout, const Yields& yields) {
-  return constant_beside(yields.sums, transformed(layout.factors, &Factor::offset)) +
-         add_up(concatenate(yields.entry_values), transformed(layout.entries, &Entry::factor),
-                std::ssize(layout.factors));
-}
-
 void expect_generic_derivatives(const Layout& layout, std::mt19937& engine) {
-  std::vector<double> point(layout.input_count);
+  const Index n = layout.input_count;
+  std::vector<double> point(n);
   for (double& value : point) {
     value = engine() % 4 == 0 ? 0 : std::uniform_real_distribution(-1.5, 1.5)(engine);
   }
   Graph graph;
   const Variable x = graph.variable("x", Array::copy(point));
-  const Yields yields(layout, x);
   // Unlike a Poisson term, this cost is defined for any yield.
-  const Value cost = sum(sqrt(1.0 + square(yields.bins - 3.0)));
-  const Value whole = cost + sum(exp(x));
-  const std::vector<Array> results =
-      Session(graph, {.engine = Engine::kReference})
-          .run({yields.sums, plain_sums(layout, yields),
-                yields.pull_back(gradient(cost, yields.bins), exp(x)), gradient(whole, x),
-                structured_hessian(layout, yields, cost, exp(x)), hessian(whole, x)});
-  for (std::size_t order = 0; order < 3; ++order) {
-    const std::span<const double> generic = results[2 * order + 1].values<double>();
-    for (std::size_t i = 0; i < generic.size(); ++i) {
-      ASSERT_NEAR(results[2 * order].values<double>()[i], generic[i],
-                  1e-9 * (1 + std::abs(generic[i])))
-          << "order " << order << ", element " << i;
-    }
-  }
+  const Value cost = sum(sqrt(1.0 + square(Yields(layout, x).bins - 3.0)));
+  const SparseValue sparse = sparse_hessian(cost, {x});
+  const std::vector<Array> results = Session(graph, {.engine = Engine::kInterpreted})
+                                         .run({sparse.values, jacobian(gradient(cost, x), x)});
+  std::vector<double> matrix(n * n);
+  for (std::size_t k = 0; k < sparse.rows.size(); ++k)
+    matrix[sparse.rows[k] * n + sparse.columns[k]] = results[0].values<double>()[k];
+  const std::span<const double> expected = results[1].values<double>();
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    ASSERT_NEAR(matrix[i], expected[i], 1e-9 * (1 + std::abs(expected[i]))) << "element " << i;
 }
 
-TEST(StructuredHessian, EqualsTheGenericOneAlsoAtZeroAndNegativeFactors) {
+TEST(HessianOfYields, IsTheJacobianOfTheGradientAlsoAtZeroAndNegativeFactors) {
   std::mt19937 engine(7);
   for (int trial = 0; trial < 30; ++trial) {
     SCOPED_TRACE(trial);
@@ -115,12 +103,12 @@ TEST(StructuredHessian, EqualsTheGenericOneAlsoAtZeroAndNegativeFactors) {
   }
 }
 
-TEST(StructuredHessian, EqualsTheGenericOneForManyChannelsThatShareTheirSystematics) {
+TEST(HessianOfYields, IsTheJacobianOfTheGradientForManyChannelsThatShareTheirSystematics) {
   std::mt19937 engine(11);
   expect_generic_derivatives(Layout(spec_of_many_channels(engine)), engine);
 }
 
-TEST(StructuredHessian, NeedsNoMoreNodesForMoreChannels) {
+TEST(HessianOfYields, NeedsNoMoreNodesForMoreChannels) {
   const auto node_count = [](std::size_t copies) {
     std::mt19937 engine(3);
     Spec spec = random_spec(engine, 2, 3);
@@ -129,7 +117,7 @@ TEST(StructuredHessian, NeedsNoMoreNodesForMoreChannels) {
     Graph graph;
     const Value x = graph.placeholder("x", {layout.input_count});
     const Yields yields(layout, x);
-    std::ignore = structured_hessian(layout, yields, sum(square(yields.bins)), x);
+    std::ignore = sparse_hessian(sum(square(yields.bins)), {x});
     return graph.node_count();
   };
   EXPECT_EQ(node_count(800), node_count(400));
