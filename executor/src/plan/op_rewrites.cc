@@ -3,9 +3,11 @@
 #include <stitch/ops/math.h>
 
 #include "executor/src/plan/rewrite.h"
+#include "graph/src/lists.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
+#include "ops/src/sparse/analysis.h"
 
 namespace stitch::detail {
 namespace {
@@ -44,6 +46,68 @@ Value expand_xdivy(const Value& value) {
   return vanishing_with_first(value, input_of(value, 0) / input_of(value, 1));
 }
 
+// What the two halves of a sparse op share. It belongs to one plan, which runs on one thread at a
+// time.
+struct KeptAnalysis final : Extension {
+  explicit KeptAnalysis(const Node& sparse_op) : whole(sparse_op) {}
+
+  const Node& whole;
+  mutable std::unique_ptr<sparse::Analysis> analysis;
+  mutable std::int64_t version = 0;
+};
+
+const KeptAnalysis& kept_analysis(const Application& op) {
+  const auto* kept = dynamic_cast<const KeptAnalysis*>(op.attributes().extension.get());
+  if (kept == nullptr) op.fail("only a session makes this op");
+  return *kept;
+}
+
+const KeptAnalysis& kept_analysis(const Evaluation& op) {
+  return static_cast<const KeptAnalysis&>(*op.node.attributes->extension);
+}
+
+// Operands: the keys. The result changes whenever it has run again.
+const Primitive kAnalyseKeys({
+    .name = "analyse_keys",
+    .infer =
+        [](const Application& op) {
+          kept_analysis(op);
+          return Type{DType::kInt64, {}};
+        },
+    .evaluate =
+        [](const Evaluation& op) {
+          const KeptAnalysis& kept = kept_analysis(op);
+          kept.analysis.reset();
+          kept.analysis = sparse::analyse({kept.whole, op.inputs, op.runtime});
+          return Array::scalar(++kept.version);
+        },
+});
+
+// Operands: the values, and the result of kAnalyseKeys.
+const Primitive kRunAnalysed({
+    .name = "run_analysed",
+    .infer = [](const Application& op) { return *kept_analysis(op).whole.type; },
+    .evaluate =
+        [](const Evaluation& op) {
+          const KeptAnalysis& kept = kept_analysis(op);
+          return kept.analysis->evaluate(
+              {kept.whole, op.inputs.first(op.inputs.size() - 1), op.runtime});
+        },
+});
+
+// A plan skips a step whose inputs are unchanged and never drops a scalar, so the keys are analysed
+// once, and need not stay in memory. A step that has failed runs again before its users do.
+Value analyse_once(const Value& value) {
+  const Node& node = node_of(value);
+  const Values operands = inputs_of(node);
+  const std::size_t count = sparse::value_count(node);
+  const AttributesPtr shared =
+      with({.text = std::string(node.op->name), .extension = std::make_shared<KeptAnalysis>(node)});
+  Values values = part_of(operands, 0, count);
+  values.push_back(apply_op(kAnalyseKeys, part_of(operands, count), shared));
+  return apply_op(kRunAnalysed, values, shared);
+}
+
 }  // namespace
 
 std::span<const Rewrite> op_rewrites() {
@@ -51,6 +115,12 @@ std::span<const Rewrite> op_rewrites() {
       Rewrite{"transposed-factor", &kMatmul, absorb_transpose},
       Rewrite{"xlogy", &kXlogy, expand_xlogy},
       Rewrite{"xdivy", &kXdivy, expand_xdivy},
+      Rewrite{"analyse-once", &kSparseMatmul, analyse_once},
+      Rewrite{"analyse-once", &sparse::kSampledProduct, analyse_once},
+      Rewrite{"analyse-once", &sparse::kSparseProduct, analyse_once},
+      Rewrite{"analyse-once", &sparse::kSparseGram, analyse_once},
+      Rewrite{"analyse-once", &sparse::kDenseGram, analyse_once},
+      Rewrite{"analyse-once", &sparse::kGramDiagonal, analyse_once},
   };
   return kRules;
 }
