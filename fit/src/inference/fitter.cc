@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,8 +16,8 @@
 namespace stitch::fit {
 namespace {
 
-// A Hessian of this size takes 128 MB, and the minimiser keeps several.
-constexpr std::size_t kLargestHessian = 4000;
+// Its 128 MB are kept without being asked for.
+constexpr std::size_t kLargestCovariance = 4000;
 constexpr std::int64_t kEvaluationsPerStart = 30000;
 constexpr int kMostStarts = 10000;
 // Each subsample has this many times the events of the one before. It is prime, so that data which
@@ -47,6 +48,16 @@ void check(const FitOptions& options, const Evaluator& evaluator) {
   require(options.errors != ErrorMethod::kScatter,
           "minimize: errors from the scatter need a loss that is a sum of squares; use "
           "ErrorMethod::kHesse");
+}
+
+void require_room_for_covariance(std::size_t parameters) {
+  if (parameters <= kLargestCovariance) return;
+  const double bytes = sizeof(double) * std::pow(static_cast<double>(parameters), 2);
+  const auto memory = static_cast<double>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  require(bytes < memory,
+          "minimize: the covariance of {} parameters takes {:.3g} GB, but this machine has {:.3g} "
+          "GB; do not ask for it, and each parameter still gets its error",
+          parameters, bytes / 1e9, memory / 1e9);
 }
 
 FitStatus status_of(numeric::Stop stop) {
@@ -91,8 +102,11 @@ std::vector<double> start_from_subsamples(const numeric::Problem& problem, const
   std::size_t stride = 1;
   while (events / (stride * kSubsampleGrowth) >= kFewestEvents) stride *= kSubsampleGrowth;
   std::vector<double> x = start;
-  for (; stride > 1 && subsample(evaluator, stride); stride /= kSubsampleGrowth) {
-    fit_subsample(problem, box, stride, start, x);
+  try {
+    for (; stride > 1 && subsample(evaluator, stride); stride /= kSubsampleGrowth) {
+      fit_subsample(problem, box, stride, start, x);
+    }
+  } catch (const numeric::TooManyEntries&) {  // NOLINT(bugprone-empty-catch): the fit says so.
   }
   evaluator.substitute(nullptr);
   return x;
@@ -111,6 +125,10 @@ bool subsample(Evaluator& evaluator, std::size_t stride) {
 Fitter::Fitter(Evaluator& evaluator, const FitOptions& options)
     : evaluator_(evaluator),
       options_(options),
+      may_do_without_hessian_(
+          (options.method == Method::kAuto || options.method == Method::kLbfgs) &&
+          (options.errors == ErrorMethod::kAuto || options.errors == ErrorMethod::kNone) &&
+          options.covariance != Covariance::kFull),
       free_(evaluator.free_parameters()),
       all_{.x = evaluator.current_values()} {
   check(options, evaluator);
@@ -121,14 +139,13 @@ Fitter::Fitter(Evaluator& evaluator, const FitOptions& options)
     limits_.upper.push_back(limits.upper);
     traits_.push_back(evaluator.stitched().traits()[i]);
   }
-  const bool is_large = free_.size() > kLargestHessian;
   if (options_.method == Method::kAuto) {
     options_.method =
         evaluator.stitched().is_least_squares() ? Method::kLevenbergMarquardt : Method::kNewton;
-    if (is_large) options_.method = Method::kLbfgs;
   }
-  skips_errors_ = is_large && options_.errors == ErrorMethod::kAuto;
-  if (skips_errors_) options_.errors = ErrorMethod::kNone;
+  if (options_.covariance == Covariance::kFull && options_.errors != ErrorMethod::kNone) {
+    require_room_for_covariance(free_.size());
+  }
 }
 
 std::optional<std::size_t> Fitter::position_of(std::size_t index) const {
@@ -149,19 +166,17 @@ void Fitter::compute_gradient(numeric::Iterate& point) {
 }
 
 void Fitter::compute_hessian(numeric::Iterate& point, numeric::HessianKind kind) {
-  const std::span<double> matrix = point.hessian.dense(free_.size());
   if (free_.empty()) {
+    point.hessian.clear();
     point.value = compute_value(point.x);
-  } else if (kind == numeric::HessianKind::kGaussNewton) {
-    point.value = evaluator_.gauss_newton(expand(point.x), free_, point.gradient, matrix);
-  } else if (free_.size() == all_.size()) {
-    point.value = evaluator_.evaluate(point.x, point.gradient, matrix);
-  } else {
-    point.value =
-        evaluator_.evaluate(expand(point.x), all_.gradient, all_.hessian.dense(all_.size()));
-    for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = all_.gradient[free_[k]];
-    point.hessian.assign_part(all_.hessian, free_);
+    return;
   }
+  using Request = StitchedLoss::Request;
+  point.value = evaluator_.evaluate(
+      expand(point.x), all_.gradient, point.hessian,
+      kind == numeric::HessianKind::kGaussNewton ? Request::kGaussNewton : Request::kHessian);
+  for (std::size_t k = 0; k < free_.size(); ++k) point.gradient[k] = all_.gradient[free_[k]];
+  point.hessian.keep(free_);
 }
 
 const std::optional<NegativePart>& Fitter::negative_part(std::span<const double> x) {
@@ -199,8 +214,10 @@ double Fitter::scatter(std::span<const double> x) {
   return freedom > 0 ? chi_squared / static_cast<double>(freedom) : NAN;
 }
 
-std::vector<double> Fitter::sandwich(std::span<const double> x) {
-  return submatrix(evaluator_.sandwich(expand(x)), all_.size(), free_);
+numeric::SymmetricMatrix Fitter::sandwich(std::span<const double> x) {
+  numeric::SymmetricMatrix middle = evaluator_.sandwich(expand(x));
+  middle.keep(free_);
+  return middle;
 }
 
 void Fitter::set_limits(std::size_t index, Range limits) {
@@ -213,16 +230,14 @@ void Fitter::set_limits(std::size_t index, Range limits) {
 const Minimum& Fitter::minimize(std::span<const double> start, std::span<const std::size_t> held,
                                 bool stays_inside) {
   begin(start, held);
-  numeric::Problem task = problem();
-  task.stays_inside = stays_inside;
-  numeric::descend(task, box_, solution_);
-  restart(task);
+  descend_first(stays_inside);
+  restart(stays_inside);
   return finish();
 }
 
 const Minimum& Fitter::descend(std::span<const double> start, std::span<const std::size_t> held) {
   begin(start, held);
-  numeric::descend(problem(), box_, solution_);
+  descend_first();
   return finish();
 }
 
@@ -234,19 +249,18 @@ FitResult Fitter::fit(std::span<const double> start) {
 FitResult Fitter::fit_from_afar(std::span<const double> start) {
   if (options_.method != Method::kNewton) return fit(start);
   begin(start, {});
-  const numeric::Problem task = problem();
   const std::int64_t for_all_events = evaluations_left();
   allow(kEvaluationsPerStart);
-  solution_.point.x = start_from_subsamples(task, box_, evaluator_, start_);
+  solution_.point.x = start_from_subsamples(problem(), box_, evaluator_, start_);
   const bool has_moved = solution_.point.x != start_;
   // Only passes over all events count.
   allow(for_all_events);
-  numeric::descend(task, box_, solution_);
+  descend_first();
   if (has_moved && solution_.stop == numeric::Stop::kNotFinite && !is_exhausted()) {
     solution_.point.x = start_;
-    numeric::descend(task, box_, solution_);
+    descend_first();
   }
-  restart(task);
+  restart();
   finish();
   FitResult result = report();
   if (has_moved) result.initial_nll = value(start_);
@@ -273,10 +287,10 @@ numeric::StopRule Fitter::stop_rule() const {
   return rule;
 }
 
-numeric::Problem Fitter::problem() {
+numeric::Problem Fitter::problem(bool stays_inside) {
   const bool has_hessian =
       options_.method != Method::kLbfgs || options_.errors != ErrorMethod::kNone;
-  return {*this, traits_, stop_rule(), newton_, options_.method, has_hessian};
+  return {*this, traits_, stop_rule(), newton_, options_.method, has_hessian, stays_inside};
 }
 
 void Fitter::begin(std::span<const double> start, std::span<const std::size_t> held) {
@@ -294,9 +308,22 @@ void Fitter::begin(std::span<const double> start, std::span<const std::size_t> h
   solution_.point.x = start_;
 }
 
-void Fitter::restart(const numeric::Problem& problem) {
-  has_tried_all_starts_ =
-      numeric::restart(problem, box_, start_, options_.starts - 1, options_.start_seed, solution_);
+// Only the first Hessian shows whether its factor fits in memory.
+void Fitter::descend_first(bool stays_inside) {
+  try {
+    numeric::descend(problem(stays_inside), box_, solution_);
+  } catch (const numeric::TooManyEntries& error) {
+    if (!may_do_without_hessian_ || why_without_hessian_) throw;
+    why_without_hessian_ = error.cause;
+    options_.method = Method::kLbfgs;
+    options_.errors = ErrorMethod::kNone;
+    numeric::descend(problem(stays_inside), box_, solution_);
+  }
+}
+
+void Fitter::restart(bool stays_inside) {
+  has_tried_all_starts_ = numeric::restart(problem(stays_inside), box_, start_, options_.starts - 1,
+                                           options_.start_seed, solution_);
 }
 
 const Minimum& Fitter::finish() {
@@ -310,13 +337,14 @@ const Minimum& Fitter::finish() {
 }
 
 FitResult Fitter::report() {
-  auto [result, warnings] = make_report(*this, options_.errors);
+  const bool keeps_covariance = options_.covariance == Covariance::kAuto
+                                    ? free_.size() <= kLargestCovariance
+                                    : options_.covariance == Covariance::kFull;
+  auto [result, warnings] = make_report(*this, options_.errors, keeps_covariance);
   for (Warning& warning : warnings) result.warnings.push_back(std::move(warning.text));
-  if (skips_errors_) {
+  if (why_without_hessian_) {
     result.warnings.push_back(
-        fmt::format("With over {} free parameters, errors take long and are computed only if you "
-                    "ask for a kind.",
-                    kLargestHessian));
+        fmt::format("The fit has used L-BFGS and gives no errors, as {}.", *why_without_hessian_));
   }
   return std::move(result);
 }

@@ -74,7 +74,7 @@ class Fitter : public numeric::Objective {
   /// For least squares: chi-squared per degree of freedom, or NaN if there are none.
   double scatter(std::span<const double> x);
   /// The middle factor of the sandwich covariance.
-  std::vector<double> sandwich(std::span<const double> x);
+  numeric::SymmetricMatrix sandwich(std::span<const double> x);
 
   bool refine(std::span<const double> x) override { return evaluator_.refine(expand(x)); }
 
@@ -88,15 +88,17 @@ class Fitter : public numeric::Objective {
   bool set_barrier(std::span<const double> x, double weight) override;
   std::vector<numeric::Alternative> alternatives(std::span<const double> x) override;
 
-  [[nodiscard]] numeric::Problem problem();
+  [[nodiscard]] numeric::Problem problem(bool stays_inside = false);
   void begin(std::span<const double> start, std::span<const std::size_t> held);
-  void restart(const numeric::Problem& problem);
+  void descend_first(bool stays_inside = false);
+  void restart(bool stays_inside = false);
   const Minimum& finish();
   FitResult report();
 
   Evaluator& evaluator_;
   FitOptions options_;
-  bool skips_errors_ = false;
+  bool may_do_without_hessian_;
+  std::optional<std::string> why_without_hessian_;
   std::vector<std::size_t> free_;
   std::vector<numeric::Trait> traits_;
   numeric::Box limits_;
@@ -129,7 +131,7 @@ struct Report {
 };
 
 /// The fitter's last minimum, with its errors and all that is wrong with it.
-Report make_report(Fitter& fitter, ErrorMethod errors);
+Report make_report(Fitter& fitter, ErrorMethod errors, bool keeps_covariance);
 
 /// From now on unbinned terms use about every `stride`-th event, scaled up. They keep at least a
 /// few thousand. Returns whether any term is thinned.

@@ -6,7 +6,6 @@
 #include "fit/src/inference/profiles/centre.h"
 #include "fit/src/likelihood/domain.h"
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 namespace {
@@ -159,68 +158,113 @@ FitResult list_parameters(const Fitter& fitter) {
   return result;
 }
 
-void clear_row_and_column(std::vector<double>& matrix, std::size_t size, std::size_t k, double to) {
-  for (std::size_t l = 0; l < size; ++l) matrix[k * size + l] = matrix[l * size + k] = to;
+void clear_row_and_column(std::vector<double>& matrix, std::size_t size, std::size_t k) {
+  for (std::size_t l = 0; l < size; ++l) matrix[k * size + l] = matrix[l * size + k] = NAN;
 }
 
-std::vector<double> covariance_of(Fitter& fitter, const numeric::Curvature& curvature,
-                                  Report& report) {
-  FitResult& result = report.result;
-  const numeric::Iterate& point = fitter.point();
-  if (result.error_method == ErrorMethod::kSandwich) {
-    std::vector<double> middle = fitter.sandwich(point.x);
-    for (std::size_t k = 0; k < point.size(); ++k) {
-      if (curvature.inverse[k * point.size() + k] == 0)
-        clear_row_and_column(middle, point.size(), k, 0);
-    }
-    return numeric::sandwich(curvature.inverse, middle, point.size());
-  }
-  if (result.error_method != ErrorMethod::kScatter) return curvature.inverse;
+/// A covariance, of which only the diagonal is certain to be there.
+struct Variances {
+  std::vector<double> diagonal;
+  std::vector<double> whole;
 
-  numeric::Iterate linear{.x = point.x};
+  void add_outer_product(std::span<const double> move) {
+    for (std::size_t a = 0; a < move.size(); ++a) {
+      diagonal[a] += move[a] * move[a];
+      for (std::size_t b = 0; b < move.size() && !whole.empty(); ++b) {
+        whole[a * move.size() + b] += move[a] * move[b];
+      }
+    }
+  }
+};
+
+Variances variances_of(const numeric::Inverse& inverse, bool keeps_covariance) {
+  return {inverse.diagonal(), keeps_covariance ? inverse.dense() : std::vector<double>()};
+}
+
+Variances sandwich_variances(Fitter& fitter, const numeric::Inverse& inverse,
+                             bool keeps_covariance) {
+  const numeric::SymmetricMatrix middle = fitter.sandwich(fitter.point().x);
+  return {inverse.sandwich_diagonal(fitter.point().hessian, middle),
+          keeps_covariance ? inverse.sandwich(middle) : std::vector<double>()};
+}
+
+// Its flat directions are those of J'J, and replace those in `is_flat` and the report.
+Variances scatter_variances(Fitter& fitter, bool keeps_covariance, std::vector<bool>& is_flat,
+                            Report& report) {
+  numeric::Iterate linear{.x = fitter.point().x};
   fitter.evaluate(linear, numeric::HessianKind::kGaussNewton);
   numeric::Curvature of_squares = analyse_curvature(
       fitter, linear, fitter.solution().smooth_part(fitter.box()), fitter.stop_rule());
-  result.flat_directions = std::move(of_squares.flat_directions);
-  const double scatter = fitter.scatter(point.x);
+  report.result.flat_directions = std::move(of_squares.flat_directions);
+  is_flat = std::move(of_squares.is_flat);
+  const double scatter = fitter.scatter(linear.x);
   if (std::isnan(scatter)) {
     report.warnings.push_back(
         {.text = "There are no more rows than free parameters, so the scatter gives no errors."});
   }
-  for (double& element : of_squares.inverse) element *= scatter;
-  return std::move(of_squares.inverse);
+  Variances variances = variances_of(*of_squares.inverse, keeps_covariance);
+  for (double& element : variances.diagonal) element *= scatter;
+  for (double& element : variances.whole) element *= scatter;
+  return variances;
 }
 
-void set_errors(std::vector<double> covariance, const std::vector<bool>& is_held,
-                FitResult& result) {
-  const std::size_t size = result.parameters.size();
-  if (!result.flat_directions.empty()) result.partial_covariance = covariance;
-  for (std::size_t k = 0; k < size; ++k) {
-    FittedParameter& parameter = result.parameters[k];
-    const bool is_flat = std::ranges::any_of(
-        result.flat_directions, [&](const std::vector<double>& flat) { return flat[k] != 0; });
-    if (is_flat || is_held[k]) clear_row_and_column(covariance, size, k, NAN);
-    parameter.error = is_flat ? kInfinity : std::sqrt(covariance[k * size + k]);
-  }
-  result.covariance = std::move(covariance);
-}
-
-// A search may end a rounding error short of a limit. It stays there only if the loss is undefined
-// on the limit itself.
-void move_onto_limit(Fitter& fitter, std::size_t k, FittedParameter& parameter) {
-  const Range& limits = parameter.limits;
-  std::vector<double> x = fitter.point().x;
-  x[k] = is_nearer_lower_limit(parameter) ? limits.lower : limits.upper;
-  if (x[k] != parameter.value && std::isfinite(fitter.value(x))) parameter.value = x[k];
-}
-
-void examine_minimum(Fitter& fitter, ErrorMethod errors, Report& report) {
+void add_errors(Fitter& fitter, bool keeps_covariance, Report& report) {
   FitResult& result = report.result;
   const numeric::Curvature& curvature = fitter.curvature();
+  std::vector<bool> is_flat = curvature.is_flat;
+  Variances variances;
+  if (result.error_method == ErrorMethod::kSandwich) {
+    variances = sandwich_variances(fitter, *curvature.inverse, keeps_covariance);
+  } else if (result.error_method == ErrorMethod::kScatter) {
+    variances = scatter_variances(fitter, keeps_covariance, is_flat, report);
+  } else {
+    variances = variances_of(*curvature.inverse, keeps_covariance);
+  }
+  std::vector<bool> is_held = curvature.is_at_limit;
+  for (const auto& [k, move, scale] : break_errors(fitter, result.error_method)) {
+    is_held[k] = move.empty();
+    variances.add_outer_product(move);
+  }
+
+  // The errors have the same bits whether or not the covariance is kept.
+  auto& [diagonal, whole] = variances;
+  const std::size_t size = diagonal.size();
+  for (std::size_t k = 0; k < size && keeps_covariance; ++k) whole[k * size + k] = diagonal[k];
+  if (!result.flat_directions.empty()) result.partial_covariance = whole;
+  for (std::size_t k = 0; k < size; ++k) {
+    if (keeps_covariance && (is_flat[k] || is_held[k])) clear_row_and_column(whole, size, k);
+    result.parameters[k].error = is_flat[k] ? kInfinity : is_held[k] ? NAN : std::sqrt(diagonal[k]);
+  }
+  result.covariance = std::move(whole);
+}
+
+// A search may end a rounding error short of a limit. A parameter stays there only if the loss is
+// undefined on the limit itself. They are tried together, and in halves if that fails.
+void move_onto_limits(Fitter& fitter, std::span<const std::size_t> near, FitResult& result) {
+  if (near.empty()) return;
+  std::vector<double> x = fitter.point().x;
+  for (const std::size_t k : near) {
+    const FittedParameter& parameter = result.parameters[k];
+    x[k] = is_nearer_lower_limit(parameter) ? parameter.limits.lower : parameter.limits.upper;
+  }
+  if (x == fitter.point().x) return;
+  if (std::isfinite(fitter.value(x))) {
+    for (const std::size_t k : near) result.parameters[k].value = x[k];
+  } else if (near.size() > 1) {
+    move_onto_limits(fitter, near.first(near.size() / 2), result);
+    move_onto_limits(fitter, near.subspan(near.size() / 2), result);
+  }
+}
+
+void examine_minimum(Fitter& fitter, ErrorMethod errors, bool keeps_covariance, Report& report) {
+  FitResult& result = report.result;
+  const numeric::Curvature& curvature = fitter.curvature();
+  std::vector<std::size_t> at_limits;
   for (std::size_t k = 0; k < result.parameters.size(); ++k) {
     result.parameters[k].at_limit = curvature.is_at_limit[k];
-    if (curvature.is_at_limit[k]) move_onto_limit(fitter, k, result.parameters[k]);
+    if (curvature.is_at_limit[k]) at_limits.push_back(k);
   }
+  move_onto_limits(fitter, at_limits, result);
   if (!curvature.saddle_direction.empty()) {
     result.status = FitStatus::kSaddle;
     report.warnings.push_back(about_direction(
@@ -235,16 +279,7 @@ void examine_minimum(Fitter& fitter, ErrorMethod errors, Report& report) {
         is_weighted(fitter.evaluator().data()) ? ErrorMethod::kSandwich : ErrorMethod::kHesse;
   }
   if (errors != ErrorMethod::kNone && !result.parameters.empty()) {
-    std::vector<double> covariance = covariance_of(fitter, curvature, report);
-    std::vector<bool> is_held = curvature.is_at_limit;
-    for (const auto& [k, move, scale] : break_errors(fitter, result.error_method)) {
-      is_held[k] = move.empty();
-      for (std::size_t a = 0; a < move.size(); ++a) {
-        for (std::size_t b = 0; b < move.size(); ++b)
-          covariance[a * move.size() + b] += move[a] * move[b];
-      }
-    }
-    set_errors(std::move(covariance), is_held, result);
+    add_errors(fitter, keeps_covariance, report);
   }
 }
 
@@ -279,13 +314,13 @@ void qualify_minimum(Fitter& fitter, Report& report) {
 
 }  // namespace
 
-Report make_report(Fitter& fitter, ErrorMethod errors) {
+Report make_report(Fitter& fitter, ErrorMethod errors, bool keeps_covariance) {
   Report report{list_parameters(fitter)};
   auto& [result, warnings] = report;
   if (!result.converged()) {
     warnings.push_back({.text = describe_failure(fitter, result)});
   } else if (fitter.point().has_hessian()) {
-    examine_minimum(fitter, errors, report);
+    examine_minimum(fitter, errors, keeps_covariance, report);
   }
   if (result.converged()) qualify_minimum(fitter, report);
   for (const std::vector<double>& direction : result.flat_directions) {

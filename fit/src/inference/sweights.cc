@@ -11,6 +11,7 @@
 #include "fit/src/inference/fitter.h"
 #include "fit/src/likelihood/require.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/solve/factor/cholesky.h"
 #include "fit/src/solve/linear_algebra.h"
 #include "support/host/float_mode.h"
 
@@ -89,11 +90,11 @@ YieldCurvature curvature_at(const Events& events, std::span<const double> yields
   YieldCurvature result;
   for (std::size_t i = 0; i < size; ++i) result.gradient.push_back(sums[size * size + i] - 1);
   numeric::SymmetricMatrix matrix;
-  const std::span<double> elements = matrix.dense(size);
-  std::ranges::copy(std::span(sums).first(size * size), elements.begin());
-  for (std::size_t i = 0; i < size; ++i) elements[i * size + i] *= 1 - kSmallestPivot;
+  std::vector<double> lessened = sums;
+  for (std::size_t i = 0; i < size; ++i) lessened[i * size + i] *= 1 - kSmallestPivot;
+  matrix.assign_dense(lessened, size);
   if (!result.information.factor(matrix)) return result;
-  std::ranges::copy(std::span(sums).first(size * size), elements.begin());
+  matrix.assign_dense(sums, size);
   result.is_positive = result.information.factor(matrix);
   return result;
 }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <bit>
 #include <tuple>
+#include <utility>
 
 #include "fit/src/likelihood/require.h"
 #include "fit/src/likelihood/split_loss.h"
 #include "fit/src/model/access.h"
 #include "fit/src/model/quantity_node.h"
-#include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit {
 
@@ -81,8 +81,8 @@ Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(lo
   const bool has_new_data = std::exchange(s.observed, observed) != observed;
   if (has_new_data) s.generators.clear();
   StitchedLoss::Varied varied = s.stitched->varied();
-  if (varied != s.varied) s.outputs = {};
-  s.varied = std::move(varied);
+  if (varied != s.form.varied) s.current = {};
+  s.form.varied = std::move(varied);
   bind(s.data = observed);
   s.meshes.restore(s.session);
   if (s.stitched->quadratures().empty()) return;
@@ -110,8 +110,7 @@ std::vector<std::size_t> Evaluator::free_parameters() const {
 }
 
 void Evaluator::vary(std::size_t parameter) {
-  state_->varied = stitched().with(state_->varied, parameter);
-  state_->outputs = {};
+  if (stitched().vary(parameter, state_->form.varied)) state_->current = {};
 }
 
 // Variables that keep their value keep their version, so what depends on them alone is not redone.
@@ -166,17 +165,20 @@ void Evaluator::bind(std::shared_ptr<const LossData> data) {
     if (own.part) s.reducer = own.reducer;
   }
   const Value none;
-  s.nlls.resize(terms.size());
+  s.form.nlls.resize(terms.size());
+  s.form.is_weighted.resize(terms.size());
   for (std::size_t t = 0; t < terms.size(); ++t) {
     const TermData& own = (*data)[t];
     for (std::size_t i = 0; i < terms[t]->inputs.size(); ++i) {
       s.session.bind(terms[t]->inputs[i], own.arrays.at(i));
     }
     const bool counts_here = own.part || s.reducer.is_first();
-    if (const Value& nll = counts_here ? terms[t]->nll_for(own) : none; !nll.is(s.nlls[t])) {
-      s.nlls[t] = nll;
-      s.outputs = {};
-    }
+    const Value& nll = counts_here ? terms[t]->nll_for(own) : none;
+    const bool is_weighted = own.is_weighted && !terms[t]->scores.empty();
+    if (nll.is(s.form.nlls[t]) && is_weighted == s.form.is_weighted[t]) continue;
+    s.form.nlls[t] = nll;
+    s.form.is_weighted[t] = is_weighted;
+    s.current = {};
   }
   s.bound = std::move(data);
 }
@@ -188,133 +190,114 @@ bool Evaluator::refine(std::span<const double> values) {
 
 double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
                            std::span<double> hessian) {
-  EvaluatorState& s = *state_;
+  if (!hessian.empty()) {
+    const double value = evaluate(values, gradient, state_->matrix);
+    state_->matrix.write_dense(hessian);
+    return value;
+  }
   set_values(values);
-  const std::uint8_t order = gradient.empty() ? 0 : hessian.empty() ? 1 : 2;
-  return s.reducer.total(values, gradient, hessian, [&] {
-    if (s.outputs[order] == nullptr)
-      s.outputs[order] = &s.stitched->outputs(Request{order}, s.nlls, s.varied);
-    return run(*s.outputs[order], gradient, hessian);
-  });
+  const Request request = gradient.empty() ? Request::kValue : Request::kGradient;
+  return reducer().total(values, gradient, [&] { return run(request, gradient); });
 }
 
-// Runs the graph, and adds its blocks of derivatives into their places.
-double Evaluator::run(const StitchedLoss::Outputs& outputs, std::span<double> gradient,
-                      std::span<double> hessian) {
-  EvaluatorState& s = *state_;
-  auto callable = s.callables.find(&outputs);
-  if (callable == s.callables.end()) {
-    callable = s.callables.emplace(&outputs, s.session.compile(outputs.fetches)).first;
-  }
-  const std::span<const Array> results = callable->second();
-  std::ranges::fill(gradient, 0.0);
-  std::ranges::fill(hessian, 0.0);
+double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
+                           numeric::SymmetricMatrix& matrix, Request request) {
+  set_values(values);
+  return reducer().parts() == 1 ? run(request, gradient, &matrix)
+                                : evaluate_split(values, gradient, matrix, request);
+}
+
+// The parts may have different patterns. A small matrix travels in full, with the gradient. For a
+// large one they agree on a pattern, whenever that of any part has changed.
+double Evaluator::evaluate_split(std::span<const double> values, std::span<double> gradient,
+                                 numeric::SymmetricMatrix& matrix, Request request) {
   const std::size_t n = gradient.size();
-  const std::size_t block_count = outputs.blocks.size();
-  for (std::size_t b = 0; b < block_count; ++b) {
-    const std::vector<std::size_t>& places = outputs.blocks[b];
-    const double* first = results[1 + b].values<double>().data();
-    for (const std::size_t place : places) gradient[place] += *first++;
-    if (1 + block_count + b >= results.size()) continue;
-    const double* second = results[1 + block_count + b].values<double>().data();
-    for (const std::size_t row : places) {
-      double* target = &hessian[row * n];
-      for (const std::size_t column : places) target[column] += *second++;
+  const bool is_small = n <= Reducer::kMostParametersInOneCall;
+  std::vector<double>& message = state_->message;
+  message.resize(n + (is_small ? n * (n + 1) / 2 : 1));
+  const std::span<double> rest = std::span(message).subspan(n);
+  const double value = reducer().total(values, message, [&] {
+    const double own = run(request, std::span(message).first(n), &matrix);
+    if (is_small) {
+      std::ranges::copy(matrix.values(), rest.begin());
+    } else {
+      rest[0] = matrix.pattern() == compiled(request).own_pattern ? 0 : 1;
     }
-  }
-  // Each column gives its part of the upper triangle and the mirror of that, which keeps symmetry.
-  for (std::size_t j = 0; !outputs.column.empty() && j < outputs.blocks.back().size(); ++j) {
-    const std::vector<std::size_t>& places = outputs.blocks.back();
-    std::vector<double> unit(places.size());
-    unit[j] = 1;
-    const Array column =
-        s.session.evaluate(outputs.column, {{outputs.direction, Array::view(unit)}});
-    const std::span<const double> entries = column.values<double>();
-    for (std::size_t i = 0; i <= j; ++i) {
-      hessian[places[i] * n + places[j]] += entries[i];
-      if (i != j) hessian[places[j] * n + places[i]] += entries[i];
-    }
-  }
-  return results[0].item();
-}
-
-std::vector<double> Evaluator::sandwich(std::span<const double> values) {
-  EvaluatorState& s = *state_;
-  set_values(values);
-  std::vector<Value> unweighted = s.nlls;
-  std::vector<Value> weighted(s.nlls.size());
-  for (std::size_t t = 0; t < s.nlls.size(); ++t) {
-    if (data()[t].is_weighted && !stitched().terms()[t]->scores.empty())
-      std::swap(weighted[t], unweighted[t]);
-  }
-  const std::size_t n = values.size();
-  std::vector<double> gradient(n);
-  std::vector<double> matrix(n * n);
-  s.reducer.total(values, gradient, matrix, [&] {
-    run(s.stitched->outputs(Request::kHessian, unweighted, s.varied), gradient, matrix);
-    const std::vector<Array> products =
-        s.session.run(s.stitched->outputs(Request::kScoreProducts, weighted, s.varied).fetches);
-    for (auto product = products.begin(); product != products.end();) {
-      for (std::size_t i = 0; i < s.varied.size(); ++i) {
-        for (std::size_t j = 0; j <= i; ++j, ++product) {
-          matrix[s.varied[i] * n + s.varied[j]] += product->item();
-          if (i != j) matrix[s.varied[j] * n + s.varied[i]] += product->item();
-        }
-      }
-    }
-    return 0.0;
+    return own;
   });
-  return matrix;
+  std::copy_n(message.begin(), n, gradient.begin());
+  if (is_small) {
+    std::ranges::copy(rest, matrix.values().begin());
+    return value;
+  }
+  EvaluatorState::Compiled& known = compiled(request);
+  if (rest[0] > 0) {
+    known.common_pattern = reducer().united(*matrix.pattern());
+    known.own_pattern = matrix.pattern();
+  }
+  const numeric::SymmetricMatrix own = std::exchange(matrix, {});
+  matrix.assign_on(known.common_pattern, own);
+  reducer().sum(matrix.values(), {.purpose = "adding up the Hessian"});
+  return value;
 }
 
-const std::vector<double>& Evaluator::own_residuals() {
+EvaluatorState::Compiled& Evaluator::compiled(Request request) {
   EvaluatorState& s = *state_;
-  s.residuals.clear();
-  for (std::size_t t = 0; t < s.nlls.size(); ++t) {
-    if (s.nlls[t].empty()) continue;
-    const Array own = s.session.evaluate(stitched().terms()[t]->residuals);
-    std::ranges::copy(own.values<double>(), std::back_inserter(s.residuals));
+  EvaluatorState::Compiled*& current = s.current.at(static_cast<std::size_t>(request));
+  if (current != nullptr) return *current;
+  const StitchedLoss::Outputs* outputs = &s.stitched->outputs(request, s.form);
+  if (!s.compiled.contains(outputs)) {
+    s.compiled.emplace(outputs,
+                       EvaluatorState::Compiled{outputs, s.session.compile(outputs->fetches)});
   }
-  return s.residuals;
+  current = &s.compiled.at(outputs);
+  return *current;
+}
+
+// Runs the graph for this part of the data, and adds its derivatives into their places.
+double Evaluator::run(Request request, std::span<double> gradient,
+                      numeric::SymmetricMatrix* matrix) {
+  EvaluatorState::Compiled& own = compiled(request);
+  std::span<const Array> results = own.callable();
+  const double value = results[0].item();
+  std::ranges::fill(gradient, 0.0);
+  const std::vector<std::size_t>& places = own.outputs->matrix.places;
+  if (!places.empty()) {
+    const double* next = results[1].values<double>().data();
+    for (const std::size_t place : places) gradient[place] += *next++;
+  }
+  if (matrix == nullptr) return value;
+  results = results.subspan(places.empty() ? 1 : 2);
+  const bool is_full =
+      reducer().parts() > 1 && gradient.size() <= Reducer::kMostParametersInOneCall;
+  if (own.assembly == nullptr || !own.assembly->suits(results, is_full)) {
+    own.assembly = own.outputs->assembly(results, is_full);
+  }
+  own.assembly->add_up(results, *matrix);
+  return value;
+}
+
+numeric::SymmetricMatrix Evaluator::sandwich(std::span<const double> values) {
+  std::vector<double> gradient(values.size());
+  numeric::SymmetricMatrix matrix;
+  evaluate(values, gradient, matrix, Request::kSandwich);
+  return matrix;
 }
 
 Deviance Evaluator::sum_of_squares(std::span<const double> values) {
   set_values(values);
   double rows = 0;
-  const double squares = reducer().total(values, {&rows, 1}, {}, [&] {
-    const std::vector<double>& residuals = own_residuals();
-    rows = static_cast<double>(residuals.size());
-    return numeric::dot(residuals, residuals);
+  const double squares = reducer().total(values, {&rows, 1}, [&] {
+    double sum = 0;
+    for (std::size_t t = 0; t < data().size(); ++t) {
+      if (state_->form.nlls[t].empty()) continue;
+      const Array residuals = session().evaluate(stitched().terms()[t]->residuals);
+      rows += static_cast<double>(residuals.size());
+      for (const double residual : residuals.values<double>()) sum += residual * residual;
+    }
+    return sum;
   });
   return {squares, static_cast<std::int64_t>(rows)};
-}
-
-double Evaluator::gauss_newton(std::span<const double> values, std::span<const std::size_t> columns,
-                               std::span<double> gradient, std::span<double> matrix) {
-  EvaluatorState& s = *state_;
-  set_values(values);
-  return s.reducer.total(values, gradient, matrix, [&] {
-    const std::vector<double>& residuals = own_residuals();
-    std::ranges::fill(gradient, 0.0);
-    std::ranges::fill(matrix, 0.0);
-    if (residuals.empty()) return 0.0;
-    const std::vector<Array> derivatives =
-        s.session.run(s.stitched->outputs(Request::kJacobian, s.nlls, s.varied).fetches);
-    s.jacobian.assign(residuals.size() * columns.size(), 0.0);
-    for (std::size_t k = 0; k < columns.size(); ++k) {
-      const std::size_t first = std::ranges::find(s.varied, columns[k]) - s.varied.begin();
-      std::size_t row = 0;
-      for (std::size_t d = first; first < s.varied.size() && d < derivatives.size();
-           d += s.varied.size()) {
-        for (const double element : derivatives[d].values<double>()) {
-          gradient[k] += element * residuals[row];
-          s.jacobian[row++ * columns.size() + k] = element;
-        }
-      }
-    }
-    numeric::gram(s.jacobian, columns.size(), matrix);
-    return numeric::dot(residuals, residuals) / 2;
-  });
 }
 
 void Evaluator::predict(
@@ -331,7 +314,7 @@ void Evaluator::predict(
     Meshes own;
     own.start(s.session, s.stitched->quadratures());
     own.require_accuracy();
-    for (std::size_t t = 0; t < s.nlls.size(); ++t)
+    for (std::size_t t = 0; t < observed().size(); ++t)
       visit(*stitched().terms()[t], s.session, observed()[t]);
   } catch (...) {
     put_back();

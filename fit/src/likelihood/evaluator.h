@@ -20,15 +20,25 @@ struct EvaluatorState {
   SessionOptions options;
   Session session;
   std::vector<double> values;  // Those in the session.
-  StitchedLoss::Varied varied;
-  std::array<const StitchedLoss::Outputs*, 3> outputs{};  // By order, for `nlls` and `varied`.
-  std::unordered_map<const StitchedLoss::Outputs*, Callable> callables;
+
+  /// What the session keeps for the outputs of a request.
+  struct Compiled {
+    const StitchedLoss::Outputs* outputs;
+    Callable callable;
+    std::shared_ptr<const Assembly> assembly;
+    /// For a large split loss: the pattern of all parts, and this part's when they agreed on it.
+    std::shared_ptr<const numeric::Pattern> common_pattern;
+    std::shared_ptr<const numeric::Pattern> own_pattern;
+  };
+  std::unordered_map<const StitchedLoss::Outputs*, Compiled> compiled;
+  /// Its nlls are each term's `nll_for` the bound data, or empty if the term counts elsewhere.
+  StitchedLoss::Form form;
+  std::array<Compiled*, 5> current{};  // By request, for `form`.
 
   std::shared_ptr<const LossData> observed;
   std::shared_ptr<const LossData> data;
   std::shared_ptr<const LossData> bound;  // `data`, or a substitute.
   Reducer reducer;
-  std::vector<Value> nlls;  // Each term's `nll_for` the bound data; empty if it counts elsewhere.
 
   Meshes meshes;
   std::vector<double> mesh_values;  // Those that the first meshes were chosen for.
@@ -37,8 +47,8 @@ struct EvaluatorState {
 
   // Memory to work in.
   std::vector<double> block;
-  std::vector<double> residuals;
-  std::vector<double> jacobian;
+  std::vector<double> message;
+  numeric::SymmetricMatrix matrix;
 };
 
 /// A session on the graph of a loss, with data bound to it. It gives the value, the derivatives and
@@ -46,8 +56,8 @@ struct EvaluatorState {
 /// mode.
 ///
 /// `values` always holds all parameters, fixed ones too, in the order of `parameters()`. Results
-/// have that order, and matrices come row by row. The Parameter objects are never changed, and
-/// limits are not checked.
+/// have that order, and dense matrices come row by row. The Parameter objects are never changed,
+/// and limits are not checked.
 ///
 /// Any thread may make one. The loss keeps the sessions of those that are gone, with their plans,
 /// so making another is cheap. It starts with the observed data. If those are split, making it and
@@ -71,13 +81,13 @@ class Evaluator {
   /// after the first call for each order.
   double evaluate(std::span<const double> values, std::span<double> gradient = {},
                   std::span<double> hessian = {});
-  /// The middle factor C of the covariance H^-1 C H^-1: the sum of w^2 g g' over weighted events,
-  /// plus the Hessians of all other terms.
-  [[nodiscard]] std::vector<double> sandwich(std::span<const double> values);
-  /// For least squares: the value, and the gradient J'r and the matrix J'J in the parameters with
-  /// the rising indices `columns`.
-  double gauss_newton(std::span<const double> values, std::span<const std::size_t> columns,
-                      std::span<double> gradient, std::span<double> matrix);
+  /// Likewise with a sparse matrix, which may be the Hessian, J'J for least squares, or the middle
+  /// factor C of the covariance H^-1 C H^-1. Its pattern may change with the data.
+  double evaluate(std::span<const double> values, std::span<double> gradient,
+                  numeric::SymmetricMatrix& matrix,
+                  StitchedLoss::Request request = StitchedLoss::Request::kHessian);
+  /// That C: the sum of w^2 g g' over weighted events, plus the Hessians of all other terms.
+  [[nodiscard]] numeric::SymmetricMatrix sandwich(std::span<const double> values);
   /// For least squares: chi-squared, and the number of residuals.
   [[nodiscard]] Deviance sum_of_squares(std::span<const double> values);
 
@@ -123,9 +133,11 @@ class Evaluator {
 
  private:
   void bind(std::shared_ptr<const LossData> data);
-  double run(const StitchedLoss::Outputs& outputs, std::span<double> gradient,
-             std::span<double> hessian);
-  const std::vector<double>& own_residuals();
+  EvaluatorState::Compiled& compiled(StitchedLoss::Request request);
+  double run(StitchedLoss::Request request, std::span<double> gradient,
+             numeric::SymmetricMatrix* matrix = nullptr);
+  double evaluate_split(std::span<const double> values, std::span<double> gradient,
+                        numeric::SymmetricMatrix& matrix, StitchedLoss::Request request);
 
   support::StandardFloatMode float_mode_;
   Loss loss_;

@@ -4,17 +4,6 @@
 #include <numeric>
 
 namespace stitch::fit {
-namespace {
-
-// Every message is padded to the room that is reserved. This many parameters make it 1 MB.
-constexpr std::size_t kMostParametersInOneCall = 500;
-
-// Of a value, a gradient and the lower triangle of a matrix.
-std::size_t packed_size(std::size_t parameters, bool has_matrix) {
-  return 1 + parameters + (has_matrix ? parameters * (parameters + 1) / 2 : 0);
-}
-
-}  // namespace
 
 void Reducer::refuse_pipe(const std::filesystem::path& path) const {
   std::error_code ignored;
@@ -57,29 +46,51 @@ void Reducer::keep_largest(std::span<double> key, std::initializer_list<std::str
 }
 
 void Reducer::set_up(std::size_t parameters, std::function<void()> work) const {
+  // A larger matrix follows in a message of its own, and one number says if its pattern is new.
+  const std::size_t matrix =
+      parameters <= kMostParametersInOneCall ? parameters * (parameters + 1) / 2 : 1;
   sum({}, {.purpose = "setting up the loss",
            .fill = std::move(work),
-           .reserve = packed_size(parameters, parameters <= kMostParametersInOneCall)});
+           .reserve = 1 + parameters + matrix});
 }
 
-double Reducer::total_in_one_message(std::span<const double> values, std::span<double> gradient,
-                                     std::span<double> matrix,
+double Reducer::total_in_one_message(std::span<const double> values, std::span<double> numbers,
                                      const std::function<double()>& compute) const {
-  const std::size_t n = gradient.size();
-  const std::size_t matrix_rows = matrix.empty() ? 0 : n;
-  std::vector<double> packed(packed_size(n, matrix_rows > 0));
+  std::vector<double> packed(1 + numbers.size());
   const auto fill = [&] {
     packed[0] = compute();
-    auto next = std::ranges::copy(gradient, packed.begin() + 1).out;
-    for (std::size_t i = 0; i < matrix_rows; ++i) next = std::copy_n(&matrix[i * n], i + 1, next);
+    std::ranges::copy(numbers, packed.begin() + 1);
   };
   sum(packed, {.purpose = "evaluating the loss", .agreed = std::as_bytes(values), .fill = fill});
-  auto next = packed.begin() + 1;
-  for (double& element : gradient) element = *next++;
-  for (std::size_t i = 0; i < matrix_rows; ++i) {
-    for (std::size_t j = 0; j <= i; ++j) matrix[i * n + j] = matrix[j * n + i] = *next++;
-  }
+  std::copy(packed.begin() + 1, packed.end(), numbers.begin());
   return packed[0];
+}
+
+std::shared_ptr<const numeric::Pattern> Reducer::united(const numeric::Pattern& own) const {
+  // The parts take turns, so that no message holds the patterns of all.
+  std::shared_ptr<const numeric::Pattern> all = numeric::Pattern::of(own.size(), {});
+  for (int turn = 0; turn < parts(); ++turn) {
+    std::vector<double> numbers;  // The length of each row, then all columns.
+    if (turn == part()) {
+      for (std::size_t row = 0; row < own.size(); ++row) {
+        numbers.push_back(static_cast<double>(own.start(row + 1) - own.start(row)));
+      }
+      std::ranges::copy(own.columns(), std::back_inserter(numbers));
+    }
+    numbers = joined(numbers);
+    std::vector<numeric::Entry> entries;
+    std::size_t next = own.size();
+    for (numeric::Index row = 0; row < own.size(); ++row) {
+      for (const std::size_t end = next + static_cast<std::size_t>(numbers[row]); next < end;) {
+        entries.push_back({row, static_cast<numeric::Index>(numbers[next++])});
+      }
+      for (std::size_t e = all->start(row); e < all->diagonal(row); ++e) {
+        entries.push_back({row, all->columns()[e]});
+      }
+    }
+    all = numeric::Pattern::of(own.size(), entries);
+  }
+  return all;
 }
 
 }  // namespace stitch::fit

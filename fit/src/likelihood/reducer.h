@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "fit/src/solve/matrix.h"
+
 namespace stitch::fit {
 namespace detail {
 
@@ -55,20 +57,22 @@ class Reducer : private Communicator {
   /// lexicographic order.
   void keep_largest(std::span<double> key, std::initializer_list<std::string*> texts = {}) const;
 
-  /// `compute` returns this part of a value, and fills `gradient` and the symmetric `matrix`, which
-  /// may be empty. All three become their totals, in one message. Throws RankError unless all parts
-  /// have the same parameter `values`.
+  /// `compute` returns this part of a value, and fills `numbers`. Both become their totals, in one
+  /// message. Throws RankError unless all parts have the same parameter `values`.
   template <class Compute>
-  double total(std::span<const double> values, std::span<double> gradient, std::span<double> matrix,
-               Compute compute) const {
-    return size() == 1 ? compute() : total_in_one_message(values, gradient, matrix, compute);
+  double total(std::span<const double> values, std::span<double> numbers, Compute compute) const {
+    return size() == 1 ? compute() : total_in_one_message(values, numbers, compute);
   }
+  /// The pattern that has the entries of all parts.
+  [[nodiscard]] std::shared_ptr<const numeric::Pattern> united(const numeric::Pattern& own) const;
+  /// Up to so many parameters, a value, a gradient and a full matrix take one call of the
+  /// transport. Every message is padded to that size, which is then 1 MB.
+  static constexpr std::size_t kMostParametersInOneCall = 500;
   /// Runs `work` as `together` does, and makes room for a `total` in that many parameters.
   void set_up(std::size_t parameters, std::function<void()> work) const;
 
  private:
-  double total_in_one_message(std::span<const double> values, std::span<double> gradient,
-                              std::span<double> matrix,
+  double total_in_one_message(std::span<const double> values, std::span<double> numbers,
                               const std::function<double()>& compute) const;
 };
 

@@ -1,9 +1,11 @@
 #include "fit/src/likelihood/stitched_loss.h"
 
 #include <stitch/gradients/dependence.h>
+#include <stitch/gradients/sparse.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "fit/src/likelihood/require.h"
 #include "fit/src/model/density_node.h"
@@ -12,19 +14,21 @@
 namespace stitch::fit {
 namespace {
 
-// Beyond this, `hessian` holds arrays of parameters by events. A pass for each column holds none.
-constexpr std::size_t kMaxParametersAtOnce = 256;
-
-Value hessian_times(const Value& cost, const std::vector<Value>& variables,
-                    const Value& direction) {
-  std::vector<Value> elements;
-  elements.reserve(variables.size());
-  for (std::int64_t i = 0; i < std::ssize(variables); ++i) elements.push_back(at(direction, i));
-  return stack(hessian_vector_product(cost, variables, elements));
+// Empty if all are.
+Value sum_of_terms(const std::vector<Value>& nlls) {
+  Value total;
+  for (const Value& nll : nlls) {
+    if (!nll.empty()) total = total.empty() ? nll : total + nll;
+  }
+  return total;
 }
 
-void add_to(Value& total, const Value& summand) {
-  total = total.empty() ? summand : total + summand;
+std::vector<Quantity> quantities_in(const Terms& terms) {
+  std::vector<Quantity> all;
+  for (const auto& term : terms) {
+    std::ranges::move(quantities_of(term->description()), std::back_inserter(all));
+  }
+  return all;
 }
 
 /// The nodes of a model's arguments, by how it uses them.
@@ -75,32 +79,41 @@ Uses uses_in(const Terms& terms, const Stitcher& stitcher) {
   return uses;
 }
 
-/// What the form of `terms`, which `stitcher` has stitched, says of each of `variables`. An empty
-/// one stands for a parameter that only a vector holds.
+/// What the form of `terms`, which `stitcher` has stitched, says of each of `count` parameters. The
+/// elements of a vector share what is said of it.
 std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
-                                      const std::vector<Variable>& variables) {
-  std::vector<Value> scalars;
-  for (const Variable& variable : variables) {
-    if (!variable.empty()) scalars.push_back(variable);
-  }
+                                      const std::vector<StitchedLoss::Slot>& slots,
+                                      std::size_t count) {
+  using stitch::detail::Dependence;
+  const std::vector<Value> variables =
+      transformed(slots, [](const StitchedLoss::Slot& slot) { return Value(slot.variable); });
+  const auto by_parameter = [&](const std::vector<Value>& nodes) {
+    const std::vector<Dependence> by_slot = stitch::detail::dependence(nodes, variables);
+    std::vector<Dependence> all(count);
+    for (std::size_t s = 0; s < slots.size(); ++s) {
+      for (const std::size_t i : slots[s].places) {
+        all[i].exists |= by_slot[s].exists;
+        all[i].is_nonlinear |= by_slot[s].is_nonlinear;
+        all[i].is_piecewise |= by_slot[s].is_piecewise;
+      }
+    }
+    return all;
+  };
   const Uses uses = uses_in(terms, stitcher);
-  const auto linear = stitch::detail::dependence(uses.linear, scalars);
-  const auto shaping = stitch::detail::dependence(uses.shaping, scalars);
-  const auto edges = stitch::detail::dependence(uses.edges, scalars);
-  const auto peaks = stitch::detail::dependence(uses.peaks, scalars);
-  const auto constrained = stitch::detail::dependence(uses.constrained, scalars);
+  const std::vector<Dependence> linear = by_parameter(uses.linear);
+  const std::vector<Dependence> shaping = by_parameter(uses.shaping);
+  const std::vector<Dependence> edges = by_parameter(uses.edges);
+  const std::vector<Dependence> peaks = by_parameter(uses.peaks);
+  const std::vector<Dependence> constrained = by_parameter(uses.constrained);
 
-  std::vector<numeric::Trait> traits(variables.size(), {numeric::Role::kNuisance});
-  std::size_t k = 0;
-  for (std::size_t i = 0; i < variables.size(); ++i) {
-    if (variables[i].empty()) continue;
-    if (constrained[k].is_nonlinear) traits[i].role = numeric::Role::kShape;
-    if (linear[k].exists) traits[i].role = numeric::Role::kAmplitude;
-    if (linear[k].is_nonlinear || shaping[k].exists) traits[i].role = numeric::Role::kShape;
-    traits[i].is_edge = edges[k].exists;
-    traits[i].moves_edge = edges[k].exists || linear[k].is_piecewise || shaping[k].is_piecewise;
-    traits[i].moves_peak = peaks[k].exists && traits[i].role == numeric::Role::kShape;
-    ++k;
+  std::vector<numeric::Trait> traits(count, {numeric::Role::kNuisance});
+  for (std::size_t i = 0; i < count; ++i) {
+    if (constrained[i].is_nonlinear) traits[i].role = numeric::Role::kShape;
+    if (linear[i].exists) traits[i].role = numeric::Role::kAmplitude;
+    if (linear[i].is_nonlinear || shaping[i].exists) traits[i].role = numeric::Role::kShape;
+    traits[i].is_edge = edges[i].exists;
+    traits[i].moves_edge = edges[i].exists || linear[i].is_piecewise || shaping[i].is_piecewise;
+    traits[i].moves_peak = peaks[i].exists && traits[i].role == numeric::Role::kShape;
   }
   return traits;
 }
@@ -108,44 +121,40 @@ std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitch
 }  // namespace
 
 std::vector<Parameter> parameters_of(const Terms& terms) {
-  std::vector<Parameter> parameters;
-  std::unordered_map<std::string_view, std::size_t> places;
-  for (const auto& term : terms) {
-    for (const Parameter& parameter : parameters_of(quantities_of(term->description()))) {
-      const auto [place, is_new] = places.emplace(parameter.name(), parameters.size());
-      if (is_new) parameters.push_back(parameter);
-      require(parameters[place->second].is(parameter),
-              "two different parameters are named '{}'; rename one, or use one object for both",
-              parameter.name());
-    }
+  std::vector<Parameter> parameters = parameters_of(quantities_in(terms));
+  std::unordered_set<std::string_view> names(parameters.size());
+  for (const Parameter& parameter : parameters) {
+    require(names.insert(parameter.name()).second,
+            "two different parameters are named '{}'; rename one, or use one object for both",
+            parameter.name());
   }
   return parameters;
 }
 
-StitchedLoss::StitchedLoss(const Terms& terms)
-    : parameters_(parameters_of(terms)), scalars_(parameters_.size()) {
+StitchedLoss::StitchedLoss(const Terms& terms) : parameters_(parameters_of(terms)) {
   for (const Parameter& parameter : parameters_)
     places_.emplace(&node_of(parameter), places_.size());
-  for (const auto& term : terms) {
-    if (const std::optional<Density>& density = term->description().density) {
-      node_of(*density).check_tree();
-    }
-    watch(*term);
-    terms_.push_back(term->stitch(stitcher_));
-  }
+  watch(terms);
+  for (const auto& term : terms) terms_.push_back(term->stitch(stitcher_));
   for (const Stitcher::Block& block : stitcher_.blocks()) {
-    slots_.push_back({block.variable, places_of(block.parameters)});
-    if (block.variable.shape().is_scalar()) scalars_[slots_.back().places[0]] = block.variable;
+    const auto places = transformed(block.parameters, [&](const auto& p) { return place_of(p); });
+    for (const std::size_t place : places) holders_.emplace_back(place, slots_.size());
+    slots_.push_back({block.variable, places});
   }
-  traits_ = traits_of(terms, stitcher_, scalars_);
+  std::ranges::sort(holders_);
+  varied_.resize(slots_.size());
+  traits_ = traits_of(terms, stitcher_, slots_, parameters_.size());
 }
 
-void StitchedLoss::watch(const Term& term) {
+void StitchedLoss::watch(const Terms& terms) {
   const auto add = [&](const std::uint64_t& version) { watches_.push_back({&version, version}); };
-  if (const std::optional<Density>& density = term.description().density) {
+  for (const auto& term : terms) {
+    const std::optional<Density>& density = term->description().density;
+    if (!density) continue;
+    node_of(*density).check_tree();
     for (const detail::DensityNode* node : node_of(*density).tree()) add(node->version);
   }
-  for (const Quantity& quantity : in_dependency_order(quantities_of(term.description()))) {
+  for (const Quantity& quantity : in_dependency_order(quantities_in(terms))) {
     if (node_of(quantity).kind != QuantityKind::kObservable) continue;
     add(node_of(quantity).version);
     watched_.push_back(quantity);
@@ -165,101 +174,93 @@ std::size_t StitchedLoss::place_of(const Parameter& parameter) const {
   return places_.at(&node_of(parameter));
 }
 
-std::vector<std::size_t> StitchedLoss::places_of(const std::vector<Parameter>& parameters) const {
-  return transformed(parameters, [&](const Parameter& parameter) { return place_of(parameter); });
-}
-
 StitchedLoss::Varied StitchedLoss::varied() {
   const std::scoped_lock lock(mutex_);
-  for (std::size_t place = 0; place < parameters_.size(); ++place) {
-    if (!scalars_[place].empty() && !parameters_[place].is_fixed())
-      varied_ = with(std::move(varied_), place);
+  const auto is_free = [&](std::size_t place) { return !parameters_[place].is_fixed(); };
+  for (std::size_t s = 0; s < slots_.size(); ++s) {
+    if (!varied_[s]) varied_[s] = std::ranges::any_of(slots_[s].places, is_free);
   }
   return varied_;
 }
 
-StitchedLoss::Varied StitchedLoss::with(Varied varied, std::size_t place) const {
-  const auto next = std::ranges::lower_bound(varied, place);
-  if (!scalars_.at(place).empty() && (next == varied.end() || *next != place)) {
-    varied.insert(next, place);
+bool StitchedLoss::vary(std::size_t place, Varied& varied) const {
+  bool is_new = false;
+  auto holder = std::ranges::lower_bound(holders_, std::pair(place, std::size_t{0}));
+  for (; holder != holders_.end() && holder->first == place; ++holder) {
+    is_new |= !varied[holder->second];
+    varied[holder->second] = true;
   }
-  return varied;
+  return is_new;
 }
 
-std::vector<Value> StitchedLoss::variables(const Varied& varied) const {
-  return transformed(varied, [&](std::size_t place) { return Value(scalars_[place]); });
-}
-
-const StitchedLoss::Outputs& StitchedLoss::outputs(Request request, const std::vector<Value>& nlls,
-                                                   const Varied& varied) {
+const StitchedLoss::Outputs& StitchedLoss::outputs(Request request, const Form& form) {
   const std::scoped_lock lock(mutex_);
   for (const KnownOutputs& known : known_outputs_) {
-    if (known.request == request && (request == Request::kValue || known.varied == varied) &&
-        std::ranges::equal(known.nlls, nlls, &Value::is)) {
-      return known.outputs;
+    if (known.request == request && std::ranges::equal(known.form.nlls, form.nlls, &Value::is) &&
+        (request == Request::kValue || known.form.varied == form.varied) &&
+        (request != Request::kSandwich || known.form.is_weighted == form.is_weighted)) {
+      return *known.outputs;
     }
   }
-  Outputs made = request <= Request::kHessian
-                     ? differentiate(nlls, varied, static_cast<int>(request))
-                     : differentiate_rows(nlls, varied, request);
-  return known_outputs_.emplace_back(KnownOutputs{nlls, varied, request, std::move(made)}).outputs;
+  known_outputs_.push_back({request, form, differentiate(request, form)});
+  return *known_outputs_.back().outputs;
 }
 
-StitchedLoss::Outputs StitchedLoss::differentiate(const std::vector<Value>& nlls,
-                                                  const Varied& varied, int order) const {
-  Outputs result;
-  Value scalar_terms;
-  Value total;
-  std::vector<Value> gradients;
-  std::vector<Value> hessians;
-  for (std::size_t t = 0; t < terms_.size(); ++t) {
-    if (nlls[t].empty()) continue;
-    const auto& own = terms_[t]->derivatives;
-    add_to(own ? total : scalar_terms, nlls[t]);
-    if (!own || order == 0) continue;
-    result.blocks.push_back(places_of(own->block.parameters));
-    gradients.push_back(own->gradient);
-    if (order == 2) hessians.push_back(own->hessian);
+std::unique_ptr<StitchedLoss::Outputs> StitchedLoss::differentiate(Request request,
+                                                                   const Form& form) const {
+  auto result = std::make_unique<Outputs>();
+  result->matrix.size = parameters_.size();
+  const Value total = sum_of_terms(form.nlls);
+  result->fetches = {total.empty() ? stitcher_.constant(0) : total};
+  if (total.empty() || request == Request::kValue) return result;
+
+  std::vector<Value> variables;
+  for (std::size_t s = 0; s < slots_.size(); ++s) {
+    if (!form.varied[s]) continue;
+    variables.push_back(slots_[s].variable);
+    std::ranges::copy(slots_[s].places, std::back_inserter(result->matrix.places));
   }
-  if (!scalar_terms.empty()) add_to(total, scalar_terms);
-  if (!scalar_terms.empty() && !varied.empty() && order > 0) {
-    result.blocks.push_back(varied);
-    gradients.push_back(gradient(scalar_terms, variables(varied)));
-    const auto has_events = [](const auto& term) { return !term->scores.empty(); };
-    if (order == 2 && varied.size() > kMaxParametersAtOnce &&
-        std::ranges::any_of(terms_, has_events)) {
-      result.direction = graph().placeholder("direction", {varied.size()});
-      result.column = hessian_times(scalar_terms, variables(varied), result.direction);
-    } else if (order == 2) {
-      hessians.push_back(hessian(scalar_terms, variables(varied)));
-    }
-  }
-  result.fetches = {total.empty() ? stitcher_.constant(0) : total};
-  std::ranges::copy(gradients, std::back_inserter(result.fetches));
-  std::ranges::copy(hessians, std::back_inserter(result.fetches));
+  if (variables.empty()) return result;
+  result->fetches.push_back(gradient(total, variables));
+  if (request == Request::kGradient) return result;
+  result->matrix.parts = matrices(request, form, variables);
+  std::ranges::copy(result->matrix.fetches(), std::back_inserter(result->fetches));
   return result;
 }
 
-StitchedLoss::Outputs StitchedLoss::differentiate_rows(const std::vector<Value>& nlls,
-                                                       const Varied& varied,
-                                                       Request request) const {
-  Outputs result;
+std::vector<SparseValue> StitchedLoss::matrices(Request request, const Form& form,
+                                                const std::vector<Value>& variables) const {
+  std::vector<Value> curved;
+  std::vector<Value> rows;
+  std::vector<Value> weights;
   for (std::size_t t = 0; t < terms_.size(); ++t) {
-    if (nlls[t].empty()) continue;
-    const Value& rows = request == Request::kJacobian ? terms_[t]->residuals : terms_[t]->scores;
-    const std::vector<Value> g = transformed(variables(varied), [&](const Value& variable) {
-      return jvp({rows}, {variable}, {stitcher_.constant(1)}).front();
-    });
-    if (request == Request::kJacobian) {
-      std::ranges::copy(g, std::back_inserter(result.fetches));
-      continue;
-    }
-    for (std::size_t i = 0; i < g.size(); ++i) {
-      const Value weighted = terms_[t]->variances * g[i];
-      for (std::size_t j = 0; j <= i; ++j) result.fetches.push_back(sum(weighted * g[j]));
+    if (form.nlls[t].empty()) continue;
+    if (request == Request::kGaussNewton) {
+      rows.push_back(terms_[t]->residuals);
+    } else if (request == Request::kSandwich && form.is_weighted[t]) {
+      rows.push_back(terms_[t]->scores);
+      weights.push_back(terms_[t]->variances);
+    } else {
+      curved.push_back(form.nlls[t]);
     }
   }
-  return result;
+  std::vector<SparseValue> parts;
+  if (!curved.empty()) {
+    parts.push_back(sparse_hessian(sum_of_terms(curved), variables, Triangles::kLower));
+  }
+  if (!rows.empty()) {
+    parts.push_back(sparse_gauss_newton(rows, variables, weights, Triangles::kLower));
+  }
+  return parts;
+}
+
+std::shared_ptr<const Assembly> StitchedLoss::Outputs::assembly(std::span<const Array> results,
+                                                                bool is_full) const {
+  const std::scoped_lock lock(mutex_);
+  if (latest_ == nullptr || !latest_->suits(results, is_full)) {
+    latest_ = std::make_shared<const Assembly>(matrix, results, is_full);
+  }
+  return latest_;
 }
 
 }  // namespace stitch::fit

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
+#include "fit/src/likelihood/assembly.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/solve/objective.h"
 
@@ -19,27 +19,44 @@ class StitchedLoss {
     std::vector<std::size_t> places;
   };
 
+  /// From kHessian on, each gives a matrix as well as the value and the gradient.
   enum class Request : std::uint8_t {
     kValue,
     kGradient,
     kHessian,
-    kScoreProducts,  ///< Per term, the sums over its events of variance * g_i * g_j for j <= i.
-    kJacobian,       ///< Per term, the derivative of its residuals in each varied parameter.
+    kGaussNewton,  ///< J'J, for the Jacobian J of all residuals.
+    kSandwich,     ///< The sum of variance * g g' over weighted events, and other terms' Hessians.
   };
 
-  /// The nodes for a request. Derivatives of a sum of terms come in blocks that add up.
-  struct Outputs {
-    /// For the first three requests: the value, a gradient per block, then a Hessian per block.
+  /// For each slot, whether derivatives cover its variable.
+  using Varied = std::vector<bool>;
+
+  /// What a request is computed from.
+  struct Form {
+    /// One per term. An empty one leaves the term out.
+    std::vector<Value> nlls;
+    /// One per term: whether it has scores, and events with weights.
+    std::vector<bool> is_weighted;
+    Varied varied;
+  };
+
+  /// The nodes for a request.
+  class Outputs {
+   public:
+    /// The value, the gradient unless `matrix.places` is empty, and the fetches of `matrix`.
     std::vector<Value> fetches;
-    std::vector<std::vector<std::size_t>> blocks;
-    /// If not empty, the last block's Hessian is not fetched, and `column` is its product with the
-    /// placeholder `direction`.
-    Value direction;
-    Value column;
-  };
+    /// Its places are also those of the gradient's elements.
+    Assembly::Plan matrix;
 
-  /// Rising places of the parameters in which scalar terms are differentiated.
-  using Varied = std::vector<std::size_t>;
+    /// One that suits the results of the matrix's fetches. All evaluators of a loss thus share a
+    /// pattern and its analysis, for as long as their data give the same one.
+    [[nodiscard]] std::shared_ptr<const Assembly> assembly(std::span<const Array> results,
+                                                           bool is_full) const;
+
+   private:
+    mutable std::mutex mutex_;
+    mutable std::shared_ptr<const Assembly> latest_;
+  };
 
   /// Throws ModelError if two parameters have one name, or a density's parts do not fit.
   explicit StitchedLoss(const Terms& terms);
@@ -58,15 +75,14 @@ class StitchedLoss {
   [[nodiscard]] const std::vector<std::unique_ptr<StitchedTerm>>& terms() const { return terms_; }
   [[nodiscard]] const auto& quadratures() const { return stitcher_.quadratures(); }
 
-  /// The parameters that are free now, or have ever been. Fixing one thus needs no new code, and a
-  /// constant costs no derivatives.
+  /// The slots with a parameter that is free now, or has ever been. Fixing one thus needs no new
+  /// code, and a constant costs no derivatives.
   Varied varied();
-  /// `varied`, with that parameter if it is a scalar.
-  [[nodiscard]] Varied with(Varied varied, std::size_t place) const;
+  /// Adds the slots that hold that parameter. Returns whether any is new.
+  bool vary(std::size_t place, Varied& varied) const;
 
-  /// `nlls` has one node per term; an empty one leaves the term out. The result lives as long as
-  /// this.
-  const Outputs& outputs(Request request, const std::vector<Value>& nlls, const Varied& varied);
+  /// The result lives as long as this.
+  const Outputs& outputs(Request request, const Form& form);
 
  private:
   struct Watch {
@@ -74,25 +90,21 @@ class StitchedLoss {
     std::uint64_t seen;
   };
   struct KnownOutputs {
-    std::vector<Value> nlls;
-    Varied varied;
-    Request request;
-    Outputs outputs;
+    Request request = Request::kValue;
+    Form form;
+    std::unique_ptr<Outputs> outputs;
   };
 
-  void watch(const Term& term);
-  [[nodiscard]] std::vector<Value> variables(const Varied& varied) const;
-  [[nodiscard]] std::vector<std::size_t> places_of(const std::vector<Parameter>& parameters) const;
-  [[nodiscard]] Outputs differentiate(const std::vector<Value>& nlls, const Varied& varied,
-                                      int order) const;
-  [[nodiscard]] Outputs differentiate_rows(const std::vector<Value>& nlls, const Varied& varied,
-                                           Request request) const;
+  void watch(const Terms& terms);
+  [[nodiscard]] std::unique_ptr<Outputs> differentiate(Request request, const Form& form) const;
+  [[nodiscard]] std::vector<SparseValue> matrices(Request request, const Form& form,
+                                                  const std::vector<Value>& variables) const;
 
   Stitcher stitcher_;
   std::vector<Parameter> parameters_;
   std::unordered_map<const detail::QuantityNode*, std::size_t> places_;
-  std::vector<Variable> scalars_;  // By place; empty for a parameter that only vectors hold.
   std::vector<Slot> slots_;
+  std::vector<std::pair<std::size_t, std::size_t>> holders_;  // Places and their slots, sorted.
   std::vector<numeric::Trait> traits_;
   std::vector<std::unique_ptr<StitchedTerm>> terms_;
   std::vector<Watch> watches_;
@@ -100,7 +112,7 @@ class StitchedLoss {
 
   std::mutex mutex_;
   Varied varied_;
-  std::deque<KnownOutputs> known_outputs_;
+  std::vector<KnownOutputs> known_outputs_;
 };
 
 /// Each once, in the order of first use. Throws ModelError if two have one name.

@@ -17,7 +17,7 @@
 #include "fit/src/model/stitcher.h"
 
 // A loss is a sum of terms: channels, constraints, a HistFactory model. A Term is the recipe, and
-// a StitchedTerm its nodes in the graph of one loss, which give value, derivatives and simulation.
+// a StitchedTerm its nodes in the graph of one loss, which give its value and simulation.
 
 namespace stitch::fit {
 
@@ -128,12 +128,6 @@ std::vector<Quantity> quantities_of(const TermDescription& description);
 /// its inputs bound to `data`. They may run it, but change no variable or binding.
 class StitchedTerm {
  public:
-  /// Derivatives in the parameters of `block`, a result of `Stitcher::vector`: [n] and [n, n].
-  struct Derivatives {
-    Stitcher::Block block;
-    Value gradient;
-    Value hessian;
-  };
   /// Draws toy data. One thread uses it, and it may outlive the session's parameter values.
   using Generator = std::function<TermData(Random&)>;
 
@@ -143,9 +137,6 @@ class StitchedTerm {
   Value nll;
   /// The placeholders that take the term's data.
   std::vector<Value> inputs;
-  /// Set by a term that takes all its parameters from one vector. Other terms take them as scalars,
-  /// and the loss differentiates `nll`.
-  std::optional<Derivatives> derivatives;
   /// A vector, set if `nll` is half the sum of its squares.
   Value residuals;
   /// Whether its density takes conditions from the events.

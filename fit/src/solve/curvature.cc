@@ -2,17 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <optional>
 
-#include "fit/src/model/lists.h"
 #include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit::numeric {
 namespace {
 
 // These apply to the Hessian scaled to a unit diagonal, whose rounding is about 1e-15.
-constexpr double kFlat = 1e-12;
 constexpr double kNegativeCurvature = -1e-6;
 constexpr double kNegligibleFraction = 1e-6;
+// Each flat direction takes a vector over all parameters, so a large fit lists only a few.
+constexpr std::size_t kLargestWithAllDirections = 4000;
+constexpr std::size_t kFewDirections = 20;
 // Lets a Hessian with a flat direction be factored.
 constexpr double kPadding = 1e-10;
 // In errors. A minimum that lies exactly on a limit may be approached from inside.
@@ -44,115 +47,94 @@ bool has_no_effect(Objective& objective, const Iterate& point, const Box& box, c
   return true;
 }
 
-/// The Hessian of some parameters, scaled to a unit diagonal.
-class ScaledHessian {
+/// Sorts the rows that an inverse has left out. Within the span of their null directions the
+/// Hessian is either zero, so that they are flat, or has a negative eigenvalue, so that the point
+/// is a saddle. Directions are in the parameters' own units.
+class Classifier {
  public:
-  ScaledHessian(const Iterate& point, std::vector<std::size_t> indices)
-      : all_(point.size()), size_(indices.size()), indices_(std::move(indices)) {
-    factors_ = transformed(indices_, [&](std::size_t i) {
-      const double curvature = std::abs(point.hessian.diagonal(i));
-      return curvature > 0 ? 1 / std::sqrt(curvature) : 1;
-    });
-    matrix_.assign_part(point.hessian, indices_, factors_);
-  }
+  Classifier(const SymmetricMatrix& hessian, Curvature& curvature)
+      : hessian_(hessian), curvature_(curvature), product_(hessian.size()) {}
 
-  void describe(Curvature& curvature) {
-    if (!invert_all()) classify(invert_independent(), curvature);
-    curvature.inverse.assign(all_ * all_, 0);
-    for (std::size_t k = 0; k < size_; ++k) {
-      for (std::size_t l = 0; l < size_; ++l) {
-        curvature.inverse[indices_[k] * all_ + indices_[l]] =
-            inverse_[k * size_ + l] * (factors_[k] * factors_[l]);
-      }
+  /// `idle` are the parameters that have no effect.
+  void run(std::span<const std::size_t> idle) {
+    const std::size_t size = hessian_.size();
+    const std::size_t most = size <= kLargestWithAllDirections ? size : kFewDirections;
+    std::vector<std::vector<double>>& flat = curvature_.flat_directions;
+    for (std::size_t k = 0; k < idle.size(); ++k) {
+      if (k < most) flat.emplace_back(size);
+      flat.back()[idle[k]] = 1;
+    }
+    const std::span<const std::size_t> dependent = curvature_.inverse->dependent();
+    for (std::size_t k = 0; k < std::min(dependent.size(), most); ++k) {
+      examine(k + 1 < most ? dependent.subspan(k, 1) : dependent.subspan(k));
     }
   }
 
  private:
-  bool invert_all() {
-    if (!factor_.factor(matrix_)) return false;
-    inverse_ = factor_.inverse();
-    for (std::size_t k = 0; k < size_; ++k) {
-      if (!(inverse_[k * size_ + k] * kFlat < 1)) return false;
+  [[nodiscard]] double factor(std::size_t i) const { return unit_factor(hessian_.diagonal(i)); }
+
+  // The direction in which these rows move by about one error, and the independent rows keep their
+  // gradients at 0. The moves are irregular, so that they do not cancel in any other row.
+  [[nodiscard]] std::vector<double> null_direction_of(std::span<const std::size_t> rows) const {
+    std::vector<double> move(hessian_.size());
+    for (std::size_t k = 0; k < rows.size(); ++k) {
+      move[rows[k]] = factor(rows[k]) * (1 + std::sin(static_cast<double>(k)) / 2);
     }
-    return true;
+    std::vector<double> force(move.size());
+    hessian_.multiply(move, force);
+    std::ranges::transform(move, curvature_.inverse->times(force), move.begin(), std::minus());
+    return move;
   }
 
-  // Returns the rows that were left out.
-  std::vector<std::size_t> invert_independent() {
-    std::vector<std::size_t> rows = matrix_.independent_rows(kFlat);
-    SymmetricMatrix independent;
-    independent.assign_part(matrix_, rows);
-    if (!factor_.factor(independent)) rows.clear();
-    const std::vector<double> part = rows.empty() ? std::vector<double>() : factor_.inverse();
-    inverse_.assign(size_ * size_, 0);
-    for (std::size_t k = 0; k < rows.size(); ++k) {
-      for (std::size_t l = 0; l < rows.size(); ++l) {
-        inverse_[rows[k] * size_ + rows[l]] = part[k * rows.size() + l];
+  void examine(std::span<const std::size_t> rows) {
+    const std::vector<double> direction = null_direction_of(rows);
+    hessian_.multiply(direction, product_);
+    double own = 0;
+    for (const std::size_t i : rows) own += direction[i] * product_[i];
+    own /= static_cast<double>(rows.size());
+    if (own >= kNegativeCurvature) curvature_.flat_directions.push_back(tidied(direction));
+    // With a mixed second derivative, the sum or the difference of two directions curves down.
+    std::optional<std::size_t> partner;
+    double lowest = own;
+    for (const std::size_t l : curvature_.inverse->dependent()) {
+      const double mixed = -std::abs(product_[l] * factor(l));
+      if (!(mixed < lowest) || (rows.size() == 1 && l == rows[0])) continue;
+      lowest = mixed;
+      partner = l;
+    }
+    if (!(lowest < lowest_)) return;
+    lowest_ = lowest;
+    std::vector<double> down = direction;
+    if (partner) {
+      const std::vector<double> other = null_direction_of({&*partner, 1});
+      const double sign = std::copysign(1.0, product_[*partner]);
+      for (std::size_t i = 0; i < down.size(); ++i) down[i] -= sign * other[i];
+    }
+    curvature_.saddle_direction = tidied(down);
+  }
+
+  // Without the elements that are rounding, and with 1 as the largest.
+  [[nodiscard]] std::vector<double> tidied(std::vector<double> direction) const {
+    std::vector<double> scaled(direction.size());
+    for (std::size_t i = 0; i < scaled.size(); ++i) {
+      if (direction[i] != 0) scaled[i] = direction[i] / factor(i);
+    }
+    const double length = norm(scaled);
+    double largest = 0;
+    for (std::size_t i = 0; i < scaled.size(); ++i) {
+      if (std::abs(scaled[i]) < kNegligibleFraction * length) direction[i] = 0;
+      if (std::abs(direction[i]) > std::abs(largest) * (1 + kNegligibleFraction)) {
+        largest = direction[i];
       }
     }
-    std::vector<std::size_t> dependent;
-    for (std::size_t k = 0; k < size_; ++k) {
-      if (!std::ranges::binary_search(rows, k)) dependent.push_back(k);
-    }
-    return dependent;
-  }
-
-  // The direction in which row `k` moves by 1, and the independent rows keep their gradients at 0.
-  [[nodiscard]] std::vector<double> null_direction_of(std::size_t k) const {
-    std::vector<double> row(size_);
-    std::vector<double> direction(size_);
-    matrix_.row(k, row);
-    multiply(inverse_, row, direction);
-    for (double& element : direction) element = -element;
-    direction[k] = 1;
+    for (double& element : direction) element = element == 0 ? 0 : element / largest;
     return direction;
   }
 
-  // Within the span of these directions the Hessian is either zero, so that they are flat, or has a
-  // negative eigenvalue, so that the point is a saddle.
-  void classify(const std::vector<std::size_t>& dependent, Curvature& curvature) const {
-    std::vector<double> product(size_);
-    double lowest = kNegativeCurvature;
-    for (const std::size_t k : dependent) {
-      const std::vector<double> candidate = null_direction_of(k);
-      matrix_.multiply(candidate, product);
-      if (product[k] >= kNegativeCurvature)
-        curvature.flat_directions.push_back(unscaled(candidate));
-      for (const std::size_t l : dependent) {
-        const double second_derivative = l == k ? product[k] : -std::abs(product[l]);
-        if (second_derivative >= lowest) continue;
-        lowest = second_derivative;
-        std::vector<double> direction = candidate;
-        if (l != k) {
-          const std::vector<double> other = null_direction_of(l);
-          const double sign = std::copysign(1.0, product[l]);
-          for (std::size_t i = 0; i < size_; ++i) direction[i] -= sign * other[i];
-        }
-        curvature.saddle_direction = unscaled(direction);
-      }
-    }
-  }
-
-  [[nodiscard]] std::vector<double> unscaled(std::span<const double> direction) const {
-    const double length = norm(direction);
-    std::vector<double> result(all_);
-    double largest = 0;
-    for (std::size_t k = 0; k < size_; ++k) {
-      if (std::abs(direction[k]) < kNegligibleFraction * length) continue;
-      const double element = result[indices_[k]] = direction[k] * factors_[k];
-      if (std::abs(element) > std::abs(largest) * (1 + kNegligibleFraction)) largest = element;
-    }
-    for (double& element : result) element = element == 0 ? 0 : element / largest;
-    return result;
-  }
-
-  std::size_t all_;
-  std::size_t size_;
-  std::vector<std::size_t> indices_;
-  std::vector<double> factors_;
-  SymmetricMatrix matrix_;
-  std::vector<double> inverse_;
-  Cholesky factor_;
+  const SymmetricMatrix& hessian_;
+  Curvature& curvature_;
+  std::vector<double> product_;
+  double lowest_ = kNegativeCurvature;
 };
 
 }  // namespace
@@ -161,18 +143,25 @@ Curvature analyse_curvature(Objective& objective, const Iterate& point, const Bo
                             const StopRule& rule) {
   Curvature curvature;
   curvature.is_at_limit.resize(point.size());
+  curvature.is_flat.resize(point.size());
+  std::vector<std::size_t> idle;
   std::vector<std::size_t> interior;
   interior.reserve(point.size());
   for (std::size_t i = 0; i < point.size(); ++i) {
     if (touches_limit(point, box, rule, i)) {
       curvature.is_at_limit[i] = true;
-    } else if (has_no_effect(objective, point, box, rule, i)) {
-      curvature.flat_directions.emplace_back(point.size())[i] = 1;
     } else {
-      interior.push_back(i);
+      (has_no_effect(objective, point, box, rule, i) ? idle : interior).push_back(i);
     }
   }
-  ScaledHessian(point, std::move(interior)).describe(curvature);
+  curvature.inverse = std::make_shared<const Inverse>(point.hessian, std::move(interior));
+  if (idle.empty() && curvature.inverse->dependent().empty()) return curvature;
+  Classifier(point.hessian, curvature).run(idle);
+  for (const std::vector<double>& direction : curvature.flat_directions) {
+    for (std::size_t i = 0; i < direction.size(); ++i) {
+      if (direction[i] != 0) curvature.is_flat[i] = true;
+    }
+  }
   return curvature;
 }
 
@@ -180,9 +169,11 @@ std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Bo
                                                   std::span<const std::size_t> held) {
   std::vector<std::size_t> others;
   std::vector<double> factors;
+  std::vector<bool> is_held(point.size());
+  for (const std::size_t h : held) is_held[h] = true;
   for (std::size_t i = 0; i < point.hessian.size(); ++i) {
     const double curvature = point.hessian.diagonal(i);
-    if (std::ranges::count(held, i) > 0 || box.blocks(i, point) || !(curvature > 0)) continue;
+    if (is_held[i] || box.blocks(i, point) || !(curvature > 0)) continue;
     others.push_back(i);
     factors.push_back(1 / std::sqrt(curvature));
   }
@@ -198,7 +189,7 @@ std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Bo
     std::vector<double>& tangent = tangents.emplace_back(point.size());
     tangent[h] = 1;
     if (others.empty()) continue;
-    point.hessian.row(h, row);
+    point.hessian.multiply(tangent, row);
     for (std::size_t k = 0; k < others.size(); ++k) column[k] = row[others[k]] * factors[k];
     factor.solve(column);
     for (std::size_t k = 0; k < others.size(); ++k) {

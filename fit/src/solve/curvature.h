@@ -1,7 +1,9 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
+#include "fit/src/solve/inverse.h"
 #include "fit/src/solve/objective.h"
 
 namespace stitch::fit::numeric {
@@ -12,11 +14,16 @@ struct Curvature {
   std::vector<bool> is_at_limit;
   /// The inverse of the Hessian. With flat directions it is a generalised inverse, which gives the
   /// right variance to any function that does not change along them.
-  std::vector<double> inverse;
-  /// Each has 1 as its largest element, and exactly 0 for the parameters that it does not move.
+  std::shared_ptr<const Inverse> inverse;
+  /// Each has 1 as its largest element, and exactly 0 for the parameters that it does not move. If
+  /// there are too many to hold, the last one is a mixture of all that remain.
   std::vector<std::vector<double>> flat_directions;
   /// A direction in which the objective curves down; empty if there is none.
   std::vector<double> saddle_direction;
+  /// For each parameter, whether a flat direction moves it.
+  std::vector<bool> is_flat;
+
+  [[nodiscard]] double variance(std::size_t i) const { return inverse->diagonal()[i]; }
 };
 
 /// `point` has a Hessian. The objective is evaluated only to check a curvature that may be

@@ -65,9 +65,7 @@ void DampedSolver::find_least_shift() {
 
 double DampedSolver::decrease(std::span<const double> gradient) {
   if (std::isinf(least_shift_) || !use_shift(least_shift_)) return HUGE_VAL;
-  work_.assign(gradient.begin(), gradient.end());
-  factor_.forward(work_);
-  return 0.5 * dot(work_, work_);
+  return 0.5 * factor_.inverse_form(gradient);
 }
 
 double DampedSolver::solve(std::span<const double> gradient, double radius,
@@ -80,9 +78,7 @@ double DampedSolver::solve(std::span<const double> gradient, double radius,
     const double length = norm(step);
     if (!(length > kRadiusSlack * radius) || refinement == kMaxRefinements) return shift;
     // Newton's method on 1/length(shift), which is concave, so it never overshoots.
-    work_.assign(step.begin(), step.end());
-    factor_.forward(work_);
-    const double ratio = length / norm(work_);
+    const double ratio = length / std::sqrt(factor_.inverse_form(step));
     shift += ratio * ratio * (length - radius) / radius;
   }
 }

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "fit/src/solve/matrix.h"
+#include "fit/src/solve/factor/cholesky.h"
 
 namespace stitch::fit::numeric {
 
@@ -40,7 +40,6 @@ class DampedSolver {
   double factored_shift_ = 0;  // NaN while `factor_` holds nothing.
   double least_shift_ = 0;
   double weakest_curvature_ = 0;
-  std::vector<double> work_;
 };
 
 }  // namespace stitch::fit::numeric

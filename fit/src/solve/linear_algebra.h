@@ -20,15 +20,4 @@ inline double norm(std::span<const double> a) { return std::sqrt(dot(a, a)); }
 /// Copies the lower triangle of a matrix of `size` rows to its upper one.
 void mirror_lower_triangle(std::span<double> matrix, std::size_t size);
 
-/// result = matrix vector, for a symmetric matrix.
-void multiply(std::span<const double> matrix, std::span<const double> vector,
-              std::span<double> result);
-
-/// outer inner outer, for symmetric matrices of `size` rows.
-std::vector<double> sandwich(std::span<const double> outer, std::span<const double> inner,
-                             std::size_t size);
-
-/// result = J'J, for a matrix J with `columns` columns and any number of rows.
-void gram(std::span<const double> matrix, std::size_t columns, std::span<double> result);
-
 }  // namespace stitch::fit::numeric

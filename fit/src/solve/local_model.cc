@@ -37,30 +37,46 @@ void LocalModel::update_scales(double memory) {
   for (const std::size_t i : movable_) {
     scales_[i] = std::max(std::sqrt(std::abs(point_->hessian.diagonal(i))), memory * scales_[i]);
   }
-  // A parameter with a zero on the diagonal takes its scale from anything else of the same unit:
-  // its mixed second derivatives, its gradient, or its inverse value.
-  for (const std::size_t i : movable_) {
-    if (scales_[i] > kSmallestScale) continue;
-    std::vector<double> row(point_->size());
-    point_->hessian.row(i, row);
-    double scale = 0;
-    for (const std::size_t j : movable_) {
-      if (scales_[j] > kSmallestScale) scale = std::max(scale, std::abs(row[j]) / scales_[j]);
-    }
+  const auto lacks_scale = [&](std::size_t i) { return !(scales_[i] > kSmallestScale); };
+  if (std::ranges::any_of(movable_, lacks_scale)) borrow_scales();
+}
+
+// A parameter with a zero on the diagonal takes its scale from anything else of the same unit: its
+// mixed second derivatives, its gradient, or its inverse value.
+void LocalModel::borrow_scales() {
+  std::vector<double> known(scales_.size());  // Or 0, for those that have none or cannot move.
+  for (const std::size_t i : movable_) known[i] = scales_[i] > kSmallestScale ? scales_[i] : 0;
+  std::vector<double> borrowed(scales_.size());
+  const auto borrow = [&](std::size_t i, std::size_t j, double value) {
+    if (known[j] > 0) borrowed[i] = std::max(borrowed[i], std::abs(value) / known[j]);
+  };
+  const SymmetricMatrix& hessian = point_->hessian;
+  hessian.for_each_entry([&](std::size_t i, std::size_t j, double value) { borrow(j, i, value); });
+  // A row also borrows from the earlier rows that have just got their scale.
+  hessian.for_each_entry([&](std::size_t i, std::size_t j, double value) {
+    borrow(i, j, value);
+    if (j != i || known[i] > 0 || box_->blocks(i, *point_)) return;
+    double scale = borrowed[i];
     if (scale < kSmallestScale) scale = std::abs(point_->gradient[i]);
     if (scale < kSmallestScale) scale = 1 / std::max(std::abs(point_->x[i]), 1.0);
-    scales_[i] = scale;
-  }
+    scales_[i] = known[i] = scale;
+  });
 }
 
 // Near an inflection the diagonal is tiny, and alone would allow an enormous step.
 bool LocalModel::balance_scales() {
+  const auto is_large = [](double value) { return std::abs(value) > kLargestElement; };
+  bool has_large = false;
+  matrix_.for_each_entry(
+      [&](std::size_t /*k*/, std::size_t /*l*/, double value) { has_large |= is_large(value); });
+  if (!has_large) return false;
   std::vector<double>& largest = product_;
-  for (std::size_t k = 0; k < movable_.size(); ++k) largest[k] = matrix_.largest_in_row(k);
-  if (std::ranges::none_of(largest, [](double a) { return a > kLargestElement; })) return false;
-  for (std::size_t k = 0; k < movable_.size(); ++k) {
-    scales_[movable_[k]] *= std::sqrt(std::max(largest[k], 1.0));
-  }
+  std::ranges::fill(largest, 1.0);
+  matrix_.for_each_entry([&](std::size_t k, std::size_t l, double value) {
+    largest[k] = std::max(largest[k], std::abs(value));
+    largest[l] = std::max(largest[l], std::abs(value));
+  });
+  for (std::size_t k = 0; k < movable_.size(); ++k) scales_[movable_[k]] *= std::sqrt(largest[k]);
   return true;
 }
 

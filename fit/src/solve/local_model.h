@@ -45,6 +45,7 @@ class LocalModel {
 
  private:
   void update_scales(double memory);
+  void borrow_scales();
   bool balance_scales();
   void fill_scaled();
 

@@ -250,7 +250,7 @@ TEST(Minimize, RefusesOptionsThatMakeNoSense) {
   EXPECT_THROW(minimize(loss, {.errors = ErrorMethod::kScatter}), ModelError);
 }
 
-TEST(Minimize, DoesWithoutAHessianThatIsTooLarge) {
+TEST(Minimize, GivesALargeFitErrorsWithoutTheirCovariance) {
   constexpr std::size_t kBins = 5000;
   std::vector<double> counts(kBins);
   for (std::size_t i = 0; i < kBins; ++i) counts[i] = static_cast<double>(1 + i % 80);
@@ -258,10 +258,12 @@ TEST(Minimize, DoesWithoutAHessianThatIsTooLarge) {
   model.channel("all", counts).sample("flat", std::vector(kBins, 10.0)).shapefactor("f");
   const FitResult result = minimize(model.loss());
   ASSERT_TRUE(result.converged()) << result.warnings[0];
-  EXPECT_EQ(result.error_method, ErrorMethod::kNone);
-  EXPECT_THAT(result.warnings, testing::Contains(testing::HasSubstr("over 4000 free parameters")));
+  EXPECT_EQ(result.error_method, ErrorMethod::kHesse);
+  EXPECT_TRUE(result.covariance.empty());
+  EXPECT_THAT(result.warnings, testing::IsEmpty());
   for (std::size_t i = 0; i < kBins; ++i) {
     EXPECT_NEAR(10 * result.parameters[i].value, counts[i], 1e-3 * std::sqrt(counts[i]));
+    EXPECT_NEAR(10 * result.parameters[i].error, std::sqrt(counts[i]), 1e-3);
   }
 }
 

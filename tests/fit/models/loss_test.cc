@@ -93,8 +93,7 @@ TEST_F(Losses, WeightedBinsGiveASandwich) {
   const Histogram data({Axis(x_, 2)}, Dataset(x_, {1, 1, 3}).with_weights({2, 0.5, 3}));
   Evaluator evaluator(binned_nll(extended(uniform(x_), a_), data));
   EXPECT_TRUE(is_weighted(evaluator.data()));
-  EXPECT_THAT(evaluator.sandwich(evaluator.current_values()),
-              ElementsAre(DoubleNear(13.25 / 4, 1e-13)));
+  EXPECT_NEAR(evaluator.sandwich(evaluator.current_values()).diagonal(0), 13.25 / 4, 1e-13);
 }
 
 TEST_F(Losses, LeastSquaresGivesResidualsAndTheirJacobian) {
@@ -108,8 +107,11 @@ TEST_F(Losses, LeastSquaresGivesResidualsAndTheirJacobian) {
   // The residuals are (1, -0.5, -2), and the rows of J are (-2, -2), (-0.5, -1) and (0, 4).
   std::vector<double> gradient(2);
   std::vector<double> matrix(4);
-  const std::vector<std::size_t> columns = {0, 1};
-  EXPECT_EQ(evaluator.gauss_newton(evaluator.current_values(), columns, gradient, matrix), 2.625);
+  numeric::SymmetricMatrix sparse;
+  EXPECT_EQ(evaluator.evaluate(evaluator.current_values(), gradient, sparse,
+                               StitchedLoss::Request::kGaussNewton),
+            2.625);
+  sparse.write_dense(matrix);
   EXPECT_THAT(gradient, ElementsAre(-1.75, -9.5));
   EXPECT_THAT(matrix, ElementsAre(4.25, 4.5, 4.5, 21));
   EXPECT_EQ(evaluator.sum_of_squares(evaluator.current_values()).measurements, 3);

@@ -45,12 +45,13 @@ class ClosedForm : public Objective {
   }
   void compute_hessian(Iterate& point, HessianKind /*kind*/) override {
     const std::size_t size = point.size();
-    const std::span<double> hessian = point.hessian.dense(size);
+    std::vector<double> hessian(size * size);
     for (std::size_t i = 0; i < size; ++i) {
       for (std::size_t j = 0; j <= i; ++j) {
         hessian[i * size + j] = hessian[j * size + i] = along(point.x, i, j).ab;
       }
     }
+    point.hessian.assign_dense(hessian, size);
     compute_gradient(point);
   }
 
@@ -102,12 +103,13 @@ class Bowl : public Objective {
   }
   void compute_hessian(Iterate& point, HessianKind /*kind*/) override {
     const std::size_t size = point.size();
-    const std::span<double> hessian = point.hessian.dense(size);
+    std::vector<double> hessian(size * size);
     for (std::size_t i = 0; i < size; ++i) {
       for (std::size_t j = 0; j < size; ++j) {
         hessian[i * size + j] = scales_[i] * scales_[j] * (i == j ? 1 : coupling_);
       }
     }
+    point.hessian.assign_dense(hessian, size);
     compute_gradient(point);
   }
 

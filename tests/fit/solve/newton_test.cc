@@ -6,6 +6,7 @@
 
 #include "fit/src/solve/curvature.h"
 #include "tests/fit/solve/closed_form.h"
+#include "tests/fit/solve/springs.h"
 
 namespace stitch::fit::numeric::test {
 namespace {
@@ -60,7 +61,7 @@ TEST(Newton, SolvesALargeQuadraticInOneStep) {
   for (std::size_t i = 0; i < 200; ++i) EXPECT_NEAR(found.point.x[i], 2, 1e-7 / scales[i]);
   // The inverse of (1 - c) I + c 1 1'.
   const double variance = (1 - 0.3 / (0.7 + 200 * 0.3)) / 0.7;
-  EXPECT_NEAR(found.curvature.inverse[0] * scales[0] * scales[0], variance, 1e-12);
+  EXPECT_NEAR(found.curvature.variance(0) * scales[0] * scales[0], variance, 1e-12);
 }
 
 TEST(Newton, MeetsTheConditionsOfAMinimumWithinRandomLimits) {
@@ -211,7 +212,7 @@ TEST(Curvature, FindsTheFlatDirectionOfACurvedValley) {
     const std::vector<double>& flat = found.curvature.flat_directions[0];
     EXPECT_NEAR(flat[0] / flat[1], -x[0] / x[1], 1e-6);
     EXPECT_EQ(flat[2], 0);
-    EXPECT_NEAR(found.curvature.inverse[8], 4, 1e-9);
+    EXPECT_NEAR(found.curvature.variance(2), 4, 1e-9);
   }
 }
 
@@ -229,7 +230,7 @@ TEST(Curvature, CallsAParameterThatCancelsFlat) {
 TEST(Curvature, TellsAHugeErrorFromAFlatDirection) {
   const Found found = run(ClosedForm([](const Jets& x) { return square(x[0] / 1e9) / 2; }), {0});
   EXPECT_TRUE(found.curvature.flat_directions.empty());
-  EXPECT_NEAR(found.curvature.inverse[0], 1e18, 1e6);
+  EXPECT_NEAR(found.curvature.variance(0), 1e18, 1e6);
 }
 
 TEST(Curvature, NamesTheDescentDirectionOfASaddle) {
@@ -242,6 +243,66 @@ TEST(Curvature, NamesTheDescentDirectionOfASaddle) {
     ASSERT_EQ(curvature.saddle_direction.size(), 2);
     EXPECT_LT(saddle.value(curvature.saddle_direction), 0);
   }
+}
+
+// With one end anchored, the variance of each point of a chain is one more than the last.
+TEST(Curvature, GivesTheErrorsOfALongChain) {
+  constexpr Index kSize = 100'000;
+  std::vector<double> anchors(kSize);
+  anchors[0] = 1;
+  const Found found = run(Springs(grid(kSize, 1), anchors), std::vector(kSize, 0.0));
+  ASSERT_EQ(found.outcome.stop, Stop::kConverged);
+  ASSERT_TRUE(found.curvature.flat_directions.empty());
+  for (Index i = 0; i < kSize; i += 997) {
+    EXPECT_NEAR(found.point.x[i], i, 1e-4 * std::sqrt(i + 1));
+    EXPECT_NEAR(found.curvature.variance(i) / (i + 1), 1, 1e-5);
+  }
+}
+
+TEST(Curvature, FindsAFlatDirectionThatMovesAWholeGrid) {
+  constexpr Index kSide = 150;
+  for (const Index width : {kSide, kSide * kSide}) {
+    std::vector<double> anchors(kSide * kSide + 1);
+    anchors.back() = 4;
+    const Found found =
+        run(Springs(grid(width, kSide * kSide / width), anchors), std::vector(anchors.size(), 0.0));
+    ASSERT_EQ(found.outcome.stop, Stop::kConverged);
+    ASSERT_EQ(found.curvature.flat_directions.size(), 1);
+    std::vector<double> flat = found.curvature.flat_directions[0];
+    EXPECT_EQ(flat.back(), 0);
+    flat.pop_back();
+    EXPECT_NEAR(std::ranges::min(flat), 1, 1e-5);
+    EXPECT_DOUBLE_EQ(found.curvature.variance(anchors.size() - 1), 0.25);
+  }
+}
+
+TEST(Curvature, MarksAllFlatParametersWhenItListsOnlySomeDirections) {
+  constexpr Index kSize = 30'000;
+  std::vector<Entry> pairs;
+  std::vector<double> anchors(kSize);
+  for (Index i = 0; i < kSize; i += 3) {
+    pairs.push_back({i, i + 1});
+    anchors[i + 2] = 1;
+  }
+  const Found found = run(Springs(pairs, anchors), std::vector(kSize, 0.0));
+  ASSERT_EQ(found.outcome.stop, Stop::kConverged);
+  EXPECT_LT(found.curvature.flat_directions.size(), 50);
+  for (Index i = 0; i < kSize; ++i) ASSERT_EQ(found.curvature.is_flat[i], i % 3 != 2) << i;
+}
+
+TEST(Curvature, NamesASaddleAmongManyParameters) {
+  std::vector<double> anchors(10'000, 1.0);
+  anchors[4321] = -4;
+  Springs springs(grid(100, 100), anchors);
+  Iterate point{.x = std::vector(anchors.size(), 0.0)};
+  springs.evaluate(point);
+  const Curvature curvature = analyse_curvature(springs, point, unlimited(point.size()), {});
+  const std::vector<double>& down = curvature.saddle_direction;
+  ASSERT_EQ(down.size(), point.size());
+  std::vector<double> product(down.size());
+  point.hessian.multiply(down, product);
+  EXPECT_LT(dot(down, product), 0);
+  EXPECT_EQ(down[4321], 1);
 }
 
 }  // namespace

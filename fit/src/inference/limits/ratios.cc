@@ -42,7 +42,7 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
   }
   const bool is_muted = is_searching_ && range.lower == range.upper;
   if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
-    fit.warnings = make_report(fitter_, ErrorMethod::kNone).warnings;
+    fit.warnings = make_report(fitter_, ErrorMethod::kNone, false).warnings;
   }
   return fit;
 }

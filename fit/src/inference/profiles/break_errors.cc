@@ -72,7 +72,7 @@ std::vector<BreakError> break_errors(Fitter& original, ErrorMethod errors) {
   fitter.set_tolerance(kAccuracy / 10);
   const std::size_t size = centre.point.size();
   double unit = errors == ErrorMethod::kScatter ? original.scatter(centre.point.x) : 1;
-  std::vector<double> middle;
+  numeric::SymmetricMatrix middle;
   if (errors == ErrorMethod::kSandwich) {
     unit = variance_scale_of(fitter.evaluator().data());
     middle = original.sandwich(centre.point.x);
@@ -103,7 +103,7 @@ std::vector<BreakError> break_errors(Fitter& original, ErrorMethod errors) {
     // At a jump the events' gradients say nothing of the variance.
     if (middle.empty() || error.move.empty() || is_jump) continue;
     std::vector<double> product(size);
-    numeric::multiply(middle, error.move, product);
+    middle.multiply(error.move, product);
     const double ratio = numeric::dot(error.move, product) / (unit * unit);
     if (!std::isnormal(ratio) || ratio < 0) continue;
     error.scale *= ratio;

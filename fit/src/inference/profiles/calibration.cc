@@ -65,8 +65,8 @@ Calibration::Calibration(const ProfileCentre& centre, ErrorMethod errors,
   const std::size_t size = values.size();
   point_.x.assign(values.begin(), values.end());
   point_.gradient.resize(size);
-  evaluator.evaluate(values, point_.gradient, point_.hessian.dense(size));
-  std::ranges::copy(evaluator.sandwich(values), sandwich_.dense(size).begin());
+  evaluator.evaluate(values, point_.gradient, point_.hessian);
+  sandwich_ = evaluator.sandwich(values);
   movable_ = {point_.x, point_.x};
   for (std::size_t k = 0; k < fitter.free().size(); ++k) {
     const std::size_t i = fitter.free()[k];

@@ -20,7 +20,7 @@ ProfileCentre::ProfileCentre(Fitter& at_minimum)
 
 double ProfileCentre::width(std::size_t position) const {
   if (curvature) {
-    const double variance = curvature->inverse[position * point.size() + position];
+    const double variance = curvature->variance(position);
     if (variance > 0) return std::sqrt(variance);
     const double scale = std::max(std::sqrt(std::abs(point.hessian.diagonal(position))),
                                   std::abs(point.gradient[position]));
@@ -31,7 +31,9 @@ double ProfileCentre::width(std::size_t position) const {
 
 double ProfileCentre::correlation(std::size_t first, std::size_t second) const {
   if (!curvature) return 0;
-  return curvature->inverse[first * point.size() + second] / (width(first) * width(second));
+  std::vector<double> unit(point.size());
+  unit[first] = 1;
+  return curvature->inverse->times(unit)[second] / (width(first) * width(second));
 }
 
 Fitter& Refit::return_to(const FitResult& best) {

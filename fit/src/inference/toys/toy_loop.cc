@@ -57,6 +57,8 @@ bool ToyLoop::run(std::span<const double> truth, const Work& work) const {
   const std::uint64_t workers = std::min<std::uint64_t>(threads, left);
   SessionOptions session = options_.fit.session;
   if (workers > 1 && session.threads >= 0) session.threads = 1;
+  FitOptions fit = options_.fit;
+  fit.covariance = Covariance::kNone;
 
   std::atomic<std::uint64_t> next = 0;
   std::atomic<bool> is_over = false;
@@ -66,7 +68,7 @@ bool ToyLoop::run(std::span<const double> truth, const Work& work) const {
     std::optional<StopCheck> stop_check;
     if (should_stop) stop_check.emplace(should_stop);
     Evaluator evaluator(loss_, session);
-    Fitter fitter(evaluator, options_.fit);
+    Fitter fitter(evaluator, fit);
     while (!is_over) {
       const std::uint64_t i = next++ * reducer.parts() + reducer.part();
       if (i >= left) return;

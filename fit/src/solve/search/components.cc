@@ -18,8 +18,7 @@ bool is_free(const Problem& problem, const Box& box, std::size_t i, Role role) {
 
 double error_of(const Problem& problem, const Iterate& point, const Curvature& curvature,
                 std::size_t i) {
-  const double variance =
-      std::max(curvature.inverse[i * point.size() + i], 1 / std::abs(point.hessian.diagonal(i)));
+  const double variance = std::max(curvature.variance(i), 1 / std::abs(point.hessian.diagonal(i)));
   return std::sqrt(problem.rule.unit_at(point.value) * variance);
 }
 
@@ -31,11 +30,10 @@ bool is_undetermined(const Problem& problem, const Box& box, const Iterate& poin
   if (curvature.is_at_limit[i]) {
     return std::abs(point.gradient[i]) * magnitude < problem.rule.negligible_at(point.value);
   }
-  const bool is_smooth = curvature.inverse[i * point.size() + i] > 0;
+  const bool is_smooth = curvature.variance(i) > 0;
   const bool is_shape = problem.traits[i].role == Role::kShape;
   return (is_shape && is_smooth && error_of(problem, point, curvature, i) > 2 * magnitude) ||
-         std::ranges::any_of(curvature.flat_directions,
-                             [i](const std::vector<double>& flat) { return flat[i] != 0; });
+         curvature.is_flat[i];
 }
 
 // A peak that has turned into background often stops just short of a limit.
@@ -43,7 +41,7 @@ bool is_near_limit(const Problem& problem, const Box& box, const Iterate& point,
                    const Curvature& curvature, std::size_t i) {
   if (curvature.is_at_limit[i]) return true;
   const double room = std::min(point.x[i] - box.lower[i], box.upper[i] - point.x[i]);
-  return problem.traits[i].moves_peak && curvature.inverse[i * point.size() + i] > 0 &&
+  return problem.traits[i].moves_peak && curvature.variance(i) > 0 &&
          room < 2 * error_of(problem, point, curvature, i);
 }
 
