@@ -9,7 +9,6 @@
 #include <numeric>
 #include <set>
 
-#include "fit/src/likelihood/histfactory/curvature.h"
 #include "fit/src/likelihood/histfactory/model.h"
 #include "fit/src/likelihood/histfactory/yields.h"
 #include "fit/src/likelihood/term.h"
@@ -200,11 +199,6 @@ class StitchedModel final : public StitchedTerm {
     nll = bin_cost + constraint_cost +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
-    if (!derivatives) return;
-    const Value constraint_gradient = gradient(constraint_cost, x);
-    derivatives->gradient = yields.pull_back(gradient(bin_cost, yields.bins), constraint_gradient);
-    derivatives->hessian = structured_hessian(layout, yields, bin_cost,
-                                              elementwise_derivative(constraint_gradient, x));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -296,8 +290,7 @@ class StitchedModel final : public StitchedTerm {
     if (std::ranges::any_of(all, is_other)) {
       return stack(transformed(all, [&](const Quantity& one) { return stitcher(one); }));
     }
-    derivatives = Derivatives{stitcher.vector(transformed(all, detail::Access::parameter)), {}, {}};
-    return derivatives->block.variable;
+    return stitcher.vector(transformed(all, detail::Access::parameter)).variable;
   }
 
   Measurements expected(Session& session) const { return Measurements::of(session.run(means_)); }
