@@ -2,6 +2,7 @@
 
 // The fit library: models, data, losses and inference.
 
+#include <stitch/fit/arrays.h>
 #include <stitch/fit/composite_densities.h>
 #include <stitch/fit/constraints.h>
 #include <stitch/fit/dataset.h>

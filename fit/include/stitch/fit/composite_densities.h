@@ -5,6 +5,11 @@
 #include <vector>
 
 // Densities made of others. These throw ModelError if the parts do not fit together.
+//
+// A component whose arguments are vectors of size K counts as K components, and an array in a list
+// of fractions or yields as its elements. The graph does not grow with K:
+//
+//     extended_mixture({gaussian(x, means, widths), background}, {yields, n_background});
 
 namespace stitch::fit {
 

@@ -10,6 +10,9 @@
 // `x` is an Observable, or a function of observables, over which the shape is then integrated
 // numerically. Observables in the other arguments are conditions, such as a per-event width.
 // Below, z is (x - mean) / width.
+//
+// In a list of coefficients, an array stands for its elements. Any other argument that is a vector
+// of size K makes K densities, which a mixture must add up; see composite_densities.h.
 
 namespace stitch::fit {
 

@@ -41,8 +41,7 @@ class STITCH_API HistFactory {
    public:
     /// A free factor, which starts at 1 and is not negative.
     Sample normfactor(const std::string& name) const;
-    /// Any function of parameters as a factor. If it is not a plain parameter, the Hessian costs a
-    /// gradient per parameter.
+    /// Any function of parameters as a factor, or a vector of them with one for each bin.
     Sample scaled_by(const Quantity& factor) const;
     /// A factor that is measured as 1 +- `error`.
     Sample lumi(double error, const std::string& name = "lumi") const;

@@ -21,8 +21,12 @@ struct Estimate {
 };
 
 [[nodiscard]] STITCH_API Estimate propagate(const FitResult& result, const Quantity& quantity);
+/// The same for each element of an array, row by row.
+[[nodiscard]] STITCH_API std::vector<Estimate> propagate_elements(const FitResult& result,
+                                                                  const Quantity& array);
 
-/// The covariance of `quantities`, row by row. It is NaN for those without a finite error.
+/// The covariance of `quantities`, row by row. It is NaN for those without a finite error. An
+/// array stands for its elements.
 [[nodiscard]] STITCH_API std::vector<double> propagate_covariance(
     const FitResult& result, const std::vector<Quantity>& quantities);
 

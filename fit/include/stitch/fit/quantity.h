@@ -1,12 +1,15 @@
 #pragma once
 
+#include <stitch/graph/array.h>
 #include <stitch/graph/value.h>
 
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -27,14 +30,23 @@ class Parameter;
 class Observable;
 
 /// An argument of a model: a number, a Parameter, an Observable, or a function of those.
+///
+/// It may be an array of those; see arrays.h. Operations on arrays follow the ops of graphs, and
+/// throw ShapeError as they do. An observable is a scalar here, as it is in one event.
 class STITCH_API Quantity {
  public:
   Quantity(double number);
+  /// A copy of an array of any element type.
+  Quantity(const Array& numbers);
 
   /// Empty for numbers and unnamed functions.
   [[nodiscard]] const std::string& name() const;
-  /// At the parameters' current values. Throws ModelError if it depends on an observable.
+  [[nodiscard]] const Shape& shape() const;
+  /// At the parameters' current values. Throws ModelError if it depends on an observable, or is an
+  /// array.
   [[nodiscard]] double value() const;
+  /// The same for all its elements, row by row.
+  [[nodiscard]] std::vector<double> values() const;
   /// What it depends on, each once, in the order of first use.
   [[nodiscard]] std::vector<Parameter> parameters() const;
   [[nodiscard]] std::vector<Observable> observables() const;
@@ -47,12 +59,31 @@ class STITCH_API Quantity {
   friend Quantity operator/(const Quantity& a, const Quantity& b) { return combine('/', a, b); }
   friend Quantity operator-(const Quantity& a) { return combine('*', -1.0, a); }
 
+  /// One entry along the first axis. A negative index counts from the end. Throws ModelError if
+  /// there is no such entry.
+  Quantity operator[](std::int64_t index) const;
+  /// The entries at an Array of indices, or for each event the one that an observable or a function
+  /// of observables selects. Losses throw DataError unless those are whole numbers from 0 to the
+  /// size less 1.
+  Quantity operator[](const Quantity& indices) const;
+  /// The entries from `start` up to `stop` along the first axis, as in Python.
+  [[nodiscard]] Quantity slice(std::int64_t start, std::int64_t stop, std::int64_t step = 1) const;
+
+  /// These mean what the ops of those names do. `derived` and `formula` give all others.
+  friend Quantity exp(const Quantity& a) { return apply("exp", {a}); }
+  friend Quantity log(const Quantity& a) { return apply("log", {a}); }
+  friend Quantity sqrt(const Quantity& a) { return apply("sqrt", {a}); }
+  friend Quantity pow(const Quantity& a, const Quantity& b) { return apply("pow", {a, b}); }
+  friend Quantity sum(const Quantity& a) { return apply("sum", {a}); }
+  friend Quantity matmul(const Quantity& a, const Quantity& b) { return apply("matmul", {a, b}); }
+
  protected:
   explicit Quantity(std::shared_ptr<detail::QuantityNode> node) : node_(std::move(node)) {}
 
  private:
   friend struct detail::Access;
   static Quantity combine(char operation, const Quantity& a, const Quantity& b);
+  static Quantity apply(std::string_view op, std::vector<Quantity> operands);
   std::shared_ptr<detail::QuantityNode> node_;
 };
 
@@ -153,6 +184,8 @@ class NodeFunction {
 /// `function` runs whenever a graph is stitched, not once per event. Parameters reach it as scalars
 /// and observables as arrays of any shape, on which it must work element by element.
 /// Throws ModelError if it takes another number of arguments, or later if it sums over events.
+///
+/// If an argument is an array, this is `derived_array`, whose function is written for one event.
 [[nodiscard]] STITCH_API Quantity derived(std::vector<Quantity> arguments, NodeFunction function,
                                           std::string name = {});
 
