@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "fit/src/likelihood/term.h"
+#include "fit/src/model/arrays/arrays.h"
 #include "fit/src/model/probe.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -79,14 +80,19 @@ void check_rows(const TermDescription& term) {
   if (term.dataset->is_weighted()) {
     throw DataError("least_squares: the data have weights; give each row an error instead");
   }
-  for (const Observable& x : columns_of(term.quantities))
-    static_cast<void>(term.dataset->column(x.name()));
+  const std::vector<Observable> columns = columns_of(term.quantities);
+  for (const Observable& x : columns) static_cast<void>(term.dataset->column(x.name()));
+  check_indices(term.quantities, *term.dataset, columns, term.dataset->communicator());
 }
 
 }  // namespace
 
 Loss least_squares(const Quantity& curve, const Dataset& data, const Observable& y,
                    const Quantity& error) {
+  constexpr std::string_view kWayOut =
+      "index it by an observable, or use gaussian_constraint to compare arrays";
+  require_scalar(curve, "least_squares: the curve", kWayOut);
+  require_scalar(error, "least_squares: the error", kWayOut);
   return make_loss<StitchedLeastSquares>({.kind = "least_squares",
                                           .type = TermType::kLeastSquares,
                                           .dataset = data,

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/integration/integral.h"
 #include "fit/src/model/probe.h"
@@ -20,6 +21,11 @@ namespace {
 
 using detail::DensityNode;
 
+/// Observables of the same names whose ranges leave no event out.
+std::vector<Observable> unlimited(const std::vector<Observable>& observables) {
+  return transformed(observables, [](const Observable& x) { return Observable(x.name()); });
+}
+
 /// Evaluates where all observables are in range, and gives `outside` elsewhere.
 std::vector<double> evaluate(const DensityNode& node, const Dataset& points,
                              Value (*convert)(const Height&), double outside) {
@@ -28,6 +34,7 @@ std::vector<double> evaluate(const DensityNode& node, const Dataset& points,
   const std::vector<Observable> coordinates = node.coordinates();
   const auto columns =
       transformed(coordinates, [&](const Observable& x) { return points.column(x.name()); });
+  check_indices(node.all_arguments(), points, unlimited(coordinates));
   const auto build = [&](Stitcher& stitcher, const Point& point) {
     return convert(node.density(stitcher, point));
   };
@@ -58,6 +65,7 @@ Probe projection_probe(const DensityNode& node, const Observable& x, const Datas
     throw node.error(
         fmt::format("give events over which to average the condition '{}'", conditions[0].name()));
   }
+  check_indices(node.all_arguments(), given, unlimited(conditions));
   const auto build = [&node, x, conditions, given](Stitcher& stitcher, const Point& point) {
     if (conditions.empty()) return value_of(node.marginal(stitcher, x.name(), point));
     Point pairs = with_node_axis(point);
@@ -142,7 +150,9 @@ Density Density::named(std::string name) const {
 }
 
 std::vector<Observable> Density::observables() const { return node_->observables(); }
-std::vector<Observable> Density::conditions() const { return node_->conditions(); }
+std::vector<Observable> Density::conditions() const {
+  return without(node_->conditions(), {component_index()});
+}
 std::vector<Parameter> Density::parameters() const { return parameters_of(node_->all_arguments()); }
 
 void Density::set_argument(std::string_view name, const Quantity& quantity) const {
@@ -153,9 +163,12 @@ void Density::set_argument(std::string_view name, const Quantity& quantity) cons
                                    fmt::join(names, ", ")));
   }
   Quantity& argument = node_->description.arguments[found - names.begin()];
-  const Quantity before = std::exchange(argument, quantity);
+  const bool is_of_family = node_->description.family != nullptr;
+  const Quantity before = std::exchange(
+      argument, is_of_family ? per_component(quantity, fmt::format("{}: '{}'", this->name(), name))
+                             : quantity);
   try {
-    node_->check_tree();
+    node_->check_nodes(node_->tree());
   } catch (const ModelError&) {
     argument = before;
     throw;
@@ -197,6 +210,7 @@ std::vector<double> Density::logpdf(const Dataset& points) const {
 }
 
 double Density::pdf(double x) const {
+  require_single(*node_);
   const std::vector<Observable> coordinates = node_->coordinates();
   if (coordinates.size() != 1) {
     throw node_->error(
@@ -220,11 +234,13 @@ Dataset Density::sample(std::size_t count, std::uint64_t seed) const {
 }
 
 Dataset Density::sample(const Dataset& given, std::uint64_t seed) const {
+  require_single(*node_);
   Columns events;
   for (const Observable& condition : conditions()) {
     const std::span<const double> values = given.column(condition.name());
     events[condition.name()].assign(values.begin(), values.end());
   }
+  check_indices(node_->all_arguments(), given, unlimited(conditions()));
   return draw(*this, given.size(), std::move(events), seed);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
@@ -109,14 +110,27 @@ std::vector<Observable> DensityNode::coordinates() const {
   for (const Density& part : description.parts) {
     std::ranges::move(node_of(part).conditions(), std::back_inserter(uses));
   }
-  return observables_of(uses);
+  return sums_components() ? without(observables_of(uses), {component_index()})
+                           : observables_of(uses);
 }
 
-void DensityNode::check_tree() const { check_nodes(tree()); }
+void DensityNode::check_tree() const {
+  check_nodes(tree());
+  require_single(*this);
+}
 
 void DensityNode::check_nodes(const std::vector<const DensityNode*>& nodes) const {
   const support::StandardFloatMode float_mode;
-  for (const DensityNode* node : nodes) node->check();
+  for (const DensityNode* node : nodes) {
+    node->check();
+    for (const auto& [array, index] : lookups_in(node->description.arguments)) {
+      if (index.is(component_index())) component_count(*node);
+      if (!is_observable(index) || !has_name(node->observables(), index.name())) continue;
+      throw node->error(fmt::format(
+          "'{}' is an index of {}, so it cannot be integrated over; make it a condition",
+          index.name(), label_of(array)));
+    }
+  }
   observables_of(all_arguments());
 }
 
@@ -139,8 +153,9 @@ HintGrid DensityNode::grid(Stitcher& stitcher, const Observable& observable) con
 
 std::vector<ShapeHint> DensityNode::hints_at_parameters(const std::string& observable) const {
   if (!has_name(observables(), observable)) return {};
-  return transformed(parameters_of(description.arguments),
-                     [](const Parameter& parameter) { return ShapeHint{parameter}; });
+  return transformed(variables_of(description.arguments), [](const Quantity& variable) {
+    return ShapeHint{is_array(variable) ? concatenated({variable})[component_index()] : variable};
+  });
 }
 
 Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {

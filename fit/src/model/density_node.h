@@ -3,6 +3,7 @@
 #include <stitch/fit/error.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -80,7 +81,11 @@ class detail::DensityNode {
   /// Whether its shape is the product of those of its parts.
   [[nodiscard]] virtual bool multiplies_parts() const { return false; }
 
-  /// Of a sum: densities of all its observables, and their fractions or yields.
+  /// Whether it adds up the components that its parts stand for; see arrays/components.h.
+  [[nodiscard]] virtual bool sums_components() const { return false; }
+
+  /// Of a sum: single densities of all its observables, and their fractions or yields. An array
+  /// among those stands for its elements.
   [[nodiscard]] virtual std::vector<Density> summands() const { return {}; }
   [[nodiscard]] virtual std::vector<Quantity> coefficients() const { return {}; }
   /// Of a product of separately normalised factors: those, each after those that give its
@@ -97,7 +102,7 @@ class detail::DensityNode {
   [[nodiscard]] std::vector<Observable> conditions() const;
   /// The observables, then the conditions.
   [[nodiscard]] std::vector<Observable> coordinates() const;
-  /// Checks the whole tree.
+  /// Checks the whole tree, and that it is a single density.
   void check_tree() const;
   /// Checks only these nodes of it, and that all its observables of one name agree.
   void check_nodes(const std::vector<const DensityNode*>& nodes) const;
@@ -112,6 +117,8 @@ class detail::DensityNode {
   [[nodiscard]] ModelError error(std::string_view problem) const;
 
   DensityDescription description;
+  /// Makes a density of the same kind from another description.
+  std::function<Density(DensityDescription)> remake;
   std::uint64_t version = 0;  ///< Rises when an argument is replaced.
 
  private:
@@ -125,7 +132,10 @@ inline const detail::DensityNode& node_of(const Density& density) {
 /// Checks the new node, whose parts were checked when they were made.
 template <class Node, class... More>
 Density make_density(DensityDescription description, More... more) {
-  auto node = std::make_shared<Node>(std::move(description), std::move(more)...);
+  auto node = std::make_shared<Node>(std::move(description), more...);
+  node->remake = [... more = std::move(more)](DensityDescription other) {
+    return make_density<Node>(std::move(other), more...);
+  };
   node->check_nodes({node.get()});
   return detail::Access::density(std::move(node));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
@@ -33,7 +34,8 @@ HintGrid::HintGrid(Stitcher& stitcher, const Observable& observable,
                    const std::vector<ShapeHint>& hints)
     : ranges_(observable.ranges()) {
   for (const ShapeHint& hint : hints) {
-    const auto& [centre, width] = hint;
+    const Quantity centre = all_components(hint.centre);
+    const Quantity width = all_components(hint.width);
     if (hint.is_fixed()) {
       fixed_spots_.push_back({node_of(centre).value, node_of(width).value});
     } else if (centre.observables().empty()) {
@@ -48,7 +50,11 @@ std::vector<HintGrid::Spot> HintGrid::spots(Session& session) const {
   if (!moving_spots_.empty()) {
     const std::vector<Array> values = session.run(moving_spots_);
     for (std::size_t i = 0; i < values.size(); i += 2) {
-      spots.push_back({values[i].item(), std::abs(values[i + 1].item())});
+      const std::span<const double> centres = values[i].values<double>();
+      const std::span<const double> widths = values[i + 1].values<double>();
+      for (std::size_t k = 0; k < std::max(centres.size(), widths.size()); ++k) {
+        spots.push_back({centres[k % centres.size()], std::abs(widths[k % widths.size()])});
+      }
     }
   }
   const double length = span().upper - span().lower;

@@ -48,7 +48,7 @@ class HintGrid {
   std::vector<Range> ranges_;
   std::vector<Spot> fixed_spots_;
   std::vector<Value> peaks_;
-  std::vector<Value> moving_spots_;  // Centres and widths in turn.
+  std::vector<Value> moving_spots_;  // Centres and widths in turn: scalars, or one per component.
 };
 
 }  // namespace stitch::fit

@@ -3,6 +3,7 @@
 #include <stitch/fit/formula.h>
 #include <stitch/fit/parameter_state.h>
 #include <stitch/fit/quantity.h>
+#include <stitch/ops/arithmetic.h>
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +11,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "fit/src/model/arrays/arrays.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/stitcher.h"
 #include "support/host/float_mode.h"
@@ -27,20 +29,14 @@ std::shared_ptr<QuantityNode> make_node(QuantityKind kind, std::string name = {}
   return node;
 }
 
-void check_parameter(const std::string& name, double value, Range limits) {
-  const support::StandardFloatMode float_mode;
-  if (!(limits.lower <= limits.upper)) {
-    throw ModelError(fmt::format("parameter '{}': the limits [{}, {}] are not in rising order",
-                                 name, limits.lower, limits.upper));
-  }
-  if (!std::isfinite(value)) {
-    throw ModelError(fmt::format("parameter '{}': the value must be finite, not {}", name, value));
-  }
-  if (value < limits.lower || value > limits.upper) {
-    throw ModelError(
-        fmt::format("parameter '{}': the value {} is outside the limits [{}, {}]; change either",
-                    name, value, limits.lower, limits.upper));
-  }
+void set_arguments(QuantityNode& node, std::vector<Quantity> arguments) {
+  node.has_observables = std::ranges::any_of(
+      arguments, [](const Quantity& argument) { return node_of(argument).has_observables; });
+  node.arguments = std::move(arguments);
+}
+
+Value combined(char operation, const Value& a, const Value& b) {
+  return operation == '+' ? a + b : operation == '-' ? a - b : operation == '*' ? a * b : a / b;
 }
 
 std::vector<Range> checked_ranges(const std::string& name, std::vector<Range> ranges) {
@@ -64,6 +60,22 @@ std::vector<Range> checked_ranges(const std::string& name, std::vector<Range> ra
 
 }  // namespace
 
+void check_parameter(const std::string& name, double value, Range limits) {
+  const support::StandardFloatMode float_mode;
+  if (!(limits.lower <= limits.upper)) {
+    throw ModelError(fmt::format("parameter '{}': the limits [{}, {}] are not in rising order",
+                                 name, limits.lower, limits.upper));
+  }
+  if (!std::isfinite(value)) {
+    throw ModelError(fmt::format("parameter '{}': the value must be finite, not {}", name, value));
+  }
+  if (value < limits.lower || value > limits.upper) {
+    throw ModelError(
+        fmt::format("parameter '{}': the value {} is outside the limits [{}, {}]; change either",
+                    name, value, limits.lower, limits.upper));
+  }
+}
+
 // A long chain of sums would overflow the stack if each link freed the next.
 QuantityNode::~QuantityNode() {
   while (!arguments.empty()) {
@@ -84,6 +96,7 @@ Quantity::Quantity(double number) : node_(make_node(QuantityKind::kNumber)) {
 const std::string& Quantity::name() const { return node_->name; }
 
 double Quantity::value() const {
+  require_scalar(*this, "value: the quantity", "values() gives its elements");
   const bool is_stored =
       node_->kind == QuantityKind::kParameter || node_->kind == QuantityKind::kNumber;
   return is_stored ? node_->value : values_of({*this}).front();
@@ -93,11 +106,16 @@ std::vector<Parameter> Quantity::parameters() const { return parameters_of({*thi
 std::vector<Observable> Quantity::observables() const { return observables_of({*this}); }
 
 Quantity Quantity::combine(char operation, const Quantity& a, const Quantity& b) {
+  if (is_array(a) || is_array(b)) {
+    return derived_array({a, b}, [operation](const Value& first, const Value& second) {
+      return combined(operation, first, second);
+    });
+  }
   auto node = make_node(operation == '+'   ? QuantityKind::kSum
                         : operation == '-' ? QuantityKind::kDifference
                         : operation == '*' ? QuantityKind::kProduct
                                            : QuantityKind::kQuotient);
-  node->arguments = {a, b};
+  set_arguments(*node, {a, b});
   return Quantity(std::move(node));
 }
 
@@ -164,6 +182,7 @@ Observable::Observable(std::string name, double lower, double upper)
 Observable::Observable(std::string name, std::vector<Range> ranges)
     : Quantity(make_node(QuantityKind::kObservable, std::move(name))) {
   if (this->name().empty()) throw ModelError("an observable needs a name");
+  Access::node(*this).has_observables = true;
   set_ranges(std::move(ranges));
 }
 
@@ -184,12 +203,17 @@ void Observable::set_ranges(std::vector<Range> ranges) const {
 }
 
 Quantity derived(std::vector<Quantity> arguments, NodeFunction function, std::string name) {
+  const auto make = std::ranges::any_of(arguments, is_array) ? derived_array : function_of;
+  return make(std::move(arguments), std::move(function), std::move(name));
+}
+
+Quantity function_of(std::vector<Quantity> arguments, NodeFunction function, std::string name) {
   if (function.arity() && *function.arity() != arguments.size()) {
     throw ModelError(fmt::format("derived: the function takes {} values, but {} are listed",
                                  *function.arity(), arguments.size()));
   }
   auto node = make_node(QuantityKind::kFunction, std::move(name));
-  node->arguments = std::move(arguments);
+  set_arguments(*node, std::move(arguments));
   node->function = std::move(function);
   return Access::quantity(std::move(node));
 }
@@ -212,12 +236,15 @@ Quantity formula(std::string text, std::vector<Quantity> arguments, std::string 
   return result;
 }
 
-std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots) {
+std::vector<Quantity> in_dependency_order(const std::vector<Quantity>& roots,
+                                          const std::function<bool(const QuantityNode&)>& is_open) {
   std::vector<Quantity> order;
   std::unordered_set<const QuantityNode*> seen;
   std::vector<std::pair<const Quantity*, std::size_t>> path;
   const auto enter = [&](const Quantity& quantity) {
-    if (seen.insert(&node_of(quantity)).second) path.emplace_back(&quantity, 0);
+    const QuantityNode& node = node_of(quantity);
+    if (!seen.insert(&node).second) return;
+    path.emplace_back(&quantity, !is_open || is_open(node) ? 0 : node.arguments.size());
   };
   for (const Quantity& root : roots) {
     for (enter(root); !path.empty();) {
@@ -244,10 +271,20 @@ std::vector<Parameter> parameters_of(const std::vector<Quantity>& roots) {
   return parameters;
 }
 
+std::vector<Quantity> variables_of(const std::vector<Quantity>& roots) {
+  std::vector<Quantity> variables = in_dependency_order(
+      roots, [](const QuantityNode& node) { return node.kind != QuantityKind::kParameters; });
+  std::erase_if(variables, [](const Quantity& quantity) {
+    const QuantityKind kind = node_of(quantity).kind;
+    return kind != QuantityKind::kParameter && kind != QuantityKind::kParameters;
+  });
+  return variables;
+}
+
 std::vector<Observable> observables_of(const std::vector<Quantity>& roots) {
   const support::StandardFloatMode float_mode;
   std::vector<Observable> observables;
-  for (const Quantity& quantity : in_dependency_order(roots)) {
+  for (const Quantity& quantity : in_dependency_order(roots, &QuantityNode::has_observables)) {
     if (!is_observable(quantity)) continue;
     const auto twin = std::ranges::find(observables, quantity.name(), &Observable::name);
     if (twin == observables.end()) {

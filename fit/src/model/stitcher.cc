@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fit/src/model/arrays/arrays.h"
 #include "fit/src/model/integration/meshes.h"
 #include "fit/src/model/quantity_node.h"
 #include "support/host/float_mode.h"
@@ -32,6 +33,23 @@ ModelError fault_of(const detail::QuantityNode& node, std::string_view problem) 
 }
 
 Value call(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
+  if (node.takes_one_event) {
+    return for_each_event(
+        [&](const std::vector<Value>& values) { return call_once(node, values); }, arguments,
+        transformed(node.arguments, [](const Quantity& one) { return one.shape().rank(); }));
+  }
+  Value result = call_once(node, arguments);
+  int rank = 0;
+  for (const Value& argument : arguments) rank = std::max(rank, argument.shape().rank());
+  if (result.shape().rank() <= rank) return result;
+  throw fault_of(node, fmt::format("returned shape {}, but must give one number per event; reduce "
+                                   "it first, or make it with derived_array",
+                                   to_string(result.shape())));
+}
+
+}  // namespace
+
+Value call_once(const detail::QuantityNode& node, const std::vector<Value>& arguments) {
   const auto fail = std::bind_front(fault_of, std::cref(node));
   if (arguments.empty()) throw fail("has no arguments; use a number instead");
   Value result = (*node.function)(arguments);
@@ -39,16 +57,8 @@ Value call(const detail::QuantityNode& node, const std::vector<Value>& arguments
   if (!(result.graph() == arguments.front().graph())) {
     throw fail("returned a value of another graph; make constants with its argument's graph()");
   }
-  int rank = 0;
-  for (const Value& argument : arguments) rank = std::max(rank, argument.shape().rank());
-  if (result.shape().rank() > rank) {
-    throw fail(fmt::format("returned shape {}, but must give one number per event; reduce it first",
-                           to_string(result.shape())));
-  }
   return result.dtype() == DType::kFloat64 ? result : cast(result, DType::kFloat64);
 }
-
-}  // namespace
 
 Value Stitcher::placeholder(const std::string& name, const Shape& shape, DType dtype) {
   return graph_.placeholder(fmt::format("{}#{}", name, placeholder_count_++), shape, dtype);
@@ -75,20 +85,20 @@ void Stitcher::add(std::shared_ptr<const Quadrature> quadrature, bool has_rows) 
 Value Stitcher::operator()(const Quantity& quantity, const Point& point) {
   Memo per_event;
   const auto known = [&](const Quantity& q) -> const Value& {
-    const auto found = scalars_.find(&node_of(q));
-    return (found != scalars_.end() ? found->second : per_event.at(&node_of(q))).value;
+    const auto found = for_all_events_.find(&node_of(q));
+    return (found != for_all_events_.end() ? found->second : per_event.at(&node_of(q))).value;
   };
-  if (scalars_.contains(&node_of(quantity))) return known(quantity);
-  for (const Quantity& part : in_dependency_order({quantity})) {
+  if (for_all_events_.contains(&node_of(quantity))) return known(quantity);
+  const auto needs_arguments = [&](const detail::QuantityNode& node) {
+    return node.kind != QuantityKind::kParameters && !for_all_events_.contains(&node);
+  };
+  for (const Quantity& part : in_dependency_order({quantity}, needs_arguments)) {
     const detail::QuantityNode& node = node_of(part);
-    if (scalars_.contains(&node)) continue;
-    bool varies = node.kind == QuantityKind::kObservable;
-    std::vector<Value> arguments;
-    for (const Quantity& argument : node.arguments) {
-      arguments.push_back(known(argument));
-      varies = varies || per_event.contains(&node_of(argument));
-    }
-    (varies ? per_event : scalars_).emplace(&node, Known{part, make_node(part, arguments, point)});
+    if (for_all_events_.contains(&node)) continue;
+    const auto arguments =
+        needs_arguments(node) ? transformed(node.arguments, known) : std::vector<Value>();
+    (node.has_observables ? per_event : for_all_events_)
+        .emplace(&node, Known{part, make_node(part, arguments, point)});
   }
   Value result = known(quantity);
   first_per_event_.merge(per_event);
@@ -96,12 +106,19 @@ Value Stitcher::operator()(const Quantity& quantity, const Point& point) {
 }
 
 Value Stitcher::any_node_of(const Quantity& quantity) const {
-  for (const Memo* memo : {&scalars_, &first_per_event_}) {
+  for (const Memo* memo : {&for_all_events_, &first_per_event_}) {
     if (const auto found = memo->find(&node_of(quantity)); found != memo->end()) {
       return found->second.value;
     }
   }
-  return {};
+  const auto found = vector_of_element_.find(&node_of(quantity));
+  return found != vector_of_element_.end() ? found->second : Value();
+}
+
+Variable Stitcher::variable_of(const Quantity& parameters) {
+  const Value node = (*this)(parameters);
+  if (!is_array(parameters)) return Variable(node);
+  return vector_of_element_.at(&node_of(node_of(parameters).arguments[0]));
 }
 
 Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& arguments,
@@ -114,6 +131,16 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
       blocks_.push_back(
           {graph_.variable(node.name, start_of(quantity)), {detail::Access::parameter(quantity)}});
       return blocks_.back().variable;
+    case QuantityKind::kNumbers:
+      return graph_.constant(Array::view(node.numbers, node.shape));
+    case QuantityKind::kParameters: {
+      const Variable all = vector(transformed(node.arguments, detail::Access::parameter)).variable;
+      for (const Quantity& element : node.arguments) vector_of_element_[&node_of(element)] = all;
+      if (node.shape.rank() == 1) return all;
+      Extents sizes;
+      for (int axis = 0; axis < node.shape.rank(); ++axis) sizes.emplace_back(node.shape[axis]);
+      return reshape(all, sizes);
+    }
     case QuantityKind::kObservable:
       return coordinate(point, node.name);
     case QuantityKind::kSum:
@@ -144,7 +171,9 @@ Value Stitcher::call_on_events(const detail::QuantityNode& node,
   const auto is_scalar = [](const Value& value) { return value.shape().is_scalar(); };
   std::vector<Value> arrays = arguments;
   std::erase_if(arrays, is_scalar);
-  if (arrays.empty() || !node.formula.empty()) return call(node, arguments);
+  const bool has_own_axes =
+      !node.shape.is_scalar() || std::ranges::any_of(node.arguments, is_array);
+  if (arrays.empty() || has_own_axes || !node.formula.empty()) return call(node, arguments);
   const auto replace_arrays = [&](const auto& replacement) {
     std::vector<Value> replaced = arguments;
     for (Value& argument : replaced) {
@@ -201,7 +230,11 @@ std::vector<double> values_of(const std::vector<Quantity>& quantities,
   Meshes meshes;
   meshes.start(session, stitcher.quadratures());
   meshes.require_accuracy();
-  return transformed(session.run(nodes), [](const Array& result) { return result.item(); });
+  std::vector<double> values;
+  for (const Array& result : session.run(nodes)) {
+    std::ranges::copy(result.values<double>(), std::back_inserter(values));
+  }
+  return values;
 }
 
 }  // namespace stitch::fit

@@ -22,7 +22,8 @@ using Point = std::unordered_map<std::string, Value>;
 /// Values that stand in for those of some Parameter objects.
 using ParameterValues = std::unordered_map<const detail::QuantityNode*, double>;
 
-/// Turns quantities into nodes of one new graph, in which parameters are variables.
+/// Turns quantities into nodes of one new graph, in which a parameter is a variable, and so is an
+/// array of them. An element that is also used as a scalar has a variable of its own besides.
 class Stitcher {
  public:
   /// A variable, and the parameters whose values it holds: one if it is a scalar.
@@ -66,9 +67,12 @@ class Stitcher {
 
   /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
   Value operator()(const Quantity& quantity, const Point& point = {});
-  /// A node that has been made for `quantity`, at any point. Empty if there is none.
+  /// A node that has been made for `quantity`, at any point, or else the variable of the array that
+  /// it is an element of. Empty if there is none.
   [[nodiscard]] Value any_node_of(const Quantity& quantity) const;
-  /// A new vector variable, for a term with many parameters that supplies its own derivatives.
+  /// The variable of a parameter or an array of them. That of an array is a vector.
+  Variable variable_of(const Quantity& parameters);
+  /// A new vector variable.
   Block vector(std::vector<Parameter> parameters);
 
   /// The variables made so far. Each starts at its parameters' current values.
@@ -107,9 +111,10 @@ class Stitcher {
 
   ParameterValues overrides_;
   Graph graph_;
-  Memo scalars_;
+  Memo for_all_events_;
   Memo first_per_event_;
   std::vector<Block> blocks_;
+  std::unordered_map<const detail::QuantityNode*, Variable> vector_of_element_;
   std::vector<Value> columns_;
   Context context_;
   Quadratures quadratures_;
@@ -118,10 +123,14 @@ class Stitcher {
   int placeholder_count_ = 0;
 };
 
+/// Calls the function of `node`, and gives its result as float64. Throws ModelError if that is no
+/// value of the arguments' graph.
+Value call_once(const detail::QuantityNode& node, const std::vector<Value>& arguments);
+
 /// The coordinates of `observables` alone. Throws ModelError if one is missing.
 Point restricted(const Point& point, const std::vector<Observable>& observables);
 
-/// The values of quantities that depend on no observable.
+/// The values of quantities that depend on no observable. An array gives its elements.
 std::vector<double> values_of(const std::vector<Quantity>& quantities,
                               const ParameterValues& overrides = {});
 

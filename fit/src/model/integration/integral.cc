@@ -148,7 +148,7 @@ Value without_derivatives(Stitcher& stitcher, const std::vector<Value>& edges,
   Value total;
   for (std::size_t i = 0; i < variables.size(); ++i) {
     if (!on[i].exists) continue;
-    const Value cusp = sqrt(variables[i] - stop_gradient(variables[i]));
+    const Value cusp = sum(sqrt(variables[i] - stop_gradient(variables[i])));
     total = total.empty() ? cusp : total + cusp;
   }
   if (total.empty()) return {};

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/sampling/sampler.h"
 
 namespace stitch::fit {
@@ -19,7 +20,8 @@ Ranges whole_numbers(const DensityNode& density, const Observable& x, Range wind
                      const ParameterValues& values) {
   double last = 0;
   for (const auto& [centre, width] : density.hints(x.name())) {
-    const double reach = values_of({centre + 12 * width + 30}, values).front();
+    const double reach =
+        std::ranges::max(values_of({all_components(centre + 12 * width + 30)}, values));
     last = std::max(last, reach + std::max(0.0, x.ranges().back().lower));
   }
   if (!(last < 1e7)) throw density.error("it reaches too many whole numbers to sum over");

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -27,8 +28,9 @@ class CurveNode final : public detail::DensityNode {
   }
 
   [[nodiscard]] std::vector<Observable> observables() const override {
-    std::vector<Observable> in_x = x().observables();
-    return in_x.empty() ? observables_of(description.arguments) : in_x;
+    std::vector<Observable> in_x = without(x().observables(), {component_index()});
+    return in_x.empty() ? without(observables_of(description.arguments), {component_index()})
+                        : in_x;
   }
 
   [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {

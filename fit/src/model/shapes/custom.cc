@@ -1,5 +1,6 @@
 #include <stitch/fit/densities.h>
 
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/shapes/family.h"
 
@@ -16,7 +17,7 @@ class Custom final : public detail::DensityNode {
   }
 
   [[nodiscard]] std::vector<Observable> observables() const override {
-    return without(observables_of(description.arguments), given_);
+    return without(without(observables_of(description.arguments), given_), {component_index()});
   }
 
   [[nodiscard]] bool is_custom() const override { return true; }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "fit/src/model/arrays/components.h"
+
 namespace stitch::fit {
 namespace {
 
@@ -35,15 +37,18 @@ DensityDescription Family::description(const std::vector<Quantity>& arguments) c
                                  signature.arguments.size(), arguments.size()));
   }
   const Argument& last = signature.arguments.back();
-  if (last.kind == Argument::kList && arguments.size() == count) {
+  std::vector<Quantity> listed = elements_of({arguments.begin() + count, arguments.end()});
+  if (last.kind == Argument::kList && listed.empty()) {
     throw ModelError(fmt::format("{}: there are no {}", signature.name, last.name));
   }
   DensityDescription result{.kind = std::string(signature.name), .family = this};
   for (std::size_t i = 0; i < count; ++i) {
-    result.arguments.push_back(arguments[i]);
-    result.argument_names.emplace_back(signature.arguments[i].name);
+    const std::string_view name = signature.arguments[i].name;
+    result.arguments.push_back(
+        per_component(arguments[i], fmt::format("{}: '{}'", signature.name, name)));
+    result.argument_names.emplace_back(name);
   }
-  append_arguments(result, last.name, {arguments.begin() + count, arguments.end()});
+  append_arguments(result, last.name, std::move(listed));
   return result;
 }
 
