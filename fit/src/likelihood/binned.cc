@@ -7,6 +7,7 @@
 
 #include "fit/src/data/bins.h"
 #include "fit/src/likelihood/term.h"
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/integration/quadrature.h"
 
@@ -199,6 +200,7 @@ void check_edges(const Axis& axis, const Observable& x, BinRule rule) {
 TermData bins_in_range(const TermDescription& term) {
   const Density& model = *term.density;
   const Histogram& histogram = *term.histogram;
+  require_single(node_of(model));
   if (!model.conditions().empty()) {
     throw node_of(model).error(fmt::format(
         "to bin it, multiply it by a density of its condition '{}'", model.conditions()[0].name()));

@@ -1,5 +1,7 @@
 #include "fit/src/likelihood/sign_check.h"
 
+#include <stitch/ops/reductions.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -22,7 +24,7 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
     has_positive_shapes_ = has_positive_shapes_ && !node->has_signed_shape();
     for (const Quantity& coefficient : node->coefficients()) {
       has_positive_shapes_ = has_positive_shapes_ && coefficient.observables().empty();
-      if (has_positive_shapes_) coefficients_.push_back(stitcher(coefficient));
+      if (has_positive_shapes_) coefficients_.push_back(min(stitcher(coefficient)));
     }
   }
   if (columns_.size() > 1 || std::ranges::none_of(root.tree(), &detail::DensityNode::is_custom))

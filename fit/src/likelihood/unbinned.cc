@@ -8,6 +8,7 @@
 
 #include "fit/src/likelihood/sign_check.h"
 #include "fit/src/likelihood/term.h"
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/integration/quadrature.h"
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
@@ -62,8 +63,9 @@ class StitchedUnbinned final : public StitchedTerm {
     nll = count_ - plain_sum;
     with_count_ = {count_, nll, count_ - weighted_sum};
     without_count_ = {{}, -plain_sum, -weighted_sum};
-    for (const Parameter& p : model_.parameters())
-      variables_.emplace_back(p, Variable(stitcher(p)));
+    for (const Quantity& one : variables_of(node_of(model_).all_arguments())) {
+      variables_.push_back({stitcher.variable_of(one), one.parameters()});
+    }
   }
 
   // Events without weights have a form of their own, which spends no time or memory on weights.
@@ -195,8 +197,9 @@ class StitchedUnbinned final : public StitchedTerm {
 
   [[nodiscard]] ParameterValues values_in(const Session& session) const {
     ParameterValues values;
-    for (const auto& [parameter, variable] : variables_) {
-      values[&node_of(parameter)] = session.get(variable).item();
+    for (const auto& [variable, parameters] : variables_) {
+      const std::vector<double> held = to_vector(session.get(variable));
+      for (std::size_t i = 0; i < held.size(); ++i) values[&node_of(parameters[i])] = held[i];
     }
     return values;
   }
@@ -242,12 +245,13 @@ class StitchedUnbinned final : public StitchedTerm {
   std::optional<SignCheck> sign_check_;
   Forms with_count_;
   Forms without_count_;  // For all parts of the events but the first.
-  std::vector<std::pair<Parameter, Variable>> variables_;
+  std::vector<Stitcher::Block> variables_;
 };
 
 // A constraint by a density is the likelihood of one event, the measured value.
 Dataset checked_events(const TermDescription& term) {
   const detail::DensityNode& node = node_of(*term.density);
+  require_single(node);
   if (term.dataset) {
     for (const Observable& x : node.coordinates())
       static_cast<void>(term.dataset->column(x.name()));
@@ -262,6 +266,12 @@ Dataset checked_events(const TermDescription& term) {
                                  term.measured[0], x.name()));
   }
   return {x, term.measured};
+}
+
+void check_events(const TermDescription& term) {
+  const detail::DensityNode& node = node_of(*term.density);
+  const Dataset events = checked_events(term);
+  check_indices(node.all_arguments(), events, node.coordinates(), events.communicator());
 }
 
 TermData events_in_range(const TermDescription& term) {
@@ -282,7 +292,7 @@ TermData events_in_range(const TermDescription& term) {
 
 Loss unbinned_nll(const Density& model, const Dataset& data) {
   return make_loss<StitchedUnbinned>({.kind = "unbinned_nll", .density = model, .dataset = data},
-                                     events_in_range, checked_events);
+                                     events_in_range, check_events);
 }
 
 Loss constraint(const Density& density, double measured) {

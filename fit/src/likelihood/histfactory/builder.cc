@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "fit/src/likelihood/require.h"
+#include "fit/src/model/arrays/arrays.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -162,7 +163,16 @@ HistFactory::Sample HistFactory::Sample::scaled_by(const Quantity& factor) const
     throw ModelError(fmt::format("a sample's factor cannot depend on the observable '{}'",
                                  factor.observables().front().name()));
   }
-  state_->sample(channel_, index_).factors.push_back(state_->spec.input(factor));
+  hist::Sample& sample = state_->sample(channel_, index_);
+  if (!is_array(factor)) {
+    sample.factors.push_back(state_->spec.input(factor));
+    return *this;
+  }
+  require(factor.shape() == Shape{sample.nominal.size()},
+          "the sample '{}' has {} bins, but its factor, {}, has shape {}", sample.name,
+          sample.nominal.size(), label_of(factor), to_string(factor.shape()));
+  sample.bin_factors.push_back(transformed(
+      elements_of({factor}), [&](const Quantity& one) { return state_->spec.input(one); }));
   return *this;
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/model/arrays/arrays.h"
 #include "support/json/json_document.h"
 
 namespace stitch::fit::hs3 {
@@ -35,6 +36,14 @@ std::string stem_for(const Quantity& quantity) {
   const std::vector<Parameter> parameters = quantity.parameters();
   if (!quantity.name().empty()) return quantity.name();
   return parameters.empty() ? "measured" : parameters[0].name();
+}
+
+void refuse_arrays(const Quantity& quantity) {
+  const std::vector<Quantity>& arguments = node_of(quantity).arguments;
+  const auto array = std::ranges::find_if(arguments, is_array);
+  if (array == arguments.end()) return;
+  refuse_to_write(fmt::format("an operation on {}, which is an array,", label_of(*array)),
+                  "write it with the array's elements");
 }
 
 }  // namespace
@@ -102,7 +111,9 @@ std::string Output::name_of(const Quantity& quantity) {
     return names_.emplace(&node, Named{quantity, name}).first->second.name;
   }
   // Arguments first, so that a long chain of functions needs no deep recursion.
-  for (const Quantity& part : in_dependency_order({quantity})) {
+  const std::vector<Quantity> parts = in_dependency_order({quantity});
+  std::ranges::for_each(parts, refuse_arrays);
+  for (const Quantity& part : parts) {
     if (node_of(part).arguments.empty() || names_.contains(&node_of(part))) continue;
     name = add_function(part);
     names_.emplace(&node_of(part), Named{part, name});
@@ -125,6 +136,7 @@ std::string Output::operand(const Quantity& quantity) {
 std::string Output::expression(const Quantity& quantity) {
   const detail::QuantityNode& node = node_of(quantity);
   if (node.arguments.empty()) return operand(quantity);
+  refuse_arrays(quantity);
   if (node.kind != QuantityKind::kFunction) {
     const char sign = node.kind == QuantityKind::kSum          ? '+'
                       : node.kind == QuantityKind::kDifference ? '-'

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 #include "fit/src/formats/hs3/densities/shapes.h"
 #include "fit/src/formats/hs3/write/output.h"
 #include "fit/src/likelihood/split_loss.h"
+#include "fit/src/model/arrays/components.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/shapes/family.h"
 #include "support/files/output_file.h"
@@ -40,15 +42,21 @@ class DensityWriter {
     if (!node.multiplies_parts() && node.coefficients().empty()) refuse(density);
     // A product that is normalised as a whole makes observables of its factors' conditions.
     const bool is_joint = node.multiplies_parts() && node.factors().empty();
-    const auto parts = transformed(node.description.parts,
-                                   [&](const Density& part) { return write(part, is_joint); });
+    // The format has no arrays, so a part that stands for several components is spelt out.
+    const bool has_arrays = std::ranges::any_of(node.description.parts, [](const Density& part) {
+      return component_count(node_of(part)).has_value();
+    });
+    const std::vector<Density>& singles =
+        has_arrays ? spelt_out_.emplace_back(node.summands()) : node.description.parts;
+    const auto parts =
+        transformed(singles, [&](const Density& part) { return write(part, is_joint); });
     if (node.multiplies_parts()) {
       return output_.add_distribution(density.name(), "product_dist", {{"factors", parts}});
     }
     // The dialects spell an extension differently, but agree on a mixture of one.
     const bool is_extended = density.is_extended();
     const std::vector<Quantity> weights =
-        is_extended ? node.coefficients() : node.description.arguments;
+        elements_of(is_extended ? node.coefficients() : node.description.arguments);
     return output_.add_distribution(density.name(), "mixture_dist",
                                     {{"summands", parts},
                                      {"coefficients", output_.values(weights)},
@@ -94,6 +102,7 @@ class DensityWriter {
 
   Output& output_;
   std::map<const detail::DensityNode*, std::string> names_;
+  std::deque<std::vector<Density>> spelt_out_;  // Keeps the keys' addresses from being reused.
 };
 
 void write_unbinned(Output& output, const TermDescription& term) {
@@ -141,9 +150,10 @@ std::string write_correlated(Output& output, const TermDescription& term) {
   const std::size_t size = term.measured.size();
   std::vector<std::string> measured;
   std::vector<std::string> means;
+  const std::vector<Quantity> elements = elements_of(term.quantities);
   Tree rows;
   for (std::size_t i = 0; i < size; ++i) {
-    means.push_back(output.name_of(term.quantities[i]));
+    means.push_back(output.name_of(elements[i]));
     measured.push_back(output.measured(means.back(), term.measured[i]));
     rows.push_back(std::span(term.covariance).subspan(i * size, size));
   }
@@ -151,17 +161,30 @@ std::string write_correlated(Output& output, const TermDescription& term) {
                                  {{"x", measured}, {"mean", means}, {"covariances", rows}});
 }
 
-std::string write_constraint(Output& output, const TermDescription& term) {
-  if (!term.density) {
-    const Quantity& quantity = term.quantities[0];
-    if (term.covariance.empty()) return output.add_poisson_constraint(quantity, term.measured[0]);
-    if (term.measured.size() > 1) return write_correlated(output, term);
-    // Only its name tells a log-normal constraint from a Gaussian one.
-    const bool is_log = term.kind == "log_normal_constraint";
-    return output.add_gaussian_constraint(
-        is_log ? formula_in("log(value)", {"value"}, term.quantities) : quantity,
-        is_log ? std::log(term.measured[0]) : term.measured[0], std::sqrt(term.covariance[0]));
+// An array becomes a constraint for each element.
+void write_independent(Output& output, const TermDescription& term) {
+  const std::vector<Quantity> elements = elements_of({term.quantities[0]});
+  const bool is_poisson = term.quantities.size() == 1;
+  if (!is_poisson && !term.quantities[1].parameters().empty()) {
+    refuse_to_write(fmt::format("a constraint whose error is {}", label_of(term.quantities[1])),
+                    "use constraint() with a density");
   }
+  const std::vector<double> errors =
+      is_poisson ? std::vector<double>() : term.quantities[1].values();
+  // Only its name tells a log-normal constraint from a Gaussian one.
+  const bool is_log = term.kind == "log_normal_constraint";
+  for (std::size_t i = 0; i < elements.size(); ++i) {
+    const double measured = term.measured[i];
+    output.constraints.push_back(
+        is_poisson ? output.add_poisson_constraint(elements[i], measured)
+                   : output.add_gaussian_constraint(
+                         is_log ? formula_in("log(value)", {"value"}, {elements[i]}) : elements[i],
+                         is_log ? std::log(measured) : measured, errors[i % errors.size()]));
+  }
+}
+
+std::string write_constraint(Output& output, const TermDescription& term) {
+  if (!term.density) return write_correlated(output, term);
   const Observable x = term.density->observables()[0];
   if (x.ranges().size() > 1) refuse_to_write("a union of ranges", "give the constraint one range");
   return output.with_variable(x, output.measured(x.name(), term.measured[0], x.ranges()[0]),
@@ -179,6 +202,8 @@ void write_terms(Output& output, const Loss& loss) {
     }
     if (term.type == TermType::kDensity) {
       term.histogram ? write_binned(output, term) : write_unbinned(output, term);
+    } else if (term.type == TermType::kConstraint && !term.density && term.covariance.empty()) {
+      write_independent(output, term);
     } else if (term.type == TermType::kConstraint) {
       output.constraints.push_back(write_constraint(output, term));
     }
