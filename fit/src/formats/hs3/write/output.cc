@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "fit/src/model/arrays/arrays.h"
-#include "support/json/json_document.h"
+#include "support/json/json_trees.h"
 
 namespace stitch::fit::hs3 {
 namespace {
