@@ -38,7 +38,7 @@ WRITTEN_BY_HAND = {"clip", "select"}
 RENAMED = {"pow": "power"}
 
 # In the order of DensityArgument::Kind: the type of an argument, and the call that checks it.
-LIST = "Iterable[QuantityLike]", "_quantities({})"
+LIST = "Iterable[QuantityLike] | Quantity", "_quantities({})"
 KINDS = ("QuantityLike", "_quantity({})"), ("Observable", "_observable({})"), LIST, LIST
 
 

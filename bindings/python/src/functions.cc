@@ -1,7 +1,4 @@
-#include <stitch/control/vmap.h>
-#include <stitch/fit/error.h>
 #include <stitch/frontend/function.h>
-#include <stitch/ops/shapes.h>
 
 #include <utility>
 
@@ -61,49 +58,7 @@ ConcreteFunction concrete(const Function& function, nb::handle factory, std::str
   return function.concrete(types_from(types));
 }
 
-// Each level maps over the leading axis. An argument that is constant along it stays outside, so
-// that what depends on it alone is computed once.
-Value for_each_element(const Function& function, Values arguments) {
-  int rank = 0;
-  for (const Value& argument : arguments) rank = std::max(rank, argument.shape().rank());
-  if (rank == 0) return function(arguments).at(0);
-  Values batches;
-  std::vector<std::size_t> places;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].shape().rank() < rank) continue;
-    if (arguments[i].shape()[0] == 1) {
-      arguments[i] = squeeze(arguments[i], 0);
-    } else {
-      batches.push_back(arguments[i]);
-      places.push_back(i);
-    }
-  }
-  if (batches.empty()) return expand_dims(for_each_element(function, arguments), 0);
-  return vmap(batches, [&](const Values& entries) {
-    for (std::size_t k = 0; k < places.size(); ++k) arguments[places[k]] = entries[k];
-    return Values{for_each_element(function, arguments)};
-  })[0];
-}
-
 }  // namespace
-
-std::function<Value(const Values&)> trace_elementwise(nb::handle factory, std::size_t count) {
-  const Function function([factory, is_traced = false](const Values& arguments) mutable {
-    if (std::exchange(is_traced, true)) {
-      throw fit::ModelError(
-          "a function in a model may not make variables, placeholders or cached values; pass it a "
-          "Parameter instead");
-    }
-    return nb::cast<Values>(factory(arguments));
-  });
-  // A trace that is tied to its graph would be traced again for the second, and is refused here.
-  for (Graph graph : {Graph(), Graph()}) {
-    Values scalars(count);
-    for (Value& scalar : scalars) scalar = graph.placeholder("argument", {});
-    for_each_element(function, scalars);
-  }
-  return [function](const Values& arguments) { return for_each_element(function, arguments); };
-}
 
 void bind_functions(nb::module_& module) {
   nb::class_<Function>(module, "Function")

@@ -72,8 +72,9 @@ void bind_losses(nb::module_& module) {
   module.def("custom_loss", custom_loss);
   module.def("asimov", asimov, kUnlocked);
   module.def("constraint", constraint);
-  module.def("gaussian_constraint",
-             nb::overload_cast<const Quantity&, double, double>(gaussian_constraint));
+  module.def(
+      "gaussian_constraint",
+      nb::overload_cast<const Quantity&, const Array&, const Quantity&>(gaussian_constraint));
   module.def("gaussian_constraint",
              nb::overload_cast<std::vector<Quantity>, Doubles, Doubles>(gaussian_constraint));
   module.def("log_normal_constraint", log_normal_constraint);
@@ -129,7 +130,7 @@ void bind_fits(nb::module_& module) {
   module.def("scan", fit::scan, kUnlocked);
   module.def("contour", contour_of, kUnlocked);
   module.def("profile_interval", interval_of, kUnlocked);
-  module.def("propagate", propagate, kUnlocked);
+  module.def("propagate_elements", propagate_elements, kUnlocked);
   module.def("propagate_covariance", propagate_covariance, kUnlocked);
   module.def("sweights", sweights, kUnlocked);
 }

@@ -2,6 +2,7 @@
 #include <stitch/fit.h>
 #include <stitch/fit/density_families.h>
 #include <stitch/fit/parameter_state.h>
+#include <stitch/frontend/function.h>
 
 #include "bindings/python/src/module.h"
 
@@ -26,6 +27,36 @@ Quantity combine(char operation, const Quantity& a, const Quantity& b) {
   return operation == '*' ? a * b : a / b;
 }
 
+/// Calls `factory` once. The result repeats its nodes, and holds nothing of Python's.
+Quantity traced(const Quantities& arguments, nb::handle factory, const std::string& name) {
+  const AtUserLine line;
+  const Function function([factory, is_traced = false](const Values& values) mutable {
+    if (std::exchange(is_traced, true)) {
+      throw ModelError(
+          "a function in a model may not make variables, placeholders or cached values; pass it a "
+          "Parameter instead");
+    }
+    return nb::cast<Values>(factory(values));
+  });
+  const auto call = [function](const Values& values) { return function(values).at(0); };
+  // A trace that is tied to its graph would be traced again for the second, and is refused here.
+  static_cast<void>(derived_array(arguments, call, name));
+  return derived_array(arguments, call, name);
+}
+
+void bind_arrays(nb::module_& module) {
+  nb::class_<ParameterArray, Quantity>(module, "ParameterArray")
+      .def(nb::init<std::string, const Array&, const Array&, const Array&>())
+      .def("set_values", &ParameterArray::set_values)
+      .def("set_limits", &ParameterArray::set_limits)
+      .def("fix", nb::overload_cast<>(&ParameterArray::fix, nb::const_))
+      .def("release", &ParameterArray::release);
+  module.def("numbers", [](const Array& numbers) { return Quantity(numbers); });
+  module.def("array_of", array_of);
+  module.def("entry", [](const Quantity& array, std::int64_t index) { return array[index]; });
+  module.def("entries", [](const Quantity& array, const Quantity& index) { return array[index]; });
+}
+
 void bind_quantities(nb::module_& module) {
   nb::class_<Quantity>(module, "Quantity")
       .def(nb::init<double>())
@@ -33,7 +64,9 @@ void bind_quantities(nb::module_& module) {
       // The name lies in the object that all handles share.
       .def("identity",
            [](const Quantity& q) { return reinterpret_cast<std::uintptr_t>(&q.name()); })
+      .def("shape", [](const Quantity& q) { return sizes_of(q.shape()); })
       .def("value", &Quantity::value)
+      .def("values", &Quantity::values)
       .def("parameters", &Quantity::parameters)
       .def("observables", &Quantity::observables);
   nb::class_<Parameter, Quantity>(module, "Parameter")
@@ -57,10 +90,7 @@ void bind_quantities(nb::module_& module) {
       .def("ranges", &Observable::ranges);
   module.def("combine", combine);
   module.def("formula", formula);
-  module.def("derived", [](const Quantities& arguments, nb::handle factory, std::string name) {
-    const AtUserLine line;
-    return derived(arguments, trace_elementwise(factory, arguments.size()), std::move(name));
-  });
+  module.def("derived", traced);
 }
 
 Dataset make_dataset(const nb::dict& arrays) {
@@ -225,6 +255,7 @@ void bind_files(nb::module_& module) {
 
 void bind_models(nb::module_& module) {
   bind_quantities(module);
+  bind_arrays(module);
   bind_data(module);
   bind_density(module);
   bind_shapes(module);

@@ -34,10 +34,6 @@ std::vector<ValueType> types_from(const std::vector<TypeTuple>& tuples);
 /// Does `work` in this thread's turn at a session of the extension, without the GIL.
 void take_turn(nb::handle session, const std::function<void(Session&)>& work);
 
-/// Calls `factory` once, on `count` scalars. The result repeats its nodes for each element of
-/// arguments that broadcast, and holds nothing of Python's.
-std::function<Value(const Values&)> trace_elementwise(nb::handle factory, std::size_t count);
-
 /// Reads keyword options into the fields of a struct, whose defaults stay for those not given.
 class Options {
  public:

@@ -1,14 +1,17 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/propagate.h>
+#include <stitch/gradients/sparse.h>
+#include <stitch/ops/shapes.h>
 
 #include <algorithm>
 #include <cmath>
 
 #include "fit/src/inference/result_values.h"
-#include "fit/src/likelihood/evaluator.h"
 #include "fit/src/likelihood/require.h"
+#include "fit/src/model/arrays/arrays.h"
 #include "fit/src/model/lists.h"
+#include "fit/src/model/stitcher.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -20,7 +23,7 @@ constexpr double kNegligibleDerivative = 1e-5;
 /// A quantity to first order in the free parameters of a fit.
 struct Linear {
   double value = 0;
-  /// Pairs of an index in the result and a derivative that is not zero.
+  /// Pairs of an index in the result and a derivative that is not zero. An index may repeat.
   std::vector<std::pair<std::size_t, double>> derivatives;
   bool is_undetermined = false;
   bool is_at_limit = false;
@@ -36,35 +39,63 @@ bool changes_along(const Linear& linear, const std::vector<double>& direction) {
   return std::abs(sum) > kNegligibleDerivative * size;
 }
 
-Linear linearise(const FitResult& result, const Quantity& quantity) {
+/// One for each element.
+std::vector<Linear> linearise(const FitResult& result, const Quantity& quantity) {
   if (const std::vector<Observable> observables = quantity.observables(); !observables.empty()) {
     throw ModelError(fmt::format(
         "propagate: the quantity depends on the observable '{}'; put a number in its place",
         observables.front().name()));
   }
-  Evaluator evaluator(custom_loss(quantity));
-  const auto [values, fitted] = match_values(result, evaluator.parameters());
-  std::vector<std::pair<std::size_t, std::size_t>> varied;  // In the evaluator, and in the result.
-  Linear linear;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (!fitted[i]) continue;
-    if (std::isnan(result.parameters[*fitted[i]].error)) {
+  const std::vector<Parameter> parameters = quantity.parameters();
+  const auto [values, fitted] = match_values(result, parameters);
+  ParameterValues at_fit;
+  std::unordered_map<const detail::QuantityNode*, std::optional<std::size_t>> index_in_result;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    at_fit[&node_of(parameters[i])] = values[i];
+    index_in_result[&node_of(parameters[i])] = fitted[i];
+  }
+  Stitcher stitcher(std::move(at_fit));
+  const Value elements = flatten(stitcher(quantity));
+  std::vector<Value> variables;
+  std::vector<std::optional<std::size_t>> index_of_column;
+  for (const auto& [variable, held] : stitcher.blocks()) {
+    const auto own =
+        transformed(held, [&](const Parameter& one) { return index_in_result.at(&node_of(one)); });
+    if (std::ranges::none_of(own, &std::optional<std::size_t>::has_value)) continue;
+    variables.push_back(variable);
+    index_of_column.insert(index_of_column.end(), own.begin(), own.end());
+  }
+
+  const SparseValue jacobian =
+      variables.empty() ? SparseValue() : sparse_jacobian(elements, variables);
+  std::vector<Value> fetches = {elements};
+  if (!variables.empty()) fetches.push_back(jacobian.values);
+  if (!jacobian.has_fixed_pattern()) {
+    fetches.insert(fetches.end(), {jacobian.computed.rows, jacobian.computed.columns});
+  }
+  const std::vector<Array> found = run_once(stitcher, fetches);
+  using Indices = std::span<const std::int64_t>;
+  const Indices rows = found.size() > 2 ? found[2].values<std::int64_t>() : jacobian.rows;
+  const Indices columns = found.size() > 2 ? found[3].values<std::int64_t>() : jacobian.columns;
+
+  std::vector<Linear> linears =
+      transformed(found[0].values<double>(), [](double value) { return Linear{value}; });
+  for (std::size_t entry = 0; entry < rows.size(); ++entry) {
+    const std::optional<std::size_t> k = index_of_column[columns[entry]];
+    if (!k) continue;
+    Linear& linear = linears[rows[entry]];
+    if (std::isnan(result.parameters[*k].error)) {
       linear.is_at_limit = true;
-    } else {
-      evaluator.vary(i);
-      varied.emplace_back(i, *fitted[i]);
+    } else if (const double derivative = found[1].values<double>()[entry]; derivative != 0) {
+      linear.derivatives.emplace_back(*k, derivative);
     }
   }
-  std::vector<double> gradient(varied.empty() ? 0 : values.size());
-  linear.value = evaluator.evaluate(values, gradient);
-  for (const auto& [i, k] : varied) {
-    if (gradient[i] != 0) linear.derivatives.emplace_back(k, gradient[i]);
+  for (Linear& linear : linears) {
+    linear.is_at_limit &= linear.derivatives.empty();
+    linear.is_undetermined = std::ranges::any_of(
+        result.flat_directions, [&](const auto& along) { return changes_along(linear, along); });
   }
-  linear.is_at_limit &= linear.derivatives.empty();
-  linear.is_undetermined = std::ranges::any_of(result.flat_directions, [&](const auto& direction) {
-    return changes_along(linear, direction);
-  });
-  return linear;
+  return linears;
 }
 
 double covariance_entry(const FitResult& result, std::size_t k, std::size_t l) {
@@ -94,18 +125,26 @@ double covariance_between(const FitResult& result, const Linear& a, const Linear
 }  // namespace
 
 Estimate propagate(const FitResult& result, const Quantity& quantity) {
+  require_scalar(quantity, "propagate: the quantity", "use propagate_elements");
+  return propagate_elements(result, quantity).front();
+}
+
+std::vector<Estimate> propagate_elements(const FitResult& result, const Quantity& array) {
   const support::StandardFloatMode float_mode;
-  const Linear linear = linearise(result, quantity);
-  const double variance = covariance_between(result, linear, linear);
-  if (linear.is_undetermined) return {linear.value, kInfinity};
-  return {linear.value, variance < 0 ? 0 : std::sqrt(variance)};
+  return transformed(linearise(result, array), [&](const Linear& linear) -> Estimate {
+    const double variance = covariance_between(result, linear, linear);
+    if (linear.is_undetermined) return {linear.value, kInfinity};
+    return {linear.value, variance < 0 ? 0 : std::sqrt(variance)};
+  });
 }
 
 std::vector<double> propagate_covariance(const FitResult& result,
                                          const std::vector<Quantity>& quantities) {
   const support::StandardFloatMode float_mode;
-  const std::vector<Linear> linears =
-      transformed(quantities, std::bind_front(linearise, std::cref(result)));
+  std::vector<Linear> linears;
+  for (const Quantity& quantity : quantities) {
+    std::ranges::move(linearise(result, quantity), std::back_inserter(linears));
+  }
   const std::size_t size = linears.size();
   std::vector<double> covariance(size * size);
   for (std::size_t i = 0; i < size; ++i) {

@@ -220,18 +220,22 @@ Point restricted(const Point& point, const std::vector<Observable>& observables)
   return result;
 }
 
+std::vector<Array> run_once(const Stitcher& stitcher, const std::vector<Value>& nodes) {
+  Session session(stitcher.graph(), {.threads = 1, .engine = Engine::kReference});
+  Meshes meshes;
+  meshes.start(session, stitcher.quadratures());
+  meshes.require_accuracy();
+  return session.run(nodes);
+}
+
 std::vector<double> values_of(const std::vector<Quantity>& quantities,
                               const ParameterValues& overrides) {
   const support::StandardFloatMode float_mode;
   if (quantities.empty()) return {};
   Stitcher stitcher(overrides);
   const auto nodes = transformed(quantities, [&](const Quantity& one) { return stitcher(one); });
-  Session session(stitcher.graph(), {.threads = 1, .engine = Engine::kReference});
-  Meshes meshes;
-  meshes.start(session, stitcher.quadratures());
-  meshes.require_accuracy();
   std::vector<double> values;
-  for (const Array& result : session.run(nodes)) {
+  for (const Array& result : run_once(stitcher, nodes)) {
     std::ranges::copy(result.values<double>(), std::back_inserter(values));
   }
   return values;

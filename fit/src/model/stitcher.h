@@ -130,6 +130,9 @@ Value call_once(const detail::QuantityNode& node, const std::vector<Value>& argu
 /// The coordinates of `observables` alone. Throws ModelError if one is missing.
 Point restricted(const Point& point, const std::vector<Observable>& observables);
 
+/// Runs nodes that depend on no observable, without compiling them.
+std::vector<Array> run_once(const Stitcher& stitcher, const std::vector<Value>& nodes);
+
 /// The values of quantities that depend on no observable. An array gives its elements.
 std::vector<double> values_of(const std::vector<Quantity>& quantities,
                               const ParameterValues& overrides = {});

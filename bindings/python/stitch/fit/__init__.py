@@ -30,9 +30,10 @@ from ._losses import (
     ModelChannel, Loss, asimov, binned_nll, constraint, correlated_constraint, custom_loss,
     gaussian_constraint, least_squares, log_normal_constraint, poisson_constraint, unbinned_nll,
 )
+from ._parameter_array import ParameterArray
 from ._plots import plot_contour, plot_fit, plot_limit, plot_pulls, plot_scan
-from ._quantities import Observable, Parameter, Quantity, derived, formula
-from ._results import FitResult, FittedParameter, Interval
+from ._quantities import Observable, Parameter, Quantity, array_of, derived, formula
+from ._results import FitResult, FittedArray, FittedParameter, Interval
 from ._shapes import (
     convolution, custom, double_crystal_ball, extended, extended_mixture, histogram_template, joint,
     kernel_estimate, mixture, product,
@@ -41,17 +42,17 @@ from ._toys import Pulls, ToyStudy, run_toys
 
 __all__ = [
     "Axis", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions", "Dataset",
-    "Density", "Estimate", "FitOptions", "FitResult", "FittedParameter", "FormulaError",
-    "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample", "Histogram",
-    "HypothesisOptions", "Interval", "Loss", "Model", "ModelChannel", "ModelError", "Observable",
-    "Parameter", "Pulls", "Quantity", "RowCounts", "Scan", "Significance", "ToyStudy", "UpperLimit",
-    "asimov", "binned_nll", "channel_yields", "cls", "constraint", "contour", "convolution",
-    "correlated_constraint", "custom", "custom_loss", "derived", "double_crystal_ball", "extended",
-    "extended_mixture", "formula", "gaussian_constraint", "goodness_of_fit", "histogram_template",
-    "joint", "kernel_estimate", "least_squares", "log_normal_constraint", "minimize", "mixture",
-    "plot_contour", "plot_fit", "plot_limit", "plot_pulls", "plot_scan", "poisson_constraint",
-    "product", "profile_interval", "propagate", "propagate_covariance", "read_dataset",
-    "read_model", "run_toys", "scan", "significance", "sweights", "unbinned_nll", "upper_limit",
-    "write_hs3",
+    "Density", "Estimate", "FitOptions", "FitResult", "FittedArray", "FittedParameter",
+    "FormulaError", "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample",
+    "Histogram", "HypothesisOptions", "Interval", "Loss", "Model", "ModelChannel", "ModelError",
+    "Observable", "Parameter", "ParameterArray", "Pulls", "Quantity", "RowCounts", "Scan",
+    "Significance", "ToyStudy", "UpperLimit", "array_of", "asimov", "binned_nll", "channel_yields",
+    "cls", "constraint", "contour", "convolution", "correlated_constraint", "custom", "custom_loss",
+    "derived", "double_crystal_ball", "extended", "extended_mixture", "formula",
+    "gaussian_constraint", "goodness_of_fit", "histogram_template", "joint", "kernel_estimate",
+    "least_squares", "log_normal_constraint", "minimize", "mixture", "plot_contour", "plot_fit",
+    "plot_limit", "plot_pulls", "plot_scan", "poisson_constraint", "product", "profile_interval",
+    "propagate", "propagate_covariance", "read_dataset", "read_model", "run_toys", "scan",
+    "significance", "sweights", "unbinned_nll", "upper_limit", "write_hs3",
 ]
 __all__ += _families.__all__

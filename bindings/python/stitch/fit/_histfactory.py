@@ -11,7 +11,7 @@ from .._convert import Floats, require, to_vector
 from ._data import Histogram
 from ._handle import Handle
 from ._losses import Loss
-from ._quantities import Parameter, Quantity, core_of, parameters_from
+from ._quantities import Parameter, Quantity, as_quantity, core_of, parameters_from
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -133,8 +133,9 @@ class HistFactorySample(_Part):
         """A free factor, which starts at 1 and is not negative."""
         return self._modified("normfactor", _name(name))
 
-    def scaled_by(self, factor: Quantity | float) -> Self:
-        """Any function of parameters as a factor."""
+    def scaled_by(self, factor: Quantity | ArrayLike) -> Self:
+        """Any function of parameters as a factor, or a vector of them with one for each bin."""
+        factor = as_quantity(factor)
         if not isinstance(factor, Quantity):
             factor = _number(factor)
         return self._modified("scaled_by", factor)

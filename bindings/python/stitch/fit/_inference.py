@@ -79,10 +79,13 @@ class Contour:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The error is infinite if the quantity changes along a flat direction of the fit."""
+    """Floats, or arrays of the quantity's shape.
 
-    value: float
-    error: float
+    The error is infinite if the quantity changes along a flat direction of the fit.
+    """
+
+    value: Any
+    error: Any
 
 
 @dataclass(frozen=True)
@@ -164,13 +167,16 @@ def propagate(result: FitResult, quantity: Quantity) -> Estimate:
     One of several free parameters raises ModelError if the fit has kept no covariance.
     """
     core = require(result, FitResult, "the result")._core
-    return Estimate(*_core.propagate(core, core_of(quantity)))
+    estimates, shape = _core.propagate_elements(core, core_of(quantity)), np.shape(quantity)
+    return Estimate(*np.array(estimates).T.reshape(2, *shape)) if shape else Estimate(*estimates[0])
 
 
-def propagate_covariance(result: FitResult, quantities: Iterable[Quantity]) -> Floats:
-    """The covariance matrix of several functions of parameters."""
-    core, cores = require(result, FitResult, "the result")._core, list(map(core_of, quantities))
-    return _core.propagate_covariance(core, cores).reshape(len(cores), len(cores))
+def propagate_covariance(result: FitResult, quantities: Iterable[Quantity] | Quantity) -> Floats:
+    """The covariance matrix of several functions of parameters, or of the elements of arrays."""
+    listed = [quantities] if isinstance(quantities, Quantity) else quantities
+    core, cores = require(result, FitResult, "the result")._core, list(map(core_of, listed))
+    matrix = _core.propagate_covariance(core, cores)
+    return matrix.reshape(math.isqrt(matrix.size), math.isqrt(matrix.size))
 
 
 def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:

@@ -16,7 +16,15 @@ from .._session import SessionOptions
 from ._data import Data, Dataset, Histogram, Weights, as_dataset
 from ._density import Density
 from ._handle import Handle, html_table
-from ._quantities import Observable, Parameter, Quantity, QuantityLike, core_of, parameters_from
+from ._quantities import (
+    Observable,
+    Parameter,
+    Quantity,
+    QuantityLike,
+    as_quantity,
+    core_of,
+    parameters_from,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -244,32 +252,48 @@ def custom_loss(nll: Quantity) -> Loss:
     return Loss._made(_core.custom_loss(core_of(nll)), custom_loss, nll)
 
 
-def gaussian_constraint(quantity: Quantity, measured: float, error: float) -> Loss:
-    """((quantity - measured) / error)**2 / 2. Toys draw each constraint's measured value anew."""
-    core = _core.gaussian_constraint(core_of(quantity), float(measured), float(error))
-    return Loss._made(core, gaussian_constraint, quantity, measured, error)
+def _measured(given: ArrayLike) -> Floats:
+    return to_array(given, DTYPES["float64"], "the measured values").copy()
+
+
+def gaussian_constraint(
+    quantity: Quantity, measured: ArrayLike, error: Quantity | ArrayLike
+) -> Loss:
+    """((quantity - measured) / error)**2 / 2. Toys draw each constraint's measured value anew.
+
+    The elements of an array are measured independently; `measured` and `error` are then each one
+    number or an array of its shape. An error that depends on parameters adds log(error).
+    """
+    centres, width = _measured(measured), as_quantity(error)
+    core = _core.gaussian_constraint(core_of(quantity), centres, core_of(width))
+    return Loss._made(core, gaussian_constraint, quantity, centres, width)
 
 
 def correlated_constraint(
-    quantities: Iterable[Quantity], measured: ArrayLike, covariance: ArrayLike
+    quantities: Iterable[Quantity] | Quantity, measured: ArrayLike, covariance: ArrayLike
 ) -> Loss:
-    """Gaussian measurements of several quantities, with their covariance matrix."""
-    listed, centres = list(quantities), to_vector(measured, "the measured values").copy()
+    """Gaussian measurements of several quantities or an array, with their covariance matrix."""
+    listed = [quantities] if isinstance(quantities, Quantity) else list(quantities)
+    centres = to_vector(measured, "the measured values").copy()
     matrix = to_array(covariance, DTYPES["float64"], "the covariance").flatten()
     core = _core.gaussian_constraint([core_of(each) for each in listed], centres, matrix)
     return Loss._made(core, correlated_constraint, listed, centres, matrix)
 
 
-def poisson_constraint(mean: Quantity, count: float) -> Loss:
-    """mean - count * log(mean). The count need not be whole."""
-    core = _core.poisson_constraint(core_of(mean), float(count))
-    return Loss._made(core, poisson_constraint, mean, count)
+def poisson_constraint(mean: Quantity, count: ArrayLike) -> Loss:
+    """mean - count * log(mean), summed over an array. The count need not be whole."""
+    counts = _measured(count)
+    core = _core.poisson_constraint(core_of(mean), counts)
+    return Loss._made(core, poisson_constraint, mean, counts)
 
 
-def log_normal_constraint(quantity: Quantity, measured: float, log_error: float) -> Loss:
-    """(log(quantity / measured) / log_error)**2 / 2."""
-    core = _core.log_normal_constraint(core_of(quantity), float(measured), float(log_error))
-    return Loss._made(core, log_normal_constraint, quantity, measured, log_error)
+def log_normal_constraint(
+    quantity: Quantity, measured: ArrayLike, log_error: Quantity | ArrayLike
+) -> Loss:
+    """(log(quantity / measured) / log_error)**2 / 2; otherwise as `gaussian_constraint`."""
+    centres, width = _measured(measured), as_quantity(log_error)
+    core = _core.log_normal_constraint(core_of(quantity), centres, core_of(width))
+    return Loss._made(core, log_normal_constraint, quantity, centres, width)
 
 
 def constraint(density: Density, measured: float) -> Loss:

@@ -13,12 +13,12 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from .. import _core
-from .._convert import DTYPES, require
+from .._convert import DTYPES, Array, require, to_array
 from .._errors import ModelError
 from .._graph import Operand, Value, as_value, graph_of, wrap
 from ._handle import Handle
 
-QuantityLike: TypeAlias = "Quantity | float"
+QuantityLike: TypeAlias = "Quantity | float | Array"
 Q = TypeVar("Q", bound="Quantity")
 
 _UFUNC_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -36,7 +36,7 @@ def _operator(
                 f"{self!r} is no node of a graph; list it among the arguments of `custom` or "
                 "`derived`, and use the Value that the function gets for it"
             )
-        if not isinstance(other, Quantity | numbers.Real):
+        if not isinstance(other, Quantity | numbers.Real | np.ndarray | list | tuple):
             return NotImplemented
         return _combine(sign, other, self) if reflected else _combine(sign, self, other)
 
@@ -47,6 +47,9 @@ class Quantity(Handle):
     """An argument of a model: a Parameter, an Observable, or a function of those.
 
     The operators + - * / ** and NumPy's functions, such as `np.exp(slope)`, make new ones.
+
+    It may be an array. Then it broadcasts, and has `@`, `sum` and indexing, as in NumPy. An index
+    may also be an Observable: `u[group]` is, for each event, the entry that its column selects.
     """
 
     # Setting a misspelt attribute must fail, or a fit would silently ignore it.
@@ -58,9 +61,18 @@ class Quantity(Handle):
         return self._core.name()
 
     @property
-    def value(self) -> float:
-        """At the parameters' current values. Raises ModelError if it depends on an observable."""
-        return self._core.value()
+    def shape(self) -> tuple[int, ...]:
+        """Empty for a scalar, which an observable is."""
+        return tuple(self._core.shape())
+
+    @property
+    def value(self) -> Any:
+        """A float or an array, at the parameters' current values.
+
+        Raises ModelError if it depends on an observable.
+        """
+        shape = self.shape
+        return self._core.values().reshape(shape) if shape else self._core.value()
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -89,6 +101,54 @@ class Quantity(Handle):
     def __rpow__(self, base: float) -> Quantity:
         return derived([base, self], operator.pow)
 
+    def __matmul__(self, other: QuantityLike) -> Quantity:
+        return derived([self, other], operator.matmul)
+
+    def __rmatmul__(self, other: Array) -> Quantity:
+        return derived([other, self], operator.matmul)
+
+    def sum(self, axis: int | tuple[int, ...] | None = None, out: None = None) -> Quantity:
+        """Of its own elements, not over events. `out` is there for `np.sum`, and must be None."""
+        if out is not None:
+            raise TypeError("sum: an array cannot hold a quantity")
+        return derived([self], operator.methodcaller("sum", axis))
+
+    @staticmethod
+    def _is_integer(item: object) -> bool:
+        return isinstance(item, int | np.integer) and not isinstance(item, bool)
+
+    def _checked(self, index: int, size: int) -> int:
+        if not -size <= index < size:
+            raise IndexError(f"the index {index} is beyond an axis of size {size} of {self!r}")
+        return int(index) % size
+
+    def __getitem__(self, index: Any) -> Quantity:
+        length = len(self)
+        first, *rest = index if isinstance(index, tuple) and index else (index,)
+        if isinstance(first, Quantity):
+            entries = Quantity._made(_core.entries(self._core, first._core), _at, self, first)
+            return entries[(*[slice(None)] * len(first.shape), *rest)] if rest else entries
+        if self._is_integer(first) and all(
+            isinstance(item, Quantity) or self._is_integer(item) for item in rest
+        ):
+            core = _core.entry(self._core, self._checked(first, length))
+            entry = Quantity._made(core, _at, self, first)
+            return entry[tuple(rest)] if rest else entry
+        if any(isinstance(item, Quantity) for item in rest):
+            raise IndexError("a quantity can index only after single numbers; transpose the array")
+        # NumPy knows which elements any other index takes.
+        places = np.arange(math.prod(self.shape)).reshape(self.shape)[index]
+        flat = self if len(self.shape) == 1 else derived([self], np.ravel)
+        return flat[_numbers(places)]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{self!r} is a scalar, and has no entries")
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
@@ -104,9 +164,17 @@ class Parameter(Quantity):
     """A number that a fit varies between its limits, unless it is fixed.
 
     Models see each change. The value must be finite and within the limits, or ModelError is raised.
+    If the value is an array, this makes a ParameterArray instead.
     """
 
     __slots__ = ()
+
+    def __new__(cls, name: str = "", value: Any = 0.0, *limits: Any, **options: Any) -> Any:
+        if isinstance(value, float | int) or np.ndim(value) == 0:
+            return super().__new__(cls)
+        from ._parameter_array import ParameterArray  # noqa: PLC0415 - It is made of Parameters.
+
+        return ParameterArray(name, value, *limits, **options)
 
     def __init__(
         self,
@@ -256,8 +324,40 @@ def observables_from(
     return [_canonical(Observable, core, getter, core.name()) for core in cores]
 
 
+def _at(array: Quantity, index: Any) -> Quantity:
+    return array[index]
+
+
+def _numbers(given: object) -> Quantity:
+    array = to_array(given, DTYPES["float64"], "an array in a model").copy()
+    return Quantity._made(_core.numbers(array), _numbers, array)
+
+
+def as_quantity(given: Any) -> QuantityLike:
+    """Turns an array or a list into a quantity, which later changes to it do not reach."""
+    if not isinstance(given, np.ndarray | list | tuple):
+        return given
+    return array_of(given) if _holds_quantities(given) else _numbers(given)
+
+
+def _holds_quantities(given: object) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.dtype == object and given.ndim > 0
+    if isinstance(given, list | tuple):
+        return any(map(_holds_quantities, given))
+    return isinstance(given, Quantity)
+
+
+def array_of(entries: Iterable[QuantityLike]) -> Quantity:
+    """Joins quantities of one shape along a new first axis: `array_of([1, a, a * b])`."""
+    listed = [as_quantity(each) for each in entries]
+    return Quantity._made(_core.array_of([core_of(each) for each in listed]), array_of, listed)
+
+
 def core_of(given: object) -> Any:
-    """The extension's form of a quantity or a number."""
+    """The extension's form of a quantity, a number or an array."""
+    if isinstance(given, np.ndarray):
+        given = as_quantity(given)
     if isinstance(given, Quantity):
         return given._core
     if not isinstance(given, numbers.Real):
@@ -269,6 +369,7 @@ def core_of(given: object) -> Any:
 
 
 def _combine(sign: str, a: QuantityLike, b: QuantityLike) -> Quantity:
+    a, b = as_quantity(a), as_quantity(b)
     return Quantity._made(_core.combine(sign, core_of(a), core_of(b)), _combine, sign, a, b)
 
 
@@ -277,10 +378,11 @@ def derived(
 ) -> Quantity:
     """A function of other quantities, such as `derived([lifetime], lambda t: 6.582e-22 / t)`.
 
-    `function` runs once, now. It gets a scalar Value per argument, and builds a scalar from them
-    with the ops of stitch or NumPy. Its nodes are then repeated for every event.
+    `function` runs once, now. It gets a Value of each argument's shape, so a scalar for an
+    observable, and builds a scalar or an array from them with the ops of stitch or NumPy. Its nodes
+    are then repeated for every event.
     """
-    listed = list(arguments)
+    listed = [as_quantity(each) for each in arguments]
     if not listed:
         raise ModelError("derived: the function has no arguments; use a number instead")
 
@@ -289,10 +391,7 @@ def derived(
         made = function(*wrap(graph, nodes))
         if not isinstance(made, Value | numbers.Real):
             raise ModelError(f"a function in a model must give a Value, not {type(made).__name__}")
-        result = as_value(graph, made, DTYPES["float64"])
-        if result.ndim > 0:
-            raise ModelError(f"a function in a model must give a scalar, not {result!r}; reduce it")
-        return [result._node]
+        return [as_value(graph, made, DTYPES["float64"])._node]
 
     core = _core.derived([core_of(each) for each in listed], trace, require(name, str, "the name"))
     return Quantity._made(core, functools.partial(derived, name=name), listed, function)

@@ -6,15 +6,16 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, overload
 
 import numpy as np
 
 from .. import _core
-from .._convert import Floats, Path, path_of, require
+from .._convert import Array, Floats, Path, path_of, require
 from .._errors import ModelError
 from ._handle import html_table
 from ._losses import Loss
+from ._parameter_array import ParameterArray
 from ._quantities import Parameter
 
 MOST_COPIED = 4000
@@ -44,6 +45,16 @@ class FittedParameter:
     limits: tuple[float, float]
     at_limit: bool
     interval: Interval | None
+
+
+@dataclass(frozen=True, eq=False)
+class FittedArray:
+    """Those of a ParameterArray's elements, in its shape. A fixed one has the error 0."""
+
+    name: str
+    value: Floats
+    error: Floats
+    at_limit: Array
 
 
 def name_of(parameter: Parameter | str) -> str:
@@ -103,6 +114,8 @@ class Stored:
 
 class FitResult(Stored):
     """What a fit found. `result[parameter]` or `result["name"]` gives a FittedParameter.
+
+    For a ParameterArray it gives a FittedArray.
 
     Attributes:
         status: "converged", "saddle", "stalled", "out_of_evaluations" or "not_finite".
@@ -184,7 +197,25 @@ class FitResult(Stored):
         """Gives its values to the parameters of `loss` that have the same names."""
         self._core.apply(require(loss, Loss, "the loss")._core)
 
-    def __getitem__(self, parameter: Parameter | str) -> FittedParameter:
+    def _of_array(self, array: ParameterArray) -> FittedArray:
+        def row(name: str) -> tuple[float, float, bool]:
+            if name in self.fixed:
+                return self.fixed[name], 0.0, False
+            fitted = self[name]
+            return fitted.value, fitted.error, fitted.at_limit
+
+        columns = zip(*(row(element.name) for element in array.parameters), strict=True)
+        return FittedArray(array.name, *(np.reshape(each, array.shape) for each in columns))
+
+    @overload
+    def __getitem__(self, parameter: Parameter | str) -> FittedParameter: ...
+    @overload
+    def __getitem__(self, parameter: ParameterArray) -> FittedArray: ...
+    def __getitem__(
+        self, parameter: Parameter | ParameterArray | str
+    ) -> FittedParameter | FittedArray:
+        if isinstance(parameter, ParameterArray):
+            return self._of_array(parameter)
         name = name_of(parameter)
         if name not in self.parameters:
             names = list(itertools.islice(self.parameters, MOST_NAMES_SHOWN))

@@ -3,6 +3,11 @@
 `x` is an Observable, or a function of observables, over which the shape is then integrated
 numerically. Observables in the other arguments are conditions, such as a per-event width.
 
+In a list of coefficients, fractions or yields, an array stands for its elements. Any other argument
+that is a vector of size K makes K densities, which a mixture must add up:
+
+    extended_mixture([gaussian(x, means, widths), background], [yields, n_background])
+
 Those that take only quantities are in stitch._families, which the build writes.
 """
 
@@ -12,12 +17,15 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from .. import _core
 from .._convert import require, require_each
+from .._errors import ModelError
 from .._graph import Operand
 from ._data import Data, Histogram, as_dataset
 from ._density import Density
-from ._quantities import Observable, Quantity, QuantityLike, core_of, derived
+from ._quantities import Observable, Quantity, QuantityLike, as_quantity, core_of, derived
 
 
 def _converted(argument: Any, parts: list[Density]) -> Any:
@@ -50,13 +58,15 @@ def _observable(x: object) -> Observable:
 def _quantity(given: QuantityLike) -> QuantityLike:
     if isinstance(given, list):
         raise TypeError("expected one parameter or number, not a list")
-    return given
+    return as_quantity(given)
 
 
-def _quantities(given: Iterable[QuantityLike]) -> list[QuantityLike]:
+def _quantities(given: Iterable[QuantityLike] | Quantity) -> list[QuantityLike]:
+    if isinstance(given, Quantity | np.ndarray) and given.shape:
+        return [as_quantity(given)]
     if not isinstance(given, Iterable):
         raise TypeError(f"expected a list of parameters or numbers, not {type(given).__name__}")
-    return list(given)
+    return [as_quantity(each) for each in given]
 
 
 def double_crystal_ball(
@@ -109,19 +119,24 @@ def custom(
         custom([phi, a], lambda phi, a: 1 + a * np.cos(phi))
     """
     if shape is not None:
-        arguments = derived([arguments] if isinstance(arguments, Quantity) else arguments, shape)
+        listed = [arguments] if isinstance(arguments, Quantity) else _quantities(arguments)
+        arguments = derived(listed, shape)
+        if arguments.shape and not any(map(np.shape, listed)):
+            raise ModelError(
+                f"custom: the shape must be a scalar, not {arguments.shape}; reduce it"
+            )
     quantity = require(arguments, Quantity, "a shape that is given without a function")
     return _make("custom", quantity, require_each(conditions, Observable, "the conditions"))
 
 
-def mixture(components: Iterable[Density], fractions: Iterable[QuantityLike]) -> Density:
+def mixture(components: Iterable[Density], fractions: Iterable[QuantityLike] | Quantity) -> Density:
     """A weighted sum, with one fraction fewer than components. The last takes what is left."""
     parts = require_each(components, Density, "the components")
     return _make("mixture", parts, _quantities(fractions))
 
 
 def extended_mixture(
-    components: Iterable[Density], yields: Iterable[QuantityLike] | None = None
+    components: Iterable[Density], yields: Iterable[QuantityLike] | Quantity | None = None
 ) -> Density:
     """A sum with an expected number of events per component, which may be zero or negative.
 
@@ -133,7 +148,7 @@ def extended_mixture(
 
 def extended(density: Density, count: QuantityLike) -> Density:
     """`density`, with `count` events expected in the ranges of its observables."""
-    return _make("extended", require(density, Density, "the density"), count)
+    return _make("extended", require(density, Density, "the density"), as_quantity(count))
 
 
 def product(factors: Iterable[Density]) -> Density:
