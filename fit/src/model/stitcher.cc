@@ -112,7 +112,7 @@ Value Stitcher::any_node_of(const Quantity& quantity) const {
     }
   }
   const auto found = vector_of_element_.find(&node_of(quantity));
-  return found != vector_of_element_.end() ? found->second : Value();
+  return found != vector_of_element_.end() ? Value(found->second) : Value();
 }
 
 Variable Stitcher::variable_of(const Quantity& parameters) {
