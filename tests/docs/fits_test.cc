@@ -87,6 +87,23 @@ TEST_F(Docs, AConditionalDensityTimesThatOfItsCondition) {
   EXPECT_NEAR(full.pdf(Dataset({{t, {3}}, {error, {0.05}}}))[0], expected, 1e-8);
 }
 
+// With one row per group, an effect is its row's distance from the mean, shrunk by 0.25 / 1.25.
+TEST_F(Docs, RandomEffectsShrinkTowardsTheMean) {
+  const std::size_t group_count = 4;
+  const Dataset data({{"y", {1, 2, 3, 10}}, {"group", {0, 1, 2, 3}}});
+#include "models/arrays.inc"
+  EXPECT_NEAR(mean.value(), 4, 1e-7);
+  EXPECT_THAT(printed(), testing::StartsWith("1.2 +- "));
+}
+
+TEST_F(Docs, ASpectrumHasAPeakForEachPosition) {
+  const Observable x("x", 0, 100);
+  const Parameter width("width", 1), n_bkg("n_bkg", 200);
+  const std::vector<double> positions = {20, 50, 80};
+#include "models/many-peaks.inc"
+  EXPECT_NEAR(spectrum.pdf(50), (100 / std::sqrt(2 * std::numbers::pi) + 2) / 500, 1e-12);
+}
+
 TEST_F(Docs, AConvolutionAgreesWithAPlainSum) {
   const Observable m("M", 70, 110);
   const Parameter mass("mass", 91), width("width", 2.5), sigma("sigma", 1);
