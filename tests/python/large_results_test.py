@@ -69,3 +69,23 @@ def test_messages_tables_and_plots_stay_short(loss, result):
     top, _ = fit.plot_fit(model.loss()).axes
     assert_allclose(top.patches[-1].get_data().values, np.arange(101) + 1)
     pyplot.close("all")
+
+
+def test_a_loss_gives_its_hessian_as_a_matrix_of_scipy(loss):
+    # The second derivative of 10 g - 16 log(10 g) is 16 / g**2.
+    point = np.linspace(1, 2, BINS)
+    matrix = loss.sparse_hessian(point, triangles="upper", threads=1)
+    assert matrix.shape == (BINS, BINS) and matrix.nnz == BINS
+    assert_allclose([matrix.diagonal(), loss.g2(point)], [16 / point**2] * 2)
+    a, b = fit.Parameter("a", 2), fit.Parameter("b", 3)
+    assert_allclose(fit.custom_loss(a * a * b).sparse_hessian().toarray(), [[6, 4], [4, 0]])
+
+
+def test_names_follow_a_replaced_argument():
+    density = fit.gaussian(fit.Observable("x"), fit.Parameter("old", 0), 1)
+    nll = fit.unbinned_nll(density, [0.5])
+    assert nll.parameter("old").value == 0
+    density.set_argument("mean", fit.Parameter("new", 1))
+    assert nll.parameter("new").value == 1
+    with pytest.raises(stitch.ModelError, match="old"):
+        nll.parameter("old")

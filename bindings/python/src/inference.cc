@@ -41,6 +41,15 @@ FitOptions fit_options(const nb::dict& given) {
   return read_fit_options(options);
 }
 
+nb::tuple entries_of_hessian(const Loss& loss, const Doubles& values, int triangles,
+                             const SessionOptions& session) {
+  SparseHessian found = without_gil([&] {
+    return evaluate_sparse_hessian(loss, values, static_cast<Triangles>(triangles), session);
+  });
+  return nb::make_tuple(found.size, Array::copy(found.rows), Array::copy(found.columns),
+                        std::move(found.values));
+}
+
 void bind_losses(nb::module_& module) {
   nb::class_<Loss>(module, "Loss")
       .def("parameters", &Loss::parameters)
@@ -54,6 +63,7 @@ void bind_losses(nb::module_& module) {
       .def("event_count", &Loss::event_count, kUnlocked)
       .def("set_data", nb::overload_cast<const Dataset&>(&Loss::set_data, nb::const_), kUnlocked)
       .def("set_data", nb::overload_cast<const Histogram&>(&Loss::set_data, nb::const_), kUnlocked)
+      .def("sparse_hessian", entries_of_hessian)
       .def("evaluate",
            [](const Loss& loss, const Doubles& values, int order, const SessionOptions& session) {
              LossAtPoint at = without_gil([&] { return evaluate(loss, values, {order, session}); });

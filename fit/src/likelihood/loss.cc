@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "fit/src/likelihood/evaluator.h"
 #include "fit/src/likelihood/require.h"
@@ -10,12 +11,14 @@
 namespace stitch::fit {
 namespace {
 
-LossAtPoint loss_at(Evaluator& evaluator, std::span<const double> values, int order) {
+// The value, and the derivatives in the free parameters up to `order`. The Hessian goes to
+// `matrix`.
+LossAtPoint derivatives_at(Evaluator& evaluator, std::span<const double> values, int order,
+                           numeric::SymmetricMatrix& matrix) {
   evaluator.integrals().require_accuracy();
-  const std::size_t n = values.size();
-  std::vector<double> gradient(order > 0 ? n : 0);
-  std::vector<double> hessian(order > 1 ? n * n : 0);
-  const double value = evaluator.evaluate(values, gradient, hessian);
+  std::vector<double> gradient(order > 0 ? values.size() : 0);
+  const double value = order > 1 && !values.empty() ? evaluator.evaluate(values, gradient, matrix)
+                                                    : evaluator.evaluate(values, gradient);
   if (order == 0) return {value};
   const std::vector<std::size_t> free = evaluator.free_parameters();
   for (std::size_t k = 0; k < free.size(); ++k) {
@@ -23,8 +26,64 @@ LossAtPoint loss_at(Evaluator& evaluator, std::span<const double> values, int or
     if (!std::isfinite(gradient[k])) evaluator.integrals().require_derivatives();
   }
   gradient.resize(free.size());
-  if (order > 1) hessian = submatrix(std::move(hessian), n, free);
-  return {value, std::move(gradient), std::move(hessian)};
+  if (!matrix.empty()) matrix.keep(free);
+  return {value, std::move(gradient)};
+}
+
+LossAtPoint loss_at(Evaluator& evaluator, std::span<const double> values, int order) {
+  numeric::SymmetricMatrix matrix;
+  LossAtPoint result = derivatives_at(evaluator, values, order, matrix);
+  if (matrix.empty()) return result;
+  try {
+    result.hessian.resize(matrix.size() * matrix.size());
+  } catch (const std::bad_alloc&) {
+    throw ModelError(fmt::format(
+        "the Hessian of {} free parameters does not fit in memory as a full matrix; use "
+        "sparse_hessian",
+        matrix.size()));
+  }
+  matrix.write_dense(result.hessian);
+  return result;
+}
+
+SparseHessian sparse_hessian_at(Evaluator& evaluator, std::span<const double> values,
+                                Triangles triangles) {
+  numeric::SymmetricMatrix matrix;
+  derivatives_at(evaluator, values, 2, matrix);
+  // A row gets its own entries before those that later rows mirror into it, so its columns rise.
+  const auto for_each_wanted = [&](auto visit) {
+    matrix.for_each_entry([&](std::size_t i, std::size_t j, double value) {
+      if (i == j || triangles != Triangles::kUpper) visit(i, j, value);
+      if (i != j && triangles != Triangles::kLower) visit(j, i, value);
+    });
+  };
+  std::vector<std::size_t> starts(matrix.size() + 1);
+  for_each_wanted(
+      [&](std::size_t row, std::size_t /*column*/, double /*value*/) { ++starts[row + 1]; });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  const std::size_t count = starts.back();
+  SparseHessian result{matrix.size(), std::vector<std::int64_t>(count),
+                       std::vector<std::int64_t>(count), std::vector<double>(count)};
+  for_each_wanted([&](std::size_t row, std::size_t column, double value) {
+    const std::size_t entry = starts[row]++;
+    result.rows[entry] = static_cast<std::int64_t>(row);
+    result.columns[entry] = static_cast<std::int64_t>(column);
+    result.values[entry] = value;
+  });
+  return result;
+}
+
+// The values of all parameters, where the free ones have `values`.
+std::vector<double> prepared_point(Evaluator& evaluator, std::span<const double> values) {
+  const std::vector<std::size_t> free = evaluator.free_parameters();
+  require(values.size() == free.size(),
+          "evaluate: got {} values for {} free parameters; give one each", values.size(),
+          free.size());
+  std::vector<double> point = evaluator.current_values();
+  for (std::size_t k = 0; k < free.size(); ++k) point[free[k]] = values[k];
+  // Numeric integrals were laid out for the parameters' current values, which may be far away.
+  evaluator.refine(point);
+  return point;
 }
 
 LossAtPoint at_current_values(const Loss& loss, const SessionOptions& options, int order) {
@@ -71,6 +130,11 @@ std::vector<double> Loss::hessian(const SessionOptions& options) const {
   return at_current_values(*this, options, 2).hessian;
 }
 
+SparseHessian Loss::sparse_hessian(Triangles triangles, const SessionOptions& options) const {
+  Evaluator evaluator(*this, options);
+  return sparse_hessian_at(evaluator, evaluator.current_values(), triangles);
+}
+
 void Loss::set_data(const Dataset& data) const {
   replace_data(*this, &TermDescription::dataset, data);
 }
@@ -84,15 +148,13 @@ LossAtPoint evaluate(const Loss& loss, std::span<const double> values,
   require(options.order >= 0 && options.order <= 2, "evaluate: the order is {}; give 0, 1 or 2",
           options.order);
   Evaluator evaluator(loss, options.session);
-  const std::vector<std::size_t> free = evaluator.free_parameters();
-  require(values.size() == free.size(),
-          "evaluate: got {} values for {} free parameters; give one each", values.size(),
-          free.size());
-  std::vector<double> point = evaluator.current_values();
-  for (std::size_t k = 0; k < free.size(); ++k) point[free[k]] = values[k];
-  // Numeric integrals were laid out for the parameters' current values, which may be far away.
-  evaluator.refine(point);
-  return loss_at(evaluator, point, options.order);
+  return loss_at(evaluator, prepared_point(evaluator, values), options.order);
+}
+
+SparseHessian evaluate_sparse_hessian(const Loss& loss, std::span<const double> values,
+                                      Triangles triangles, const SessionOptions& options) {
+  Evaluator evaluator(loss, options);
+  return sparse_hessian_at(evaluator, prepared_point(evaluator, values), triangles);
 }
 
 Loss asimov(const Loss& loss) {

@@ -139,6 +139,26 @@ TEST(FitResult, FindsManyParametersByNameAlsoAfterAChange) {
   EXPECT_THROW((void)loaded["5"], ModelError);
 }
 
+TEST(SparseHessian, ListsTheFreeParametersRowByRow) {
+  const Parameter a("a", 2);
+  const Parameter held("held", 5);
+  const Parameter b("b", 3);
+  held.fix();
+  const Loss loss = custom_loss(a * a * held + a * b * b * b);
+  const SparseHessian both = loss.sparse_hessian();
+  EXPECT_EQ(both.size, 2);
+  EXPECT_THAT(both.rows, ElementsAre(0, 0, 1, 1));
+  EXPECT_THAT(both.columns, ElementsAre(0, 1, 0, 1));
+  EXPECT_THAT(both.values, ElementsAre(10, 27, 27, 36));
+  EXPECT_THAT(loss.sparse_hessian(Triangles::kUpper).columns, ElementsAre(0, 1, 1));
+  const SparseHessian lower =
+      evaluate_sparse_hessian(loss, std::vector{1.0, 1.0}, Triangles::kLower);
+  EXPECT_THAT(lower.rows, ElementsAre(0, 1, 1));
+  EXPECT_THAT(lower.values, ElementsAre(10, 3, 6));
+  EXPECT_EQ(custom_loss(held).sparse_hessian().size, 0);
+  EXPECT_EQ(custom_loss(1.0).sparse_hessian().size, 0);
+}
+
 TEST(ToyStudy, ComesBackFromItsText) {
   const Parameter mean("mean", 0.7, 0);
   const ToyStudy study =

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Density(Handle):
     An extended density also predicts the number of events. Numbers are those at the parameters'
     current values. Each call stitches a graph, so ask for many points at once.
     """
+
+    # Tells losses that their parameters may have become others.
+    _last_change: ClassVar[object] = None
 
     @cached_property
     def _parts(self) -> list[Density]:
@@ -69,6 +72,7 @@ class Density(Handle):
         """Replaces an argument, such as "mean" or "yields[1]". Models and losses follow."""
         self._core.set_argument(require(name, str, "the name"), core_of(quantity))
         self._replaced[name] = quantity
+        Density._last_change = object()
 
     @property
     def is_extended(self) -> bool:

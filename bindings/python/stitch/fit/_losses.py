@@ -13,6 +13,7 @@ from .. import _core
 from .._convert import DTYPES, Floats, require, to_array, to_vector
 from .._errors import ModelError
 from .._session import SessionOptions
+from .._sparse import Triangles, _FixedPattern, _triangles_number
 from ._data import Data, Dataset, Histogram, Weights, as_dataset
 from ._density import Density
 from ._handle import Handle, html_table
@@ -63,6 +64,7 @@ class Loss(Handle):
     _channels: tuple[ModelChannel, ...] = ()
     _columns: tuple[Observable, ...] = ()
     _data: Dataset | Histogram | None = None
+    _by_name: tuple[object, dict[str, Any]] | None = None
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -76,9 +78,11 @@ class Loss(Handle):
 
     def parameter(self, name: str) -> Parameter:
         """The parameter of that name. Raises ModelError if there is none."""
-        for core in self._core.parameters():
-            if core.name() == name:
-                return parameters_from([core])[0]
+        if self._by_name is None or self._by_name[0] is not Density._last_change:
+            change = Density._last_change
+            self._by_name = change, {core.name(): core for core in self._core.parameters()}
+        if name in self._by_name[1]:
+            return parameters_from([self._by_name[1][name]])[0]
         raise ModelError(f"the loss has no parameter {name!r}; see its `parameters`")
 
     @property
@@ -109,14 +113,20 @@ class Loss(Handle):
             raise ModelError(f"got values for {list(given)}, but the free parameters are {names}")
         return [given[name] for name in names]
 
-    def _evaluate(self, order: int, values: tuple[Any, ...], options: SessionOptions) -> Any:
+    def _point(self, values: tuple[Any, ...]) -> Floats:
         if len(values) == 1 and hasattr(values[0], "keys"):
             values = (self._in_order(values[0]),)
         is_array = len(values) == 1 and np.ndim(values[0]) > 0
-        point = (
-            to_vector(values[0] if is_array else values, "the values") if values else self.values
-        )
-        return self._core.evaluate(point, order, _core.session_options(options))
+        return to_vector(values[0] if is_array else values, "the values") if values else self.values
+
+    def _evaluate(self, order: int, values: tuple[Any, ...], options: SessionOptions) -> Any:
+        return self._core.evaluate(self._point(values), order, _core.session_options(options))
+
+    def _entries(
+        self, values: tuple[Any, ...], triangles: Triangles, options: SessionOptions
+    ) -> Any:
+        number, session = _triangles_number(triangles), _core.session_options(options)
+        return self._core.sparse_hessian(self._point(values), number, session)
 
     def value(self, *values: ArrayLike, **options: Unpack[SessionOptions]) -> float:
         """The loss. It is infinite or NaN where a density is not positive."""
@@ -137,9 +147,20 @@ class Loss(Handle):
         _, gradient, hessian = self._evaluate(2, values, options)
         return hessian.reshape(len(gradient), len(gradient))
 
+    def sparse_hessian(
+        self, *values: ArrayLike, triangles: Triangles = "both", **options: Unpack[SessionOptions]
+    ) -> Any:
+        """The same as a `scipy.sparse.csr_array`, for losses with many parameters.
+
+        "lower" and "upper" keep one triangle, with the diagonal.
+        """
+        size, rows, columns, entries = self._entries(values, triangles, options)
+        return _FixedPattern(rows, columns, (size, size))([entries])
+
     def g2(self, *values: ArrayLike, **options: Unpack[SessionOptions]) -> Floats:
         """The diagonal of `hessian`, under iminuit's name for it."""
-        return self.hessian(*values, **options).diagonal().copy()
+        _, rows, columns, entries = self._entries(values, "lower", options)
+        return entries[rows == columns]
 
     __call__ = value
     grad = gradient
