@@ -15,6 +15,9 @@ namespace {
 using Work = std::function<void()>;
 using NamedNumbers = std::vector<std::pair<std::string, double>>;
 
+// As for the covariance of a fit. The matrix then takes 128 MB.
+constexpr std::size_t kLargestDenseHessian = 4000;
+
 double milliseconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
@@ -22,14 +25,14 @@ double milliseconds_of(const Work& work) {
       .count();
 }
 
-// After one call that may compile, it repeats for half a second, and at least 5 times. `prepare`
-// gets the number of each call before it, and is not timed.
+// After one call that may compile, it repeats for half a second, and 5 times unless that takes over
+// ten seconds. `prepare` gets the number of each call before it, and is not timed.
 double median_time(const Work& work, const std::function<void(std::size_t)>& prepare,
                    const Communicator& ranks) {
   prepare(0);
   work();
   std::vector<double> times;
-  for (double total = 0; times.size() < 5 || (total < 500 && times.size() < 2000);) {
+  for (double total = 0; times.size() < 5 ? total < 10'000 : total < 500 && times.size() < 2000;) {
     prepare(times.size() + 1);
     // All ranks must stop together, so they go by their mean time.
     double time = milliseconds_of(work) / ranks.size();
@@ -62,9 +65,14 @@ NamedNumbers measure(const fit::Loss& loss, const Arguments& arguments, fit::Fit
   const fit::FitOptions& options = arguments.fit;
   const Work gradient = [&] { static_cast<void>(loss.gradient(options.session)); };
   const double first_gradient = milliseconds_of(gradient);
+  const Work hessian = [&] {
+    if (starts.size() <= kLargestDenseHessian)
+      return static_cast<void>(loss.hessian(options.session));
+    static_cast<void>(loss.sparse_hessian(Triangles::kLower, options.session));
+  };
   return {{"value", time([&] { static_cast<void>(loss.value(options.session)); })},
           {"gradient", time(gradient)},
-          {"hessian", time([&] { static_cast<void>(loss.hessian(options.session)); })},
+          {"hessian", time(hessian)},
           {"fit", time([&] { result = minimize(loss, options); }, 0)},
           {"first_gradient", first_gradient}};
 }

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 class FitOptions(SessionOptions, total=False):
     """The keyword options of whatever fits, beside those of its sessions.
 
-    method: "auto" is Newton's method on the exact Hessian, or Levenberg-Marquardt for least squares.
+    method: "auto" is Newton's method on the exact Hessian; for least squares, Levenberg-Marquardt.
     errors: "auto" is "sandwich" for weighted data and otherwise "hesse". "scatter" is for least
         squares with unknown errors, and "profile" adds a MINOS interval for each parameter.
     covariance: "full" keeps the whole matrix, of 8 n**2 bytes for n free parameters, and "none"
