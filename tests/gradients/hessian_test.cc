@@ -140,7 +140,7 @@ std::size_t added_nodes(int count,
 TEST(Hessian, GrowsLinearlyWithHundredsOfParameters) {
   const auto transform = [](const Value& cost, const Values& p) { std::ignore = hessian(cost, p); };
   EXPECT_LT(added_nodes(500, transform), 2.1 * added_nodes(250, transform));
-  EXPECT_LT(added_nodes(500, transform), 500 * 50);
+  EXPECT_LT(added_nodes(2000, transform), 4.1 * added_nodes(500, transform));
 }
 
 TEST(Hessian, TakesAParameterThatDependsOnAnother) {

@@ -23,6 +23,8 @@ std::span<const Rewrite> semantic_rewrites();
 std::span<const Rewrite> algebraic_rewrites();
 /// These move and drop broadcasts, slices and the like, and change no result.
 std::span<const Rewrite> layout_rewrites();
+/// These turn arrays of a few columns into vectors, which fuse.
+std::span<const Rewrite> column_rewrites();
 /// These give single ops a faster form.
 std::span<const Rewrite> op_rewrites();
 

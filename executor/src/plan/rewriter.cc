@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "graph/src/rebuilding.h"
+#include "graph/src/serial_runtime.h"
 
 namespace stitch::detail {
 namespace {
@@ -30,25 +31,10 @@ std::size_t hash_of(const Primitive& op, std::span<const Node* const> inputs,
   return hash_combine(hash, std::hash<std::string_view>()(head));
 }
 
-// Ops with bodies are never folded, so nothing here needs a session.
-class FoldingRuntime final : public Runtime {
-  std::span<const Array> call(const Subgraph& /*body*/,
-                              std::span<const Array> /*arguments*/) override {
-    throw GraphError("a body cannot run while planning");
-  }
-  void check_cancelled() override {}
-  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) override {
-    for (std::size_t i = 0; i < count; ++i) task(i);
-  }
-};
-
 Value folded(const Node& node) {
   if (node.op->evaluate == nullptr || node.op->role == Role::kLeaf || node.is(kBroadcast))
     return {};
-  if (node.attributes != nullptr &&
-      (node.attributes->extension || !node.attributes->bodies.empty())) {
-    return {};
-  }
+  if (needs_session(node)) return {};
   const auto is_small = [](const Node* value) {
     return value->shape().is_static() && value->shape().element_count() <= kMaxFoldedElements;
   };
@@ -59,7 +45,7 @@ Value folded(const Node& node) {
 
   std::vector<const Array*> operands;
   for (const Node* input : node.inputs) operands.push_back(&input->attributes->array);
-  FoldingRuntime runtime;
+  SerialRuntime runtime;
   try {
     return ValueAccess::graph(node).constant(node.op->evaluate({node, operands, runtime}));
   } catch (const Error&) {
@@ -137,7 +123,7 @@ const Node* Rewriter::rewritten(const Node& node) {
   std::vector<const Rewrite*>& rules = entry->second;
   if (is_new) {
     for (const auto group :
-         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), op_rewrites()}) {
+         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), column_rewrites(), op_rewrites()}) {
       for (const Rewrite& rule : group) {
         if (rule.op == nullptr || rule.op == node.op) rules.push_back(&rule);
       }

@@ -16,6 +16,8 @@ namespace {
 // parameters, most of which must be repeats.
 constexpr std::int64_t kFewestTallRows = 17;
 constexpr std::int64_t kMostColumnsPerParameter = 8;
+constexpr std::int64_t kMostSplitColumns = 4;
+constexpr std::int64_t kFewestSplitElements = 1024;
 
 Value as_vector(const Value& array) { return array.shape().rank() == 1 ? array : flatten(array); }
 
@@ -41,6 +43,37 @@ Elimination::Elimination(MatrixTerms& matrix, DType dtype)
     rows_[intermediate.block] = row_terms(matrix.live_terms(intermediate));
     if (is_tall(intermediate.block)) tall_.emplace(intermediate.block, std::nullopt);
   }
+}
+
+// The columns of a long array with a few are taken one by one. Some then have no entries or share
+// theirs with others, and the planner can compute all in one loop.
+std::vector<Term> Elimination::by_columns(std::span<const Term> terms) {
+  TermSum columns;
+  std::vector<Term> open(terms.rbegin(), terms.rend());
+  while (!open.empty()) {
+    const Term term = open.back();
+    open.pop_back();
+    const Shape shape = term.value.value.shape();
+    const int last = shape.rank() - 1;
+    const bool is_narrow = last > 0 && shape[last] >= 1 && shape[last] <= kMostSplitColumns &&
+                           (!shape.is_static() || shape.element_count() >= kFewestSplitElements);
+    if (!is_narrow) {
+      columns.add(term);
+      continue;
+    }
+    const Value whole = unmasked(term.value);
+    for (std::int64_t i = 0; i < shape[last]; ++i) {
+      const Value part = slice(whole, i, i + 1, last);
+      const Value vector = squeeze(part, last);
+      const auto moved = [&](const Place* place) {
+        place = places_.moved(*place, node_of(part));
+        return place == nullptr ? place : places_.moved(*place, node_of(vector));
+      };
+      const Term own{moved(term.row), moved(term.column), {vector}};
+      if (own.row != nullptr && own.column != nullptr) open.push_back(own);
+    }
+  }
+  return columns.terms();
 }
 
 Term Elimination::reduced(const Term& term) {
@@ -76,6 +109,7 @@ std::optional<int> Elimination::tall_axis(const Place& place, const Shape& shape
 
 bool Elimination::is_tall(int block) const {
   const Shape& shape = places_.array_of(block).shape();
+  if (shape.rank() - std::ranges::count(dims_of(shape), 1) != 1) return false;
   if (shape.is_static() && shape.element_count() < kFewestTallRows) return false;
   std::int64_t width = 0;
   for (const auto& [row, column, value] : rows_.at(block)) {
@@ -152,7 +186,7 @@ std::optional<Term> Elimination::without_tall_column(const Term& term) {
 
 std::vector<Term> Elimination::row_terms(std::span<const Term> terms) {
   TermSum total;
-  for (const Term& whole : terms) {
+  for (const Term& whole : by_columns(terms)) {
     const Term term = reduced(whole);
     total.add(without_tall_column(term).value_or(term));
   }
@@ -192,10 +226,15 @@ void Elimination::add_gram(std::vector<Term>& terms, const Term& term, bool is_d
 
 std::vector<Term> Elimination::symmetric_terms(bool is_diagonal) {
   TermSum halves;
-  for (const Term& whole : matrix_.terms()) {
-    Term term = reduced(whole);
-    // The other triangle holds the mirror image of each term, but for those on the diagonal.
-    if (whole.row == whole.column) term.value.value *= 0.5;
+  // The other triangle holds the mirror image of each term, but for those on the diagonal.
+  std::array<std::vector<Term>, 2> by_diagonal;
+  for (const Term& term : matrix_.terms()) by_diagonal[term.row == term.column ? 1 : 0].push_back(term);
+  std::vector<Term> parts = by_columns(by_diagonal[0]);
+  const std::size_t first_on_diagonal = parts.size();
+  append(parts, by_columns(by_diagonal[1]));
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    Term term = reduced(parts[i]);
+    if (i >= first_on_diagonal) term.value.value *= 0.5;
     if (term.row->id > term.column->id) std::swap(term.row, term.column);
     halves.add(term);
   }

@@ -30,6 +30,7 @@ class Elimination {
     Value numbers;                     ///< One per column.
   };
 
+  std::vector<Term> by_columns(std::span<const Term> terms);
   Term reduced(const Term& term);
   [[nodiscard]] std::optional<int> tall_axis(const Place& place, const Shape& shape) const;
   [[nodiscard]] bool is_tall(int block) const;
