@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "gradients/src/colouring/compression.h"
+#include "ops/src/colouring/compression.h"
 #include "ops/src/sparse/entries.h"
 #include "tests/support/engines.h"
 

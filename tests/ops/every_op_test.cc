@@ -97,7 +97,8 @@ TEST(Registry, DescribesEachFunctionAndFindsItByName) {
 }
 
 std::set<std::string_view> primitives_in_cases() {
-  std::set<std::string_view> used = {"all_reduce"};  // It takes several ranks: see tests/ranks.
+  // These take several ranks or a pattern: see tests/ranks and tests/gradients.
+  std::set<std::string_view> used = {"all_reduce", "colour_columns"};
   for (const auto& [name, build] : op_cases()) {
     const Example& example = op_examples().at(name).front();
     const std::vector<Input> inputs = make_inputs(example.inputs, Sizes::kDynamic);

@@ -5,10 +5,10 @@
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/slicing.h>
 
-#include "gradients/src/colouring/compression.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/rebuilding.h"
 #include "ops/src/batch_chunks.h"
+#include "ops/src/colouring/compression.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/sizes.h"
 
@@ -126,6 +126,7 @@ Value probe_entries(const LinearMap& map, std::span<const Value> parameters, con
 }
 
 bool is_unit_direction(const Value& tangent, const Value& parameter) {
+  if (tangent.empty()) return false;
   const Node& node = node_of(tangent);
   return node.is(kStopGradient) && node.attributes != nullptr && node.is_internal &&
          node.inputs[0] == &node_of(parameter);

@@ -2,6 +2,8 @@
 
 #include <stitch/ops/shapes.h>
 
+#include "graph/src/apply.h"
+
 namespace stitch::detail {
 
 /// How to read some entries of a sparse matrix from its products with one direction per colour,
@@ -16,6 +18,10 @@ struct Compression {
   Value read_rows;  ///< Negative for an entry that is not in the pattern.
   Value places;     ///< Per wanted entry, its read.
 };
+
+/// Gives the members of a Compression. Operands: the pattern, the wanted keys, the number of
+/// columns. ints: whether the matrix is symmetric.
+extern const Primitive kCompression;
 
 /// `pattern` and `wanted` are rising keys. If they are constant, so is the result. Both halves of a
 /// symmetric matrix are read from the same elements.

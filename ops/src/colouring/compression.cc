@@ -1,10 +1,10 @@
-#include "gradients/src/colouring/compression.h"
+#include "ops/src/colouring/compression.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "gradients/src/colouring/colouring.h"
 #include "graph/src/lists.h"
+#include "ops/src/colouring/colouring.h"
 #include "ops/src/shapes/sizes.h"
 #include "ops/src/sparse/entries.h"
 
@@ -135,14 +135,13 @@ std::vector<Array> evaluate_compression(const Evaluation& op) {
   return compress_pattern(pattern, op.input(1).values<std::int64_t>(), column_count, is_symmetric);
 }
 
-// Operands: the pattern, the wanted keys, the number of columns. ints: whether it is symmetric.
+}  // namespace
+
 const Primitive kCompression({
     .name = "colour_columns",
     .infer = infer_compression,
     .tuple = {.evaluate = evaluate_compression},
 });
-
-}  // namespace
 
 Compression compression_of(const Value& pattern, const Value& wanted, const Extent& column_count,
                            bool is_symmetric) {

@@ -1,4 +1,4 @@
-#include "gradients/src/colouring/colouring.h"
+#include "ops/src/colouring/colouring.h"
 
 #include <algorithm>
 #include <boost/graph/compressed_sparse_row_graph.hpp>
