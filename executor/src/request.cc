@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "graph/src/apply.h"
+#include "graph/src/lists.h"
 #include "graph/src/node_store.h"
 #include "graph/src/stop_check.h"
 
@@ -40,11 +41,11 @@ Signature with_distinct_feeds(Signature signature) {
 
 }  // namespace
 
-Request::Request(Signature signature, RunContext& context, StoredValues& stored)
+Request::Request(Signature signature, RunContext& context, StoredValues& stored, Batches batches)
     : signature_(with_distinct_feeds(std::move(signature))),
       context_(context),
       stored_(stored),
-      lowered_(lower(signature_, !runs_on_reference(context.options), *context.pinned)),
+      lowered_(lower(signature_, !runs_on_reference(context.options), *context.pinned, batches)),
       bindings_(lowered_.inputs.size()),
       converted_(signature_.feeds.size()),
       fitted_feeds_(signature_.feeds.size()) {
@@ -61,6 +62,10 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored)
   }
   program_ = runs_on_reference(context.options) ? make_reference_program(lowered_, context_)
                                                 : make_planned_program(lowered_, context_);
+  if (lowered_.has_whole_batches) {
+    input_sizes_ = {transformed(lowered_.inputs, std::mem_fn(&Lowered::Input::node)),
+                    lowered_.nodes};
+  }
   ++context_.statistics.plans_made;
 }
 
@@ -68,9 +73,24 @@ void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
   throw_if_asked_to_stop();
   bind_inputs(feeds);
   check_shared_sizes();
+  if (lowered_.has_whole_batches && !runs_on_reference(context_.options)) choose_batches();
+  if (needs_chunks_) return in_chunks_->run(feeds, results);
   results.resize(lowered_.outputs.size());
   program_->run(bindings_, results, *this);
   if (!lowered_.assignments.empty()) stored_.commit(lowered_.assignments, results);
+}
+
+// Where it fits, a whole batch is faster: it fuses with its users, and what depends on the
+// directions and the data alone is kept from run to run.
+void Request::choose_batches() {
+  if (input_sizes_.update([&](std::size_t i) -> const Array& { return *bindings_[i].value; })) {
+    Footprint footprint = input_sizes_.footprint();
+    needs_chunks_ =
+        footprint.elements(lowered_.nodes) > kMaxChunkElements || footprint.has_guessed();
+  }
+  if (needs_chunks_ && in_chunks_ == nullptr) {
+    in_chunks_ = std::make_unique<Request>(signature_, context_, stored_, Batches::kChunked);
+  }
 }
 
 void Request::bind_inputs(std::span<const Array> feeds) {

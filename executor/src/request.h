@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "executor/src/plan/input_sizes.h"
 #include "executor/src/program.h"
 #include "executor/src/stored_values.h"
 
@@ -10,14 +11,17 @@ namespace stitch::detail {
 /// The plan for one signature, tied to the values of one session.
 class Request final : private Runtime {
  public:
-  Request(Signature signature, RunContext& context, StoredValues& stored);
+  Request(Signature signature, RunContext& context, StoredValues& stored,
+          Batches batches = Batches::kWhole);
 
   /// Takes one array per feed of the signature. `results` gets one per fetch, and then any that
   /// only effects need. Assignments are made if all went well.
   void run(std::span<const Array> feeds, std::vector<Array>& results);
 
   [[nodiscard]] const Signature& signature() const { return signature_; }
-  [[nodiscard]] std::string describe() const { return program_->describe(); }
+  [[nodiscard]] std::string describe() const {
+    return (needs_chunks_ && in_chunks_ != nullptr ? in_chunks_->program_ : program_)->describe();
+  }
 
  private:
   struct Body {
@@ -27,6 +31,7 @@ class Request final : private Runtime {
 
   void bind_inputs(std::span<const Array> feeds);
   void check_shared_sizes() const;
+  void choose_batches();
 
   std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) override;
   void check_cancelled() override { context_.check_cancelled(); }
@@ -57,6 +62,10 @@ class Request final : private Runtime {
   std::vector<Array> converted_;
   std::vector<const Array*> fitted_feeds_;
   std::unordered_map<const Subgraph*, Body> bodies_;
+  /// The plan for runs whose batches of directions are too large to hold.
+  std::unique_ptr<Request> in_chunks_;
+  bool needs_chunks_ = false;
+  InputSizes input_sizes_;
 };
 
 }  // namespace stitch::detail

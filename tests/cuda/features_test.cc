@@ -70,6 +70,21 @@ TEST_F(FeaturesOnGpu, BranchesLoopsAndMapsHaveTheValuesAndSlopesOfTheCpu) {
   }
 }
 
+TEST_F(FeaturesOnGpu, AJacobianIsJoinedFromChunksOfDirections) {
+  // The branch is not taken, but its size makes the chunks small.
+  const auto costly = [&] {
+    return Values{sum(expand_dims(cast(arange(graph_, 1 << 20), DType::kFloat64), 1) * x_, 0)};
+  };
+  const Value y = cond(sum(w_) < 0, costly, [&] { return Values{x_ * x_ * sum(x_)}; })[0];
+  const Value matrix = jacobian(y, x_);
+  Session session(graph_, kOnGpu);
+  Callable call = session.compile({matrix}, {x_});
+  expect_same_arrays({call({random_array({20})})[0]},
+                     Session(graph_, kOnReference).run({matrix}, {{x_, random_array({20})}}),
+                     1e-13);
+  EXPECT_THAT(call.plan(), testing::HasSubstr("call_in_chunks"));
+}
+
 TEST_F(FeaturesOnGpu, VariablesAreSavedFromTheDeviceAndRestoredToIt) {
   const TemporaryFolder folder;
   const Value doubling = assign(w_, w_ + w_);

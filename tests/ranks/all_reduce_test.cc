@@ -142,6 +142,20 @@ TEST(AllReduce, GivesTheBatchedHessianOfManyParameters) {
   expect_derivatives_as_on_one_rank(penalised, 20);
 }
 
+TEST(AllReduce, TakesNoChunksOfDirectionsThroughASumOverRanks) {
+  on_ranks(2, [](const Communicator& ranks) {
+    Graph graph;
+    const Value x = graph.placeholder("x", {kDynamic});
+    const Value w = graph.variable("w", Array::zeros({40}));
+    const Value matrix = jacobian(all_reduce(sum(expand_dims(x, 1) * w, 0), ranks), w);
+    // Only the first rank has so many events that it would take chunks.
+    const std::vector<double> events(ranks.rank() == 0 ? 30'000 : 1, 1.0);
+    std::vector<double> expected(std::size_t{40} * 40);
+    for (std::size_t i = 0; i < expected.size(); i += 41) expected[i] = 30'001;
+    expect_close(Session(graph).evaluate(matrix, {{x, Array::view(events)}}), expected, 0);
+  });
+}
+
 TEST(AllReduce, DifferentiatesASumThatFlowsBackIntoTheEvents) {
   expect_derivatives_as_on_one_rank(
       [](const Value& x, const Value& a, const Value& w, const Total& total) {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "graph/src/node_store.h"
+#include "executor/src/plan/input_sizes.h"
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "ops/src/batch_chunks.h"
@@ -23,30 +23,16 @@ constexpr std::size_t kFirstCapture = 2;
 /// How many ids go into a chunk. It follows from sizes alone, so that the bits of a result do too.
 class ChunkSize final : public Extension {
  public:
-  explicit ChunkSize(const Subgraph& body) {
-    for (std::size_t i = 1; i < body.parameters.size(); ++i) {
-      const Node& parameter = node_of(body.parameters[i]);
-      const std::span<const Dim> dims = dims_of(parameter.shape());
-      for (int axis = 0; axis < parameter.shape().rank(); ++axis) {
-        if (is_symbol(dims[axis])) sources_.push_back({dims[axis], kFirstCapture + i - 1, axis});
-      }
-      if (dims.empty() && parameter.dtype() == DType::kInt64) {
-        sources_.push_back({parameter.store->symbol_for(parameter), kFirstCapture + i - 1, kValue});
-      }
-    }
-  }
+  explicit ChunkSize(const Subgraph& body)
+      : ids_symbol_(dims_of(body.parameters[0].shape())[0]),
+        nodes_(ancestors(nodes_of(body.results))),
+        sizes_(nodes_of(part_of(body.parameters, 1)), nodes_) {}
 
   [[nodiscard]] std::int64_t of(const Evaluation& op, std::int64_t count) const {
-    bool is_known = count == std::exchange(count_, count);
-    for (Source& source : sources_) {
-      const Array& operand = op.input(source.operand);
-      const std::int64_t size =
-          source.axis == kValue ? operand.values<std::int64_t>()[0] : operand.shape()[source.axis];
-      is_known = std::exchange(source.size, size) == size && is_known;
-    }
-    if (is_known) return size_;
-    const Subgraph& body = *op.node.attributes->bodies[0];
-    const double batched = footprint(body, count) - footprint(body, 0);
+    const bool has_new_sizes =
+        sizes_.update([&](std::size_t i) -> const Array& { return op.input(kFirstCapture + i); });
+    if (std::exchange(count_, count) == count && !has_new_sizes) return size_;
+    const double batched = elements_for(count) - elements_for(0);
     const auto ids = static_cast<double>(count);
     const double most = std::floor(ids * kMaxChunkElements / std::max(batched, 1.0));
     const double chunks = std::ceil(ids / std::max(most, 1.0));
@@ -54,24 +40,17 @@ class ChunkSize final : public Extension {
   }
 
  private:
-  static constexpr int kValue = -1;
-  struct Source {
-    Dim symbol;
-    std::size_t operand;
-    int axis;  ///< kValue if the operand is the size itself.
-    std::int64_t size = 0;
-  };
-
-  [[nodiscard]] double footprint(const Subgraph& body, std::int64_t count) const {
-    Footprint footprint;
-    footprint.set_size(dims_of(body.parameters[0].shape())[0], count);
-    for (const Source& source : sources_) footprint.set_size(source.symbol, source.size);
-    return footprint.elements(ancestors(nodes_of(body.results)));
+  [[nodiscard]] double elements_for(std::int64_t count) const {
+    Footprint footprint = sizes_.footprint();
+    footprint.set_size(ids_symbol_, count);
+    return footprint.elements(nodes_);
   }
 
+  Dim ids_symbol_;
+  std::vector<const Node*> nodes_;
   // Of the last run. A plan belongs to one session.
-  mutable std::vector<Source> sources_;
-  mutable std::int64_t count_ = -1;
+  mutable InputSizes sizes_;
+  mutable std::int64_t count_ = 0;
   mutable std::int64_t size_ = 0;
 };
 

@@ -135,10 +135,11 @@ class PinLowering {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned)
+  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches)
       : signature_(signature),
         rewriter_(result_.graph, simplify),
         simplify_(simplify),
+        batches_(batches),
         pins_(feeds_, pinned) {}
 
   Lowered run() {
@@ -179,6 +180,7 @@ class Lowering {
     const CallSite site(node.where);
     if (is_pin(node)) refuse_collectives_in(node);
     if (pins_.claim(node)) return copy_pin(node);
+    if (node.is(kChunkIds)) return copy_ids(node);
     if (node.op->role == Role::kIdentity) {
       copies_[node] = &resolve_marker(node);
       return;
@@ -186,15 +188,21 @@ class Lowering {
     if (node.op->role == Role::kElementwise) note_equal_sizes(node);
     operands_.clear();
     for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
-    // Two batches of one size are cut up separately, so their ids are no twins.
-    const Node& made = rewriter_.make(*node.op, operands_,
-                                      node.is(kChunkIds) ? with_ints({node.id}) : node.attributes);
+    const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
     copies_[node] = &made;
     // A rewrite may drop its users on one rank alone, where a constant or a size differs.
     if (node.is(kElement) && is_collective(node.input(0))) result_.outputs.push_back(&made);
     if (!node.is_internal && (!simplify_ || node.op->role != Role::kElementwise)) {
       keep_name(node, made);
     }
+  }
+
+  void copy_ids(const Node& ids) {
+    const std::array count = {copies_[ids.input(0)]};
+    // Two batches of one size are cut up separately, so their ids are no twins.
+    copies_[ids] = batches_ == Batches::kWhole
+                       ? &rewriter_.make(kArange, count, with_ints({kDynamic}))
+                       : &rewriter_.make(kChunkIds, count, with_ints({ids.id}));
   }
 
   // Each rank has its own cache, so one might find the value while another waits to compute it.
@@ -229,8 +237,9 @@ class Lowering {
       result_.outputs.push_back(copies_[node.input(2)]);
     } else if (node.is(kAfter)) {
       for (const Node* effect : node.inputs.subspan(1)) result_.outputs.push_back(copies_[*effect]);
-    } else if (node.is(kInChunks) && simplify_) {
-      return resolve_chunks(node);
+    } else if (node.is(kInChunks)) {
+      if (batches_ == Batches::kChunked) return resolve_chunks(node);
+      result_.has_whole_batches = true;
     }
     return value;
   }
@@ -295,6 +304,7 @@ class Lowering {
   Lowered result_;
   Rewriter rewriter_;
   bool simplify_;
+  Batches batches_;
   NodeMap<const FedNode*> feeds_;
   PinLowering pins_;
   NodeMap<const Node*> copies_;
@@ -304,8 +314,10 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned) {
-  return Lowering(signature, simplify, pinned).run();
+Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches) {
+  return Lowering(signature, simplify, pinned, batches).run();
 }
+
+bool is_cache_lookup(const Node& node) { return node.is(kLookup); }
 
 }  // namespace stitch::detail

@@ -48,6 +48,8 @@ struct Lowered {
   std::vector<Assignment> assignments;
   /// Leads from a symbol to an older one that must have the same size.
   std::unordered_map<Dim, Dim> equal_symbols;
+  /// Whether it computes a batch whole that could be taken in chunks.
+  bool has_whole_batches = false;
 
   [[nodiscard]] Dim canonical(Dim symbol) const {
     while (equal_symbols.contains(symbol)) symbol = equal_symbols.at(symbol);
@@ -55,7 +57,13 @@ struct Lowered {
   }
 };
 
+enum class Batches : std::uint8_t { kWhole, kChunked };
+
 /// `pinned` outlives the result.
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned);
+Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned,
+              Batches batches = Batches::kWhole);
+
+/// Whether a node of a lowered graph asks the session for pinned values.
+bool is_cache_lookup(const Node& node);
 
 }  // namespace stitch::detail
