@@ -1,10 +1,14 @@
 #pragma once
 
+#include <map>
+
 #include "gradients/src/smooth_powers.h"
 #include "graph/src/node_map.h"
 #include "graph/src/primitive.h"
 
 namespace stitch::detail {
+
+class PinnedFactors;
 
 /// Whether a derivative can flow between `node` and one of its operands.
 bool is_differentiable_edge(const Node& node, std::size_t operand);
@@ -33,6 +37,10 @@ class Activity {
   /// Whether `node` undoes its operand, as in log(exp(x)), so that derivatives skip both.
   [[nodiscard]] bool is_round_trip(const Node& node) const;
   [[nodiscard]] const SmoothPowers& powers() const { return powers_; }
+  /// Where the pins of the cache `root` keep what they share during the transform.
+  [[nodiscard]] std::shared_ptr<PinnedFactors>& pinned_factors(const Node& root) const {
+    return pinned_factors_[&root];
+  }
 
  private:
   struct Flags {
@@ -43,6 +51,7 @@ class Activity {
   NodeMap<Flags> flags_;
   std::vector<const Node*> nodes_;
   SmoothPowers powers_;
+  mutable std::map<const Node*, std::shared_ptr<PinnedFactors>> pinned_factors_;
 };
 
 /// `derivative`, or zero in a run that overrides `node`.

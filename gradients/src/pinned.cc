@@ -7,26 +7,24 @@
 
 #include <numeric>
 
-#include "gradients/src/forward.h"
-#include "gradients/src/reverse.h"
+#include "gradients/src/pinned_factors.h"
 #include "gradients/src/sparse/jacobian.h"
+#include "gradients/src/sparse/probing.h"
 #include "gradients/src/vectorize.h"
 #include "graph/src/node_store.h"
-#include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
-#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/sizes.h"
 
-// The Jacobian is pinned, so that a new tangent or cotangent costs only a product with it. Where it
-// would be too large, the factors of the usual derivative are pinned instead, and its linear part
-// runs each time.
+// A Jacobian is pinned if it takes only a few passes, or if all of it is asked for. A new tangent
+// or cotangent then costs only a product with it. Any other derivative has its factors pinned.
 
 namespace stitch::detail {
 namespace {
 
-constexpr std::int64_t kMaxBatchedRows = 1024;
-constexpr std::int64_t kMaxBatchedElements = std::int64_t{1} << 20U;
+constexpr std::int64_t kMaxReversePasses = 4;
+constexpr std::int64_t kMaxKeptRows = 1024;
+constexpr std::int64_t kMaxKeptElements = std::int64_t{1} << 20U;
 
 Value converted(const Value& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
 
@@ -35,30 +33,49 @@ Value with_more_axes(Value x, int count) {
   return x;
 }
 
-Value jacobian_of_one_element(const Value& value, std::span<const Value> inputs) {
-  std::vector<Value> slopes = pull_back({&value, 1}, inputs, std::array{ones_like(value)});
-  for (std::size_t i = 0; i < slopes.size(); ++i) {
-    slopes[i] = converted(or_zero(slopes[i], inputs[i]), value.dtype());
-  }
-  return with_more_axes(flatten_all(slopes), value.shape().rank());
+bool passes_through_bodies(const Value& value, std::span<const Value> inputs) {
+  const Activity activity(std::array{&node_of(value)}, nodes_of(inputs));
+  return std::ranges::any_of(activity.nodes(),
+                             [](const Node* node) { return node->op->tuple.only_calls_bodies; });
 }
 
 Value jacobian_rows(const Value& value, std::span<const Value> inputs) {
-  if (value.shape().element_count() == 1) return jacobian_of_one_element(value, inputs);
-  return forward_jacobian(value, inputs, 0);
+  const std::int64_t rows = total_size(inputs).fixed;
+  const std::int64_t columns = value.shape().element_count();
+  if (columns == 1 ||
+      (columns != kDynamic && columns <= kMaxReversePasses && rows > kMaxUnrolledDirections)) {
+    return move_axis(reverse_jacobian(value, inputs), value.shape().rank(), 0);
+  }
+  // Unrolled, each direction would run a loop of its own.
+  return rows > 2 && passes_through_bodies(value, inputs) ? batched_jacobian(value, inputs, 0)
+                                                          : forward_jacobian(value, inputs, 0);
 }
 
-// Sizes stay live, so that their symbols are kept.
-bool depends_on_point(const Node& node, std::size_t operand) {
-  const Node& input = node.input(operand);
-  const bool is_only_named = node.is(kGate) && operand == 1;
-  return !is_only_named && !input.is(kConstant) && !input.is(kZero) && !input.is(kSize);
+// Whether a transform has made it of constants, as those do that take each direction in turn.
+bool is_fixed_direction(const Value& seed) {
+  const auto is_fixed = [](const Node* node) {
+    return node->op->role != Role::kLeaf || node->is(kConstant) || node->is(kZero);
+  };
+  return seed.empty() || seed.is(literal(seed, 1)) ||
+         (node_of(seed).is_internal &&
+          std::ranges::all_of(ancestors(std::array{&node_of(seed)}), is_fixed));
+}
+
+// The row of a matrix that a unit vector picks, or zeros for a vector of zeros.
+Value row_along(const Value& matrix, const Value& direction) {
+  const Value is_picked = direction != 0;
+  const Value row = sum(select(is_picked, arange(matrix.graph(), extents(direction)[0]), 0));
+  return select(any(is_picked), gather(matrix, row), 0);
 }
 
 }  // namespace
 
 PinnedDerivative::PinnedDerivative(const Node& pin, const Activity& activity)
-    : value_(value_of(pin.input(0))), root_(value_of(root_of(pin))) {
+    : pin_(pin), activity_(activity), value_(value_of(pin.input(0))) {
+  if (is_pinned_factor(pin)) {
+    inputs_ = PinnedFactors::of(pin, activity).inputs_with(pin);
+    return;
+  }
   for (const Node* node : ancestors(pin.inputs.first(1), is_differentiable_edge)) {
     if (activity.is_input(*node)) inputs_.push_back(value_of(*node));
   }
@@ -66,10 +83,17 @@ PinnedDerivative::PinnedDerivative(const Node& pin, const Activity& activity)
 
 Value PinnedDerivative::tangent(std::span<const Value> seeds) const {
   if (std::ranges::all_of(seeds, &Value::empty)) return {};
-  if (!is_jacobian_small()) {
-    const Values arguments = own_nodes(joined(seeds));
-    return with_pinned_factors(push_forward({&value_, 1}, inputs_, arguments), arguments)[0];
+  if (is_jacobian_cheap()) return jacobian_times(seeds);
+  if (can_keep_jacobian()) {
+    if (std::ranges::equal(seeds, inputs_, is_unit_direction)) {
+      return row_along(pinned_jacobian(), flatten_all(seeds));
+    }
+    if (std::ranges::all_of(seeds, is_fixed_direction)) return jacobian_times(seeds);
   }
+  return PinnedFactors::of(pin_, activity_).tangent(pin_, inputs_, seeds);
+}
+
+Value PinnedDerivative::jacobian_times(std::span<const Value> seeds) const {
   const std::vector<Value> blocks = split_rows(pinned_jacobian());
   Value total;
   for (std::size_t i = 0; i < seeds.size(); ++i) {
@@ -82,14 +106,8 @@ Value PinnedDerivative::tangent(std::span<const Value> seeds) const {
 
 std::vector<Value> PinnedDerivative::cotangents(const Derivative& cotangent) const {
   if (inputs_.empty()) return {};
-  if (!is_jacobian_small()) {
-    std::vector<Value> arguments = {apply_op(kIdentity, {cotangent.value})};
-    Value live = value_;
-    if (cotangent.mask != nullptr) {
-      arguments.push_back(apply_op(kIdentity, {cotangent.mask->is_live}));
-      live = select(arguments[1], value_, 0);
-    }
-    return with_pinned_factors(pull_back({&live, 1}, inputs_, {arguments.data(), 1}), arguments);
+  if (!is_jacobian_cheap()) {
+    return pull_through_factors(std::array{PinCotangent{&pin_, cotangent}}, inputs_);
   }
   std::vector<int> own_axes(value_.shape().rank());
   std::iota(own_axes.begin(), own_axes.end(), 1);
@@ -101,14 +119,19 @@ std::vector<Value> PinnedDerivative::cotangents(const Derivative& cotangent) con
   return terms;
 }
 
-bool PinnedDerivative::is_jacobian_small() const {
-  if (value_.shape().rank() == Shape::kMaxRank) return false;
+bool PinnedDerivative::can_keep_jacobian() const {
+  if (is_pinned_factor(pin_) || value_.shape().rank() == Shape::kMaxRank) return false;
   const std::int64_t columns = value_.shape().element_count();
   if (columns == 1) return true;
   const std::int64_t rows = total_size(inputs_).fixed;
   if (rows == kDynamic || rows == 0) return false;
   return rows <= kMaxUnrolledDirections ||
-         (rows <= kMaxBatchedRows && columns != kDynamic && columns <= kMaxBatchedElements / rows);
+         (rows <= kMaxKeptRows && columns != kDynamic && columns <= kMaxKeptElements / rows);
+}
+
+bool PinnedDerivative::is_jacobian_cheap() const {
+  return can_keep_jacobian() && (total_size(inputs_).fixed <= kMaxUnrolledDirections ||
+                                 value_.shape().element_count() <= kMaxReversePasses);
 }
 
 // A session finds results by the node that is pinned, so all transforms share that node. The pin
@@ -120,7 +143,7 @@ Value PinnedDerivative::pinned_jacobian() const {
   const Node* matrix = store.find_jacobian(sources);
   if (matrix == nullptr)
     matrix = &store.add_jacobian(sources, node_of(jacobian_rows(value_, inputs_)));
-  return apply_op(kPinWith, {value_of(*matrix), root_});
+  return apply_op(kPinWith, {value_of(*matrix), value_of(root_of(pin_))});
 }
 
 std::vector<Value> PinnedDerivative::split_rows(const Value& rows) const {
@@ -139,29 +162,6 @@ std::vector<Value> PinnedDerivative::split_rows(const Value& rows) const {
     }
   }
   return blocks;
-}
-
-// Copies the nodes between `arguments` and `results`, and pins all else that they read.
-std::vector<Value> PinnedDerivative::with_pinned_factors(const Values& results,
-                                                         const Values& arguments) const {
-  Substitution copies;
-  for (const Value& argument : without_holes(arguments)) copies[node_of(argument)] = argument;
-  for (const Node* node : ancestors_since(arguments, results)) {
-    if (copies.contains(*node) || !copies.affects(*node)) continue;
-    std::vector<Value> operands = copies.operands(*node);
-    for (std::size_t i = 0; i < operands.size(); ++i) {
-      if (!copies.contains(node->input(i)) && depends_on_point(*node, i)) {
-        operands[i] = apply_op(kPinWith, {operands[i], root_});
-      }
-    }
-    copies[*node] = apply_op(*node->op, operands, node->attributes);
-  }
-
-  return transformed(results, [&](const Value& result) {
-    if (result.empty()) return result;
-    const Node& node = node_of(result);
-    return copies.contains(node) ? copies.of(node) : apply_op(kPinWith, {result, root_});
-  });
 }
 
 }  // namespace stitch::detail

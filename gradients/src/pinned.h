@@ -22,15 +22,16 @@ class PinnedDerivative {
   [[nodiscard]] std::vector<Value> cotangents(const Derivative& cotangent) const;
 
  private:
-  [[nodiscard]] bool is_jacobian_small() const;
+  [[nodiscard]] bool can_keep_jacobian() const;
+  [[nodiscard]] bool is_jacobian_cheap() const;
   /// One row per element of the inputs, each with the pin's shape.
   [[nodiscard]] Value pinned_jacobian() const;
+  [[nodiscard]] Value jacobian_times(std::span<const Value> seeds) const;
   [[nodiscard]] std::vector<Value> split_rows(const Value& rows) const;
-  [[nodiscard]] std::vector<Value> with_pinned_factors(const Values& results,
-                                                       const Values& arguments) const;
 
+  const Node& pin_;
+  const Activity& activity_;
   Value value_;
-  Value root_;
   std::vector<Value> inputs_;
 };
 

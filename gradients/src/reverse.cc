@@ -37,6 +37,7 @@ void Reverse::sweep() {
     }
     if (const auto term = final_terms_.extract(node)) total = masks_.sum(total, term.mapped());
   }
+  pull_pinned_factors();
 }
 
 void Reverse::pull(const Node& node, const Derivative& cotangent) {
@@ -156,6 +157,9 @@ void Reverse::pull_form(const SmoothForm& form, const Derivative& cotangent) {
 }
 
 void Reverse::pull_pin(const Node& node, const Derivative& cotangent) {
+  if (is_pinned_factor(node) && observer_ == nullptr) {
+    return pinned_factors_[root_of(node).id].push_back({&node, cotangent});
+  }
   const PinnedDerivative derivative(node, activity_);
   const std::vector<Value> terms =
       derivative.cotangents({observed(cotangent.value), cotangent.mask});
@@ -168,6 +172,16 @@ void Reverse::pull_pin(const Node& node, const Derivative& cotangent) {
     } else {
       contribute(input, term);
     }
+  }
+}
+
+void Reverse::pull_pinned_factors() {
+  for (const auto& [root, pins] : std::exchange(pinned_factors_, {})) {
+    PinnedFactors& factors = PinnedFactors::of(*pins[0].pin, activity_);
+    for (const PinCotangent& factor : pins) factors.inputs_with(*factor.pin);
+    const Values inputs = factors.inputs_with(*pins[0].pin);
+    const Values terms = pull_through_factors(pins, inputs);
+    for (std::size_t i = 0; i < terms.size(); ++i) add(node_of(inputs[i]), {terms[i]});
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "gradients/src/activity.h"
 #include "gradients/src/masks.h"
+#include "gradients/src/pinned_factors.h"
 #include "gradients/src/sparse/cuts.h"
 
 namespace stitch::detail {
@@ -52,6 +53,7 @@ class Reverse {
   [[nodiscard]] std::optional<SmoothForm> form_of(const Node& node) const;
   void pull_form(const SmoothForm& form, const Derivative& cotangent);
   void pull_pin(const Node& node, const Derivative& cotangent);
+  void pull_pinned_factors();
   void pull_results(const Node& node, std::vector<Derivative> elements);
   void pull_through_jvp(const Node& node, std::span<const Derivative> cotangents);
   /// For an op that may be curved; see CurvatureObserver.
@@ -70,6 +72,8 @@ class Reverse {
   /// From pins, for inputs that depend on other inputs. They are complete, and must flow no
   /// further.
   std::unordered_map<const Node*, Derivative> final_terms_;
+  /// By the id of their root. They are pulled at once, since they share their ancestors.
+  std::map<std::uint32_t, std::vector<PinCotangent>> pinned_factors_;
 };
 
 /// `vjp` for rules and other transforms: cotangents given and returned may be empty, for zero.

@@ -10,7 +10,7 @@ namespace stitch::detail {
 /// The root of a cache, made by `cached`. `text` is its name, and `extension` its key and tags.
 extern const Primitive kPin;
 /// Operand 0, at the point of the kPin that is operand 1. Derivatives of the root are made of
-/// these.
+/// these. ints: any, if it is a factor of a derivative whose linear part is not pinned.
 extern const Primitive kPinWith;
 
 inline bool is_pin(const Node& node) { return node.is(kPin) || node.is(kPinWith); }

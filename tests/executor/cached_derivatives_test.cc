@@ -84,6 +84,80 @@ TEST(CachedDerivatives, InManyParameters) {
   });
 }
 
+TEST(CachedDerivatives, OfLongAndShortArraysInManyScalars) {
+  expect_pins_change_nothing([](Graph& graph, const Pin& pin) {
+    std::vector<Value> scalars;
+    for (const double start : to_doubles(ramp(18, 1.0))) {
+      scalars.push_back(graph.variable("p", start));
+    }
+    const Value inner = pin(exp(0.3 * stack(scalars)) * scalars[0]);
+    const Value few = pin(slice(inner * mean(inner), 0, 3));
+    return Model{sum(sin(pin(inner * cumsum(inner, 0)))) * sum(square(few)), scalars};
+  });
+}
+
+TEST(CachedDerivatives, OfTheStatesOfALoop) {
+  for (const int count : {3, 20}) {
+    expect_pins_change_nothing([&](Graph& graph, const Pin& pin) {
+      const Value w = graph.variable("w", ramp(count, 0.0));
+      const auto step = [&](const std::vector<Value>& state, const std::vector<Value>& entries) {
+        const Value next = tanh(state[0] * mean(w) + entries[0]);
+        return Scanned{{next}, {next}};
+      };
+      return Model{sum(exp(w * pin(scan({at(w, 0)}, {w}, step).outputs[0]))), {w}};
+    });
+  }
+}
+
+TEST(CachedDerivatives, TakeOnlyWhatIsAskedFor) {
+  constexpr int kCount = 500;
+  Graph graph;
+  const Value w = graph.variable("w", ramp(kCount, 0.0));
+  const Value cost = sum(square(cached(cumsum(sin(w), 0))));
+  const Value total = cached(sum(square(cumsum(sin(w), 0))));
+  for (const Value& asked :
+       {cost, gradient(cost, w), jvp({cost}, {w}, {w})[0],
+        hessian_vector_product(cost, {w}, {w})[0], hessian_vector_product(total, {w}, {w})[0]}) {
+    Session session(graph);
+    session.evaluate(asked);
+    EXPECT_LT(session.statistics().peak_bytes, 50 * kCount * sizeof(double));
+  }
+}
+
+TEST(CachedDerivatives, RunNothingOnAHitWithTheSameCotangent) {
+  Graph graph;
+  const Variable w = graph.variable("w", ramp(50, 0.0));
+  const Value weight = graph.placeholder("weight", {});
+  int version = 0;
+  const Value slope = gradient(weight * sum(cached(cumsum(w * w, 0), [&] { return version; })), w);
+  Session session(graph);
+  const auto last_slope = [&](double factor) {
+    return to_doubles(session.evaluate(slope, {{weight, factor}})).back();
+  };
+  const double first = last_slope(1);
+  const SessionStatistics before = session.statistics();
+  session.set(w, ramp(50, 1.0));
+  EXPECT_EQ(last_slope(1), first);
+  EXPECT_EQ(session.statistics().calls_run, before.calls_run + 1);  // The lookup.
+  EXPECT_EQ(last_slope(2), 2 * first);
+  ++version;
+  EXPECT_DOUBLE_EQ(last_slope(2), 2 * first + 4);
+}
+
+TEST(CachedDerivatives, GrowLinearlyWithTheOpsInside) {
+  const auto nodes_for = [](int count) {
+    Graph graph;
+    const Value w = graph.variable("w", ramp(50, 0.0));
+    Value chain = w;
+    for (int i = 0; i < count; ++i) chain = sin(chain) * w;
+    const Value slope = gradient(sum(square(cached(chain))), w);
+    std::ignore = jvp({slope}, {w}, {w});
+    std::ignore = gradient(sum(square(slope)), w);
+    return graph.node_count();
+  };
+  EXPECT_LT(nodes_for(100), 2.2 * nodes_for(50));
+}
+
 TEST(CachedDerivatives, WhoseJacobianIsTooLargeToKeep) {
   expect_pins_change_nothing(
       [](Graph& graph, const Pin& pin) {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "executor/src/plan/lowering.h"
 #include "executor/src/run/step.h"
 #include "graph/src/arrays/array_access.h"
 
@@ -39,6 +40,30 @@ class CallStep final : public Step {
       }
       arrays_[i] = operand.slot == nullptr ? &scalars_[i] : operand.slot->array;
     }
+    if (is_cache_lookup(node_)) return run_and_compare(runtime);
+    run_kernel(runtime);
+  }
+
+  void count_skip() override { ++context_.statistics.calls_skipped; }
+
+ private:
+  // On a hit a cache gives the very arrays of last time. They keep their versions, so that the
+  // steps that read them can be skipped.
+  void run_and_compare(Runtime& runtime) {
+    last_.resize(writes.size());
+    for (std::size_t i = 0; i < writes.size(); ++i) last_[i].array = writes[i]->owned;
+    run_kernel(runtime);
+    for (std::size_t i = 0; i < writes.size(); ++i) {
+      const Array last = std::exchange(last_[i].array, Array());
+      const Array& now = writes[i]->owned;
+      if (now.data() == last.data() && now.shape() == last.shape()) {
+        writes[i]->version = last_[i].version;
+      }
+      last_[i].version = writes[i]->version;
+    }
+  }
+
+  void run_kernel(Runtime& runtime) {
     // The kernel can then take over the memory of the last results.
     for (Slot* slot : writes) slot->owned = Array();
 
@@ -50,9 +75,6 @@ class CallStep final : public Step {
       keep(evaluation, result, tuple.at(result.node->ints()[0]));
   }
 
-  void count_skip() override { ++context_.statistics.calls_skipped; }
-
- private:
   void keep(const Evaluation& evaluation, const Location& result, Array value) {
     // Loops trust static sizes, so no kernel may break them.
     if (value.dtype() != result.node->dtype() || !compatible(value.shape(), result.node->shape())) {
@@ -66,6 +88,11 @@ class CallStep final : public Step {
     result.slot->array = &result.slot->owned;
   }
 
+  struct LastResult {
+    Array array;  ///< Only while the op runs.
+    std::uint64_t version = 0;
+  };
+
   const Node& node_;
   RunContext& context_;
   std::optional<DeviceKernel> device_kernel_;
@@ -73,6 +100,7 @@ class CallStep final : public Step {
   std::vector<Location> results_;
   std::vector<Array> scalars_;
   std::vector<const Array*> arrays_;
+  std::vector<LastResult> last_;
 };
 
 }  // namespace

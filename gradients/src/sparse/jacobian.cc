@@ -27,10 +27,16 @@ Value unrolled_jacobian(const Value& value, std::span<const Value> inputs, int a
   return stack(columns, axis);
 }
 
+}  // namespace
+
 Value reverse_jacobian(const Value& value, std::span<const Value> inputs) {
+  const InternalNodes internal;
   const auto row = [&](std::span<const Masked> seed) {
-    const Values slopes = or_zeros(values_of(pull_back_masked({&value, 1}, inputs, seed)), inputs);
-    return cast(flatten_all(slopes), value.dtype());
+    Values slopes = or_zeros(values_of(pull_back_masked({&value, 1}, inputs, seed)), inputs);
+    for (Value& slope : slopes) {
+      if (slope.dtype() != value.dtype()) slope = cast(slope, value.dtype());
+    }
+    return flatten_all(slopes);
   };
   const Value rows = value.shape().element_count() == 1 ? row(std::array{Masked{ones_like(value)}})
                                                         : probe_columns(row, {&value, 1});
@@ -39,11 +45,13 @@ Value reverse_jacobian(const Value& value, std::span<const Value> inputs) {
   return reshape(rows, sizes);
 }
 
-}  // namespace
-
 Value forward_jacobian(const Value& value, std::span<const Value> inputs, int axis) {
   const InternalNodes internal;
-  if (is_unrolled(total_size(inputs))) return unrolled_jacobian(value, inputs, axis);
+  return is_unrolled(total_size(inputs)) ? unrolled_jacobian(value, inputs, axis)
+                                         : batched_jacobian(value, inputs, axis);
+}
+
+Value batched_jacobian(const Value& value, std::span<const Value> inputs, int axis) {
   const auto column = [&](std::span<const Masked> direction) {
     return or_zero(push_forward_masked({&value, 1}, inputs, direction)[0].value, value);
   };
