@@ -40,10 +40,13 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "pow random_bits random_key rearrange reciprocal recurrence remainder reshape rint round "
       "scatter searchsorted seed_gate select sign sin sinh size slice solve sqrt stop_gradient "
       "subtract barrier reversible "
+      "sparse_matmul sampled_product product_pattern sparse_product gram_pattern sparse_gram "
+      "dense_gram gram_diagonal sparse_reach "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
-  std::set<std::string> listed = {"all_reduce", "look_up_pinned"};  // These are never stored.
+  // These are never stored.
+  std::set<std::string> listed = {"all_reduce", "look_up_pinned", "analyse_keys", "run_analysed"};
   for (std::string name; names >> name; listed.insert(name)) {
     EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
   }

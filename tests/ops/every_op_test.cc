@@ -98,6 +98,9 @@ TEST(Registry, DescribesEachFunctionAndFindsItByName) {
 
 std::set<std::string_view> primitives_in_cases() {
   std::set<std::string_view> used = {"all_reduce"};  // It takes several ranks: see tests/ranks.
+  // Their keys cannot be batched as those of a case are: see sparse_test.cc.
+  used.insert({"sparse_matmul", "sampled_product", "product_pattern", "sparse_product",
+               "gram_pattern", "sparse_gram", "dense_gram", "gram_diagonal", "sparse_reach"});
   for (const auto& [name, build] : op_cases()) {
     const Example& example = op_examples().at(name).front();
     const std::vector<Input> inputs = make_inputs(example.inputs, Sizes::kDynamic);

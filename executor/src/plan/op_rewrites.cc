@@ -116,6 +116,7 @@ std::span<const Rewrite> op_rewrites() {
       Rewrite{"xlogy", &kXlogy, expand_xlogy},
       Rewrite{"xdivy", &kXdivy, expand_xdivy},
       Rewrite{"analyse-once", &kSparseMatmul, analyse_once},
+      Rewrite{"analyse-once", &sparse::kSparseReach, analyse_once},
       Rewrite{"analyse-once", &sparse::kSampledProduct, analyse_once},
       Rewrite{"analyse-once", &sparse::kSparseProduct, analyse_once},
       Rewrite{"analyse-once", &sparse::kSparseGram, analyse_once},

@@ -35,7 +35,8 @@ Shape with_batch(Dim batch, const Shape& shape) {
 }
 
 bool has_batch_axis(const Node& node, std::size_t operand) {
-  const bool takes_vectors = node.is(kSparseMatmul) || node.is(kSampledProduct);
+  const bool takes_vectors =
+      node.is(kSparseMatmul) || node.is(kSparseReach) || node.is(kSampledProduct);
   const int rank = takes_vectors ? 1 : node.input(value_count(node) + operand).shape().rank();
   return node.input(operand).shape().rank() > rank;
 }
@@ -81,7 +82,7 @@ std::size_t value_count(const Node& node) {
 
 std::unique_ptr<Analysis> analyse(const Evaluation& keys) {
   try {
-    if (keys.node.is(kSparseMatmul)) return analyse_matmul(keys);
+    if (keys.node.is(kSparseMatmul) || keys.node.is(kSparseReach)) return analyse_matmul(keys);
     if (keys.node.is(kSampledProduct)) return analyse_sampled_product(keys);
     if (keys.node.is(kSparseProduct)) return analyse_product(keys);
     return keys.node.is(kGramDiagonal) ? analyse_diagonal(keys) : analyse_gram(keys);

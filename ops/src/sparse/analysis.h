@@ -16,6 +16,9 @@ namespace stitch::detail::sparse {
 /// Operands: the values of the other two as vectors, then the keys of A, B and C. ints: 0, 1 or 2
 /// for the one that is asked for. With 2 it is the product A B, and the others are its transposes.
 extern const Primitive kSampledProduct;
+/// As kSparseMatmul without its values, for a vector of zeros and ones: the result is 1 at least
+/// where an entry meets a 1, and otherwise 0.
+extern const Primitive kSparseReach;
 /// Operands: the values of all parts, their keys, the parameter count and, for the first two, the
 /// pattern. ints: how many of the parts come before those of the Jacobian.
 extern const Primitive kSparseProduct, kSparseGram, kDenseGram, kGramDiagonal;

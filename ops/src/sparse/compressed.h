@@ -115,6 +115,16 @@ class RowMatrix {
     if (row >= rows_.size()) return {};
     return {columns_.data() + rows_[row].first_column, rows_[row].length};
   }
+  /// Calls visit(column) at least once for each column of those rows.
+  template <class Rows, class Visit>
+  void for_each_column_of(const Rows& rows, const Visit& visit) const {
+    const Index* last = nullptr;
+    for (const Index row : rows) {
+      const std::span<const Index> own = columns(row);
+      if (own.empty() || std::exchange(last, own.data()) == own.data()) continue;
+      for (const Index column : own) visit(column);
+    }
+  }
   /// Where the row starts in its part.
   [[nodiscard]] Index offset(Index row) const { return rows_[row].offset; }
 

@@ -80,18 +80,13 @@ class Amalgamation {
  private:
   void mark_columns(Index row) {
     marked_.clear();
-    const auto mark = [&](std::span<const Index> columns, Sides side) {
-      for (const Index column : columns) {
-        if (sides_[column] == 0) marked_.push_back(column);
-        sides_[column] |= side;
-      }
+    const auto mark = [&](Index column, Sides side) {
+      if (sides_[column] == 0) marked_.push_back(column);
+      sides_[column] |= side;
     };
-    mark(jacobian_.columns(row), kInLeft);
-    const Index* last = nullptr;
-    for (const Index inner : middle_.columns(row)) {
-      const std::span<const Index> columns = jacobian_.columns(inner);
-      if (std::exchange(last, columns.data()) != columns.data()) mark(columns, kInRight);
-    }
+    for (const Index column : jacobian_.columns(row)) mark(column, kInLeft);
+    jacobian_.for_each_column_of(middle_.columns(row),
+                                 [&](Index column) { mark(column, kInRight); });
     shape_ = {};
     for (const Index column : marked_) ++group_size(shape_, sides_[column]);
   }

@@ -69,6 +69,11 @@ struct GramBlocks {
   [[nodiscard]] std::span<const Index> columns_of(const GramBlock& block) const {
     return {columns.data() + block.first_column, block.columns()};
   }
+  /// Calls visit(column) at least once for each column of T_row.
+  template <class Visit>
+  void for_each_right_column(Index row, const Visit& visit) const {
+    jacobian.for_each_column_of(middle.columns(row), visit);
+  }
   /// For each parameter.
   [[nodiscard]] Buckets<Membership> memberships() const;
 

@@ -68,8 +68,15 @@ class Panels {
     }
   }
 
-  /// Writes that strip of J' T + T' J. The second term lies within the shared columns.
+  /// Writes that strip of J' T + T' J.
   void multiply(const Strip& strip, T* result) const {
+    multiply_panels(strip, result);
+    if (block_.row_count > 1 && !are_finite(result, strip.size())) multiply_entries(strip, result);
+  }
+
+ private:
+  // The second term lies within the shared columns.
+  void multiply_panels(const Strip& strip, T* result) const {
     const blas::Factor<T> left{left_, block_.left()};
     const blas::Factor<T> right{right_, block_.right()};
     const Index start = strip.first_column;
@@ -84,7 +91,29 @@ class Panels {
                 result + std::size_t{start - strip.first} * strip.width, strip.width);
   }
 
- private:
+  // The same without the padding, whose zeros would spread an infinity or a NaN to other elements.
+  void multiply_entries(const Strip& strip, T* result) const {
+    std::fill_n(result, strip.size(), T{0});
+    const Index skipped = block_.left_only;
+    for (Index k = 0; k < block_.row_count; ++k) {
+      const Index row = gram_.rows_of(block_)[k];
+      std::vector<char> in_left(block_.columns());
+      std::vector<char> in_right(block_.columns());
+      for (const Index column : gram_.jacobian.columns(row)) in_left[positions_[column]] = 1;
+      gram_.for_each_right_column(row, [&](Index column) { in_right[positions_[column]] = 1; });
+      const T* left = left_ + std::size_t{k} * block_.left();
+      const T* right = right_ + std::size_t{k} * block_.right();
+      const bool has_second_term = k >= block_.symmetric_rows;
+      for (Index p = strip.first; p < strip.end; ++p) {
+        T* sums = result + std::size_t{p - strip.first} * strip.width;
+        for (Index q = strip.first_column; q < block_.columns(); ++q, ++sums) {
+          if (in_left[p] && in_right[q]) *sums += left[p] * right[q - skipped];
+          if (has_second_term && in_right[p] && in_left[q]) *sums += right[p - skipped] * left[q];
+        }
+      }
+    }
+  }
+
   // result += a' b.
   static void add_product(const blas::Factor<T>& a, const blas::Factor<T>& b,
                           const blas::ProductSize& size, T* result, std::int64_t stride) {

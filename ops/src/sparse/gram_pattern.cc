@@ -21,12 +21,7 @@ std::vector<RowMasks> row_masks(const GramBlocks& gram) {
     std::uint64_t bit = 1;
     for (const Index row : gram.rows_of(block)) {
       for (const Index column : gram.jacobian.columns(row)) of_column[column]->left |= bit;
-      const Index* last = nullptr;
-      for (const Index inner : gram.middle.columns(row)) {
-        const std::span<const Index> columns = gram.jacobian.columns(inner);
-        if (std::exchange(last, columns.data()) == columns.data()) continue;
-        for (const Index column : columns) of_column[column]->right |= bit;
-      }
+      gram.for_each_right_column(row, [&](Index column) { of_column[column]->right |= bit; });
       bit <<= 1U;
     }
   }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <numeric>
 
 // Explicit vectors, since at -O2 the compiler leaves loops of unknown length scalar.
 
@@ -24,6 +26,19 @@ void add_multiple(T factor, const T* terms, std::size_t count, T* sums) {
     Lanes<T>::at(sums + i) += factor * Lanes<T>::at(terms + i);
   }
   for (; i < count; ++i) sums[i] += factor * terms[i];
+}
+
+template <class T>
+bool are_finite(const T* values, std::size_t count) {
+  using L = Lanes<T>;
+  std::array<T, 2 * L::kCount> zeros{};
+  std::size_t i = 0;
+  for (; i + zeros.size() <= count; i += zeros.size()) {
+    L::at(&zeros[0]) += T{0} * L::at(values + i);
+    L::at(&zeros[L::kCount]) += T{0} * L::at(values + i + L::kCount);
+  }
+  for (; i < count; ++i) zeros[0] += T{0} * values[i];
+  return std::accumulate(zeros.begin(), zeros.end(), T{0}) == 0;
 }
 
 #ifdef __x86_64__

@@ -27,6 +27,14 @@ Type infer_sparse_matmul(const Application& op) {
   return infer_from_values(op, shapes, shape_of(std::array{dim_of_operand(op, 3)}));
 }
 
+Type infer_sparse_reach(const Application& op) {
+  op.require_inputs(3);
+  std::ignore = op.integer(0);
+  key_vector_shape(op, 1);
+  return infer_from_values(op, std::array{Shape{kDynamic}},
+                           shape_of(std::array{dim_of_operand(op, 2)}));
+}
+
 // The keys that make a vector a matrix of one column.
 Value column_keys(const Value& vector) {
   return arange(vector.graph(), extents(vector).back()) * key_of(1, 0);
@@ -60,15 +68,28 @@ bool is_finite_constant(const Node& node) {
   return is_finite;
 }
 
+// Which entries lie in the live rows or columns.
+Value live_entries(const Value& keys, const Value& is_live, bool is_by_row) {
+  const Value index = is_by_row ? floor_divide(keys, key_of(1, 0)) : remainder(keys, key_of(1, 0));
+  return gather(pad(is_live, 0, 1, -1), select(keys < 0, -1, index), -1);
+}
+
 Value coupled_in_sparse_matmul(const Operation& op, std::size_t from, const Value& is_live,
                                std::size_t to) {
   // Finite values need no zeroing, which would cost more than the product.
-  if (to != 0 || is_finite_constant(op.node().input(0))) return any(is_live);
+  if (to == 0 && is_finite_constant(op.node().input(0))) return any(is_live);
   const Value keys = op.input(2);
-  const bool is_by_row = (from == Rules::kResult) == (op.integer(0) == 0);
-  const Value index = is_by_row ? floor_divide(keys, key_of(1, 0)) : remainder(keys, key_of(1, 0));
-  const Value full = conform(is_live, from == Rules::kResult ? op.output : op.input(1));
-  return gather(pad(full, 0, 1, -1), select(keys < 0, -1, index), -1);
+  const auto is_by_row = [&](std::size_t part) { return (part != 1) == (op.integer(0) == 0); };
+  const Value full = conform(is_live, from == Rules::kResult ? op.output : op.input(from));
+  if (to == 0) return live_entries(keys, full, is_by_row(from));
+
+  const Value flags = cast(full, DType::kFloat32);
+  const Value count = to == 1 ? size(op.input(1), -1) : op.input(3);
+  const AttributesPtr direction = with_ints({!is_by_row(to)});
+  if (from != 0) return apply_op(kSparseReach, {flags, keys, count}, direction) > 0;
+  const Value other = to == 1 ? op.input(3) : size(op.input(1), -1);
+  const Value ones = broadcast_to(literal(flags, 1), {other});
+  return apply_op(kSparseMatmul, {flags, ones, keys, count}, direction) > 0;
 }
 
 Value fixed_keys(const SparseValue& matrix, const Value& vector) {
@@ -114,6 +135,14 @@ Value computed_keys(const SparseValue::Computed& pattern) {
 }
 
 }  // namespace
+
+const Primitive kSparseReach({
+    .name = "sparse_reach",
+    .infer = infer_sparse_reach,
+    .evaluate = analyse_and_run,
+    .batch = batch_values,
+});
+
 }  // namespace sparse
 
 const Primitive kSparseMatmul({

@@ -149,6 +149,7 @@ class Matmul final : public AnalysisOf<Matmul> {
     if ((is_transposed_ ? bounds.columns : bounds.rows) > size) op.fail(kOutside);
     elements_read_ = is_transposed_ ? bounds.rows : bounds.columns;
     value_shapes_ = {op.input(0).shape(), {kDynamic}};
+    if (op.node.is(kSparseReach)) value_shapes_.erase(value_shapes_.begin());
     result_shape_ = {size};
     find_segments(keys);
     plan_tasks(bounds.keys, op.node.dtype());
@@ -156,6 +157,7 @@ class Matmul final : public AnalysisOf<Matmul> {
 
   template <class T>
   void compute(Runtime& runtime, Parts values, T* result) {
+    if (values.size() == 1) return find_reach(static_cast<const T*>(values[0]), result);
     const std::size_t size = result_shape_[0];
     T* partial = partial_sums_.mutable_values<T>().data();
     std::fill_n(result, size, T{0});
@@ -184,8 +186,33 @@ class Matmul final : public AnalysisOf<Matmul> {
   static constexpr std::string_view kOutside = "an entry is outside the matrix";
 
   void check(const Evaluation& op) const override {
-    const Shape& shape = op.input(1).shape();
+    const Shape& shape = op.input(value_shapes_.size() - 1).shape();
     if (shape[shape.rank() - 1] < elements_read_) op.fail(kOutside);
+  }
+
+  [[nodiscard]] std::span<const Index> indices(const Segment& segment, bool are_columns) const {
+    if (!are_columns) return {&rows_[segment.first_row], segment.row_count};
+    return {&columns_[segment.first_column], segment.width > 0 ? segment.width : segment.row_count};
+  }
+
+  // Usually nothing is dead, which needs no walk.
+  template <class T>
+  void find_reach(const T* is_live, T* result) const {
+    const bool is_all_live =
+        std::find(is_live, is_live + elements_read_, 0) == is_live + elements_read_;
+    std::fill_n(result, result_shape_[0], static_cast<T>(is_all_live));
+    if (is_all_live) return;
+    for (const Segment& segment : segments_) {
+      const std::span<const Index> from = indices(segment, !is_transposed_);
+      const std::span<const Index> to = indices(segment, is_transposed_);
+      if (segment.width == 0) {
+        for (std::size_t k = 0; k < to.size(); ++k) {
+          if (is_live[from[k]] != 0) result[to[k]] = 1;
+        }
+      } else if (std::ranges::any_of(from, [&](Index i) { return is_live[i] != 0; })) {
+        for (const Index element : to) result[element] = 1;
+      }
+    }
   }
 
   void find_segments(Keys keys) {
@@ -274,12 +301,7 @@ class Matmul final : public AnalysisOf<Matmul> {
     std::vector<Index> writers(result_shape_[0], kNoIndex);
     for (Index task = 0; task + 1 < first_segments_.size(); ++task) {
       for (std::size_t i = first_segments_[task]; i < first_segments_[task + 1]; ++i) {
-        const Segment& s = segments_[i];
-        const std::span<const Index> written =
-            is_transposed_
-                ? std::span(&columns_[s.first_column], s.width > 0 ? s.width : s.row_count)
-                : std::span(&rows_[s.first_row], s.row_count);
-        for (const Index element : written) {
+        for (const Index element : indices(segments_[i], is_transposed_)) {
           if (std::exchange(writers[element], task) < task) return true;
         }
       }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "ops/src/sparse/compressed.h"
 
@@ -129,12 +130,8 @@ Array find_product_pattern(const Evaluation& op) {
   for (Index row = 0; row < left.size(); ++row) {
     if (left[row].empty()) continue;
     op.runtime.check_cancelled();
-    const Index* last = nullptr;
-    for (const Listed& entry : left[row]) {
-      const std::span<const Index> columns = jacobian.columns(entry.column);
-      if (columns.empty() || std::exchange(last, columns.data()) == columns.data()) continue;
-      for (const Index column : columns) writer.insert(column);
-    }
+    jacobian.for_each_column_of(left[row] | std::views::transform(&Listed::column),
+                                [&](Index column) { writer.insert(column); });
     writer.end_row(op, row);
   }
   return writer.pattern();
