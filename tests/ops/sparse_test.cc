@@ -435,8 +435,9 @@ void expect_right_products(const Part& part, std::int64_t rows, std::int64_t col
   const std::vector<Array> alone =
       Session(graph, {.engine = Engine::kReference}).run(fetches, feeds);
   const double tolerance = dtype == DType::kFloat64 ? 1e-13 : 1e-5;
-  expect_close(alone[0], forward, tolerance, 1);
-  expect_close(alone[1], backward, tolerance, 1);
+  constexpr double kPartialSums = 10;  // Of several hundred terms, each below 1.
+  expect_close(alone[0], forward, tolerance, kPartialSums);
+  expect_close(alone[1], backward, tolerance, kPartialSums);
   Session session(graph, {.threads = 3});
   for (int run = 0; run < 2; ++run) {
     const std::vector<Array> shared = session.run(fetches, feeds);
