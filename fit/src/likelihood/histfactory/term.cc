@@ -61,11 +61,15 @@ double cost_of_no_events(double mean) {
   return mean < 0 ? floored + (floored * floored / (2 * kCorner)) : mean;
 }
 
+// Zeros that use every element of `x`. Derivatives then need no masks to follow those that nothing
+// else uses, which would double the cost of a gradient.
+Value all_live(const Value& x) { return 0.0 * x; }
+
 // Less its value at a perfect fit, so that large counts do not drown it in rounding errors.
 Value poisson_cost(const Value& counts, const Value& means) {
   const Value ratios = means / counts;
-  return sum(
-      select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)));
+  return sum(select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)) +
+             all_live(means));
 }
 
 constexpr double kFarthest = 5;
@@ -189,7 +193,7 @@ class StitchedModel final : public StitchedTerm {
     Value constraint_cost = 0.5 * sum(square((means_[1] - inputs[1]) / widths));
     if (!poissons.empty()) constraint_cost += poisson_cost(inputs[2], means_[2]);
     inputs.push_back(stitcher.placeholder("least_cost", {}));
-    nll = bin_cost + constraint_cost +
+    nll = bin_cost + constraint_cost + sum(all_live(yields.factors)) +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
     second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
   }

@@ -15,6 +15,8 @@ namespace {
 // Curves are evaluated on a whole grid of sums by inputs if it is this full, and has so many.
 constexpr Index kMostCurvesPerEntry = 2;
 constexpr Index kFewestGridEntries = 512;
+// A row that ends in part of a vector costs a loop a second call.
+constexpr Index kWidthStep = 16;
 
 /// The inputs that some entries use.
 struct UsedInputs {
@@ -37,8 +39,7 @@ Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) 
 
 // Logarithms of exponentials, with flat ones in the gaps. Nothing if two entries share a place.
 std::optional<std::vector<CurveEnds>> as_grid(const std::vector<Entry>& entries,
-                                              const UsedInputs& used, Index count) {
-  const Index width = std::ssize(used.inputs);
+                                              const UsedInputs& used, Index count, Index width) {
   if (std::ssize(entries) < kFewestGridEntries ||
       count * width > kMostCurvesPerEntry * std::ssize(entries)) {
     return std::nullopt;
@@ -105,10 +106,10 @@ Yields::Yields(const Layout& layout, const Value& inputs) : inputs_(inputs) {
                                                   : clipped_at_zero(own, sums));
   }
   groups.push_back(inputs);
-  const Value table = concatenate(groups);
-  for (const std::vector<Factor>& factors : layout.factors) {
+  factors = concatenate(groups);
+  for (const std::vector<Factor>& layer : layout.factors) {
     const Value next = take(
-        table, transformed(factors, [&](Factor one) { return starts[one.group] + one.index; }));
+        factors, transformed(layer, [&](Factor one) { return starts[one.group] + one.index; }));
     cells = cells.empty() ? next : cells * next;
   }
   bins = add_up(cells, layout.bins, layout.bin_count);
@@ -149,12 +150,14 @@ Value Yields::add_shifts(Curve curve, const std::vector<Entry>& entries, Index c
 }
 
 Value Yields::add_curves(Curve curve, const std::vector<Entry>& entries, Index count) {
-  const UsedInputs used(entries, inputs_.shape()[0]);
+  UsedInputs used(entries, inputs_.shape()[0]);
+  const Index width = (std::ssize(used.inputs) + kWidthStep - 1) / kWidthStep * kWidthStep;
   const auto grid =
-      curve == Curve::kLogSmoothExponential ? as_grid(entries, used, count) : std::nullopt;
+      curve == Curve::kLogSmoothExponential ? as_grid(entries, used, count, width) : std::nullopt;
   Value sums;
   if (grid) {
-    const Value x = broadcast_to(take(inputs_, used.inputs), {count, used.inputs.size()});
+    used.inputs.resize(width, used.inputs.back());
+    const Value x = broadcast_to(take(inputs_, used.inputs), {count, width});
     sums = sum(evaluate(curve, x, *grid), 1);
   } else {
     const std::vector<Entry> ordered = interleaved(entries);

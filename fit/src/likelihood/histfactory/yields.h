@@ -18,6 +18,8 @@ class Yields {
   /// For each input, the derivative of `cost` as the even part of all its variations grows.
   [[nodiscard]] Value even_gradient(const Value& cost) const;
 
+  /// All that the cells are products of.
+  Value factors;
   Value cells;
   Value bins;
 
