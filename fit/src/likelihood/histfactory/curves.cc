@@ -50,8 +50,8 @@ Value joined(const Value& x, std::span<const CurveEnds> ends) {
   return 1.0 + total;
 }
 
-Value log_of_exponentials(const Value& x, std::span<const CurveEnds> ends) {
-  return x * select(x > 0.0, column(x, ends, [](CurveEnds e) { return std::log(e.high); }),
+Value log_of_exponentials(const Value& x, const Value& side, std::span<const CurveEnds> ends) {
+  return x * select(side > 0.0, column(x, ends, [](CurveEnds e) { return std::log(e.high); }),
                     column(x, ends, [](CurveEnds e) { return -std::log(e.low); }));
 }
 
@@ -74,10 +74,12 @@ Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends) {
     return column(x, ends, &CurveEnds::odd) * x +
            column(x, ends, &CurveEnds::even) * even_shape(curve, x);
   }
-  const Value inside = joined(x, ends);
-  const Value log_outside = log_of_exponentials(x, ends);
-  return curve == Curve::kSmoothExponential ? select(abs(x) < 1.0, inside, exp(log_outside))
-                                            : select(abs(x) < 1.0, log(inside), log_outside);
+  const Value is_inside = abs(x) < 1.0;
+  if (curve == Curve::kSmoothExponential)
+    return select(is_inside, joined(x, ends), exp(log_of_exponentials(x, x, ends)));
+  // Each piece is 0 at 0. Written as a sum, they let a loop take one logarithm for many curves.
+  return log(joined(select(is_inside, x, 0.0), ends)) +
+         log_of_exponentials(select(is_inside, 0.0, x), x, ends);
 }
 
 bool has_logarithm(CurveEnds ends) {

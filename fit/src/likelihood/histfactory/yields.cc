@@ -12,11 +12,11 @@
 namespace stitch::fit::hist {
 namespace {
 
-// Curves are evaluated on a whole grid of sums by inputs if it is this full, and has so many.
+// Curves are evaluated on a whole grid of inputs by sums if it is this full, and has so many.
 constexpr Index kMostCurvesPerEntry = 2;
 constexpr Index kFewestGridEntries = 512;
 // A row that ends in part of a vector costs a loop a second call.
-constexpr Index kWidthStep = 16;
+constexpr Index kRowStep = 16;
 
 /// The inputs that some entries use.
 struct UsedInputs {
@@ -39,7 +39,8 @@ Value add_up(const Value& terms, const std::vector<Index>& indices, Index size) 
 
 // Logarithms of exponentials, with flat ones in the gaps. Nothing if two entries share a place.
 std::optional<std::vector<CurveEnds>> as_grid(const std::vector<Entry>& entries,
-                                              const UsedInputs& used, Index count, Index width) {
+                                              const UsedInputs& used, Index count) {
+  const Index width = std::ssize(used.inputs);
   if (std::ssize(entries) < kFewestGridEntries ||
       count * width > kMostCurvesPerEntry * std::ssize(entries)) {
     return std::nullopt;
@@ -47,7 +48,7 @@ std::optional<std::vector<CurveEnds>> as_grid(const std::vector<Entry>& entries,
   std::vector<CurveEnds> grid(count * width, {1, 1});
   std::vector<bool> is_taken(grid.size());
   for (const Entry& entry : entries) {
-    const Index place = (entry.sum * width) + used.positions[entry.input];
+    const Index place = (used.positions[entry.input] * count) + entry.sum;
     if (is_taken[place]) return std::nullopt;
     is_taken[place] = true;
     grid[place] = entry.ends;
@@ -150,15 +151,15 @@ Value Yields::add_shifts(Curve curve, const std::vector<Entry>& entries, Index c
 }
 
 Value Yields::add_curves(Curve curve, const std::vector<Entry>& entries, Index count) {
-  UsedInputs used(entries, inputs_.shape()[0]);
-  const Index width = (std::ssize(used.inputs) + kWidthStep - 1) / kWidthStep * kWidthStep;
+  const UsedInputs used(entries, inputs_.shape()[0]);
+  const Index padded = (count + kRowStep - 1) / kRowStep * kRowStep;
   const auto grid =
-      curve == Curve::kLogSmoothExponential ? as_grid(entries, used, count, width) : std::nullopt;
+      curve == Curve::kLogSmoothExponential ? as_grid(entries, used, padded) : std::nullopt;
   Value sums;
   if (grid) {
-    used.inputs.resize(width, used.inputs.back());
-    const Value x = broadcast_to(take(inputs_, used.inputs), {count, width});
-    sums = sum(evaluate(curve, x, *grid), 1);
+    const Value x =
+        broadcast_to(expand_dims(take(inputs_, used.inputs), 1), {used.inputs.size(), padded});
+    sums = slice(sum(evaluate(curve, x, *grid), 0), 0, count);
   } else {
     const std::vector<Entry> ordered = interleaved(entries);
     const Value x = take(inputs_, transformed(ordered, &Entry::input));

@@ -1,13 +1,10 @@
 #include "gradients/src/sparse/tangents/tangents.h"
 
-#include <stitch/ops/arithmetic.h>
-#include <stitch/ops/reductions.h>
-
 #include <algorithm>
 
+#include "gradients/src/sparse/tangents/expansions.h"
 #include "graph/src/traversal.h"
 #include "ops/src/linear_algebra/matmul.h"
-#include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
@@ -22,13 +19,6 @@ Derivative tangent_at(const TangentList& list, const Place* place) {
   if (place == nullptr) return {};
   const auto found = std::ranges::lower_bound(list, place->id, {}, place_id);
   return found != list.end() && found->place == place ? found->derivative : Derivative();
-}
-
-SmoothForm form_over_operands(const Node& node) {
-  SmoothForm form{.sources = {node.inputs.begin(), node.inputs.end()}};
-  for (const Node* input : node.inputs)
-    form.stand_ins.push_back(apply_op(kIdentity, {value_of(*input)}));
-  return form;
 }
 
 }  // namespace
@@ -117,24 +107,13 @@ TangentList Tangents::derive(const Node& node, const Node& owner, bool keeps_uni
   const std::vector<const Node*> sources = tangent_sources(node, activity_);
   if (std::ranges::all_of(places_of(sources), &Place::is_uniform)) return along_each(node, sources);
   if (node.is(kSparseMatmul)) return through_sparse_matmul(node, keeps_uniform);
-  if (const std::optional<SmoothForm> form = expansion(node)) return through_form(node, *form);
-  // An extremum is piecewise linear, so its forward rule has the derivatives that it has itself.
-  SmoothForm form = form_over_operands(node);
-  form.result = node.op->jvp({{value_of(node)}, form.stand_ins});
-  return through_form(node, form);
+  return through_form(node, expansion_of(node));
 }
 
 std::optional<SmoothForm> Tangents::expansion(const Node& node) {
-  if (!node.is(kMatmul) || is_opaque(node, activity_) ||
-      std::ranges::all_of(places_of(node.inputs), &Place::is_uniform)) {
-    return std::nullopt;
-  }
-  SmoothForm form = form_over_operands(node);
-  const auto read = [&](std::size_t i) {
-    return node.ints()[i] != 0 ? matrix_transpose(form.stand_ins[i]) : form.stand_ins[i];
-  };
-  form.result = sum(expand_dims(read(0), -1) * expand_dims(read(1), -3), -2);
-  return form;
+  const bool is_expanded = node.is(kMatmul) && !is_opaque(node, activity_) &&
+                           !std::ranges::all_of(places_of(node.inputs), &Place::is_uniform);
+  return is_expanded ? std::optional(expansion_of(node)) : std::nullopt;
 }
 
 TangentList Tangents::through_form(const Node& node, const SmoothForm& form) {

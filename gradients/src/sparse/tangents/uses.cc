@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "gradients/src/pinned.h"
+#include "gradients/src/sparse/tangents/expansions.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -48,6 +49,7 @@ bool is_opaque(const Node& node, const Activity& activity) {
   if (is_pin(node)) return true;
   if (passes_derivatives(node) || node.op->role == Role::kElementwise) return false;
   if (node.is(kSparseMatmul)) return activity.is_active(node, 0) || node.shape().rank() > 1;
+  if (is_short_convolution(node)) return activity.is_active(node, 1);
   if (node.is(kMatmul)) {
     return node.shape().rank() == Shape::kMaxRank ||
            (active_operands(node, activity) > 1 && !has_short_side(node));
