@@ -253,7 +253,9 @@ class Lowering {
       if (!node->is(kAfter) || copies_[*node] == nullptr) continue;
       for (const Node* effect : node->inputs.subspan(1)) {
         const Node* check = copies_[*effect];
-        if (check != nullptr && depends_on_ids(*check, ids)) results.push_back(check);
+        if (check == nullptr || !depends_on_ids(*check, ids)) continue;
+        if (is_assigned(*check)) return *results[0];
+        results.push_back(check);
       }
     }
     const Node* joined_parts =
@@ -263,6 +265,13 @@ class Lowering {
       std::ranges::replace(result_.outputs, check, joined_parts);
     }
     return *joined_parts;
+  }
+
+  [[nodiscard]] bool is_assigned(const Node& value) const {
+    return std::ranges::any_of(result_.assignments, [&](const Lowered::Assignment& assignment) {
+      return std::ranges::count(std::span(result_.outputs).subspan(assignment.output, 2), &value) >
+             0;
+    });
   }
 
   // An assignment with a text comes from `assign_once`.
