@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse  # noqa: F401 - so that no timed call imports it
 
 from stitch import fit
 
@@ -99,18 +100,23 @@ MODELS: dict[str, Callable[[int, bool], fit.Loss]] = {
 
 
 class Timed:
-    """A loss, and the least time that its Hessian has taken."""
+    """A loss, and the least time that its Hessian has taken, as a dense or as a sparse matrix.
+
+    Making a matrix of SciPy would hide the steps between small sizes, and filling a dense one those
+    between large sizes.
+    """
 
     def __init__(self, loss: fit.Loss) -> None:
-        self._loss, self._points = loss, [loss.values + shift for shift in (1e-3, 2e-3)]
-        self.count, self.seconds = len(self._points[0]), math.inf
+        start = loss.values
+        self._turns = itertools.cycle([(loss.hessian, start + 1e-3), (loss.sparse_hessian, start)])
+        self.count, self.seconds = len(start), math.inf
         self.first_seconds = self._call()
         self.measure(0.02)
 
     def _call(self) -> float:
-        self._points.reverse()
+        hessian, point = next(self._turns)
         start = time.perf_counter()
-        self._loss.sparse_hessian(self._points[0], threads=1)
+        hessian(point, threads=1)
         return time.perf_counter() - start
 
     def measure(self, duration: float) -> None:
@@ -120,8 +126,9 @@ class Timed:
         self.seconds = min(self.seconds, *times)
 
 
-def ratio(smaller: Timed, larger: Timed, exponent: float = 1) -> float:
-    """One that is near the limit is timed again in turns, since noise only ever adds time."""
+def step_ratio(smaller: Timed, larger: Timed) -> float:
+    """Scaled to 10 %. One that is near the limit is timed again, since noise only adds time."""
+    exponent = math.log(STEP) / math.log(larger.count / smaller.count)
     for _ in range(3):
         if (larger.seconds / smaller.seconds) ** exponent < 0.9 * LIMIT:
             break
@@ -144,8 +151,7 @@ def sweep(name: str, form: str, options: argparse.Namespace) -> float:
     for count in sizes(options.first, options.last):
         timed = Timed(MODELS[name](count, form == "arrays"))
         if previous is not None:
-            exponent = math.log(STEP) / math.log(timed.count / previous.count)
-            steps.append((ratio(previous, timed, exponent), previous.count, timed.count))
+            steps.append((step_ratio(previous, timed), previous.count, timed.count))
         times.append((timed.seconds, timed.first_seconds))
         if options.verbose:
             print(f"{timed.count} {1e3 * timed.seconds:.4g} ms, first {timed.first_seconds:.2f} s")
@@ -161,7 +167,9 @@ def sweep(name: str, form: str, options: argparse.Namespace) -> float:
 
 def formula_cost(count: int) -> float:
     plain, formula = (Timed(binned(count, False, has_formula=each)) for each in (False, True))
-    cost = ratio(plain, formula)
+    for timed in (plain, formula) * 3:
+        timed.measure(0.05)
+    cost = formula.seconds / plain.seconds
     print(f"| {count} | {1e3 * plain.seconds:.3g} | {1e3 * formula.seconds:.3g} | {cost:.2f} |")
     return cost
 
