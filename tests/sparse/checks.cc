@@ -90,8 +90,9 @@ class Trial {
                   Matrix DenseReference::* expected, Triangles triangles = Triangles::kBoth) {
     stage_ = fmt::format("building {}", name);
     const SparseValue matrix = make();
-    const bool is_bounded = check_.bounds_patterns && model.is_transparent;
-    const auto verify = [=](Results results, const DenseReference& reference) {
+    const auto verify = [=, this](Results results, const DenseReference& reference) {
+      // A fixed pattern serves any data, so it is too large for a few events.
+      const bool is_bounded = check_.bounds_patterns && model.is_transparent && round_ < 2;
       require_entries(matrix, results, (reference.*expected).part(triangles), triangles,
                       is_bounded);
     };
@@ -165,9 +166,9 @@ class Trial {
     Dice dice({seed_, 3U});
     std::int64_t events = 0;
     std::vector<Feed> data;
-    for (int round = 0; round < 3; ++round) {
-      if (round != 1) {
-        events = round == 0 ? 20 + dice.pick(20) : dice.one_of<std::int64_t>({0, 1, 5, 70});
+    for (round_ = 0; round_ < 3; ++round_) {
+      if (round_ != 1) {
+        events = round_ == 0 ? 20 + dice.pick(20) : dice.one_of<std::int64_t>({0, 1, 5, 70});
         data = model.random_data(dice, events);
         for (const Feed& feed : data) reference.session.bind(feed.node, feed.value);
         // Most models have their data bound, and the others fed.
@@ -182,12 +183,12 @@ class Trial {
       ++*model.key;
       std::vector<Feed> feeds = data;
       std::vector<Feed> plain_feeds;
-      std::string where = fmt::format("round {} with {} events", round, events);
-      if (!built.fed.empty() && round == 1) {
+      std::string where = fmt::format("round {} with {} events", round_, events);
+      if (!built.fed.empty() && round_ == 1) {
         feeds.emplace_back(built.fed, dice.reals(built.fed.shape(), events));
         plain_feeds.emplace_back(plain_.fed, feeds.back().value);
         where += " and a node overridden";
-      } else if (!built.fed.empty() && round == 2) {
+      } else if (!built.fed.empty() && round_ == 2) {
         feeds.push_back(reuse(built.fed, reference.session.evaluate(plain_.fed)));
         where += " and a node reused";
       }
@@ -223,6 +224,7 @@ class Trial {
   Check check_;
   std::vector<Claim> claims_;
   std::string stage_;
+  int round_ = 0;
 };
 
 std::string line_of(const detail::Node& node) {

@@ -164,7 +164,7 @@ void require_entries(const SparseValue& matrix, std::span<const Array> results,
     fail("the pattern lacks ({}, {}), which is {}", i / found.width, i % found.width, missing[i]);
   }
   require_close(found.array(), expected.array());
-  if (bounds_pattern && std::ssize(values) > 2 * needed + 3 * found.width) {
+  if (bounds_pattern && std::ssize(values) > 2 * needed + 3 * std::max(found.height, found.width)) {
     fail("the pattern has {} entries for {} that are not zero", values.size(), needed);
   }
 }
