@@ -7,7 +7,6 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
-import stitch
 from stitch import fit
 
 BINS = 4100
@@ -32,9 +31,9 @@ def test_a_large_fit_has_errors_but_no_covariance(loss, result):
     assert_allclose([result.errors[name] for name in result], 0.4, rtol=1e-4)
     first, last = loss.parameter("g[0]"), loss.parameter(f"g[{BINS - 1}]")
     assert fit.propagate(result, 2 * last).error == pytest.approx(0.8, 1e-4)
-    with pytest.raises(stitch.ModelError, match='covariance="full"'):
+    with pytest.raises(fit.ModelError, match='covariance="full"'):
         fit.propagate(result, first + last)
-    with pytest.raises(stitch.ModelError, match='covariance="full"'):
+    with pytest.raises(fit.ModelError, match='covariance="full"'):
         _ = result.correlation
     assert pickle.loads(pickle.dumps(result)).errors == result.errors
 
@@ -87,5 +86,5 @@ def test_names_follow_a_replaced_argument():
     assert nll.parameter("old").value == 0
     density.set_argument("mean", fit.Parameter("new", 1))
     assert nll.parameter("new").value == 1
-    with pytest.raises(stitch.ModelError, match="old"):
+    with pytest.raises(fit.ModelError, match="old"):
         nll.parameter("old")
