@@ -11,7 +11,7 @@ from .._convert import Floats, require, to_vector
 from ._data import Histogram
 from ._handle import Handle
 from ._losses import Loss
-from ._quantities import Parameter, Quantity, as_quantity, core_of, parameters_from
+from ._quantities import Parameter, Quantity, QuantityLike, as_quantity, core_of, parameters_from
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -181,7 +181,7 @@ class HistFactorySample(_Part):
         return self._modified("staterror", _name(name), _bins(errors))
 
 
-def _number(value: float) -> Quantity:
+def _number(value: QuantityLike) -> Quantity:
     return Quantity._made(core_of(value), _number, value)
 
 
