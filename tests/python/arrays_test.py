@@ -194,7 +194,13 @@ def test_a_mixture_of_arrays_equals_that_of_their_elements(kind):
     assert_same_loss(fit.unbinned_nll(arrays, events), fit.unbinned_nll(scalars, events))
 
 
-def test_a_mixture_of_arrays_has_bins_toys_and_a_file(tmp_path):
+def test_a_mixture_of_arrays_is_integrated_numerically_over_bins():
+    histogram = fit.Histogram([fit.Axis(X, 4)], [20, 30, 25, 10])
+    arrays, scalars = (fit.binned_nll(model, histogram).value() for model in spectra("numeric"))
+    assert arrays == pytest.approx(scalars, rel=1e-9)
+
+
+def test_a_mixture_of_arrays_has_bins_asimov_data_and_a_file(tmp_path):
     arrays, scalars = spectra("closed")
     histogram = fit.Histogram.from_events([fit.Axis(X, 25)], arrays.sample(300, seed=1))
     loss = fit.binned_nll(arrays, histogram)
@@ -205,6 +211,12 @@ def test_a_mixture_of_arrays_has_bins_toys_and_a_file(tmp_path):
     assert fit.read_model(tmp_path / "model.json").loss.value() == pytest.approx(loss.value())
 
 
+def test_a_lone_peak_without_events_has_the_slope_of_its_yield():
+    peaks, yields = fit.gaussian(X, np.array([1.0, 9]), 0.01), fit.Parameter("n", [5.0, 0])
+    loss = fit.unbinned_nll(fit.extended_mixture([peaks, fit.uniform(X)], [yields, 10]), [9.0])
+    assert_allclose(loss.gradient(), [1, 1 - 100 / np.sqrt(2 * np.pi)], rtol=1e-13)
+
+
 def test_fractions_and_coefficients_may_be_arrays():
     means, f = fit.Parameter("m", [2.0, 5, 7]), fit.Parameter("f", [0.2, 0.3, 0.1])
     singles, points = [fit.gaussian(X, mean, 1) for mean in means], np.linspace(0, 10, 7)
@@ -213,6 +225,10 @@ def test_fractions_and_coefficients_may_be_arrays():
         (fit.mixture([peaks], f[:2]), fit.mixture(singles, [f[0], f[1]])),
         (fit.mixture([flat, peaks], f), fit.mixture([flat, *singles], list(f))),
         (fit.mixture([*singles, flat], f), fit.mixture([peaks, flat], list(f))),
+        (
+            fit.mixture([flat, fit.gaussian(X, means[:1], 1)], [0.25]),
+            fit.mixture([flat, singles[0]], [0.25]),
+        ),
         (fit.extended(peaks, f), fit.extended_mixture(singles, f)),
         (fit.polynomial(X, [1, f]), fit.polynomial(X, [1, *f])),
         (fit.chebyshev(X, f / 2), fit.chebyshev(X, [0.1, 0.15, 0.05])),

@@ -22,6 +22,7 @@ std::vector<Range> ranges_from(const std::vector<Pair>& pairs) {
 }
 
 Quantity combine(char operation, const Quantity& a, const Quantity& b) {
+  const AtUserLine line;
   if (operation == '+') return a + b;
   if (operation == '-') return a - b;
   return operation == '*' ? a * b : a / b;

@@ -72,13 +72,17 @@ Height choose(const Value& condition, const Height& if_true, const Height& if_fa
           select(condition, factor_part(if_true), factor_part(if_false))};
 }
 
-Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients) {
-  if (heights.size() == 1) return scaled(heights[0], coefficients[0]);
+Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients,
+                    const std::vector<bool>& is_list) {
+  const auto has_axis = [&](std::size_t i) { return i < is_list.size() && is_list[i]; };
+  if (heights.size() == 1 && !has_axis(0)) return scaled(heights[0], coefficients[0]);
   Height total;
+  const auto add = [&](std::size_t i, const Value& value) {
+    const Value term = coefficients[i] * value;
+    total.factor = plus(total.factor, has_axis(i) ? sum(term, -1) : term);
+  };
   if (std::ranges::all_of(heights, [](const Height& h) { return h.log.empty(); })) {
-    for (std::size_t i = 0; i < heights.size(); ++i) {
-      total.factor = plus(total.factor, coefficients[i] * heights[i].factor);
-    }
+    for (std::size_t i = 0; i < heights.size(); ++i) add(i, heights[i].factor);
     return total;
   }
   // The scale is that of the largest summand that is present. One whose coefficient is zero may
@@ -86,13 +90,15 @@ Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>
   Value scale = graph_of(heights[0]).constant(kLowestLog);
   for (std::size_t i = 0; i < heights.size(); ++i) {
     const Value absence = select(coefficients[i] == 0.0, kLowestLog, 0.0);
-    scale = larger(log_part(heights[i]) + absence, scale);
+    const Value present = log_part(heights[i]) + absence;
+    scale = larger(has_axis(i) ? max(present, -1) : present, scale);
   }
   total.log = stop_gradient(scale);
   for (std::size_t i = 0; i < heights.size(); ++i) {
     const Value log = log_part(heights[i]);
-    const Value shift = stop_gradient(larger(log - kLargestExcess, scale));
-    total.factor = plus(total.factor, coefficients[i] * value_of({log - shift, heights[i].factor}));
+    const Value aligned = has_axis(i) ? expand_dims(scale, -1) : scale;
+    const Value shift = stop_gradient(larger(log - kLargestExcess, aligned));
+    add(i, value_of({log - shift, heights[i].factor}));
   }
   return total;
 }

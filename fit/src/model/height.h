@@ -25,8 +25,10 @@ Height divided(const Height& height, const Height& divisor);
 Height only_where(const Value& condition, const Height& height);
 Height choose(const Value& condition, const Height& if_true, const Height& if_false);
 
-/// The sum of coefficient * height. Coefficients may be zero or negative.
-Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients);
+/// The sum of coefficient * height. Coefficients may be zero or negative. A summand for which
+/// `is_list` is set has a further last axis, which is summed too.
+Height weighted_sum(const std::vector<Height>& heights, const std::vector<Value>& coefficients,
+                    const std::vector<bool>& is_list = {});
 /// For few heights, or few elements.
 Height sum_of(const std::vector<Height>& heights);
 /// The same with a `log` of at most about 0 along the last axis, and what was taken from that.

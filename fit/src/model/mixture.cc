@@ -3,7 +3,6 @@
 #include <stitch/fit/densities.h>
 #include <stitch/gradients/breakpoints.h>
 #include <stitch/ops/arithmetic.h>
-#include <stitch/ops/shapes.h>
 
 #include <algorithm>
 #include <cmath>
@@ -121,7 +120,7 @@ class Mixture final : public detail::DensityNode {
       if (all.size() == parts().size()) {
         all.back() = concatenated({all.back(), rest});
       } else {
-        all.push_back(rest);
+        all.push_back(summed_count(parts().back()) ? array_of({rest}) : rest);
       }
     }
     return all;
@@ -238,24 +237,16 @@ class Mixture final : public detail::DensityNode {
 
   Height combine(Stitcher& stitcher, const Point& point, const std::vector<Quantity>& weights,
                  const PartFunction& function) const {
-    const std::vector<Density> padded = padded_parts();
-    const auto counts = transformed(padded, std::bind_front(&Mixture::summed_count, this));
     std::vector<Height> heights;
-    for (std::size_t i = 0; i < padded.size(); ++i) {
-      const DensityNode& part = node_of(padded[i]);
-      heights.push_back(counts[i] ? function(part, with_components(stitcher, point, *counts[i]), 1)
-                                  : function(part, point, 0));
+    std::vector<bool> is_list;
+    for (const Density& part : padded_parts()) {
+      const std::optional<std::int64_t> count = summed_count(part);
+      const Point at = count ? with_components(stitcher, point, *count) : point;
+      heights.push_back(function(node_of(part), at, count ? 1 : 0));
+      is_list.push_back(count.has_value());
     }
-    std::vector<Value> factors;
-    for (std::size_t i = 0; i < padded.size(); ++i) {
-      Value& factor = factors.emplace_back(stitcher(weights[i], point));
-      if (!counts[i]) continue;
-      // As factors, the weights keep a component that is absent from setting the scale.
-      const Value ones = broadcast_to(stitcher.constant(1), {*counts[i]});
-      heights[i] = sum_over_nodes(scaled(heights[i], factor), ones);
-      factor = stitcher.constant(1);
-    }
-    return weighted_sum(heights, factors);
+    const auto at_point = [&](const Quantity& weight) { return stitcher(weight, point); };
+    return weighted_sum(heights, transformed(weights, at_point), is_list);
   }
 
   Height average(Stitcher& stitcher, const Point& point, const PartFunction& function) const {

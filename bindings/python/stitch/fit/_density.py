@@ -15,6 +15,7 @@ from ._quantities import (
     Parameter,
     QuantityLike,
     core_of,
+    names_of,
     observables_from,
     parameters_from,
 )
@@ -161,7 +162,7 @@ class Density(Handle):
 
     def __repr__(self) -> str:
         of = ", ".join(observable.name for observable in self.observables)
-        given = ", ".join(each.name for each in (*self.conditions, *self.parameters))
+        given = names_of([*self.conditions, *self.parameters])
         return f"<Density {self.name}({of} | {given})>"
 
     def __getstate__(self) -> Any:

@@ -24,6 +24,7 @@ from ._quantities import (
     QuantityLike,
     as_quantity,
     core_of,
+    names_of,
     parameters_from,
 )
 
@@ -205,7 +206,7 @@ class Loss(Handle):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return f"<Loss of {', '.join(parameter.name for parameter in self.parameters)}>"
+        return f"<Loss of {names_of(self.parameters)}>"
 
     def _repr_html_(self) -> str:
         rows = ((p.name, p.value, *p.limits, "fixed" * p.is_fixed) for p in self.parameters)

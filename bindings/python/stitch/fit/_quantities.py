@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from ._handle import Handle
 QuantityLike: TypeAlias = "Quantity | float | Array"
 Q = TypeVar("Q", bound="Quantity")
 
+_MOST_NAMES = 100
 _UFUNC_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
 # Each parameter and observable has one Python object, whichever model hands it out.
@@ -156,8 +157,8 @@ class Quantity(Handle):
         return derived(inputs, ufunc) if sign is None else _combine(sign, *inputs)
 
     def __repr__(self) -> str:
-        names = ", ".join(part.name for part in (*self.observables, *self.parameters))
-        return f"<Quantity {self.name}({names})>"
+        shape = f" of shape {self.shape}" if self.shape else ""
+        return f"<Quantity {self.name}({names_of([*self.observables, *self.parameters])}){shape}>"
 
 
 class Parameter(Quantity):
@@ -297,6 +298,13 @@ class Observable(Quantity):
 
     def __setstate__(self, ranges: Any) -> None:
         self.ranges = ranges
+
+
+def names_of(quantities: Sequence[Quantity]) -> str:
+    """For a repr, which must stay short for a model of arrays."""
+    shown = ", ".join(each.name for each in quantities[:_MOST_NAMES])
+    more = len(quantities) - _MOST_NAMES
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def _ends(lower: float | None, upper: float | None) -> tuple[float, float]:

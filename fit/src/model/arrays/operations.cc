@@ -149,27 +149,24 @@ void require_scalar(const Quantity& quantity, std::string_view subject, std::str
 }
 
 // Each level maps over the leading axis. An argument that is constant along it stays outside, so
-// that what depends on it alone is computed once.
+// that what depends on it alone is computed once. An axis that is 1 in all is mapped over too: the
+// search for an integrand's peaks cannot follow one that is dropped and put back.
 Value for_each_event(const NodeFunction& function, std::vector<Value> arguments,
                      const std::vector<int>& ranks) {
   const auto event_axes = [&](std::size_t i) { return arguments[i].shape().rank() - ranks[i]; };
   int axes = 0;
   for (std::size_t i = 0; i < arguments.size(); ++i) axes = std::max(axes, event_axes(i));
   if (axes == 0) return function(arguments);
-  std::vector<Value> batches;
-  std::vector<std::size_t> places;
+  std::vector<std::size_t> mapped;
+  std::vector<std::size_t> singles;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (event_axes(i) < axes) continue;
-    if (arguments[i].shape()[0] == 1) {
-      arguments[i] = squeeze(arguments[i], 0);
-    } else {
-      batches.push_back(arguments[i]);
-      places.push_back(i);
-    }
+    if (event_axes(i) == axes) (arguments[i].shape()[0] == 1 ? singles : mapped).push_back(i);
   }
-  if (batches.empty()) return expand_dims(for_each_event(function, arguments, ranks), 0);
+  if (mapped.empty()) mapped.swap(singles);
+  for (const std::size_t i : singles) arguments[i] = squeeze(arguments[i], 0);
+  const auto batches = transformed(mapped, [&](std::size_t i) { return arguments[i]; });
   return vmap(batches, [&](const std::vector<Value>& entries) {
-    for (std::size_t k = 0; k < places.size(); ++k) arguments[places[k]] = entries[k];
+    for (std::size_t k = 0; k < mapped.size(); ++k) arguments[mapped[k]] = entries[k];
     return std::vector{for_each_event(function, arguments, ranks)};
   })[0];
 }

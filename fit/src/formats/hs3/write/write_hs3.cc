@@ -128,6 +128,13 @@ void write_unbinned(Output& output, const TermDescription& term) {
   if (events.is_weighted()) output.data.back()["weights"] = events.weights();
 }
 
+/// The expected count, without a sum over an array.
+Quantity count_in_scalars(const detail::DensityNode& density) {
+  const std::vector<Quantity> yields = density.coefficients();
+  if (std::ranges::none_of(yields, is_array)) return *density.expected_count();
+  return reduced<Quantity>(elements_of(yields), std::plus());
+}
+
 void write_binned(Output& output, const TermDescription& term) {
   const Density& density = *term.density;
   const Tree axes = output.axes(*term.histogram, density.observables());
@@ -139,7 +146,7 @@ void write_binned(Output& output, const TermDescription& term) {
     }
     name = output.add_distribution(name + "_counts", "bincounts_extended_dist",
                                    {{"dist", name},
-                                    {"rate", output.value(*node_of(density).expected_count())},
+                                    {"rate", output.value(count_in_scalars(node_of(density)))},
                                     {"axes", axes}});
   }
   output.observed.push_back(output.add_histogram(name, *term.histogram, density.observables()));
