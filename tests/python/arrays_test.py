@@ -211,6 +211,22 @@ def test_a_mixture_of_arrays_has_bins_asimov_data_and_a_file(tmp_path):
     assert fit.read_model(tmp_path / "model.json").loss.value() == pytest.approx(loss.value())
 
 
+def test_a_mixture_of_arrays_has_the_fits_toys_and_limits_of_its_elements():
+    means, yields = fit.Parameter("m", [2.0, 7]), fit.Parameter("n", [100.0, 5], 0)
+    means[1].fix()
+    found = []
+    for peaks in [fit.gaussian(X, means, 0.3)], [fit.gaussian(X, mean, 0.3) for mean in means]:
+        means.value, yields.value = [2, 7], [100, 5]
+        model = fit.extended_mixture([*peaks, fit.uniform(X)], [yields, 100])
+        events = model.sample(seed=1)
+        loss = fit.unbinned_nll(model, events)
+        pulls = fit.run_toys(loss, 5, seed=2).pulls("m[0]").values
+        errors = fit.minimize(loss)[yields].error
+        limit = fit.upper_limit(loss, yields[1]).observed
+        found.append([*pulls, *errors, limit, *fit.sweights(model, events)[:, 0]])
+    assert_allclose(*found, rtol=1e-4)
+
+
 def test_a_lone_peak_without_events_has_the_slope_of_its_yield():
     peaks, yields = fit.gaussian(X, np.array([1.0, 9]), 0.01), fit.Parameter("n", [5.0, 0])
     loss = fit.unbinned_nll(fit.extended_mixture([peaks, fit.uniform(X)], [yields, 10]), [9.0])
