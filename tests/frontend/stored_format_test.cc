@@ -44,9 +44,12 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "dense_gram gram_diagonal sparse_reach "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
+      "weighted_gram "
+      "chunk_ids in_chunks colour_columns "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.
-  std::set<std::string> listed = {"all_reduce", "look_up_pinned", "analyse_keys", "run_analysed"};
+  std::set<std::string> listed = {"all_reduce", "look_up_pinned", "call_in_chunks", "analyse_keys",
+                                  "run_analysed"};
   for (std::string name; names >> name; listed.insert(name)) {
     EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
   }

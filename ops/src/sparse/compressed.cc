@@ -153,26 +153,6 @@ RowMatrix ProductKeys::jacobian_rows(const Evaluation& op) const {
   return {op, jacobian, parameter_count};
 }
 
-void PatternWriter::end_row(const Evaluation& op, Index row) {
-  // From this share of all columns on, looking at each is quicker than sorting.
-  constexpr std::size_t kColumnsPerSorted = 32;
-  merged_.clear();
-  if (fresh_.size() * kColumnsPerSorted > stamps_.size()) {
-    for (Index column = 0; column < stamps_.size(); ++column) {
-      if (stamps_[column] == stamp_) merged_.push_back(column);
-    }
-  } else {
-    std::erase_if(last_, [&](Index column) { return stamps_[column] != stamp_; });
-    std::ranges::sort(fresh_);
-    std::ranges::merge(last_, fresh_, std::back_inserter(merged_));
-  }
-  within_limit(op, std::ssize(keys_) + std::ssize(merged_), "or more entries");
-  for (const Index column : merged_) keys_.push_back(key_of(row, column));
-  last_.swap(merged_);
-  fresh_.clear();
-  ++stamp_;
-}
-
 Index task_count(double cost, Index scratch) {
   constexpr double kMinTaskCost = 1 << 16;
   constexpr double kMinCostPerScratch = 4;

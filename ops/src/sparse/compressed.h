@@ -184,31 +184,6 @@ struct ProductKeys {
   Index parameter_count;
 };
 
-/// Collects a pattern, row by row.
-class PatternWriter {
- public:
-  explicit PatternWriter(Index column_count) : stamps_(column_count) {}
-
-  /// Columns may come in any order, and more than once.
-  void insert(Index column) {
-    const Index seen = stamps_[column];
-    if (seen == stamp_) return;
-    stamps_[column] = stamp_;
-    if (seen != stamp_ - 1) fresh_.push_back(column);
-  }
-  void end_row(const Evaluation& op, Index row);
-  [[nodiscard]] Array pattern() const { return Array::copy(keys_); }
-
- private:
-  std::vector<Index> stamps_;
-  Index stamp_ = 2;
-  /// Rows tend to be like their neighbours, so only the columns that the last row lacks are sorted.
-  std::vector<Index> last_;
-  std::vector<Index> fresh_;
-  std::vector<Index> merged_;
-  std::vector<std::int64_t> keys_;
-};
-
 /// How many tasks share `cost` instructions, if each needs scratch memory of `scratch` elements.
 Index task_count(double cost, Index scratch);
 

@@ -48,6 +48,7 @@ struct GramBlock : BlockShape {
   /// How many rows at the start meet only themselves in M, so that J_r' T_r is symmetric.
   Index symmetric_rows;
   std::size_t first_column;
+  /// Neighbours with the same columns share their places.
   std::size_t first_place;
   /// Roughly, in instructions.
   double cost;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ops/src/sparse/compressed.h"
+#include "ops/src/sparse/pattern_writer.h"
 
 // The product of two sparse matrices, row by row in a dense accumulator (Gustavson, ACM TOMS 4,
 // 250, 1978).
@@ -126,15 +126,22 @@ Array find_product_pattern(const Evaluation& op) {
   const ProductKeys keys(op, op.inputs.size() - 1);
   const RowMatrix jacobian = keys.jacobian_rows(op);
   const Buckets<Listed> left = entries_by_row(keys.left, keys.left_bounds.rows);
-  PatternWriter writer(keys.parameter_count);
+  double least = 0;
+  double most = 0;
   for (Index row = 0; row < left.size(); ++row) {
-    if (left[row].empty()) continue;
-    op.runtime.check_cancelled();
+    double longest = 0;
+    for (const Listed& entry : left[row]) {
+      const auto length = static_cast<double>(jacobian.columns(entry.column).size());
+      longest = std::max(longest, length);
+      most += length;
+    }
+    least += longest;
+  }
+  const auto fill = [&](Index row, PatternWriter& writer) {
     jacobian.for_each_column_of(left[row] | std::views::transform(&Listed::column),
                                 [&](Index column) { writer.insert(column); });
-    writer.end_row(op, row);
-  }
-  return writer.pattern();
+  };
+  return PatternWriter::collect(op, left.size(), keys.parameter_count, least, most, fill);
 }
 
 }  // namespace stitch::detail::sparse

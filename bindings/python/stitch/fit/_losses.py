@@ -13,10 +13,19 @@ from .. import _core
 from .._convert import DTYPES, Floats, require, to_array, to_vector
 from .._errors import ModelError
 from .._session import SessionOptions
+from .._sparse import Triangles, _FixedPattern, _triangles_number
 from ._data import Data, Dataset, Histogram, Weights, as_dataset
 from ._density import Density
 from ._handle import Handle, html_table
-from ._quantities import Observable, Parameter, Quantity, QuantityLike, core_of, parameters_from
+from ._quantities import (
+    Observable,
+    Parameter,
+    Quantity,
+    QuantityLike,
+    as_quantity,
+    core_of,
+    parameters_from,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -55,6 +64,7 @@ class Loss(Handle):
     _channels: tuple[ModelChannel, ...] = ()
     _columns: tuple[Observable, ...] = ()
     _data: Dataset | Histogram | None = None
+    _by_name: tuple[object, dict[str, Any]] | None = None
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -68,9 +78,11 @@ class Loss(Handle):
 
     def parameter(self, name: str) -> Parameter:
         """The parameter of that name. Raises ModelError if there is none."""
-        for core in self._core.parameters():
-            if core.name() == name:
-                return parameters_from([core])[0]
+        if self._by_name is None or self._by_name[0] is not Density._last_change:
+            change = Density._last_change
+            self._by_name = change, {core.name(): core for core in self._core.parameters()}
+        if name in self._by_name[1]:
+            return parameters_from([self._by_name[1][name]])[0]
         raise ModelError(f"the loss has no parameter {name!r}; see its `parameters`")
 
     @property
@@ -101,14 +113,20 @@ class Loss(Handle):
             raise ModelError(f"got values for {list(given)}, but the free parameters are {names}")
         return [given[name] for name in names]
 
-    def _evaluate(self, order: int, values: tuple[Any, ...], options: SessionOptions) -> Any:
+    def _point(self, values: tuple[Any, ...]) -> Floats:
         if len(values) == 1 and hasattr(values[0], "keys"):
             values = (self._in_order(values[0]),)
         is_array = len(values) == 1 and np.ndim(values[0]) > 0
-        point = (
-            to_vector(values[0] if is_array else values, "the values") if values else self.values
-        )
-        return self._core.evaluate(point, order, _core.session_options(options))
+        return to_vector(values[0] if is_array else values, "the values") if values else self.values
+
+    def _evaluate(self, order: int, values: tuple[Any, ...], options: SessionOptions) -> Any:
+        return self._core.evaluate(self._point(values), order, _core.session_options(options))
+
+    def _entries(
+        self, values: tuple[Any, ...], triangles: Triangles, options: SessionOptions
+    ) -> Any:
+        number, session = _triangles_number(triangles), _core.session_options(options)
+        return self._core.sparse_hessian(self._point(values), number, session)
 
     def value(self, *values: ArrayLike, **options: Unpack[SessionOptions]) -> float:
         """The loss. It is infinite or NaN where a density is not positive."""
@@ -129,9 +147,20 @@ class Loss(Handle):
         _, gradient, hessian = self._evaluate(2, values, options)
         return hessian.reshape(len(gradient), len(gradient))
 
+    def sparse_hessian(
+        self, *values: ArrayLike, triangles: Triangles = "both", **options: Unpack[SessionOptions]
+    ) -> Any:
+        """The same as a `scipy.sparse.csr_array`, for losses with many parameters.
+
+        "lower" and "upper" keep one triangle, with the diagonal.
+        """
+        size, rows, columns, entries = self._entries(values, triangles, options)
+        return _FixedPattern(rows, columns, (size, size))([entries])
+
     def g2(self, *values: ArrayLike, **options: Unpack[SessionOptions]) -> Floats:
         """The diagonal of `hessian`, under iminuit's name for it."""
-        return self.hessian(*values, **options).diagonal().copy()
+        _, rows, columns, entries = self._entries(values, "lower", options)
+        return entries[rows == columns]
 
     __call__ = value
     grad = gradient
@@ -244,32 +273,48 @@ def custom_loss(nll: Quantity) -> Loss:
     return Loss._made(_core.custom_loss(core_of(nll)), custom_loss, nll)
 
 
-def gaussian_constraint(quantity: Quantity, measured: float, error: float) -> Loss:
-    """((quantity - measured) / error)**2 / 2. Toys draw each constraint's measured value anew."""
-    core = _core.gaussian_constraint(core_of(quantity), float(measured), float(error))
-    return Loss._made(core, gaussian_constraint, quantity, measured, error)
+def _measured(given: ArrayLike) -> Floats:
+    return to_array(given, DTYPES["float64"], "the measured values").copy()
+
+
+def gaussian_constraint(
+    quantity: Quantity, measured: ArrayLike, error: Quantity | ArrayLike
+) -> Loss:
+    """((quantity - measured) / error)**2 / 2. Toys draw each constraint's measured value anew.
+
+    The elements of an array are measured independently; `measured` and `error` are then each one
+    number or an array of its shape. An error that depends on parameters adds log(error).
+    """
+    centres, width = _measured(measured), as_quantity(error)
+    core = _core.gaussian_constraint(core_of(quantity), centres, core_of(width))
+    return Loss._made(core, gaussian_constraint, quantity, centres, width)
 
 
 def correlated_constraint(
-    quantities: Iterable[Quantity], measured: ArrayLike, covariance: ArrayLike
+    quantities: Iterable[Quantity] | Quantity, measured: ArrayLike, covariance: ArrayLike
 ) -> Loss:
-    """Gaussian measurements of several quantities, with their covariance matrix."""
-    listed, centres = list(quantities), to_vector(measured, "the measured values").copy()
+    """Gaussian measurements of several quantities or an array, with their covariance matrix."""
+    listed = [quantities] if isinstance(quantities, Quantity) else list(quantities)
+    centres = to_vector(measured, "the measured values").copy()
     matrix = to_array(covariance, DTYPES["float64"], "the covariance").flatten()
     core = _core.gaussian_constraint([core_of(each) for each in listed], centres, matrix)
     return Loss._made(core, correlated_constraint, listed, centres, matrix)
 
 
-def poisson_constraint(mean: Quantity, count: float) -> Loss:
-    """mean - count * log(mean). The count need not be whole."""
-    core = _core.poisson_constraint(core_of(mean), float(count))
-    return Loss._made(core, poisson_constraint, mean, count)
+def poisson_constraint(mean: Quantity, count: ArrayLike) -> Loss:
+    """mean - count * log(mean), summed over an array. The count need not be whole."""
+    counts = _measured(count)
+    core = _core.poisson_constraint(core_of(mean), counts)
+    return Loss._made(core, poisson_constraint, mean, counts)
 
 
-def log_normal_constraint(quantity: Quantity, measured: float, log_error: float) -> Loss:
-    """(log(quantity / measured) / log_error)**2 / 2."""
-    core = _core.log_normal_constraint(core_of(quantity), float(measured), float(log_error))
-    return Loss._made(core, log_normal_constraint, quantity, measured, log_error)
+def log_normal_constraint(
+    quantity: Quantity, measured: ArrayLike, log_error: Quantity | ArrayLike
+) -> Loss:
+    """(log(quantity / measured) / log_error)**2 / 2; otherwise as `gaussian_constraint`."""
+    centres, width = _measured(measured), as_quantity(log_error)
+    core = _core.log_normal_constraint(core_of(quantity), centres, core_of(width))
+    return Loss._made(core, log_normal_constraint, quantity, centres, width)
 
 
 def constraint(density: Density, measured: float) -> Loss:

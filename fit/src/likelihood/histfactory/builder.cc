@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "fit/src/likelihood/require.h"
+#include "fit/src/model/arrays/arrays.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -100,12 +101,11 @@ void constrain_bin(ParameterSet& set, std::size_t i, bool is_usable, double scal
 
 }  // namespace
 
-hist::Spec HistFactoryState::finished() const {
-  require(!spec.channels.empty(), "the HistFactory model has no channel");
-  for (const hist::Channel& channel : spec.channels) {
+Loss HistFactoryState::loss_with_constraints(hist::Spec model) const {
+  require(!model.channels.empty(), "the HistFactory model has no channel");
+  for (const hist::Channel& channel : model.channels) {
     require(!channel.samples.empty(), "the channel '{}' has no sample", channel.name);
   }
-  hist::Spec model = spec;
   for (const auto& [name, set] : sets) {
     auto& list =
         set.role == Role::kShapeSys ? model.poisson_constraints : model.gaussian_constraints;
@@ -113,7 +113,7 @@ hist::Spec HistFactoryState::finished() const {
       list.push_back({model.input(set.parameters[i]), set.measured[i], set.scales[i]});
     }
   }
-  return model;
+  return hist::make_loss(std::move(model));
 }
 
 HistFactory::HistFactory() : state_(std::make_shared<HistFactoryState>()) {}
@@ -130,7 +130,7 @@ HistFactory::Channel HistFactory::channel(std::string name, std::vector<double> 
 
 Loss HistFactory::loss() const {
   const support::StandardFloatMode float_mode;
-  return hist::make_loss(state_->finished());
+  return state_->loss_with_constraints(state_->spec);
 }
 
 Parameter HistFactory::parameter(const std::string& name) const {
@@ -162,7 +162,16 @@ HistFactory::Sample HistFactory::Sample::scaled_by(const Quantity& factor) const
     throw ModelError(fmt::format("a sample's factor cannot depend on the observable '{}'",
                                  factor.observables().front().name()));
   }
-  state_->sample(channel_, index_).factors.push_back(state_->spec.input(factor));
+  hist::Sample& sample = state_->sample(channel_, index_);
+  if (!is_array(factor)) {
+    sample.factors.push_back(state_->spec.input(factor));
+    return *this;
+  }
+  require(factor.shape() == Shape{sample.nominal.size()},
+          "the sample '{}' has {} bins, but its factor, {}, has shape {}", sample.name,
+          sample.nominal.size(), label_of(factor), to_string(factor.shape()));
+  sample.bin_factors.push_back(transformed(
+      elements_of({factor}), [&](const Quantity& one) { return state_->spec.input(one); }));
   return *this;
 }
 
