@@ -4,6 +4,7 @@
 
 #include "executor/src/plan/rewrite.h"
 #include "graph/src/lists.h"
+#include "graph/src/node_store.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
@@ -101,11 +102,12 @@ Value analyse_once(const Value& value) {
   const Node& node = node_of(value);
   const Values operands = inputs_of(node);
   const std::size_t count = sparse::value_count(node);
-  const AttributesPtr shared =
-      with({.text = std::string(node.op->name), .extension = std::make_shared<KeptAnalysis>(node)});
+  const AttributesPtr shared = with({.extension = std::make_shared<KeptAnalysis>(node)});
   Values values = part_of(operands, 0, count);
   values.push_back(apply_op(kAnalyseKeys, part_of(operands, count), shared));
-  return apply_op(kRunAnalysed, values, shared);
+  Value result = apply_op(kRunAnalysed, values, shared);
+  node.store->add_name(node_of(result), std::string(node.op->name));  // For printed plans.
+  return result;
 }
 
 }  // namespace

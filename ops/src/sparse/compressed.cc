@@ -46,16 +46,23 @@ Buckets<Listed> entries_by_row(std::span<const Keys> parts, Index row_count) {
           }};
 }
 
+// Parts often run through the same targets side by side. Taking their stretches in the order of
+// the targets then passes once over the sums.
 Scatter::Scatter(std::span<const Keys> parts, std::span<const Index> targets) {
+  constexpr std::size_t kStretch = 512;
   const auto is_used = [](Index target) { return target != kNoIndex; };
   for (Index part = 0; part < parts.size(); ++part) {
     const std::span<const Index> own = targets.first(parts[part].size());
     targets = targets.subspan(own.size());
-    const auto first = std::ranges::find_if(own, is_used);
-    if (first == own.end()) continue;
-    const auto end = std::find_if(own.rbegin(), own.rend(), is_used).base();
-    stretches_.push_back({part, static_cast<Index>(first - own.begin()), {first, end}});
+    for (auto first = own.begin();
+         (first = std::find_if(first, own.end(), is_used)) != own.end();) {
+      auto end = first + std::min<std::size_t>(kStretch, own.end() - first);
+      while (!is_used(end[-1])) --end;
+      stretches_.push_back({part, static_cast<Index>(first - own.begin()), {first, end}});
+      first = end;
+    }
   }
+  std::ranges::stable_sort(stretches_, {}, [](const Stretch& own) { return own.targets[0]; });
 }
 
 RowMatrix::RowMatrix(const Evaluation& op, std::span<const Keys> parts, Index identity_rows) {

@@ -72,6 +72,16 @@ class Buckets {
 
 Buckets<Listed> entries_by_row(std::span<const Keys> parts, Index row_count);
 
+/// sums[targets[k]] += values[k], except where the target is kNoIndex.
+template <class T>
+void add_at(std::span<const Index> targets, const T* values, T* sums) {
+#pragma GCC unroll 4
+  for (const Index target : targets) {
+    if (target != kNoIndex) sums[target] += *values;
+    ++values;
+  }
+}
+
 /// Adds values to places that are known in advance.
 class Scatter {
  public:
@@ -82,11 +92,7 @@ class Scatter {
   template <class T>
   void add(Parts values, T* sums) const {
     for (const Stretch& stretch : stretches_) {
-      const T* value = static_cast<const T*>(values[stretch.part]) + stretch.offset;
-      for (const Index target : stretch.targets) {
-        if (target != kNoIndex) sums[target] += *value;
-        ++value;
-      }
+      add_at(stretch.targets, static_cast<const T*>(values[stretch.part]) + stretch.offset, sums);
     }
   }
 

@@ -29,7 +29,7 @@ bool is_mostly_lower(Keys pattern) {
 // Makes each element the sum of itself and its mirror image, off the diagonal.
 template <class T>
 void add_transpose(Runtime& runtime, T* matrix, std::int64_t size) {
-  constexpr std::int64_t kTile = 16;
+  constexpr std::int64_t kTile = 48;
   const auto cost = static_cast<double>(kTile * size);
   for_each_chunk(runtime, (size + kTile - 1) / kTile, cost,
                  [&](std::int64_t first, std::int64_t end) {
@@ -268,10 +268,7 @@ class Gram final : public AnalysisOf<Gram> {
         for (Index k = 0; k < count; ++k) sums[columns[first + k]] += row[k];
         continue;
       }
-      const Index* targets = targets_.get() + std::exchange(place, place + count);
-      for (Index k = 0; k < count; ++k) {
-        if (targets[k] != kNoIndex) result[targets[k]] += row[k];
-      }
+      add_at({targets_.get() + std::exchange(place, place + count), count}, row, result);
     }
   }
 

@@ -278,7 +278,7 @@ class Matmul final : public AnalysisOf<Matmul> {
   // Tasks that share no element of the result write to it. Otherwise each has sums of its own.
   void plan_tasks(Index entry_count, DType dtype) {
     // An entry of a block takes a fraction of what the other sparse ops spend on one.
-    const double cost = entry_count / 4.0;
+    const double cost = entry_count / 2.0;
     const Index size = result_shape_[0];
     cut_tasks(entry_count, task_count(cost, 0));
     const bool needs_sums = first_segments_.size() > 2 && do_tasks_overlap();
