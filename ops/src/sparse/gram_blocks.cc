@@ -6,8 +6,8 @@ namespace stitch::detail::sparse {
 namespace {
 
 // Costs, in units of adding one place of a block to the result.
-constexpr double kBlockCost = 30;
-constexpr double kMultiplyCost = 0.05;
+constexpr double kBlockCost = 50;
+constexpr double kMultiplyCost = 0.045;
 constexpr double kPanelCost = 0.2;
 // Unless the block has a single row.
 constexpr std::size_t kMaxPanelElements = 1 << 20;

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <atomic>
+
 #include "ops/src/chunks.h"
 #include "ops/src/sparse/gram_panels.h"
 
@@ -152,7 +154,8 @@ class Gram final : public AnalysisOf<Gram> {
       if (block.places() > kMaxSmallPlaces) {
         large_blocks_.push_back(index);
         large_panels = std::max(large_panels, Panels<double>::size(block));
-        most_strips = std::max(most_strips, Strip(block, 0).size());
+        most_strips = std::max(most_strips, std::size_t{std::min(Strip::kRows, block.left())} *
+                                                in_whole_tiles(block.right()));
         task_cost = kTaskCost;
         continue;
       }
@@ -163,7 +166,7 @@ class Gram final : public AnalysisOf<Gram> {
       }
       ++tasks_.back().end_block;
       task_cost += block.cost;
-      for (Index p = 0; p < block.left(); p += Strip::kRows) strips += Strip(block, p).size();
+      for (Index i = 0; i < Strip::count(block); ++i) strips += Strip(block, i).size();
       most_strips = std::max(most_strips, strips);
       most_panels = std::max(most_panels, Panels<double>::size(block));
     }
@@ -195,8 +198,8 @@ class Gram final : public AnalysisOf<Gram> {
       const T* strips = strips_of(task);
       for (Index index = tasks_[task].first_block; index < tasks_[task].end_block; ++index) {
         const GramBlock& block = gram_.blocks[index];
-        for (Index p = 0; p < block.left(); p += Strip::kRows) {
-          const Strip strip(block, p);
+        for (Index i = 0; i < Strip::count(block); ++i) {
+          const Strip strip(block, i);
           add_strip(block, strip, std::exchange(strips, strips + strip.size()), result);
         }
       }
@@ -225,10 +228,10 @@ class Gram final : public AnalysisOf<Gram> {
     for (Index index = task.first_block; index < task.end_block; ++index) {
       const GramBlock& block = gram_.blocks[index];
       const Panels<T> panels(gram_, block, workspace.positions.data(), memory);
-      for (Index k = 0; k < block.row_count; ++k) panels.fill_row(k);
-      for (Index p = 0; p < block.left(); p += Strip::kRows) {
-        const Strip strip(block, p);
-        panels.multiply(strip, std::exchange(strips, strips + strip.size()));
+      const bool is_finite = panels.fill(0, block.row_count);
+      for (Index i = 0; i < Strip::count(block); ++i) {
+        const Strip strip(block, i);
+        panels.multiply(strip, is_finite, std::exchange(strips, strips + strip.size()));
       }
     }
   }
@@ -239,17 +242,18 @@ class Gram final : public AnalysisOf<Gram> {
     Workspace& shared = workspaces_[0];
     const Panels<T> panels(gram_, block, shared.positions.data(),
                            shared.panels.mutable_values<T>().data());
+    std::atomic<bool> is_finite = true;
     for_each_chunk(runtime, block.row_count, 4.0 * block.columns(),
                    [&](std::int64_t first, std::int64_t end) {
-                     for (std::int64_t k = first; k < end; ++k) panels.fill_row(k);
+                     if (!panels.fill(first, end)) is_finite = false;
                    });
-    const Index tasks = std::min<Index>(workspaces_.size(), (block.left() - 1) / Strip::kRows + 1);
+    const Index tasks = std::min<Index>(workspaces_.size(), Strip::count(block));
     runtime.parallel_for(tasks, [&](std::size_t task) {
       T* memory = workspaces_[task].strips[0].mutable_values<T>().data();
-      for (Index p = task * Strip::kRows; p < block.left(); p += tasks * Strip::kRows) {
+      for (Index i = task; i < Strip::count(block); i += tasks) {
         runtime.check_cancelled();
-        const Strip strip(block, p);
-        panels.multiply(strip, memory);
+        const Strip strip(block, i);
+        with_wide_vectors([&] { panels.multiply(strip, is_finite, memory); });
         add_strip(block, strip, memory, result);
       }
     });
@@ -259,7 +263,7 @@ class Gram final : public AnalysisOf<Gram> {
   void add_strip(const GramBlock& block, const Strip& strip, const T* values, T* result) const {
     const std::span<const Index> columns = gram_.columns_of(block);
     std::size_t place = block.first_place + block.places_before(strip.first);
-    for (Index p = strip.first; p < strip.end; ++p, values += strip.width) {
+    for (Index p = strip.first; p < strip.end; ++p, values += strip.stride) {
       const Index first = block.first_partner(p);
       const Index count = block.columns() - first;
       const T* row = values + (first - strip.first_column);

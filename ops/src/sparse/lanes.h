@@ -1,8 +1,7 @@
 #pragma once
 
-#include <array>
+#include <cmath>
 #include <cstddef>
-#include <numeric>
 
 // Explicit vectors, since at -O2 the compiler leaves loops of unknown length scalar.
 
@@ -31,14 +30,18 @@ void add_multiple(T factor, const T* terms, std::size_t count, T* sums) {
 template <class T>
 bool are_finite(const T* values, std::size_t count) {
   using L = Lanes<T>;
-  std::array<T, 2 * L::kCount> zeros{};
+  typename L::Vector even = {};
+  typename L::Vector odd = {};
   std::size_t i = 0;
-  for (; i + zeros.size() <= count; i += zeros.size()) {
-    L::at(&zeros[0]) += T{0} * L::at(values + i);
-    L::at(&zeros[L::kCount]) += T{0} * L::at(values + i + L::kCount);
+  for (; i + 2 * L::kCount <= count; i += 2 * L::kCount) {
+    even += T{0} * L::at(values + i);
+    odd += T{0} * L::at(values + i + L::kCount);
   }
-  for (; i < count; ++i) zeros[0] += T{0} * values[i];
-  return std::accumulate(zeros.begin(), zeros.end(), T{0}) == 0;
+  even += odd;
+  bool is_finite = true;
+  for (std::size_t lane = 0; i > 0 && lane < L::kCount; ++lane) is_finite &= even[lane] == 0;
+  for (; i < count; ++i) is_finite &= std::isfinite(values[i]);
+  return is_finite;
 }
 
 #ifdef __x86_64__

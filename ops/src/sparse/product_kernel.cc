@@ -60,6 +60,7 @@ class RowProduct final : public AnalysisOf<RowProduct> {
         pattern_(pattern_rows(op, pattern, keys.parameter_count)) {
     value_shapes_ = keys.shapes;
     result_shape_ = {pattern.size()};
+    find_short_rows();
     std::vector<double> cost_before(pattern_.row_count() + 1);
     for (Index row = 0; row < pattern_.row_count(); ++row) {
       std::size_t cost = pattern_.columns(row).size();
@@ -72,6 +73,8 @@ class RowProduct final : public AnalysisOf<RowProduct> {
       first_rows_.push_back(first - cost_before.begin());
     }
     first_rows_.push_back(pattern_.row_count());
+    single_values_ =
+        Array::uninitialized({single_rows_.empty() ? 0 : jacobian_.row_count()}, op.node.dtype());
     sums_ = Array::zeros({tasks, keys.parameter_count}, op.node.dtype());
   }
 
@@ -79,20 +82,72 @@ class RowProduct final : public AnalysisOf<RowProduct> {
   void compute(Runtime& runtime, Parts values, T* result) {
     left_.bind<T>(values.first(left_parts_));
     jacobian_.bind<T>(values.subspan(left_parts_));
+    T* singles = single_values_.mutable_values<T>().data();
+    for (const Index inner : single_rows_) singles[inner] = *jacobian_.values<T>(inner);
     T* sums = sums_.mutable_values<T>().data();
     runtime.parallel_for(first_rows_.size() - 1, [&](std::size_t task) {
       for (Index row = first_rows_[task]; row < first_rows_[task + 1]; ++row) {
-        compute_row(row, sums + task * jacobian_.column_count(), result + pattern_.offset(row));
+        T* own = result + pattern_.offset(row);
+        if (first_targets_[row] == kNoIndex) {
+          compute_row(row, sums + task * jacobian_.column_count(), own);
+        } else {
+          compute_short_row(row, singles, own);
+        }
       }
     });
   }
 
  private:
+  // A row that meets only rows of J with a single entry, as after an element-wise op, needs no
+  // accumulator: each of its entries has one target. Rows with the same columns share the list.
+  void find_short_rows() {
+    first_targets_.resize(pattern_.row_count(), kNoIndex);
+    std::vector<Index> places(jacobian_.column_count(), kNoIndex);
+    std::vector<bool> is_single(left_.column_count());
+    const auto is_same = [](std::span<const Index> a, std::span<const Index> b) {
+      return a.data() == b.data() && a.size() == b.size();
+    };
+    const auto is_short = [&](Index inner) { return jacobian_.columns(inner).size() <= 1; };
+    for (Index row = 0; row < pattern_.row_count(); ++row) {
+      const std::span<const Index> wanted = pattern_.columns(row);
+      const std::span<const Index> inners = left_.columns(row);
+      if (wanted.empty() || inners.empty()) continue;
+      if (row > 0 && is_same(wanted, pattern_.columns(row - 1)) &&
+          is_same(inners, left_.columns(row - 1))) {
+        first_targets_[row] = first_targets_[row - 1];
+        continue;
+      }
+      if (!std::ranges::all_of(inners, is_short)) continue;
+      first_targets_[row] = targets_.size();
+      for (Index k = 0; k < wanted.size(); ++k) places[wanted[k]] = k;
+      for (const Index inner : inners) {
+        const std::span<const Index> column = jacobian_.columns(inner);
+        targets_.push_back(column.empty() ? kNoIndex : places[column[0]]);
+        if (!column.empty() && !is_single[inner]) single_rows_.push_back(inner);
+        is_single[inner] = true;
+      }
+      for (const Index column : wanted) places[column] = kNoIndex;
+    }
+  }
+
+  template <class T>
+  void compute_short_row(Index row, const T* singles, T* result) const {
+    std::fill_n(result, pattern_.columns(row).size(), T{0});
+    const std::span<const Index> inners = left_.columns(row);
+    const Index* targets = &targets_[first_targets_[row]];
+    const T* factors = left_.values<T>(row);
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < inners.size(); ++k) {
+      if (targets[k] != kNoIndex) result[targets[k]] += factors[k] * singles[inners[k]];
+    }
+  }
+
   // Sums outside the pattern are never read, and so never cleared.
   template <class T>
   void compute_row(Index row, T* sums, T* result) const {
     const std::span<const Index> wanted = pattern_.columns(row);
     if (wanted.empty()) return;
+#pragma GCC unroll 4
     for (const Index column : wanted) sums[column] = 0;
     const std::span<const Index> inner = left_.columns(row);
     for (std::size_t k = 0; k < inner.size(); ++k) {
@@ -100,8 +155,10 @@ class RowProduct final : public AnalysisOf<RowProduct> {
       if (columns.empty()) continue;
       const T factor = left_.values<T>(row)[k];
       const T* value = jacobian_.values<T>(inner[k]);
+#pragma GCC unroll 4
       for (const Index column : columns) sums[column] += factor * *value++;
     }
+#pragma GCC unroll 4
     for (const Index column : wanted) *result++ = sums[column];
   }
 
@@ -111,6 +168,12 @@ class RowProduct final : public AnalysisOf<RowProduct> {
   RowMatrix pattern_;
   std::vector<Index> first_rows_;
   Array sums_;
+  /// Where each row's are among `targets_`, if it is a short one.
+  std::vector<Index> first_targets_;
+  std::vector<Index> targets_;
+  /// The rows of J that short rows meet, and their values by row.
+  std::vector<Index> single_rows_;
+  Array single_values_;
 };
 
 }  // namespace
