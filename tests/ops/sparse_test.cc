@@ -293,7 +293,7 @@ TEST(SparseOps, GiveTheValuesAtAnyKeysThatAreAskedFor) {
   });
 }
 
-TEST(SparseOps, TakeLinearTimeForTheDiagonalOfALongRow) {
+TEST(SparseOps, GiveTheDiagonalOfAMatrixThatIsTooFullToList) {
   constexpr std::int64_t kCount = 200'000;
   Graph graph;
   const Value index = arange(graph, kCount);
@@ -301,9 +301,15 @@ TEST(SparseOps, TakeLinearTimeForTheDiagonalOfALongRow) {
   const std::array<detail::Entries, 2> middle = {
       {{index * key_of(1, 0) + kCount, values},
        {graph.constant(Array::scalar(key_of(kCount, kCount))), graph.constant(0.5)}}};
-  const Value diagonal = gram_diagonal(
-      middle, {graph.constant(Array::scalar(kCount)), {{index + key_of(kCount, 0), values}}});
-  EXPECT_EQ(Session(graph).evaluate(max(abs(diagonal - 3 * values * values))).item(), 0);
+  const detail::JacobianEntries jacobian = {graph.constant(Array::scalar(kCount)),
+                                            {{index + key_of(kCount, 0), values}}};
+  Session session(graph);
+  EXPECT_EQ(
+      session.evaluate(max(abs(gram_diagonal(middle, jacobian) - 3 * values * values))).item(), 0);
+  for (const Value& pattern :
+       {gram_pattern(middle, jacobian, Triangles::kUpper), product_pattern(middle, jacobian)}) {
+    EXPECT_THAT([&] { session.evaluate(pattern); }, throws_with<RunError>("too many to list"));
+  }
 }
 
 // Finite differences move every value, so none is NaN here.

@@ -46,16 +46,23 @@ Buckets<Listed> entries_by_row(std::span<const Keys> parts, Index row_count) {
           }};
 }
 
+// Parts often run through the same targets side by side. Taking their stretches in the order of
+// the targets then passes once over the sums.
 Scatter::Scatter(std::span<const Keys> parts, std::span<const Index> targets) {
+  constexpr std::size_t kStretch = 512;
   const auto is_used = [](Index target) { return target != kNoIndex; };
   for (Index part = 0; part < parts.size(); ++part) {
     const std::span<const Index> own = targets.first(parts[part].size());
     targets = targets.subspan(own.size());
-    const auto first = std::ranges::find_if(own, is_used);
-    if (first == own.end()) continue;
-    const auto end = std::find_if(own.rbegin(), own.rend(), is_used).base();
-    stretches_.push_back({part, static_cast<Index>(first - own.begin()), {first, end}});
+    for (auto first = own.begin();
+         (first = std::find_if(first, own.end(), is_used)) != own.end();) {
+      auto end = first + std::min<std::size_t>(kStretch, own.end() - first);
+      while (!is_used(end[-1])) --end;
+      stretches_.push_back({part, static_cast<Index>(first - own.begin()), {first, end}});
+      first = end;
+    }
   }
+  std::ranges::stable_sort(stretches_, {}, [](const Stretch& own) { return own.targets[0]; });
 }
 
 RowMatrix::RowMatrix(const Evaluation& op, std::span<const Keys> parts, Index identity_rows) {
@@ -151,26 +158,6 @@ RowMatrix ProductKeys::jacobian_rows(const Evaluation& op) const {
                         columns - 1, parameter_count));
   }
   return {op, jacobian, parameter_count};
-}
-
-void PatternWriter::end_row(const Evaluation& op, Index row) {
-  // From this share of all columns on, looking at each is quicker than sorting.
-  constexpr std::size_t kColumnsPerSorted = 32;
-  merged_.clear();
-  if (fresh_.size() * kColumnsPerSorted > stamps_.size()) {
-    for (Index column = 0; column < stamps_.size(); ++column) {
-      if (stamps_[column] == stamp_) merged_.push_back(column);
-    }
-  } else {
-    std::erase_if(last_, [&](Index column) { return stamps_[column] != stamp_; });
-    std::ranges::sort(fresh_);
-    std::ranges::merge(last_, fresh_, std::back_inserter(merged_));
-  }
-  within_limit(op, std::ssize(keys_) + std::ssize(merged_), "or more entries");
-  for (const Index column : merged_) keys_.push_back(key_of(row, column));
-  last_.swap(merged_);
-  fresh_.clear();
-  ++stamp_;
 }
 
 Index task_count(double cost, Index scratch) {

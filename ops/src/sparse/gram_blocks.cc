@@ -6,8 +6,8 @@ namespace stitch::detail::sparse {
 namespace {
 
 // Costs, in units of adding one place of a block to the result.
-constexpr double kBlockCost = 30;
-constexpr double kMultiplyCost = 0.05;
+constexpr double kBlockCost = 50;
+constexpr double kMultiplyCost = 0.045;
 constexpr double kPanelCost = 0.2;
 // Unless the block has a single row.
 constexpr std::size_t kMaxPanelElements = 1 << 20;
@@ -193,6 +193,10 @@ GramBlocks::GramBlocks(const Evaluation& op, const ProductKeys& keys, Index max_
     amalgamation.add(row);
   }
 
+  const auto have_same_places = [&](const GramBlock& a, const GramBlock& b) {
+    return a.left_only == b.left_only && a.shared == b.shared &&
+           std::ranges::equal(columns_of(a), columns_of(b));
+  };
   blocks.reserve(amalgamation.drafts.size());
   for (Draft& draft : amalgamation.drafts | std::views::reverse) {
     std::ranges::reverse(draft.rows);
@@ -211,9 +215,13 @@ GramBlocks::GramBlocks(const Evaluation& op, const ProductKeys& keys, Index max_
     blocks.push_back(
         {draft.shape, static_cast<Index>(rows.size()), static_cast<Index>(draft.rows.size()),
          static_cast<Index>(others - draft.rows.begin()), columns.size(), place_count, cost});
-    place_count += draft.shape.places();
     rows.insert(rows.end(), draft.rows.begin(), draft.rows.end());
     for (const Draft::Column& column : draft.columns) columns.push_back(column.index);
+    if (blocks.size() > 1 && have_same_places(blocks.back(), blocks[blocks.size() - 2])) {
+      blocks.back().first_place -= draft.shape.places();
+    } else {
+      place_count += draft.shape.places();
+    }
     draft = {};
   }
 }
