@@ -25,6 +25,8 @@ constexpr int kMostStarts = 10000;
 constexpr std::size_t kSubsampleGrowth = 17;
 constexpr std::size_t kFewestEvents = 3000;
 constexpr int kEvaluationsPerStage = 60;
+// It moves a limit by a hundredth of the tolerance of its search.
+constexpr double kFollowingTolerance = 1e-7;
 
 void check(const FitOptions& options, const Evaluator& evaluator) {
   require(options.tolerance > 0 && std::isfinite(options.tolerance),
@@ -238,6 +240,16 @@ const Minimum& Fitter::minimize(std::span<const double> start, std::span<const s
 const Minimum& Fitter::descend(std::span<const double> start, std::span<const std::size_t> held) {
   begin(start, held);
   descend_first();
+  return finish();
+}
+
+const Minimum& Fitter::follow(numeric::QuasiNewton& guide, std::span<const double> start,
+                              std::span<const std::size_t> held) {
+  begin(start, held);
+  solution_ = {.point = std::move(solution_.point)};
+  if (!guide.minimize(*this, box_, stop_rule().loosened(kFollowingTolerance), solution_.point)) {
+    solution_.stop = numeric::Stop::kStalled;
+  }
   return finish();
 }
 

@@ -7,6 +7,7 @@
 
 #include "fit/src/likelihood/evaluator.h"
 #include "fit/src/solve/descent.h"
+#include "fit/src/solve/quasi_newton.h"
 
 namespace stitch::fit {
 
@@ -51,6 +52,10 @@ class Fitter : public numeric::Objective {
                           bool stays_inside = false);
   /// `minimize` without restarts: the local minimum that lies below `start`.
   const Minimum& descend(std::span<const double> start, std::span<const std::size_t> held = {});
+  /// `descend` by gradients alone, with the Hessian of a minimum nearby. It checks neither for
+  /// saddles and breaks nor the integrals and the sign, and leaves no Hessian.
+  const Minimum& follow(numeric::QuasiNewton& guide, std::span<const double> start,
+                        std::span<const std::size_t> held);
   /// `minimize` with nothing held, then errors and warnings. It adds no profile intervals.
   FitResult fit(std::span<const double> start);
   /// `fit` for a start that may be far off: with many events, it takes its first steps on a few.

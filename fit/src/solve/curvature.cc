@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "fit/src/model/lists.h"
 #include "fit/src/solve/linear_algebra.h"
 
 namespace stitch::fit::numeric {
@@ -165,38 +166,40 @@ Curvature analyse_curvature(Objective& objective, const Iterate& point, const Bo
   return curvature;
 }
 
-std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Box& box,
-                                                  std::span<const std::size_t> held) {
-  std::vector<std::size_t> others;
-  std::vector<double> factors;
-  std::vector<bool> is_held(point.size());
+ProfileTangents::ProfileTangents(const Iterate& point, const Box& box,
+                                 std::span<const std::size_t> held)
+    : hessian_(point.hessian), size_(point.size()) {
+  std::vector<bool> is_held(size_);
   for (const std::size_t h : held) is_held[h] = true;
-  for (std::size_t i = 0; i < point.hessian.size(); ++i) {
-    const double curvature = point.hessian.diagonal(i);
-    if (is_held[i] || box.blocks(i, point) || !(curvature > 0)) continue;
-    others.push_back(i);
-    factors.push_back(1 / std::sqrt(curvature));
+  for (std::size_t i = 0; i < hessian_.size(); ++i) {
+    if (is_held[i] || box.blocks(i, point) || !(hessian_.diagonal(i) > 0)) continue;
+    others_.push_back(i);
+    factors_.push_back(unit_factor(hessian_.diagonal(i)));
   }
   SymmetricMatrix matrix;
-  matrix.assign_part(point.hessian, others, factors);
-  Cholesky factor;
-  if (!factor.factor(matrix, kPadding)) others.clear();
+  matrix.assign_part(hessian_, others_, factors_);
+  if (!factor_.factor(matrix, kPadding)) others_.clear();
+}
 
-  std::vector<std::vector<double>> tangents;
-  std::vector<double> row(point.size());
-  std::vector<double> column(others.size());
-  for (const std::size_t h : held) {
-    std::vector<double>& tangent = tangents.emplace_back(point.size());
-    tangent[h] = 1;
-    if (others.empty()) continue;
-    point.hessian.multiply(tangent, row);
-    for (std::size_t k = 0; k < others.size(); ++k) column[k] = row[others[k]] * factors[k];
-    factor.solve(column);
-    for (std::size_t k = 0; k < others.size(); ++k) {
-      if (std::isfinite(column[k])) tangent[others[k]] = -column[k] * factors[k];
-    }
+std::vector<double> ProfileTangents::of(std::size_t h) const {
+  std::vector<double> tangent(size_);
+  tangent[h] = 1;
+  if (others_.empty()) return tangent;
+  std::vector<double> row(size_);
+  hessian_.multiply(tangent, row);
+  std::vector<double> column = factors_;
+  for (std::size_t k = 0; k < others_.size(); ++k) column[k] *= row[others_[k]];
+  factor_.solve(column);
+  for (std::size_t k = 0; k < others_.size(); ++k) {
+    if (std::isfinite(column[k])) tangent[others_[k]] = -column[k] * factors_[k];
   }
-  return tangents;
+  return tangent;
+}
+
+std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Box& box,
+                                                  std::span<const std::size_t> held) {
+  const ProfileTangents tangents(point, box, held);
+  return transformed(held, [&](std::size_t h) { return tangents.of(h); });
 }
 
 }  // namespace stitch::fit::numeric

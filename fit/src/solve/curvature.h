@@ -34,6 +34,21 @@ Curvature analyse_curvature(Objective& objective, const Iterate& point, const Bo
 /// For each parameter h of `held`, the direction in which it moves by 1 and the parameters o that
 /// are neither held nor blocked keep their gradients at zero: they move by -H_oo^-1 H_oh. Where
 /// that is not known, they stay.
+class ProfileTangents {
+ public:
+  /// The Hessian of `point` must outlive it.
+  ProfileTangents(const Iterate& point, const Box& box, std::span<const std::size_t> held);
+  [[nodiscard]] std::vector<double> of(std::size_t h) const;
+
+ private:
+  const SymmetricMatrix& hessian_;
+  std::size_t size_;
+  std::vector<std::size_t> others_;
+  std::vector<double> factors_;
+  Cholesky factor_;
+};
+
+/// All those tangents, in the order of `held`.
 std::vector<std::vector<double>> profile_tangents(const Iterate& point, const Box& box,
                                                   std::span<const std::size_t> held);
 

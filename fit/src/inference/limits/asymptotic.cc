@@ -9,6 +9,12 @@
 namespace stitch::fit::limits {
 namespace {
 
+// In a large model, a search first follows one minimum from fit to fit. If restarts at its end find
+// a lower one, which moves log(CLs) by more than this, it follows that. After so many searches,
+// each fit has its own restarts.
+constexpr double kLargestMiss = 2e-4;
+constexpr int kMostRoughSearches = 3;
+
 double log_upper_tail(double z) {
   constexpr double kUnderflowsBeyond = 35;
   if (z < kUnderflowsBeyond) return std::log(upper_tail(z));
@@ -85,12 +91,18 @@ void find_asymptotic_limits(TestFits& fits, TestStatistic statistic, UpperLimit&
   std::set<double> tried;
   const auto find_limit = [&](Ratios& ratios, double guess, auto log_cls) {
     const auto excess = [&](double value) { return log_cls(value) - log_level; };
-    ratios.set_searching(true);
-    const double crossing = find_crossing(excess, guess, fits.settings().upper, tried);
-    ratios.set_searching(false);
-    // One more fit, at the crossing itself, gives the warnings.
-    if (!std::isnan(crossing)) log_cls(crossing);
-    return crossing;
+    for (int round = 0;; ++round) {
+      const bool follows = round < kMostRoughSearches && ratios.can_follow();
+      ratios.set_searching(true);
+      fits.set_following(follows);
+      const double crossing = find_crossing(excess, guess, fits.settings().upper, tried);
+      fits.set_following(false);
+      ratios.set_searching(false);
+      // One more fit, at the crossing itself, gives the warnings and checks those that followed.
+      const double miss = std::isnan(crossing) ? NAN : excess(crossing);
+      if (!follows || std::abs(miss) < kLargestMiss) return crossing;
+      fits.forget_rough_fits();
+    }
   };
   const double typical = fits.inside()[fits.settings().signal];
   for (std::size_t i = 0; i < limit.expected.size(); ++i) {

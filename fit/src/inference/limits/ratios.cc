@@ -40,6 +40,10 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
     fitter_.set_limits(settings_.signal, range);
     fit.minimum = fitter_.minimize(start, {}, stays_inside);
   }
+  const numeric::SymmetricMatrix& hessian = fitter_.point().hessian;
+  if (fit.minimum.converged() && hessian.size() >= numeric::QuasiNewton::kFewestParameters) {
+    guide_.emplace(hessian);
+  }
   const bool is_muted = is_searching_ && range.lower == range.upper;
   if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
     fit.warnings = make_report(fitter_, ErrorMethod::kNone, false).warnings;
@@ -60,6 +64,35 @@ Fit Ratios::fit(std::span<const double> start, Range range, bool stays_inside) {
     if (i == 0 || is_more_informative(attempt.minimum, result.minimum)) result = std::move(attempt);
   }
   return result;
+}
+
+// On the line through the nearest fit and the one that is next nearest, as far as that can be
+// trusted.
+std::vector<double> Ratios::predicted_at(double value) const {
+  constexpr double kFarthestExtrapolation = 4;
+  const std::size_t signal = settings_.signal;
+  std::vector<const std::vector<double>*> known = {&best_.minimum.values};
+  for (const Fit& fit : held_) {
+    if (fit.minimum.converged()) known.push_back(&fit.minimum.values);
+  }
+  std::ranges::stable_sort(known, {},
+                           [&](const auto* x) { return std::abs((*x)[signal] - value); });
+  std::vector<double> start = *known[0];
+  for (const std::vector<double>* other : known) {
+    const double fraction = (value - start[signal]) / ((*other)[signal] - start[signal]);
+    if (!(std::abs(fraction) <= kFarthestExtrapolation)) continue;
+    for (std::size_t i = 0; i < start.size(); ++i) start[i] += fraction * ((*other)[i] - start[i]);
+    break;
+  }
+  start[signal] = value;
+  return start;
+}
+
+Fit Ratios::fit_held(double value) {
+  if (!guide_) return fit(best_.minimum.values, {value, value});
+  const Minimum near = fitter_.follow(*guide_, predicted_at(value), std::array{settings_.signal});
+  if (is_following_ && near.converged()) return {.minimum = near, .is_rough = true};
+  return fit(near.converged() ? near.values : best_.minimum.values, {value, value});
 }
 
 // Beyond the signal's own limits only the yields bound it. The fit starts with some signal, so that
@@ -93,7 +126,7 @@ void Ratios::note_failure(const Minimum& minimum, const std::string& signal_stat
 
 const Minimum& Ratios::held_at(double value) {
   if (const Fit* known = find_held(value)) return known->minimum;
-  const Minimum& minimum = held_.emplace_back(fit(best_.minimum.values, {value, value})).minimum;
+  const Minimum& minimum = held_.emplace_back(fit_held(value)).minimum;
   // Data that are impossible under the hypothesis reject it; that is an answer, not a failure.
   if (!minimum.converged() && minimum.nll != kInfinity) {
     note_failure(minimum, fmt::format("at {:g}", value));
@@ -104,8 +137,9 @@ const Minimum& Ratios::held_at(double value) {
 }
 
 const Fit* Ratios::find_held(double value) const {
-  const auto found = std::ranges::find(
-      held_, value, [&](const Fit& fit) { return fit.minimum.values[settings_.signal]; });
+  const auto found = std::ranges::find_if(held_, [&](const Fit& fit) {
+    return fit.minimum.values[settings_.signal] == value && (is_following_ || !fit.is_rough);
+  });
   return found == held_.end() ? nullptr : &*found;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <deque>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +15,8 @@ namespace stitch::fit::limits {
 struct Fit {
   Minimum minimum;
   std::vector<Warning> warnings;
+  /// Whether it has only followed the fits beside it; see `Ratios::set_following`.
+  bool is_rough = false;
 };
 
 /// Profile likelihood ratios in the signal, on the data that a fitter's evaluator has at the time.
@@ -45,6 +49,13 @@ class Ratios {
 
   /// The held fits of a search get no warnings, as no result rests on them.
   void set_searching(bool is_searching) { is_searching_ = is_searching; }
+  /// While this is set, the held fits of a large model only follow those beside them, without
+  /// Hessians or restarts. At other times such fits serve only as starts.
+  void set_following(bool is_following) { is_following_ = is_following; }
+  /// Whether the model is large enough for that to make a difference.
+  [[nodiscard]] bool can_follow() const { return guide_.has_value(); }
+  /// Drops those fits, as they have followed a minimum that is not the lowest.
+  void forget_rough_fits() { std::erase_if(held_, std::mem_fn(&Fit::is_rough)); }
   /// The fit with the signal held at `value`, or null if none was made.
   [[nodiscard]] const Fit* find_held(double value) const;
   /// A clause for each fit that failed.
@@ -54,6 +65,8 @@ class Ratios {
   /// These keep the signal in `range`, which holds it if its ends are equal.
   Fit fit_once(std::span<const double> start, Range range, bool stays_inside);
   Fit fit(std::span<const double> start, Range range, bool stays_inside = false);
+  Fit fit_held(double value);
+  [[nodiscard]] std::vector<double> predicted_at(double value) const;
 
   void continue_best_in(Range range);
   void lift_upper_limit();
@@ -70,6 +83,9 @@ class Ratios {
   std::vector<std::string> failures_;
   bool has_given_ratio_ = false;
   bool is_searching_ = false;
+  bool is_following_ = false;
+  /// For a large model: the Hessian of the last fit that has one.
+  std::optional<numeric::QuasiNewton> guide_;
 };
 
 }  // namespace stitch::fit::limits

@@ -38,6 +38,15 @@ class TestFits {
   /// Each puts its data into the evaluator, so a result serves until the other is called.
   Ratios& observed();
   Ratios& asimov();
+  /// As those of Ratios, for both.
+  void set_following(bool is_following) {
+    observed_.set_following(is_following);
+    if (asimov_) asimov_->set_following(is_following);
+  }
+  void forget_rough_fits() {
+    observed_.forget_rough_fits();
+    if (asimov_) asimov_->forget_rough_fits();
+  }
   Evaluator& evaluator() { return evaluator_; }
 
   [[nodiscard]] bool has_failed() const;

@@ -11,6 +11,8 @@ namespace {
 constexpr double kSignificance = 5;
 // A yield switches its component off at 0, and a fraction switches one off at either value.
 constexpr std::array kOffValues = {0.0, 1.0};
+// Fewer amplitudes are switched off one by one.
+constexpr std::size_t kSmallestGroup = 16;
 
 bool is_free(const Problem& problem, const Box& box, std::size_t i, Role role) {
   return problem.traits[i].role == role && !box.holds(i);
@@ -45,10 +47,12 @@ bool is_near_limit(const Problem& problem, const Box& box, const Iterate& point,
          room < 2 * error_of(problem, point, curvature, i);
 }
 
-// The shapes on which the objective no longer depends at all with one amplitude off. That is asked
-// at the start, since at a wrong minimum the other components may make no density on their own.
-std::vector<std::size_t> shapes_of_component(const Problem& problem, const Box& box,
-                                             std::span<const double> start, Alternative off) {
+// The shapes on which the objective no longer depends at all with some amplitudes off, or nothing
+// if it is not finite then. That is asked at the start, since at a wrong minimum the other
+// components may make no density on their own.
+std::optional<std::vector<std::size_t>> shapes_gone_with(const Problem& problem, const Box& box,
+                                                         std::span<const double> start,
+                                                         std::span<const Alternative> offs) {
   Iterate probe{.x = {start.begin(), start.end()}};
   // Other components are switched on a little, or their shapes would be counted for this one.
   for (std::size_t i = 0; i < probe.size(); ++i) {
@@ -56,14 +60,30 @@ std::vector<std::size_t> shapes_of_component(const Problem& problem, const Box& 
     if (probe.x[i] == 0) probe.x[i] = 1e-6;
     if (probe.x[i] == 1) probe.x[i] -= 1e-6;
   }
-  probe.x[off.parameter] = off.value;
+  for (const auto [i, value] : offs) probe.x[i] = value;
   problem.objective.evaluate(probe);
+  if (!std::isfinite(probe.value)) return std::nullopt;
   std::vector<std::size_t> shapes;
-  for (std::size_t i = 0; i < probe.size() && std::isfinite(probe.value); ++i) {
+  for (std::size_t i = 0; i < probe.size(); ++i) {
     const bool is_gone = probe.gradient[i] == 0 && probe.hessian.diagonal(i) == 0;
     if (is_gone && is_free(problem, box, i, Role::kShape)) shapes.push_back(i);
   }
   return shapes;
+}
+
+// Adds a component for each of `offs` that has shapes of its own. Few of many amplitudes do, so
+// they are switched off in groups, which are halved as long as a shape goes with them.
+void find_components(const Problem& problem, const Box& box, std::span<const double> start,
+                     std::span<const Alternative> offs, std::vector<Component>& found) {
+  if (offs.empty() || problem.objective.is_exhausted()) return;
+  if (offs.size() == 1 || offs.size() >= kSmallestGroup) {
+    std::optional<std::vector<std::size_t>> shapes = shapes_gone_with(problem, box, start, offs);
+    if (shapes && shapes->empty()) return;
+    if (shapes && offs.size() == 1) found.push_back({offs[0], std::move(*shapes)});
+    if (offs.size() == 1) return;
+  }
+  find_components(problem, box, start, offs.first(offs.size() / 2), found);
+  find_components(problem, box, start, offs.subspan(offs.size() / 2), found);
 }
 
 }  // namespace
@@ -95,29 +115,33 @@ std::vector<Component> suspect_components(const Problem& problem, const Box& box
     has_peaks = has_peaks || problem.traits[i].moves_peak;
   }
   if (degenerate.empty() && !has_peaks && !suspects_all) return {};
+  const auto is_suspect = [&](Alternative off) {
+    return suspects_all || is_insignificant(problem, point, *curvature, off, start);
+  };
+  std::vector<Component> candidates;
+  for (const double value : kOffValues) {
+    std::vector<Alternative> offs;
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      const bool is_fraction = point.x[i] >= 0 && point.x[i] <= 1;
+      if (problem.traits[i].role != Role::kAmplitude || (value == 1 && !is_fraction)) continue;
+      if (is_suspect({i, value}) || !degenerate.empty()) offs.push_back({i, value});
+    }
+    find_components(problem, box, start, offs, candidates);
+  }
+  std::ranges::stable_sort(candidates, {}, [](const Component& c) { return c.off->parameter; });
+
   std::vector<Component> components;
   std::vector<std::size_t> unclaimed = degenerate;
-  for (std::size_t i = 0; i < point.size(); ++i) {
-    if (problem.traits[i].role != Role::kAmplitude) continue;
-    for (const double value : kOffValues) {
-      const Alternative off{i, value};
-      const bool is_fraction = point.x[i] >= 0 && point.x[i] <= 1;
-      if ((value == 1 && !is_fraction) || problem.objective.is_exhausted()) continue;
-      const bool is_suspect =
-          suspects_all || is_insignificant(problem, point, *curvature, off, start);
-      if (!is_suspect && degenerate.empty()) continue;
-
-      Component component{off, shapes_of_component(problem, box, start, off)};
-      const auto is_own = [&](std::size_t j) {
-        return std::ranges::count(component.shapes, j) > 0;
-      };
-      const bool has_degenerate = std::erase_if(unclaimed, is_own) > 0;
-      // No shape matters while its amplitude is held at zero.
-      if (box.holds(i) && point.x[i] == value) continue;
-      if (component.shapes.empty()) continue;
-      if (suspects_all || has_degenerate || (is_suspect && component.is_peak(problem.traits))) {
-        components.push_back(std::move(component));
-      }
+  for (Component& component : candidates) {
+    const auto is_own = [&](std::size_t j) {
+      return std::ranges::binary_search(component.shapes, j);
+    };
+    const bool has_degenerate = std::erase_if(unclaimed, is_own) > 0;
+    const Alternative off = *component.off;
+    // No shape matters while its amplitude is held at zero.
+    if (box.holds(off.parameter) && point.x[off.parameter] == off.value) continue;
+    if (suspects_all || has_degenerate || (is_suspect(off) && component.is_peak(problem.traits))) {
+      components.push_back(std::move(component));
     }
   }
   // Two peaks that have swapped places, and so stand on their limits, can only move back together.

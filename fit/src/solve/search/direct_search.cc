@@ -120,7 +120,7 @@ class Subspace {
       : objective_(objective),
         box_(box),
         nonsmooth_(nonsmooth),
-        tangents_(profile_tangents(point, box, nonsmooth)),
+        tangents_(point, box, nonsmooth),
         unit_(rule.unit_at(point.value)),
         resolution_(std::max(rule.tolerance, kFinestResolution)),
         best_(point.x) {
@@ -134,11 +134,8 @@ class Subspace {
   void search_line(std::size_t k, bool is_ragged) {
     const std::vector<double> origin = best_;
     const std::size_t i = nonsmooth_[k];
-    std::vector<double> moves(nonsmooth_.size());
-    const auto along = [&](double move) {
-      moves[k] = move;
-      return value(origin, moves);
-    };
+    const std::vector<double> tangent = tangents_.of(i);
+    const auto along = [&](double move) { return value(origin, {&tangent, 1}, {&move, 1}); };
     Line line(along, (best_value_ - first_value_) / unit_, box_.lower[i] - origin[i],
               box_.upper[i] - origin[i]);
     is_ragged ? line.search_everywhere(errors_[k], resolution_) : line.search_nearby(errors_[k]);
@@ -150,25 +147,28 @@ class Subspace {
     NloptRun run{.method = NLOPT_LN_NELDERMEAD,
                  .position_tolerance = resolution_,
                  .max_evaluations = std::min(kSimplexEvaluations, objective_.evaluations_left())};
+    std::vector<std::vector<double>> tangents;
     for (const std::size_t k : members) {
+      tangents.push_back(tangents_.of(nonsmooth_[k]));
       run.lower.push_back((box_.lower[nonsmooth_[k]] - origin[nonsmooth_[k]]) / errors_[k]);
       run.upper.push_back((box_.upper[nonsmooth_[k]] - origin[nonsmooth_[k]]) / errors_[k]);
     }
-    std::vector<double> moves(nonsmooth_.size());
+    std::vector<double> moves(members.size());
     run([&](std::span<const double> position, std::span<double> /*gradient*/) {
       for (std::size_t m = 0; m < members.size(); ++m) {
-        moves[members[m]] = position[m] * errors_[members[m]];
+        moves[m] = position[m] * errors_[members[m]];
       }
-      return value(origin, moves);
+      return value(origin, tangents, moves);
     });
   }
 
  private:
   // In units above the first value.
-  double value(std::vector<double> x, std::span<const double> moves) {
+  double value(std::vector<double> x, std::span<const std::vector<double>> tangents,
+               std::span<const double> moves) {
     if (objective_.is_exhausted()) return HUGE_VAL;
     for (std::size_t i = 0; i < x.size(); ++i) {
-      for (std::size_t k = 0; k < moves.size(); ++k) x[i] += moves[k] * tangents_[k][i];
+      for (std::size_t k = 0; k < moves.size(); ++k) x[i] += moves[k] * tangents[k][i];
       x[i] = box_.clamp(i, x[i]);
     }
     // A rule of integration is accurate only while it is cut where the edge is.
@@ -185,7 +185,7 @@ class Subspace {
   Objective& objective_;
   const Box& box_;
   std::span<const std::size_t> nonsmooth_;
-  std::vector<std::vector<double>> tangents_;
+  ProfileTangents tangents_;
   std::vector<double> errors_;
   double unit_;
   double resolution_;
@@ -202,11 +202,13 @@ double direct_search(Objective& objective, std::span<const Trait> traits, const 
   Subspace subspace(objective, box, rule, nonsmooth, point);
   // An interpolation has its kink at one value of its own parameter, so lines are enough for it.
   std::vector<std::size_t> coupled;
-  for (std::size_t k = 0; k < nonsmooth.size(); ++k) {
+  for (std::size_t k = 0; k < nonsmooth.size() && !objective.is_exhausted(); ++k) {
     subspace.search_line(k, traits[nonsmooth[k]].moves_edge);
     if (traits[nonsmooth[k]].role != Role::kNuisance) coupled.push_back(k);
   }
-  if (coupled.size() > 1) subspace.search_simplex(coupled);
+  // A simplex with more corners than evaluations would take no step.
+  if (coupled.size() > 1 && std::ssize(coupled) < kSimplexEvaluations)
+    subspace.search_simplex(coupled);
   return subspace.lowest();
 }
 
