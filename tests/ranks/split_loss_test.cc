@@ -198,6 +198,34 @@ struct Conditional {
   }
 };
 
+TEST(SplitLoss, AgreesOnAPatternThatDiffersBetweenRanks) {
+  for (const std::size_t size : {120, 600}) {
+    expect_as_on_one_rank(
+        [&](const Split& split) {
+          const Observable first("first");
+          const Observable second("second");
+          const Observable y("y");
+          const auto pairs = [&](std::size_t stride) {
+            std::array<Numbers, 3> columns;
+            for (std::size_t i = 0; i < size; ++i) {
+              columns[0].push_back(static_cast<double>(i));
+              columns[1].push_back(static_cast<double>((i + stride) % size));
+              columns[2].push_back(std::sin(i * i));
+            }
+            return split(Dataset({{first, columns[0]}, {second, columns[1]}, {y, columns[2]}}));
+          };
+          const ParameterArray u("u", size);
+          const Loss differences = least_squares(u[first] - u[second], pairs(1), y, 1.0);
+          const Loss loss = differences + gaussian_constraint(u, 0, 2.0);
+          Numbers numbers = numbers_of(minimize(loss));
+          differences.set_data(pairs(11));
+          std::ranges::copy(numbers_of(minimize(loss)), std::back_inserter(numbers));
+          return numbers;
+        },
+        1e-8);
+  }
+}
+
 TEST(SplitLoss, TakesTheFinestIntegralThatAnyRankNeeds) {
   expect_as_on_one_rank(
       [](const Split& split) {

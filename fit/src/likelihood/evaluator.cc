@@ -188,13 +188,7 @@ bool Evaluator::refine(std::span<const double> values) {
   return state_->meshes.refine(session(), reducer().communicator());
 }
 
-double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
-                           std::span<double> hessian) {
-  if (!hessian.empty()) {
-    const double value = evaluate(values, gradient, state_->matrix);
-    state_->matrix.write_dense(hessian);
-    return value;
-  }
+double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient) {
   set_values(values);
   const Request request = gradient.empty() ? Request::kValue : Request::kGradient;
   return reducer().total(values, gradient, [&] { return run(request, gradient); });
@@ -350,17 +344,6 @@ LossData Evaluator::asimov(std::span<const double> values) {
     expected.push_back(term.asimov(session, observed));
   });
   return expected;
-}
-
-std::vector<double> submatrix(std::vector<double> matrix, std::size_t size,
-                              std::span<const std::size_t> kept) {
-  if (kept.size() == size) return matrix;
-  auto next = matrix.begin();
-  for (const std::size_t row : kept) {
-    for (const std::size_t column : kept) *next++ = matrix[row * size + column];
-  }
-  matrix.erase(next, matrix.end());
-  return matrix;
 }
 
 }  // namespace stitch::fit

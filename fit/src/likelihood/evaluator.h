@@ -48,7 +48,6 @@ struct EvaluatorState {
   // Memory to work in.
   std::vector<double> block;
   std::vector<double> message;
-  numeric::SymmetricMatrix matrix;
 };
 
 /// A session on the graph of a loss, with data bound to it. It gives the value, the derivatives and
@@ -56,7 +55,7 @@ struct EvaluatorState {
 /// mode.
 ///
 /// `values` always holds all parameters, fixed ones too, in the order of `parameters()`. Results
-/// have that order, and dense matrices come row by row. The Parameter objects are never changed,
+/// have that order. The Parameter objects are never changed,
 /// and limits are not checked.
 ///
 /// Any thread may make one. The loss keeps the sessions of those that are gone, with their plans,
@@ -77,10 +76,9 @@ class Evaluator {
   /// mean nothing. This adds one that was fixed.
   void vary(std::size_t parameter);
 
-  /// Returns the value, and fills in the derivatives that are given room. It allocates nothing
-  /// after the first call for each order.
-  double evaluate(std::span<const double> values, std::span<double> gradient = {},
-                  std::span<double> hessian = {});
+  /// Returns the value, and fills in the gradient if it is given room. It allocates nothing after
+  /// the first call of each kind.
+  double evaluate(std::span<const double> values, std::span<double> gradient = {});
   /// Likewise with a sparse matrix, which may be the Hessian, J'J for least squares, or the middle
   /// factor C of the covariance H^-1 C H^-1. Its pattern may change with the data.
   double evaluate(std::span<const double> values, std::span<double> gradient,
@@ -143,9 +141,5 @@ class Evaluator {
   Loss loss_;
   std::unique_ptr<EvaluatorState> state_;
 };
-
-/// The rows and columns `kept`, which rise, of a square matrix with `size` rows.
-std::vector<double> submatrix(std::vector<double> matrix, std::size_t size,
-                              std::span<const std::size_t> kept);
 
 }  // namespace stitch::fit

@@ -24,7 +24,9 @@ TEST(ManyParameters, HaveAHessianWithoutArraysOfEvents) {
     const std::vector<double> values = evaluator.current_values();
     std::vector<double> gradient(count);
     std::vector<double> hessian(count * count);
-    evaluator.evaluate(values, gradient, hessian);
+    numeric::SymmetricMatrix matrix;
+    evaluator.evaluate(values, gradient, matrix);
+    matrix.write_dense(hessian);
     EXPECT_LT(evaluator.session().statistics().peak_bytes,
               hessian.size() * sizeof(double) * 2 + kEvents);
 
