@@ -97,7 +97,11 @@ TEST(Registry, DescribesEachFunctionAndFindsItByName) {
 }
 
 std::set<std::string_view> primitives_in_cases() {
-  std::set<std::string_view> used = {"all_reduce"};  // It takes several ranks: see tests/ranks.
+  // These take several ranks or a pattern: see tests/ranks and tests/gradients.
+  std::set<std::string_view> used = {"all_reduce", "colour_columns"};
+  // Their keys cannot be batched as those of a case are: see sparse_test.cc.
+  used.insert({"sparse_matmul", "sampled_product", "product_pattern", "sparse_product",
+               "gram_pattern", "sparse_gram", "dense_gram", "gram_diagonal", "sparse_reach"});
   for (const auto& [name, build] : op_cases()) {
     const Example& example = op_examples().at(name).front();
     const std::vector<Input> inputs = make_inputs(example.inputs, Sizes::kDynamic);
