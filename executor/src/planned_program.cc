@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "executor/src/cpu/compiler_status.h"
-#include "executor/src/plan/product_tiles.h"
 #include "executor/src/program.h"
 #include "executor/src/run/step_runner.h"
 #include "graph/src/apply.h"
@@ -14,6 +13,8 @@ namespace {
 
 // Stored terms beyond this leave the CPU's caches.
 constexpr std::size_t kLargeTermBytes = std::size_t{16} << 20U;
+
+void stage(LoopPlan& loop) { loop.staged = cut_into_stages(loop.kernel, loop.arguments.size()); }
 
 class PlannedProgram final : public Program {
  public:
@@ -42,7 +43,10 @@ class PlannedProgram final : public Program {
   void adopt(Plan plan) {
     for (StepPlan& step : plan.steps) {
       auto* loop = std::get_if<LoopPlan>(&step);
-      if (loop != nullptr && !context_.runs_on_device(*loop)) extract_product_tiles(*loop);
+      if (loop != nullptr && !context_.runs_on_device(*loop)) stage(*loop);
+      if (auto* grams = std::get_if<GramPlan>(&step)) {
+        for (GramPlan::Loop& part : grams->loops) stage(part.plan);
+      }
     }
     runner_ = std::make_unique<StepRunner>(lowered_, std::move(plan), context_);
   }

@@ -44,7 +44,8 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored)
     : signature_(with_distinct_feeds(std::move(signature))),
       context_(context),
       stored_(stored),
-      lowered_(lower(signature_, !runs_on_reference(context.options), *context.pinned)),
+      lowered_(lower(signature_, !runs_on_reference(context.options),
+                     context.accelerator != nullptr, *context.pinned)),
       bindings_(lowered_.inputs.size()),
       converted_(signature_.feeds.size()),
       fitted_feeds_(signature_.feeds.size()) {

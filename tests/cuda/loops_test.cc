@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ops/src/linear_algebra/gram.h"
 #include "tests/cuda/on_gpu.h"
 #include "tests/docs/blocks.h"
 
@@ -29,6 +30,22 @@ TEST_F(OnGpu, ReductionsOverAnyAxesAreRightAtEverySize) {
     const std::vector<Feed> feeds = {{x, random_array(shape)}};
     expect_same_arrays(gpu.run(fetches, feeds), reference.run(fetches, feeds), 1e-13);
   }
+}
+
+TEST_F(OnGpu, AGramOfVectorsBecomesSumsAndOneOfMatricesRunsOnTheCpu) {
+  using Parts = std::vector<detail::Columns>;
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value peaks = exp(expand_dims(x, 1) * graph.constant(random_array({5}, 2)));
+  const Parts vectors = {{x}, {sin(x)}, {x * x}};
+  const std::vector<Value> few = {weighted_gram(x, vectors),
+                                  weighted_gram(x, vectors, Parts{{cos(x)}})};
+  const Value many = weighted_gram(1 / sum(peaks, 1), Parts{{peaks}, {x}});
+  Session session(graph, kOnGpu);
+  EXPECT_THAT(session.compile(few, {x}).plan(), testing::Not(HasSubstr("Gram")));
+  EXPECT_THAT(session.compile({many}, {x}).plan(), testing::ContainsRegex("Gram[^\n]*on the CPU"));
+  expect_as_on_cpu({few[0], few[1]}, {{x, random_array({700})}});
+  expect_as_on_cpu({many * 2, sum(peaks, 0)}, {{x, random_array({700})}});
 }
 
 TEST_F(OnGpu, ViewsAndSeparatedAxesAreWalkedRightly) {

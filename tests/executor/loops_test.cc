@@ -151,6 +151,64 @@ TEST(Loops, ReduceAlongAnyAxesOfArraysLargeEnoughToSplit) {
   }
 }
 
+TEST(Loops, ReduceOuterProductsWhicheverAxisIsLonger) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const Value y = graph.placeholder("y", {kDynamic});
+  const Value z = sqrt(expand_dims(x, 1) + y);
+  for (const auto& [rows, columns] : {std::pair(17, 19), {5003, 21}, {21, 5003}, {301, 299}}) {
+    const std::vector<Feed> feeds = {{x, counting({rows})}, {y, counting({columns})}};
+    expect_as_reference({sum(z, 0), max(z * 2, 0)}, feeds, 1e-14);
+    expect_as_reference({sum(z, 1), sum(z)}, feeds, 1e-14);
+  }
+}
+
+// Values of every type cross the cuts, from the first terms to the last sums.
+std::vector<Value> long_kernel(const Value& x, int terms) {
+  const Value table = x.graph().constant(Array::copy({1.0, 2.0, 3.0}));
+  std::vector<Value> parts;
+  Value total = x;
+  for (int k = 0; k < terms; ++k) {
+    const Value z = x * (1e-3 * (k + 2));
+    const Value whole = remainder(cast(z, DType::kInt64), 3);
+    const Value single = sqrt(cast(z, DType::kFloat32));
+    const Value flag = single > 1;
+    total += select(flag, cast(single, DType::kFloat64), gather(table, whole));
+    parts.insert(parts.end(), {whole, single, flag});
+  }
+  std::vector<Value> fetches = {total, max(total * 2)};
+  for (const Value& part : parts)
+    fetches.push_back(sum(cast(part, DType::kFloat64) * total, fetches.size() % 5 == 0 ? 0 : -1));
+  return fetches;
+}
+
+TEST(Loops, RunALongKernelInStages) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  const std::vector<Value> fetches = long_kernel(x, 100);
+  EXPECT_THAT(Session(graph).compile(fetches, {x}).plan(), testing::HasSubstr(" stages"));
+  for (const int count : {1, 31, 1500})
+    expect_as_reference(fetches, {{x, counting({count})}}, 1e-14);
+  const Value matrix = graph.placeholder("matrix", {kDynamic, kDynamic});
+  expect_as_reference(long_kernel(matrix, 100), {{matrix, counting({3, 531})}}, 1e-14);
+}
+
+TEST(Loops, CompileTheStagesOfRepeatedTermsOnce) {
+  Graph graph;
+  const Value x = graph.placeholder("x", {kDynamic});
+  std::vector<Variable> means;
+  Value density = x;
+  for (int k = 0; k < 2000; ++k) {
+    means.push_back(graph.variable("mean", 0.01 * k));
+    density += 1 / (square(x - means.back()) + 1);
+  }
+  const Value cost = sum(log(density));
+  const std::vector<Value> fetches = {cost, gradient(cost, means)};
+  const std::uint64_t before = code_cache_statistics().compiled;
+  expect_as_reference(fetches, {{x, counting({40})}}, 1e-9);
+  EXPECT_LT(code_cache_statistics().compiled - before, 15);
+}
+
 TEST(Loops, ComputeInEveryType) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic, 2});

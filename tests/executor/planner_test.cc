@@ -48,29 +48,6 @@ TEST(Planner, MakesOneLoopWithNoPerEventArrayForValueGradientAndHessian) {
   EXPECT_EQ(session.statistics().loops_parallel, 1);
 }
 
-TEST(Planner, TilesTheProductsOfALargeHessianWithinTheSameLoop) {
-  Graph graph;
-  const Value x = graph.placeholder("x", {kDynamic});
-  std::vector<Variable> parameters;
-  Value density = graph.constant(0.1);
-  for (int peak = 0; peak < 11; ++peak) {
-    parameters.push_back(graph.variable("mean", 0.1 * peak));
-    parameters.push_back(graph.variable("yield", 1.0 + peak));
-    density += parameters.back() * exp(-square(x - parameters[parameters.size() - 2]));
-  }
-  const Value curvature = hessian(sum(select(x > 0.1, log(density), 0)), parameters);
-  std::vector<double> events(9'013);
-  for (std::size_t i = 0; i < events.size(); ++i) events[i] = std::sin(i);
-  const Array expected = Session(graph, {.engine = Engine::kReference})
-                             .evaluate(curvature, {{x, Array::view(events)}});
-  for (const Engine engine : {Engine::kInterpreted, Engine::kCompiled}) {
-    Callable call = Session(graph, {.engine = engine}).compile({curvature}, {x});
-    EXPECT_THAT(lines_with(call.plan(), "[?]"),
-                testing::ElementsAre(HasSubstr("tiles of products")));
-    expect_close(call({Array::view(events)})[0], to_doubles(expected), 1e-12, 1);
-  }
-}
-
 TEST(Planner, RecomputesRatherThanStoresEventsBetweenTwoPasses) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});

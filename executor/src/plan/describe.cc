@@ -44,6 +44,7 @@ std::string line(const LoopPlan& step) {
   std::size_t reductions = 0;
   for (const LoopArgument& argument : step.arguments) {
     const Node* node = argument.view.base;
+    if (argument.is_columns) continue;
     if (argument.code == Code::kStore) {
       stored.push_back(node);
     } else if (is_reduction(argument.code)) {
@@ -53,11 +54,19 @@ std::string line(const LoopPlan& step) {
     }
   }
   const auto ops = std::ranges::count(step.kernel.instructions, Code::kApply, &Instruction::code);
-  const std::string tiles =
-      step.tiles.empty() ? "" : fmt::format(", {} tiles of products", step.tiles.size());
+  const std::size_t count = step.staged.stages.size();
+  const std::string stages = count == 0 ? "" : fmt::format(" in {} stages", count);
   return fmt::format("loop over {}: {} ops, {} reductions{}; reads {}; stores {}",
-                     to_string(step.domain), ops, reductions, tiles, listed(arrays),
+                     to_string(step.domain), ops, reductions, stages, listed(arrays),
                      listed(stored));
+}
+
+std::string line(const GramPlan& step) {
+  std::vector<const Node*> grams;
+  for (const GramPlan::Gram& gram : step.grams) grams.push_back(gram.node);
+  std::string text = fmt::format("Gram products {}, by blocks of rows", listed(grams));
+  for (const GramPlan::Loop& loop : step.loops) text += " | " + line(loop.plan);
+  return text;
 }
 
 }  // namespace

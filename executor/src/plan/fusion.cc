@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 #include <utility>
 
 #include "executor/src/plan/views.h"
+#include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/strided.h"
 
 namespace stitch::detail {
 namespace {
@@ -25,6 +28,7 @@ Kind classify(const Node& node) {
   if (node.is(kElement)) return Kind::kResult;
   if (node.type->is_tuple) return Kind::kCall;
   if (reduces(node) && !node.input(0).shape().is_scalar()) return Kind::kReduction;
+  if (node.is(kGram)) return Kind::kProducts;
   const bool is_elementwise = node.op->role == Role::kElementwise;
   if (node.shape().is_scalar()) {
     if (is_elementwise) return Kind::kScalar;
@@ -42,13 +46,17 @@ bool fills(const Shape& operand, const Shape& domain) {
 }
 
 bool is_lane_operand(const Node& user, Kind kind, std::size_t index) {
-  return kind == Kind::kReduction || (kind == Kind::kFused && (!user.is(kGather) || index > 0));
+  return kind >= Kind::kReduction || (kind == Kind::kFused && (!user.is(kGather) || index > 0));
 }
 
 }  // namespace
 
 const Shape& domain_of(const Node& root) {
-  return reduces(root) ? root.input(0).shape() : root.shape();
+  return reduces(root) || root.is(kGram) ? root.input(0).shape() : root.shape();
+}
+
+int row_axis_of(const Node& gram, std::size_t operand) {
+  return operand == 0 ? 0 : static_cast<int>(gram.ints()[operand]);
 }
 
 bool is_large(const Shape& shape) {
@@ -108,12 +116,12 @@ void Fusion::mark_data(const Node& node, std::size_t max_data_terms, int min_eff
 
 void Fusion::link(const Node& node) {
   Facts& facts = facts_[node];
-  facts.is_root = facts.kind == Kind::kReduction;
+  facts.is_root = facts.kind >= Kind::kReduction;
   for (std::size_t i = 0; i < facts.operand_count; ++i) {
     Edge& edge = operands_[facts.first_operand + i];
     Facts& operand = facts_[*edge.node];
     const bool is_lane = is_lane_operand(node, facts.kind, i);
-    const bool is_full = is_lane && fills(edge.node->shape(), domain_of(node));
+    const bool is_full = is_lane && (node.is(kGram) || fills(edge.node->shape(), domain_of(node)));
     if (operand.kind == Kind::kView) {
       const bool looks_through =
           facts.kind == Kind::kView || (facts.kind == Kind::kRead && !node.is(kSize));
@@ -167,9 +175,22 @@ const Node& Fusion::representative(const Node& node) {
   return *top;
 }
 
+const Node& Fusion::home(const Node& root) {
+  const Node* best = &representative(kind(root) >= Kind::kReduction ? root.input(0) : root);
+  if (kind(root) != Kind::kProducts) return *best;
+  std::unordered_map<const Node*, std::int64_t> columns;
+  for (std::size_t i = 0; i < root.inputs.size(); ++i) {
+    if (kind(root.input(i)) != Kind::kFused) continue;
+    const Node* own = &representative(root.input(i));
+    const Shape others = with_dim(root.input(i).shape(), row_axis_of(root, i), 1);
+    columns[own] += is_large(others) ? kLargeElements : others.element_count();
+    if (columns[own] > columns[best]) best = own;
+  }
+  return *best;
+}
+
 std::size_t Fusion::group(const Node& root) {
-  const Node& member = kind(root) == Kind::kReduction ? root.input(0) : root;
-  return std::size_t{representative(member).id} * 2 + (facts_[root].is_data ? 1 : 0);
+  return std::size_t{home(root).id} * 2 + (facts_[root].is_data ? 1 : 0);
 }
 
 }  // namespace stitch::detail

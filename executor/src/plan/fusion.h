@@ -18,6 +18,7 @@ enum class Kind : std::uint8_t {
   kView,
   kFused,
   kReduction,
+  kProducts,  ///< A Gram. Each operand is computed in a loop over its own shape.
 };
 
 /// Decides what is computed in registers and what must reach memory.
@@ -42,6 +43,11 @@ class Fusion {
   [[nodiscard]] std::span<const Edge> users(const Node& node) const;
   /// Roots with the same number can share a loop.
   [[nodiscard]] std::size_t group(const Node& root);
+  /// The same for all nodes of one shape that are connected.
+  const Node& representative(const Node& node);
+  /// The representative of the nodes that a root is computed among. Of a Gram's operands, it is
+  /// that of those with the most columns to compute.
+  const Node& home(const Node& root);
   [[nodiscard]] std::size_t data_terms() const { return data_terms_; }
 
  private:
@@ -65,7 +71,6 @@ class Fusion {
   void mark_data(const Node& node, std::size_t max_data_terms, int min_effort);
   void link(const Node& node);
   void list_users(const Lowered& lowered);
-  const Node& representative(const Node& node);
 
   NodeMap<Facts> facts_;
   std::vector<Edge> operands_;
@@ -75,6 +80,8 @@ class Fusion {
 
 /// The elements that a loop for `root` runs over.
 const Shape& domain_of(const Node& root);
+/// The axis of a Gram's operand along which its rows lie.
+int row_axis_of(const Node& gram, std::size_t operand);
 /// Whether an array of this shape is presumed too large to hold without need.
 bool is_large(const Shape& shape);
 

@@ -1,10 +1,12 @@
 #include "executor/src/plan/loop_builder.h"
 
+#include <map>
 #include <ranges>
 #include <tuple>
 
 #include "executor/src/plan/views.h"
 #include "graph/src/traversal.h"
+#include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
 
 namespace stitch::detail {
@@ -39,20 +41,85 @@ void drop_repeated(std::vector<SizeSource>& sizes) {
 
 }  // namespace
 
-LoopPlan LoopBuilder::build(std::vector<const Node*> roots) {
+std::vector<StepPlan> LoopBuilder::build(std::vector<const Node*> roots) {
+  std::map<Dim, std::vector<const Node*>> grams_by_rows;
+  std::erase_if(roots, [&](const Node* root) {
+    if (!root->is(kGram)) return false;
+    grams_by_rows[dims_of(root->input(1).shape())[row_axis_of(*root, 1)]].push_back(root);
+    return true;
+  });
+  std::vector<StepPlan> steps;
+  if (grams_by_rows.empty()) steps.emplace_back(build_loop(std::move(roots)));
+  for (const auto& [rows, grams] : grams_by_rows)
+    steps.emplace_back(build_grams(grams, std::exchange(roots, {})));
+  // Not before, since the loops of one step run side by side.
+  for (const Node* output : std::exchange(outputs_, {}))
+    states_[*output].is_in_memory = states_[*output].is_retired = true;
+  return steps;
+}
+
+// All vectors share a loop. Other operands share one if they are connected and lie the same way.
+GramPlan LoopBuilder::build_grams(std::span<const Node* const> grams,
+                                  std::vector<const Node*> roots) {
+  const auto family_of = [&](const Node& node) {
+    return node.shape().rank() == 1 ? nullptr : &fusion_.representative(node);
+  };
+  GramPlan plan;
+  std::map<std::pair<const Node*, int>, std::size_t> loop_numbers;
+  std::vector<std::vector<Fusion::Edge>> columns;
+  for (const Node* gram : grams) {
+    states_[*gram].is_retired = true;
+    std::vector<GramPlan::Operand>& operands =
+        plan.grams.emplace_back(GramPlan::Gram{gram}).operands;
+    for (const Fusion::Edge& edge : fusion_.operands(*gram)) {
+      const int axis = row_axis_of(*gram, operands.size());
+      const auto [entry, is_new] =
+          loop_numbers.try_emplace({family_of(*edge.node), axis}, columns.size());
+      if (is_new) {
+        columns.emplace_back();
+        plan.loops.push_back({.row_axis = axis});
+      }
+      columns[entry->second].push_back(edge);
+      operands.push_back({entry->second});
+    }
+  }
+
+  const Node* home = family_of(fusion_.home(*grams[0]));
+  for (std::size_t loop = 0; loop < columns.size(); ++loop) {
+    const bool is_home = family_of(*columns[loop][0].node) == home;
+    plan.loops[loop].plan =
+        build_loop(is_home ? std::exchange(roots, {}) : std::vector<const Node*>(), columns[loop]);
+    for (GramPlan::Gram& gram : plan.grams) {
+      for (std::size_t i = 0; i < gram.operands.size(); ++i) {
+        if (gram.operands[i].loop == loop)
+          gram.operands[i].argument = states_[gram.node->input(i)].argument;
+      }
+    }
+  }
+  return plan;
+}
+
+LoopPlan LoopBuilder::build_loop(std::vector<const Node*> roots,
+                                 std::span<const Fusion::Edge> columns) {
   ++loop_number_;
-  loop_ = {.domain = domain_of(*roots[0])};
-  choose_outputs(roots);
+  loop_ = {.domain = roots.empty() ? columns[0].node->shape() : domain_of(*roots[0])};
+  for (const Fusion::Edge& edge : columns) {
+    states_[*edge.node].columns_in = loop_number_;
+    // Its elements would broadcast in the kernel, but the rows of a Gram must agree.
+    if (edge.node->shape() == Shape{1})
+      loop_.sizes.push_back({0, edge.node, SizeSource::kStatic, 1});
+  }
+  choose_outputs(roots, columns);
   for (const Node* root : roots) {
     if (fusion_.kind(*root) == Kind::kReduction) {
-      const Fusion::Edge& edge = fusion_.operands(*root)[0];
-      is_computed_here(edge) ? emit_tree(*edge.node) : emit_leaf(*edge.node);
+      emit_operand(fusion_.operands(*root)[0]);
     } else {
       fusion_.kind(*root) == Kind::kFused ? emit_tree(*root) : emit_leaf(*root);
     }
     emit_output(*root);
   }
-  for (const Node* root : roots) states_[*root].is_in_memory = states_[*root].is_retired = true;
+  for (const Fusion::Edge& edge : columns) emit_operand(edge);
+  outputs_.insert(outputs_.end(), roots.begin(), roots.end());
   drop_repeated(loop_.sizes);
   return std::move(loop_);
 }
@@ -62,13 +129,18 @@ bool LoopBuilder::is_computed_here(const Fusion::Edge& edge) const {
          !states_.get(*edge.node).is_in_memory;
 }
 
-void LoopBuilder::choose_outputs(std::vector<const Node*>& roots) {
+void LoopBuilder::choose_outputs(std::vector<const Node*>& roots,
+                                 std::span<const Fusion::Edge> columns) {
   for (const Node* root : roots) states_[*root].is_output = true;
   const auto follow = [&](const Node& node, std::size_t operand) {
     return is_computed_here(fusion_.operands(node)[operand]);
   };
   const bool large = is_large(loop_.domain);
-  const std::vector<const Node*> body = ancestors(roots, follow);
+  std::vector<const Node*> ends = roots;
+  for (const Fusion::Edge& edge : columns) {
+    if (is_computed_here(edge)) ends.push_back(edge.node);
+  }
+  const std::vector<const Node*> body = ancestors(ends, follow);
   for (const Node* node : body | std::views::reverse) {
     State& state = states_[*node];
     const bool is_wanted_later = std::ranges::any_of(fusion_.users(*node), [&](const auto& user) {
@@ -84,6 +156,10 @@ void LoopBuilder::choose_outputs(std::vector<const Node*>& roots) {
     state.is_retired = state.is_output || (!is_wanted_later && !fusion_.is_root(*node));
   }
   sort_by_id(roots);
+}
+
+void LoopBuilder::emit_operand(const Fusion::Edge& edge) {
+  is_computed_here(edge) ? emit_tree(*edge.node) : emit_leaf(*edge.node);
 }
 
 // Depth first, so that a value is made just before its use and few are alive at once.
@@ -134,24 +210,33 @@ void LoopBuilder::emit_op(const Node& node) {
 
 void LoopBuilder::emit_output(const Node& root) {
   const Code code = output_code(root);
-  View view{.base = &root};
+  emit_write(code, root, is_reduction(code) ? root.input(0) : root);
+}
+
+std::uint32_t LoopBuilder::emit_write(Code code, const Node& target, const Node& value) {
+  View view{.base = &target};
   for (int axis = 0; axis < loop_.domain.rank(); ++axis) {
-    const bool is_reduced = is_reduction(code) && std::ranges::binary_search(root.ints(), axis);
+    const bool is_reduced = is_reduction(code) && std::ranges::binary_search(target.ints(), axis);
     if (!is_reduced) view.axes.push_back({.view_axis = axis});
   }
-  const Node& value = is_reduction(code) ? root.input(0) : root;
+  const std::uint32_t argument = add_argument(code, view);
   loop_.kernel.instructions.push_back({.code = code,
-                                       .dtype = root.dtype(),
+                                       .dtype = target.dtype(),
                                        .operand_count = 1,
                                        .operands = {states_[value].instruction},
-                                       .argument = add_argument(code, view)});
-  if (has_errors(code, root.dtype())) add_argument(code, view, true);
+                                       .argument = argument});
+  if (has_errors(code, target.dtype())) add_argument(code, view, true);
+  return argument;
 }
 
 void LoopBuilder::finish(const Node& node, const Instruction& instruction) {
-  states_[node].loop = loop_number_;
-  states_[node].instruction = loop_.kernel.instructions.size();
+  State& state = states_[node];
+  state.loop = loop_number_;
+  state.instruction = loop_.kernel.instructions.size();
   loop_.kernel.instructions.push_back(instruction);
+  if (state.columns_in != loop_number_) return;
+  state.argument = emit_write(Code::kStore, node, node);
+  loop_.arguments[state.argument].is_columns = true;
 }
 
 std::uint32_t LoopBuilder::add_argument(Code code, View view, bool is_errors) {

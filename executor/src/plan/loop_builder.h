@@ -8,34 +8,43 @@ namespace stitch::detail {
 /// become dearer than storing it.
 class LoopBuilder {
  public:
-  explicit LoopBuilder(const Fusion& fusion) : fusion_(fusion) {}
+  explicit LoopBuilder(Fusion& fusion) : fusion_(fusion) {}
 
-  /// All that `roots` read from memory has been computed.
-  LoopPlan build(std::vector<const Node*> roots);
+  /// The roots are of one group, and all that they read from memory has been computed. There is one
+  /// step, unless they have Grams over different rows.
+  std::vector<StepPlan> build(std::vector<const Node*> roots);
 
  private:
   struct State {
     std::uint32_t loop = 0;  ///< The last that computed or loaded the node.
     std::uint32_t instruction = 0;
+    std::uint32_t columns_in = 0;  ///< The last loop that stored it for a Gram,
+    std::uint32_t argument = 0;    ///< and through which argument.
     std::uint8_t times_computed = 0;
     bool is_in_memory = false;
     bool is_output = false;   ///< Of the current loop.
     bool is_retired = false;  ///< No later loop will compute it.
   };
 
+  GramPlan build_grams(std::span<const Node* const> grams, std::vector<const Node*> roots);
+  LoopPlan build_loop(std::vector<const Node*> roots, std::span<const Fusion::Edge> columns = {});
+
   [[nodiscard]] bool is_computed_here(const Fusion::Edge& edge) const;
-  void choose_outputs(std::vector<const Node*>& roots);
+  void choose_outputs(std::vector<const Node*>& roots, std::span<const Fusion::Edge> columns);
+  void emit_operand(const Fusion::Edge& edge);
   void emit_tree(const Node& root);
   void emit_leaf(const Node& node);
   void emit_op(const Node& node);
   void emit_output(const Node& root);
+  std::uint32_t emit_write(Code code, const Node& target, const Node& value);
   void finish(const Node& node, const Instruction& instruction);
   std::uint32_t add_argument(Code code, View view, bool is_errors = false);
 
-  const Fusion& fusion_;
+  Fusion& fusion_;
   NodeMap<State> states_;
   std::uint32_t loop_number_ = 0;
   LoopPlan loop_;
+  std::vector<const Node*> outputs_;  ///< Of the current step.
 };
 
 }  // namespace stitch::detail

@@ -132,9 +132,9 @@ class PinLowering {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned)
+  Lowering(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned)
       : signature_(signature),
-        rewriter_(result_.graph, simplify),
+        rewriter_(result_.graph, simplify, is_for_device),
         simplify_(simplify),
         pins_(feeds_, pinned) {}
 
@@ -276,8 +276,8 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned) {
-  return Lowering(signature, simplify, pinned).run();
+Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned) {
+  return Lowering(signature, simplify, is_for_device, pinned).run();
 }
 
 }  // namespace stitch::detail

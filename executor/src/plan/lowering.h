@@ -56,6 +56,6 @@ struct Lowered {
 };
 
 /// `pinned` outlives the result.
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned);
+Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned);
 
 }  // namespace stitch::detail

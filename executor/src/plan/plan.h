@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "executor/src/kernel/kernel.h"
+#include "executor/src/kernel/stages.h"
 #include "executor/src/plan/lowering.h"
 
 // A plan is a list of steps over the nodes of a lowered graph. Only the nodes that steps read and
@@ -40,22 +40,8 @@ struct LoopArgument {
   Code code;  ///< Of the instruction that uses it.
   /// For an output, the base is the node that is written.
   View view;
-  bool is_errors = false;    ///< The companion of a sum.
-  bool is_in_kernel = true;  ///< False for a sum that tiles alone add to.
-};
-
-/// The sums of all products of some rows of a loop's panel with some others.
-struct ProductTile {
-  static constexpr std::size_t kSide = 4;
-
-  struct Target {
-    std::size_t cell;
-    std::uint32_t argument;  ///< The loop's sum that the cell adds to.
-    bool is_negated;
-  };
-
-  std::array<std::uint32_t, 2 * kSide> factors{};
-  std::vector<Target> targets;
+  bool is_errors = false;   ///< The companion of a sum.
+  bool is_columns = false;  ///< A store to the panel of a GramPlan, rather than to the base.
 };
 
 /// One pass over a block of elements.
@@ -64,9 +50,29 @@ struct LoopPlan {
   Kernel kernel;
   std::vector<LoopArgument> arguments;
   std::vector<SizeSource> sizes;
-  /// The rows are further arguments of the kernel; see product_tiles.h.
-  std::uint32_t panel_rows = 0;
-  std::vector<ProductTile> tiles;
+  /// How machine code runs a large kernel.
+  Stages staged;
+};
+
+/// Weighted Gram matrices over the same rows. For each block of rows, the loops in turn store the
+/// operands in a panel, whose products are then added up.
+struct GramPlan {
+  /// It may have sums and stores of its own, which thus share the pass.
+  struct Loop {
+    LoopPlan plan;
+    int row_axis;
+  };
+  struct Operand {
+    std::size_t loop;
+    std::uint32_t argument;
+  };
+  struct Gram {
+    const Node* node;
+    std::vector<Operand> operands;
+  };
+
+  std::vector<Loop> loops;
+  std::vector<Gram> grams;
 };
 
 /// Element-wise ops on scalars, in order.
@@ -92,7 +98,7 @@ struct CallPlan {
   std::vector<const Node*> results;  ///< The node itself, or the elements of its tuple.
 };
 
-using StepPlan = std::variant<ScalarsPlan, ReadPlan, PackPlan, CallPlan, LoopPlan>;
+using StepPlan = std::variant<ScalarsPlan, ReadPlan, PackPlan, CallPlan, LoopPlan, GramPlan>;
 
 struct Plan {
   std::vector<StepPlan> steps;

@@ -25,6 +25,8 @@ std::span<const Rewrite> algebraic_rewrites();
 std::span<const Rewrite> layout_rewrites();
 /// These give single ops a faster form.
 std::span<const Rewrite> op_rewrites();
+/// These spell ops that a GPU lacks in those that it has.
+std::span<const Rewrite> device_rewrites();
 
 /// The scalar that all of `node` is a copy of, or null.
 inline const Node* uniform_source(const Node& node) {

@@ -69,10 +69,11 @@ Value folded(const Node& node) {
 
 }  // namespace
 
-Rewriter::Rewriter(const Graph& graph, bool simplify)
+Rewriter::Rewriter(const Graph& graph, bool simplify, bool is_for_device)
     : graph_(graph),
       store_(ValueAccess::store(graph)),
       simplify_(simplify),
+      is_for_device_(is_for_device),
       table_(kInitialTableSize) {
   store_.set_interceptor(this);
 }
@@ -137,7 +138,8 @@ const Node* Rewriter::rewritten(const Node& node) {
   std::vector<const Rewrite*>& rules = entry->second;
   if (is_new) {
     for (const auto group :
-         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), op_rewrites()}) {
+         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), op_rewrites(),
+          is_for_device_ ? device_rewrites() : std::span<const Rewrite>()}) {
       for (const Rewrite& rule : group) {
         if (rule.op == nullptr || rule.op == node.op) rules.push_back(&rule);
       }

@@ -13,7 +13,7 @@ namespace stitch::detail {
 class Rewriter final : public Interceptor {
  public:
   /// Without `simplify`, only what defines the meaning of a run is applied.
-  Rewriter(const Graph& graph, bool simplify);
+  Rewriter(const Graph& graph, bool simplify, bool is_for_device);
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
   ~Rewriter() override;
@@ -43,6 +43,7 @@ class Rewriter final : public Interceptor {
   Graph graph_;
   NodeStore& store_;
   bool simplify_;
+  bool is_for_device_;
   std::unordered_map<const Primitive*, std::vector<const Rewrite*>> rules_;
   /// Most nodes are the first user of their newest operand, and are found there without a cache
   /// miss.

@@ -132,7 +132,7 @@ class Scheduler {
     if (group.ready.empty()) return;
     const std::vector<const Node*> roots = std::exchange(group.ready, {});
     group.roots_left -= roots.size();
-    plan_.steps.emplace_back(loops_.build(roots));
+    for (StepPlan& step : loops_.build(roots)) plan_.steps.push_back(std::move(step));
     for (const Node* root : roots) notify_users(*root, false);
   }
 

@@ -7,9 +7,15 @@ namespace {
 
 // A shorter row leaves most lanes idle, so a longer axis is walked with strides instead.
 constexpr std::int64_t kMinRow = 16;
+// What a row costs, as a number of elements added to a sum in memory: its calls, with a partial
+// vector at its end, and combining the lanes of each reduction along it.
+constexpr double kRowOverhead = 200;
+constexpr double kLaneReductionOverhead = 50;
 // In units of Kernel::cost times elements. The least is some microseconds, to pay for waking a
 // thread.
 constexpr double kMinTaskWork = 4e5;
+// Starting and ending a task also takes time for each argument.
+constexpr double kMinWorkPerArgument = 4e3;
 constexpr double kAmpleTaskWork = 5e7;
 constexpr double kUsualTasks = 128;
 constexpr double kMaxTasks = 4096;
@@ -20,6 +26,13 @@ std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b;
 
 }  // namespace
 
+std::int64_t tasks_for(double work, std::size_t argument_count) {
+  const double least =
+      std::max(kMinTaskWork, kMinWorkPerArgument * static_cast<double>(argument_count));
+  const double most = std::clamp(work / kAmpleTaskWork, kUsualTasks, kMaxTasks);
+  return static_cast<std::int64_t>(std::clamp(work / least, 1.0, most));
+}
+
 void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
                          std::int64_t cost_per_element) {
   places.resize(plan.arguments.size());
@@ -27,10 +40,37 @@ void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<
     places[i] = place_of(plan.arguments[i].view, shapes[i]);
   }
   merge_axes(domain, plan.domain.rank());
-  choose_lane_axis();
+  choose_lane_axis(plan);
   split(plan, shapes, cost_per_element);
+  find_accesses(plan);
+}
 
-  accesses.assign(places.size() + plan.panel_rows, Access::kContiguous);
+void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
+                         const RowLayout& rows) {
+  rank = plan.domain.rank();
+  extents = domain;
+  ArgumentPlace in_panel{.offset = rows.first_column};
+  std::int64_t width = 1;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    in_panel.strides[axis] = axis == rows.row_axis ? 1 : width * rows.column_stride;
+    if (axis != rows.row_axis) width *= domain[axis];
+  }
+  places.resize(plan.arguments.size());
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    const LoopArgument& argument = plan.arguments[i];
+    places[i] = argument.is_columns ? in_panel : place_of(argument.view, shapes[i]);
+    if (argument.is_columns) in_panel.offset += width * rows.column_stride;
+  }
+  make_lane_axis(rows.row_axis);
+  element_count = width * domain[rows.row_axis];
+  split_axis = lane_axis();
+  task_length = rows.task_length;
+  task_count = element_count == 0 ? 0 : divide_up(extents[split_axis], task_length);
+  find_accesses(plan);
+}
+
+void LoopLayout::find_accesses(const LoopPlan& plan) {
+  accesses.resize(places.size());
   for (std::size_t i = 0; i < places.size(); ++i) {
     const std::int64_t stride = places[i].strides[lane_axis()];
     if (stride == 0 && plan.arguments[i].code != Code::kStore) {
@@ -53,37 +93,55 @@ void LoopLayout::merge_axes(const Strides& domain, int domain_rank) {
   }
 }
 
-void LoopLayout::choose_lane_axis() {
-  if (extents[lane_axis()] >= kMinRow) return;
+void LoopLayout::choose_lane_axis(const LoopPlan& plan) {
   const auto longest = std::max_element(extents.begin(), extents.begin() + rank) - extents.begin();
-  if (extents[longest] < 2 * extents[lane_axis()]) return;
-  std::swap(extents[longest], extents[lane_axis()]);
+  if (extents[lane_axis()] < kMinRow && extents[longest] >= 2 * extents[lane_axis()])
+    return make_lane_axis(static_cast<int>(longest));
+
+  // An outer product, such as events against components, needs no strides along either axis.
+  const auto overhead = [&](int axis) {
+    double per_row = kRowOverhead;
+    double per_element = 0;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      if (!is_reduction(plan.arguments[i].code) || plan.arguments[i].is_errors) continue;
+      places[i].strides[axis] == 0 ? per_row += kLaneReductionOverhead : ++per_element;
+    }
+    return per_element + per_row / static_cast<double>(std::max<std::int64_t>(extents[axis], 1));
+  };
+  for (int axis = 0; axis < lane_axis(); ++axis) {
+    const auto jumps = [&](const ArgumentPlace& argument) { return argument.strides[axis] > 1; };
+    if (std::ranges::none_of(places, jumps) && overhead(axis) < overhead(lane_axis()))
+      make_lane_axis(axis);
+  }
+}
+
+void LoopLayout::make_lane_axis(int axis) {
+  std::swap(extents[axis], extents[lane_axis()]);
   for (ArgumentPlace& argument : places)
-    std::swap(argument.strides[longest], argument.strides[lane_axis()]);
+    std::swap(argument.strides[axis], argument.strides[lane_axis()]);
 }
 
 void LoopLayout::split(const LoopPlan& plan, std::span<const Shape> shapes,
                        std::int64_t cost_per_element) {
   const double work = static_cast<double>(element_count) * static_cast<double>(cost_per_element);
-  const double most = std::clamp(work / kAmpleTaskWork, kUsualTasks, kMaxTasks);
-  auto wanted = static_cast<std::int64_t>(std::clamp(work / kMinTaskWork, 1.0, most));
-
-  // Starting a task takes some work for each argument.
-  wanted = std::clamp<std::int64_t>(element_count / std::ssize(places), 1, wanted);
-
+  const std::int64_t wanted = tasks_for(work, places.size());
   const auto granule = [&](int axis) { return axis == lane_axis() ? Executable::kMaxLanes : 1; };
-  const auto pieces = [&](int axis) { return std::min(wanted, extents[axis] / granule(axis)); };
+  const auto pieces = [&](int axis) {
+    std::int64_t most = std::min(wanted, divide_up(extents[axis], granule(axis)));
+    for (std::size_t i = 0; i < places.size() && most > 1; ++i) {
+      if (!is_reduction(plan.arguments[i].code) || places[i].strides[axis] != 0) continue;
+      const std::int64_t copy = std::max<std::int64_t>(1, shapes[i].element_count());
+      most = std::min(most, element_count / (copy * kMinTermsPerCopy));
+    }
+    return std::max<std::int64_t>(most, 1);
+  };
   split_axis = 0;
   for (int axis = 1; axis < rank; ++axis) {
     if (pieces(axis) > pieces(split_axis)) split_axis = axis;
   }
-  for (std::size_t i = 0; i < places.size(); ++i) {
-    if (!is_reduction(plan.arguments[i].code) || places[i].strides[split_axis] != 0) continue;
-    const std::int64_t copy = std::max<std::int64_t>(1, shapes[i].element_count());
-    wanted = std::clamp<std::int64_t>(element_count / (copy * kMinTermsPerCopy), 1, wanted);
-  }
   const std::int64_t unit = granule(split_axis);
-  task_length = std::max<std::int64_t>(1, divide_up(extents[split_axis], wanted * unit)) * unit;
+  task_length =
+      std::max<std::int64_t>(1, divide_up(extents[split_axis], pieces(split_axis) * unit)) * unit;
   task_count = element_count == 0 ? 0 : divide_up(extents[split_axis], task_length);
 }
 

@@ -2,11 +2,12 @@
 
 #include "executor/src/run/loop_layout.h"
 #include "executor/src/run/loop_totals.h"
+#include "executor/src/run/panel.h"
 #include "executor/src/run_context.h"
 
 namespace stitch::detail {
 
-/// One run of a loop: calls its kernel on each block of each row, task by task.
+/// One run of a loop.
 struct LoopWalk {
   struct Argument {
     std::intptr_t address = 0;  ///< Of element 0 of the base, unless it is a reduction.
@@ -14,17 +15,61 @@ struct LoopWalk {
     std::int64_t table_size = -1;  ///< If it is gathered from.
     LoopTotals* totals = nullptr;  ///< If it is a reduction, or the errors of one.
     bool is_errors = false;
+    bool is_columns = false;
   };
 
-  /// Thread-safe. Returns false if an index was outside its table.
-  [[nodiscard]] bool run_task(std::int64_t task) const;
+  /// The whole kernel, or one of its stages.
+  struct Call {
+    const Executable* executable;
+    std::span<const std::uint32_t> arguments;
+  };
 
-  const LoopPlan& plan;
   const LoopLayout& layout;
   std::span<const Argument> arguments;
-  const Executable& executable;
-  const Executable* tile_executable;  ///< If the plan has tiles.
+  std::span<const Call> calls;
+  std::int64_t panel_rows;  ///< Of the stages.
   const RunContext& context;
+};
+
+/// Makes the calls of a loop on each block of each row of one task. It keeps its memory from task
+/// to task.
+class TaskWalk {
+ public:
+  /// `walk` outlives the task. `columns` is the panel of a loop that stores a Gram's columns.
+  void start(const LoopWalk& walk, std::int64_t task, double* columns = nullptr);
+  /// Takes the next `length` positions along the split axis. Returns false if an index was outside
+  /// its table.
+  [[nodiscard]] bool run(std::int64_t length);
+  /// Moves on by as many, except in `columns`, which are written from their start again.
+  void advance(std::int64_t length);
+
+ private:
+  struct Moving {
+    std::uint32_t slot;  // In `current_`.
+    std::uint32_t argument;
+  };
+  // Where the entries of a call end in the three lists below.
+  struct Ends {
+    std::size_t current;
+    std::size_t moving;
+    std::size_t across_lanes;
+  };
+
+  void add_call(const LoopWalk::Call& call);
+  [[nodiscard]] std::intptr_t address(std::uint32_t argument, const Strides& index) const;
+  bool run_block(const Strides& index, std::int64_t count);
+  void add_lanes(std::span<const std::uint32_t> reductions, const Executable& executable,
+                 const Strides& index, std::int64_t count);
+
+  const LoopWalk* walk_ = nullptr;
+  std::int64_t block_ = 0;
+  std::vector<KernelArgument> origins_;  // Per argument of the loop, at the next position.
+  std::vector<KernelArgument> current_;
+  std::vector<Moving> moving_;
+  std::vector<std::uint32_t> across_lanes_;
+  std::vector<Ends> ends_;
+  Panel lanes_;
+  Panel panel_;
 };
 
 }  // namespace stitch::detail

@@ -64,5 +64,6 @@ std::unique_ptr<Step> make_step(const ReadPlan& plan, Frame& frame, RunContext& 
 std::unique_ptr<Step> make_step(const PackPlan& plan, Frame& frame, RunContext& context);
 std::unique_ptr<Step> make_step(const CallPlan& plan, Frame& frame, RunContext& context);
 std::unique_ptr<Step> make_step(const LoopPlan& plan, Frame& frame, RunContext& context);
+std::unique_ptr<Step> make_step(const GramPlan& plan, Frame& frame, RunContext& context);
 
 }  // namespace stitch::detail

@@ -11,8 +11,7 @@
 #include "ops/src/shapes/strided.h"
 #include "support/lapack/blas.h"
 
-// The rules here hold both matrices whole. The planner never calls `evaluate`; see
-// executor/src/run/gram_step.cc.
+// The rules here hold both matrices whole. A planned run does not; see executor/src/run/gram.cc.
 
 namespace stitch::detail {
 namespace {
@@ -39,8 +38,8 @@ Type infer_gram(const Application& op) {
   for (std::size_t i = 0; i < count; ++i) {
     if (op.dtype(i) != DType::kFloat64)
       op.fail_type("the operands must have one floating-point type; convert with cast()");
-    if (i == 0 && op.shape(0).is_scalar()) continue;
-    if (i == 0 && op.shape(0).rank() > 1) op.fail_shape("the weights must be a vector or a scalar");
+    if (i == 0 && op.shape(0).rank() != 1)
+      op.fail_shape("the weights must be a vector or a scalar");
     const std::int64_t axis = i == 0 ? 0 : op.integer(i);
     if (axis < 0 || axis >= op.shape(i).rank()) op.fail_shape("a part lacks its axis of rows");
     const Dim size = op.shape(i)[static_cast<int>(axis)];
@@ -80,15 +79,13 @@ Array joined_parts(const Evaluation& op, std::size_t first, std::size_t end, std
 Array evaluate_gram(const Evaluation& op) {
   const std::int64_t rows = op.input(1).shape()[static_cast<int>(op.integer(1))];
   const std::span<const double> weights = op.input(0).values<double>();
-  const bool is_uniform = op.input(0).shape().is_scalar();
-  if (!is_uniform && std::ssize(weights) != rows) op.fail_shape(kRowMismatch);
+  if (std::ssize(weights) != rows) op.fail_shape(kRowMismatch);
   const auto first_right = static_cast<std::size_t>(op.integer(0)) + 1;
   const bool is_symmetric = first_right == op.inputs.size();
   Array left = joined_parts(op, 1, first_right, rows);
   const Array right = joined_parts(op, is_symmetric ? 1 : first_right, op.inputs.size(), rows);
   const std::span<double> weighted = left.mutable_values<double>();
-  for (std::size_t i = 0; i < weighted.size(); ++i)
-    weighted[i] *= weights[is_uniform ? 0 : i % rows];
+  for (std::size_t i = 0; i < weighted.size(); ++i) weighted[i] *= weights[i % rows];
 
   const blas::ProductSize size{left.shape()[0], right.shape()[0], rows};
   if (std::max({size.rows, size.columns, size.depth}) > blas::kMaxSize)
@@ -159,8 +156,7 @@ Value gram_jvp(const JvpContext& op) {
 
 Value batch_gram(const BatchContext& op) {
   const GramFactors at = gram_factors(op.node(), 1, [&](std::size_t i) { return op.batched(i); });
-  Value weights = op.batched(0);
-  while (weights.shape().rank() < 3) weights = expand_dims(weights, 1);
+  const Value weights = expand_dims(op.batched(0), 1);
   const Value product = matrix_product(at.left * weights, at.right, false, true);
   return at.is_symmetric ? 0.5 * product + 0.5 * matrix_transpose(product) : product;
 }
@@ -182,8 +178,6 @@ GramOperands::GramOperands(const Node& gram) : weights(value_of(gram.input(0))) 
   }
 }
 
-Value as_rows(const Columns& part) { return as_batch_of_rows(part, 0); }
-
 Value weighted_gram(const Value& weights, std::span<const Columns> left,
                     std::span<const Columns> right) {
   const bool is_narrow = weights.dtype() == DType::kFloat32;
@@ -198,6 +192,8 @@ Value weighted_gram(const Value& weights, std::span<const Columns> left,
       settings.push_back(normalize_axis("weighted_gram", part.value, part.row_axis));
     }
   }
+  if (weights.shape().is_scalar() && !left.empty())
+    operands[0] = broadcast_to(operands[0], {extents(left[0].value)[settings[1]]});
   const Value gram = apply_op(kGram, operands, with_ints(std::move(settings)));
   return is_narrow ? cast(gram, DType::kFloat32) : gram;
 }

@@ -20,8 +20,8 @@ struct Columns {
 Value weighted_gram(const Value& weights, std::span<const Columns> left,
                     std::span<const Columns> right = {});
 
-/// Operands: the weights, the left parts and the right ones, all float64. ints: the number of left
-/// parts, and then the row axis of each part.
+/// Operands: a vector of weights, the left parts and the right ones, all float64. ints: the number
+/// of left parts, and then the row axis of each part.
 extern const Primitive kGram;
 
 /// The operands of such a node, as `weighted_gram` takes them.
@@ -32,8 +32,5 @@ struct GramOperands {
   std::vector<Columns> left;
   std::vector<Columns> right;
 };
-
-/// The columns as a matrix of shape [columns, rows].
-Value as_rows(const Columns& part);
 
 }  // namespace stitch::detail

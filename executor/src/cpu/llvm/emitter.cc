@@ -217,11 +217,11 @@ class Emitter : VectorLoop {
       const Vector errors = elements(instruction.argument + 1, dtype);
       Vector error = load(errors, dtype);
       add_compensated(total, error, term);
-      store(error, errors, dtype);
+      store_output(error, instruction.argument + 1, dtype);
     } else {
       total = combine(instruction, total, term);
     }
-    store(total, totals, dtype);
+    store_output(total, instruction.argument, dtype);
   }
 
   const Kernel& kernel_;

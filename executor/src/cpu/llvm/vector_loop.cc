@@ -10,7 +10,7 @@ namespace {
 using V = llvm::Value*;
 
 // A long loop body keeps the CPU from running far enough ahead to hide the latency of memory. With
-// many streams, as in a tile of products, the data are in a cache already.
+// many streams, as in a stage of a large kernel, the data are in a cache already.
 constexpr std::size_t kPrefetchBytes = 2048;
 constexpr std::size_t kCacheLineBytes = 64;
 constexpr std::ptrdiff_t kMaxPrefetchedStreams = 7;
