@@ -25,6 +25,7 @@ constexpr std::int64_t kHeldDoubles = 2048;
 struct AnyCpu {
   using Vector [[gnu::vector_size(16), gnu::may_alias]] = double;
   static constexpr std::int64_t kColumns = 4;
+  static void keep_in_register(Vector& /*value*/) {}
   static void multiply_add(const Vector& a, const Vector& b, Vector& sum) { sum += a * b; }
 };
 
@@ -32,6 +33,7 @@ struct AnyCpu {
 struct Avx2 {
   using Vector = __m256d;
   static constexpr std::int64_t kColumns = 4;
+  [[gnu::target("avx2,fma")]] static void keep_in_register(Vector& value) { asm("" : "+v"(value)); }
   [[gnu::target("avx2,fma")]] static void multiply_add(const Vector& a, const Vector& b,
                                                        Vector& sum) {
     sum = _mm256_fmadd_pd(a, b, sum);
@@ -41,6 +43,7 @@ struct Avx2 {
 struct Avx512 {
   using Vector = __m512d;
   static constexpr std::int64_t kColumns = 8;
+  [[gnu::target("avx512f")]] static void keep_in_register(Vector& value) { asm("" : "+v"(value)); }
   [[gnu::target("avx512f")]] static void multiply_add(const Vector& a, const Vector& b,
                                                       Vector& sum) {
     sum = _mm512_fmadd_pd(a, b, sum);
@@ -126,8 +129,11 @@ class StripProduct {
     for (std::int64_t step = 0; step < steps_; ++step, left += kDotRows) {
 #pragma GCC unroll 8
       for (int c = 0; c < kColumns; ++c) {
+        // GCC would load it again for each row.
+        Vector factor = right[c][step];
+        Cpu::keep_in_register(factor);
 #pragma GCC unroll 3
-        for (int r = 0; r < kDotRows; ++r) Cpu::multiply_add(left[r], right[c][step], sums[r][c]);
+        for (int r = 0; r < kDotRows; ++r) Cpu::multiply_add(left[r], factor, sums[r][c]);
       }
     }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "executor/src/cpu/code_cache.h"
 #include "tests/support/engines.h"
 
 namespace stitch::test {
@@ -99,7 +100,7 @@ TEST(Planner, HandlesAChainAMillionNodesDeep) {
   EXPECT_NEAR(results[1].item(), std::pow(1.000001, kDepth), 1e-9);
 }
 
-TEST(Planner, InterpretsALoopTooLongToCompile) {
+TEST(Planner, CompilesALoopOfAnyLength) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});
   const Variable rate = graph.variable("rate", 1.0);
@@ -108,7 +109,7 @@ TEST(Planner, InterpretsALoopTooLongToCompile) {
   Session session(graph);
   const std::vector<double> ones(100, 1.0);
   EXPECT_EQ(session.evaluate(gradient(sum(y), rate), {{x, Array::view(ones)}}).item(), 3e6);
-  EXPECT_EQ(session.statistics().loops_compiled, 0);
+  EXPECT_EQ(session.statistics().loops_compiled, detail::can_compile() ? 1 : 0);
 }
 
 }  // namespace

@@ -1,21 +1,21 @@
 #include "executor/src/kernel/stages.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
 namespace stitch::detail {
 namespace {
 
-long tune(const char* n, long d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-}
-// In instructions.
-const std::size_t kMaxUncut = tune("T_UNCUT", 1500);
-const std::size_t kMaxStage = tune("T_STAGE", 200);
+// In instructions. LLVM takes about a second for the longest.
+constexpr std::size_t kMaxUncut = 1600;
+constexpr std::size_t kShortestStage = 200;
+constexpr std::size_t kLongestStage = 12'800;
+// Each doubling of the stages' length is charged this factor, for spills and for compiling.
+constexpr double kLengthPenalty = 1.05;
 // A value this many cheap ops from its loads takes less time to compute again than to fetch.
-const int kMaxRepeatedOps = tune("T_REP", 2);
+constexpr int kMaxRepeatedOps = 2;
 // A value that is used this soon after it is made would otherwise stay in a register.
 constexpr std::size_t kNearby = 16;
 
@@ -25,8 +25,11 @@ std::span<const std::uint32_t> operands_of(const Instruction& instruction) {
 
 class Cutter {
  public:
-  Cutter(const Kernel& kernel, std::size_t argument_count)
-      : code_(kernel.instructions), argument_count_(argument_count), facts_(code_.size()) {}
+  Cutter(const Kernel& kernel, std::size_t argument_count, std::size_t length)
+      : code_(kernel.instructions),
+        argument_count_(argument_count),
+        length_(length),
+        facts_(code_.size()) {}
 
   Stages run() {
     find_repeated();
@@ -92,9 +95,9 @@ class Cutter {
   // The choice depends on nearby code alone. So where a model repeats a term, the cuts fall at the
   // same point of it, and the stages come out equal.
   [[nodiscard]] std::size_t next_cut(std::size_t first, const std::vector<int>& severed) const {
-    if (first + kMaxStage >= placed_.size()) return placed_.size();
-    std::size_t best = first + kMaxStage;
-    for (std::size_t cut = best; cut > first + kMaxStage / 2; --cut) {
+    if (first + length_ >= placed_.size()) return placed_.size();
+    std::size_t best = first + length_;
+    for (std::size_t cut = best; cut > first + length_ / 2; --cut) {
       if (severed[cut] < severed[best]) best = cut;
     }
     return best;
@@ -164,6 +167,7 @@ class Cutter {
 
   const std::vector<Instruction>& code_;
   std::size_t argument_count_;
+  std::size_t length_;  // The most instructions of a stage, besides those that fetch and repeat.
   std::vector<Facts> facts_;
   std::vector<std::uint32_t> placed_;
   std::vector<std::uint32_t> fetched_;  // From the panel, by the current stage.
@@ -171,11 +175,31 @@ class Cutter {
   Stages result_;
 };
 
+double cost_of(const Stages& staged) {
+  std::int64_t total = 0;
+  for (const Stage& stage : staged.stages) total += stage.kernel.cost();
+  return static_cast<double>(total);
+}
+
 }  // namespace
 
+// Independent terms do as well in short stages. Where all values meet all others, as in a dense
+// Hessian, each stage fetches most of them, and so there should be few.
 Stages cut_into_stages(const Kernel& kernel, std::size_t argument_count) {
   if (kernel.instructions.size() <= kMaxUncut) return {};
-  return Cutter(kernel, argument_count).run();
+  Stages best;
+  double least = HUGE_VAL;
+  double penalty = 1;
+  for (std::size_t length = kShortestStage; length <= kLongestStage; length *= 2) {
+    Stages staged = Cutter(kernel, argument_count, length).run();
+    if (const double cost = penalty * cost_of(staged); cost < least) {
+      least = cost;
+      best = std::move(staged);
+    }
+    penalty *= kLengthPenalty;
+  }
+  if (best.stages.size() == 1) return {};
+  return best;
 }
 
 }  // namespace stitch::detail
