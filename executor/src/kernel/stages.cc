@@ -1,7 +1,6 @@
 #include "executor/src/kernel/stages.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -12,8 +11,8 @@ namespace {
 constexpr std::size_t kMaxUncut = 1600;
 constexpr std::size_t kShortestStage = 200;
 constexpr std::size_t kLongestStage = 12'800;
-// Each doubling of the stages' length is charged this factor, for spills and for compiling.
-constexpr double kLengthPenalty = 1.05;
+// Stages of twice the length must save this share of the cost to repay their spills and compiling.
+constexpr double kMinSaving = 0.03;
 // A value this many cheap ops from its loads takes less time to compute again than to fetch.
 constexpr int kMaxRepeatedOps = 2;
 // A value that is used this soon after it is made would otherwise stay in a register.
@@ -187,16 +186,11 @@ double cost_of(const Stages& staged) {
 // Hessian, each stage fetches most of them, and so there should be few.
 Stages cut_into_stages(const Kernel& kernel, std::size_t argument_count) {
   if (kernel.instructions.size() <= kMaxUncut) return {};
-  Stages best;
-  double least = HUGE_VAL;
-  double penalty = 1;
-  for (std::size_t length = kShortestStage; length <= kLongestStage; length *= 2) {
-    Stages staged = Cutter(kernel, argument_count, length).run();
-    if (const double cost = penalty * cost_of(staged); cost < least) {
-      least = cost;
-      best = std::move(staged);
-    }
-    penalty *= kLengthPenalty;
+  Stages best = Cutter(kernel, argument_count, kShortestStage).run();
+  for (std::size_t length = 2 * kShortestStage; length <= kLongestStage; length *= 2) {
+    Stages longer = Cutter(kernel, argument_count, length).run();
+    if (cost_of(longer) > (1 - kMinSaving) * cost_of(best)) break;
+    best = std::move(longer);
   }
   if (best.stages.size() == 1) return {};
   return best;

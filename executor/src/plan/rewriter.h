@@ -13,7 +13,7 @@ namespace stitch::detail {
 class Rewriter final : public Interceptor {
  public:
   /// Without `simplify`, only what defines the meaning of a run is applied.
-  Rewriter(const Graph& graph, bool simplify, bool is_for_device);
+  Rewriter(const Graph& graph, bool simplify, bool is_for_device = false);
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
   ~Rewriter() override;
