@@ -135,9 +135,10 @@ class PinLowering {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches)
+  Lowering(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
+           Batches batches)
       : signature_(signature),
-        rewriter_(result_.graph, simplify),
+        rewriter_(result_.graph, simplify, is_for_device),
         simplify_(simplify),
         batches_(batches),
         pins_(feeds_, pinned) {}
@@ -323,8 +324,9 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches) {
-  return Lowering(signature, simplify, pinned, batches).run();
+Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
+              Batches batches) {
+  return Lowering(signature, simplify, is_for_device, pinned, batches).run();
 }
 
 bool is_cache_lookup(const Node& node) { return node.is(kLookup); }
