@@ -114,7 +114,7 @@ void multiply_row(const SegmentView<T>& row, bool is_transposed, const T* x, T* 
   std::size_t k = 0;
   for (; k + sums.size() <= width; k += sums.size()) {
 #pragma GCC unroll 4
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += values[k + i] * x[columns[k + i]];
+    for (std::size_t i = 0; i < 4; ++i) sums[i] += values[k + i] * x[columns[k + i]];
   }
   for (; k < width; ++k) sums[0] += values[k] * x[columns[k]];
   y[rows[0]] += (sums[0] + sums[1]) + (sums[2] + sums[3]);

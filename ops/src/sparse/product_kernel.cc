@@ -137,8 +137,10 @@ class RowProduct final : public AnalysisOf<RowProduct> {
     const Index* targets = &targets_[first_targets_[row]];
     const T* factors = left_.values<T>(row);
 #pragma GCC unroll 4
-    for (std::size_t k = 0; k < inners.size(); ++k) {
-      if (targets[k] != kNoIndex) result[targets[k]] += factors[k] * singles[inners[k]];
+    for (const Index inner : inners) {
+      if (*targets != kNoIndex) result[*targets] += *factors * singles[inner];
+      ++targets;
+      ++factors;
     }
   }
 
