@@ -268,6 +268,11 @@ struct Rules {
   Value (*batch)(const BatchContext& op) = nullptr;
   /// Derivatives flow through this many leading operands.
   std::size_t differentiable_operands = kAllOperands;
+  /// Whether it works on the last two axes, and on each matrix of a batch apart from the others.
+  bool maps_over_matrices = false;
+  /// Whether it works out a pattern or a colouring. That costs more than the ops that use it, and
+  /// is no larger than their results, so a session keeps it whatever its budget.
+  bool analyses_pattern = false;
   ElementwiseRules elementwise;
   TupleRules tuple;
 };

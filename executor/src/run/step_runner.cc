@@ -7,8 +7,8 @@
 #include <set>
 #include <utility>
 
+#include "graph/src/apply.h"
 #include "graph/src/arrays/array_access.h"
-#include "ops/src/colouring/compression.h"
 
 namespace stitch::detail {
 namespace {
@@ -259,8 +259,7 @@ void StepRunner::drop_unless_kept(Slot& slot) {
   const bool is_over =
       held > context_.options.cache_bytes && slot.counted_bytes >= kMinDroppedBytes;
   if (!is_useless && !is_over) return;
-  // A colouring costs more than the products that it serves, and is no larger than their result.
-  if (slot.node->is(kElement) && slot.node->input(0).is(kCompression)) return;
+  if ((slot.node->is(kElement) ? slot.node->input(0) : *slot.node).op->analyses_pattern) return;
   held -= std::exchange(slot.counted_bytes, 0);
   slot.owned = Array();
   slot.array = nullptr;

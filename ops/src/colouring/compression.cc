@@ -140,6 +140,7 @@ std::vector<Array> evaluate_compression(const Evaluation& op) {
 const Primitive kCompression({
     .name = "colour_columns",
     .infer = infer_compression,
+    .analyses_pattern = true,
     .tuple = {.evaluate = evaluate_compression},
 });
 

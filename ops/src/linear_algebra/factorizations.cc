@@ -66,6 +66,7 @@ const Primitive kCholesky({
     .evaluate = evaluate_cholesky,
     .jvp = cholesky_jvp,
     .batch = [](const BatchContext& op) { return cholesky(op.operands[0]); },
+    .maps_over_matrices = true,
 });
 
 Type infer_lu(const Application& op) {
@@ -102,6 +103,7 @@ const Primitive kLu({
     .name = "lu",
     .infer = infer_lu,
     .differentiable_operands = 0,
+    .maps_over_matrices = true,
     .tuple =
         {
             .evaluate = evaluate_lu,
@@ -163,6 +165,7 @@ const Primitive kLogdet({
           return apply_op(*op.node().op, {op.batched(0), op.batched(1), op.batched(2)});
         },
     .differentiable_operands = 1,
+    .maps_over_matrices = true,
 });
 
 }  // namespace

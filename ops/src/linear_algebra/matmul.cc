@@ -94,6 +94,7 @@ const Primitive kMatmul({
     .transpose = transpose_matmul,
     .coupled = coupled_in_matmul,
     .batch = batch_broadcasting,
+    .maps_over_matrices = true,
 });
 
 Value matrix_product(const Value& a, const Value& b, bool transpose_a, bool transpose_b) {

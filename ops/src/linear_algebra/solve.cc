@@ -206,6 +206,7 @@ const Primitive kSolve({
     .name = "solve",
     .infer = infer_solve,
     .differentiable_operands = 2,
+    .maps_over_matrices = true,
     .tuple = {.evaluate = evaluate_solve,
               .jvp = solve_jvp,
               .masked_vjp = solve_vjp,

@@ -60,12 +60,14 @@ const Primitive kProductPattern({
     .infer = infer_pattern,
     .evaluate = evaluate_pattern<find_product_pattern>,
     .batch = batch_values,
+    .analyses_pattern = true,
 });
 const Primitive kGramPattern({
     .name = "gram_pattern",
     .infer = infer_gram_pattern,
     .evaluate = evaluate_pattern<find_gram_pattern>,
     .batch = batch_values,
+    .analyses_pattern = true,
 });
 
 Rules rules_for(std::string_view name, Value (*jvp)(const JvpContext&)) {

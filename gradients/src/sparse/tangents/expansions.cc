@@ -5,10 +5,12 @@
 #include <stitch/ops/slicing.h>
 
 #include "gradients/src/masks.h"
+#include "gradients/src/sparse/tangents/places.h"
 #include "ops/src/convolution/convolution.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
+#include "ops/src/sparse/entries.h"
 
 namespace stitch::detail {
 namespace {
@@ -57,6 +59,10 @@ SmoothForm expansion_of(const Node& node) {
       return node.ints()[i] != 0 ? matrix_transpose(operands[i]) : operands[i];
     };
     form.result = sum_of_products(read(0), read(1));
+  } else if (node.is(kSparseMatmul)) {
+    auto [rows, columns] = split_keys(value_of(node.input(2)));
+    if (node.ints()[0] != 0) std::swap(rows, columns);
+    form.result = scatter(operands[0] * gather(operands[1], columns), rows, value_of(node.input(3)), 0);
   } else if (node.is(kConv)) {
     form.result = sum_over_window(node, operands[0], operands[1], 0);
   } else {

@@ -74,9 +74,9 @@ Value separate_problems(const Node& node, std::span<const Node* const> sources) 
   const Node& widest =
       *std::ranges::max(sources, {}, [](const Node* source) { return source->shape().rank(); });
   Extents sizes = extents(value_of(widest));
-  const std::string_view name = node.op->name;
-  if (name == "matmul" || name == "solve" || name == "cholesky" || name == "lu" || name == "logdet") {
-    if (node.is(*Primitive::find("matmul"))) sizes = extents(value_of(node));
+  if (node.op->maps_over_matrices) {
+    // The batches of a product broadcast.
+    if (node.shape().rank() >= widest.shape().rank()) sizes = extents(value_of(node));
     std::fill(sizes.end() - 2, sizes.end(), 1);
   } else if (node.op->role == Role::kMovement && identical(node.shape(), widest.shape()) &&
              !node.is(kSum) && !node.is(kScatter)) {

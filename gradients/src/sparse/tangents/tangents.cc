@@ -105,13 +105,17 @@ TangentList Tangents::derive(const Node& node, const Node& owner, bool keeps_uni
   if (node.op->role == Role::kMovement) return through_picks(node, keeps_uniform);
 
   const std::vector<const Node*> sources = tangent_sources(node, activity_);
-  if (std::ranges::all_of(places_of(sources), &Place::is_uniform)) return along_each(node, sources);
-  if (node.is(kSparseMatmul)) return through_sparse_matmul(node, keeps_uniform);
+  const bool is_sparse = node.is(kSparseMatmul);
+  if (std::ranges::all_of(places_of(sources), &Place::is_uniform) &&
+      (!is_sparse || keeps_uniform || has_events_ || places_of(sources).empty())) {
+    return along_each(node, sources);
+  }
+  if (is_sparse && lists_[node.input(0)].empty()) return through_sparse_matmul(node, keeps_uniform);
   return through_form(node, expansion_of(node));
 }
 
 std::optional<SmoothForm> Tangents::expansion(const Node& node) {
-  const bool is_expanded = node.is(kMatmul) && !is_opaque(node, activity_) &&
+  const bool is_expanded = (node.is(kMatmul) || node.is(kSparseMatmul)) && !is_opaque(node, activity_) &&
                            !std::ranges::all_of(places_of(node.inputs), &Place::is_uniform);
   return is_expanded ? std::optional(expansion_of(node)) : std::nullopt;
 }
@@ -119,7 +123,7 @@ std::optional<SmoothForm> Tangents::expansion(const Node& node) {
 TangentList Tangents::through_form(const Node& node, const SmoothForm& form) {
   const Node& result = node_of(form.result);
   // The last sum of an expansion has the elements of the node, and is dead where that is.
-  const bool ends_in_sum = result.is(kSum);
+  const bool ends_in_sum = result.is(kSum) || result.is(kScatter);
   if (ends_in_sum) of(result.input(0));
   TangentList list = ends_in_sum ? derive(result, node, false) : of(result);
   for (Tangent& tangent : list) tangent.derivative = as_tangent_of(node, tangent.derivative);

@@ -48,7 +48,7 @@ bool is_curved(const Node& node, const Activity& activity) {
 bool is_opaque(const Node& node, const Activity& activity) {
   if (is_pin(node)) return true;
   if (passes_derivatives(node) || node.op->role == Role::kElementwise) return false;
-  if (node.is(kSparseMatmul)) return activity.is_active(node, 0) || node.shape().rank() > 1;
+  if (node.is(kSparseMatmul)) return node.shape().rank() > 1;
   if (is_short_convolution(node)) return activity.is_active(node, 1);
   if (node.is(kMatmul)) {
     return node.shape().rank() == Shape::kMaxRank ||
