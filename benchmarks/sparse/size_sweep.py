@@ -25,7 +25,7 @@ SPECTRUM_EVENTS, CHANNEL_EVENTS, CHANNEL_BINS, SYSTEMATICS_PER_SAMPLE = 2000, 20
 
 def parameters(name: str, values: np.ndarray, as_array: bool) -> Any:
     if as_array:
-        return fit.Parameter(name, values)
+        return fit.ParameterArray(name, values)
     return [fit.Parameter(f"{name}{i}", value) for i, value in enumerate(values)]
 
 

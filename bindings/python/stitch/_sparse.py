@@ -106,6 +106,12 @@ def _copied_pattern(rows: Array, columns: Array, shape: Shape) -> _FixedPattern:
     return _FixedPattern(_frozen(rows, np.int64), _frozen(columns, np.int64), shape)
 
 
+def _are_equal(held: Array, found: Array) -> bool:
+    # A session that has skipped a step gives the same memory again, which it never writes to while
+    # a result holds it.
+    return _core.is_same_memory(held, found) or np.array_equal(held, found)
+
+
 class _ComputedPattern:
     """Called with the values, rows, columns and shape of a run, it gives the matrix."""
 
@@ -118,13 +124,11 @@ class _ComputedPattern:
         if isinstance(values, Value):
             return SparseValue._of(_ComputedPattern(self._shape), list(parts), self._shape)
         shape, last = tuple(sizes.tolist()), self._last
-        # A session that has skipped the pattern gives the same memory again. It cannot have changed
-        # in between, since `last` holds it.
         if (
             last is None
             or last.shape != shape
-            or not _core.is_same_memory(last.rows, rows)
-            or not _core.is_same_memory(last.columns, columns)
+            or not _are_equal(last.rows, rows)
+            or not _are_equal(last.columns, columns)
         ):
             _require_inside(rows, columns, shape)
             last = self._last = _FixedPattern(rows, columns, shape)
