@@ -1,4 +1,5 @@
 #include "ops/src/sparse/gram_blocks.h"
+#include "ops/src/sparse/pattern_writer.h"
 
 // The exact pattern of a Gram matrix. A block has at most 64 rows here, so that one word says which
 // of them have a column, and one AND whether any of them fills a place.
@@ -28,6 +29,18 @@ std::vector<RowMasks> row_masks(const GramBlocks& gram) {
   return masks;
 }
 
+// The most elements that one entry of M fills.
+double largest_term(const GramBlocks& gram) {
+  std::size_t largest = 0;
+  for (const Index row : gram.rows) {
+    for (const Index inner : gram.middle.columns(row)) {
+      largest = std::max(largest,
+                         gram.jacobian.columns(row).size() * gram.jacobian.columns(inner).size());
+    }
+  }
+  return static_cast<double>(largest);
+}
+
 }  // namespace
 
 Array find_gram_pattern(const Evaluation& op) {
@@ -46,9 +59,7 @@ Array find_gram_pattern(const Evaluation& op) {
     });
   });
 
-  PatternWriter writer(count);
-  for (Index row = 0; row < count; ++row) {
-    op.runtime.check_cancelled();
+  const auto fill = [&](Index row, PatternWriter& writer) {
     for (const Index column : direct[row]) writer.insert(column);
     const Index first = triangles == Triangles::kUpper ? row : 0;
     const Index last = triangles == Triangles::kLower ? row : count - 1;
@@ -61,9 +72,11 @@ Array find_gram_pattern(const Evaluation& op) {
         }
       });
     }
-    writer.end_row(op, row);
-  }
-  return writer.pattern();
+  };
+  const double copies = triangles == Triangles::kBoth ? 2 : 1;
+  return PatternWriter::collect(
+      op, count, count, copies * largest_term(gram) / 2,
+      copies * static_cast<double>(gram.place_count + keys.left_bounds.keys), fill);
 }
 
 }  // namespace stitch::detail::sparse

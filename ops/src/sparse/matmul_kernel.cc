@@ -114,7 +114,7 @@ void multiply_row(const SegmentView<T>& row, bool is_transposed, const T* x, T* 
   std::size_t k = 0;
   for (; k + sums.size() <= width; k += sums.size()) {
 #pragma GCC unroll 4
-    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += values[k + i] * x[columns[k + i]];
+    for (std::size_t i = 0; i < 4; ++i) sums[i] += values[k + i] * x[columns[k + i]];
   }
   for (; k < width; ++k) sums[0] += values[k] * x[columns[k]];
   y[rows[0]] += (sums[0] + sums[1]) + (sums[2] + sums[3]);
@@ -278,7 +278,7 @@ class Matmul final : public AnalysisOf<Matmul> {
   // Tasks that share no element of the result write to it. Otherwise each has sums of its own.
   void plan_tasks(Index entry_count, DType dtype) {
     // An entry of a block takes a fraction of what the other sparse ops spend on one.
-    const double cost = entry_count / 4.0;
+    const double cost = entry_count / 2.0;
     const Index size = result_shape_[0];
     cut_tasks(entry_count, task_count(cost, 0));
     const bool needs_sums = first_segments_.size() > 2 && do_tasks_overlap();
