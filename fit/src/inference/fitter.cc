@@ -25,8 +25,6 @@ constexpr int kMostStarts = 10000;
 constexpr std::size_t kSubsampleGrowth = 17;
 constexpr std::size_t kFewestEvents = 3000;
 constexpr int kEvaluationsPerStage = 60;
-// It moves a limit by a hundredth of the tolerance of its search.
-constexpr double kFollowingTolerance = 1e-7;
 
 void check(const FitOptions& options, const Evaluator& evaluator) {
   require(options.tolerance > 0 && std::isfinite(options.tolerance),
@@ -198,12 +196,21 @@ bool Fitter::set_barrier(std::span<const double> x, double weight) {
   return stitch::fit::set_barrier(evaluator_, expand(x), weight);
 }
 
-std::vector<numeric::Alternative> Fitter::alternatives(std::span<const double> x) {
+std::vector<numeric::Alternative> Fitter::alternatives(std::span<const double> x,
+                                                       std::span<const double> variances) {
   std::vector<numeric::Alternative> found;
   evaluator_.set_values(expand(x));
+  const auto position = [&](const Parameter& parameter) {
+    return position_of(evaluator_.stitched().place_of(parameter));
+  };
+  const auto variance = [&](const Parameter& parameter) {
+    const std::optional<std::size_t> k = position(parameter);
+    return k && !variances.empty() ? variances[*k] : 0;
+  };
   for (const auto& term : evaluator_.stitched().terms()) {
-    for (const auto& [parameter, other_value] : term->second_minima(evaluator_.session())) {
-      const std::optional<std::size_t> k = position_of(evaluator_.stitched().place_of(parameter));
+    for (const auto& [parameter, other_value] :
+         term->second_minima(evaluator_.session(), variance)) {
+      const std::optional<std::size_t> k = position(parameter);
       if (k) found.push_back({*k, other_value});
     }
   }
@@ -247,7 +254,7 @@ const Minimum& Fitter::follow(numeric::QuasiNewton& guide, std::span<const doubl
                               std::span<const std::size_t> held) {
   begin(start, held);
   solution_ = {.point = std::move(solution_.point)};
-  if (!guide.minimize(*this, box_, stop_rule().loosened(kFollowingTolerance), solution_.point)) {
+  if (!guide.minimize(*this, box_, stop_rule(), solution_.point)) {
     solution_.stop = numeric::Stop::kStalled;
   }
   return finish();

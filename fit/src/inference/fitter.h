@@ -91,7 +91,8 @@ class Fitter : public numeric::Objective {
   void compute_hessian(numeric::Iterate& point, numeric::HessianKind kind) override;
   bool is_valid(std::span<const double> x) override;
   bool set_barrier(std::span<const double> x, double weight) override;
-  std::vector<numeric::Alternative> alternatives(std::span<const double> x) override;
+  std::vector<numeric::Alternative> alternatives(std::span<const double> x,
+                                                 std::span<const double> variances) override;
 
   [[nodiscard]] numeric::Problem problem(bool stays_inside = false);
   void begin(std::span<const double> start, std::span<const std::size_t> held);

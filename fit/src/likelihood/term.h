@@ -130,6 +130,7 @@ class StitchedTerm {
  public:
   /// Draws toy data. One thread uses it, and it may outlive the session's parameter values.
   using Generator = std::function<TermData(Random&)>;
+  using Variance = std::function<double(const Parameter&)>;
 
   virtual ~StitchedTerm() = default;
 
@@ -176,7 +177,9 @@ class StitchedTerm {
     return std::nullopt;
   }
   /// At a minimum: other values, each for one parameter, near which there may be a lower one.
-  [[nodiscard]] virtual std::vector<ParameterValue> second_minima(Session& /*session*/) const {
+  /// `variance` gives the diagonal of the loss's inverse Hessian, or 0 where that is not known.
+  [[nodiscard]] virtual std::vector<ParameterValue> second_minima(
+      Session& /*session*/, const Variance& /*variance*/) const {
     return {};
   }
 

@@ -7,6 +7,7 @@
 
 #include "fit/src/model/lists.h"
 #include "fit/src/solve/lbfgs.h"
+#include "fit/src/solve/quasi_newton.h"
 #include "fit/src/solve/search/breaks.h"
 
 namespace stitch::fit::numeric {
@@ -18,6 +19,8 @@ constexpr double kHandOverTolerance = 1e-7;
 constexpr std::int64_t kFirstOrderAllowance = 10;
 // Amplitudes have settled when Newton's step would change none by more than this fraction.
 constexpr double kSettled = 0.5;
+// The Hessians that lead steps by gradients, before Newton's method takes over.
+constexpr int kMostApproaches = 5;
 // In standard errors: how far from a kink a search may have stalled.
 constexpr std::array kStallReaches = {1e-6, 1e-4, 1e-2};
 // Of refining integrals, or of searching among breaks.
@@ -105,6 +108,36 @@ void settle_amplitudes(const Problem& problem, const Box& box, Iterate& point) {
   problem.newton.minimize(problem.objective, narrowed, problem.rule.loosened(0.5), point);
 }
 
+// With many parameters, a Hessian and its factor cost dozens of gradients, so each serves for many
+// steps. Shapes are held, as only a trust region keeps them safe.
+void approach_by_gradients(const Problem& problem, const Box& box, Iterate& point) {
+  if (point.size() < QuasiNewton::kFewestParameters) return;
+  Box narrowed = box;
+  for (std::size_t i = 0; i < point.size(); ++i) {
+    if (problem.traits[i].role == Role::kShape) narrowed.hold(i, point.x[i]);
+  }
+  QuasiNewton steps;
+  Iterate next;
+  for (int round = 0; round < kMostApproaches && is_usable(point, box); ++round) {
+    std::size_t movable = 0;
+    double promised = 0;
+    for (std::size_t i = 0; i < point.size(); ++i) {
+      if (narrowed.blocks(i, point)) continue;
+      ++movable;
+      promised += std::pow(point.gradient[i] * unit_factor(point.hessian.diagonal(i)), 2) / 2;
+    }
+    if (movable < QuasiNewton::kFewestParameters) return;
+    if (promised <= problem.rule.negligible_at(point.value)) return;
+    next.x = point.x;
+    steps.use(point.hessian);
+    steps.minimize(problem.objective, narrowed, problem.rule, next);
+    if (problem.objective.is_exhausted() || !(next.value < point.value)) return;
+    problem.objective.evaluate(next);
+    if (!is_usable(next, box)) return;
+    std::swap(point, next);
+  }
+}
+
 // Minimises and refines the integrals in turn, until refining no longer moves the minimum.
 Outcome converge(const Problem& problem, const Box& box, Iterate& point) {
   Objective& objective = problem.objective;
@@ -182,6 +215,7 @@ bool descend_smoothly(const Problem& problem, const Box& whole, Solution& end) {
   }
   const Box& box = without_edges ? *without_edges : whole;
   if (method == Method::kNewton) {
+    approach_by_gradients(problem, box, point);
     settle_amplitudes(problem, box, point);
     outcome = problem.newton.minimize(objective, box, rule, point);
     return without_edges.has_value();

@@ -119,8 +119,12 @@ class Objective {
   /// From now on it adds a logarithmic barrier of that weight, in units, which keeps positive what
   /// is positive at `x`. A weight of 0 removes it. Returns whether there is a barrier.
   virtual bool set_barrier(std::span<const double> /*x*/, double /*weight*/) { return false; }
-  /// Where the model expects other minima, given the minimum `x`.
-  virtual std::vector<Alternative> alternatives(std::span<const double> /*x*/) { return {}; }
+  /// Where the model expects other minima, given the minimum `x`. `variances` may be empty, or 0
+  /// where they are not known. With them it takes longer, but can rule out more.
+  virtual std::vector<Alternative> alternatives(std::span<const double> /*x*/,
+                                                std::span<const double> /*variances*/) {
+    return {};
+  }
 
  private:
   virtual double compute_value(std::span<const double> x) = 0;

@@ -42,7 +42,8 @@ Fit Ratios::fit_once(std::span<const double> start, Range range, bool stays_insi
   }
   const numeric::SymmetricMatrix& hessian = fitter_.point().hessian;
   if (fit.minimum.converged() && hessian.size() >= numeric::QuasiNewton::kFewestParameters) {
-    guide_.emplace(hessian);
+    hessian_ = hessian;
+    guide_.use(hessian_);
   }
   const bool is_muted = is_searching_ && range.lower == range.upper;
   if (settings_.wants_warnings && !is_muted && fit.minimum.converged()) {
@@ -89,8 +90,8 @@ std::vector<double> Ratios::predicted_at(double value) const {
 }
 
 Fit Ratios::fit_held(double value) {
-  if (!guide_) return fit(best_.minimum.values, {value, value});
-  const Minimum near = fitter_.follow(*guide_, predicted_at(value), std::array{settings_.signal});
+  if (!can_follow()) return fit(best_.minimum.values, {value, value});
+  const Minimum near = fitter_.follow(guide_, predicted_at(value), std::array{settings_.signal});
   if (is_following_ && near.converged()) return {.minimum = near, .is_rough = true};
   return fit(near.converged() ? near.values : best_.minimum.values, {value, value});
 }

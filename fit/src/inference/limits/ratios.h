@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +35,8 @@ class Ratios {
   /// and background are present, and must outlive this.
   Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings,
          std::span<const double> start);
+  Ratios(const Ratios&) = delete;
+  Ratios& operator=(const Ratios&) = delete;
 
   [[nodiscard]] const Fit& best() const { return best_; }
   [[nodiscard]] double best_signal() const { return best_.minimum.values[settings_.signal]; }
@@ -53,7 +54,7 @@ class Ratios {
   /// Hessians or restarts. At other times such fits serve only as starts.
   void set_following(bool is_following) { is_following_ = is_following; }
   /// Whether the model is large enough for that to make a difference.
-  [[nodiscard]] bool can_follow() const { return guide_.has_value(); }
+  [[nodiscard]] bool can_follow() const { return !hessian_.empty(); }
   /// Drops those fits, as they have followed a minimum that is not the lowest.
   void forget_rough_fits() { std::erase_if(held_, std::mem_fn(&Fit::is_rough)); }
   /// The fit with the signal held at `value`, or null if none was made.
@@ -85,7 +86,8 @@ class Ratios {
   bool is_searching_ = false;
   bool is_following_ = false;
   /// For a large model: the Hessian of the last fit that has one.
-  std::optional<numeric::QuasiNewton> guide_;
+  numeric::SymmetricMatrix hessian_;
+  numeric::QuasiNewton guide_;
 };
 
 }  // namespace stitch::fit::limits

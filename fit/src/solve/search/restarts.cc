@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "fit/src/solve/quasi_newton.h"
 #include "fit/src/solve/search/components.h"
 #include "fit/src/solve/search/starts.h"
 
@@ -17,6 +18,8 @@ constexpr int kDescents = 4;
 constexpr std::size_t kMostBranches = 8;
 // In standard errors. A start this close to a known minimum would only find it again.
 constexpr double kBasin = 2;
+// A rough descent that ends this close to where its parameter came from has found nothing new.
+constexpr double kBackAgain = 0.25;
 // The places that are tried for a peak: at first enough to meet one whose width is a fiftieth of
 // its range, and more if it turns out to be narrower.
 constexpr std::size_t kFewestPlacesForPeak = 128;
@@ -71,6 +74,23 @@ class Restarts {
     if (std::exchange(has_refined_elsewhere_, false)) objective_.refine(best_.point.x);
   }
 
+  [[nodiscard]] bool is_large() const {
+    return best_.point.hessian.size() >= QuasiNewton::kFewestParameters;
+  }
+
+  // A large model has many, each of which costs a fit. The errors at the best minimum rule out
+  // those that the data measure well.
+  std::vector<Alternative> alternatives_to(std::span<const double> x) {
+    std::vector<Alternative> all = objective_.alternatives(x, {});
+    if (all.empty() || !is_large()) return all;
+    const Curvature& curvature = curvature_of(problem_, box_, best_);
+    std::vector<double> variances = curvature.inverse->diagonal();
+    for (std::size_t i = 0; i < variances.size(); ++i) {
+      if (curvature.is_flat[i]) variances[i] = 0;
+    }
+    return objective_.alternatives(x, variances);
+  }
+
   // The lowest minimum may differ in two parameters, so the alternatives of those that are nearly
   // as low as the best are followed too.
   bool try_alternatives() {
@@ -78,7 +98,7 @@ class Restarts {
     bool has_improved = false;
     std::vector<Candidate> minima = {{best_.point.x, best_.point.value}};
     for (std::size_t m = 0; m < std::min(minima.size(), kMostBranches); ++m) {
-      for (const auto& [i, value] : objective_.alternatives(minima[m].x)) {
+      for (const auto& [i, value] : alternatives_to(minima[m].x)) {
         if (box_.clamp(i, value) == minima[m].x[i] || !can_go_on()) continue;
         if (try_alternative(minima[m].x, i, box_.clamp(i, value))) {
           has_improved = true;
@@ -98,16 +118,40 @@ class Restarts {
     return false;
   }
 
+  // Descends within `box` by gradients alone. The other parameters first adapt to parameter `i`, as
+  // their part of the Hessian hardly changes with it. Returns whether it has converged.
+  bool descend_by_gradients(const Box& box, std::size_t i, Iterate& point) {
+    Box narrowed = box;
+    narrowed.hold(i, point.x[i]);
+    guide_.use(best_.point.hessian);
+    guide_.minimize(objective_, narrowed, problem_.rule.loosened(1), point);
+    return guide_.minimize(objective_, box, problem_.rule.loosened(0.1), point);
+  }
+
   // A start on the other side of 0 is kept there, as one long step could take it back.
   bool try_alternative(std::vector<double> x, std::size_t i, double value) {
     Box side = box_;
     if (value * x[i] <= 0) (value > 0 ? side.lower : side.upper)[i] = box_.clamp(i, 0);
-    x[i] = value;
+    const auto is_stopped = [&](double end) {
+      return (end == side.lower[i] && end != box_.lower[i]) ||
+             (end == side.upper[i] && end != box_.upper[i]);
+    };
+    const double origin = std::exchange(x[i], value);
+    if (is_large() && best_.breaks.empty()) {
+      Iterate rough{.x = std::move(x)};
+      const bool has_converged = descend_by_gradients(side, i, rough);
+      const double unit = problem_.rule.unit_at(rough.value);
+      const double rise = (rough.value - best_.point.value) / unit;
+      const double variance = unit * curvature_of(problem_, box_, best_).variance(i);
+      const bool is_back = std::pow(rough.x[i] - origin, 2) < kBackAgain * kBackAgain * variance;
+      if (has_converged && rise > (is_back || is_stopped(rough.x[i]) ? 0 : 1)) {
+        trial_.stop = Stop::kStalled;
+        return false;
+      }
+      x = std::move(rough.x);
+    }
     run_trial(problem_, side, std::move(x));
-    const double end = trial_.point.x[i];
-    const bool is_stopped = (end == side.lower[i] && end != box_.lower[i]) ||
-                            (end == side.upper[i] && end != box_.upper[i]);
-    if (!is_stopped) return keep_if_lower();
+    if (!is_stopped(trial_.point.x[i])) return keep_if_lower();
     trial_.stop = Stop::kStalled;  // It has ended on the added limit, not in a minimum.
     return trial_.point.value < value_to_beat() && try_from(trial_.point.x);
   }
@@ -328,6 +372,7 @@ class Restarts {
   std::span<const double> start_;
   Solution& best_;
   Solution trial_;
+  QuasiNewton guide_;
   // The shapes of the components that have been explored since the minimum last moved.
   std::set<std::vector<std::size_t>> explored_;
   bool has_refined_elsewhere_ = false;
