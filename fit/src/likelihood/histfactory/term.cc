@@ -7,6 +7,7 @@
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <random>
 #include <set>
 
 #include "fit/src/likelihood/histfactory/model.h"
@@ -68,14 +69,20 @@ Value all_live(const Value& x) { return 0.0 * x; }
 // Less its value at a perfect fit, so that large counts do not drown it in rounding errors.
 Value poisson_cost(const Value& counts, const Value& means) {
   const Value ratios = means / counts;
-  return sum(select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)) +
-             all_live(means));
+  return sum(
+      select(counts != 0.0, counts * (ratios - 1.0 - log(ratios)), cost_of_no_events(means)) +
+      all_live(means));
 }
 
 constexpr double kFarthest = 5;
 constexpr double kStep = 0.05;
 constexpr double kForceMargin = 1.1;
 constexpr std::size_t kFewOneSided = 8;
+constexpr double kQuadraticShare = 0.25;
+// Twice the mean of so many squares falls short of their expectation once in 50 times, and then
+// by little.
+constexpr int kProbes = 24;
+constexpr double kProbeMargin = 2;
 
 // `even_shape` for a number. The joined exponentials have about that of the smooth line.
 double even_shape_at(Curve curve, double a) {
@@ -97,11 +104,16 @@ double even_shape_at(Curve curve, double a) {
 /// bound falls below NLL(a) can there be a lower minimum. Factors make it inexact, so the force
 /// gets a margin. And a model with few one-sided systematics, for which that is cheap, has the
 /// other side of each tried whatever the bound says.
+///
+/// In a large model the data bound it further. Let r be the last bracket, u the precision with
+/// which they measure a, and v that with which they would measure e if all else were fixed. By the
+/// triangle inequality, their quadratic form adds at least (u |a' - a| - v |r|)^2 / 2 where the
+/// bracket is positive. A share of that counts, as the Poisson terms are not quadratic.
 class SecondMinima {
  public:
   SecondMinima(const Spec& spec, const Layout& layout, const Yields& yields, const Value& inputs,
-               const Value& bin_cost)
-      : inputs_(inputs) {
+               const Value& counts, const Value& bin_cost, const Value& signs)
+      : inputs_(inputs), signs_(signs) {
     std::map<Input, Curve> curves;
     std::set<Input> one_sided;
     for (const Sums& sums : layout.sums) {
@@ -126,26 +138,44 @@ class SecondMinima {
                               one_sided.size() <= kFewOneSided && one_sided.contains(input)});
     }
     forces_ = -yields.even_gradient(bin_cost);
+    const Value precisions = select(counts > 0.0, sqrt(counts) / yields.bins, 0.0);
+    probe_ = yields.even_gradient(sum(yields.bins * stop_gradient(precisions * signs)));
   }
 
   /// The session's parameter values are a minimum.
-  [[nodiscard]] std::vector<ParameterValue> operator()(Session& session) const {
+  [[nodiscard]] std::vector<ParameterValue> operator()(
+      Session& session, const StitchedTerm::Variance& variance_of) const {
     std::vector<ParameterValue> found;
     if (systematics_.empty()) return found;
     const std::vector<Array> results = session.run({inputs_, forces_});
+    std::vector<double> even_precisions;
     for (const auto& [parameter, input, curve, stiffness, is_always_tried] : systematics_) {
       const double a = results[0].values<double>()[input];
-      const double force = kForceMargin * results[1].values<double>()[input];
+      const double force = results[1].values<double>()[input];
       if (force <= 0 && !is_always_tried) continue;
       const double even = even_shape_at(curve, a);
       const double derivative = (even_shape_at(curve, a + 1e-6) - even) / 1e-6;
+      const auto remainder = [&](double move) {
+        return even_shape_at(curve, a + move) - even - derivative * move;
+      };
+      double u = 0;
+      double v = 0;
+      if (const double variance = variance_of(parameter); variance > 0) {
+        if (even_precisions.empty()) even_precisions = estimate_even_precisions(session);
+        // The force takes f e'' from the curvature. That is left out where it would raise u.
+        const double of_force = force * (remainder(kStep) + remainder(-kStep)) / (kStep * kStep);
+        u = std::sqrt(std::max(1 / variance - stiffness + std::min(of_force, 0.0), 0.0));
+        v = even_precisions[input];
+      }
       for (const double side : {-1.0, 1.0}) {
         double lowest = 0;
         double place = a;
         for (int n = 1; n * kStep <= kFarthest; ++n) {
           const double move = side * n * kStep;
-          const double bound = stiffness * move * move / 2 -
-                               force * (even_shape_at(curve, a + move) - even - derivative * move);
+          const double r = remainder(move);
+          const double pull = std::fmax(u * std::abs(move) - v * std::abs(r), 0.0);
+          const double bound = (stiffness * move * move + kQuadraticShare * pull * pull) / 2 -
+                               kForceMargin * force * r;
           if (bound >= lowest) continue;
           lowest = bound;
           place = a + move;
@@ -161,6 +191,21 @@ class SecondMinima {
   }
 
  private:
+  // For each input an upper estimate of v, by Hutchinson's method: with random signs on the bins,
+  // the square of the probe has the expectation v^2.
+  [[nodiscard]] std::vector<double> estimate_even_precisions(Session& session) const {
+    std::mt19937 bits;
+    std::vector<double> signs(signs_.shape()[0]);
+    std::vector<double> squares(inputs_.shape()[0]);
+    for (int n = 0; n < kProbes; ++n) {
+      for (double& sign : signs) sign = bits() % 2 == 0 ? 1 : -1;
+      const Array probe = session.evaluate(probe_, {{signs_, Array::view(signs)}});
+      auto square = squares.begin();
+      for (const double element : probe.values<double>()) *square++ += element * element;
+    }
+    return transformed(squares, [](double sum) { return std::sqrt(kProbeMargin * sum / kProbes); });
+  }
+
   struct Systematic {
     Parameter parameter;
     Input input;
@@ -172,6 +217,8 @@ class SecondMinima {
   std::vector<Systematic> systematics_;
   Value inputs_;
   Value forces_;
+  Value signs_;
+  Value probe_;
 };
 
 class StitchedModel final : public StitchedTerm {
@@ -195,7 +242,8 @@ class StitchedModel final : public StitchedTerm {
     inputs.push_back(stitcher.placeholder("least_cost", {}));
     nll = bin_cost + constraint_cost + sum(all_live(yields.factors)) +
           (inputs[3] + sum(log(widths * boost::math::double_constants::root_two_pi)));
-    second_minima_.emplace(*spec_, layout, yields, x, bin_cost);
+    second_minima_.emplace(*spec_, layout, yields, x, inputs[0], bin_cost,
+                           stitcher.placeholder("signs", yields.bins.shape()));
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
@@ -249,8 +297,9 @@ class StitchedModel final : public StitchedTerm {
     return {};
   }
 
-  [[nodiscard]] std::vector<ParameterValue> second_minima(Session& session) const override {
-    return (*second_minima_)(session);
+  [[nodiscard]] std::vector<ParameterValue> second_minima(Session& session,
+                                                          const Variance& variance) const override {
+    return (*second_minima_)(session, variance);
   }
 
   [[nodiscard]] std::optional<Deviance> deviance(Session& session,
