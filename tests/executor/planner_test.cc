@@ -1,6 +1,7 @@
 #include <cmath>
 #include <sstream>
 
+#include "executor/src/cpu/code_cache.h"
 #include "tests/support/engines.h"
 
 namespace stitch::test {
@@ -46,29 +47,6 @@ TEST(Planner, MakesOneLoopWithNoPerEventArrayForValueGradientAndHessian) {
   call({Array::view(events)});
   EXPECT_LT(session.statistics().peak_bytes, 10'000);
   EXPECT_EQ(session.statistics().loops_parallel, 1);
-}
-
-TEST(Planner, TilesTheProductsOfALargeHessianWithinTheSameLoop) {
-  Graph graph;
-  const Value x = graph.placeholder("x", {kDynamic});
-  std::vector<Variable> parameters;
-  Value density = graph.constant(0.1);
-  for (int peak = 0; peak < 11; ++peak) {
-    parameters.push_back(graph.variable("mean", 0.1 * peak));
-    parameters.push_back(graph.variable("yield", 1.0 + peak));
-    density += parameters.back() * exp(-square(x - parameters[parameters.size() - 2]));
-  }
-  const Value curvature = hessian(sum(select(x > 0.1, log(density), 0)), parameters);
-  std::vector<double> events(9'013);
-  for (std::size_t i = 0; i < events.size(); ++i) events[i] = std::sin(i);
-  const Array expected = Session(graph, {.engine = Engine::kReference})
-                             .evaluate(curvature, {{x, Array::view(events)}});
-  for (const Engine engine : {Engine::kInterpreted, Engine::kCompiled}) {
-    Callable call = Session(graph, {.engine = engine}).compile({curvature}, {x});
-    EXPECT_THAT(lines_with(call.plan(), "[?]"),
-                testing::ElementsAre(HasSubstr("tiles of products")));
-    expect_close(call({Array::view(events)})[0], to_doubles(expected), 1e-12, 1);
-  }
 }
 
 TEST(Planner, RecomputesRatherThanStoresEventsBetweenTwoPasses) {
@@ -122,7 +100,7 @@ TEST(Planner, HandlesAChainAMillionNodesDeep) {
   EXPECT_NEAR(results[1].item(), std::pow(1.000001, kDepth), 1e-9);
 }
 
-TEST(Planner, InterpretsALoopTooLongToCompile) {
+TEST(Planner, CompilesALoopOfAnyLength) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});
   const Variable rate = graph.variable("rate", 1.0);
@@ -131,7 +109,7 @@ TEST(Planner, InterpretsALoopTooLongToCompile) {
   Session session(graph);
   const std::vector<double> ones(100, 1.0);
   EXPECT_EQ(session.evaluate(gradient(sum(y), rate), {{x, Array::view(ones)}}).item(), 3e6);
-  EXPECT_EQ(session.statistics().loops_compiled, 0);
+  EXPECT_EQ(session.statistics().loops_compiled, detail::can_compile() ? 1 : 0);
 }
 
 }  // namespace

@@ -135,9 +135,10 @@ class PinLowering {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches)
+  Lowering(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
+           Batches batches)
       : signature_(signature),
-        rewriter_(result_.graph, simplify),
+        rewriter_(result_.graph, simplify, is_for_device),
         simplify_(simplify),
         batches_(batches),
         pins_(feeds_, pinned) {}
@@ -253,7 +254,9 @@ class Lowering {
       if (!node->is(kAfter) || copies_[*node] == nullptr) continue;
       for (const Node* effect : node->inputs.subspan(1)) {
         const Node* check = copies_[*effect];
-        if (check != nullptr && depends_on_ids(*check, ids)) results.push_back(check);
+        if (check == nullptr || !depends_on_ids(*check, ids)) continue;
+        if (is_assigned(*check)) return *results[0];
+        results.push_back(check);
       }
     }
     const Node* joined_parts =
@@ -263,6 +266,13 @@ class Lowering {
       std::ranges::replace(result_.outputs, check, joined_parts);
     }
     return *joined_parts;
+  }
+
+  [[nodiscard]] bool is_assigned(const Node& value) const {
+    return std::ranges::any_of(result_.assignments, [&](const Lowered::Assignment& assignment) {
+      return std::ranges::count(std::span(result_.outputs).subspan(assignment.output, 2), &value) >
+             0;
+    });
   }
 
   // An assignment with a text comes from `assign_once`.
@@ -314,8 +324,9 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned, Batches batches) {
-  return Lowering(signature, simplify, pinned, batches).run();
+Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
+              Batches batches) {
+  return Lowering(signature, simplify, is_for_device, pinned, batches).run();
 }
 
 bool is_cache_lookup(const Node& node) { return node.is(kLookup); }

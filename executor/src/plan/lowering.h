@@ -60,7 +60,7 @@ struct Lowered {
 enum class Batches : std::uint8_t { kWhole, kChunked };
 
 /// `pinned` outlives the result.
-Lowered lower(const Signature& signature, bool simplify, PinnedValues& pinned,
+Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
               Batches batches = Batches::kWhole);
 
 /// Whether a node of a lowered graph asks the session for pinned values.

@@ -72,6 +72,16 @@ class Buckets {
 
 Buckets<Listed> entries_by_row(std::span<const Keys> parts, Index row_count);
 
+/// sums[targets[k]] += values[k], except where the target is kNoIndex.
+template <class T>
+void add_at(std::span<const Index> targets, const T* values, T* sums) {
+#pragma GCC unroll 4
+  for (const Index target : targets) {
+    if (target != kNoIndex) sums[target] += *values;
+    ++values;
+  }
+}
+
 /// Adds values to places that are known in advance.
 class Scatter {
  public:
@@ -82,11 +92,7 @@ class Scatter {
   template <class T>
   void add(Parts values, T* sums) const {
     for (const Stretch& stretch : stretches_) {
-      const T* value = static_cast<const T*>(values[stretch.part]) + stretch.offset;
-      for (const Index target : stretch.targets) {
-        if (target != kNoIndex) sums[target] += *value;
-        ++value;
-      }
+      add_at(stretch.targets, static_cast<const T*>(values[stretch.part]) + stretch.offset, sums);
     }
   }
 
@@ -182,31 +188,6 @@ struct ProductKeys {
   std::vector<Shape> shapes;
   Bounds left_bounds;
   Index parameter_count;
-};
-
-/// Collects a pattern, row by row.
-class PatternWriter {
- public:
-  explicit PatternWriter(Index column_count) : stamps_(column_count) {}
-
-  /// Columns may come in any order, and more than once.
-  void insert(Index column) {
-    const Index seen = stamps_[column];
-    if (seen == stamp_) return;
-    stamps_[column] = stamp_;
-    if (seen != stamp_ - 1) fresh_.push_back(column);
-  }
-  void end_row(const Evaluation& op, Index row);
-  [[nodiscard]] Array pattern() const { return Array::copy(keys_); }
-
- private:
-  std::vector<Index> stamps_;
-  Index stamp_ = 2;
-  /// Rows tend to be like their neighbours, so only the columns that the last row lacks are sorted.
-  std::vector<Index> last_;
-  std::vector<Index> fresh_;
-  std::vector<Index> merged_;
-  std::vector<std::int64_t> keys_;
 };
 
 /// How many tasks share `cost` instructions, if each needs scratch memory of `scratch` elements.
