@@ -47,7 +47,7 @@ Value with_rows_of(const Value& column, const Value& array) {
 
 Value column_of_concatenation(const Node& node, std::int64_t column) {
   for (const Value& part : inputs_of(node)) {
-    if (column < width_of(part)) return at(part, column, -1);
+    if (column < width_of(part)) return with_rows_of(at(part, column, -1), value_of(node));
     column -= width_of(part);
   }
   return {};

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/src/primitives.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail {
@@ -21,7 +22,11 @@ std::vector<Entries> Assembly::entries(std::span<const Term> terms) {
       keys.push_back(key_of(*i, *j));
       scalars.push_back(term.value);
     } else {
-      parts.push_back({settled(places_.keys(*row, *column, term.value)), term.value});
+      const Value own = places_.keys(*row, *column, term.value);
+      // Where a feed cuts a term off, its keys go too, unless they are part of the result.
+      parts.push_back({folder_ != nullptr ? folder_->folded(own)
+                                          : apply_op(kSeedGate, {own + 1, term.value}) - 1,
+                       term.value});
     }
   }
   if (!scalars.empty())

@@ -16,6 +16,7 @@ namespace {
 // parameters, most of which must be repeats.
 constexpr std::int64_t kFewestTallRows = 17;
 constexpr std::int64_t kMostColumnsPerParameter = 8;
+constexpr std::int64_t kPresumedRows = 2048;
 constexpr std::int64_t kMostSplitColumns = 4;
 constexpr std::int64_t kFewestSplitElements = 1024;
 
@@ -28,6 +29,12 @@ Value along_rows(const Value& vector, const Columns& part) {
   std::vector<std::int64_t> sources(rank, kNewAxis);
   sources[part.row_axis] = 0;
   return rearrange(vector, std::move(sources));
+}
+
+std::vector<Dim> dims_across(const Columns& part) {
+  std::vector<Dim> dims = copy_dims(part.value.shape());
+  dims[part.row_axis] = 1;
+  return dims;
 }
 
 // For a term of a tall intermediate.
@@ -102,7 +109,7 @@ std::optional<int> Elimination::tall_axis(const Place& place, const Shape& shape
   const int axis = place.varying_axes()[0];
   const std::int64_t rows = places_.array_of(place.block).shape().element_count();
   const std::int64_t size = shape[from_last(shape, axis)];
-  const bool is_whole = rows == kDynamic || size == kDynamic || size == rows;
+  const bool is_whole = size == kDynamic || size == rows;
   return place.offset == 0 && place.axes[axis].stride == 1 && is_whole ? std::optional(axis)
                                                                        : std::nullopt;
 }
@@ -117,10 +124,9 @@ bool Elimination::is_tall(int block) const {
     const int axis = row->varying_axes()[0];
     const Shape& own = value.value.shape();
     if (column->varies_along(axis) && tall_axis(*column, own) != axis) return false;
-    std::vector<Dim> across = copy_dims(own);
-    across[from_last(own, axis)] = 1;
-    if (!shape_of(across).is_static()) return false;
-    width += shape_of(across).element_count();
+    const Shape across = shape_of(dims_across({value.value, from_last(own, axis)}));
+    if (!across.is_static()) return false;
+    width += across.element_count();
   }
   const Extent& count = places_.parameter_count();
   return width > 0 && (!count.computed.empty() || width <= kMostColumnsPerParameter * count.fixed);
@@ -139,7 +145,7 @@ const Elimination::Tall& Elimination::jacobian_of(int block) {
   std::optional<Tall>& known = tall_.at(block);
   if (known) return *known;
   Tall made;
-  std::map<std::tuple<std::size_t, int, int>, std::size_t> positions;
+  std::map<std::tuple<std::size_t, std::vector<Dim>, int>, std::size_t> positions;
   std::map<int, Value, std::greater<>> factors = {{block, Value()}};
   for (const auto& [source, factor] : factors) {
     for (const Term& term : rows_.at(source)) {
@@ -151,7 +157,7 @@ const Elimination::Tall& Elimination::jacobian_of(int block) {
         continue;
       }
       const auto [position, is_new] = positions.try_emplace(
-          {term.column->id, part.value.shape().rank(), part.row_axis}, made.parts.size());
+          {term.column->id, dims_across(part), part.row_axis}, made.parts.size());
       if (is_new) {
         made.parts.push_back(part);
         made.places.push_back(term.column);
@@ -218,6 +224,10 @@ void Elimination::add_gram(std::vector<Term>& terms, const Term& term, bool is_d
     }
     return;
   }
+  // A diagonal must not cost a whole matrix, so the Jacobians are held if they are smaller.
+  const std::int64_t rows = weights.shape().is_static() ? weights.shape()[0] : kPresumedRows;
+  if (is_diagonal && std::min(left.numbers.shape()[0], right.numbers.shape()[0]) > rows)
+    return terms.push_back(term);
   terms.push_back({places_.listed(left.numbers, 1, left.places),
                    places_.listed(right.numbers, 0, right.places),
                    {&left == &right ? weighted_gram(weights, left.parts)

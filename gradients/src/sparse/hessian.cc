@@ -56,7 +56,8 @@ Value scattered(std::span<const Term> terms, Places& places, const Value& zero, 
       position = select(is_entry, position, 0);
       value = select(is_entry, value, 0);
     }
-    positions.push_back(flatten(conform(position, value)));
+    // Where a feed cuts a term off, its indices are not needed either.
+    positions.push_back(flatten(apply_op(kSeedGate, {conform(position, value), value})));
     values.push_back(flatten(value));
   }
   if (!scalars.empty()) {
@@ -64,11 +65,18 @@ Value scattered(std::span<const Term> terms, Places& places, const Value& zero, 
     values.push_back(stack(scalars));
   }
   const Extents shape(is_diagonal ? 1 : 2, count);
-  if (values.empty()) return broadcast_to(zero, shape);
-  const Value size = is_diagonal               ? n
-                     : count.computed.empty() ? index_literal(n, count.fixed * count.fixed)
-                                              : n * n;
-  const Value half = reshape(scatter(concatenate(values), concatenate(positions), size, 0), shape);
+  if (values.empty() || count.fixed == 0) return broadcast_to(zero, shape);
+  const auto added_up = [&](const Value& size) {
+    return scatter(concatenate(values), concatenate(positions), size, 0);
+  };
+  Value flat;
+  if (count.computed.empty()) {
+    flat = added_up(index_literal(n, is_diagonal ? count.fixed : count.fixed * count.fixed));
+  } else {
+    // Holes go to the first element, so there must be one.
+    flat = slice(added_up((is_diagonal ? n : n * n) + 1), 0, -1);
+  }
+  const Value half = reshape(flat, shape);
   return half + transpose(half);
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "gradients/src/moved_masks.h"
+#include "graph/src/serial_runtime.h"
 #include "graph/src/traversal.h"
 #include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/primitives.h"
@@ -22,13 +23,14 @@
 namespace stitch::detail {
 namespace {
 
-/// Adds the products of `rows` and `columns` for one triangle. The sum of all that an op adds must
-/// be symmetric.
+/// Sums of products of tangents, for each pair of places.
 class PairProducts {
  public:
   PairProducts(Places& places, bool is_diagonal) : places_(places), is_diagonal_(is_diagonal) {}
 
-  void add(const TangentList& rows, const TangentList& columns, const Mask* mask) {
+  /// If all that an op adds `is_symmetric`, one triangle of it is enough.
+  void add(const TangentList& rows, const TangentList& columns, const Mask* mask,
+           bool is_symmetric = true) {
     if (columns.empty()) return;
     // Masking each factor takes fewer ops than masking each product, and masking a sum fewer still.
     const bool is_scalar = columns[0].derivative.value.shape().is_scalar();
@@ -36,13 +38,15 @@ class PairProducts {
     Values left(rows.size());
     for (const auto& [column, tangent] : columns) {
       const Value right = unmasked({unmasked(tangent), of_factors});
-      for (std::size_t i = 0; i < rows.size() && rows[i].place->id <= column->id; ++i) {
+      for (std::size_t i = 0; i < rows.size(); ++i) {
         const auto& [row, factor] = rows[i];
-        if (is_diagonal_ && row != column && is_one_parameter(*row) && is_one_parameter(*column))
+        if (is_symmetric && row->id > column->id) break;
+        if (is_diagonal_ && row != column && places_.is_one_parameter(*row) && places_.is_one_parameter(*column))
           continue;
         if (left[i].empty()) left[i] = unmasked({unmasked(factor), of_factors});
-        const Value other = unmasked({right, factor.mask});
-        sum_.add({row, column, {left[i] * cast(other, left[i].dtype()), is_scalar ? mask : nullptr}});
+        Value product = left[i] * cast(unmasked({right, factor.mask}), left[i].dtype());
+        if (!is_symmetric && row != column) product *= 0.5;
+        sum_.add({row, column, {product, is_scalar ? mask : nullptr}});
       }
     }
   }
@@ -50,10 +54,6 @@ class PairProducts {
   [[nodiscard]] const std::vector<Term>& terms() const { return sum_.terms(); }
 
  private:
-  [[nodiscard]] bool is_one_parameter(const Place& place) const {
-    return place.is_formula() && place.is_uniform() && places_.is_parameter(place.block);
-  }
-
   Places& places_;
   bool is_diagonal_;
   TermSum sum_;
@@ -67,6 +67,13 @@ class CurvatureTerms final : public CurvatureObserver {
 
   void on_node(const Node& node) override {
     tangents_.look_inside(node);
+    // A user's rule may read a node that is no input of it. Its second derivatives are then
+    // symmetric in the parameters, but not in the operands.
+    is_symmetric_ = !needs_session(node) || std::ranges::all_of(node.inputs, [&](const Node* input) {
+      return std::ranges::all_of(tangents_.of(*input), [&](const Tangent& tangent) {
+        return tangents_.places().is_one_parameter(*tangent.place);
+      });
+    });
     const Place* stand_in = tangents_.stand_in(node);
     is_on_stand_in_ = stand_in != nullptr;
     if (!is_on_stand_in_ || !is_curved(node, activity_)) return;
@@ -86,7 +93,7 @@ class CurvatureTerms final : public CurvatureObserver {
     check_linearity(root);
     if (is_on_stand_in_) return;
     const TangentList& columns = tangents_.of(root);
-    products_.add(tangents_.of(operand), columns, contribution.mask);
+    products_.add(tangents_.of(operand), columns, contribution.mask, is_symmetric_);
   }
 
   /// False if a rule has clipped a cotangent or the like, which the formula does not allow for.
@@ -109,6 +116,7 @@ class CurvatureTerms final : public CurvatureObserver {
   std::size_t first_new_id_;
   NodeMap<bool> is_seen_;
   bool is_on_stand_in_ = false;
+  bool is_symmetric_ = true;
   bool is_valid_ = true;
 };
 
@@ -187,8 +195,13 @@ void MatrixTerms::find_dead_elements() {
 std::vector<Term> MatrixTerms::live_terms(const Intermediate& intermediate) {
   auto [block, node, reduction, terms] = intermediate;
   if (node == nullptr) return terms;
-  for (Term& term : terms) term.value.value = gated(term.value.value, *node);
-  const Mask* mask = reverse_ ? reverse_->cotangent(*node).mask : nullptr;
+  const auto [cotangent, mask, is_clean] = reverse_ ? reverse_->cotangent(*node) : Derivative();
+  // Feeds may cut the block off from the parameters, or from the outputs.
+  for (Term& term : terms) {
+    Value& value = term.value.value;
+    if (reduction != nullptr) value = gated(value, *node);
+    if (!cotangent.empty()) value = apply_op(kSeedGate, {value, cotangent});
+  }
   if (mask == nullptr) return terms;
   Value is_live = mask->is_live;
   if (reduction != nullptr && !reduction->is(kSparseMatmul)) {

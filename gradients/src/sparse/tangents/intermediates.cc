@@ -95,7 +95,8 @@ bool Tangents::is_too_wide(const Node& node, const Use& use) const {
 TangentList Tangents::seeds(int block, const Node& node, const Mask* moving, bool is_split) {
   const Value value = value_of(node);
   const auto finished = [&](const Value& seed) {
-    return places_.is_parameter(block) ? seed : gated(seed, node);
+    // A parameter moves even if it is fed.
+    return activity_.is_input(node) ? seed : gated(seed, node);
   };
   if (!is_split)
     return {{places_.whole(block), {conform(finished(literal(value, 1)), value), moving}}};
@@ -121,7 +122,7 @@ TangentList Tangents::promoted(const Node& node, bool is_split) {
   return seeds(intermediates_.emplace_back(std::move(made)).block, node, moving, is_split);
 }
 
-TangentList Tangents::through_reduction(const Node& node, const Node& owner, bool keeps_uniform) {
+TangentList Tangents::through_reduction(const Node& node, bool keeps_uniform) {
   const Shape& shape = node.input(0).shape();
   const std::vector<std::int64_t> axes = mixed_axes(node);
   // A scatter of a few updates leaves most rows without entries, which the pattern should show.
@@ -152,12 +153,16 @@ TangentList Tangents::through_reduction(const Node& node, const Node& owner, boo
     for (const Tangent& tangent : mixed) add_sum_by_parts(list, node, tangent);
     return list;
   }
-  const bool is_too_large = node.is(kSum) && long_axes(node.shape()) > 1 &&
-                            presumed_size(shape) > kMostHeldEntries;
+  // Without indices the Jacobian is about dense, so little is lost by taking it for that.
+  const bool is_too_large =
+      node.is(kSum) && long_axes(node.shape()) > 1 && presumed_size(shape) > kMostHeldEntries &&
+      std::ranges::all_of(mixed, [](const Tangent& one) { return one.place->is_formula(); });
   if (is_too_large || !allows_intermediates_ || !is_sweeping_)
     return with_stand_in(node, node.inputs.first(1));
 
-  Intermediate made{places_.add_block(value_of(node)), &owner, &node};
+  // A sum in an expansion has the elements of the node that was expanded.
+  const Node* owner = expanded_ != nullptr && expanded_->shape() == node.shape() ? expanded_ : &node;
+  Intermediate made{places_.add_block(value_of(node)), owner, &node};
   const Place* rows = places_.of_terms(*places_.whole(made.block), node);
   const Mask* moving = mixed[0].derivative.mask;
   for (const auto& [place, derivative] : mixed) {

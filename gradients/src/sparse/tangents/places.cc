@@ -268,8 +268,10 @@ const Place* Places::sliced(const Place& place, const Node& node) {
   const int axis = from_last(node.shape(), node.ints()[0]);
   if (!place.varies_along(axis)) return &place;
   const std::int64_t size = operand.shape()[static_cast<int>(node.ints()[0])];
-  if (size == kDynamic) {
-    return spelt_out(place, operand, {}, [&](const Value& numbers) {
+  const int index_axis = place.axes[axis].index_axis;
+  if (size == kDynamic ||
+      (index_axis != Place::kNone && place.index.shape()[index_axis] == kDynamic)) {
+    return spelt_out(place, operand, std::array{axis}, [&](const Value& numbers) {
       return apply_op(kSlice, {numbers}, node.attributes);
     });
   }

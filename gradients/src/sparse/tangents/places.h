@@ -73,6 +73,10 @@ class Places {
 
   [[nodiscard]] const Extent& parameter_count() const { return parameter_count_; }
   [[nodiscard]] bool is_parameter(int block) const { return block < parameter_blocks_; }
+  /// Whether all elements depend on one element of the parameters, which no other place names.
+  [[nodiscard]] bool is_one_parameter(const Place& place) const {
+    return place.is_formula() && place.is_uniform() && is_parameter(place.block);
+  }
   /// A new block, with a variable for each element of `like`.
   int add_block(const Value& like, std::optional<Extent> start = {});
   [[nodiscard]] const Value& array_of(int block) const { return blocks_[block].like; }

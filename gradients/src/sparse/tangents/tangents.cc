@@ -66,7 +66,7 @@ void Tangents::sweep(std::span<const Value> outputs, Goal goal) {
 
 void Tangents::visit(const Node& node, const Use& use) {
   TangentList& list = lists_[node];
-  if (activity_.has_active_operand(node)) list = derive(node, node, use.leads_to_opaque_op);
+  if (activity_.has_active_operand(node)) list = derive(node, use.leads_to_opaque_op);
   for (const Tangent& seed : seeds_.get(node)) add(list, seed.place, seed.derivative);
   if (!use.is_needed || !is_too_wide(node, use)) return;
   TangentList fresh = promoted(node, use.leads_to_opaque_op && can_split(node));
@@ -87,20 +87,19 @@ const TangentList& Tangents::of(const Node& root) {
   if (!is_new(root)) return lists_[root];
   for (const Node* node : ancestors(std::array{&root}, follow)) {
     is_done_[*node] = true;
-    lists_[*node] = derive(*node, *node, !is_sweeping_);
+    lists_[*node] = derive(*node, !is_sweeping_);
   }
   return lists_[root];
 }
 
-// `owner` is `node`, or the node for which it stands.
-TangentList Tangents::derive(const Node& node, const Node& owner, bool keeps_uniform) {
+TangentList Tangents::derive(const Node& node, bool keeps_uniform) {
   if (node.is(kElement)) return through_element(node);
   if (is_opaque(node, activity_)) return through_opaque(node);
   if (activity_.powers().has_smooth_form(node))
     return through_form(node, activity_.powers().smooth_form(node));
   if (node.op->role == Role::kElementwise || node.op->role == Role::kIdentity)
     return along_each(node, tangent_sources(node, activity_));
-  if (node.is(kSum) || node.is(kScatter)) return through_reduction(node, owner, keeps_uniform);
+  if (node.is(kSum) || node.is(kScatter)) return through_reduction(node, keeps_uniform);
   if (node.is(kConcatenate)) return through_concatenation(node, keeps_uniform);
   if (node.op->role == Role::kMovement) return through_picks(node, keeps_uniform);
 
@@ -121,11 +120,9 @@ std::optional<SmoothForm> Tangents::expansion(const Node& node) {
 }
 
 TangentList Tangents::through_form(const Node& node, const SmoothForm& form) {
-  const Node& result = node_of(form.result);
-  // The last sum of an expansion has the elements of the node, and is dead where that is.
-  const bool ends_in_sum = result.is(kSum) || result.is(kScatter);
-  if (ends_in_sum) of(result.input(0));
-  TangentList list = ends_in_sum ? derive(result, node, false) : of(result);
+  expanded_ = &node;
+  TangentList list = of(node_of(form.result));
+  expanded_ = nullptr;
   for (Tangent& tangent : list) tangent.derivative = as_tangent_of(node, tangent.derivative);
   return list;
 }
@@ -201,8 +198,8 @@ TangentList Tangents::through_concatenation(const Node& node, bool keeps_uniform
   std::erase_if(whole, [&](const Place* place) { return place->varies_along(axis); });
   // Passing on a place that some parts lack puts zeros in the pattern. That is worth it for an
   // opaque op, and for a few parameters of events, whose terms then stay plain sums.
-  const bool is_loose = !is_sweeping_ || dims_of(node.shape())[node.ints()[0]] < 0 ||
-                        (keeps_uniform && whole.size() <= kMostTangents) ||
+  const bool is_dynamic = is_symbol(dims_of(node.shape())[node.ints()[0]]);
+  const bool is_loose = !is_sweeping_ || ((keeps_uniform || is_dynamic) && whole.size() <= kMostTangents) ||
                         (has_events_ && whole.size() <= kMostPairedTangents);
   std::erase_if(whole, [&](const Place* place) {
     return !is_loose && std::ranges::any_of(node.inputs, [&](const Node* part) {

@@ -74,7 +74,7 @@ class Tangents {
  private:
   // In tangents.cc.
   void visit(const Node& node, const Use& use);
-  TangentList derive(const Node& node, const Node& owner, bool keeps_uniform);
+  TangentList derive(const Node& node, bool keeps_uniform);
   Derivative pushed(const Node& node, const std::function<Derivative(const Node&)>& tangent_of);
   Derivative pushed(const Node& node, const Place& place);
   Derivative pushed_alone(const Node& node, const Derivative& tangent);
@@ -89,7 +89,7 @@ class Tangents {
   [[nodiscard]] bool is_too_wide(const Node& node, const Use& use) const;
   TangentList seeds(int block, const Node& node, const Mask* moving, bool is_split);
   TangentList promoted(const Node& node, bool is_split);
-  TangentList through_reduction(const Node& node, const Node& owner, bool keeps_uniform);
+  TangentList through_reduction(const Node& node, bool keeps_uniform);
   void add_sum_by_parts(TangentList& list, const Node& node, const Tangent& tangent);
   TangentList through_sparse_matmul(const Node& node, bool keeps_uniform);
   TangentList through_opaque(const Node& node);
@@ -109,6 +109,7 @@ class Tangents {
   bool has_values_ = true;
   bool has_pattern_ = true;
   std::size_t first_new_id_;
+  const Node* expanded_ = nullptr;  // The node whose form is being followed.
 
   NodeMap<TangentList> lists_;
   NodeMap<TangentList> seeds_;
