@@ -104,9 +104,9 @@ TEST(Intermediates, KeepTheGraphLinearInThePartsOfADynamicConcatenation) {
     const Values parameters = scalars(graph, count);
     Values parts;
     for (const Value& parameter : parameters) parts.push_back(x * parameter);
-    const Value cost = sum(exp(concatenate(parts)));
+    const Value joined = exp(concatenate(parts));
     const std::size_t before = graph.node_count();
-    std::ignore = sparse_hessian(cost, parameters);
+    std::ignore = sparse_jacobian(joined, parameters);
     return graph.node_count() - before;
   };
   EXPECT_LT(added_nodes(200), 3 * added_nodes(100));

@@ -69,7 +69,7 @@ Value computed_column(const Value& array, std::int64_t column) {
   const auto has_static_width = [](const Node* input) {
     return input->shape().is_scalar() || width_of(value_of(*input)) != kDynamic;
   };
-  if (!std::ranges::all_of(node.inputs, has_static_width)) return {};
+  if (!node.is(kGather) && !std::ranges::all_of(node.inputs, has_static_width)) return {};
   if (node.op->role == Role::kElementwise) {
     // A value that is compared with its own maximum must not be computed again, to other bits.
     if (width_of(array) > kMostColumns || node.is(kEqual)) return {};
