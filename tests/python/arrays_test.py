@@ -131,6 +131,14 @@ def test_random_effects_solve_the_mixed_model_equations():
     assert (fitted.value[0], fitted.error[0]) == (0.25, 0)
 
 
+@pytest.mark.parametrize("size", [3, 20])
+def test_a_correlated_constraint_has_the_inverse_covariance_as_hessian(size):
+    covariance = 0.5 ** np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    loss = fit.correlated_constraint(fit.Parameter("u", np.ones(size)), np.zeros(size), covariance)
+    assert_allclose(loss.hessian(), np.linalg.inv(covariance), atol=1e-13)
+    assert loss.value() == pytest.approx(np.linalg.inv(covariance).sum() / 2, rel=1e-13)
+
+
 def test_a_pickle_keeps_elements_with_their_array():
     _, u, _, loss = random_effects()
     u.value = np.linspace(-1, 1, 12)

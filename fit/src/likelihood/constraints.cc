@@ -127,7 +127,10 @@ class StitchedGaussian final : public StitchedConstraint {
     } else {
       const std::int64_t n = predicted_.shape()[0];
       root_ = cholesky_root(description.covariance, n);
-      pulls_ = matmul(stitcher.graph().constant(inverse_of_root(root_, n)), distances);
+      const Value inverse = stitcher.graph().constant(inverse_of_root(root_, n));
+      // A small product is cheaper within the loops around it than as a call of its own.
+      constexpr std::int64_t kMostFused = 16;
+      pulls_ = n <= kMostFused ? sum(inverse * distances, -1) : matmul(inverse, distances);
     }
     if (!has_varying_errors(description)) {
       set_summands(0.5 * square(pulls_));
