@@ -44,6 +44,28 @@ TEST_P(EveryOpOnGpu, AgreesWithNumPyAndHasTheGradientsOfTheCpu) {
 
 INSTANTIATE_TEST_SUITE_P(, EveryOpOnGpu, testing::Range(0, kShares));
 
+TEST_F(OnGpu, SparseProductsTakeTheirOperandsFromTheDevice) {
+  Graph graph;
+  const Value rows = graph.placeholder("rows", {kDynamic}, DType::kInt64);
+  const Value p = graph.placeholder("p", {kDynamic});
+  const Value shape = graph.constant(Array::copy(std::vector<std::int64_t>{2, 3}));
+  const SparseValue matrix{
+      .shape = {2, 3}, .values = exp(p), .computed = {rows, arange(graph, size(rows)), shape}};
+  const Value cost = sum(sin(matmul(matrix, square(p))));
+  const std::vector<Value> fetches = {cost, gradient(cost, p), hessian(cost, p)};
+  Session gpu(graph, kOnGpu);
+  Session cpu(graph, kOnReference);
+  for (const std::int64_t row : {0, 1}) {
+    const Array bound = Array::copy(std::vector<std::int64_t>{row, 1, 0});
+    gpu.bind(rows, bound);
+    cpu.bind(rows, bound);
+    for (const double first : {0.5, -1.0}) {
+      const std::vector<Feed> feeds = {{p, Array::copy({first, 0.25, 1.0})}};
+      expect_same_arrays(gpu.run(fetches, feeds), cpu.run(fetches, feeds), 1e-12);
+    }
+  }
+}
+
 TEST(ElementwiseOps, HaveACudaFormExceptThoseThatTheManualLists) {
   std::set<std::string_view> lacking;
   for (const detail::Primitive* op : detail::Primitive::all()) {

@@ -12,9 +12,9 @@
 
 namespace stitch::detail::sparse {
 
-/// Its result is the same operand of `sum A_ij B_jk C_ik` differentiated, at that operand's keys.
-/// Operands: the values of the other two as vectors, then the keys of A, B and C. ints: 0, 1 or 2
-/// for the one that is asked for. With 2 it is the product A B, and the others are its transposes.
+/// The derivative of `sum A_ij B_jk C_ik` in the values of one of the three matrices. For C that is
+/// the product A B at the keys of C, and the other two are its transposes. Operands: the values of
+/// the other two matrices, and the keys of all three, as vectors. ints: 0, 1 or 2 for A, B or C.
 extern const Primitive kSampledProduct;
 /// As kSparseMatmul without its values, for a vector of zeros and ones: the result is 1 at least
 /// where an entry meets a 1, and otherwise 0.

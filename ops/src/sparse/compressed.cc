@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/src/lists.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch::detail::sparse {
@@ -49,20 +50,30 @@ Buckets<Listed> entries_by_row(std::span<const Keys> parts, Index row_count) {
 // Parts often run through the same targets side by side. Taking their stretches in the order of
 // the targets then passes once over the sums.
 Scatter::Scatter(std::span<const Keys> parts, std::span<const Index> targets) {
-  constexpr std::size_t kStretch = 512;
+  constexpr std::size_t kStretch = 1024;
   const auto is_used = [](Index target) { return target != kNoIndex; };
+  std::vector<std::size_t> starts;
+  std::size_t start = 0;
+  std::size_t count = 0;
   for (Index part = 0; part < parts.size(); ++part) {
-    const std::span<const Index> own = targets.first(parts[part].size());
-    targets = targets.subspan(own.size());
+    const std::span<const Index> own = targets.subspan(start, parts[part].size());
     for (auto first = own.begin();
          (first = std::find_if(first, own.end(), is_used)) != own.end();) {
       auto end = first + std::min<std::size_t>(kStretch, own.end() - first);
       while (!is_used(end[-1])) --end;
-      stretches_.push_back({part, static_cast<Index>(first - own.begin()), {first, end}});
+      stretches_.push_back(
+          {part, static_cast<Index>(first - own.begin()), static_cast<Index>(end - first)});
+      count += end - first;
       first = end;
     }
+    starts.push_back(std::exchange(start, start + own.size()));
   }
-  std::ranges::stable_sort(stretches_, {}, [](const Stretch& own) { return own.targets[0]; });
+  const auto targets_of = [&](const Stretch& stretch) {
+    return targets.subspan(starts[stretch.part] + stretch.offset, stretch.size);
+  };
+  std::ranges::stable_sort(stretches_, {}, [&](const Stretch& own) { return targets_of(own)[0]; });
+  targets_.reserve(count);
+  for (const Stretch& stretch : stretches_) append(targets_, targets_of(stretch));
 }
 
 RowMatrix::RowMatrix(const Evaluation& op, std::span<const Keys> parts, Index identity_rows) {

@@ -91,8 +91,10 @@ class Scatter {
 
   template <class T>
   void add(Parts values, T* sums) const {
-    for (const Stretch& stretch : stretches_) {
-      add_at(stretch.targets, static_cast<const T*>(values[stretch.part]) + stretch.offset, sums);
+    const Index* targets = targets_.data();
+    for (const auto [part, offset, size] : stretches_) {
+      add_at({std::exchange(targets, targets + size), size},
+             static_cast<const T*>(values[part]) + offset, sums);
     }
   }
 
@@ -100,9 +102,10 @@ class Scatter {
   struct Stretch {
     Index part;
     Index offset;
-    std::vector<Index> targets;
+    Index size;
   };
   std::vector<Stretch> stretches_;
+  std::vector<Index> targets_;
 };
 
 /// A matrix by rows, each with distinct columns in no special order. The values of a row stay

@@ -34,6 +34,7 @@ struct JacobianEntries {
 };
 
 // A pattern is a vector of rising keys. A function that takes one gives the values at its keys.
+// Finding one of more than 2^29 entries throws RunError. vmap may batch values, but not keys.
 
 /// A J, where A is the sum of `left`.
 Value product_pattern(std::span<const Entries> left, const JacobianEntries& jacobian);
@@ -50,7 +51,8 @@ Value dense_gram(std::span<const Entries> middle, const JacobianEntries& jacobia
 Value gram_diagonal(std::span<const Entries> middle, const JacobianEntries& jacobian);
 
 /// A matrix times a vector. Operands: the vector of values, the vector to multiply, the keys, and
-/// the size of the result as an int64 scalar. ints: whether the matrix is transposed.
+/// the size of the result as an int64 scalar. ints: whether the matrix is transposed. Under vmap
+/// the first two operands and the result may have a leading axis.
 extern const Primitive kSparseMatmul;
 
 }  // namespace stitch::detail

@@ -170,7 +170,7 @@ class RowProduct final : public AnalysisOf<RowProduct> {
   RowMatrix pattern_;
   std::vector<Index> first_rows_;
   Array sums_;
-  /// Where each row's are among `targets_`, if it is a short one.
+  /// Where the targets of each short row start, and kNoIndex for other rows.
   std::vector<Index> first_targets_;
   std::vector<Index> targets_;
   /// The rows of J that short rows meet, and their values by row.
