@@ -198,6 +198,15 @@ TEST(SparseOps, AgreeWithDenseArithmeticWhenThreadsShareTheWork) {
 TEST(SparseOps, CutLongRunsOfRowsIntoSeveralBlocks) {
   PartMaker maker(2);
   expect_as_dense({12, 612, {maker.diagonal(12, 612)}, {maker.blocked(12, 612, 12, 600, 200)}});
+  // Rows of the first 60 columns each meet one of the last 60, so that J and T share only some.
+  KeyList rows;
+  KeyList pairs;
+  for (std::int64_t row = 80; row < 260; ++row) {
+    for (std::int64_t j = 0; j < 60; ++j) rows.push_back(key_of(row, row < 170 ? j : j + 20));
+    if (row < 170) pairs.push_back(key_of(row, row + 90));
+  }
+  const SparseProblem paired = {80, 260, {maker.with_values(pairs)}, {maker.with_values(rows)}};
+  for (const DType dtype : {DType::kFloat64, DType::kFloat32}) expect_as_dense(paired, dtype);
 }
 
 TEST(SparseOps, KeepANanToTheElementsThatDependOnIt) {
