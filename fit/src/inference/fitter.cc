@@ -333,7 +333,7 @@ void Fitter::descend_first(bool stays_inside) {
     numeric::descend(problem(stays_inside), box_, solution_);
   } catch (const numeric::TooManyEntries& error) {
     if (!may_do_without_hessian_ || why_without_hessian_) throw;
-    why_without_hessian_ = error.cause;
+    why_without_hessian_ = error.cause();
     options_.method = Method::kLbfgs;
     options_.errors = ErrorMethod::kNone;
     numeric::descend(problem(stays_inside), box_, solution_);

@@ -22,12 +22,14 @@ void require_countable(std::size_t size, std::size_t entries) {
 }  // namespace
 
 TooManyEntries::TooManyEntries(const char* subject, std::size_t rows, std::size_t most)
-    : TooManyEntries(fmt::format("{} in these {} parameters would have over {} million entries",
-                                 subject, rows, most / 1'000'000)) {}
+    : ModelError(fmt::format("{} in these {} parameters would have over {} million entries; fit "
+                             "with the method L-BFGS and no errors, or with fewer parameters",
+                             subject, rows, most / 1'000'000)) {}
 
-TooManyEntries::TooManyEntries(const std::string& clause)
-    : ModelError(clause + "; fit with the method L-BFGS and no errors, or with fewer parameters"),
-      cause(clause) {}
+std::string TooManyEntries::cause() const {
+  const std::string message = what();
+  return message.substr(0, message.find(';'));
+}
 
 std::shared_ptr<const Pattern> Pattern::full(std::size_t size) {
   require_countable(size, size * (size + 1) / 2);

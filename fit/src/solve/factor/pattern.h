@@ -24,10 +24,9 @@ class TooManyEntries : public ModelError {
  public:
   /// `subject` is such as "the Hessian".
   TooManyEntries(const char* subject, std::size_t rows, std::size_t most);
-  explicit TooManyEntries(const std::string& clause);
 
   /// The message, without the way out.
-  std::string cause;
+  [[nodiscard]] std::string cause() const;
 };
 
 struct Elimination;
