@@ -197,8 +197,15 @@ double Evaluator::evaluate(std::span<const double> values, std::span<double> gra
 double Evaluator::evaluate(std::span<const double> values, std::span<double> gradient,
                            numeric::SymmetricMatrix& matrix, Request request) {
   set_values(values);
-  return reducer().parts() == 1 ? run(request, gradient, &matrix)
-                                : evaluate_split(values, gradient, matrix, request);
+  if (reducer().parts() > 1) return evaluate_split(values, gradient, matrix, request);
+  try {
+    return run(request, gradient, &matrix);
+  } catch (const RunError& error) {
+    // The engine refuses to list so many, and has no other type of error for that.
+    constexpr std::size_t kMostListed = std::size_t{1} << 29U;
+    if (std::string_view(error.what()).find("2^29 entries") == std::string_view::npos) throw;
+    throw numeric::TooManyEntries("the Hessian", values.size(), kMostListed);
+  }
 }
 
 // The parts may have different patterns. A small matrix travels in full, with the gradient. For a

@@ -154,6 +154,19 @@ TEST(LargeFits, HaveTheSameErrorsWithAndWithoutTheCovariance) {
   }
 }
 
+// The square of a sum couples all its terms.
+TEST(LargeFits, DoWithoutAHessianThatIsTooLargeAndSaySo) {
+  const ParameterArray u("u", 40'000);
+  const Quantity total = derived_array({u}, [](const Value& all) { return sum(all); });
+  const Loss loss = gaussian_constraint(total, 40'001, 1.0) + gaussian_constraint(u, 0, 1.0);
+  EXPECT_THROW(minimize(loss, {.errors = ErrorMethod::kHesse}), ModelError);
+  const FitResult result = minimize(loss);
+  ASSERT_TRUE(result.converged());
+  EXPECT_NEAR(result.parameters[7].value, 1, 1e-4);
+  EXPECT_EQ(result.error_method, ErrorMethod::kNone);
+  EXPECT_THAT(result.warnings, ElementsAre(testing::HasSubstr("has used L-BFGS")));
+}
+
 // Independent bins with a parameter each change no likelihood ratio, but make the model large. The
 // systematic is one-sided, and its lower minimum changes sides as the signal grows.
 TEST(LargeFits, FindTheLimitsOfASmallModelWithinThem) {

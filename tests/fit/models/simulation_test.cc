@@ -54,7 +54,9 @@ TEST_P(Simulation, ToysAndAsimovDataHaveTheInformationOfTheModel) {
   std::vector<double> gradient(2);
   std::vector<double> information(4);
   evaluator_.set_data(evaluator_.asimov(truth_));
-  evaluator_.evaluate(truth_, gradient, information);
+  numeric::SymmetricMatrix hessian;
+  evaluator_.evaluate(truth_, gradient, hessian);
+  hessian.write_dense(information);
   EXPECT_THAT(gradient, testing::Each(testing::DoubleNear(0, 1e-6)));
   EXPECT_FALSE(is_weighted(evaluator_.data()));
 
