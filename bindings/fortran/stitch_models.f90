@@ -247,10 +247,10 @@ contains
 
   !> A fit that does not converge is no error: see `result%converged`.
   subroutine fit(self, result, method, errors, tolerance, max_evaluations, stat, errmsg, starts, &
-      start_seed)
+      start_seed, covariance)
     class(stitch_model), intent(in) :: self
     type(stitch_result), intent(out), target :: result
-    integer, intent(in), optional :: method, errors, max_evaluations, starts, start_seed
+    integer, intent(in), optional :: method, errors, max_evaluations, starts, start_seed, covariance
     real(c_double), intent(in), optional :: tolerance
     integer, intent(out), optional :: stat
     character(*), intent(inout), optional :: errmsg
@@ -264,6 +264,7 @@ contains
     if (present(max_evaluations)) options%max_evaluations = max_evaluations
     if (present(starts)) options%starts = starts
     if (present(start_seed)) options%start_seed = start_seed
+    if (present(covariance)) options%covariance = covariance
     status = c_model_fit(self%handle, options, handle)
     if (status == stitch_ok) status = read_result(handle, result)
     call c_result_free(handle)

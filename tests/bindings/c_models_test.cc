@@ -131,6 +131,12 @@ TEST_F(CModel, TakesNewDataAndFixedParameters) {
   ASSERT_OK(fit({.errors = STITCH_ERRORS_HESSE}));
   EXPECT_NEAR(fitted("mean").value, 0.75, 1e-3);
   EXPECT_NEAR(fitted("mean").error, 20 / std::sqrt(2), 1e-9);
+
+  ASSERT_OK(fit({.covariance = STITCH_COVARIANCE_NONE}));
+  EXPECT_NEAR(fitted("mean").error, 20 / std::sqrt(2), 1e-9);
+  Numbers variance(1);
+  stitch_buffer buffer = buffer_of(variance);
+  EXPECT_EQ(stitch_result_covariance(result, &buffer), STITCH_ERROR_MODEL);
 }
 
 TEST_F(CModel, KeepsACopyOfItsColumnsAlsoForTheFirstHeader) {

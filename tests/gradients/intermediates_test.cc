@@ -44,8 +44,8 @@ TEST(Intermediates, ServeARuleThatReadsAnotherNode) {
   const Variable p = graph.variable("p", wavy({30}));
   const Value x = slice(p, 0, 3);
   const Value slope = cos(slice(p, 0, 3));
-  const Value y =
-      custom_jvp(sin(x), {x}, [&](const Value&, const Values& tangents) { return slope * tangents[0]; });
+  const Value y = custom_jvp(
+      sin(x), {x}, [&](const Value&, const Values& tangents) { return slope * tangents[0]; });
   expect_jacobian_of_gradient(sum(y), {p});
 }
 

@@ -70,9 +70,8 @@ TEST(SparseHessian, HasABlockForEachProblemOfAnOpaqueOp) {
 TEST(SparseHessian, IsDiagonalThroughRulesAndLoopsThatKeepElementsApart) {
   Graph graph;
   const Variable x = vector_of(graph, 40);
-  const Value root = custom_jvp(sqrt(x), {x}, [](const Value& y, const Values& tangents) {
-    return tangents[0] / (2 * y);
-  });
+  const Value root = custom_jvp(
+      sqrt(x), {x}, [](const Value& y, const Values& tangents) { return tangents[0] / (2 * y); });
   expect_hessian(sum(sin(root)), x, band(0));
   const auto step = [&](const Values& state, const Values&) {
     return Scanned{{sin(state[0] * x)}, {}};

@@ -26,6 +26,7 @@ struct stitch_result {
 namespace {
 
 fit::FitOptions fit_options_from(const stitch_fit_options* options, const SessionOptions& session) {
+  using fit::Covariance;
   using fit::ErrorMethod;
   using fit::Method;
   const stitch_fit_options given =
@@ -44,7 +45,9 @@ fit::FitOptions fit_options_from(const stitch_fit_options* options, const Sessio
           .max_evaluations = count("max_evaluations", given.max_evaluations),
           .session = session,
           .starts = given.starts != 0 ? count("starts", given.starts) : 1,
-          .start_seed = static_cast<std::uint64_t>(given.start_seed)};
+          .start_seed = static_cast<std::uint64_t>(given.start_seed),
+          .covariance = chosen(count("covariance", given.covariance), "the covariance",
+                               {Covariance::kAuto, Covariance::kFull, Covariance::kNone})};
 }
 
 const fit::FitResult& fit_of(const stitch_result* result) {
@@ -108,7 +111,9 @@ stitch_status stitch_result_covariance(const stitch_result* result, stitch_buffe
     const fit::FitResult& found = fit_of(result);
     const std::size_t count = found.parameters.size();
     if (found.covariance.size() != count * count) {
-      throw fit::ModelError("there is no covariance, as the fit failed or computed no errors");
+      throw fit::ModelError(
+          "there is no covariance, as the fit failed, computed no errors, or kept only "
+          "those; STITCH_COVARIANCE_FULL keeps it at any size");
     }
     const Array matrix = Array::view(found.covariance, {count, count});
     copy_results({&matrix, 1}, listed(covariance, 1, "the buffer"));

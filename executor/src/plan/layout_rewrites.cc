@@ -105,7 +105,8 @@ Value simplify_slice(const Value& value) {
   const SliceRange range(node_of(value).ints(), whole.shape()[axis]);
   if (range.count == whole.shape()[axis]) return operand;
   if (!whole.is(kConcatenate) || whole.ints()[0] != axis || range.count == 0) return {};
-  if (is_stack(whole)) return range.count == 1 ? conform(input_of(operand, range.start), value) : Value();
+  if (is_stack(whole))
+    return range.count == 1 ? conform(input_of(operand, range.start), value) : Value();
 
   std::int64_t start = range.start;
   const std::int64_t length = (range.count - 1) * range.step + 1;

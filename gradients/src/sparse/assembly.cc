@@ -95,9 +95,8 @@ JacobianEntries Assembly::jacobian_for(std::span<const Term> terms, bool are_sym
 
 std::optional<std::map<std::int64_t, Value>> Assembly::scalar_entries(std::span<const Term> terms) {
   const auto is_scalar = [&](const Term& term) {
-    return term.row->sources.empty() && term.column->sources.empty() &&
-           places_.number(*term.row) && places_.number(*term.column) &&
-           term.value.value.shape().is_scalar();
+    return term.row->sources.empty() && term.column->sources.empty() && places_.number(*term.row) &&
+           places_.number(*term.column) && term.value.value.shape().is_scalar();
   };
   if (!std::ranges::all_of(terms, is_scalar)) return std::nullopt;
   std::map<std::int64_t, Value> entries;

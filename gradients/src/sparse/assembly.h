@@ -18,8 +18,8 @@ class Assembly {
   /// The Jacobian of the variables that the columns of `terms` are in, and if `are_symmetric` of
   /// those that their rows are in. It has no parts if those are all parameters.
   JacobianEntries jacobian_for(std::span<const Term> terms, bool are_symmetric);
-  /// If each term of a symmetric matrix is a scalar between two parameters: the entries of its upper
-  /// triangle, by their keys.
+  /// If each term of a symmetric matrix is a scalar between two parameters: the entries of its
+  /// upper triangle, by their keys.
   std::optional<std::map<std::int64_t, Value>> scalar_entries(std::span<const Term> terms);
 
  private:

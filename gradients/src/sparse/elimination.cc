@@ -24,11 +24,8 @@ Value as_vector(const Value& array) { return array.shape().rank() == 1 ? array :
 
 // `vector`, along the rows of `part`.
 Value along_rows(const Value& vector, const Columns& part) {
-  const int rank = part.value.shape().rank();
-  if (rank == 1) return vector;
-  std::vector<std::int64_t> sources(rank, kNewAxis);
-  sources[part.row_axis] = 0;
-  return rearrange(vector, std::move(sources));
+  const Shape& shape = part.value.shape();
+  return along_axis(vector, shape.rank(), from_last(shape, part.row_axis));
 }
 
 std::vector<Dim> dims_across(const Columns& part) {
@@ -173,18 +170,20 @@ const Elimination::Tall& Elimination::jacobian_of(int block) {
   return known.emplace(std::move(made));
 }
 
-// If the column runs over a tall intermediate and the row does not, their product with its Jacobian.
+// If the column runs over a tall intermediate and the row does not, their product with its
+// Jacobian.
 std::optional<Term> Elimination::without_tall_column(const Term& term) {
   const Shape& shape = term.value.value.shape();
   const std::optional<int> axis = tall_axis(*term.column, shape);
   if (!axis || term.row->varies_along(*axis)) return std::nullopt;
   const Tall& jacobian = jacobian_of(term.column->block);
   const std::array own = {Columns{term.value.value, from_last(shape, *axis)}};
-  const std::vector<std::int64_t> kept = transformed(
-      term.row->varying_axes(), [&](int varying) -> std::int64_t { return from_last(shape, varying); });
-  const Place* row = kept.size() <= 1 ? places_.rearranged(*term.row, shape.rank(), kept)
-                                      : places_.listed(numbers_across(*term.row, own[0]), 0,
-                                                       std::array{term.row});
+  const std::vector<std::int64_t> kept =
+      transformed(term.row->varying_axes(),
+                  [&](int varying) -> std::int64_t { return from_last(shape, varying); });
+  const Place* row =
+      kept.size() <= 1 ? places_.rearranged(*term.row, shape.rank(), kept)
+                       : places_.listed(numbers_across(*term.row, own[0]), 0, std::array{term.row});
   return Term{row,
               places_.listed(jacobian.numbers, 1, jacobian.places),
               {weighted_gram(literal(own[0].value, 1), jacobian.parts, own)}};
@@ -238,7 +237,8 @@ std::vector<Term> Elimination::symmetric_terms(bool is_diagonal) {
   TermSum halves;
   // The other triangle holds the mirror image of each term, but for those on the diagonal.
   std::array<std::vector<Term>, 2> by_diagonal;
-  for (const Term& term : matrix_.terms()) by_diagonal[term.row == term.column ? 1 : 0].push_back(term);
+  for (const Term& term : matrix_.terms())
+    by_diagonal[term.row == term.column ? 1 : 0].push_back(term);
   std::vector<Term> parts = by_columns(by_diagonal[0]);
   const std::size_t first_on_diagonal = parts.size();
   append(parts, by_columns(by_diagonal[1]));

@@ -52,7 +52,8 @@ std::optional<Array> ConstantFolder::evaluate(const Value& value) {
     } else {
       const std::vector<const Array*> operands = transformed(
           node->inputs, [&](const Node* input) -> const Array* { return &arrays.at(input); });
-      result = only_passes_on(*node) ? *operands[0] : node->op->evaluate({*node, operands, runtime});
+      result =
+          only_passes_on(*node) ? *operands[0] : node->op->evaluate({*node, operands, runtime});
       for (const Node* input : node->inputs) {
         if (last_user[input] == node) arrays.erase(input);
       }

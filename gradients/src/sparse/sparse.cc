@@ -136,8 +136,9 @@ SparseValue published_matrix(const Entries& entries, const Extent& rows, const E
     return result;
   }
   const auto [row_nodes, column_nodes] = split_keys(entries.keys);
-  result.computed = {row_nodes, column_nodes,
-                     stack({extent_value(entries.keys, rows), extent_value(entries.keys, columns)})};
+  result.computed = {
+      row_nodes, column_nodes,
+      stack({extent_value(entries.keys, rows), extent_value(entries.keys, columns)})};
   return result;
 }
 
@@ -214,13 +215,12 @@ SparseValue sparse_gauss_newton(const ValueList& outputs, const ValueList& param
   Values factors = weights;
   for (std::size_t i = 0; i < factors.size(); ++i)
     factors[i] = cast(broadcast_to(factors[i], extents(rows[i])), rows[i].dtype());
-  return sparse_matrix(kCall, rows, parameters.values(), true,
-                       [&](MatrixTerms& matrix, SparseBuilder& builder) {
-                         matrix.find_gauss_newton(factors);
-                         return builder.symmetric(triangles, [&] {
-                           return gauss_newton_map(rows, parameters.values(), factors);
-                         });
-                       });
+  return sparse_matrix(
+      kCall, rows, parameters.values(), true, [&](MatrixTerms& matrix, SparseBuilder& builder) {
+        matrix.find_gauss_newton(factors);
+        return builder.symmetric(
+            triangles, [&] { return gauss_newton_map(rows, parameters.values(), factors); });
+      });
 }
 
 }  // namespace stitch

@@ -41,7 +41,8 @@ class PairProducts {
       for (std::size_t i = 0; i < rows.size(); ++i) {
         const auto& [row, factor] = rows[i];
         if (is_symmetric && row->id > column->id) break;
-        if (is_diagonal_ && row != column && places_.is_one_parameter(*row) && places_.is_one_parameter(*column))
+        if (is_diagonal_ && row != column && places_.is_one_parameter(*row) &&
+            places_.is_one_parameter(*column))
           continue;
         if (left[i].empty()) left[i] = unmasked({unmasked(factor), of_factors});
         Value product = left[i] * cast(unmasked({right, factor.mask}), left[i].dtype());
@@ -63,17 +64,21 @@ class CurvatureTerms final : public CurvatureObserver {
  public:
   CurvatureTerms(const Activity& activity, Tangents& tangents, PairProducts& products,
                  std::size_t first_new_id)
-      : activity_(activity), tangents_(tangents), products_(products), first_new_id_(first_new_id) {}
+      : activity_(activity),
+        tangents_(tangents),
+        products_(products),
+        first_new_id_(first_new_id) {}
 
   void on_node(const Node& node) override {
     tangents_.look_inside(node);
     // A user's rule may read a node that is no input of it. Its second derivatives are then
     // symmetric in the parameters, but not in the operands.
-    is_symmetric_ = !needs_session(node) || std::ranges::all_of(node.inputs, [&](const Node* input) {
-      return std::ranges::all_of(tangents_.of(*input), [&](const Tangent& tangent) {
-        return tangents_.places().is_one_parameter(*tangent.place);
-      });
-    });
+    is_symmetric_ =
+        !needs_session(node) || std::ranges::all_of(node.inputs, [&](const Node* input) {
+          return std::ranges::all_of(tangents_.of(*input), [&](const Tangent& tangent) {
+            return tangents_.places().is_one_parameter(*tangent.place);
+          });
+        });
     const Place* stand_in = tangents_.stand_in(node);
     is_on_stand_in_ = stand_in != nullptr;
     if (!is_on_stand_in_ || !is_curved(node, activity_)) return;

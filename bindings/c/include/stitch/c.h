@@ -384,6 +384,11 @@ enum {
   STITCH_ERRORS_SANDWICH = 3,
   STITCH_ERRORS_PROFILE = 4  ///< As STITCH_ERRORS_AUTO, and a profile interval for each parameter.
 };
+enum {
+  STITCH_COVARIANCE_AUTO = 0,  ///< The whole matrix up to 4000 free parameters.
+  STITCH_COVARIANCE_FULL = 1,
+  STITCH_COVARIANCE_NONE = 2  ///< Only each parameter's error.
+};
 
 typedef struct stitch_fit_options {
   size_t size;
@@ -393,6 +398,7 @@ typedef struct stitch_fit_options {
   int64_t max_evaluations;  ///< For the whole search; 30000 for each start.
   int64_t starts;           ///< The parameters' values, and the rest at random; 1.
   int64_t start_seed;
+  int64_t covariance;  ///< A STITCH_COVARIANCE_ constant.
 } stitch_fit_options;
 
 typedef struct stitch_result_summary {

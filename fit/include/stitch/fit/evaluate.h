@@ -29,8 +29,8 @@ struct LossAtPoint {
                                               const EvaluateOptions& options = {});
 
 /// `Loss::sparse_hessian` at `values`, which it takes as `evaluate` does.
-[[nodiscard]] STITCH_API SparseHessian evaluate_sparse_hessian(
-    const Loss& loss, std::span<const double> values, Triangles triangles = Triangles::kBoth,
-    const SessionOptions& options = {});
+[[nodiscard]] STITCH_API SparseHessian
+evaluate_sparse_hessian(const Loss& loss, std::span<const double> values,
+                        Triangles triangles = Triangles::kBoth, const SessionOptions& options = {});
 
 }  // namespace stitch::fit

@@ -73,12 +73,17 @@ double find_crossing(F f, double guess, double edge, std::set<double>& tried) {
     if (std::isnan(excess)) return NAN;
     (excess > 0 ? lower : upper) = value;
   }
-  if (lower == 0 || upper == kInfinity || std::isnan(trial(upper))) return NAN;
+  if (lower == 0 || upper == kInfinity) return NAN;
+  // A later fit may have found a lower minimum, which moves the function at both ends.
+  const double at_lower = trial(lower);
+  const double at_upper = trial(upper);
+  if (!(at_lower > 0 && at_upper <= 0)) return NAN;
 
   constexpr int kBits = 17;
   std::uintmax_t evaluations = 50;
   const auto [from, to] = boost::math::tools::toms748_solve(
-      trial, lower, upper, boost::math::tools::eps_tolerance<double>(kBits), evaluations);
+      trial, lower, upper, at_lower, at_upper, boost::math::tools::eps_tolerance<double>(kBits),
+      evaluations);
   return (from + to) / 2;
 }
 

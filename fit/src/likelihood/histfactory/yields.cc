@@ -100,7 +100,8 @@ Yields::Yields(const Layout& layout, const Value& inputs) : inputs_(inputs) {
     if (count == 0) continue;
     Value sums = constant_beside(inputs, own.offsets);
     for (const auto& [curve, entries] : own.entries)
-      sums += is_shift(curve) ? add_shifts(curve, entries, count) : add_curves(curve, entries, count);
+      sums +=
+          is_shift(curve) ? add_shifts(curve, entries, count) : add_curves(curve, entries, count);
     const auto link = static_cast<Link>(group);
     groups.push_back(link == Link::kIdentity      ? sums
                      : link == Link::kExponential ? exp(sums)

@@ -34,8 +34,8 @@ Value sum_over_window(const Node& node, const Value& images, const Value& filter
   Value total;
   for (std::int64_t tap = 0; tap < along.window; ++tap) {
     const std::int64_t first = tap * along.dilation;
-    const Value shifted =
-        slice(padded, first, first + (along.count() - 1) * along.stride + 1, axis + 1, along.stride);
+    const Value shifted = slice(padded, first, first + (along.count() - 1) * along.stride + 1,
+                                axis + 1, along.stride);
     total = plus(total, sum_over_window(node, shifted, at(filters, tap), axis + 1));
   }
   return total;
@@ -62,7 +62,8 @@ SmoothForm expansion_of(const Node& node) {
   } else if (node.is(kSparseMatmul)) {
     auto [rows, columns] = split_keys(value_of(node.input(2)));
     if (node.ints()[0] != 0) std::swap(rows, columns);
-    form.result = scatter(operands[0] * gather(operands[1], columns), rows, value_of(node.input(3)), 0);
+    form.result =
+        scatter(operands[0] * gather(operands[1], columns), rows, value_of(node.input(3)), 0);
   } else if (node.is(kConv)) {
     form.result = sum_over_window(node, operands[0], operands[1], 0);
   } else {

@@ -140,9 +140,9 @@ TangentList Tangents::through_reduction(const Node& node, bool keeps_uniform) {
     }
     mixed.push_back(tangent);
     parts += count > kLongestShortAxis ? kPresumedEvents : count;
-    has_same_columns_in_all_rows &= std::ranges::all_of(tangent.place->varying_axes(), [&](int axis) {
-      return std::ranges::binary_search(axes, from_last(shape, axis));
-    });
+    has_same_columns_in_all_rows &= std::ranges::all_of(
+        tangent.place->varying_axes(),
+        [&](int axis) { return std::ranges::binary_search(axes, from_last(shape, axis)); });
   }
   if (mixed.empty()) return list;
 
@@ -161,7 +161,8 @@ TangentList Tangents::through_reduction(const Node& node, bool keeps_uniform) {
     return with_stand_in(node, node.inputs.first(1));
 
   // A sum in an expansion has the elements of the node that was expanded.
-  const Node* owner = expanded_ != nullptr && expanded_->shape() == node.shape() ? expanded_ : &node;
+  const Node* owner =
+      expanded_ != nullptr && expanded_->shape() == node.shape() ? expanded_ : &node;
   Intermediate made{places_.add_block(value_of(node)), owner, &node};
   const Place* rows = places_.of_terms(*places_.whole(made.block), node);
   const Mask* moving = mixed[0].derivative.mask;
@@ -233,10 +234,9 @@ TangentList Tangents::through_sparse_matmul(const Node& node, bool keeps_uniform
   Intermediate made{places_.add_block(value_of(node)), &node, &node};
   const Value keys = value_of(node.input(2));
   const bool is_transposed = node.ints()[0] != 0;
-  made.terms.push_back(
-      {places_.keyed(*places_.whole(made.block), keys, !is_transposed),
-       places_.keyed(*source.place, keys, is_transposed),
-       {value_of(node.input(0)) * factor}});
+  made.terms.push_back({places_.keyed(*places_.whole(made.block), keys, !is_transposed),
+                        places_.keyed(*source.place, keys, is_transposed),
+                        {value_of(node.input(0)) * factor}});
   const int block = intermediates_.emplace_back(std::move(made)).block;
   return seeds(block, node, nullptr, keeps_uniform && can_split(node));
 }
@@ -244,7 +244,6 @@ TangentList Tangents::through_sparse_matmul(const Node& node, bool keeps_uniform
 // Any op can take a tangent along one variable.
 TangentList Tangents::through_opaque(const Node& node) {
   const std::vector<const Node*> sources = tangent_sources(node, activity_);
-  // A pin leads straight from the parameters, and takes their seeds.
   const std::vector<const Place*> places = places_of(sources);
   const std::size_t most = has_events_ ? kMostTangentsOverEvents : kMostTangents;
   if (!std::ranges::all_of(places, &Place::is_uniform) || (is_sweeping_ && places.size() > most))
@@ -252,6 +251,7 @@ TangentList Tangents::through_opaque(const Node& node) {
 
   TangentList list;
   for (const Place* place : places) {
+    // A pin leads straight from the parameters, and takes their seeds.
     for (const Node* source : is_pin(node) ? sources : std::vector<const Node*>()) {
       const auto seed = std::ranges::find(seeds_[*source], place, &Tangent::place);
       forward_.set_seed(*source,
@@ -296,11 +296,8 @@ TangentList Tangents::with_stand_in(const Node& node, std::span<const Node* cons
 TangentList Tangents::on_stand_in(const Node& node, const Place* place) {
   // An op such as logdet drops the axes of its matrices.
   const int rank = places_.array_of(place->block).shape().rank();
-  if (node.shape().rank() < rank) {
-    std::vector<std::int64_t> kept(node.shape().rank());
-    std::iota(kept.begin(), kept.end(), 0);
-    place = places_.rearranged(*place, rank, kept);
-  }
+  if (node.shape().rank() < rank)
+    place = places_.rearranged(*place, rank, axes_up_to(node.shape().rank()));
   return {{place, {ones_like(value_of(node))}}};
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <bitset>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <tuple>
@@ -62,6 +63,18 @@ struct Place {
 inline int from_last(const Shape& shape, std::int64_t axis) {
   return shape.rank() - 1 - static_cast<int>(axis);
 }
+
+/// For each axis of a result, the axis that it comes from, as `rearrange` takes them.
+using Sources = std::vector<std::int64_t>;
+Sources axes_up_to(int rank);
+/// A vector as an array of that rank, in which it runs along `axis`.
+Value along_axis(const Value& vector, int rank, int axis);
+/// The sizes of `like` along the axes for which `is_kept` holds, and 1 elsewhere.
+Extents extents_where(const Value& like, const std::function<bool(int)>& is_kept);
+/// Some of `places` may be null.
+bool any_varies(std::span<const Place* const> places, int axis);
+/// Gives `place` the sources and the holes of those that it is made from.
+void inherit(Place& place, std::span<const Place* const> origins);
 
 /// The rows and the columns of entries, from their keys.
 std::array<Value, 2> split_keys(const Value& keys);

@@ -45,11 +45,10 @@ bool keeps_elements_apart(const Node& node, const Shape& shape) {
   if (node.attributes->extension != nullptr || !std::ranges::all_of(bodies, is_elementwise))
     return false;
   // A loop cuts sequences up and stacks outputs, so theirs may have that shape by chance.
-  return !node.type->is_tuple ||
-         (count_ending_with(types_of(inputs_of(node)), shape) ==
-              count_ending_with(types_of(bodies[0]->parameters), shape) &&
-          count_ending_with(node.type->elements, shape) ==
-              count_ending_with(types_of(bodies[0]->results), shape));
+  return !node.type->is_tuple || (count_ending_with(types_of(inputs_of(node)), shape) ==
+                                      count_ending_with(types_of(bodies[0]->parameters), shape) &&
+                                  count_ending_with(node.type->elements, shape) ==
+                                      count_ending_with(types_of(bodies[0]->results), shape));
 }
 
 // The shape over which the bodies of an op work element by element, or that of a scalar.
@@ -83,8 +82,8 @@ Value separate_problems(const Node& node, std::span<const Node* const> sources) 
     // A running sum.
     sizes[node.ints()[0]] = 1;
   } else if (node.attributes != nullptr && !node.attributes->bodies.empty()) {
-    sizes.erase(sizes.begin(),
-                sizes.end() - std::min(elementwise_shape(node, sources).rank(), widest.shape().rank()));
+    sizes.erase(sizes.begin(), sizes.end() - std::min(elementwise_shape(node, sources).rank(),
+                                                      widest.shape().rank()));
   } else {
     sizes.clear();
   }

@@ -114,7 +114,8 @@ TangentList Tangents::derive(const Node& node, bool keeps_uniform) {
 }
 
 std::optional<SmoothForm> Tangents::expansion(const Node& node) {
-  const bool is_expanded = (node.is(kMatmul) || node.is(kSparseMatmul)) && !is_opaque(node, activity_) &&
+  const bool is_expanded = (node.is(kMatmul) || node.is(kSparseMatmul)) &&
+                           !is_opaque(node, activity_) &&
                            !std::ranges::all_of(places_of(node.inputs), &Place::is_uniform);
   return is_expanded ? std::optional(expansion_of(node)) : std::nullopt;
 }
@@ -169,9 +170,8 @@ Derivative Tangents::pushed_alone(const Node& node, const Derivative& tangent) {
       array.input(0).shape().is_scalar()) {
     return {conform(gated(value_of(array.input(0)), node), value_of(node))};
   }
-  return pushed(node, [&](const Node& input) {
-    return &input == node.inputs[0] ? tangent : Derivative();
-  });
+  return pushed(
+      node, [&](const Node& input) { return &input == node.inputs[0] ? tangent : Derivative(); });
 }
 
 TangentList Tangents::along_each(const Node& node, std::span<const Node* const> sources) {
@@ -183,7 +183,8 @@ TangentList Tangents::along_each(const Node& node, std::span<const Node* const> 
 TangentList Tangents::through_picks(const Node& node, bool keeps_uniform) {
   TangentList list;
   for (const auto& [place, derivative] : lists_[node.input(0)]) {
-    const bool stays = node.is(kBroadcast) || (place->is_uniform() && (keeps_uniform || has_events_));
+    const bool stays =
+        node.is(kBroadcast) || (place->is_uniform() && (keeps_uniform || has_events_));
     if (const Place* moved = stays ? place : places_.moved(*place, node))
       add(list, moved, pushed_alone(node, derivative));
   }
@@ -199,7 +200,8 @@ TangentList Tangents::through_concatenation(const Node& node, bool keeps_uniform
   // Passing on a place that some parts lack puts zeros in the pattern. That is worth it for an
   // opaque op, and for a few parameters of events, whose terms then stay plain sums.
   const bool is_dynamic = is_symbol(dims_of(node.shape())[node.ints()[0]]);
-  const bool is_loose = !is_sweeping_ || ((keeps_uniform || is_dynamic) && whole.size() <= kMostTangents) ||
+  const bool is_loose = !is_sweeping_ ||
+                        ((keeps_uniform || is_dynamic) && whole.size() <= kMostTangents) ||
                         (has_events_ && whole.size() <= kMostPairedTangents);
   std::erase_if(whole, [&](const Place* place) {
     return !is_loose && std::ranges::any_of(node.inputs, [&](const Node* part) {
@@ -221,8 +223,9 @@ TangentList Tangents::through_concatenation(const Node& node, bool keeps_uniform
   for (const std::vector<const Place*>& layer : layers) {
     std::unordered_map<const Node*, const Place*> chosen;
     for (std::size_t i = 0; i < layer.size(); ++i) chosen[node.inputs[i]] = layer[i];
-    add(list, places_.joined(layer, node),
-        pushed(node, [&](const Node& part) { return tangent_at(lists_.get(part), chosen[&part]); }));
+    add(list, places_.joined(layer, node), pushed(node, [&](const Node& part) {
+          return tangent_at(lists_.get(part), chosen[&part]);
+        }));
   }
   return list;
 }

@@ -36,7 +36,8 @@ struct Intermediate {
   int block = 0;
   /// The node whose elements the variables are. They are dead where it is.
   const Node* node = nullptr;
-  /// The sum, scatter or sparse product over whose first operand the terms run. Null if they run over `node`.
+  /// The sum, scatter or sparse product over whose first operand the terms run. Null if they run
+  /// over `node`.
   const Node* reduction = nullptr;
   std::vector<Term> terms;
 };
@@ -116,7 +117,8 @@ class Tangents {
   NodeMap<bool> is_done_;
   NodeMap<const Place*> stand_ins_;
   std::unordered_map<const Node*, TangentList> before_promotion_;
-  std::unordered_map<const Node*, std::vector<std::pair<const Place*, std::vector<Masked>>>> tuples_;
+  std::unordered_map<const Node*, std::vector<std::pair<const Place*, std::vector<Masked>>>>
+      tuples_;
   std::vector<Intermediate> intermediates_;
 };
 
