@@ -28,6 +28,11 @@ constexpr std::int64_t kMaxKeptElements = std::int64_t{1} << 20U;
 
 Value converted(const Value& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
 
+// An element that does not move adds nothing, even if its derivatives are infinite.
+Value times_unless_zero(const Value& a, const Value& b) {
+  return a * select(a == 0 && !isfinite(b), 0, b);
+}
+
 Value with_more_axes(Value x, int count) {
   for (int axis = 0; axis < count; ++axis) x = expand_dims(x, -1);
   return x;
@@ -99,7 +104,8 @@ Value PinnedDerivative::jacobian_times(std::span<const Value> seeds) const {
   for (std::size_t i = 0; i < seeds.size(); ++i) {
     if (seeds[i].empty()) continue;
     const Value column = converted(flatten(seeds[i]), value_.dtype());
-    total = plus(total, sum(blocks[i] * with_more_axes(column, value_.shape().rank()), 0));
+    total = plus(
+        total, sum(times_unless_zero(with_more_axes(column, value_.shape().rank()), blocks[i]), 0));
   }
   return total;
 }

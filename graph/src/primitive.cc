@@ -29,8 +29,10 @@ std::string list_operands(std::size_t count, Describe describe_operand) {
 }
 
 std::string run_message(const Evaluation& op, std::string_view problem) {
+  // A kernel that works in two steps may be given only its last operands.
+  const std::size_t first = op.node.inputs.size() - op.inputs.size();
   const std::string operands = list_operands(op.inputs.size(), [&](std::size_t i) {
-    return fmt::format("'{}' of shape {}", name_of(op.node.input(i)),
+    return fmt::format("'{}' of shape {}", name_of(op.node.input(first + i)),
                        to_string(op.input(i).shape()));
   });
   return fmt::format("{}: {}{}", describe(op.node), problem, operands);

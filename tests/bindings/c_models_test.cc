@@ -132,7 +132,7 @@ TEST_F(CModel, TakesNewDataAndFixedParameters) {
   EXPECT_NEAR(fitted("mean").value, 0.75, 1e-3);
   EXPECT_NEAR(fitted("mean").error, 20 / std::sqrt(2), 1e-9);
 
-  ASSERT_OK(fit({.covariance = STITCH_COVARIANCE_NONE}));
+  ASSERT_OK(fit({.errors = STITCH_ERRORS_HESSE, .covariance = STITCH_COVARIANCE_NONE}));
   EXPECT_NEAR(fitted("mean").error, 20 / std::sqrt(2), 1e-9);
   Numbers variance(1);
   stitch_buffer buffer = buffer_of(variance);

@@ -215,6 +215,13 @@ TEST(CachedDerivatives, UnderVmap) {
   });
 }
 
+TEST(CachedDerivatives, KeepAnInfiniteColumnToItself) {
+  Graph graph;
+  const Variable x = graph.variable("x", Array::copy({0.0, 1.0, 4.0}));
+  const Value columns = slice(jacobian(cached(sqrt(x)), x), 1, kEnd, 1);
+  expect_close(Session(graph).evaluate(columns), {0, 0, 0.5, 0, 0, 0.25}, 0);
+}
+
 TEST(CachedDerivatives, KeepDeadBranchesOut) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});

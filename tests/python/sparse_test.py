@@ -181,3 +181,12 @@ def test_without_scipy_only_the_matrix_cannot_be_fetched(graph, monkeypatch):
     assert session.run(hessian.values).tolist() == [18]
     with pytest.raises(ImportError, match="pip install scipy"):
         session.run(hessian)
+
+
+def test_a_derivative_in_the_values_refuses_an_entry_outside_the_matrix(graph):
+    rows = graph.placeholder("rows", (2,), np.int64)
+    values = graph.variable("values", np.ones(2))
+    matrix = stitch.SparseValue(rows, graph.constant(np.array([0, 1])), values, (3, 3))
+    slope = stitch.gradient(stitch.sum(matrix @ graph.constant(np.ones(3))), values)
+    with pytest.raises(stitch.RunError, match="outside the matrix"):
+        stitch.Session(graph).run(slope, {rows: np.array([0, 7])})

@@ -186,7 +186,7 @@ class Lowering {
       copies_[node] = &resolve_marker(node);
       return;
     }
-    if (node.op->role == Role::kElementwise) note_equal_sizes(node);
+    if (node.op->role == Role::kElementwise || node.is(kConcatenate)) note_equal_sizes(node);
     operands_.clear();
     for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
     const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
@@ -290,6 +290,7 @@ class Lowering {
       const std::span<const Dim> full = dims_of(node.shape()).last(dims.size());
       for (std::size_t axis = 0; axis < dims.size(); ++axis) {
         if (dims[axis] == full[axis] || !is_symbol(dims[axis]) || !is_symbol(full[axis])) continue;
+        if (node.is(kConcatenate) && std::cmp_equal(axis, node.ints()[0])) continue;
         const Dim own = result_.canonical(dims[axis]);
         const Dim other = result_.canonical(full[axis]);
         if (own != other) result_.equal_symbols[std::min(own, other)] = std::max(own, other);

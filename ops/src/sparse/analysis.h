@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 
 #include "ops/src/sparse/entries.h"
@@ -22,6 +23,9 @@ extern const Primitive kSparseReach;
 /// Operands: the values of all parts, their keys, the parameter count and, for the first two, the
 /// pattern. ints: how many of the parts come before those of the Jacobian.
 extern const Primitive kSparseProduct, kSparseGram, kDenseGram, kGramDiagonal;
+
+/// The key of an entry that is outside its matrix.
+inline constexpr std::int64_t kKeyOutside = std::numeric_limits<std::int64_t>::max();
 
 /// The first elements of some arrays of one floating-point type.
 using Parts = std::span<const void* const>;

@@ -119,7 +119,7 @@ Value fixed_keys(const SparseValue& matrix, const Value& vector) {
   return vector.graph().constant(keys);
 }
 
-// An entry that no key can stand for gets the largest, which the kernel refuses.
+// An entry outside the matrix gets the largest key, which all kernels refuse.
 Value computed_keys(const SparseValue::Computed& pattern) {
   const Value& rows = pattern.rows;
   const Value& columns = pattern.columns;
@@ -129,9 +129,10 @@ Value computed_keys(const SparseValue::Computed& pattern) {
           "matmul: a computed pattern needs int64 vectors of rows, columns and sizes");
     }
   }
-  const Value has_key = rows >= 0 && rows < kMaxCount && columns >= 0 && columns < kMaxCount;
+  const Value sizes = minimum(pattern.shape, kMaxCount);
+  const Value has_key = rows >= 0 && rows < at(sizes, 0) && columns >= 0 && columns < at(sizes, 1);
   return select(has_key, rows * key_of(1, 0) + reshape(columns, extents(rows)),
-                index_literal(rows, std::numeric_limits<std::int64_t>::max()));
+                index_literal(rows, kKeyOutside));
 }
 
 }  // namespace

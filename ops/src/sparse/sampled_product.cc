@@ -15,6 +15,7 @@ class SampledProduct final : public AnalysisOf<SampledProduct> {
     Index column_count = 0;
     for (std::size_t i = 0; i < 3; ++i) {
       const Keys keys = op.input(i).values<std::int64_t>();
+      if (std::ranges::count(keys, kKeyOutside) > 0) op.fail("an entry is outside the matrix");
       const Bounds bounds = checked_bounds(op, {&keys, 1});
       factors_.push_back(entries_by_row({&keys, 1}, bounds.rows));
       if (i > 0) column_count = std::max(column_count, bounds.columns);

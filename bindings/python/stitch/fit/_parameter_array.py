@@ -134,3 +134,6 @@ def _limits(
         _fitted_to(name, shape, -math.inf if lower is None else lower, "lower limits"),
         _fitted_to(name, shape, math.inf if upper is None else upper, "upper limits"),
     )
+
+
+Parameter._array_type = ParameterArray

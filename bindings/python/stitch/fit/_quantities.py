@@ -8,7 +8,7 @@ import numbers
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -169,13 +169,13 @@ class Parameter(Quantity):
     """
 
     __slots__ = ()
+    # ParameterArray, which is made of Parameters and so enters itself here.
+    _array_type: ClassVar[type[Any]]
 
     def __new__(cls, name: str = "", value: Any = 0.0, *limits: Any, **options: Any) -> Any:
         if isinstance(value, float | int) or np.ndim(value) == 0:
             return super().__new__(cls)
-        from ._parameter_array import ParameterArray  # noqa: PLC0415 - It is made of Parameters.
-
-        return ParameterArray(name, value, *limits, **options)
+        return cls._array_type(name, value, *limits, **options)
 
     def __init__(
         self,
