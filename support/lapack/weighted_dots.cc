@@ -100,7 +100,7 @@ class StripProduct {
     Vector* to = weighted_ + (i - first_) * steps_;
     for (std::int64_t step = 0, steps = steps_; step < steps; ++step) {
 #pragma GCC unroll 3
-      for (int r = 0; r < kDotRows; ++r) *to++ = left[r][step] * weights[step];
+      for (const auto* row : left) *to++ = row[step] * weights[step];
     }
   }
 

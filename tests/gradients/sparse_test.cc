@@ -79,6 +79,12 @@ TEST(SparseHessian, IsDiagonalThroughRulesAndLoopsThatKeepElementsApart) {
   expect_hessian(sum(scan({x}, Values{}, step, {.length = 3}).state[0]), x, band(0));
 }
 
+TEST(SparseHessian, HasThePatternOfWhatIsCached) {
+  Graph graph;
+  const Variable x = vector_of(graph, 24);
+  expect_hessian(sum(square(cached(sin(slice(x, 1, kEnd) * slice(x, 0, -1))))), x, band(1));
+}
+
 TEST(SparseHessian, IsFullThroughALoopOverTheElements) {
   Graph graph;
   const Variable x = vector_of(graph, 20);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "executor/src/plan/plan.h"
+#include "support/transformed.h"
 
 namespace stitch::detail {
 namespace {
@@ -62,8 +63,7 @@ std::string line(const LoopPlan& step) {
 }
 
 std::string line(const GramPlan& step) {
-  std::vector<const Node*> grams;
-  for (const GramPlan::Gram& gram : step.grams) grams.push_back(gram.node);
+  const std::vector<const Node*> grams = support::transformed(step.grams, &GramPlan::Gram::node);
   std::string text = fmt::format("Gram products {}, by blocks of rows", listed(grams));
   for (const GramPlan::Loop& loop : step.loops) text += " | " + line(loop.plan);
   return text;

@@ -77,6 +77,7 @@ class GramStep final : public Step {
     }
     if (!is_arranged_) arrange();
     std::vector<LoopWalk> walks;
+    walks.reserve(loops_.size());
     for (LoopStep& loop : loops_) walks.push_back(loop.start());
     for (Product& product : products_) start(product);
 

@@ -202,8 +202,8 @@ double Evaluator::evaluate(std::span<const double> values, std::span<double> gra
     return run(request, gradient, &matrix);
   } catch (const RunError& error) {
     // The engine refuses to list so many, and has no other type of error for that.
-    constexpr std::size_t kMostListed = std::size_t{1} << 29U;
-    if (std::string_view(error.what()).find("2^29 entries") == std::string_view::npos) throw;
+    constexpr std::size_t kMostListed = std::size_t{1} << 27U;
+    if (std::string_view(error.what()).find("2^27 entries") == std::string_view::npos) throw;
     throw numeric::TooManyEntries("the Hessian", values.size(), kMostListed);
   }
 }

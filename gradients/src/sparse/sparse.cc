@@ -12,7 +12,9 @@
 #include "gradients/src/sparse/hessian.h"
 #include "gradients/src/sparse/jacobian.h"
 #include "gradients/src/vectorize.h"
+#include "graph/src/rebuilding.h"
 #include "graph/src/reject.h"
+#include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/sizes.h"
 
@@ -142,21 +144,60 @@ SparseValue published_matrix(const Entries& entries, const Extent& rows, const E
   return result;
 }
 
-// Runs `build` with all its nodes hidden from users.
-SparseValue sparse_matrix(std::string_view call, std::span<const Value> outputs,
-                          std::span<const Value> parameters, bool is_square,
-                          const std::function<Entries(MatrixTerms&, SparseBuilder&)>& build) {
-  require_flat_list(call, parameters);
-  require_one_rank(call, outputs, parameters);
-  Entries entries;
-  {
-    const InternalNodes internal;
-    MatrixTerms matrix(outputs, parameters, false);
-    SparseBuilder builder(call, matrix, parameters, is_square ? parameters[0] : outputs[0]);
-    entries = build(matrix, builder);
-    entries.values = builder.guarded(entries.values);
+// The outputs with each cached value replaced by what it caches. Nothing if there is none.
+std::optional<Values> without_pins(std::span<const Value> outputs,
+                                   std::span<const Value> parameters) {
+  const Activity activity(nodes_of(outputs), nodes_of(parameters));
+  if (std::ranges::none_of(activity.nodes(), [](const Node* node) { return is_pin(*node); }))
+    return std::nullopt;
+  Substitution copies;
+  for (const Node* node : activity.nodes()) {
+    if (is_pin(*node)) {
+      copies[*node] = copies.of(node->input(0));
+    } else if (copies.affects(*node)) {
+      copies[*node] = apply_op(*node->op, copies.operands(*node), node->attributes);
+    }
   }
-  return published_matrix(entries, total_size(is_square ? parameters : outputs),
+  return transformed(outputs, [&](const Value& output) { return copies.of(node_of(output)); });
+}
+
+/// One kind of matrix.
+struct Recipe {
+  std::string_view call;
+  bool is_square;
+  std::function<void(MatrixTerms&)> find_terms;
+  std::function<Entries(SparseBuilder&)> assemble;
+};
+
+Entries entries_of(const Recipe& recipe, std::span<const Value> outputs,
+                   std::span<const Value> parameters) {
+  const InternalNodes internal;
+  const auto assembled = [&](MatrixTerms& matrix) {
+    SparseBuilder builder(recipe.call, matrix, parameters,
+                          recipe.is_square ? parameters[0] : outputs[0]);
+    const Entries entries = recipe.assemble(builder);
+    return Entries{entries.keys, builder.guarded(entries.values)};
+  };
+  MatrixTerms matrix(outputs, parameters, false);
+  recipe.find_terms(matrix);
+  // A cached value has the pattern of what it caches, unless that follows data, which may have
+  // changed since.
+  const bool needs_probing = matrix.has_pattern() && !matrix.has_values();
+  if (const auto bare = needs_probing ? without_pins(outputs, parameters) : std::nullopt) {
+    MatrixTerms uncached(*bare, parameters, false);
+    recipe.find_terms(uncached);
+    uncached.keep_only_pattern();
+    if (Entries entries = assembled(uncached); node_of(entries.keys).is(kConstant)) return entries;
+  }
+  return assembled(matrix);
+}
+
+SparseValue sparse_matrix(const Recipe& recipe, std::span<const Value> outputs,
+                          std::span<const Value> parameters) {
+  require_flat_list(recipe.call, parameters);
+  require_one_rank(recipe.call, outputs, parameters);
+  return published_matrix(entries_of(recipe, outputs, parameters),
+                          total_size(recipe.is_square ? parameters : outputs),
                           total_size(parameters));
 }
 
@@ -182,23 +223,20 @@ SparseValue sparse_hessian(const Operand& cost, const ValueList& parameters, Tri
   const CallSite site(cost);
   const Values& inputs = parameters.values();
   const Value& value = require_cost("sparse_hessian", cost, inputs);
-  return sparse_matrix("sparse_hessian", {&value, 1}, inputs, true,
-                       [&](MatrixTerms& matrix, SparseBuilder& builder) {
-                         matrix.find_hessian(false, true);
-                         return builder.symmetric(triangles,
-                                                  [&] { return hessian_map(value, inputs); });
-                       });
+  const auto assemble = [&](SparseBuilder& builder) {
+    return builder.symmetric(triangles, [&] { return hessian_map(value, inputs); });
+  };
+  const auto find = [](MatrixTerms& matrix) { matrix.find_hessian(false, true); };
+  return sparse_matrix({"sparse_hessian", true, find, assemble}, {&value, 1}, inputs);
 }
 
 SparseValue sparse_jacobian(const Operand& output, const ValueList& parameters) {
   const CallSite site(output);
   const Value& value = require_value("sparse_jacobian", output);
   require_differentiable("sparse_jacobian", joined(Values{value}, parameters.values()), value);
-  return sparse_matrix("sparse_jacobian", {&value, 1}, parameters.values(), false,
-                       [&](MatrixTerms& matrix, SparseBuilder& builder) {
-                         matrix.find_jacobian();
-                         return builder.jacobian(value);
-                       });
+  const auto assemble = [&](SparseBuilder& builder) { return builder.jacobian(value); };
+  return sparse_matrix({"sparse_jacobian", false, &MatrixTerms::find_jacobian, assemble},
+                       {&value, 1}, parameters.values());
 }
 
 SparseValue sparse_gauss_newton(const ValueList& outputs, const ValueList& parameters,
@@ -215,12 +253,12 @@ SparseValue sparse_gauss_newton(const ValueList& outputs, const ValueList& param
   Values factors = weights;
   for (std::size_t i = 0; i < factors.size(); ++i)
     factors[i] = cast(broadcast_to(factors[i], extents(rows[i])), rows[i].dtype());
-  return sparse_matrix(
-      kCall, rows, parameters.values(), true, [&](MatrixTerms& matrix, SparseBuilder& builder) {
-        matrix.find_gauss_newton(factors);
-        return builder.symmetric(
-            triangles, [&] { return gauss_newton_map(rows, parameters.values(), factors); });
-      });
+  const auto assemble = [&](SparseBuilder& builder) {
+    return builder.symmetric(triangles,
+                             [&] { return gauss_newton_map(rows, parameters.values(), factors); });
+  };
+  const auto find = [&](MatrixTerms& matrix) { matrix.find_gauss_newton(factors); };
+  return sparse_matrix({kCall, true, find, assemble}, rows, parameters.values());
 }
 
 }  // namespace stitch

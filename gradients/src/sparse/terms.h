@@ -45,7 +45,11 @@ class MatrixTerms {
   }
   [[nodiscard]] Places& places() { return tangents_.places(); }
   /// See Tangents.
-  [[nodiscard]] bool has_values() const { return tangents_.has_values() && is_sum_of_terms_; }
+  [[nodiscard]] bool has_values() const {
+    return tangents_.has_values() && is_sum_of_terms_ && !is_only_pattern_;
+  }
+  /// For outputs that only stand in for those whose derivatives are wanted.
+  void keep_only_pattern() { is_only_pattern_ = true; }
   [[nodiscard]] bool has_pattern() const { return tangents_.has_pattern() && is_sum_of_terms_; }
 
  private:
@@ -58,6 +62,7 @@ class MatrixTerms {
   std::optional<Reverse> reverse_;
   std::vector<Term> terms_;
   bool is_sum_of_terms_ = true;
+  bool is_only_pattern_ = false;
 };
 
 }  // namespace stitch::detail

@@ -104,7 +104,7 @@ Array evaluate_gram(const Evaluation& op) {
 // Of shape [batch..., columns, rows], where `part` has `batch_rank` more axes in front.
 Value as_batch_of_rows(const Columns& part, int batch_rank) {
   const int last = part.value.shape().rank() - 1;
-  const Value moved = move_axis(part.value, part.row_axis + batch_rank, last);
+  Value moved = move_axis(part.value, part.row_axis + batch_rank, last);
   if (last == batch_rank) return expand_dims(moved, last);
   if (last == batch_rank + 1) return moved;
   const Extents sizes = extents(moved);

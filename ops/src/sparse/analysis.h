@@ -55,6 +55,9 @@ class Analysis {
 /// Gives both forms of `run` to a class with the template `compute`.
 template <class Kernel>
 class AnalysisOf : public Analysis {
+  friend Kernel;
+  AnalysisOf() = default;
+
   void run(Runtime& runtime, Parts values, double* result) final {
     static_cast<Kernel&>(*this).compute(runtime, values, result);
   }

@@ -37,8 +37,8 @@ Type infer_values(const Application& op) {
   const std::size_t part_count = (std::max(op.input_count(), trailing) - trailing) / 2;
   op.require_inputs(2 * part_count + trailing);
   const Dim parameters = check_parts(op, part_count, part_count);
-  std::vector<Shape> shapes;
-  for (std::size_t i = 0; i < part_count; ++i) shapes.push_back(op.shape(part_count + i));
+  std::vector<Shape> shapes(part_count);
+  for (std::size_t i = 0; i < part_count; ++i) shapes[i] = op.shape(part_count + i);
   if (has_pattern) return infer_from_values(op, shapes, key_vector_shape(op, op.input_count() - 1));
   const std::vector<Dim> dims(&op.op() == &kDenseGram ? 2 : 1, parameters);
   return infer_from_values(op, shapes, shape_of(dims));

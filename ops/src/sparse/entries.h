@@ -34,7 +34,7 @@ struct JacobianEntries {
 };
 
 // A pattern is a vector of rising keys. A function that takes one gives the values at its keys.
-// Finding one of more than 2^29 entries throws RunError. vmap may batch values, but not keys.
+// Finding one of more than 2^27 entries throws RunError. vmap may batch values, but not keys.
 
 /// A J, where A is the sum of `left`.
 Value product_pattern(std::span<const Entries> left, const JacobianEntries& jacobian);

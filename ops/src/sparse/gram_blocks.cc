@@ -174,6 +174,7 @@ RowMatrix outer_rows(const Evaluation& op, const ProductKeys& keys, const RowMat
     oriented[position] = is_outer ? key_of(row, column) : key_of(column, row);
   });
   std::vector<Keys> parts;
+  parts.reserve(keys.left.size());
   const std::int64_t* next = oriented.data();
   for (const Keys part : keys.left) {
     parts.emplace_back(std::exchange(next, next + part.size()), part.size());

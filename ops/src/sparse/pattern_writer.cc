@@ -7,11 +7,12 @@ namespace stitch::detail::sparse {
 Array PatternWriter::collect(const Evaluation& op, Index row_count, Index column_count,
                              double least, double most, const RowFiller& fill) {
   // Their keys and values alone take 8 GB.
-  constexpr double kMaxEntries = 1 << 29;
+  // With its keys, rows, columns and values, such a matrix takes over 4 GB.
+  constexpr double kMaxEntries = 1 << 27;
   const auto require_room = [&](double entries) {
     if (entries <= kMaxEntries) return;
     op.fail(
-        "the matrix has more than 2^29 entries, which is too many to list; use its products with "
+        "the matrix has more than 2^27 entries, which is too many to list; use its products with "
         "vectors, such as hessian_vector_product, or fit with L-BFGS");
   };
   require_room(least);
