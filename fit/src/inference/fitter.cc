@@ -18,6 +18,8 @@ namespace {
 
 // Its 128 MB are kept without being asked for.
 constexpr std::size_t kLargestCovariance = 4000;
+// A fit takes up to 200 bytes for each entry of the Hessian, so more only if it was asked to.
+constexpr std::size_t kMostEntriesUnasked = std::size_t{1} << 25U;
 constexpr std::int64_t kEvaluationsPerStart = 30000;
 constexpr int kMostStarts = 10000;
 // Each subsample has this many times the events of the one before. It is prime, so that data which
@@ -330,6 +332,11 @@ void Fitter::begin(std::span<const double> start, std::span<const std::size_t> h
 // Only the first Hessian shows whether its factor fits in memory.
 void Fitter::descend_first(bool stays_inside) {
   try {
+    const bool may_be_too_large = may_do_without_hessian_ && problem(stays_inside).has_hessian &&
+                                  all_.size() * all_.size() > 2 * kMostEntriesUnasked &&
+                                  evaluator_.reducer().parts() == 1;
+    if (may_be_too_large && evaluator_.fixed_hessian_entries() > kMostEntriesUnasked)
+      throw numeric::TooManyEntries("the Hessian", all_.size(), kMostEntriesUnasked);
     numeric::descend(problem(stays_inside), box_, solution_);
   } catch (const numeric::TooManyEntries& error) {
     if (!may_do_without_hessian_ || why_without_hessian_) throw;

@@ -13,6 +13,21 @@
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
+namespace {
+
+// The engine refuses to list very many entries, and has no type of error for that alone.
+template <class Work>
+auto listing_entries(std::size_t parameter_count, const Work& work) {
+  try {
+    return work();
+  } catch (const RunError& error) {
+    constexpr std::size_t kMostListed = std::size_t{1} << 27U;
+    if (std::string_view(error.what()).find("2^27 entries") == std::string_view::npos) throw;
+    throw numeric::TooManyEntries("the Hessian", parameter_count, kMostListed);
+  }
+}
+
+}  // namespace
 
 using Request = StitchedLoss::Request;
 
@@ -198,14 +213,16 @@ double Evaluator::evaluate(std::span<const double> values, std::span<double> gra
                            numeric::SymmetricMatrix& matrix, Request request) {
   set_values(values);
   if (reducer().parts() > 1) return evaluate_split(values, gradient, matrix, request);
-  try {
-    return run(request, gradient, &matrix);
-  } catch (const RunError& error) {
-    // The engine refuses to list so many, and has no other type of error for that.
-    constexpr std::size_t kMostListed = std::size_t{1} << 27U;
-    if (std::string_view(error.what()).find("2^27 entries") == std::string_view::npos) throw;
-    throw numeric::TooManyEntries("the Hessian", values.size(), kMostListed);
-  }
+  return listing_entries(values.size(), [&] { return run(request, gradient, &matrix); });
+}
+
+std::size_t Evaluator::fixed_hessian_entries() {
+  return listing_entries(parameters().size(), [&] {
+    std::size_t count = 0;
+    for (const SparseValue& part : compiled(Request::kHessian).outputs->matrix.parts)
+      count += part.rows.size();
+    return count;
+  });
 }
 
 // The parts may have different patterns. A small matrix travels in full, with the gradient. For a

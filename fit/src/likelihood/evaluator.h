@@ -86,6 +86,8 @@ class Evaluator {
                   StitchedLoss::Request request = StitchedLoss::Request::kHessian);
   /// That C: the sum of w^2 g g' over weighted events, plus the Hessians of all other terms.
   [[nodiscard]] numeric::SymmetricMatrix sandwich(std::span<const double> values);
+  /// How many entries one triangle of the Hessian has, as far as that is known before a run.
+  [[nodiscard]] std::size_t fixed_hessian_entries();
   /// For least squares: chi-squared, and the number of residuals.
   [[nodiscard]] Deviance sum_of_squares(std::span<const double> values);
 

@@ -167,6 +167,16 @@ TEST(LargeFits, DoWithoutAHessianThatIsTooLargeAndSaySo) {
   EXPECT_THAT(result.warnings, ElementsAre(testing::HasSubstr("has used L-BFGS")));
 }
 
+TEST(LargeFits, DoWithoutAHessianThatWouldTakeManyGigabytesUnasked) {
+  const ParameterArray u("u", 8200);
+  const Quantity total = derived_array({u}, [](const Value& all) { return sum(all); });
+  const FitResult result =
+      minimize(gaussian_constraint(total, 8201, 1.0) + gaussian_constraint(u, 0, 1.0));
+  ASSERT_TRUE(result.converged());
+  EXPECT_NEAR(result.parameters[7].value, 1, 1e-4);
+  EXPECT_EQ(result.error_method, ErrorMethod::kNone);
+}
+
 // Independent bins with a parameter each change no likelihood ratio, but make the model large. The
 // systematic is one-sided, and its lower minimum changes sides as the signal grows.
 TEST(LargeFits, FindTheLimitsOfASmallModelWithinThem) {
