@@ -120,7 +120,7 @@ TEST(CachedDerivatives, TakeOnlyWhatIsAskedFor) {
         hessian_vector_product(cost, {w}, {w})[0], hessian_vector_product(total, {w}, {w})[0]}) {
     Session session(graph);
     session.evaluate(asked);
-    EXPECT_LT(session.statistics().peak_bytes, 50 * kCount * sizeof(double));
+    EXPECT_LT(session.statistics().peak_bytes, sizeof(double) * 50 * kCount);
   }
 }
 

@@ -34,8 +34,8 @@ Value by_matmul(const Value& weights, const Parts& left, const Parts& right = {}
 }
 
 // `expected` runs on the reference engine.
-void expect_same(const std::vector<Value>& actual, const std::vector<Value>& expected,
-                 const std::vector<Feed>& feeds, double tolerance = 1e-12) {
+void expect_same_products(const std::vector<Value>& actual, const std::vector<Value>& expected,
+                          const std::vector<Feed>& feeds, double tolerance = 1e-12) {
   const Graph graph = actual[0].graph();
   const std::vector<Array> wanted =
       Session(graph, {.engine = Engine::kReference}).run(expected, feeds);
@@ -68,10 +68,10 @@ TEST(Gram, SharesOnePassWithSumsAndOtherGrams) {
                                       weighted_gram(graph.constant(-2.0), right, left), total};
   for (const int rows : {0, 1, 7, 8, 511, 1025, 5003}) {
     SCOPED_TRACE(rows);
-    expect_same(fetches,
-                {by_matmul(weights, left), by_matmul(x, left, right),
-                 by_matmul(graph.constant(-2.0), right, left), total},
-                {{x, scattered({rows})}});
+    expect_same_products(fetches,
+                         {by_matmul(weights, left), by_matmul(x, left, right),
+                          by_matmul(graph.constant(-2.0), right, left), total},
+                         {{x, scattered({rows})}});
   }
   const std::string plan = Session(graph).compile(fetches, {x}).plan();
   EXPECT_THAT(plan, testing::ContainsRegex("Gram products [^\n]*29, 29[^\n]*1 reductions"));
@@ -97,11 +97,11 @@ TEST(Gram, TakesMatricesThatAreComputedOrStoredEitherWayRound) {
   actual.insert(actual.end(), {weighted_gram(1 / density, left), weighted_gram(x, left, right)});
   expected.insert(expected.end(), {by_matmul(1 / density, left), by_matmul(x, left, right)});
   for (const auto& [rows, width] : {std::pair(1, 1), {3, 30}, {4099, 5}}) {
-    expect_same(actual, expected,
-                {{x, scattered({rows})},
-                 {means, scattered({width})},
-                 {design, scattered({rows, 3})},
-                 {wide, scattered({2, rows})}});
+    expect_same_products(actual, expected,
+                         {{x, scattered({rows})},
+                          {means, scattered({width})},
+                          {design, scattered({rows, 3})},
+                          {wide, scattered({2, rows})}});
   }
 }
 
@@ -113,11 +113,11 @@ TEST(Gram, ReducesOneMatrixAlongEitherAxis) {
   const Parts columns = {{slice(y, 0, 2, 1), 0}};
   const Parts across = {{y, 1}};
   const Parts down = {{y, 0}};
-  expect_same({weighted_gram(one, across, down), y}, {by_matmul(one, across, down), y},
-              {{a, scattered({600, 600})}});
-  expect_same({weighted_gram(one, across, columns), weighted_gram(one, columns, down)},
-              {by_matmul(one, across, columns), by_matmul(one, columns, down)},
-              {{a, scattered({600, 600})}});
+  expect_same_products({weighted_gram(one, across, down), y}, {by_matmul(one, across, down), y},
+                       {{a, scattered({600, 600})}});
+  expect_same_products({weighted_gram(one, across, columns), weighted_gram(one, columns, down)},
+                       {by_matmul(one, across, columns), by_matmul(one, columns, down)},
+                       {{a, scattered({600, 600})}});
 }
 
 TEST(Gram, IsSymmetricAndHasTheSameBitsOnAnyNumberOfThreads) {
@@ -136,7 +136,7 @@ TEST(Gram, IsSymmetricAndHasTheSameBitsOnAnyNumberOfThreads) {
       EXPECT_EQ(to_doubles(Session(graph, {.threads = threads}).evaluate(gram, feeds)),
                 to_doubles(alone[0]));
     }
-    expect_same({gram}, {by_matmul(x, {{part}})}, feeds, 1e-11);
+    expect_same_products({gram}, {by_matmul(x, {{part}})}, feeds, 1e-11);
   }
 }
 

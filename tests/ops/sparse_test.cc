@@ -314,6 +314,7 @@ TEST(SparseOps, AreStoredWithTheirDerivatives) {
   const TemporaryFolder folder;
   save_graph(folder.path() / "sparse.stitch", built.graph, {{"derivative", derivative}});
   std::vector<Feed> by_name;
+  by_name.reserve(built.values.size());
   for (std::size_t i = 0; i < built.values.size(); ++i) {
     by_name.push_back({"v" + std::to_string(i), built.values[i].value});
   }

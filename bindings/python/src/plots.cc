@@ -20,6 +20,7 @@ std::vector<Spectrum> stack_each_channel(const Loss& loss) {
   const std::vector<ChannelYields> channels = channel_yields(loss);
   if (channels.size() > kMostPanels) return {stacked_spectrum(channels, {.max_series = kColours})};
   std::vector<Spectrum> spectra;
+  spectra.reserve(channels.size());
   for (const ChannelYields& one : channels) spectra.push_back(stacked_spectrum({one}));
   return spectra;
 }

@@ -4,6 +4,7 @@
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/minimum_degree_ordering.hpp>
 #include <boost/pending/disjoint_sets.hpp>
+#include <boost/property_map/function_property_map.hpp>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -18,6 +19,10 @@ namespace {
 constexpr std::size_t kFewestOfDenseRow = 128;
 // The order within a smaller block does not matter.
 constexpr std::size_t kSmallestOrderedBlock = 9;
+// On a graph without small separators, such as a random one, minimum degree takes minutes to find
+// that the factor is too large in any order. After some seconds the block keeps the order it has.
+constexpr std::size_t kMostOrderingSteps = std::size_t{1} << 28U;
+constexpr std::size_t kOrderingStepsPerEdge = 128;
 
 std::vector<bool> dense_rows(const Neighbours& graph) {
   std::vector<std::size_t> degrees;
@@ -79,9 +84,20 @@ void order_block(const Neighbours& graph, const std::vector<bool>& is_dense,
   std::vector<int> order(block.size());
   std::vector<int> sizes(block.size(), 1);
   const auto ids = boost::get(boost::vertex_index, own);
-  boost::minimum_degree_ordering(own, boost::make_iterator_property_map(degrees.data(), ids),
-                                 places.data(), order.data(),
-                                 boost::make_iterator_property_map(sizes.data(), ids), 0, ids);
+  // Each step of the method looks up a size, which lets its work be counted.
+  struct TooMuchFill : std::exception {};
+  std::size_t steps_left = kMostOrderingSteps + kOrderingStepsPerEdge * edges;
+  const auto size_of_row = [&](std::size_t row) -> int& {
+    if (--steps_left == 0) throw TooMuchFill();
+    return sizes[row];
+  };
+  try {
+    boost::minimum_degree_ordering(
+        own, boost::make_iterator_property_map(degrees.data(), ids), places.data(), order.data(),
+        boost::make_function_property_map<std::size_t, int&>(size_of_row), 0, ids);
+  } catch (const TooMuchFill&) {
+    return;
+  }
   const std::vector<Index> rising = block;
   for (std::size_t k = 0; k < block.size(); ++k) block[k] = rising[order[k]];
 }
