@@ -138,17 +138,22 @@ class Restarts {
     };
     const double origin = std::exchange(x[i], value);
     if (is_large() && best_.breaks.empty()) {
-      Iterate rough{.x = std::move(x)};
+      // It starts no farther out than the mirror image. Held far out, the parameter would push
+      // others into their own second minima.
+      Iterate rough{.x = x};
+      const double reach = std::max(std::abs(origin), 1.0);
+      if (value * origin <= 0) rough.x[i] = box_.clamp(i, std::clamp(value, -reach, reach));
       const bool has_converged = descend_by_gradients(side, i, rough);
       const double unit = problem_.rule.unit_at(rough.value);
       const double rise = (rough.value - best_.point.value) / unit;
       const double variance = unit * curvature_of(problem_, box_, best_).variance(i);
       const bool is_back = std::pow(rough.x[i] - origin, 2) < kBackAgain * kBackAgain * variance;
-      if (has_converged && rise > (is_back || is_stopped(rough.x[i]) ? 0 : 1)) {
+      if (has_converged && rise > 0 && (is_back || is_stopped(rough.x[i]))) {
         trial_.stop = Stop::kStalled;
         return false;
       }
-      x = std::move(rough.x);
+      // A high end elsewhere rules out nothing, so Newton's method then takes the start itself.
+      if (rise < 1) x = std::move(rough.x);
     }
     run_trial(problem_, side, std::move(x));
     if (!is_stopped(trial_.point.x[i])) return keep_if_lower();
