@@ -112,6 +112,18 @@ TEST(Intermediates, KeepTheGraphLinearInThePartsOfADynamicConcatenation) {
   EXPECT_LT(added_nodes(200), 3 * added_nodes(100));
 }
 
+TEST(Hessian, OfALongCalculationInAFewParametersHasAFewNodesForEachStep) {
+  constexpr int kSteps = 600;
+  Graph graph;
+  const Values parameters = scalars(graph, 20);
+  Value cost = total_of(parameters);
+  for (int i = 0; i < kSteps; ++i) cost = sin(cost + parameters[i % 20]);
+  const std::size_t before = graph.node_count();
+  std::ignore = sparse_hessian(cost, parameters);
+  EXPECT_LT(graph.node_count() - before, 50 * kSteps);
+  expect_jacobian_of_gradient(cost, parameters);
+}
+
 TEST(Hessian, OfNoElementsIsEmpty) {
   Graph graph;
   const Value p = graph.placeholder("p", {kDynamic});

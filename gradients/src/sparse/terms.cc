@@ -149,6 +149,10 @@ MatrixTerms::MatrixTerms(std::span<const Value> outputs, std::span<const Value> 
       tangents_(activity_, masks_, parameters, prefers_uniform) {}
 
 void MatrixTerms::find_hessian(bool is_diagonal, bool is_pattern_wanted) {
+  if (favours_directions(activity_, places().parameter_count().fixed)) {
+    is_sum_of_terms_ = false;
+    return;
+  }
   tangents_.sweep(outputs_, Goal::kHessian);
   if (is_pattern_wanted ? !has_pattern() : !has_values()) return;
   const Value& cost = outputs_[0];

@@ -5,6 +5,7 @@
 
 #include "gradients/src/pinned.h"
 #include "gradients/src/sparse/tangents/expansions.h"
+#include "graph/src/lists.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
@@ -68,6 +69,31 @@ std::vector<const Node*> tangent_sources(const Node& node, const Activity& activ
     if (is_differentiable_edge(node, i)) sources.push_back(node.inputs[i]);
   }
   return sources;
+}
+
+bool favours_directions(const Activity& activity, std::int64_t parameter_count) {
+  // In the time of one op along one direction. A list longer than this becomes an intermediate.
+  constexpr std::size_t kWidest = 17;
+  constexpr double kCostPerPair = 2;
+  constexpr double kNegligibleCost = 1e5;
+  if (parameter_count < static_cast<std::int64_t>(kWidest)) return false;
+  double by_terms = 0;
+  double by_directions = 0;
+  NodeMap<std::vector<std::uint32_t>> origins;
+  for (const Node* node : activity.nodes()) {
+    if (!node->shape().is_static()) return false;
+    by_directions += static_cast<double>(node->shape().element_count() * parameter_count);
+    if (!node->shape().is_scalar()) continue;
+    std::vector<std::uint32_t>& own = origins[*node];
+    for (const Node* input : node->inputs) append(own, origins.get(*input));
+    if (own.empty()) own = {node->id};
+    std::ranges::sort(own);
+    own.erase(std::ranges::unique(own).begin(), own.end());
+    own.resize(std::min(own.size(), kWidest));
+    if (is_curved(*node, activity))
+      by_terms += kCostPerPair * static_cast<double>(own.size() * own.size());
+  }
+  return by_terms > std::max(by_directions, kNegligibleCost);
 }
 
 NodeMap<Use> find_uses(const Activity& activity, std::span<const Value> outputs, Goal goal) {

@@ -33,6 +33,11 @@ inline bool can_split(const Node& node) {
          node.shape().element_count() <= kMostSplitElements;
 }
 
+/// Whether a Hessian is cheaper by products with all directions at once. That is so for a long
+/// calculation on scalars that each depend on many of a few parameters: its terms would be computed
+/// one by one, but its directions side by side.
+bool favours_directions(const Activity& activity, std::int64_t parameter_count);
+
 NodeMap<Use> find_uses(const Activity& activity, std::span<const Value> outputs, Goal goal);
 
 }  // namespace stitch::detail
