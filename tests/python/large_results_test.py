@@ -88,3 +88,20 @@ def test_names_follow_a_replaced_argument():
     assert nll.parameter("new").value == 1
     with pytest.raises(fit.ModelError, match="old"):
         nll.parameter("old")
+
+
+@pytest.mark.parametrize("is_paired", [False, True])
+def test_flat_directions_count_even_if_they_are_not_listed(is_paired):
+    """The rows measure 2000 elements, or as many sums of two, and leave the others open."""
+    u, group = fit.Parameter("u", np.zeros(BINS)), fit.Observable("group")
+    curve = u[group] + u[group + 2000] if is_paired else u[group]
+    rows = {"group": np.arange(6000) % 2000, "y": np.random.default_rng(1).normal(size=6000)}
+    squares = fit.least_squares(curve, rows, "y")
+    best = fit.minimize(squares)
+    assert len(best.flat_directions) <= 40
+    assert fit.goodness_of_fit(squares, best).degrees_of_freedom == 4000
+    assert np.isinf(fit.propagate(best, u[4000:-1] - u[4001:]).error).all()
+    assert fit.propagate(best, 2 * u[0]).error == pytest.approx(np.inf if is_paired else 2 / 3**0.5)
+    u[-1].fix()
+    with pytest.raises(fit.ModelError, match=r"'u\[4099\]' has been fixed"):
+        fit.goodness_of_fit(squares, best)

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/inference/fitter.h"
 #include "fit/src/inference/result_values.h"
 #include "fit/src/inference/toys/toy_loop.h"
 #include "fit/src/likelihood/require.h"
+#include "fit/src/solve/curvature.h"
 
 // The deviance of a bin is like a squared Gaussian only if the bin expects many events. Its mean is
 // 15 % too high at one event, and falls to zero below that. Over many bins this adds up, and the
@@ -106,10 +108,41 @@ std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, d
   return deviances;
 }
 
-std::int64_t count_determined(const FitResult& best, const MatchedValues& matched) {
+/// The number of flat directions, from the Hessian in the parameters that those of `best` move.
+std::int64_t recount_flat(Evaluator& evaluator, const FitResult& best,
+                          const MatchedValues& matched) {
+  std::vector<std::size_t> held;
+  for (std::size_t i = 0; i < matched.fitted.size(); ++i) {
+    const std::optional<std::size_t> k = matched.fitted[i];
+    const auto moves = [&](const std::vector<double>& direction) { return direction.at(*k) != 0; };
+    if (!k || std::ranges::none_of(best.flat_directions, moves)) {
+      held.push_back(i);
+      continue;
+    }
+    require(!evaluator.parameters()[i].is_fixed(),
+            "goodness_of_fit: the fit's flat directions must be counted again, but '{}' has been "
+            "fixed since; release it, or fit again",
+            evaluator.parameters()[i].name());
+  }
+  if (held.size() == matched.fitted.size()) return 0;
+  Fitter fitter(evaluator);
+  fitter.descend(matched.values, held);
+  require(fitter.solution().converged() && fitter.point().has_hessian() &&
+              fitter.curvature().saddle_direction.empty(),
+          "goodness_of_fit: the fit has too many flat directions to list, and this loss has no "
+          "minimum there to count them at; fix the parameters that they move, and fit again");
+  return static_cast<std::int64_t>(fitter.curvature().flat_count);
+}
+
+std::int64_t count_determined(Evaluator& evaluator, const FitResult& best,
+                              const MatchedValues& matched) {
   std::vector<bool> is_used(best.parameters.size());
   for (const std::optional<std::size_t>& k : matched.fitted) {
     if (k) is_used[*k] = true;
+  }
+  const std::int64_t used = std::count(is_used.begin(), is_used.end(), true);
+  if (numeric::may_lack_directions(best.flat_directions.size(), best.parameters.size())) {
+    return used - recount_flat(evaluator, best, matched);
   }
   const auto lies_within = [&](const std::vector<double>& direction) {
     for (std::size_t k = 0; k < is_used.size(); ++k) {
@@ -117,8 +150,7 @@ std::int64_t count_determined(const FitResult& best, const MatchedValues& matche
     }
     return true;
   };
-  return std::count(is_used.begin(), is_used.end(), true) -
-         std::ranges::count_if(best.flat_directions, lies_within);
+  return used - std::ranges::count_if(best.flat_directions, lies_within);
 }
 
 double chi_squared_tail(double chi_squared, double degrees) {
@@ -171,7 +203,7 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
           to_string(best.status));
   Evaluator evaluator(loss);
   const MatchedValues matched = match_values(best, evaluator.parameters());
-  const std::int64_t determined = count_determined(best, matched);
+  const std::int64_t determined = count_determined(evaluator, best, matched);
   GoodnessOfFit result{.degrees_of_freedom = -determined};
   auto recipe = terms_of(loss).begin();
   evaluator.predict(matched.values, [&](const StitchedTerm& term, Session& session,

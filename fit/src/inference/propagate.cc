@@ -12,6 +12,7 @@
 #include "fit/src/model/arrays/arrays.h"
 #include "fit/src/model/lists.h"
 #include "fit/src/model/stitcher.h"
+#include "fit/src/solve/curvature.h"
 #include "support/host/float_mode.h"
 
 namespace stitch::fit {
@@ -37,6 +38,17 @@ bool changes_along(const Linear& linear, const std::vector<double>& direction) {
     size += std::abs(derivative * direction[k]);
   }
   return std::abs(sum) > kNegligibleDerivative * size;
+}
+
+bool changes_along_flat_directions(const Linear& linear, const FitResult& result) {
+  if (numeric::may_lack_directions(result.flat_directions.size(), result.parameters.size())) {
+    // It may change along one that is not listed.
+    return std::ranges::any_of(linear.derivatives, [&](const auto& derivative) {
+      return std::isinf(result.parameters[derivative.first].error);
+    });
+  }
+  return std::ranges::any_of(result.flat_directions,
+                             [&](const auto& along) { return changes_along(linear, along); });
 }
 
 /// One for each element.
@@ -92,8 +104,7 @@ std::vector<Linear> linearise(const FitResult& result, const Quantity& quantity)
   }
   for (Linear& linear : linears) {
     linear.is_at_limit &= linear.derivatives.empty();
-    linear.is_undetermined = std::ranges::any_of(
-        result.flat_directions, [&](const auto& along) { return changes_along(linear, along); });
+    linear.is_undetermined = changes_along_flat_directions(linear, result);
   }
   return linears;
 }

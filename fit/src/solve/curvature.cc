@@ -140,6 +140,10 @@ class Classifier {
 
 }  // namespace
 
+bool may_lack_directions(std::size_t listed, std::size_t parameters) {
+  return parameters > kLargestWithAllDirections && listed >= kFewDirections;
+}
+
 Curvature analyse_curvature(Objective& objective, const Iterate& point, const Box& box,
                             const StopRule& rule) {
   Curvature curvature;
@@ -156,7 +160,8 @@ Curvature analyse_curvature(Objective& objective, const Iterate& point, const Bo
     }
   }
   curvature.inverse = std::make_shared<const Inverse>(point.hessian, std::move(interior));
-  if (idle.empty() && curvature.inverse->dependent().empty()) return curvature;
+  curvature.flat_count = idle.size() + curvature.inverse->dependent().size();
+  if (curvature.flat_count == 0) return curvature;
   Classifier(point.hessian, curvature).run(idle);
   for (const std::vector<double>& direction : curvature.flat_directions) {
     for (std::size_t i = 0; i < direction.size(); ++i) {

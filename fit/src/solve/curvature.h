@@ -18,6 +18,8 @@ struct Curvature {
   /// Each has 1 as its largest element, and exactly 0 for the parameters that it does not move. If
   /// there are too many to hold, the last one is a mixture of all that remain.
   std::vector<std::vector<double>> flat_directions;
+  /// How many there are, listed or not, if the point is no saddle.
+  std::size_t flat_count = 0;
   /// A direction in which the objective curves down; empty if there is none.
   std::vector<double> saddle_direction;
   /// For each parameter, whether a flat direction moves it.
@@ -25,6 +27,9 @@ struct Curvature {
 
   [[nodiscard]] double variance(std::size_t i) const { return inverse->diagonal()[i]; }
 };
+
+/// Whether a list of the flat directions of that many parameters may have been cut short.
+bool may_lack_directions(std::size_t listed, std::size_t parameters);
 
 /// `point` has a Hessian. The objective is evaluated only to check a curvature that may be
 /// rounding.
