@@ -226,6 +226,37 @@ TEST(SplitLoss, AgreesOnAPatternThatDiffersBetweenRanks) {
   }
 }
 
+TEST(SplitLoss, AgreesOnAPatternAfterOneRankHadNoEvents) {
+  constexpr std::size_t kSize = Reducer::kMostParametersInOneCall + 1;
+  on_ranks(2, [](const Communicator& ranks) {
+    const Observable first("first");
+    const Observable second("second");
+    const Observable y("y");
+    // Each event links u[0] with another element.
+    const auto links = [&](const Numbers& others) {
+      const Numbers zeros(others.size());
+      return Dataset({{first, zeros}, {second, others}, {y, zeros}}).as_share(ranks);
+    };
+    const ParameterArray u("u", kSize);
+    const Loss loss = unbinned_nll(gaussian(y, u[first] - u[second], 1), links({1}));
+    using Shares = std::array<Numbers, 2>;
+    for (const Shares& shares : {Shares{{{1}, {2}}}, Shares{{{}, {3}}}, Shares{{{1}, {3}}}}) {
+      loss.set_data(links(shares.at(ranks.rank())));
+      Numbers expected(kSize * kSize);
+      for (const Numbers& share : shares) {
+        for (const double other : share) {
+          const auto k = static_cast<std::size_t>(other);
+          expected[0] += 1;
+          expected[k * kSize + k] = 1;
+          expected[k] = expected[k * kSize] = -1;
+        }
+      }
+      const Numbers hessian = loss.hessian();
+      expect_close(Array::view(hessian), expected, 1e-12, 1e-3);
+    }
+  });
+}
+
 TEST(SplitLoss, TakesTheFinestIntegralThatAnyRankNeeds) {
   expect_as_on_one_rank(
       [](const Split& split) {

@@ -78,6 +78,8 @@ Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(lo
   auto [state, observed] = detail::Access::state(loss)->take(options);
   state_ = std::move(state);
   EvaluatorState& s = *state_;
+  // The other parts may have taken states with another past.
+  s.agreements = {};
   const bool has_new_data = std::exchange(s.observed, observed) != observed;
   if (has_new_data) s.generators.clear();
   StitchedLoss::Varied varied = s.stitched->varied();
@@ -217,12 +219,13 @@ double Evaluator::evaluate_split(std::span<const double> values, std::span<doubl
   std::vector<double>& message = state_->message;
   message.resize(n + (is_small ? n * (n + 1) / 2 : 1));
   const std::span<double> rest = std::span(message).subspan(n);
+  EvaluatorState::Agreement& known = state_->agreements.at(static_cast<std::size_t>(request));
   const double value = reducer().total(values, message, [&] {
     const double own = run(request, std::span(message).first(n), &matrix);
     if (is_small) {
       std::ranges::copy(matrix.values(), rest.begin());
     } else {
-      rest[0] = matrix.pattern() == compiled(request).own_pattern ? 0 : 1;
+      rest[0] = matrix.pattern() == known.own_pattern ? 0 : 1;
     }
     return own;
   });
@@ -231,7 +234,6 @@ double Evaluator::evaluate_split(std::span<const double> values, std::span<doubl
     std::ranges::copy(rest, matrix.values().begin());
     return value;
   }
-  EvaluatorState::Compiled& known = compiled(request);
   if (rest[0] > 0) {
     known.common_pattern = reducer().united(*matrix.pattern());
     known.own_pattern = matrix.pattern();

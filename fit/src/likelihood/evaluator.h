@@ -26,14 +26,19 @@ struct EvaluatorState {
     const StitchedLoss::Outputs* outputs;
     Callable callable;
     std::shared_ptr<const Assembly> assembly;
-    /// For a large split loss: the pattern of all parts, and this part's when they agreed on it.
-    std::shared_ptr<const numeric::Pattern> common_pattern;
-    std::shared_ptr<const numeric::Pattern> own_pattern;
   };
   std::unordered_map<const StitchedLoss::Outputs*, Compiled> compiled;
   /// Its nlls are each term's `nll_for` the bound data, or empty if the term counts elsewhere.
   StitchedLoss::Form form;
   std::array<Compiled*, 5> current{};  // By request, for `form`.
+
+  /// For a large split loss: the pattern of all parts, and this part's when they agreed on it.
+  struct Agreement {
+    std::shared_ptr<const numeric::Pattern> common_pattern;
+    std::shared_ptr<const numeric::Pattern> own_pattern;
+  };
+  /// By request, and not by form, which may change in one part alone.
+  std::array<Agreement, 5> agreements;
 
   std::shared_ptr<const LossData> observed;
   std::shared_ptr<const LossData> data;
