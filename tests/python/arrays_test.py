@@ -299,3 +299,37 @@ def test_a_file_holds_elements_but_no_operation_on_an_array(tmp_path):
     assert_allclose(fit.read_model(path).loss.gradient(), constrained.gradient(), atol=1e-12)
     with pytest.raises(fit.ModelError, match="operation on 'u', which is an array"):
         fit.write_hs3(path, loss + fit.gaussian_constraint(u.sum(), 5, 1))
+
+
+def test_the_transpose_lets_an_observable_select_a_column():
+    m, group = fit.Parameter("m", np.arange(6.0).reshape(2, 3)), fit.Observable("group")
+    with pytest.raises(IndexError, match=r"m\.T\[group\]"):
+        m[:, group]
+    loss = fit.least_squares(m.T[group].mean(), {"group": [0, 2], "y": [0, 0]}, "y")
+    assert pickle.loads(pickle.dumps(loss)).value() == pytest.approx((1.5**2 + 3.5**2) / 2)
+    for function in np.mean, lambda a: a.mean(0), lambda a: a.T.reshape(-1, 3):
+        assert_allclose(function(m).value, function(m.value))
+    assert m.reshape((3, 2)).shape == (3, 2)
+
+
+@pytest.mark.parametrize("kind", ["events", "components", "curve"])
+@pytest.mark.parametrize(
+    "view", [lambda p: p * 1.0, lambda p: p[::-1][::-1], lambda p: p.reshape(2, 2).reshape(4)]
+)
+def test_a_peak_is_found_through_a_function_of_an_array(kind, view):
+    rng = np.random.default_rng(0)
+    events = np.concatenate([rng.normal(7, 0.1, 300), rng.uniform(0, 10, 1000)])
+    x = fit.Observable("x", 0, 10)
+    p = fit.Parameter("p", [3, 0.1, 100, 1000], [0, 0.02, 0, 0], [10, 1, 1e4, 1e4])
+    q = view(p)
+    if kind == "curve":
+        grid = np.linspace(0, 10, 200)
+        rows = {"x": grid, "y": 300 * np.exp(-50 * (grid - 7) ** 2) + rng.normal(1000, 10, 200)}
+        curve = q[2] * np.exp(-0.5 * ((x - q[0]) / q[1]) ** 2) + q[3]
+        loss = fit.least_squares(curve, rows, "y", 10.0)
+    else:
+        mean, width, signal = (q[i : i + 1] if kind == "components" else q[i] for i in range(3))
+        model = fit.extended_mixture([fit.gaussian(x, mean, width), fit.uniform(x)], [signal, q[3]])
+        loss = fit.unbinned_nll(model, events)
+    assert fit.minimize(loss).converged
+    assert_allclose(p.value, [7, 0.1, 300, 1000], rtol=0.15)

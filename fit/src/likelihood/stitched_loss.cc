@@ -1,6 +1,5 @@
 #include "fit/src/likelihood/stitched_loss.h"
 
-#include <stitch/gradients/dependence.h>
 #include <stitch/gradients/sparse.h>
 #include <stitch/stitch.h>
 
@@ -8,6 +7,7 @@
 #include <unordered_set>
 
 #include "fit/src/likelihood/require.h"
+#include "fit/src/likelihood/traits.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -29,93 +29,6 @@ std::vector<Quantity> quantities_in(const Terms& terms) {
     std::ranges::move(quantities_of(term->description()), std::back_inserter(all));
   }
   return all;
-}
-
-/// The nodes of a model's arguments, by how it uses them.
-struct Uses {
-  std::vector<Value> linear;
-  std::vector<Value> shaping;
-  std::vector<Value> edges;
-  std::vector<Value> peaks;
-  std::vector<Value> constrained;
-};
-
-Uses uses_in(const Terms& terms, const Stitcher& stitcher) {
-  Uses uses;
-  const auto add_to = [&](std::vector<Value>& nodes, const Quantity& quantity) {
-    if (const Value node = stitcher.any_node_of(quantity); !node.empty()) nodes.push_back(node);
-  };
-  const auto add = [&](const Quantity& quantity, ArgumentUse use) {
-    add_to(use == ArgumentUse::kLinear ? uses.linear : uses.shaping, quantity);
-    if (use == ArgumentUse::kEdge) add_to(uses.edges, quantity);
-  };
-  for (const auto& term : terms) {
-    const TermDescription& description = term->description();
-    if (description.type == TermType::kHistFactory) continue;
-    if (description.type == TermType::kConstraint) {
-      for (const Quantity& quantity : description.quantities) add_to(uses.constrained, quantity);
-      continue;
-    }
-    if (description.density) {
-      for (const detail::DensityNode* node : node_of(*description.density).tree()) {
-        const std::vector<Quantity>& arguments = node->description.arguments;
-        for (std::size_t i = 0; i < arguments.size(); ++i) add(arguments[i], node->use_of(i));
-      }
-      for (const Observable& x : description.density->observables()) {
-        for (const ShapeHint& hint : node_of(*description.density).hints(x.name())) {
-          if (hint.centre.parameters().empty()) continue;
-          for (const Parameter& one : parameters_of({hint.centre, hint.width}))
-            add_to(uses.peaks, one);
-        }
-      }
-      continue;
-    }
-    for (std::size_t i = 0; i < description.quantities.size(); ++i) {
-      const bool is_curve = i == 0 && description.type == TermType::kLeastSquares;
-      add(description.quantities[i], is_curve ? ArgumentUse::kLinear : ArgumentUse::kShape);
-      add_to(uses.peaks, description.quantities[i]);
-    }
-  }
-  return uses;
-}
-
-/// What the form of `terms`, which `stitcher` has stitched, says of each of `count` parameters. The
-/// elements of a vector share what is said of it.
-std::vector<numeric::Trait> traits_of(const Terms& terms, const Stitcher& stitcher,
-                                      const std::vector<StitchedLoss::Slot>& slots,
-                                      std::size_t count) {
-  using stitch::detail::Dependence;
-  const std::vector<Value> variables =
-      transformed(slots, [](const StitchedLoss::Slot& slot) { return Value(slot.variable); });
-  const auto by_parameter = [&](const std::vector<Value>& nodes) {
-    const std::vector<Dependence> by_slot = stitch::detail::dependence(nodes, variables);
-    std::vector<Dependence> all(count);
-    for (std::size_t s = 0; s < slots.size(); ++s) {
-      for (const std::size_t i : slots[s].places) {
-        all[i].exists |= by_slot[s].exists;
-        all[i].is_nonlinear |= by_slot[s].is_nonlinear;
-        all[i].is_piecewise |= by_slot[s].is_piecewise;
-      }
-    }
-    return all;
-  };
-  const Uses uses = uses_in(terms, stitcher);
-  const std::vector<Dependence> linear = by_parameter(uses.linear);
-  const std::vector<Dependence> shaping = by_parameter(uses.shaping);
-  const std::vector<Dependence> edges = by_parameter(uses.edges);
-  const std::vector<Dependence> peaks = by_parameter(uses.peaks);
-  const std::vector<Dependence> constrained = by_parameter(uses.constrained);
-
-  std::vector<numeric::Trait> traits(count, {numeric::Role::kNuisance});
-  for (std::size_t i = 0; i < count; ++i) {
-    if (constrained[i].is_nonlinear) traits[i].role = numeric::Role::kShape;
-    if (linear[i].exists) traits[i].role = numeric::Role::kAmplitude;
-    if (linear[i].is_nonlinear || shaping[i].exists) traits[i].role = numeric::Role::kShape;
-    traits[i].is_edge = edges[i].exists;
-    traits[i].moves_edge = edges[i].exists || linear[i].is_piecewise || shaping[i].is_piecewise;
-    traits[i].moves_peak = peaks[i].exists && traits[i].role == numeric::Role::kShape;
-  }
-  return traits;
 }
 
 }  // namespace

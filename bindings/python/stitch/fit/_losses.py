@@ -159,7 +159,11 @@ class Loss(Handle):
         return _FixedPattern(rows, columns, (size, size))([entries])
 
     def g2(self, *values: ArrayLike, **options: Unpack[SessionOptions]) -> Floats:
-        """The diagonal of `hessian`, under iminuit's name for it."""
+        """The diagonal of `hessian`, under iminuit's name for it.
+
+        It is read from `sparse_hessian`, and raises ModelError if that has too many entries.
+        `Minuit(loss, ..., g2=False)` does without it.
+        """
         _, rows, columns, entries = self._entries(values, "lower", options)
         return entries[rows == columns]
 

@@ -49,8 +49,9 @@ class Quantity(Handle):
 
     The operators + - * / ** and NumPy's functions, such as `np.exp(slope)`, make new ones.
 
-    It may be an array. Then it broadcasts, and has `@`, `sum` and indexing, as in NumPy. An index
-    may also be an Observable: `u[group]` is, for each event, the entry that its column selects.
+    It may be an array. Then it broadcasts, and has `@`, `sum`, `mean`, `reshape`, `T` and indexing,
+    as in NumPy. An index may also be an Observable: `u[group]` is, for each event, the entry that
+    its column selects.
     """
 
     # Setting a misspelt attribute must fail, or a fit would silently ignore it.
@@ -114,6 +115,23 @@ class Quantity(Handle):
             raise TypeError("sum: an array cannot hold a quantity")
         return derived([self], operator.methodcaller("sum", axis))
 
+    def mean(
+        self, axis: int | tuple[int, ...] | None = None, dtype: None = None, out: None = None
+    ) -> Quantity:
+        """Likewise. `dtype` and `out` are there for `np.mean`, and must be None."""
+        if dtype is not None or out is not None:
+            raise TypeError("mean: a quantity takes neither `dtype` nor `out`")
+        return derived([self], operator.methodcaller("mean", axis))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Quantity:
+        """The same elements, row by row. One size may be -1."""
+        return derived([self], operator.methodcaller("reshape", *shape))
+
+    @property
+    def T(self) -> Quantity:  # noqa: N802
+        """With its own axes in reverse order."""
+        return derived([self], np.transpose)
+
     @staticmethod
     def _is_integer(item: object) -> bool:
         return isinstance(item, int | np.integer) and not isinstance(item, bool)
@@ -136,7 +154,10 @@ class Quantity(Handle):
             entry = Quantity._made(core, _at, self, first)
             return entry[tuple(rest)] if rest else entry
         if any(isinstance(item, Quantity) for item in rest):
-            raise IndexError("a quantity can index only after single numbers; transpose the array")
+            raise IndexError(
+                "a quantity can index only after single numbers; transpose the array, as in "
+                "m.T[group] for m[:, group]"
+            )
         # NumPy knows which elements any other index takes.
         places = np.arange(math.prod(self.shape)).reshape(self.shape)[index]
         flat = self if len(self.shape) == 1 else derived([self], np.ravel)
