@@ -136,7 +136,7 @@ Value Stitcher::make_node(const Quantity& quantity, const std::vector<Value>& ar
     case QuantityKind::kParameters: {
       const Variable all = vector(transformed(node.arguments, detail::Access::parameter)).variable;
       for (const Quantity& element : node.arguments) vector_of_element_[&node_of(element)] = all;
-      if (node.shape.rank() == 1) return all;
+      if (node.shape.rank() == 1) return Value(all);
       Extents sizes;
       for (int axis = 0; axis < node.shape.rank(); ++axis) sizes.emplace_back(node.shape[axis]);
       return reshape(all, sizes);

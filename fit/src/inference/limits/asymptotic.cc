@@ -77,7 +77,8 @@ double find_crossing(F f, double guess, double edge, std::set<double>& tried) {
   // A later fit may have found a lower minimum, which moves the function at both ends.
   const double at_lower = trial(lower);
   const double at_upper = trial(upper);
-  if (!(at_lower > 0 && at_upper <= 0)) return NAN;
+  const bool is_bracketed = at_lower > 0 && at_upper <= 0;
+  if (!is_bracketed) return NAN;
 
   constexpr int kBits = 17;
   std::uintmax_t evaluations = 50;

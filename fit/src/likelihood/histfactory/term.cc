@@ -192,8 +192,8 @@ class StitchedModel final : public StitchedTerm {
         order.push_back(-std::ssize(others));
       }
     }
-    const Value vector = parameters.empty() ? stitcher.graph().constant(Array::zeros({0}))
-                                            : stitcher.vector(std::move(parameters)).variable;
+    Value vector = parameters.empty() ? stitcher.graph().constant(Array::zeros({0}))
+                                      : stitcher.vector(std::move(parameters)).variable;
     if (others.empty()) return vector;
     std::ranges::reverse(others);
     return take(concatenate({vector, stack(others)}), order);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "fit/src/model/arrays/arrays.h"
 #include "support/json/json_trees.h"

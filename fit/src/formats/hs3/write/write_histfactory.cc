@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "fit/src/formats/hs3/write/output.h"
 
 // Readers derive the constraints of per-bin modifiers in different ways. So here those modifiers
