@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "executor/src/kernel/kernel.h"
 #include "ops/src/reductions/compensated_sum.h"
 #include "ops/src/reductions/reduction.h"
@@ -27,6 +29,33 @@ double plain_sum(std::span<const T> terms) {
   return (chains[0] + chains[1]) + (chains[2] + chains[3]);
 }
 
+/// Likewise, but compensated. `errors` are those of the terms, or null.
+inline CompensatedSum compensated_sum(std::span<const double> terms, const double* errors) {
+  constexpr std::size_t kChains = 4;
+  CompensatedSum total;
+  std::size_t i = 0;
+  if (terms.size() >= 2 * kChains) {
+    // Separate arrays, which the compiler keeps in vectors.
+    std::array<double, kChains> sums{};
+    std::array<double, kChains> lost{};
+    std::copy_n(terms.begin(), kChains, sums.begin());
+    for (i = kChains; i + kChains <= terms.size(); i += kChains) {
+#pragma GCC unroll 4
+      for (std::size_t k = 0; k < kChains; ++k) {
+        CompensatedSum chain{sums[k], lost[k]};
+        chain.add(terms[i + k]);
+        sums[k] = chain.sum;
+        lost[k] = chain.error;
+      }
+    }
+    total = {sums[0], lost[0]};
+    for (std::size_t k = 1; k < kChains; ++k) total.add({sums[k], lost[k]});
+  }
+  for (; i < terms.size(); ++i) total.add(terms[i]);
+  if (errors != nullptr) total.error += plain_sum<double>({errors, terms.size()});
+  return total;
+}
+
 /// Combines partial results of a reduction. Floating-point sums are compensated, in double.
 template <class T>
 class Accumulator {
@@ -42,6 +71,15 @@ class Accumulator {
     } else {
       value_ = T(static_cast<std::uint64_t>(value_) + static_cast<std::uint64_t>(value));
     }
+  }
+
+  /// `errors` are those of the terms, or null.
+  void add(std::span<const T> terms, const T* errors) {
+    if constexpr (std::is_same_v<T, double>) {
+      if (code_ == Code::kReduceSum) return sum_.add(compensated_sum(terms, errors));
+    }
+    for (std::size_t i = 0; i < terms.size(); ++i)
+      add(terms[i], errors != nullptr ? errors[i] : T{});
   }
 
   [[nodiscard]] T value() const {

@@ -28,7 +28,7 @@ void reduce(const Instruction& instruction, const Block& block, const T* values)
   const auto combine = [&](std::int64_t at, std::span<const T> terms, bool keeps_total) {
     Accumulator<T> total(instruction.code);
     if (keeps_total) total.add(totals[at], errors != nullptr ? errors[at] : T{});
-    for (const T term : terms) total.add(term);
+    total.add(terms, nullptr);
     totals[at] = total.value();
     if (errors != nullptr) errors[at] = total.error();
   };

@@ -65,7 +65,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
   constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
                                  "store",    "sum",  "max",   "min"};
   constexpr std::array kAccesses = {"fixed", "contiguous", "strided"};
-  std::string text;
+  std::string text = kernel.has_short_rows ? "short rows\n" : "";
   const auto out = std::back_inserter(text);
   for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
     const Instruction& instruction = kernel.instructions[i];

@@ -56,6 +56,8 @@ struct LogarithmicTerm {
 
 struct Kernel {
   std::vector<Instruction> instructions;
+  /// Whether its calls will be too short to fill many lanes.
+  bool has_short_rows = false;
 
   /// The function behind a kApply.
   [[nodiscard]] LaneKernel function(const Instruction& instruction) const;

@@ -105,7 +105,10 @@ void LoopStep::choose_calls() {
     calls_ = {{interpreter_ ? &*interpreter_ : &interpreter_.emplace(plan_.kernel), numbers_}};
     return;
   }
-  if (machine_code_.empty() || compiled_accesses_ != layout_.accesses) compile();
+  if (machine_code_.empty() || compiled_accesses_ != layout_.accesses ||
+      is_compiled_for_short_rows_ != layout_.has_short_rows()) {
+    compile();
+  }
   const std::vector<Stage>& stages = plan_.staged.stages;
   for (std::size_t i = 0; i < machine_code_.size(); ++i)
     calls_.push_back({machine_code_[i].get(), stages.empty() ? numbers_ : stages[i].arguments});
@@ -113,7 +116,11 @@ void LoopStep::choose_calls() {
 
 void LoopStep::compile() {
   std::vector<std::shared_ptr<const Executable>> code;
-  if (plan_.staged.stages.empty()) code.push_back(machine_code_for(plan_.kernel, layout_.accesses));
+  const auto add = [&](Kernel kernel, std::span<const Access> accesses) {
+    kernel.has_short_rows = layout_.has_short_rows();
+    code.push_back(machine_code_for(kernel, accesses));
+  };
+  if (plan_.staged.stages.empty()) add(plan_.kernel, layout_.accesses);
   for (const Stage& stage : plan_.staged.stages) {
     throw_if_asked_to_stop();
     context_.check_cancelled();
@@ -121,10 +128,11 @@ void LoopStep::compile() {
     std::ranges::transform(stage.arguments, accesses.begin(), [&](std::uint32_t argument) {
       return argument < arguments_.size() ? layout_.accesses[argument] : Access::kContiguous;
     });
-    code.push_back(machine_code_for(stage.kernel, accesses));
+    add(stage.kernel, accesses);
   }
   machine_code_ = std::move(code);
   compiled_accesses_ = layout_.accesses;
+  is_compiled_for_short_rows_ = layout_.has_short_rows();
 }
 
 void* LoopStep::output_memory(std::size_t argument) {

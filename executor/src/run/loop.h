@@ -57,6 +57,7 @@ class LoopStep final : public Step {
   std::optional<Interpreter> interpreter_;
   std::vector<std::shared_ptr<const Executable>> machine_code_;  // Per call.
   std::vector<Access> compiled_accesses_;
+  bool is_compiled_for_short_rows_ = false;
 };
 
 }  // namespace stitch::detail

@@ -39,6 +39,11 @@ struct LoopLayout : MergedAxes {
   }
   /// Kernels run along it.
   [[nodiscard]] int lane_axis() const { return rank - 1; }
+  /// Whether the part of a vector that ends each row may be a large part of the work.
+  [[nodiscard]] bool has_short_rows() const {
+    const std::int64_t length = extents[lane_axis()];
+    return rank > 1 && length < 4 * Executable::kMaxLanes && length % Executable::kMaxLanes != 0;
+  }
 
   std::int64_t element_count = 0;
   std::vector<Access> accesses;

@@ -74,9 +74,7 @@ void LoopTotals::add_lanes(const KernelArgument& target, const void* values, con
     } else if (errors == nullptr && has_errors(code_, dtype_)) {
       total.add(T(plain_sum(terms)));
     } else {
-      for (std::int64_t lane = 0; lane < lanes; ++lane) {
-        total.add(terms[lane], errors != nullptr ? static_cast<const T*>(errors)[lane] : T{});
-      }
+      total.add(terms, static_cast<const T*>(errors));
     }
     value = total.value();
     error = total.error();

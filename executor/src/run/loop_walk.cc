@@ -52,61 +52,70 @@ void TaskWalk::start(const LoopWalk& walk, std::int64_t task, double* columns) {
 }
 
 void TaskWalk::add_call(const LoopWalk::Call& call) {
-  const LoopLayout& layout = walk_->layout;
+  const std::size_t first = current_.size();
+  current_.resize(first + call.arguments.size());
   double* lanes = lanes_.data();
-  for (const std::uint32_t argument : call.arguments) {
+  for (std::size_t k = 0; k < call.arguments.size(); ++k) {
+    const std::uint32_t argument = call.arguments[k];
     if (argument >= origins_.size()) {
       const double* row = panel_.data() + (argument - origins_.size()) * Panel::stride_for(block_);
-      current_.push_back({reinterpret_cast<std::intptr_t>(row), 1});
+      current_[first + k] = {reinterpret_cast<std::intptr_t>(row), 1};
       continue;
     }
-    current_.push_back(origins_[argument]);
-    if (walk_->arguments[argument].totals != nullptr &&
-        layout.accesses[argument] == Access::kFixed) {
-      across_lanes_.push_back(argument);
-      current_.back().address = reinterpret_cast<std::intptr_t>(lanes);
-      lanes += Executable::kMaxLanes;
-    } else if (layout.rank > 1 || layout.places[argument].strides[0] != 0) {
-      moving_.push_back({static_cast<std::uint32_t>(current_.size() - 1), argument});
+    const LoopWalk::Argument& own = walk_->arguments[argument];
+    if (own.totals == nullptr || walk_->layout.accesses[argument] != Access::kFixed) {
+      follow(first + k, argument);
+      continue;
     }
+    current_[first + k] = {reinterpret_cast<std::intptr_t>(lanes), 0};
+    if (!own.is_errors) {
+      const auto target = static_cast<std::uint32_t>(current_.size());
+      current_.emplace_back();
+      follow(target, argument);
+      across_lanes_.push_back({own.totals, target, lanes, nullptr});
+    } else if (call.executable->has_lane_errors()) {
+      across_lanes_.back().errors = lanes;
+    }
+    lanes += Executable::kMaxLanes;
   }
-  ends_.push_back({current_.size(), moving_.size(), across_lanes_.size()});
+  ends_.push_back({current_.size(), across_lanes_.size()});
 }
 
-std::intptr_t TaskWalk::address(std::uint32_t argument, const Strides& index) const {
-  std::int64_t distance = 0;
-  for (int axis = 0; axis < walk_->layout.rank; ++axis) {
-    distance += index[axis] * walk_->layout.places[argument].strides[axis];
-  }
-  return origins_[argument].address + distance * walk_->arguments[argument].element_bytes;
+void TaskWalk::follow(std::uint32_t slot, std::uint32_t argument) {
+  const LoopLayout& layout = walk_->layout;
+  const Strides& strides = layout.places[argument].strides;
+  current_[slot] = origins_[argument];
+  if (layout.rank == 1 && strides[0] == 0) return;
+  const std::int64_t row_stride = layout.rank > 1 ? strides[layout.lane_axis() - 1] : 0;
+  moving_.push_back({slot, argument, row_stride * walk_->arguments[argument].element_bytes});
 }
 
-bool TaskWalk::run_block(const Strides& index, std::int64_t count) {
-  Ends first{};
-  for (std::size_t call = 0; call < ends_.size(); first = ends_[call++]) {
-    const Ends& end = ends_[call];
-    for (std::size_t k = first.moving; k < end.moving; ++k)
-      current_[moving_[k].slot].address = address(moving_[k].argument, index);
-    const Executable& executable = *walk_->calls[call].executable;
-    if (!executable.run(current_.data() + first.current, count)) return false;
-    add_lanes(std::span(across_lanes_).first(end.across_lanes).subspan(first.across_lanes),
-              executable, index, count);
+void TaskWalk::move_to(const Strides& index) {
+  const LoopLayout& layout = walk_->layout;
+  for (const auto& [slot, argument, bytes_per_row] : moving_) {
+    std::int64_t distance = 0;
+    for (int axis = 0; axis < layout.rank; ++axis)
+      distance += index[axis] * layout.places[argument].strides[axis];
+    current_[slot].address =
+        origins_[argument].address + distance * walk_->arguments[argument].element_bytes;
   }
-  return true;
 }
 
-void TaskWalk::add_lanes(std::span<const std::uint32_t> reductions, const Executable& executable,
-                         const Strides& index, std::int64_t count) {
-  const std::span<const LoopWalk::Argument> arguments = walk_->arguments;
-  const std::int64_t used = std::min(count, executable.lanes());
-  for (std::size_t k = 0; k < reductions.size(); ++k) {
-    const std::uint32_t argument = reductions[k];
-    const double* values = lanes_.data() + k * Executable::kMaxLanes;
-    const bool with_errors = argument + 1 < arguments.size() && arguments[argument + 1].is_errors;
-    k += with_errors ? 1 : 0;
-    const void* errors =
-        with_errors && executable.has_lane_errors() ? values + Executable::kMaxLanes : nullptr;
-    arguments[argument].totals->add_lanes({address(argument, index)}, values, errors, used);
+// Short rows spend about as long here as in their kernel, so each only adds to the addresses.
+bool TaskWalk::run_rows(std::int64_t rows, std::int64_t count) {
+  KernelArgument* const current = current_.data();
+  while (true) {
+    Ends first{};
+    for (std::size_t call = 0; call < ends_.size(); first = ends_[call++]) {
+      const Executable& executable = *walk_->calls[call].executable;
+      if (!executable.run(current + first.current, count)) return false;
+      for (std::size_t k = first.across_lanes; k < ends_[call].across_lanes; ++k) {
+        const auto& [totals, target, values, errors] = across_lanes_[k];
+        totals->add_lanes(current[target], values, errors, std::min(count, executable.lanes()));
+      }
+    }
+    if (--rows <= 0) return true;
+    for (const Moving& moving : moving_) current[moving.slot].address += moving.bytes_per_row;
   }
 }
 
@@ -115,6 +124,7 @@ bool TaskWalk::run(std::int64_t length) {
   Strides extents = layout.extents;
   extents[layout.split_axis] = length;
   const int lane_axis = layout.lane_axis();
+  const std::int64_t rows = lane_axis > 0 ? extents[lane_axis - 1] : 1;
   Strides index{};
   while (index[lane_axis] < extents[lane_axis]) {
     walk_->context.check_cancelled();
@@ -123,8 +133,9 @@ bool TaskWalk::run(std::int64_t length) {
     for (const LoopWalk::Call& call : walk_->calls) count = call.executable->next_count(count);
     // All rows take one block before the next, so that what they share stays in the cache.
     for (int axis = 0; axis >= 0;) {
-      if (!run_block(index, count)) return false;
-      for (axis = lane_axis - 1; axis >= 0 && ++index[axis] == extents[axis]; --axis)
+      move_to(index);
+      if (!run_rows(rows, count)) return false;
+      for (axis = lane_axis - 2; axis >= 0 && ++index[axis] == extents[axis]; --axis)
         index[axis] = 0;
     }
     index[lane_axis] += count;

@@ -47,26 +47,32 @@ class TaskWalk {
   struct Moving {
     std::uint32_t slot;  // In `current_`.
     std::uint32_t argument;
+    std::int64_t bytes_per_row;
   };
-  // Where the entries of a call end in the three lists below.
+  // A reduction along the rows, for which a kernel leaves one result per lane.
+  struct AcrossLanes {
+    const LoopTotals* totals;
+    std::uint32_t target;  // In `current_`.
+    const void* values;
+    const void* errors;
+  };
+  // Where the entries of a call end in `current_` and `across_lanes_`.
   struct Ends {
     std::size_t current;
-    std::size_t moving;
     std::size_t across_lanes;
   };
 
   void add_call(const LoopWalk::Call& call);
-  [[nodiscard]] std::intptr_t address(std::uint32_t argument, const Strides& index) const;
-  bool run_block(const Strides& index, std::int64_t count);
-  void add_lanes(std::span<const std::uint32_t> reductions, const Executable& executable,
-                 const Strides& index, std::int64_t count);
+  void follow(std::uint32_t slot, std::uint32_t argument);
+  void move_to(const Strides& index);
+  bool run_rows(std::int64_t rows, std::int64_t count);
 
   const LoopWalk* walk_ = nullptr;
   std::int64_t block_ = 0;
   std::vector<KernelArgument> origins_;  // Per argument of the loop, at the next position.
-  std::vector<KernelArgument> current_;
+  std::vector<KernelArgument> current_;  // Each call's arguments, and then its targets.
   std::vector<Moving> moving_;
-  std::vector<std::uint32_t> across_lanes_;
+  std::vector<AcrossLanes> across_lanes_;
   std::vector<Ends> ends_;
   Panel lanes_;
   Panel panel_;

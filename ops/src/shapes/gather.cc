@@ -37,13 +37,16 @@ template <class Move>
 void for_each_row(const Evaluation& op, const AxisSplit& table, Move move) {
   const std::span<const std::int64_t> indices = op.input(1).values<std::int64_t>();
   const auto wrapped = [&, size = table.size](std::int64_t index) {
+    if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]]
+      return index;
     if (index < -size || index >= size) fail_index(op, index, size);
-    return index < 0 ? index + size : index;
+    return index + size;
   };
   std::int64_t gathered = 0;
   for (std::int64_t outer = 0; outer < table.outer; ++outer) {
     const std::int64_t base = outer * table.size;
     if (table.inner == 1) {
+#pragma GCC unroll 4
       for (const std::int64_t index : indices) move(base + wrapped(index), gathered++, 1);
       continue;
     }

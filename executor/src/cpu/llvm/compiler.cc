@@ -88,7 +88,7 @@ const Target& host_target() {
 // Several registers per value hide the latency of polynomials, at the price of spills and compile
 // time. A kernel that is mostly sums has enough independent work as it is, and so has one with many
 // polynomials. One that only reads and sums is likely to run over many events, which repay more if
-// the CPU has 32 registers.
+// the CPU has 32 registers. On short rows, the idle lanes of four wide registers outweigh all that.
 int registers_for(const Kernel& kernel) {
   constexpr int kMaxOpsForFour = 16;
   constexpr int kMaxSummingOpsForFour = 600;
@@ -108,7 +108,7 @@ int registers_for(const Kernel& kernel) {
     if (instruction.op->elementwise.cost == Cost::kVerySlow) chains += kMaxChainsForFour;
   }
   if (ops > kMaxOpsForTwo || (sums >= kManySums && ops <= sums)) return 1;
-  if (chains > kMaxChainsForFour) return 2;
+  if (chains > kMaxChainsForFour || (kernel.has_short_rows && host_target().has_avx512)) return 2;
   if (ops + 2 * sums <= kMaxOpsForFour) return 4;
   const bool waits_for_chains = chains > 0 && ops <= kMaxSummingOpsForFour;
   return only_sums && waits_for_chains && host_target().has_avx512 ? 4 : 2;
