@@ -77,7 +77,7 @@ Value evaluate(Curve curve, const Value& x, std::span<const CurveEnds> ends) {
   const Value is_inside = abs(x) < 1.0;
   if (curve == Curve::kSmoothExponential)
     return select(is_inside, joined(x, ends), exp(log_of_exponentials(x, x, ends)));
-  // Each piece is 0 at 0. Written as a sum, they let a loop take one logarithm for many curves.
+  // Each piece is 0 at 0, so on a grid only the inputs need a choice, not each curve.
   return log(joined(select(is_inside, x, 0.0), ends)) +
          log_of_exponentials(select(is_inside, 0.0, x), x, ends);
 }

@@ -63,11 +63,17 @@ class VariedNumber {
   std::optional<Factor> product_;
 };
 
+// With a single 1, a gradient's additions to it would each wait for the last.
+constexpr Index kOnes = 8;
+
 void add_cell(Layout& layout, Index bin, const std::vector<Factor>& factors) {
-  while (layout.factors.size() < factors.size()) layout.factors.emplace_back(layout.bins.size());
-  for (std::size_t i = 0; i < layout.factors.size(); ++i)
-    layout.factors[i].push_back(i < factors.size() ? factors[i] : Factor());
   layout.bins.push_back(bin);
+  if (layout.factors.size() < factors.size()) layout.factors.resize(factors.size());
+  for (std::size_t i = 0; i < layout.factors.size(); ++i) {
+    std::vector<Factor>& layer = layout.factors[i];
+    while (layer.size() < layout.bins.size()) layer.push_back({0, std::ssize(layer) % kOnes});
+    if (i < factors.size()) layer.back() = factors[i];
+  }
 }
 
 // Inputs are multiplied as they are, never through logarithms, so they may be zero or negative.
@@ -92,7 +98,7 @@ void add_sample(Layout& layout, const Sample& sample) {
 }  // namespace
 
 Layout::Layout(const Spec& spec) : input_count(std::ssize(spec.inputs)), factors(1) {
-  sums[0].offsets = {1};
+  sums[0].offsets.assign(kOnes, 1);
   for (const Channel& channel : spec.channels) {
     for (const Sample& sample : channel.samples) add_sample(*this, sample);
     bin_count += std::ssize(channel.observed.counts());

@@ -43,7 +43,7 @@ struct Layout {
 
   Index input_count = 0;
   Index bin_count = 0;
-  /// By link. The first sum of kIdentity is always 1.
+  /// By link. The first few sums of kIdentity are always 1.
   std::array<Sums, kLinkCount> sums;
   /// The bin of each cell, by channel, sample and bin.
   std::vector<Index> bins;

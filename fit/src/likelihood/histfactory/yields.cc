@@ -17,6 +17,8 @@ constexpr Index kMostCurvesPerEntry = 2;
 constexpr Index kFewestGridEntries = 512;
 // A row that ends in part of a vector costs a loop a second call.
 constexpr Index kRowStep = 16;
+// A sparse product takes so many rows at once if they have the same columns.
+constexpr Index kFewestRowsOfBlock = 4;
 
 /// The inputs that some entries use.
 struct UsedInputs {
@@ -54,6 +56,38 @@ std::optional<std::vector<CurveEnds>> as_grid(const std::vector<Entry>& entries,
     grid[place] = entry.ends;
   }
   return grid;
+}
+
+// Sums with the same inputs, as the bins of a sample mostly are, form a dense block, which is far
+// quicker to multiply than rows that differ. Other sums that have most inputs get a flat curve for
+// each of the rest, and come last as one such block.
+std::vector<Entry> with_gaps_filled(const std::vector<Entry>& entries, const UsedInputs& used,
+                                    Index count) {
+  const Index width = std::ssize(used.inputs);
+  std::vector<Index> lengths(count);
+  for (const Entry& entry : entries) ++lengths[entry.sum];
+  std::vector<Entry> block;
+  std::vector<Index> starts(count, -1);
+  for (Index first = 0, end = 0; first < count; first = end) {
+    while (end < count && lengths[end] == lengths[first]) ++end;
+    if (end - first >= kFewestRowsOfBlock || width > kMostCurvesPerEntry * lengths[first]) continue;
+    for (Index sum = first; sum < end; ++sum) {
+      starts[sum] = std::ssize(block);
+      for (const Input input : used.inputs) block.push_back({{0, 0}, input, sum});
+    }
+  }
+  std::vector<Entry> filled;
+  for (const Entry& entry : entries) {
+    if (starts[entry.sum] < 0) {
+      filled.push_back(entry);
+      continue;
+    }
+    CurveEnds& ends = block[starts[entry.sum] + used.positions[entry.input]].ends;
+    ends.low += entry.ends.low;
+    ends.high += entry.ends.high;
+  }
+  filled.insert(filled.end(), block.begin(), block.end());
+  return filled;
 }
 
 // Neighbours that add to the same sum would each wait for the last one's store. A stride within
@@ -132,7 +166,7 @@ Value Yields::add_shifts(Curve curve, const std::vector<Entry>& entries, Index c
     matrix.columns.push_back(column);
     weights.push_back(weight);
   };
-  for (const auto& [ends, input, sum] : entries) {
+  for (const auto& [ends, input, sum] : with_gaps_filled(entries, used, count)) {
     const Index column = used.positions[input];
     enter(sum, 2 * column, ends.odd());
     if (is_one_sided[column]) enter(sum, (2 * column) + 1, ends.even());
