@@ -13,6 +13,9 @@ namespace {
 // compiling.
 constexpr std::int64_t kMinCompiledElements = 16;
 constexpr double kMinCompiledWork = 4096;
+// A longer kernel takes seconds to compile, which on few elements only thousands of runs repay.
+constexpr std::size_t kMaxQuickInstructions = 12'000;
+constexpr std::int64_t kMinElementsOfLongKernel = 128;
 
 // Repeats a failed run to say which index was bad.
 class IndexChecker final : public Executable {
@@ -98,8 +101,11 @@ void LoopStep::arrange(const Strides& domain, const std::optional<RowLayout>& ro
 void LoopStep::choose_calls() {
   const Engine engine = context_.options.engine;
   const double work = static_cast<double>(layout_.element_count) * static_cast<double>(cost_);
-  const bool is_tiny = layout_.element_count < kMinCompiledElements || work < kMinCompiledWork;
-  is_compiled_ = layout_.element_count > 0 && (engine == Engine::kCompiled || !is_tiny) &&
+  const bool is_long = plan_.kernel.instructions.size() > kMaxQuickInstructions;
+  const bool repays =
+      layout_.element_count >= (is_long ? kMinElementsOfLongKernel : kMinCompiledElements) &&
+      work >= kMinCompiledWork;
+  is_compiled_ = layout_.element_count > 0 && (engine == Engine::kCompiled || repays) &&
                  compiles_loops(engine);
   if (!is_compiled_) {
     calls_ = {{interpreter_ ? &*interpreter_ : &interpreter_.emplace(plan_.kernel), numbers_}};
