@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "executor/src/run/loop_sizes.h"
 
@@ -39,10 +40,11 @@ struct LoopLayout : MergedAxes {
   }
   /// Kernels run along it.
   [[nodiscard]] int lane_axis() const { return rank - 1; }
-  /// Whether the part of a vector that ends each row may be a large part of the work.
+  /// Whether the part of a vector that ends each row may be a large part of the work. A row that
+  /// one vector can hold does not count, since fewer lanes could cost it a second call.
   [[nodiscard]] bool has_short_rows() const {
-    const std::int64_t length = extents[lane_axis()];
-    return rank > 1 && length < 4 * Executable::kMaxLanes && length % Executable::kMaxLanes != 0;
+    const auto [vectors, rest] = std::div(extents[lane_axis()], Executable::kMaxLanes);
+    return rank > 1 && vectors > 0 && vectors < 4 && rest > 0;
   }
 
   std::int64_t element_count = 0;
