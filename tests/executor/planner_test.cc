@@ -100,15 +100,19 @@ TEST(Planner, HandlesAChainAMillionNodesDeep) {
   EXPECT_NEAR(results[1].item(), std::pow(1.000001, kDepth), 1e-9);
 }
 
-TEST(Planner, CompilesALoopOfAnyLength) {
+TEST(Planner, CompilesALoopOfAnyLengthOnceItHasEnoughElements) {
   Graph graph;
   const Value x = graph.placeholder("x", {kDynamic});
   const Variable rate = graph.variable("rate", 1.0);
   Value y = x;
   for (int i = 0; i < 30'000; ++i) y = y * rate;
   Session session(graph);
-  const std::vector<double> ones(100, 1.0);
-  EXPECT_EQ(session.evaluate(gradient(sum(y), rate), {{x, Array::view(ones)}}).item(), 3e6);
+  const Value slope = gradient(sum(y), rate);
+  const std::vector<double> few(100, 1.0);
+  EXPECT_EQ(session.evaluate(slope, {{x, Array::view(few)}}).item(), 3e6);
+  EXPECT_EQ(session.statistics().loops_compiled, 0);
+  const std::vector<double> more(200, 1.0);
+  EXPECT_EQ(session.evaluate(slope, {{x, Array::view(more)}}).item(), 6e6);
   EXPECT_EQ(session.statistics().loops_compiled, detail::can_compile() ? 1 : 0);
 }
 

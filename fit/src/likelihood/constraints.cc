@@ -10,6 +10,7 @@
 #include "fit/src/likelihood/require.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/arrays/arrays.h"
+#include "fit/src/model/integration/rules.h"
 #include "support/host/float_mode.h"
 #include "support/lapack/blas.h"
 
