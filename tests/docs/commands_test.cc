@@ -133,7 +133,7 @@ TEST_F(Docs, ThePythonGuideRuns) {
 
 TEST_F(Docs, TheBenchmarkTakesItsArguments) {
   STITCH_SKIP_WITHOUT_PYTHON();
-  // It reports the stored figures, since timing the peers takes hours.
+  // It reports the stored figures, since timing the peers takes too long.
   create_directory_symlink(source_folder() / "benchmarks", "benchmarks");
   EXPECT_THAT(shell(kWithPython +
                     std::string("cp benchmarks/results.json .\n"
