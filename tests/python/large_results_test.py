@@ -105,3 +105,26 @@ def test_flat_directions_count_even_if_they_are_not_listed(is_paired):
     u[-1].fix()
     with pytest.raises(fit.ModelError, match=r"'u\[4099\]' has been fixed"):
         fit.goodness_of_fit(squares, best)
+
+
+def _sparse_counts_with_effects(effects, centres, spread, random):
+    u = fit.ParameterArray("u", np.zeros(len(effects)))
+    model = fit.HistFactory()
+    channel = model.channel("c", random.poisson(0.3 * np.exp(effects)))
+    channel.sample("b", np.full(len(effects), 0.3)).normfactor("mu").scaled_by(np.exp(u))
+    loss = model.loss() + fit.gaussian_constraint(u, centres, spread)
+    return fit.goodness_of_fit(loss, fit.minimize(loss))
+
+
+def test_goodness_of_fit_refuses_where_random_effects_would_change_the_p_value():
+    # Each sample is drawn from its model, so its p-value is uniform.
+    random = np.random.default_rng(1)
+    normals = random.normal(size=300)
+    with pytest.raises(fit.ModelError, match="random effects") as refusal:
+        _sparse_counts_with_effects(0.7 * normals, 0, 0.7, random)
+    assert 0.01 < float(str(refusal.value).split("and about ")[1].split()[0]) < 0.99
+
+    measured = _sparse_counts_with_effects(np.zeros(300), 0.7 * normals, 0.7, random)
+    assert 0.01 < measured.p_value < 0.99
+    slight = _sparse_counts_with_effects(0.02 * normals, 0, 0.02, random)
+    assert 0.01 < slight.p_value < 0.99

@@ -1,6 +1,9 @@
+#include <fmt/format.h>
+#include <stitch/fit/error.h>
 #include <stitch/fit/goodness_of_fit.h>
 
 #include <algorithm>
+#include <bit>
 #include <boost/math/special_functions/beta.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
@@ -85,27 +88,89 @@ bool has_sparse_bins(const Excess& excess, double degrees) {
          std::abs(excess.variance) > kLargestStretch * 2 * std::max(degrees, excess.bins);
 }
 
-/// The deviances of fits to toys that are drawn at `best`, each less the change of its expected
-/// value from there, where it is `excess`, to its own fit. They are the same on every call.
-std::vector<double> toy_deviances(const Loss& loss, const MatchedValues& best, double excess,
-                                  std::uint64_t count) {
+/// The terms that constrain all elements of an array about one centre, as random effects are.
+std::vector<std::size_t> possible_random_effects(const Terms& terms) {
+  std::vector<std::size_t> found;
+  for (std::size_t t = 0; t < terms.size(); ++t) {
+    const TermDescription& term = terms[t]->description();
+    if (term.type == TermType::kConstraint && term.covariance.empty() && term.measured.size() > 1 &&
+        std::ranges::min(term.measured) == std::ranges::max(term.measured)) {
+      found.push_back(t);
+    }
+  }
+  return found;
+}
+
+/// The deviances of fits to toys, each less the change of its expected value from the data's fit to
+/// its own. They are the same on every call.
+struct ToyDeviances {
+  /// Constraints are measurements, which scatter about the fitted values.
+  std::vector<double> as_measurements;
+  /// Those that may be random effects keep their centres, and their values scatter. Empty if there
+  /// are none.
+  std::vector<double> as_effects;
+};
+
+/// `excess` is that of the mean at `best`.
+ToyDeviances toy_deviances(const Loss& loss, const MatchedValues& best, double excess,
+                           std::uint64_t count) {
   std::vector<std::size_t> held;
   for (std::size_t i = 0; i < best.fitted.size(); ++i) {
     if (!best.fitted[i]) held.push_back(i);
   }
-  const auto fit = [&](Fitter& fitter, std::span<double> deviance) {
+  const auto fit = [&](Fitter& fitter, double& deviance) {
     // A fit to few events may not converge, but its deviance is then close to the lowest too.
-    const std::vector<double>& values = fitter.descend(best.values, held).values;
+    std::vector<double> values = fitter.descend(best.values, held).values;
     fitter.evaluator().for_each_term(
         values, [&](const StitchedTerm& term, Session& session, const TermData& data) {
-          deviance[0] += term.deviance(session, data).value_or(Deviance()).chi_squared;
+          deviance += term.deviance(session, data).value_or(Deviance()).chi_squared;
         });
     // Much of the scatter only follows the fitted yields, and says nothing of the fit's quality.
-    deviance[0] += excess - excess_at(fitter.evaluator(), values).mean;
+    deviance += excess - excess_at(fitter.evaluator(), values).mean;
+    return values;
   };
-  std::vector<double> deviances = map_toys(loss, best.values, {.count = count}, 1, fit);
-  std::erase_if(deviances, [](double deviance) { return !std::isfinite(deviance); });
-  return deviances;
+  const std::vector<std::size_t> effects = possible_random_effects(terms_of(loss));
+  const auto work = [&](Fitter& fitter, std::span<double> deviances) {
+    const std::vector<double> values = fit(fitter, deviances[0]);
+    deviances[1] = NAN;
+    if (effects.empty() || !std::isfinite(deviances[0])) return;
+    // The toy's fit is off by about the uncertainty of each effect, so it serves as a draw of them.
+    // Its deviance numbers the second toy, whichever thread draws that.
+    Evaluator& evaluator = fitter.evaluator();
+    LossData toy = evaluator.toy(values, 1, std::bit_cast<std::uint64_t>(deviances[0]));
+    for (const std::size_t t : effects) toy[t] = evaluator.observed()[t];
+    evaluator.set_data(std::move(toy));
+    fit(fitter, deviances[1] = 0);
+  };
+  const std::vector<double> pairs = map_toys(loss, best.values, {.count = count}, 2, work);
+  ToyDeviances toys;
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    if (!std::isfinite(pairs[i])) continue;
+    (i % 2 == 0 ? toys.as_measurements : toys.as_effects).push_back(pairs[i]);
+  }
+  return toys;
+}
+
+Moments moments_of(const std::vector<double>& toys) {
+  const auto size = static_cast<double>(toys.size());
+  Moments moments;
+  for (const double toy : toys) moments.mean += toy / size;
+  for (const double toy : toys) moments.variance += std::pow(toy - moments.mean, 2) / size;
+  return moments;
+}
+
+/// Whether it matters, beyond the noise of the toys, what the constraints mean.
+bool is_ambiguous(const ToyDeviances& toys) {
+  constexpr double kLargestDisagreement = 0.5;  // In standard deviations.
+  constexpr double kNoiseErrors = 3;
+  if (toys.as_effects.empty()) return false;
+  const Moments first = moments_of(toys.as_measurements);
+  const Moments second = moments_of(toys.as_effects);
+  const double noise =
+      std::sqrt((first.variance + second.variance) / static_cast<double>(toys.as_effects.size()));
+  const double spread = std::sqrt(std::min(first.variance, second.variance));
+  return std::abs(first.mean - second.mean) >
+         std::max(kLargestDisagreement * spread, kNoiseErrors * noise);
 }
 
 /// The number of flat directions, from the Hessian in the parameters that those of `best` move.
@@ -173,10 +238,7 @@ double toy_tail(double deviance, const std::vector<double>& toys) {
   if (reaching > 0 || toys.empty()) return static_cast<double>(reaching) / size;
   // Beyond all toys, a scaled chi-squared with their mean and variance gives the order of
   // magnitude.
-  double mean = 0;
-  double variance = 0;
-  for (const double toy : toys) mean += toy / size;
-  for (const double toy : toys) variance += (toy - mean) * (toy - mean) / size;
+  const auto [mean, variance] = moments_of(toys);
   const double scale = variance / (2 * mean);
   return scale > kTie ? std::min(chi_squared_tail(deviance / scale, mean / scale), 1 / size) : 0;
 }
@@ -228,8 +290,17 @@ GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best) {
     const std::uint64_t count = std::clamp<std::uint64_t>(
         kToys * kMostParametersForAllToys / std::max<std::int64_t>(determined, 1),
         kFewestDevianceToys, kToys);
-    const std::vector<double> toys = toy_deviances(loss, matched, excess.mean, count);
-    result.p_value = (count == kToys ? toy_tail : student_tail)(result.chi_squared, toys);
+    const ToyDeviances toys = toy_deviances(loss, matched, excess.mean, count);
+    const auto tail = count == kToys ? toy_tail : student_tail;
+    result.p_value = tail(result.chi_squared, toys.as_measurements);
+    if (is_ambiguous(toys)) {
+      throw ModelError(fmt::format(
+          "goodness_of_fit: with so few events in each bin, the p-value depends on what the "
+          "constraint of an array about one centre means: it is {:.4g} if each element was "
+          "measured to be there, and about {:.2g} if the elements are random effects; take the "
+          "one that you mean, or merge bins",
+          result.p_value, tail(result.chi_squared, toys.as_effects)));
+    }
   }
   return result;
 }

@@ -194,5 +194,6 @@ def goodness_of_fit(loss: Loss, best: FitResult) -> GoodnessOfFit:
     """How well a binned or least-squares loss is described by the values in `best`.
 
     Where bins expect too few events for the chi-squared distribution, the p-value comes from toys.
+    If it then depends on whether a constrained array holds random effects, ModelError gives both.
     """
     return GoodnessOfFit(*_core.goodness_of_fit(*_cores(loss, best)))

@@ -19,7 +19,8 @@ struct GoodnessOfFit {
 /// How well `loss` is described by the values in `best`, taken by name. No parameter is changed.
 ///
 /// Throws ModelError if the fit failed, or the loss has an unbinned or a custom part. To judge an
-/// unbinned fit, pass `binned_nll` of its model and a histogram of its events.
+/// unbinned fit, pass `binned_nll` of its model and a histogram of its events. It also throws if
+/// bins are sparse and the p-value depends on whether a constrained array holds random effects.
 [[nodiscard]] STITCH_API GoodnessOfFit goodness_of_fit(const Loss& loss, const FitResult& best);
 
 }  // namespace stitch::fit
