@@ -147,8 +147,10 @@ Derivative Forward::through_rule(const Node& node) {
   }
   if (node.op->jvp != nullptr) return {node.op->jvp(context)};
   if (rules.jvp == nullptr && rules.masked_jvp == nullptr) throw_not_differentiable(node);
-  tuple_tangents_[&node] =
+  std::vector<Masked> results =
       rules.jvp != nullptr ? without_masks(rules.jvp(context)) : rules.masked_jvp(context);
+  if (!node.type->is_tuple) return masks_.imported(results[0]);
+  tuple_tangents_[&node] = std::move(results);
   return {};
 }
 

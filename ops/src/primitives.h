@@ -40,6 +40,9 @@ extern const Primitive kUnslice;      ///< Its transpose. Operand 1 is the size 
 extern const Primitive kConcatenate;  ///< ints: the axis, and one more if `is_stack`.
 extern const Primitive kGather;       ///< Table and indices. ints: the axis.
 extern const Primitive kScatter;      ///< Its transpose: updates, indices, the size of the axis.
+/// Table, indices and updates: the table with the entries that kGather reads replaced. The last
+/// write wins. ints: the axis, and one more if no two indices mean the same entry.
+extern const Primitive kScatterSet;
 
 extern const Primitive kSum, kMax, kMin;  ///< ints: the axes, ascending.
 extern const Primitive kSearch;  ///< A sorted table, and values. ints: whether equal entries count.

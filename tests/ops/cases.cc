@@ -107,6 +107,7 @@ Cases array_cases() {
       {"gather", [](Values x) { return gather(x[0], x[1]); }},
       {"gather_columns", [](Values x) { return gather(x[0], x[1], 1); }},
       {"scatter_add", [](Values x) { return scatter_add(x[0], x[1], x[2], 1); }},
+      {"scatter_set", [](Values x) { return scatter_set(x[0], x[1], x[2], 1); }},
       {"after", [](Values x) { return after(x[0], {assert_that(x[0] > 0, "positive")}); }},
       {"any", [](Values x) { return any(x[0], 1); }},
       {"all", [](Values x) { return all(x[0], 1); }},

@@ -30,6 +30,7 @@
 #include <stitch/ops/complex.h>
 #include <stitch/ops/convolution.h>
 #include <stitch/ops/effects.h>
+#include <stitch/ops/indexing.h>
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>

@@ -369,6 +369,24 @@ def grams() -> None:
     case("gram_two_sided", two_sided, (r(3), r(2, 3), r(2, 3, 2)), (r(2), r(0, 2), r(1, 2, 2)))
 
 
+def indexing() -> None:
+    def set_at(x: np.ndarray, i: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        x = x.copy()
+        x[:, i] = updates
+        return x
+
+    case(
+        "scatter_set",
+        set_at,
+        (r(2, 3), np.array([2, -1, 0]), r(2, 3)),
+        (r(1, 4, 2), np.array([[2, -1], [3, 0]]), r(2, 2, 2)),
+        (r(2, 3), np.array(1), r()),
+        (r(2, 3), np.array([], int), r()),
+        (np.array([[True, False]]), np.array([1]), np.array(True)),
+    )
+
+
 for group in (elementwise, complex_numbers, arrays, linear_algebra, random_numbers, images, rows):
     group()
 grams()
+indexing()

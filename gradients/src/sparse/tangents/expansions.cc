@@ -10,6 +10,7 @@
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/scatter_set.h"
 #include "ops/src/sparse/entries.h"
 
 namespace stitch::detail {
@@ -66,6 +67,9 @@ SmoothForm expansion_of(const Node& node) {
         scatter(operands[0] * gather(operands[1], columns), rows, value_of(node.input(3)), 0);
   } else if (node.is(kConv)) {
     form.result = sum_over_window(node, operands[0], operands[1], 0);
+  } else if (node.is(kScatterSet)) {
+    form.result = set_by_gathering(operands[0], value_of(node.input(1)), operands[2],
+                                   static_cast<int>(node.ints()[0]));
   } else {
     // An extremum is piecewise linear, so its forward rule has the derivatives that it has itself.
     form.result = node.op->jvp({{value_of(node)}, operands});

@@ -37,6 +37,7 @@ bool is_curved(const Node& node, const Activity& activity) {
   if (!activity.has_active_operand(node) || activity.is_round_trip(node)) return false;
   if (is_pin(node)) return true;
   if (passes_derivatives(node) || node.op->role == Role::kMovement) return false;
+  if (node.is(kScatterSet)) return false;
   if (node.is(kDivide)) return activity.is_active(node, 1);
   if (node.is(kMultiply) || node.op->transpose != nullptr)
     return active_operands(node, activity) > 1;
@@ -55,9 +56,9 @@ bool is_opaque(const Node& node, const Activity& activity) {
     return node.shape().rank() == Shape::kMaxRank ||
            (active_operands(node, activity) > 1 && !has_short_side(node));
   }
-  static constexpr std::array kFollowed = {&kBroadcast, &kReshape, &kRearrange, &kSlice,
-                                           &kUnslice,   &kGather,  &kScatter,   &kConcatenate,
-                                           &kSum,       &kMax,     &kMin,       &kElement};
+  static constexpr std::array kFollowed = {
+      &kBroadcast,   &kReshape, &kRearrange, &kSlice, &kUnslice, &kGather,    &kScatter,
+      &kConcatenate, &kSum,     &kMax,       &kMin,   &kElement, &kScatterSet};
   return std::ranges::count(kFollowed, node.op) == 0;
 }
 
