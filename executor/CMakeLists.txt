@@ -1,6 +1,6 @@
 find_package(TBB REQUIRED)
 
-stitch_add_layer(executor USES graph ops cache LINKS TBB::tbb ${CMAKE_DL_LIBS}
+stitch_add_layer(executor USES graph ops control cache LINKS TBB::tbb ${CMAKE_DL_LIBS}
   EXCLUDE "/src/(cpu/llvm/|cuda/|no_cuda)")
 include(codegen.cmake)
 

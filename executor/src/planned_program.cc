@@ -25,9 +25,9 @@ class PlannedProgram final : public Program {
     adopt(std::move(plan));
   }
 
-  void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) override {
+  void run(std::span<const Binding> inputs, std::span<Array> outputs) override {
     if (data_terms_ > 0) fit_terms_to_budget(inputs);
-    runner_->run(inputs, outputs, runtime);
+    runner_->run(inputs, outputs);
   }
 
   [[nodiscard]] std::string describe() const override {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 
 #include "support/host/float_mode.h"
 
@@ -27,26 +26,31 @@ std::string json_string(std::string_view text) {
 detail::Profiler::Timer::~Timer() {
   using Seconds = std::chrono::duration<double>;
   const double seconds = Seconds(Clock::now() - start_).count();
+  Profile::Total& total = profiler_.totals_[step_];
+  total.seconds += seconds - std::exchange(profiler_.children_, outer_children_ + seconds);
+  ++total.runs;
   profiler_.events_.push_back(
       {std::move(step_), Seconds(start_ - profiler_.origin_).count(), seconds});
   if (profiler_.events_.size() > kMaxEvents) profiler_.events_.pop_front();
 }
 
+Profile detail::Profiler::profile() const {
+  Profile profile{{events_.begin(), events_.end()}};
+  for (const auto& [step, total] : totals_)
+    profile.totals.push_back({step, total.seconds, total.runs});
+  std::ranges::stable_sort(profile.totals, std::greater(), &Profile::Total::seconds);
+  return profile;
+}
+
 std::string Profile::table() const {
   const support::StandardFloatMode float_mode;
-  std::map<std::string_view, std::pair<double, std::size_t>> totals;
-  for (const Event& event : events) {
-    totals[event.step].first += event.seconds;
-    ++totals[event.step].second;
-  }
-  std::vector<std::pair<std::string_view, std::pair<double, std::size_t>>> rows(totals.begin(),
-                                                                                totals.end());
-  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.first; });
   std::string text = fmt::format("{:>12}  {:>8}  step\n", "total ms", "runs");
-  for (const auto& [step, total] : rows) {
-    text += fmt::format("{:>12.3f}  {:>8}  {}\n", total.first * 1e3, total.second, step);
+  double sum = 0;
+  for (const auto& [step, seconds, runs] : totals) {
+    text += fmt::format("{:>12.3f}  {:>8}  {}\n", seconds * 1e3, runs, step);
+    sum += seconds;
   }
-  return text;
+  return text + fmt::format("{:>12.3f}  {:>8}  in all\n", sum * 1e3, "");
 }
 
 std::string Profile::chrome_trace() const {

@@ -4,6 +4,8 @@
 
 #include <chrono>
 #include <list>
+#include <map>
+#include <utility>
 
 namespace stitch::detail {
 
@@ -22,14 +24,18 @@ class Profiler {
    private:
     Profiler& profiler_;
     std::string step_;
+    double outer_children_ = std::exchange(profiler_.children_, 0);
     Clock::time_point start_ = Clock::now();
   };
 
-  [[nodiscard]] Profile profile() const { return {{events_.begin(), events_.end()}}; }
+  [[nodiscard]] Profile profile() const;
 
  private:
   Clock::time_point origin_ = Clock::now();
   std::list<Profile::Event> events_;
+  std::map<std::string, Profile::Total> totals_;
+  /// The time so far of the events inside the one that is being timed.
+  double children_ = 0;
 };
 
 }  // namespace stitch::detail

@@ -23,7 +23,7 @@ class Program {
  public:
   virtual ~Program() = default;
   /// Takes one binding per input of the lowered graph, and sets one array per output, none a view.
-  virtual void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) = 0;
+  virtual void run(std::span<const Binding> inputs, std::span<Array> outputs) = 0;
   [[nodiscard]] virtual std::string describe() const = 0;
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "executor/src/body_runtime.h"
 #include "executor/src/program.h"
 #include "graph/src/apply.h"
 #include "graph/src/arrays/array_access.h"
@@ -22,14 +23,14 @@ bool has_nan(const Array& array) {
 class ReferenceProgram final : public Program {
  public:
   ReferenceProgram(const Lowered& lowered, RunContext& context)
-      : lowered_(lowered), context_(context) {
+      : lowered_(lowered), context_(context), runtime_(context) {
     for (const Node* node : lowered.nodes) {
       for (const Node* input : node->inputs) last_users_[*input] = node;
     }
     for (const Node* output : lowered.outputs) last_users_[*output] = nullptr;
   }
 
-  void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) override {
+  void run(std::span<const Binding> inputs, std::span<Array> outputs) override {
     NodeMap<Result> results;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       results[*lowered_.inputs[i].node].arrays = {*inputs[i].value};
@@ -37,7 +38,7 @@ class ReferenceProgram final : public Program {
     for (const Node* node : lowered_.nodes) {
       context_.check_cancelled();
       throw_if_asked_to_stop();
-      if (!node->is(kPlaceholder)) results[*node].arrays = evaluate(*node, results, runtime);
+      if (!node->is(kPlaceholder)) results[*node].arrays = evaluate(*node, results, runtime_);
       if (context_.options.find_nan) trace_nan(*node, results);
       for (const Node* input : node->inputs) {
         if (last_users_[*input] == node) results[*input].arrays.clear();
@@ -92,6 +93,7 @@ class ReferenceProgram final : public Program {
 
   const Lowered& lowered_;
   RunContext& context_;
+  BodyRuntime runtime_;
   NodeMap<const Node*> last_users_;
 };
 

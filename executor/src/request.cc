@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <stitch/graph/error.h>
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/src/apply.h"
@@ -15,6 +16,11 @@ namespace {
 
 bool runs_on_reference(const SessionOptions& options) {
   return options.engine == Engine::kReference || options.find_nan;
+}
+
+Destination destination_of(const RunContext& context) {
+  if (runs_on_reference(context.options)) return Destination::kReference;
+  return context.accelerator != nullptr ? Destination::kDevice : Destination::kCpu;
 }
 
 Signature with_distinct_feeds(Signature signature) {
@@ -41,19 +47,17 @@ Signature with_distinct_feeds(Signature signature) {
 
 }  // namespace
 
-Request::Request(Signature signature, RunContext& context, StoredValues& stored, Batches batches)
+Request::Request(Signature signature, RunContext& context, Batches batches)
     : signature_(with_distinct_feeds(std::move(signature))),
       context_(context),
-      stored_(stored),
-      lowered_(lower(signature_, !runs_on_reference(context.options),
-                     context.accelerator != nullptr, *context.pinned, batches)),
+      lowered_(lower(signature_, destination_of(context), *context.pinned, batches)),
       bindings_(lowered_.inputs.size()),
       converted_(signature_.feeds.size()),
       fitted_feeds_(signature_.feeds.size()) {
   std::unordered_map<Dim, std::pair<std::size_t, int>> first_with_symbol;
   for (std::size_t i = 0; i < lowered_.inputs.size(); ++i) {
     const Lowered::Input& input = lowered_.inputs[i];
-    entries_.push_back(input.feed == Lowered::kNotFed ? &stored.entry(*input.source) : nullptr);
+    entries_.push_back(input.feed == Lowered::kNotFed ? &context.stored->entry(*input.source) : nullptr);
     for (int axis = 0; axis < input.node->shape().rank(); ++axis) {
       const Dim dim = dims_of(input.node->shape())[axis];
       if (!is_symbol(dim)) continue;
@@ -67,7 +71,7 @@ Request::Request(Signature signature, RunContext& context, StoredValues& stored,
     input_sizes_ = {transformed(lowered_.inputs, std::mem_fn(&Lowered::Input::node)),
                     lowered_.nodes};
   }
-  ++context_.statistics.plans_made;
+  count_up(context_.statistics.plans_made);
 }
 
 void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
@@ -77,8 +81,8 @@ void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
   if (lowered_.has_whole_batches && !runs_on_reference(context_.options)) choose_batches();
   if (needs_chunks_) return in_chunks_->run(feeds, results);
   results.resize(lowered_.outputs.size());
-  program_->run(bindings_, results, *this);
-  if (!lowered_.assignments.empty()) stored_.commit(lowered_.assignments, results);
+  program_->run(bindings_, results);
+  if (!lowered_.assignments.empty()) context_.stored->commit(lowered_.assignments, results);
 }
 
 // Where it fits, a whole batch is faster: it fuses with its users, and what depends on the
@@ -90,7 +94,7 @@ void Request::choose_batches() {
         footprint.elements(lowered_.nodes) > kMaxChunkElements || footprint.has_guessed();
   }
   if (needs_chunks_ && in_chunks_ == nullptr) {
-    in_chunks_ = std::make_unique<Request>(signature_, context_, stored_, Batches::kChunked);
+    in_chunks_ = std::make_unique<Request>(signature_, context_, Batches::kChunked);
   }
 }
 
@@ -126,28 +130,6 @@ void Request::check_shared_sizes() const {
                     detail::describe(*lowered_.inputs[shared.input].source), to_string(other),
                     to_string(shape)));
   }
-}
-
-Array Request::make_stack(const Shape& shape, const Array& entry) {
-  return entry.is_on_device() ? context_.accelerator->allocate(shape, entry.dtype())
-                              : Runtime::make_stack(shape, entry);
-}
-
-void Request::store_entry(Array& stack, std::int64_t position, const Array& entry) {
-  if (!stack.is_on_device()) return Runtime::store_entry(stack, position, context_.on_host(entry));
-  auto* start = static_cast<std::byte*>(const_cast<void*>(stack.data()));
-  context_.accelerator->copy(entry, start + position * entry.byte_count(), MemorySide::kDevice);
-}
-
-std::span<const Array> Request::call(const Subgraph& body, std::span<const Array> arguments) {
-  Body& planned = bodies_[&body];
-  if (planned.request == nullptr) {
-    Signature signature{.fetches = nodes_of(body.results)};
-    for (const Node* parameter : nodes_of(body.parameters)) signature.feeds.push_back({parameter});
-    planned.request = std::make_unique<Request>(std::move(signature), context_, stored_);
-  }
-  planned.request->run(arguments, planned.results);
-  return std::span(planned.results).first(body.results.size());
 }
 
 }  // namespace stitch::detail

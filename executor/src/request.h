@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "executor/src/plan/input_sizes.h"
 #include "executor/src/program.h"
 #include "executor/src/stored_values.h"
@@ -9,10 +7,9 @@
 namespace stitch::detail {
 
 /// The plan for one signature, tied to the values of one session.
-class Request final : private Runtime {
+class Request {
  public:
-  Request(Signature signature, RunContext& context, StoredValues& stored,
-          Batches batches = Batches::kWhole);
+  Request(Signature signature, RunContext& context, Batches batches = Batches::kWhole);
 
   /// Takes one array per feed of the signature. `results` gets one per fetch, and then any that
   /// only effects need. Assignments are made if all went well.
@@ -24,22 +21,9 @@ class Request final : private Runtime {
   }
 
  private:
-  struct Body {
-    std::unique_ptr<Request> request;
-    std::vector<Array> results;
-  };
-
   void bind_inputs(std::span<const Array> feeds);
   void check_shared_sizes() const;
   void choose_batches();
-
-  std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) override;
-  void check_cancelled() override { context_.check_cancelled(); }
-  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) override {
-    context_.parallel_for(count, task);
-  }
-  Array make_stack(const Shape& shape, const Array& entry) override;
-  void store_entry(Array& stack, std::int64_t position, const Array& entry) override;
 
   /// An axis of one input that must be as long as an axis of another.
   struct SharedSize {
@@ -51,7 +35,6 @@ class Request final : private Runtime {
 
   Signature signature_;
   RunContext& context_;
-  StoredValues& stored_;
   Lowered lowered_;
   std::unique_ptr<Program> program_;
   /// Per input of the lowered graph; null for a fed one.
@@ -61,7 +44,6 @@ class Request final : private Runtime {
   /// Per feed.
   std::vector<Array> converted_;
   std::vector<const Array*> fitted_feeds_;
-  std::unordered_map<const Subgraph*, Body> bodies_;
   /// The plan for runs whose batches of directions are too large to hold.
   std::unique_ptr<Request> in_chunks_;
   bool needs_chunks_ = false;

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "executor/src/pinned/pinned_values.h"
+#include "executor/src/stored_values.h"
 #include "support/host/float_mode.h"
 #include "support/host/workers.h"
 
@@ -20,7 +21,8 @@ struct RunContext::Arena {
 RunContext::RunContext(const SessionOptions& session_options)
     : options(session_options),
       accelerator(make_accelerator(*this)),
-      pinned(std::make_unique<PinnedValues>(*this)) {
+      pinned(std::make_unique<PinnedValues>(*this)),
+      stored(std::make_unique<StoredValues>(*this)) {
   if (options.threads < 0) {
     throw Error("Session: threads is " + std::to_string(options.threads) +
                 "; give a positive number, or 0 for one per CPU");
@@ -51,9 +53,13 @@ void RunContext::require_reachable(std::string_view call, const Array& array) co
   }
 }
 
+bool RunContext::has_workers() const {
+  return options.threads != 1 && options.engine != Engine::kReference &&
+         support::prepare_workers(options.threads);
+}
+
 void RunContext::parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
-  if (count <= 1 || options.threads == 1 || options.engine == Engine::kReference ||
-      !support::prepare_workers(options.threads)) {
+  if (count <= 1 || !has_workers()) {
     for (std::size_t i = 0; i < count; ++i) task(i);
     return;
   }
@@ -62,10 +68,12 @@ void RunContext::parallel_for(std::size_t count, const std::function<void(std::s
     const support::StandardFloatMode float_mode;
     task(i);
   };
+  with_workers([&] { tbb::parallel_for(std::size_t{0}, count, run_task); });
+}
+
+void RunContext::with_workers(const std::function<void()>& work) {
   // Isolation keeps a waiting thread from picking up a host's task that enters this session again.
-  const auto run = [&] {
-    tbb::this_task_arena::isolate([&] { tbb::parallel_for(std::size_t{0}, count, run_task); });
-  };
+  const auto run = [&] { tbb::this_task_arena::isolate(work); };
   if (options.threads == 0) return run();
   if (arena_ == nullptr) {
     // TBB prints a warning when an arena asks for more threads than it may have.

@@ -12,6 +12,13 @@
 namespace stitch::detail {
 
 class PinnedValues;
+class StoredValues;
+
+/// Adds to one of a session's statistics, as steps on several threads may. Returns the new value.
+template <class T>
+T count_up(T& counter, std::type_identity_t<T> amount = 1) {
+  return std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed) + amount;
+}
 
 /// What all plans of one session share.
 class RunContext {
@@ -22,13 +29,20 @@ class RunContext {
   ~RunContext();
 
   void check_cancelled() const {
-    if (is_cancelled.load(std::memory_order_relaxed)) throw_cancelled();
+    if (is_cancelled.load(std::memory_order_relaxed) ||
+        failed_graphs.load(std::memory_order_relaxed) > 0) {
+      throw_cancelled();
+    }
   }
   /// Runs task(0) to task(count - 1), in any order. Nothing is allocated for a single task or
   /// thread.
   void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task);
+  /// Whether work can go to other threads. This starts them.
+  [[nodiscard]] bool has_workers() const;
+  /// If it has: runs `work`, whose tasks then go to the session's threads.
+  void with_workers(const std::function<void()>& work);
   /// Never 0, and never the same twice.
-  std::uint64_t new_version() { return ++last_version_; }
+  std::uint64_t new_version() { return count_up(last_version_); }
 
   [[nodiscard]] bool runs_on_device(const LoopPlan& loop) const {
     return accelerator != nullptr && accelerator->can_run(loop);
@@ -50,9 +64,12 @@ class RunContext {
   SessionStatistics statistics;
   Profiler profiler;
   std::atomic<bool> is_cancelled = false;
+  /// The graphs of steps in which one has failed, and that wait for the others to stop.
+  std::atomic<int> failed_graphs = 0;
   /// Null on the CPU.
   const std::unique_ptr<Accelerator> accelerator;
   const std::unique_ptr<PinnedValues> pinned;
+  const std::unique_ptr<StoredValues> stored;
 
  private:
   struct Arena;

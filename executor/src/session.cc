@@ -20,7 +20,7 @@ namespace detail {
 class SessionState {
  public:
   SessionState(const Graph& session_graph, const SessionOptions& options)
-      : graph(session_graph), context(options), stored(context) {}
+      : graph(session_graph), context(options), stored(*context.stored) {}
 
   /// Throws GraphError if the node is not in this session's graph.
   [[nodiscard]] const Node& resolve(std::string_view call, const Value& value) const {
@@ -43,7 +43,7 @@ class SessionState {
       ++context.statistics.plans_reused;
       return *found;
     }
-    auto request = std::make_shared<Request>(signature, context, stored);
+    auto request = std::make_shared<Request>(signature, context);
     return requests_.insert(std::move(signature), std::move(request));
   }
 
@@ -92,7 +92,7 @@ class SessionState {
 
   const Graph graph;
   RunContext context;
-  StoredValues stored;
+  StoredValues& stored;
 
  private:
   static constexpr std::size_t kMaxPlans = 64;

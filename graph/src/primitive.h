@@ -233,6 +233,8 @@ struct TupleRules {
   int linear_operand = -1;
   /// Whether `evaluate` only hands its operands to bodies, so that they may stay on a GPU.
   bool only_calls_bodies = false;
+  /// Whether it runs its bodies many times, so that tangents should go through it in one batch.
+  bool repeats_bodies = false;
   /// For such an op: whether it reads the elements of that operand after all.
   bool (*reads_elements)(const Node& node, std::size_t operand) = nullptr;
 };
@@ -266,6 +268,9 @@ struct Rules {
   Value (*coupled)(const Operation& op, std::size_t from, const Value& is_live,
                    std::size_t to) = nullptr;
   Value (*batch)(const BatchContext& op) = nullptr;
+  /// For an op on small matrices: its results in element-wise ops and slices, which machine code
+  /// keeps in registers. Nothing if they are too large for that.
+  std::vector<Value> (*unrolled)(const Operation& op) = nullptr;
   /// Derivatives flow through this many leading operands.
   std::size_t differentiable_operands = kAllOperands;
   /// Whether it works on the last two axes, and on each matrix of a batch apart from the others.

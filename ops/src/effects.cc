@@ -36,7 +36,8 @@ Array evaluate_assert(const Evaluation& op) {
       fmt::format("assertion failed: {}; see {}", op.node.attributes->text, describe(op.node)));
 }
 
-// `text` is the message. ints: any, if the library made the check and the message is complete.
+}  // namespace
+
 const Primitive kAssert({
     .name = "assert",
     .infer = infer_assert,
@@ -47,8 +48,6 @@ const Primitive kAssert({
           return after(holds, {apply_op(*op.node().op, {all(holds)}, op.node().attributes)});
         },
 });
-
-}  // namespace
 
 const Primitive kAfter({
     .name = "after",

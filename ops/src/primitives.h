@@ -10,7 +10,7 @@ namespace stitch::detail {
 extern const Primitive kAdd, kSubtract, kMultiply, kDivide, kNegate, kReciprocal;
 extern const Primitive kMaximum, kMinimum;
 extern const Primitive kCast;  ///< ints: the type.
-extern const Primitive kEqual, kNotEqual, kAnd, kOr, kNot, kSelect;
+extern const Primitive kEqual, kNotEqual, kLess, kAnd, kOr, kNot, kSelect;
 extern const Primitive kExp, kPow, kAbs, kSign, kSqrt, kHypot, kCos, kCosh;
 
 /// x log(y) and x / y, which vanish with x whatever number y is. A select would give the same
@@ -47,6 +47,9 @@ extern const Primitive kScatterSet;
 extern const Primitive kSum, kMax, kMin;  ///< ints: the axes, ascending.
 extern const Primitive kSearch;  ///< A sorted table, and values. ints: whether equal entries count.
 
+/// Operand 0, a bool scalar, which must be true. `text` is the message. ints: any, if the library
+/// made the check and the message is complete.
+extern const Primitive kAssert;
 /// Operand 0; a run that needs it also runs the other operands.
 extern const Primitive kAfter;
 /// Operand 0, which a successful run stores in the variable operand 1 if operand 2 is true.

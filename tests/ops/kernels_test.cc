@@ -107,7 +107,7 @@ TEST_F(Kernels, BatchesOfProductsAreRightInBothTypes) {
 }
 
 TEST_F(Kernels, ATransposedFactorIsReadInPlace) {
-  const detail::Rewriter rewriter(graph, true);
+  const detail::Rewriter rewriter(graph, detail::Destination::kCpu);
   const Value a = graph.placeholder("a", {5, 3});
   const Value product = matmul(transpose(a), a);
   EXPECT_TRUE(detail::input_of(product, 0).is(a));

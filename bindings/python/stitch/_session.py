@@ -60,6 +60,8 @@ class SessionStatistics:
         loops_compiled, loops_interpreted, loops_skipped: passes over arrays that ran as machine
             code, ran interpreted, or were skipped because their inputs had not changed.
         loops_parallel: those that were split between threads.
+        scans_compiled: runs of a `scan` or `while_loop` as one piece of machine code.
+        step_tasks: groups of steps that were handed to the threads to run side by side.
         calls_run, calls_skipped: ops with a kernel of their own, such as a matrix product.
         pinned_hits, pinned_misses: lookups of the results of `cached`.
         bytes_held, peak_bytes: of intermediate arrays, now and at most.
@@ -72,6 +74,8 @@ class SessionStatistics:
     loops_interpreted: int
     loops_skipped: int
     loops_parallel: int
+    scans_compiled: int
+    step_tasks: int
     calls_run: int
     calls_skipped: int
     pinned_hits: int

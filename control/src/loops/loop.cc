@@ -42,7 +42,8 @@ void check_bodies(const Application& op, std::span<const Type> arguments) {
   if (body_count > 2 || goes_on.size() != 1 || !is_flag(*node_of(goes_on[0]).type)) {
     op.fail("the condition must be one bool scalar");
   }
-  if (op.integer(1) != 0 || is_reverse || step.results.size() != state_count) {
+  const bool may_record = op.attributes().extension != nullptr;
+  if (op.integer(1) != 0 || is_reverse || (step.results.size() != state_count && !may_record)) {
     op.fail("a loop with a condition has only a state");
   }
 }
@@ -55,9 +56,10 @@ Type infer_loop(const Application& op) {
   const LoopParts loop(op.attributes());
   Type tuple{.is_tuple = true};
   append(tuple.elements, std::span(arguments).first(loop.state_count));
+  const Dim trips = loop.condition == nullptr ? length : new_symbol();
   for (std::size_t i = loop.state_count; i < loop.step.results.size(); ++i) {
     const Type output = outer_type(op, loop.step, i, arguments, loop.first_constant());
-    std::vector<Dim> dims = {length};
+    std::vector<Dim> dims = {trips};
     append(dims, dims_of(output.shape));
     tuple.elements.push_back({output.dtype, shape_of(dims)});
   }
@@ -81,6 +83,7 @@ const Primitive kLoop({
               .masked_vjp = loop_vjp,
               .batch = batch_loop,
               .only_calls_bodies = true,
+              .repeats_bodies = true,
               .reads_elements = is_sequence_of_scalars},
 });
 

@@ -13,7 +13,8 @@ namespace stitch::detail {
 /// state values and of sequences, and whether it runs in reverse. Results: the last state, the
 /// stacked outputs, the number of trips. Body 0 takes the state, one entry of each sequence and the
 /// constants, and gives the next state and the outputs. Body 1, if any, takes the same and says
-/// whether to go on; such a loop has no sequences and no outputs.
+/// whether to go on; such a loop has no sequences. It has outputs only where the planner has merged
+/// it with its derivatives, and marked it with an `extension`.
 extern const Primitive kLoop;
 
 /// Where the parts of a loop stand among the parameters and results of its step.

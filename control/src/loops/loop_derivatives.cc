@@ -156,6 +156,8 @@ class BackwardLoop {
     for (std::size_t i = 0; i < wants_.size(); ++i) {
       if (i < loop_.state_count) wants_[i] = Want::kMaskedCotangent;
       if (!reaches[i]) wants_[i] = Want::kNothing;
+      const bool is_all_live = i < loop_.state_count && is_seeded[i] && given_[i].is_live.empty();
+      masks_.push_back(is_all_live ? MaskForm::kNone : MaskForm::kFlag);
     }
     for (const auto& [value, is_live] : given_.subspan(loop_.state_count, loop_.output_count())) {
       // A scalar mask is the same on every trip.
@@ -165,12 +167,8 @@ class BackwardLoop {
   }
 
   std::vector<Masked> run() {
-    // One flag per value is far cheaper than a mask of its shape, and will do for most loops.
     Trace trace = trace_backward();
-    if (needs_whole_masks_) {
-      has_whole_masks_ = true;
-      trace = trace_backward();
-    }
+    while (std::exchange(has_wider_masks_, false)) trace = trace_backward();
     LoopInputs inputs = backward_inputs();
     append(inputs.sequences, recorded_states(trace));
     const Scanned last =
@@ -190,6 +188,10 @@ class BackwardLoop {
   }
 
  private:
+  /// How a cotangent carries its mask from trip to trip. Each is far cheaper than the next, and is
+  /// tried until the step shows that it will not do.
+  enum class MaskForm : std::uint8_t { kNone, kFlag, kWhole };
+
   [[nodiscard]] bool is_sequence(std::size_t index) const {
     return index >= loop_.state_count && index < loop_.first_constant();
   }
@@ -200,6 +202,7 @@ class BackwardLoop {
   }
 
   Trace trace_backward() {
+    forms_now_ = masks_;
     totals_.clear();
     outputs_.clear();
     for (std::size_t i = 0; i < wants_.size(); ++i) {
@@ -217,8 +220,15 @@ class BackwardLoop {
     const Want want = wants_[index];
     pairs.push_back(want == Want::kNothing ? Value()
                                            : conform(or_zero(cotangent.value, like), like));
-    pairs.push_back(want == Want::kMaskedCotangent ? carried(mask_of(cotangent, like), index, like)
-                                                   : Value());
+    const bool is_all_live = !cotangent.value.empty() && cotangent.is_live.empty();
+    if (want == Want::kMaskedCotangent && !is_all_live) need_mask(index, MaskForm::kFlag);
+    const bool has_mask = want == Want::kMaskedCotangent && forms_now_[index] != MaskForm::kNone;
+    pairs.push_back(has_mask ? carried(mask_of(cotangent, like), index, like) : Value());
+  }
+
+  void need_mask(std::size_t index, MaskForm form) {
+    has_wider_masks_ = has_wider_masks_ || masks_[index] < form;
+    masks_[index] = std::max(masks_[index], form);
   }
 
   Value carried(const Value& mask, std::size_t index, const Value& like) {
@@ -228,10 +238,10 @@ class BackwardLoop {
       sizes.insert(sizes.begin(), like.shape().rank() - mask.shape().rank(), 1);
       return broadcast_to(mask, sizes);
     }
-    const bool is_flag = mask.shape().is_scalar();
-    if (has_whole_masks_) return conform(mask, like);
-    needs_whole_masks_ = needs_whole_masks_ || !is_flag;
-    return is_flag ? mask : any(mask);
+    if (forms_now_[index] == MaskForm::kWhole) return conform(mask, like);
+    if (mask.shape().is_scalar()) return mask;
+    need_mask(index, MaskForm::kWhole);
+    return any(mask);
   }
 
   Scanned step(const Values& state, const Values& entries) {
@@ -290,8 +300,9 @@ class BackwardLoop {
   LoopInputs forward_;
   std::span<const Masked> given_;
   std::vector<Want> wants_;
-  bool has_whole_masks_ = false;
-  bool needs_whole_masks_ = false;
+  std::vector<MaskForm> masks_;      // Per parameter of the step: for the next trace,
+  std::vector<MaskForm> forms_now_;  // and in this one.
+  bool has_wider_masks_ = false;
   Values totals_;   // For the state and the constants.
   Values seeds_;    // For the stacked outputs.
   Values outputs_;  // For the sequences.

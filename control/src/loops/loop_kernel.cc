@@ -39,6 +39,7 @@ class LoopRun {
     for (const Array& state : std::span(arguments_).first(loop_.state_count)) {
       results.push_back(state.is_on_device() ? state : state.owned());
     }
+    if (loop_.condition != nullptr) stack_entries(trips);
     while (outputs_.size() < loop_.output_count()) outputs_.push_back(no_outputs(outputs_.size()));
     append(results, outputs_);
     results.push_back(Array::scalar(trips));
@@ -67,7 +68,17 @@ class LoopRun {
       arguments_[i] = results[i];
     }
     for (std::size_t i = 0; i < loop_.output_count(); ++i) {
-      store_output(i, results[loop_.state_count + i], position);
+      const Array& entry = results[loop_.state_count + i];
+      loop_.condition == nullptr ? store_output(i, entry, position) : entries_.push_back(entry);
+    }
+  }
+
+  // With a condition, the length of the outputs is known only at the end.
+  void stack_entries(std::int64_t trips) {
+    length_ = trips;
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      store_output(i % loop_.output_count(), std::exchange(entries_[i], {}),
+                   static_cast<std::int64_t>(i / loop_.output_count()));
     }
   }
 
@@ -110,6 +121,7 @@ class LoopRun {
   std::vector<Array> arguments_;
   std::vector<Shape> entry_shapes_;
   std::vector<Array> outputs_;
+  std::vector<Array> entries_;
 };
 
 }  // namespace

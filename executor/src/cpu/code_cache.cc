@@ -8,18 +8,34 @@
 
 namespace stitch::detail {
 
+namespace {
+
+template <class Code>
+std::shared_ptr<const Code> runnable_code(const CodeRecipe& recipe) {
+  const std::shared_ptr<const void> code = cached_code(recipe);
+  if (code == nullptr) {
+    throw RunError("this process may not run machine code that it made; use Engine::kInterpreted");
+  }
+  return std::static_pointer_cast<const Code>(code);
+}
+
+}  // namespace
+
 bool can_compile() { return compiler_problem().empty(); }
 
 std::shared_ptr<const Executable> machine_code_for(const Kernel& kernel,
                                                    std::span<const Access> accesses) {
-  const std::shared_ptr<const void> code =
-      cached_code({.identity = compiler_identity() + to_text(kernel, accesses),
-                   .compile = [&] { return compile(kernel, accesses); },
-                   .load = [&](const std::string& object) { return load(kernel, object); }});
-  if (code == nullptr) {
-    throw RunError("this process may not run machine code that it made; use Engine::kInterpreted");
-  }
-  return std::static_pointer_cast<const Executable>(code);
+  return runnable_code<Executable>(
+      {.identity = compiler_identity() + to_text(kernel, accesses),
+       .compile = [&] { return compile(kernel, accesses); },
+       .load = [&](const std::string& object) { return load(kernel, object); }});
+}
+
+std::shared_ptr<const CompiledRoutine> machine_code_for(const Routine& routine) {
+  return runnable_code<CompiledRoutine>(
+      {.identity = compiler_identity() + to_text(routine),
+       .compile = [&] { return compile_routine(routine); },
+       .load = [&](const std::string& object) { return load_routine(routine, object); }});
 }
 
 }  // namespace stitch::detail

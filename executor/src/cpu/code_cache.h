@@ -1,6 +1,7 @@
 #pragma once
 
 #include "executor/src/kernel/kernel.h"
+#include "executor/src/kernel/routine.h"
 
 namespace stitch::detail {
 
@@ -10,5 +11,6 @@ bool can_compile();
 /// From memory, from disk or from the compiler. Thread-safe.
 std::shared_ptr<const Executable> machine_code_for(const Kernel& kernel,
                                                    std::span<const Access> accesses);
+std::shared_ptr<const CompiledRoutine> machine_code_for(const Routine& routine);
 
 }  // namespace stitch::detail

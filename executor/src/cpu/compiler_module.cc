@@ -22,6 +22,7 @@ constexpr bool kIsBuiltWithModule = !kModuleName.empty();
 // The module takes 30 MiB, and a typical kernel a few more.
 constexpr std::size_t kRoomToOpen = std::size_t{64} << 20U;
 constexpr std::size_t kRoomToCompile = std::size_t{16} << 20U;
+constexpr std::size_t kRoomPerStatement = 4096;
 
 fs::path find_library_folder() {
   const support::StandardFloatMode float_mode;  // A path grows by a factor of 1.5.
@@ -76,6 +77,13 @@ const CompilerModule& required_module() {
       compiler_problem()));
 }
 
+const CompilerModule& module_with_room(std::size_t bytes) {
+  if (support::address_space_left() >= bytes) return required_module();
+  throw support::OutOfMemory(
+      "out of memory: compiling a loop needs 16 MiB of address space, or more if it is long; raise "
+      "the limit of `ulimit -v` or `ulimit -d`");
+}
+
 }  // namespace
 
 const std::string& compiler_problem() { return opened().problem; }
@@ -89,16 +97,22 @@ bool compiles_loops(Engine engine) {
 const std::string& compiler_identity() { return required_module().compiler_identity(); }
 
 std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
-  if (support::address_space_left() < kRoomToCompile) {
-    throw support::OutOfMemory(
-        "out of memory: compiling a loop needs 16 MiB of address space; raise the limit of "
-        "`ulimit -v` or `ulimit -d`");
-  }
-  return required_module().compile(kernel, accesses);
+  return module_with_room(kRoomToCompile).compile(kernel, accesses);
 }
 
 std::shared_ptr<const Executable> load(const Kernel& kernel, std::string_view object) {
   return required_module().load(kernel, object);
+}
+
+int register_doubles() { return required_module().register_doubles(); }
+
+std::string compile_routine(const Routine& routine) {
+  return module_with_room(kRoomToCompile + kRoomPerStatement * routine.statements.size())
+      .compile_routine(routine);
+}
+
+std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine, std::string_view object) {
+  return required_module().load_routine(routine, object);
 }
 
 }  // namespace stitch::detail

@@ -14,6 +14,9 @@ struct CompilerModule {
   decltype(&detail::compiler_identity) compiler_identity;
   decltype(&detail::compile) compile;
   decltype(&detail::load) load;
+  decltype(&detail::register_doubles) register_doubles;
+  decltype(&detail::compile_routine) compile_routine;
+  decltype(&detail::load_routine) load_routine;
 };
 
 /// The module's one exported symbol, a CompilerModule.

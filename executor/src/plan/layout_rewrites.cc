@@ -82,6 +82,10 @@ Value simplify_rearrange(const Value& value) {
 // A reshape that only adds and drops axes of size 1 fuses into loops as a rearrangement.
 Value simplify_reshape(const Value& value) {
   const Value operand = input_of(value, 0);
+  if (node_of(operand).is(kReshape) && value.shape().is_static() &&
+      input_of(operand, 0).shape().is_static() && operand.shape().is_static()) {
+    return reshape(input_of(operand, 0), extents(value));
+  }
   const std::span<const Dim> from = dims_of(operand.shape());
   std::vector<std::int64_t> sources;
   auto next = from.begin();

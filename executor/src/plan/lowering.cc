@@ -6,8 +6,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "control/src/loops/loop.h"
 #include "executor/src/pinned/pinned_values.h"
 #include "executor/src/plan/chunked_call.h"
+#include "executor/src/plan/merged_loops.h"
 #include "executor/src/plan/rewriter.h"
 #include "graph/src/lists.h"
 #include "graph/src/node_map.h"
@@ -135,11 +137,12 @@ class PinLowering {
 
 class Lowering {
  public:
-  Lowering(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
-           Batches batches)
+  Lowering(const Signature& signature, Destination destination, PinnedValues& pinned,
+           Batches batches, std::span<const KnownFeed> known)
       : signature_(signature),
-        rewriter_(result_.graph, simplify, is_for_device),
-        simplify_(simplify),
+        known_(known),
+        rewriter_(result_.graph, destination),
+        simplify_(destination != Destination::kReference),
         batches_(batches),
         pins_(feeds_, pinned) {}
 
@@ -170,7 +173,15 @@ class Lowering {
  private:
   void add_input(const Node& source, int feed) {
     const CallSite site(source.where);
-    const Node& input = rewriter_.make(kPlaceholder, {}, with({.type = *source.type}));
+    Type type = *source.type;
+    if (feed != Lowered::kNotFed && !known_.empty()) {
+      if (const std::optional<std::int64_t> value = known_[feed].value) {
+        copies_[source] = &node_of(result_.graph.constant(Array::scalar(*value)));
+        return;
+      }
+      type.shape = known_[feed].shape;
+    }
+    const Node& input = rewriter_.make(kPlaceholder, {}, with({.type = type}));
     copies_[source] = &input;
     result_.inputs.push_back({&input, &source, feed});
     keep_name(source, input);
@@ -189,6 +200,7 @@ class Lowering {
     if (node.op->role == Role::kElementwise || node.is(kConcatenate)) note_equal_sizes(node);
     operands_.clear();
     for (const Node* input : node.inputs) operands_.push_back(copies_[*input]);
+    if (!known_.empty()) refuse_single_sizes(node);
     const Node& made = rewriter_.make(*node.op, operands_, node.attributes);
     copies_[node] = &made;
     // A rewrite may drop its users on one rank alone, where a constant or a size differs.
@@ -298,10 +310,13 @@ class Lowering {
     }
   }
 
-  // For messages and printed plans.
-  static void keep_name(const Node& source, const Node& copy) {
-    const std::vector<std::string> names = source.store->names_of(source);
-    if (!names.empty()) copy.store->add_name(copy, names.front());
+  void refuse_single_sizes(const Node& user) const {
+    for (const Node* input : user.inputs) {
+      for (int axis = 0; axis < input->shape().rank(); ++axis) {
+        if (input->shape()[axis] == kDynamic && copies_.get(*input)->shape()[axis] == 1)
+          throw ShapeError("a dynamic size is 1");
+      }
+    }
   }
 
   void prune() {
@@ -312,6 +327,7 @@ class Lowering {
   }
 
   const Signature& signature_;
+  std::span<const KnownFeed> known_;
   Lowered result_;
   Rewriter rewriter_;
   bool simplify_;
@@ -325,9 +341,23 @@ class Lowering {
 
 }  // namespace
 
-Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
-              Batches batches) {
-  return Lowering(signature, simplify, is_for_device, pinned, batches).run();
+Lowered lower(const Signature& signature, Destination destination, PinnedValues& pinned,
+              Batches batches, std::span<const KnownFeed> known) {
+  Lowered lowered = Lowering(signature, destination, pinned, batches, known).run();
+  const bool has_loop = std::ranges::count(lowered.nodes, &kLoop, &Node::op) > 0;
+  return has_loop && destination != Destination::kReference ? with_merged_loops(lowered)
+                                                            : std::move(lowered);
+}
+
+Signature signature_of(const Subgraph& body) {
+  Signature signature{.fetches = nodes_of(body.results)};
+  for (const Node* parameter : nodes_of(body.parameters)) signature.feeds.push_back({parameter});
+  return signature;
+}
+
+void keep_name(const Node& source, const Node& copy) {
+  const std::vector<std::string> names = source.store->names_of(source);
+  if (!names.empty()) copy.store->add_name(copy, names.front());
 }
 
 bool is_cache_lookup(const Node& node) { return node.is(kLookup); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "graph/src/node.h"
@@ -40,6 +41,8 @@ struct Lowered {
   };
 
   Graph graph;
+  /// Those of earlier stages, to which the settings of some nodes refer.
+  std::vector<Graph> earlier_graphs;
   /// Those that are needed, each after its operands.
   std::vector<const Node*> nodes;
   std::vector<Input> inputs;
@@ -59,9 +62,32 @@ struct Lowered {
 
 enum class Batches : std::uint8_t { kWhole, kChunked };
 
-/// `pinned` outlives the result.
-Lowered lower(const Signature& signature, bool simplify, bool is_for_device, PinnedValues& pinned,
-              Batches batches = Batches::kWhole);
+/// What a graph is simplified for.
+enum class Destination : std::uint8_t {
+  kReference,  ///< Only what defines the meaning of a run is applied.
+  kCpu,
+  kDevice,
+  kRoutine,
+  kBody,  ///< Any of those, later.
+  kCopy,  ///< It has been simplified already.
+};
+
+/// What is known of a feed, beyond the type of its node.
+struct KnownFeed {
+  Shape shape;
+  std::optional<std::int64_t> value;
+};
+
+/// `pinned` outlives the result. `known` is empty, or has an entry for each feed. It throws
+/// ShapeError if those make a dynamic size 1, which would then broadcast.
+Lowered lower(const Signature& signature, Destination destination, PinnedValues& pinned,
+              Batches batches = Batches::kWhole, std::span<const KnownFeed> known = {});
+
+/// That of a call with all parameters.
+Signature signature_of(const Subgraph& body);
+
+/// For messages and printed plans.
+void keep_name(const Node& source, const Node& copy);
 
 /// Whether a node of a lowered graph asks the session for pinned values.
 bool is_cache_lookup(const Node& node);

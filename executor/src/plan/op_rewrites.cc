@@ -34,6 +34,17 @@ Value absorb_transpose(const Value& product) {
   return {};
 }
 
+// An outer product is element-wise, and so fuses with what it is added to.
+Value multiply_outer(const Value& product) {
+  const Node& node = node_of(product);
+  const auto factor = [&](std::size_t i) {
+    return node.ints()[i] != 0 ? matrix_transpose(input_of(product, i)) : input_of(product, i);
+  };
+  const bool is_outer = matrix_dims(node.input(0).shape(), node.ints()[0])[1] == 1 &&
+                        matrix_dims(node.input(1).shape(), node.ints()[1])[0] == 1;
+  return is_outer ? factor(0) * factor(1) : Value();
+}
+
 // Once derivatives are taken, these are spelled in ops that machine code inlines.
 Value vanishing_with_first(const Value& value, const Value& elsewhere) {
   return select(input_of(value, 0) == 0 && !isnan(input_of(value, 1)), 0, elsewhere);
@@ -114,6 +125,7 @@ Value analyse_once(const Value& value) {
 
 std::span<const Rewrite> op_rewrites() {
   static constexpr std::array kRules = {
+      Rewrite{"outer-product", &kMatmul, multiply_outer},
       Rewrite{"transposed-factor", &kMatmul, absorb_transpose},
       Rewrite{"xlogy", &kXlogy, expand_xlogy},
       Rewrite{"xdivy", &kXdivy, expand_xdivy},

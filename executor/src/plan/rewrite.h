@@ -29,6 +29,8 @@ std::span<const Rewrite> column_rewrites();
 std::span<const Rewrite> op_rewrites();
 /// These spell ops that a GPU lacks in those that it has.
 std::span<const Rewrite> device_rewrites();
+/// These suit a body that is compiled whole.
+std::span<const Rewrite> routine_rewrites();
 
 /// The scalar that all of `node` is a copy of, or null.
 inline const Node* uniform_source(const Node& node) {

@@ -53,13 +53,24 @@ Value folded(const Node& node) {
   }
 }
 
+std::vector<std::span<const Rewrite>> rules_for(Destination destination) {
+  if (destination == Destination::kCopy) return {};
+  if (destination == Destination::kReference) return {semantic_rewrites()};
+  std::vector groups = {semantic_rewrites(), layout_rewrites(), algebraic_rewrites()};
+  if (destination == Destination::kBody) return groups;
+  groups.push_back(destination == Destination::kRoutine ? routine_rewrites() : column_rewrites());
+  groups.push_back(op_rewrites());
+  if (destination == Destination::kDevice) groups.push_back(device_rewrites());
+  return groups;
+}
+
 }  // namespace
 
-Rewriter::Rewriter(const Graph& graph, bool simplify, bool is_for_device)
+Rewriter::Rewriter(const Graph& graph, Destination destination)
     : graph_(graph),
       store_(ValueAccess::store(graph)),
-      simplify_(simplify),
-      is_for_device_(is_for_device),
+      simplify_(destination != Destination::kReference),
+      groups_(rules_for(destination)),
       table_(kInitialTableSize) {
   store_.set_interceptor(this);
 }
@@ -81,7 +92,7 @@ const Node& Rewriter::make(const Primitive& op, std::span<const Node* const> inp
 
   const Node& node = store_.append(op, inputs, attributes);
   replacements_[node] = &node;
-  if (simplify_ && &op != &kPlaceholder && is_pure(node)) {
+  if (simplify_ && &op != &kPlaceholder && &op != &kParameter && is_pure(node)) {
     entry = {hash, &node};
     if (!is_first && ++entry_count_ * 2 > table_.size()) grow_table();
   }
@@ -123,13 +134,10 @@ const Node* Rewriter::rewritten(const Node& node) {
   const auto [entry, is_new] = rules_.try_emplace(node.op);
   std::vector<const Rewrite*>& rules = entry->second;
   if (is_new) {
-    for (const auto group :
-         {semantic_rewrites(), layout_rewrites(), algebraic_rewrites(), column_rewrites(),
-          op_rewrites(), is_for_device_ ? device_rewrites() : std::span<const Rewrite>()}) {
+    for (const auto group : groups_) {
       for (const Rewrite& rule : group) {
         if (rule.op == nullptr || rule.op == node.op) rules.push_back(&rule);
       }
-      if (!simplify_) break;
     }
   }
   if (simplify_) {

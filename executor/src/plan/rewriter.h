@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "executor/src/plan/lowering.h"
 #include "executor/src/plan/rewrite.h"
 #include "graph/src/node_map.h"
 #include "graph/src/node_store.h"
@@ -12,8 +13,7 @@ namespace stitch::detail {
 /// passed through the rewrite rules.
 class Rewriter final : public Interceptor {
  public:
-  /// Without `simplify`, only what defines the meaning of a run is applied.
-  Rewriter(const Graph& graph, bool simplify, bool is_for_device = false);
+  Rewriter(const Graph& graph, Destination destination);
   Rewriter(const Rewriter&) = delete;
   Rewriter& operator=(const Rewriter&) = delete;
   ~Rewriter() override;
@@ -43,7 +43,7 @@ class Rewriter final : public Interceptor {
   Graph graph_;
   NodeStore& store_;
   bool simplify_;
-  bool is_for_device_;
+  std::vector<std::span<const Rewrite>> groups_;
   std::unordered_map<const Primitive*, std::vector<const Rewrite*>> rules_;
   /// Most nodes are the first user of their newest operand, and are found there without a cache
   /// miss.

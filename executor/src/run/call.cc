@@ -1,6 +1,7 @@
-#include <fmt/format.h>
-
+#include "control/src/loops/loop.h"
+#include "executor/src/body_runtime.h"
 #include "executor/src/plan/lowering.h"
+#include "executor/src/routine/compiled_loop.h"
 #include "executor/src/run/step.h"
 #include "graph/src/arrays/array_access.h"
 
@@ -13,9 +14,11 @@ class CallStep final : public Step {
       : Step(frame),
         node_(*plan.node),
         context_(context),
+        runtime_(context),
         scalars_(node_.inputs.size()),
         arrays_(node_.inputs.size()) {
     is_skippable = is_pure(node_);
+    if (node_.is(kLoop)) loop_.emplace(node_, context);
     if (context.accelerator != nullptr) {
       device_kernel_ = context.accelerator->kernel_for(node_);
       if (device_kernel_ || node_.op->tuple.only_calls_bodies) side = MemorySide::kDevice;
@@ -30,9 +33,9 @@ class CallStep final : public Step {
     for (const Node* result : plan.results) results_.push_back(output(*result));
   }
 
-  void run(Runtime& runtime) override {
+  void run() override {
     context_.check_cancelled();
-    ++context_.statistics.calls_run;
+    count_up(context_.statistics.calls_run);
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Location& operand = operands_[i];
       if (operand.slot == nullptr) {
@@ -40,19 +43,19 @@ class CallStep final : public Step {
       }
       arrays_[i] = operand.slot == nullptr ? &scalars_[i] : operand.slot->array;
     }
-    if (is_cache_lookup(node_)) return run_and_compare(runtime);
-    run_kernel(runtime);
+    if (is_cache_lookup(node_)) return run_and_compare();
+    run_kernel();
   }
 
-  void count_skip() override { ++context_.statistics.calls_skipped; }
+  void count_skip() override { count_up(context_.statistics.calls_skipped); }
 
  private:
   // On a hit a cache gives the very arrays of last time. They keep their versions, so that the
   // steps that read them can be skipped.
-  void run_and_compare(Runtime& runtime) {
+  void run_and_compare() {
     last_.resize(writes.size());
     for (std::size_t i = 0; i < writes.size(); ++i) last_[i].array = writes[i]->owned;
-    run_kernel(runtime);
+    run_kernel();
     for (std::size_t i = 0; i < writes.size(); ++i) {
       const Array last = std::exchange(last_[i].array, Array());
       const Array& now = writes[i]->owned;
@@ -63,25 +66,21 @@ class CallStep final : public Step {
     }
   }
 
-  void run_kernel(Runtime& runtime) {
+  void run_kernel() {
     // The kernel can then take over the memory of the last results.
     for (Slot* slot : writes) slot->owned = Array();
 
-    const Evaluation evaluation{node_, arrays_, runtime};
+    const Evaluation evaluation{node_, arrays_, runtime_};
     if (device_kernel_) return keep(evaluation, results_[0], device_kernel_->evaluate(evaluation));
     if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
-    const std::vector<Array> tuple = node_.op->tuple.evaluate(evaluation);
+    std::optional<std::vector<Array>> whole = loop_ ? loop_->run(evaluation) : std::nullopt;
+    const std::vector<Array> tuple = whole ? std::move(*whole) : node_.op->tuple.evaluate(evaluation);
     for (const Location& result : results_)
       keep(evaluation, result, tuple.at(result.node->ints()[0]));
   }
 
   void keep(const Evaluation& evaluation, const Location& result, Array value) {
-    // Loops trust static sizes, so no kernel may break them.
-    if (value.dtype() != result.node->dtype() || !compatible(value.shape(), result.node->shape())) {
-      evaluation.fail_shape(fmt::format("it gave {} in place of {}",
-                                        describe(Type{value.dtype(), value.shape()}),
-                                        describe(*result.node->type)));
-    }
+    require_type(evaluation, value, *result.node->type);
     if (result.slot == nullptr)
       return frame_.cells()[result.cell].set_from(value.data(), value.dtype());
     result.slot->owned = std::move(value);
@@ -95,6 +94,8 @@ class CallStep final : public Step {
 
   const Node& node_;
   RunContext& context_;
+  BodyRuntime runtime_;
+  std::optional<CompiledLoop> loop_;
   std::optional<DeviceKernel> device_kernel_;
   std::vector<Location> operands_;
   std::vector<Location> results_;

@@ -16,7 +16,7 @@ class SizeStep final : public Step {
         result_(output(size)),
         axis_(size.ints()[0]) {}
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     frame_.cells()[result_.cell].set(array_.slot->array->shape()[axis_]);
   }
 
@@ -37,7 +37,7 @@ class ReadStep final : public Step {
     if (!plan.view.base->is(kArange)) base_ = input(*plan.view.base);
   }
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     Cell& cell = frame_.cells()[result_.cell];
     if (base_.node == nullptr) return cell.set(offset_);
     const DType dtype = result_.node->dtype();
@@ -57,7 +57,7 @@ class PackStep final : public Step {
     for (const Node* scalar : plan.scalars) scalars_.push_back(input(*scalar));
   }
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     const Node& node = *result_.node;
     dispatch(node.dtype(), [&]<class T>(T) {
       T* out = static_cast<T*>(result_.slot->prepare(node.shape(), node.dtype()));

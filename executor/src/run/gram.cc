@@ -70,7 +70,7 @@ class GramStep final : public Step {
     for (const GramPlan::Gram& gram : plan.grams) products_.push_back({output(*gram.node)});
   }
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     for (std::size_t i = 0; i < loops_.size(); ++i) {
       const Strides domain = loops_[i].measure();
       if (std::exchange(domains_[i], domain) != domain) is_arranged_ = false;
@@ -90,7 +90,7 @@ class GramStep final : public Step {
     for (Product& product : products_) finish(product);
   }
 
-  void count_skip() override { context_.statistics.loops_skipped += loops_.size(); }
+  void count_skip() override { count_up(context_.statistics.loops_skipped, loops_.size()); }
 
  private:
   struct Product {

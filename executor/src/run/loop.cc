@@ -70,7 +70,7 @@ void LoopStep::add_argument(const LoopArgument& argument) {
   }
 }
 
-void LoopStep::run(Runtime& /*runtime*/) {
+void LoopStep::run() {
   arrange(measure());
   const LoopWalk walk = start();
   std::atomic<bool> has_bad_index = false;
@@ -163,8 +163,8 @@ LoopWalk LoopStep::start() {
     if (code == Code::kLookUp) argument.table_size = locations_[i].slot->array->shape()[0];
   }
   SessionStatistics& statistics = context_.statistics;
-  ++(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
-  if (layout_.task_count > 1 && context_.options.threads != 1) ++statistics.loops_parallel;
+  count_up(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
+  if (layout_.task_count > 1 && context_.options.threads != 1) count_up(statistics.loops_parallel);
   return {layout_, arguments_, calls_, is_compiled_ ? plan_.staged.panel_rows : 0, context_};
 }
 

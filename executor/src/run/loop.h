@@ -13,8 +13,8 @@ class LoopStep final : public Step {
  public:
   LoopStep(const LoopPlan& plan, Frame& frame, RunContext& context);
 
-  void run(Runtime& runtime) override;
-  void count_skip() override { ++context_.statistics.loops_skipped; }
+  void run() override;
+  void count_skip() override { count_up(context_.statistics.loops_skipped); }
 
   // The parts of `run`, in order, for a step that walks several loops together.
 

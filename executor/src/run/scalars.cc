@@ -34,7 +34,7 @@ class ScalarsStep final : public Step {
     }
   }
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     Cell* cells = frame_.cells();
     const LaneKernel* function = functions_.data();
     for (const ScalarOp& op : code_) {

@@ -11,7 +11,7 @@ class Step {
  public:
   virtual ~Step() = default;
   /// The arrays in `reads` are present.
-  virtual void run(Runtime& runtime) = 0;
+  virtual void run() = 0;
   /// Counts a run that was not needed.
   virtual void count_skip() {}
 

@@ -21,7 +21,7 @@ constexpr std::size_t kMinRecycledBytes = std::size_t{64} << 10U;
 bool is_absent(const Slot* slot) { return slot->array == nullptr; }
 
 // Meanwhile each slot that the step reads shows its array on the side that the step needs.
-void run_with_transfers(Step& step, Accelerator& accelerator, Runtime& runtime) {
+void run_with_transfers(Step& step, Accelerator& accelerator) {
   struct Originals {
     ~Originals() {
       for (const auto& [slot, array] : arrays) slot->array = array;
@@ -39,7 +39,7 @@ void run_with_transfers(Step& step, Accelerator& accelerator, Runtime& runtime) 
     Mirror& mirror = slot->stored_mirror != nullptr ? *slot->stored_mirror : slot->mirror;
     slot->array = &mirror.of(*slot->array, slot->version, accelerator);
   }
-  step.run(runtime);
+  step.run();
 }
 
 // Says where a step runs, and what is copied for it. `sides` is where the earlier steps have left
@@ -115,7 +115,7 @@ StepRunner::~StepRunner() {
   for (const Slot& slot : frame_.slots()) context_.statistics.bytes_held -= slot.counted_bytes;
 }
 
-void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime) {
+void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) {
   if (context_.accelerator != nullptr) forget_failed_work();
   bind(inputs);
   // Letting go of the last results lets steps write to the same memory.
@@ -128,14 +128,14 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs, 
     if (is_unchanged(entry)) {
       entry.step->count_skip();
     } else {
-      restore(entry.step->reads, index, runtime);
+      restore(entry.step->reads, index);
       for (Slot* slot : entry.step->writes) slot->version = context_.new_version();
-      execute(index, runtime);
+      execute(index);
     }
     for (Slot* slot : entry.last_uses) drop_unless_kept(*slot);
   }
 
-  restore(output_slots_, entries_.size(), runtime);
+  restore(output_slots_, entries_.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Location& output = outputs_[i];
     if (output.slot == nullptr) {
@@ -202,16 +202,16 @@ bool StepRunner::is_unchanged(Entry& entry) {
   return entry.is_current;
 }
 
-void StepRunner::execute(std::size_t index, Runtime& runtime) {
+void StepRunner::execute(std::size_t index) {
   Entry& entry = entries_[index];
   // A step that throws may leave its results half written.
   entry.is_current = false;
   if (context_.options.profile) {
     const Profiler::Timer timer(context_.profiler, detail::describe(plan_.steps[index]));
-    run_step(*entry.step, runtime);
+    run_step(*entry.step);
     context_.finish_queued_work();
   } else {
-    run_step(*entry.step, runtime);
+    run_step(*entry.step);
   }
   entry.is_current = true;
 
@@ -223,12 +223,12 @@ void StepRunner::execute(std::size_t index, Runtime& runtime) {
   }
 }
 
-void StepRunner::run_step(Step& step, Runtime& runtime) {
-  if (context_.accelerator == nullptr) return step.run(runtime);
-  run_with_transfers(step, *context_.accelerator, runtime);
+void StepRunner::run_step(Step& step) {
+  if (context_.accelerator == nullptr) return step.run();
+  run_with_transfers(step, *context_.accelerator);
 }
 
-void StepRunner::restore(std::span<Slot* const> slots, std::size_t now, Runtime& runtime) {
+void StepRunner::restore(std::span<Slot* const> slots, std::size_t now) {
   if (std::ranges::none_of(slots, is_absent)) return;
   std::set<std::size_t> steps;
   std::map<Slot*, std::size_t> last_reader;
@@ -244,7 +244,7 @@ void StepRunner::restore(std::span<Slot* const> slots, std::size_t now, Runtime&
     }
   }
   for (const std::size_t index : steps) {
-    execute(index, runtime);
+    execute(index);
     for (const auto* touched : {&entries_[index].step->reads, &entries_[index].step->writes}) {
       for (Slot* slot : *touched) {
         if (slot->last_use < now && last_reader[slot] <= index) drop_unless_kept(*slot);

@@ -17,7 +17,7 @@ class StepRunner {
   StepRunner& operator=(const StepRunner&) = delete;
   ~StepRunner();
 
-  void run(std::span<const Binding> inputs, std::span<Array> outputs, Runtime& runtime);
+  void run(std::span<const Binding> inputs, std::span<Array> outputs);
   /// One line per step.
   [[nodiscard]] std::string describe() const;
 
@@ -34,10 +34,10 @@ class StepRunner {
   void forget_failed_work();
   void bind(std::span<const Binding> inputs);
   bool is_unchanged(Entry& entry);
-  void execute(std::size_t index, Runtime& runtime);
-  void run_step(Step& step, Runtime& runtime);
+  void execute(std::size_t index);
+  void run_step(Step& step);
   /// Computes the dropped arrays among `slots` again, before step `now`.
-  void restore(std::span<Slot* const> slots, std::size_t now, Runtime& runtime);
+  void restore(std::span<Slot* const> slots, std::size_t now);
   void drop_unless_kept(Slot& slot);
 
   Plan plan_;

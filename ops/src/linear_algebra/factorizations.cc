@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "ops/src/elementwise/elementwise.h"
+#include "ops/src/linear_algebra/unrolled.h"
 #include "ops/src/primitives.h"
 #include "ops/src/reductions/compensated_sum.h"
 #include "support/lapack/blas.h"
@@ -66,6 +67,7 @@ const Primitive kCholesky({
     .evaluate = evaluate_cholesky,
     .jvp = cholesky_jvp,
     .batch = [](const BatchContext& op) { return cholesky(op.operands[0]); },
+    .unrolled = unrolled_cholesky,
     .maps_over_matrices = true,
 });
 
@@ -102,6 +104,7 @@ std::vector<Array> evaluate_lu(const Evaluation& op) {
 const Primitive kLu({
     .name = "lu",
     .infer = infer_lu,
+    .unrolled = unrolled_lu,
     .differentiable_operands = 0,
     .maps_over_matrices = true,
     .tuple =
@@ -164,6 +167,7 @@ const Primitive kLogdet({
         [](const BatchContext& op) {
           return apply_op(*op.node().op, {op.batched(0), op.batched(1), op.batched(2)});
         },
+    .unrolled = unrolled_logdet,
     .differentiable_operands = 1,
     .maps_over_matrices = true,
 });

@@ -8,6 +8,7 @@
 #include "ops/src/elementwise/elementwise.h"
 #include "ops/src/linear_algebra/factorizations.h"
 #include "ops/src/linear_algebra/matmul.h"
+#include "ops/src/linear_algebra/unrolled.h"
 #include "ops/src/primitives.h"
 #include "support/lapack/blas.h"
 
@@ -205,6 +206,14 @@ std::vector<Value> batch_solve(const BatchContext& op) {
 const Primitive kSolve({
     .name = "solve",
     .infer = infer_solve,
+    .unrolled =
+        [](const Operation& op) {
+          const System system = System::of(op.node());
+          return system.form == Form::kFactored
+                     ? unrolled_lu_solve(op.input(2), op.input(3), op.input(0), system.is_transposed)
+                     : unrolled_triangular_solve(op.input(1), op.input(0),
+                                                 system.form == Form::kLower, system.is_transposed);
+        },
     .differentiable_operands = 2,
     .maps_over_matrices = true,
     .tuple = {.evaluate = evaluate_solve,

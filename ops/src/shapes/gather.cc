@@ -7,6 +7,7 @@
 #include "graph/src/arrays/array_access.h"
 #include "ops/src/chunks.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/scatter_into.h"
 #include "ops/src/shapes/sizes.h"
 #include "ops/src/shapes/strided.h"
 
@@ -144,22 +145,42 @@ Type infer_scatter(const Application& op) {
   return {op.dtype(0), spliced(op.shape(0), axis, op.shape(1).rank(), size)};
 }
 
-Array evaluate_scatter(const Evaluation& op) {
-  const Array& updates = op.input(0);
-  const Shape& indices = op.input(1).shape();
-  const auto axis = static_cast<int>(op.integer(0));
-  if (!holds_indices(updates.shape(), indices, axis)) op.fail_shape(kUpdatesMismatch);
-  const std::array size = {size_of_operand(op, 2)};
-  Array result =
-      Array::zeros(spliced(updates.shape(), axis, indices.rank(), size), updates.dtype());
+Array with_updates_added(const Evaluation& op, const Array& updates, Array result) {
   dispatch(updates.dtype(), [&]<class T>(T) {
-    for_each_row(op, AxisSplit(result.shape(), axis),
+    for_each_row(op, AxisSplit(result.shape(), static_cast<int>(op.integer(0))),
                  [from = updates.values<T>().data(), to = result.mutable_values<T>().data()](
                      std::int64_t entry, std::int64_t gathered, std::int64_t length) {
                    add_row(from + gathered, to + entry, length);
                  });
   });
   return result;
+}
+
+Array evaluate_scatter(const Evaluation& op) {
+  const Array& updates = op.input(0);
+  const Shape& indices = op.input(1).shape();
+  const auto axis = static_cast<int>(op.integer(0));
+  if (!holds_indices(updates.shape(), indices, axis)) op.fail_shape(kUpdatesMismatch);
+  const std::array size = {size_of_operand(op, 2)};
+  return with_updates_added(
+      op, updates,
+      Array::zeros(spliced(updates.shape(), axis, indices.rank(), size), updates.dtype()));
+}
+
+Type infer_scatter_into(const Application& op) {
+  op.require_inputs(3);
+  require_indices(op);
+  if (op.dtype(2) != op.dtype(0)) op.fail_type("the types differ");
+  if (!compatible(op.shape(2), spliced(op.shape(0), op.axis(0), 1, dims_of(op.shape(1)))))
+    op.fail_shape(kUpdatesMismatch);
+  return op.type(0);
+}
+
+Array evaluate_scatter_into(const Evaluation& op) {
+  const auto axis = static_cast<int>(op.integer(0));
+  if (op.input(2).shape() != spliced(op.input(0).shape(), axis, 1, dims_of(op.input(1).shape())))
+    op.fail_shape(kUpdatesMismatch);
+  return with_updates_added(op, op.input(2), op.input(0));
 }
 
 // Batched indices into the tables of a batch laid end to end. A bad index stays out of range.
@@ -231,6 +252,16 @@ const Primitive kScatter({
     .transpose = transpose_scatter,
     .batch = batch_scatter,
 });
+
+const Primitive kScatterInto({
+    .name = "scatter_into",
+    .infer = infer_scatter_into,
+    .evaluate = evaluate_scatter_into,
+});
+
+Value scatter_into(const Value& table, const Value& indices, const Value& updates, int axis) {
+  return apply_op(kScatterInto, {table, indices, updates}, with_ints({axis}));
+}
 
 Value scatter(const Value& updates, const Value& indices, const Value& axis_size, int axis) {
   return apply_op(kScatter, {updates, indices, axis_size}, with_ints({axis}));

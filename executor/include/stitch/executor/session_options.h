@@ -56,6 +56,10 @@ struct SessionStatistics {
   std::uint64_t loops_skipped = 0;
   /// Loops that were split into chunks for several threads.
   std::uint64_t loops_parallel = 0;
+  /// Runs of a `scan` or `while_loop` as one piece of machine code.
+  std::uint64_t scans_compiled = 0;
+  /// Groups of steps that were handed to the threads to run side by side.
+  std::uint64_t step_tasks = 0;
   /// Ops with a kernel of their own, such as a matrix product, that ran or were skipped.
   std::uint64_t calls_run = 0;
   std::uint64_t calls_skipped = 0;

@@ -12,6 +12,7 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Utils.h>
 #include <stitch/graph/error.h>
 
 #include <algorithm>
@@ -78,6 +79,30 @@ llvm::TargetMachine& target_machine() {
   return *machine;
 }
 
+std::string object_file(llvm::function_ref<void(llvm::Module&)> emit) {
+  llvm::TargetMachine& machine = target_machine();
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(true);
+  llvm::Module module("kernel", context);
+  module.setTargetTriple(machine.getTargetTriple().str());
+  module.setDataLayout(machine.createDataLayout());
+  emit(module);
+
+  llvm::SmallVector<char, 0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  // This must come first, or later passes get a default that knows no masked loads.
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes.add(llvm::createPromoteMemoryToRegisterPass());
+  // Functions of one operand, such as a sine and a cosine, emit the same code for the most part.
+  passes.add(llvm::createEarlyCSEPass());
+  if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    throw RunError("LLVM cannot make code for this machine; use Engine::kInterpreted");
+  }
+  passes.run(module);
+  return {object.begin(), object.end()};
+}
+
 }  // namespace
 
 const Target& host_target() {
@@ -127,27 +152,14 @@ const std::string& compiler_identity() {
   return identity;
 }
 
-std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
-  llvm::TargetMachine& machine = target_machine();
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  llvm::Module module("kernel", context);
-  module.setTargetTriple(machine.getTargetTriple().str());
-  module.setDataLayout(machine.createDataLayout());
-  emit_kernel(kernel, accesses, module);
+int register_doubles() { return host_target().register_bytes / 8; }
 
-  llvm::SmallVector<char, 0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  // This must come first, or later passes get a default that knows no masked loads.
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  // Functions of one operand, such as a sine and a cosine, emit the same code for the most part.
-  passes.add(llvm::createEarlyCSEPass());
-  if (machine.addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-    throw RunError("LLVM cannot make code for this machine; use Engine::kInterpreted");
-  }
-  passes.run(module);
-  return {object.begin(), object.end()};
+std::string compile(const Kernel& kernel, std::span<const Access> accesses) {
+  return object_file([&](llvm::Module& module) { emit_kernel(kernel, accesses, module); });
+}
+
+std::string compile_routine(const Routine& routine) {
+  return object_file([&](llvm::Module& module) { emit_routine(routine, module); });
 }
 
 }  // namespace stitch::detail

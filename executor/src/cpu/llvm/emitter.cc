@@ -1,9 +1,8 @@
 #include "executor/src/cpu/llvm/emitter.h"
 
-#include <llvm/IR/MDBuilder.h>
-
 #include <algorithm>
 
+#include "executor/src/cpu/llvm/lane_calls.h"
 #include "executor/src/cpu/llvm/vector_loop.h"
 #include "executor/src/cpu/llvm/vector_math.h"
 #include "executor/src/kernel/accumulator.h"
@@ -74,54 +73,10 @@ class Emitter : VectorLoop {
     const Native op = instruction.op->elementwise.native;
     if (const Vector simple = b_.inline_op(op, operands, instruction.dtype); !simple.empty())
       return simple;
-    const Inlined inlined = inline_function(op, operands);
-    if (inlined.value.empty()) return call(instruction);
-    return inlined.is_unusual.empty() ? inlined.value : with_unusual_lanes(instruction, inlined);
-  }
-
-  // Only those lanes are replaced, so that no result depends on its neighbours.
-  Vector with_unusual_lanes(const Instruction& instruction, const Inlined& inlined) {
-    Vector any = inlined.is_unusual.part(0);
-    for (int i = 1; i < b_.part_count; ++i) any = any || inlined.is_unusual.part(i);
-    llvm::BasicBlock* usual = b_.GetInsertBlock();
-    llvm::BasicBlock* rare = block();
-    llvm::BasicBlock* after = block();
-    b_.CreateCondBr(b_.CreateOrReduce(any.parts[0]), rare, after,
-                    llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
-    b_.SetInsertPoint(rare);
-    const Vector mended = select(inlined.is_unusual, call(instruction), inlined.value);
-    b_.CreateBr(after);
-    b_.SetInsertPoint(after);
-    return b_.collect([&](int i) {
-      llvm::PHINode* phi = b_.CreatePHI(mended.parts[i]->getType(), 2);
-      phi->addIncoming(inlined.value.parts[i], usual);
-      phi->addIncoming(mended.parts[i], rare);
-      return phi;
-    });
-  }
-
-  // Hands the lanes to the primitive's own kernel, through the stack.
-  Vector call(const Instruction& instruction) {
-    if (call_pointers_ == nullptr) {
-      in(entry_, [&] {
-        call_pointers_ = b_.CreateAlloca(b_.getPtrTy(), b_.getInt32(call_buffers_.size()));
-        for (std::size_t i = 0; i < call_buffers_.size(); ++i) {
-          call_buffers_[i] = buffer();
-          b_.CreateStore(call_buffers_[i], b_.CreateConstGEP1_64(b_.getPtrTy(), call_pointers_, i));
-        }
-        call_count_ = b_.CreateSelect(is_partial_, function_->getArg(1), b_.getInt64(lanes_));
-      });
-    }
-    for (int i = 0; i < instruction.operand_count; ++i) {
-      const std::uint32_t operand = instruction.operands[i];
-      store_whole(values_[operand], call_buffers_[i], kernel_.instructions[operand].dtype);
-    }
-    auto* type = llvm::FunctionType::get(b_.getVoidTy(),
-                                         {b_.getInt64Ty(), b_.getPtrTy(), b_.getPtrTy()}, false);
-    V function = b_.CreateLoad(
-        b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(2), values_.size()));
-    b_.CreateCall(type, function, {call_count_, call_pointers_, call_buffers_.back()});
-    return load_whole(call_buffers_.back(), instruction.dtype);
+    llvm::SmallVector<DType, 3> dtypes;
+    for (int i = 0; i < instruction.operand_count; ++i)
+      dtypes.push_back(kernel_.instructions[instruction.operands[i]].dtype);
+    return calls_.function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype}, operands);
   }
 
   Vector combine(const Instruction& instruction, const Vector& total, const Vector& term) {
@@ -204,8 +159,8 @@ class Emitter : VectorLoop {
     in(exit_, [&] {
       // The error of an infinite total is NaN.
       if (compensates && !with_errors) total = select(equal(error, error), total + error, total);
-      store_whole(total, address(instruction.argument), instruction.dtype);
-      if (with_errors) store_whole(error, address(instruction.argument + 1), instruction.dtype);
+      b_.store_whole(total, address(instruction.argument), instruction.dtype);
+      if (with_errors) b_.store_whole(error, address(instruction.argument + 1), instruction.dtype);
     });
   }
 
@@ -229,10 +184,10 @@ class Emitter : VectorLoop {
   bool compensates_ = kernel_.compensates_lanes();
   bool folds_sums_;
   std::vector<Vector> values_;
-  // Three operands and the result.
-  std::array<V, 4> call_buffers_{};
-  V call_pointers_ = nullptr;
-  V call_count_ = nullptr;
+  LaneCalls calls_{b_, entry_, function_->getArg(2)};
+  V lanes_in_use_ = in(entry_, [&] {
+    return b_.CreateSelect(is_partial_, function_->getArg(1), b_.getInt64(lanes_));
+  });
 };
 
 }  // namespace

@@ -9,6 +9,9 @@ extern "C" STITCH_API const CompilerModule stitch_compiler_module = {
     .compiler_identity = compiler_identity,
     .compile = compile,
     .load = load,
+    .register_doubles = register_doubles,
+    .compile_routine = compile_routine,
+    .load_routine = load_routine,
 };
 
 }  // namespace stitch::detail

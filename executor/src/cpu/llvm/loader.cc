@@ -63,50 +63,83 @@ class KernelMemory final : public llvm::RTDyldMemoryManager {
   std::error_code error_;
 };
 
-class MachineCode final : public Executable {
+// Null if the object file is not one of ours.
+void* link(std::string_view object, KernelMemory& memory) {
+  const auto buffer = llvm::MemoryBuffer::getMemBufferCopy(object);
+  auto file = llvm::object::ObjectFile::createObjectFile(buffer->getMemBufferRef());
+  if (!file) {
+    llvm::consumeError(file.takeError());
+    return nullptr;
+  }
+  llvm::RuntimeDyld linker(memory, memory);
+  linker.loadObject(**file);
+  if (linker.hasError()) return nullptr;
+  linker.finalizeWithMemoryManagerLocking();
+  void* function = linker.getSymbolLocalAddress(kKernelSymbol);
+  return !linker.hasError() && memory.is_executable() ? function : nullptr;
+}
+
+template <class Function>
+class Linked {
  public:
-  explicit MachineCode(const Kernel& kernel)
-      : Executable(lanes_for(kernel), kernel.compensates_lanes()) {
+  explicit Linked(std::string_view object)
+      : function_(reinterpret_cast<Function>(link(object, memory_))) {}
+  [[nodiscard]] bool is_linked() const { return function_ != nullptr; }
+
+ protected:
+  template <class... Arguments>
+#ifdef STITCH_SANITIZED
+  // That check reads a signature before the function, which generated code lacks.
+  [[clang::no_sanitize("function")]]
+#endif
+  bool call(Arguments... arguments) const {
+    return function_(arguments..., functions_.data());
+  }
+
+  std::vector<LaneKernel> functions_;
+
+ private:
+  KernelMemory memory_;
+  Function function_;
+};
+
+class MachineCode final : public Executable, public Linked<KernelFunction> {
+ public:
+  MachineCode(const Kernel& kernel, std::string_view object)
+      : Executable(lanes_for(kernel), kernel.compensates_lanes()), Linked(object) {
     for (const Instruction& instruction : kernel.instructions) {
       functions_.push_back(instruction.code == Code::kApply ? kernel.function(instruction)
                                                             : nullptr);
     }
   }
 
-  bool link(std::string_view object) {
-    const auto buffer = llvm::MemoryBuffer::getMemBufferCopy(object);
-    auto file = llvm::object::ObjectFile::createObjectFile(buffer->getMemBufferRef());
-    if (!file) {
-      llvm::consumeError(file.takeError());
-      return false;
-    }
-    llvm::RuntimeDyld linker(memory_, memory_);
-    linker.loadObject(**file);
-    if (linker.hasError()) return false;
-    linker.finalizeWithMemoryManagerLocking();
-    function_ = reinterpret_cast<KernelFunction>(linker.getSymbolLocalAddress(kKernelSymbol));
-    return !linker.hasError() && memory_.is_executable() && function_ != nullptr;
-  }
-
-#ifdef STITCH_SANITIZED
-  // That check reads a signature before the function, which generated code lacks.
-  [[clang::no_sanitize("function")]]
-#endif
   bool run(const KernelArgument* arguments, std::int64_t count) const override {
-    return function_(arguments, count, functions_.data());
+    return call(arguments, count);
+  }
+};
+
+class RoutineCode final : public CompiledRoutine, public Linked<RoutineFunction> {
+ public:
+  RoutineCode(const Routine& routine, std::string_view object) : Linked(object) {
+    for (const Statement& statement : routine.statements)
+      functions_.push_back(statement.op != nullptr ? routine.function(statement) : nullptr);
   }
 
- private:
-  std::vector<LaneKernel> functions_;
-  KernelMemory memory_;
-  KernelFunction function_ = nullptr;
+  bool run(void* scratch, HostCall host_call, void* host) const override {
+    return call(scratch, host_call, host);
+  }
 };
 
 }  // namespace
 
 std::shared_ptr<const Executable> load(const Kernel& kernel, std::string_view object) {
-  auto code = std::make_shared<MachineCode>(kernel);
-  return code->link(object) ? code : nullptr;
+  auto code = std::make_shared<MachineCode>(kernel, object);
+  return code->is_linked() ? code : nullptr;
+}
+
+std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine, std::string_view object) {
+  auto code = std::make_shared<RoutineCode>(routine, object);
+  return code->is_linked() ? code : nullptr;
 }
 
 }  // namespace stitch::detail

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "executor/src/kernel/kernel.h"
+#include "executor/src/kernel/routine.h"
 
 namespace stitch::detail {
 
@@ -25,6 +26,9 @@ int lanes_for(const Kernel& kernel);
 /// The machine code of a kernel. `functions` has the kernel's lane functions, by instruction.
 using KernelFunction = bool (*)(const KernelArgument* arguments, std::int64_t count,
                                 const LaneKernel* functions);
+/// Likewise that of a routine.
+using RoutineFunction = bool (*)(void* scratch, HostCall call, void* host,
+                                 const LaneKernel* functions);
 inline constexpr const char* kKernelSymbol = "stitch_kernel";
 
 }  // namespace stitch::detail

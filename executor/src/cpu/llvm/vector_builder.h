@@ -19,11 +19,17 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
   /// Bools are one bit in registers and one byte in memory.
   llvm::Type* scalar_type(DType dtype, bool in_memory = false);
-  llvm::VectorType* vector_type(DType dtype, bool in_memory = false) {
-    return llvm::FixedVectorType::get(scalar_type(dtype, in_memory), width);
-  }
+  /// A scalar type if the width is 1.
+  llvm::Type* vector_type(DType dtype, bool in_memory = false);
   V to_memory(V value);
   V from_memory(V value, DType dtype);
+
+  /// Room on the stack for a value of that many lanes. Call it in the entry block.
+  V buffer(int lanes);
+  V part_at(V base, int part, DType dtype);
+  /// These take all lanes, the idle ones too.
+  Vector load_whole(V base, DType dtype);
+  void store_whole(const Vector& value, V base, DType dtype);
 
   /// The Vector whose parts are make(0) to make(count - 1).
   Vector collect(int count, llvm::function_ref<V(int)> make);
@@ -33,7 +39,12 @@ class VectorBuilder : public llvm::IRBuilder<> {
   Vector inline_op(Native op, std::span<const Vector> operands, DType result);
 
   const int part_count;
-  const int width;
+  int width;
+  /// Whether products and sums may fuse into multiply-adds.
+  bool may_contract = true;
 };
+
+/// Adds the one function of a module, which returns a bool.
+llvm::Function* new_function(llvm::Module& module, llvm::ArrayRef<llvm::Type*> parameters);
 
 }  // namespace stitch::detail

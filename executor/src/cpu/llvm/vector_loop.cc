@@ -22,16 +22,7 @@ VectorLoop::VectorLoop(const Kernel& kernel, std::span<const Access> accesses, l
       lanes_(lanes_for(kernel)),
       b_(module.getContext(), lanes_, registers_for(kernel)),
       has_few_streams_(std::ranges::count(accesses, Access::kContiguous) <= kMaxPrefetchedStreams) {
-  auto* type = llvm::FunctionType::get(b_.getInt8Ty(),
-                                       {b_.getPtrTy(), b_.getInt64Ty(), b_.getPtrTy()}, false);
-  function_ = llvm::Function::Create(type, llvm::Function::ExternalLinkage, kKernelSymbol, module);
-  function_->addFnAttr(llvm::Attribute::NoUnwind);
-  function_->addFnAttr("prefer-vector-width", std::to_string(host_target().register_bytes * 8));
-  // Otherwise spilled vectors straddle cache lines, which can double a kernel's time.
-  function_->addFnAttr("frame-pointer", "all");
-  function_->addFnAttr(
-      llvm::Attribute::getWithStackAlignment(module.getContext(), llvm::Align(64)));
-
+  function_ = new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getPtrTy()});
   entry_ = block();
   loop_ = block();
   exit_ = block();
@@ -86,14 +77,6 @@ Vector VectorLoop::everywhere(V part) {
   return b_.collect([&](int) { return part; });
 }
 V VectorLoop::first_lane(int part) { return b_.getInt64(std::int64_t{part} * b_.width); }
-V VectorLoop::part_at(V base, int part, DType dtype) {
-  return b_.CreateGEP(b_.scalar_type(dtype, true), base, first_lane(part));
-}
-V VectorLoop::buffer() {
-  llvm::AllocaInst* memory = b_.CreateAlloca(b_.getDoubleTy(), b_.getInt32(lanes_));
-  memory->setAlignment(llvm::Align(kCacheLineBytes));
-  return memory;
-}
 
 V VectorLoop::field(std::uint32_t argument, std::size_t offset, llvm::Type* type) {
   const std::size_t bytes = argument * sizeof(KernelArgument) + offset;
@@ -111,7 +94,7 @@ Vector VectorLoop::elements(std::uint32_t argument, DType dtype) {
   V base = in(entry_, [&] { return address(argument); });
   if (accesses_[argument] == Access::kContiguous) {
     V first = b_.CreateGEP(type, base, index_);
-    return b_.collect([&](int i) { return part_at(first, i, dtype); });
+    return b_.collect([&](int i) { return b_.part_at(first, i, dtype); });
   }
   V step = in(entry_, [&] { return stride(argument); });
   V first = b_.CreateGEP(type, base, b_.CreateMul(index_, step));
@@ -157,27 +140,13 @@ void VectorLoop::store(const Vector& value, const Vector& pointers, DType dtype)
   }
 }
 
-void VectorLoop::store_whole(const Vector& value, V base, DType dtype) {
-  for (int i = 0; i < value.count; ++i) {
-    b_.CreateAlignedStore(b_.to_memory(value.parts[i]), part_at(base, i, dtype),
-                          llvm::Align(size_of(dtype)));
-  }
-}
-Vector VectorLoop::load_whole(V base, DType dtype) {
-  return b_.collect([&](int i) {
-    return b_.from_memory(b_.CreateAlignedLoad(b_.vector_type(dtype, true), part_at(base, i, dtype),
-                                               llvm::Align(size_of(dtype))),
-                          dtype);
-  });
-}
-
 // Before AVX-512 masked stores are slow, so a partial vector makes a detour through the stack.
 void VectorLoop::store_output(const Vector& value, std::uint32_t argument, DType dtype) {
   if (host_target().has_avx512 || accesses_[argument] != Access::kContiguous)
     return store(value, elements(argument, dtype), dtype);
-  V detour = in(entry_, [&] { return buffer(); });
+  V detour = in(entry_, [&] { return b_.buffer(lanes_); });
   V base = in(entry_, [&] { return b_.CreateSelect(is_partial_, detour, address(argument)); });
-  store_whole(value, b_.CreateGEP(b_.scalar_type(dtype, true), base, index_), dtype);
+  b_.store_whole(value, b_.CreateGEP(b_.scalar_type(dtype, true), base, index_), dtype);
   in(partial_exit_, [&] {
     V bytes = b_.CreateMul(function_->getArg(1), b_.getInt64(size_of(dtype)));
     b_.CreateMemCpy(address(argument), {}, detour, {}, bytes);

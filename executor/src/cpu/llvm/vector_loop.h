@@ -34,18 +34,13 @@ class VectorLoop {
 
   V splat(V scalar);
   Vector everywhere(V part);
-  /// Room on the stack for one value. Call it in the entry block.
-  V buffer();
   V address(std::uint32_t argument);
 
   /// Pointers to this iteration's registers if they are contiguous, else vectors of pointers.
   Vector elements(std::uint32_t argument, DType dtype);
-  /// These two leave out idle lanes,
+  /// These two leave out idle lanes.
   Vector load(const Vector& pointers, DType dtype);
   void store(const Vector& value, const Vector& pointers, DType dtype);
-  /// and these two do not.
-  Vector load_whole(V base, DType dtype);
-  void store_whole(const Vector& value, V base, DType dtype);
 
   // The instructions kLoad, kStore, kIndex and kLookUp.
   Vector stream(std::uint32_t argument, DType dtype);
@@ -65,7 +60,6 @@ class VectorLoop {
  private:
   V carried(V initial);
   V first_lane(int part);
-  V part_at(V base, int part, DType dtype);
   V field(std::uint32_t argument, std::size_t offset, llvm::Type* type);
   V stride(std::uint32_t argument);
   V load(V pointers, DType dtype, V mask);

@@ -20,12 +20,11 @@ V number(V like, int value) {
                         : llvm::ConstantInt::getSigned(like->getType(), value);
 }
 
-// Products and sums may fuse into multiply-adds.
 template <Opcode kFloat, Opcode kInteger>
 V arithmetic(Builder& b, V x, V y) {
   V result = b.CreateBinOp(is_float(x) ? kFloat : kInteger, x, y);
   auto* instruction = llvm::dyn_cast<llvm::Instruction>(result);
-  if (instruction != nullptr && is_float(x)) instruction->setHasAllowContract(true);
+  if (instruction != nullptr && is_float(x)) instruction->setHasAllowContract(b.may_contract);
   return result;
 }
 
@@ -106,22 +105,6 @@ const std::unordered_map<Native, Emit>& inlined_ops() {
 }
 
 }  // namespace
-
-llvm::Type* VectorBuilder::scalar_type(DType dtype, bool in_memory) {
-  if (dtype == DType::kFloat64) return getDoubleTy();
-  if (dtype == DType::kFloat32) return getFloatTy();
-  if (dtype == DType::kInt64) return getInt64Ty();
-  return in_memory ? getInt8Ty() : getInt1Ty();
-}
-
-V VectorBuilder::to_memory(V value) {
-  if (!value->getType()->isIntOrIntVectorTy(1)) return value;
-  return CreateZExt(value, vector_type(DType::kBool, true));
-}
-
-V VectorBuilder::from_memory(V value, DType dtype) {
-  return dtype == DType::kBool ? CreateIsNotNull(value) : value;
-}
 
 Vector VectorBuilder::inline_op(Native op, std::span<const Vector> operands, DType result) {
   const Vector& x = operands[0];

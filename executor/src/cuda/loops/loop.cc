@@ -29,7 +29,7 @@ class DeviceLoopStep final : public Step {
     for (Pass& pass : split_into_passes(plan)) kernels_.push_back({.pass = std::move(pass)});
   }
 
-  void run(Runtime& /*runtime*/) override {
+  void run() override {
     RunContext& context = backend_.context();
     context.check_cancelled();
     const Strides domain = measure_domain(plan_, size_locations_, frame_);

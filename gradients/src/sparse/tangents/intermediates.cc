@@ -249,6 +249,10 @@ TangentList Tangents::through_opaque(const Node& node) {
   if (!std::ranges::all_of(places, &Place::is_uniform) || (is_sweeping_ && places.size() > most))
     return with_stand_in(node, sources);
 
+  if (node.op->tuple.repeats_bodies && places.size() > 1) {
+    push_in_one_batch(node, places);
+    return {};
+  }
   TangentList list;
   for (const Place* place : places) {
     // A pin leads straight from the parameters, and takes their seeds.

@@ -98,6 +98,9 @@ class Tangents {
   TangentList with_stand_in(const Node& node, std::span<const Node* const> sources);
   TangentList on_stand_in(const Node& node, const Place* place);
 
+  // In batches.cc.
+  void push_in_one_batch(const Node& node, std::span<const Place* const> places);
+
   const Activity& activity_;
   Masks& masks_;
   Values parameters_;
