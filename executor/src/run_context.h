@@ -30,7 +30,7 @@ class RunContext {
 
   void check_cancelled() const {
     if (is_cancelled.load(std::memory_order_relaxed) ||
-        failed_graphs.load(std::memory_order_relaxed) > 0) {
+        has_failed_step.load(std::memory_order_relaxed)) {
       throw_cancelled();
     }
   }
@@ -64,8 +64,10 @@ class RunContext {
   SessionStatistics statistics;
   Profiler profiler;
   std::atomic<bool> is_cancelled = false;
-  /// The graphs of steps in which one has failed, and that wait for the others to stop.
-  std::atomic<int> failed_graphs = 0;
+  /// Whether steps run side by side, so that those of their bodies do not.
+  bool runs_step_graph = false;
+  /// Stops the others of such steps.
+  std::atomic<bool> has_failed_step = false;
   /// Null on the CPU.
   const std::unique_ptr<Accelerator> accelerator;
   const std::unique_ptr<PinnedValues> pinned;

@@ -18,6 +18,8 @@ StopCheck::StopCheck(std::function<bool()> should_stop)
 
 StopCheck::~StopCheck() { innermost_check = outer_; }
 
+bool detail::has_stop_check() { return innermost_check != nullptr; }
+
 void detail::throw_if_asked_to_stop() {
   if (innermost_check != nullptr && (*innermost_check)())
     throw Cancelled("the work was stopped on request");

@@ -61,6 +61,11 @@ const void* move(const Instruction& instruction, const Block& block, const void*
   } else if (instruction.code == Code::kIndex) {
     for (std::int64_t i = 0; i < block.count; ++i)
       out[i] = T(argument.address + (block.start + i) * stride);
+  } else if (instruction.code == Code::kLoad && operand != nullptr) {
+    for (std::int64_t i = 0; i < block.count; ++i) {
+      const bool is_read = static_cast<const bool*>(operand)[i];
+      out[i] = is_read ? argument.pointer<const T>()[(block.start + i) * stride] : T{};
+    }
   } else if (instruction.code == Code::kLoad) {
     const T* from = argument.pointer<const T>() + block.start * stride;
     if (stride == 1) return from;

@@ -65,7 +65,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
   constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
                                  "store",    "sum",  "max",   "min"};
   constexpr std::array kAccesses = {"fixed", "contiguous", "strided"};
-  std::string text = kernel.has_short_rows ? "short rows\n" : "";
+  std::string text = kernel.short_row > 0 ? fmt::format("rows of {}\n", kernel.short_row) : "";
   const auto out = std::back_inserter(text);
   for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
     const Instruction& instruction = kernel.instructions[i];
@@ -81,6 +81,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
     } else if (instruction.code != Code::kApply) {
       fmt::format_to(out, " @{} {}", instruction.argument,
                      kAccesses[static_cast<std::size_t>(accesses[instruction.argument])]);
+      if (kernel.short_row > 0 && kernel.moves_with_rows[instruction.argument]) text += " by row";
     }
     text += '\n';
   }

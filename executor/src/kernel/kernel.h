@@ -16,7 +16,7 @@ enum class Access : std::uint8_t { kFixed, kContiguous, kStrided };
 
 enum class Code : std::uint8_t {
   kImmediate,
-  kLoad,
+  kLoad,  ///< If it has a bool operand, it reads only where that is true, and else gives zero.
   kIndex,   ///< The argument's address itself, as an int64 that grows by its stride.
   kLookUp,  ///< From the argument, a table whose stride is its size, at operand 0.
   kApply,   ///< An element-wise primitive.
@@ -56,8 +56,11 @@ struct LogarithmicTerm {
 
 struct Kernel {
   std::vector<Instruction> instructions;
-  /// Whether its calls will be too short to fill many lanes.
-  bool has_short_rows = false;
+  /// If not zero, a call steps down several rows of at most this length, and takes up to one vector
+  /// of each.
+  std::int64_t short_row = 0;
+  /// If so, per argument: whether it moves from row to row.
+  std::vector<bool> moves_with_rows;
 
   /// The function behind a kApply.
   [[nodiscard]] LaneKernel function(const Instruction& instruction) const;
@@ -79,6 +82,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses);
 struct KernelArgument {
   std::intptr_t address = 0;
   std::int64_t stride = 0;  ///< In elements.
+  std::int64_t row_bytes = 0;  ///< For a kernel with short rows.
 
   template <class T = void>
   [[nodiscard]] T* pointer() const {
@@ -89,7 +93,8 @@ struct KernelArgument {
 /// A kernel with its arguments' accesses, ready to run on any thread.
 ///
 /// A reduction whose argument moves combines each element with what is there. One whose argument is
-/// fixed overwrites it with one partial result per lane, for the caller to combine.
+/// fixed overwrites it with one partial result per lane, for the caller to combine. With short rows,
+/// an argument is fixed for this only if it does not move with the rows either.
 class Executable {
  public:
   static constexpr std::int64_t kMaxLanes = 64;
@@ -105,6 +110,11 @@ class Executable {
   /// `count` is positive, and either less than `lanes` or a multiple of it. Returns false if an
   /// index was outside its table.
   virtual bool run(const KernelArgument* arguments, std::int64_t count) const = 0;
+  /// In place of `run`, for machine code with short rows. `count` is at most `lanes`.
+  virtual bool run_rows(const KernelArgument* /*arguments*/, std::int64_t /*count*/,
+                        std::int64_t /*rows*/) const {
+    return false;
+  }
 
  protected:
   Executable(std::int64_t lanes, bool has_lane_errors)

@@ -139,12 +139,27 @@ Value sum_columns(const Value& total) {
   return width_of(array) <= 2 ? partial : select(errors == errors, partial + errors, partial);
 }
 
+// A sum over the rows, as that of the forces on a point is, goes into the loop of their columns.
+Value sum_each_column(const Value& total) {
+  const Node& node = node_of(total);
+  const Value array = input_of(total, 0);
+  if (node.ints().empty() || node.ints().back() == array.shape().rank() - 1 || !has_many_rows(array) ||
+      width_of(array) > kMostColumns || width_of(array) < 2 || node_of(array).op->role != Role::kElementwise) {
+    return {};
+  }
+  Values columns;
+  for (std::int64_t column = 0; column < width_of(array); ++column)
+    columns.push_back(apply_op(kSum, {at(array, column, -1)}, node.attributes));
+  return stack(columns, -1);
+}
+
 }  // namespace
 
 std::span<const Rewrite> column_rewrites() {
   static constexpr std::array kRules = {
       Rewrite{"column", &kRearrange, take_column},
       Rewrite{"sum-of-columns", &kSum, sum_columns},
+      Rewrite{"sum-by-columns", &kSum, sum_each_column},
   };
   return kRules;
 }

@@ -75,4 +75,13 @@ std::string describe(const StepPlan& step) {
   return std::visit([](const auto& plan) { return line(plan); }, step);
 }
 
+std::string indented(std::string_view lines, int spaces) {
+  std::string text;
+  for (const char letter : lines) {
+    if (text.empty() || text.back() == '\n') text.append(spaces, ' ');
+    text += letter;
+  }
+  return text;
+}
+
 }  // namespace stitch::detail

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "executor/src/plan/rewrite.h"
 #include "executor/src/plan/views.h"
 #include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
@@ -15,6 +16,21 @@ namespace {
 
 constexpr std::int64_t kLargeElements = 1 << 20;
 constexpr int kSlowEffort = 4;
+
+// For an array that is read in parts.
+constexpr std::int64_t kLeastElementsInParts = 2048;
+constexpr std::int64_t kLeastRowInParts = 16;
+constexpr std::size_t kMostParts = 4;
+constexpr int kMostPieces = 4;
+// How often a strided view must be read to repay a copy.
+constexpr double kLeastRepeats = 8;
+
+// Those of a view that are more than one number.
+int array_parts(const Node& view) {
+  if (!view.is(kConcatenate)) return 1;
+  return static_cast<int>(
+      std::ranges::count_if(view.inputs, [](const Node* part) { return uniform_source(*part) == nullptr; }));
+}
 
 int own_effort(const Node& node) {
   if (!is_costly(*node.op)) return node.is(kGather) ? kSlowEffort : 0;
@@ -63,8 +79,10 @@ bool is_large(const Shape& shape) {
   return !shape.is_static() || shape.element_count() >= kLargeElements;
 }
 
-Fusion::Fusion(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data) {
-  for (const Node* output : lowered.outputs) facts_[*output].is_needed = true;
+Fusion::Fusion(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data)
+    : is_for_device_(lowered.is_for_device) {
+  for (const Node* output : lowered.outputs)
+    facts_[*output].is_needed = facts_[*output].is_read_whole = true;
   for (const Node* node : lowered.nodes | std::views::reverse) {
     if (facts_[*node].is_needed) add_operands(*node);
   }
@@ -73,15 +91,27 @@ Fusion::Fusion(const Lowered& lowered, std::size_t max_data_terms, bool has_larg
   }
   for (const Node* node : lowered.nodes)
     mark_data(*node, max_data_terms, has_large_data ? kSlowEffort : 1);
+  for (const Node* node : lowered.nodes) pack_strided_operands(*node);
   for (const Node* node : lowered.nodes) link(*node);
   for (const Node* output : lowered.outputs)
     facts_[*output].is_root |= kind(*output) >= Kind::kView;
   list_users(lowered);
 }
 
+// Copying a small array, or one with a short last axis, costs less than a mask for each part.
+bool Fusion::is_read_in_parts(const Node& node) const {
+  const Facts& facts = facts_.get(node);
+  if (is_for_device_ || facts.is_read_whole || !has_parts(node)) return false;
+  const Shape& shape = node.shape();
+  const Dim row = dims_of(shape).back();
+  return (!shape.is_static() || shape.element_count() >= kLeastElementsInParts) &&
+         (is_symbol(row) || row >= kLeastRowInParts) && node.inputs.size() <= kMostParts &&
+         std::max<int>(facts.pieces, 1) * array_parts(node) <= kMostPieces;
+}
+
 void Fusion::add_operands(const Node& node) {
   Facts& facts = facts_[node];
-  facts.kind = classify(node);
+  facts.kind = is_read_in_parts(node) ? Kind::kView : classify(node);
   facts.first_operand = operands_.size();
   if (facts.kind == Kind::kPack) {
     for (const Node* scalar : packed_scalars(node)) operands_.push_back({scalar, false});
@@ -89,9 +119,16 @@ void Fusion::add_operands(const Node& node) {
     for (const Node* input : node.inputs) operands_.push_back({input, false});
   }
   facts.operand_count = operands_.size() - facts.first_operand;
-  for (const Edge& edge : operands(node)) {
-    facts_[*edge.node].is_needed = true;
-    ++facts_[*edge.node].user_count;
+  for (std::size_t i = 0; i < facts.operand_count; ++i) {
+    Facts& operand = facts_[*operands(node)[i].node];
+    operand.is_needed = true;
+    ++operand.user_count;
+    if (facts.kind != Kind::kView) {
+      operand.is_read_whole |= facts.kind == Kind::kProducts || !is_lane_operand(node, facts.kind, i);
+      continue;
+    }
+    operand.is_read_whole |= facts.is_read_whole;
+    operand.pieces = std::max<int>(operand.pieces, std::max<int>(facts.pieces, 1) * array_parts(node));
   }
 }
 
@@ -114,6 +151,27 @@ void Fusion::mark_data(const Node& node, std::size_t max_data_terms, int min_eff
   }
 }
 
+// As a column of coordinates is, against all pairs of points.
+void Fusion::pack_strided_operands(const Node& node) {
+  if (is_for_device_ || kind(node) != Kind::kFused || node.shape().rank() < 2) return;
+  for (const Node* input : node.inputs) {
+    const Shape& own = input->shape();
+    if (kind(*input) != Kind::kView || own.is_scalar() || dims_of(own).back() == 1) continue;
+    double repeats = 1;
+    for (int axis = 0; axis < node.shape().rank(); ++axis) {
+      const int own_axis = axis - node.shape().rank() + own.rank();
+      if (own_axis >= 0 && own[own_axis] != 1) continue;
+      repeats *= node.shape()[axis] == kDynamic ? kLeastRepeats : static_cast<double>(node.shape()[axis]);
+    }
+    const View view = resolve_view(*input, own.rank());
+    const auto last = std::ranges::find(view.axes, own.rank() - 1, &View::BaseAxis::view_axis);
+    const std::span<const Dim> later = dims_of(view.base->shape()).subspan(last - view.axes.begin());
+    const bool is_strided =
+        !later.empty() && std::ranges::any_of(later.subspan(1), [](Dim size) { return size != 1; });
+    if (repeats >= kLeastRepeats && is_strided) facts_[*input].is_packed = true;
+  }
+}
+
 void Fusion::link(const Node& node) {
   Facts& facts = facts_[node];
   facts.is_root = facts.kind >= Kind::kReduction;
@@ -125,7 +183,7 @@ void Fusion::link(const Node& node) {
     if (operand.kind == Kind::kView) {
       const bool looks_through =
           facts.kind == Kind::kView || (facts.kind == Kind::kRead && !node.is(kSize));
-      edge.is_inline = is_lane || looks_through;
+      edge.is_inline = !operand.is_packed && (is_lane || looks_through);
     } else if (operand.kind == Kind::kFused) {
       edge.is_inline = is_full && (facts.is_data || !operand.is_stored_term);
       // A value that is compared with its own maximum must not be computed again, to other bits.

@@ -39,6 +39,8 @@ class Fusion {
   [[nodiscard]] Kind kind(const Node& node) const { return facts_.get(node).kind; }
   /// Whether some loop must write the node to memory.
   [[nodiscard]] bool is_root(const Node& node) const { return facts_.get(node).is_root; }
+  /// Whether a view is stored for its users, which would otherwise read it often with strides.
+  [[nodiscard]] bool is_packed(const Node& node) const { return facts_.get(node).is_packed; }
   [[nodiscard]] std::span<const Edge> operands(const Node& node) const;
   [[nodiscard]] std::span<const Edge> users(const Node& node) const;
   /// Roots with the same number can share a loop.
@@ -55,6 +57,11 @@ class Fusion {
     Kind kind = Kind::kUnused;
     bool is_needed = false;
     bool is_root = false;
+    bool is_packed = false;
+    /// Whether a user, or a user of its views, needs it in memory.
+    bool is_read_whole = false;
+    /// The most pieces that a loop would read where it reads this node as one.
+    std::uint8_t pieces = 0;
     /// Depends on constants and bound data alone, and so seldom changes.
     bool is_data = false;
     bool is_stored_term = false;
@@ -68,10 +75,13 @@ class Fusion {
   };
 
   void add_operands(const Node& node);
+  [[nodiscard]] bool is_read_in_parts(const Node& node) const;
   void mark_data(const Node& node, std::size_t max_data_terms, int min_effort);
+  void pack_strided_operands(const Node& node);
   void link(const Node& node);
   void list_users(const Lowered& lowered);
 
+  bool is_for_device_;
   NodeMap<Facts> facts_;
   std::vector<Edge> operands_;
   std::vector<Edge> users_;

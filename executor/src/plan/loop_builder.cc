@@ -1,10 +1,11 @@
 #include "executor/src/plan/loop_builder.h"
 
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <tuple>
 
-#include "executor/src/plan/views.h"
+#include "executor/src/plan/rewrite.h"
 #include "graph/src/traversal.h"
 #include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
@@ -22,6 +23,12 @@ bool is_immediate(const Node& node) {
   if (!node.is(kConstant) || !node.shape().is_scalar()) return false;
   const double number = node.attributes->array.item();
   return number == 0 || number == 1;
+}
+
+Instruction applied(const Primitive& op, DType dtype, std::initializer_list<std::uint32_t> operands) {
+  Instruction instruction{.dtype = dtype, .op = &op};
+  for (const std::uint32_t operand : operands) instruction.operands[instruction.operand_count++] = operand;
+  return instruction;
 }
 
 Code output_code(const Node& root) {
@@ -102,6 +109,7 @@ GramPlan LoopBuilder::build_grams(std::span<const Node* const> grams,
 LoopPlan LoopBuilder::build_loop(std::vector<const Node*> roots,
                                  std::span<const Fusion::Edge> columns) {
   ++loop_number_;
+  signs_.clear();
   loop_ = {.domain = roots.empty() ? columns[0].node->shape() : domain_of(*roots[0])};
   for (const Fusion::Edge& edge : columns) {
     states_[*edge.node].columns_in = loop_number_;
@@ -181,8 +189,28 @@ void LoopBuilder::emit_tree(const Node& root) {
 
 void LoopBuilder::emit_leaf(const Node& node) {
   if (states_[node].loop == loop_number_) return;
-  View view = resolve_view(node, loop_.domain.rank(), loop_.sizes);
-  Instruction instruction{.code = Code::kImmediate, .dtype = node.dtype()};
+  const auto looks_through = [&](const Node& view) {
+    const bool is_made_here = &view == &node && states_[node].is_output && !states_[node].is_in_memory;
+    return fusion_.kind(view) == Kind::kView && (is_made_here || !fusion_.is_packed(view));
+  };
+  std::vector<Piece> pieces = resolve_pieces(node, loop_.domain.rank(), loop_.sizes, looks_through);
+  std::erase_if(pieces, [](const Piece& piece) { return is_number(*piece.view.base, 0) && !piece.bounds.empty(); });
+  Instruction so_far{.code = Code::kImmediate, .dtype = node.dtype()};
+  for (Piece& piece : pieces) {
+    Instruction read = read_of(std::move(piece.view), node.dtype());
+    if (!piece.bounds.empty()) {
+      const std::uint32_t inside = emit_inside(piece.bounds);
+      if (read.code == Code::kLoad) read.operands[read.operand_count++] = inside;
+      if (read.code != Code::kLoad || &piece != pieces.data())
+        read = applied(kSelect, node.dtype(), {inside, emit(read), emit(so_far)});
+    }
+    so_far = read;
+  }
+  finish(node, so_far);
+}
+
+Instruction LoopBuilder::read_of(View view, DType dtype) {
+  Instruction instruction{.code = Code::kImmediate, .dtype = dtype};
   if (!is_immediate(*view.base)) {
     instruction.code = view.base->is(kArange) ? Code::kIndex : Code::kLoad;
     instruction.argument = add_argument(instruction.code, std::move(view));
@@ -190,7 +218,34 @@ void LoopBuilder::emit_leaf(const Node& node) {
     const Array& number = view.base->attributes->array;
     std::memcpy(&instruction.bits, number.data(), number.byte_count());
   }
-  finish(node, instruction);
+  return instruction;
+}
+
+std::uint32_t LoopBuilder::emit_inside(std::span<const Piece::Bound> bounds) {
+  const auto is_negative = [&](const Piece::Bound& bound, std::int64_t shift) {
+    View::BaseAxis position = bound.position;
+    position.start += shift;
+    const auto [known, is_new] = signs_.try_emplace({position.view_axis, position.start, position.step});
+    if (!is_new) return known->second;
+    const std::uint32_t index = emit({.code = Code::kIndex,
+                                      .dtype = DType::kInt64,
+                                      .argument = add_argument(Code::kIndex, {bound.whole, {position}})});
+    const std::uint32_t zero = emit({.code = Code::kImmediate, .dtype = DType::kInt64});
+    return known->second = emit(applied(kLess, DType::kBool, {index, zero}));
+  };
+  std::vector<std::uint32_t> conditions;
+  for (const Piece::Bound& bound : bounds) {
+    if (bound.position.start < 0) conditions.push_back(emit(applied(kNot, DType::kBool, {is_negative(bound, 0)})));
+    if (bound.is_passed) conditions.push_back(is_negative(bound, -bound.size));
+  }
+  return std::accumulate(conditions.begin() + 1, conditions.end(), conditions[0], [&](std::uint32_t a, std::uint32_t b) {
+    return emit(applied(kAnd, DType::kBool, {a, b}));
+  });
+}
+
+std::uint32_t LoopBuilder::emit(const Instruction& instruction) {
+  loop_.kernel.instructions.push_back(instruction);
+  return loop_.kernel.instructions.size() - 1;
 }
 
 void LoopBuilder::emit_op(const Node& node) {
@@ -232,8 +287,7 @@ std::uint32_t LoopBuilder::emit_write(Code code, const Node& target, const Node&
 void LoopBuilder::finish(const Node& node, const Instruction& instruction) {
   State& state = states_[node];
   state.loop = loop_number_;
-  state.instruction = loop_.kernel.instructions.size();
-  loop_.kernel.instructions.push_back(instruction);
+  state.instruction = emit(instruction);
   if (state.columns_in != loop_number_) return;
   state.argument = emit_write(Code::kStore, node, node);
   loop_.arguments[state.argument].is_columns = true;

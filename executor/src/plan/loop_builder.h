@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "executor/src/plan/fusion.h"
+#include "executor/src/plan/views.h"
 
 namespace stitch::detail {
 
@@ -34,6 +37,9 @@ class LoopBuilder {
   void emit_operand(const Fusion::Edge& edge);
   void emit_tree(const Node& root);
   void emit_leaf(const Node& node);
+  Instruction read_of(View view, DType dtype);
+  std::uint32_t emit_inside(std::span<const Piece::Bound> bounds);
+  std::uint32_t emit(const Instruction& instruction);
   void emit_op(const Node& node);
   void emit_output(const Node& root);
   std::uint32_t emit_write(Code code, const Node& target, const Node& value);
@@ -44,6 +50,8 @@ class LoopBuilder {
   NodeMap<State> states_;
   std::uint32_t loop_number_ = 0;
   LoopPlan loop_;
+  /// Of the current loop, by their axis, start and step: whether a position is negative.
+  std::map<std::array<std::int64_t, 3>, std::uint32_t> signs_;
   std::vector<const Node*> outputs_;  ///< Of the current step.
 };
 

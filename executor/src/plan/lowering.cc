@@ -345,8 +345,9 @@ Lowered lower(const Signature& signature, Destination destination, PinnedValues&
               Batches batches, std::span<const KnownFeed> known) {
   Lowered lowered = Lowering(signature, destination, pinned, batches, known).run();
   const bool has_loop = std::ranges::count(lowered.nodes, &kLoop, &Node::op) > 0;
-  return has_loop && destination != Destination::kReference ? with_merged_loops(lowered)
-                                                            : std::move(lowered);
+  if (has_loop && destination != Destination::kReference) lowered = with_merged_loops(lowered);
+  lowered.is_for_device = destination == Destination::kDevice;
+  return lowered;
 }
 
 Signature signature_of(const Subgraph& body) {

@@ -53,6 +53,7 @@ struct Lowered {
   std::unordered_map<Dim, Dim> equal_symbols;
   /// Whether it computes a batch whole that could be taken in chunks.
   bool has_whole_batches = false;
+  bool is_for_device = false;
 
   [[nodiscard]] Dim canonical(Dim symbol) const {
     while (equal_symbols.contains(symbol)) symbol = equal_symbols.at(symbol);

@@ -112,5 +112,7 @@ Plan make_plan(const Lowered& lowered, std::size_t max_data_terms, bool has_larg
 
 /// One line for people.
 std::string describe(const StepPlan& step);
+/// `lines`, each with that many spaces before it.
+std::string indented(std::string_view lines, int spaces);
 
 }  // namespace stitch::detail

@@ -108,9 +108,8 @@ class Scheduler {
       }
       std::get<ScalarsPlan>(plan_.steps.back()).nodes.push_back(&node);
     } else if (kind == Kind::kRead) {
-      std::vector<SizeSource> unused;
       plan_.steps.emplace_back(
-          ReadPlan{&node, node.is(kSize) ? View{node.inputs[0]} : resolve_view(node, 0, unused)});
+          ReadPlan{&node, node.is(kSize) ? View{node.inputs[0]} : resolve_view(node, 0)});
     } else if (kind == Kind::kPack) {
       plan_.steps.emplace_back(PackPlan{&node, packed_scalars(node)});
     }

@@ -103,12 +103,19 @@ bool BodyWriter::may_overwrite(std::size_t output, int argument) const {
 std::vector<Tensor> BodyWriter::write() {
   for (const Placement::Action& action : placement_.actions()) {
     const Node& first = *action[0];
-    const Method method = method_of(first);
-    const bool is_pass =
-        (method == Method::kEach || method == Method::kPicks) && !tensors_.is_small(first.shape());
+    const bool is_pass = placement_.is_in_pass(first);
+    if (method_of(first) != Method::kBodies && !first.is(kReshape))
+      compilation_.outline.add(way_of(first) + (placement_.depth(first) < b_.depth() ? ", before the loop" : ""), action);
     b_.at_depth(placement_.depth(first), [&] { is_pass ? write_pass(action) : write_step(first); });
   }
   return transformed(body_.outputs, [&](const Node* output) { return tensor_of(*output); });
+}
+
+std::string BodyWriter::way_of(const Node& node) const {
+  if (method_of(node) == Method::kHost) return "call";
+  if (tensors_.is_small(node.shape())) return "in registers";
+  const bool is_in_place = placement_.takes_over(node, 0);
+  return (is_in_place ? "in place in " : "loop for ") + to_string(node.shape());
 }
 
 void BodyWriter::write_step(const Node& node) {
@@ -167,6 +174,7 @@ void BodyWriter::write_bodies(const Node& node) {
   std::optional<std::vector<Tensor>> results =
       node.is(kLoop) ? write_loop(compilation_, node, std::move(operands), node.type->elements)
                      : write_branch(compilation_, node, std::move(operands));
+  if (!results) compilation_.outline.add("call", std::array{&node});
   keep_results(node, results ? std::move(*results) : call_kernel(node));
 }
 

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "executor/src/routine/outline.h"
 #include "executor/src/routine/placement.h"
 
 namespace stitch::detail::routine {
@@ -18,6 +19,7 @@ struct Compilation {
   Register fuel = b.variable(b.integer(0));
   /// The host's requests refer to their nodes.
   std::deque<Lowered> bodies;
+  Outline outline;
 };
 
 /// How the small arrays of a body are packed into registers.
@@ -50,6 +52,7 @@ class BodyWriter {
  private:
   // In body.cc.
   static NodeMap<std::optional<Tensor>> given(const Lowered& body, std::span<const Tensor> arguments);
+  [[nodiscard]] std::string way_of(const Node& node) const;
   void write_step(const Node& node);
   void write_pass(std::span<const Node* const> nodes);
   void write_bodies(const Node& node);

@@ -71,7 +71,8 @@ std::optional<std::vector<Tensor>> write_branch(Compilation& compilation, const 
   Builder& b = compilation.b;
   std::vector<Joined> results =
       transformed(types, [&](const Type& type) { return Joined(compilation.tensors, type); });
-  const auto write_side = [&](const Lowered& side) {
+  const auto write_side = [&](const Lowered& side, std::string_view title) {
+    const Outline::Section section(compilation.outline, title);
     for (Tensor& argument : arguments) {
       if (argument.is_owned) argument.depth = b.depth();
     }
@@ -80,10 +81,10 @@ std::optional<std::vector<Tensor>> write_branch(Compilation& compilation, const 
     for (std::size_t i = 0; i < results.size(); ++i) results[i].set(outputs[i], taken);
   };
   if (branch.is(kCond)) {
-    b.branch(compilation.tensors.value_of(operands[0]), [&] { write_side(*sides[0]); },
-             [&] { write_side(*sides[1]); });
+    b.branch(compilation.tensors.value_of(operands[0]), [&] { write_side(*sides[0], "if true"); },
+             [&] { write_side(*sides[1], "if false"); });
   } else {
-    write_side(*sides[0]);
+    write_side(*sides[0], branch.op->name);
   }
   std::vector<Tensor> tensors;
   tensors.reserve(results.size());

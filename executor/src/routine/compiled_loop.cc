@@ -77,7 +77,7 @@ struct CompiledLoop::Version {
   /// Null if the loop is unsuited.
   std::shared_ptr<const CompiledRoutine> code;
   std::size_t scratch_bytes = 0;
-  std::size_t statement_count = 0;
+  std::string outline;
 };
 
 CompiledLoop::CompiledLoop(const Node& loop, RunContext& context)
@@ -97,15 +97,14 @@ bool CompiledLoop::repays_compiling(std::int64_t length) const {
          compiles_loops(context_.options.engine);
 }
 
-void CompiledLoop::prepare() {
+bool CompiledLoop::can_prepare() const {
   const Node& length = loop_.input(0);
-  const std::vector<Type> types = types_of(inputs_of(loop_));
-  const auto is_static = [](const Type& type) { return type.shape.is_static(); };
-  if (has_static_shapes_ && length.is(kConstant) && std::ranges::all_of(types, is_static) &&
-      repays_compiling(length.attributes->array.values<std::int64_t>()[0])) {
-    version_for(types, {});
-  }
+  const auto is_static = [](const Node* input) { return input->shape().is_static(); };
+  return has_static_shapes_ && length.is(kConstant) && std::ranges::all_of(loop_.inputs, is_static) &&
+         repays_compiling(length.attributes->array.values<std::int64_t>()[0]);
 }
+
+void CompiledLoop::prepare() { version_for(types_of(inputs_of(loop_)), {}); }
 
 std::optional<std::vector<Array>> CompiledLoop::run(const Evaluation& op) {
   if (!repays_compiling(op.input(0).values<std::int64_t>()[0])) return {};
@@ -161,8 +160,10 @@ CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
       compilation.tensors.call_host(all, {}, take_results);
       const Routine routine = std::move(compilation.b).finish();
       version->scratch_bytes = routine.scratch_bytes;
-      version->statement_count = routine.statements.size();
-      if (routine.statements.size() <= kMostStatements) version->code = machine_code_for(routine);
+      if (routine.statements.size() > kMostStatements) throw routine::Unsuited();
+      version->code = machine_code_for(routine);
+      version->outline = fmt::format("compiled whole, to {} instructions\n{}",
+                                     routine.statements.size(), compilation.outline.text());
       version->bodies = std::move(compilation.bodies);
     }
   } catch (const routine::Unsuited&) {  // NOLINT(bugprone-empty-catch): it has no code, then.
@@ -172,25 +173,7 @@ CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
 }
 
 std::string CompiledLoop::describe() const {
-  if (versions_.empty() || versions_.back().second->code == nullptr) return "";
-  const Version& version = *versions_.back().second;
-  std::string text = fmt::format("one kernel of {} instructions and {} bytes of memory\n",
-                                 version.statement_count, version.scratch_bytes);
-  for (const Lowered& body : version.bodies) {
-    std::map<std::string_view, int> inlined;
-    std::map<std::string_view, int> called;
-    for (const Node* node : body.nodes) {
-      const routine::Method method = routine::method_of(*node);
-      if (method != routine::Method::kGiven) ++(method == routine::Method::kHost ? called : inlined)[node->op->name];
-    }
-    const auto listed = [](const std::map<std::string_view, int>& counts) {
-      std::string list;
-      for (const auto& [name, count] : counts) list += fmt::format("{}{} {}", list.empty() ? "" : ", ", count, name);
-      return list.empty() ? "nothing" : list;
-    };
-    text += fmt::format("body: inlines {}; calls {}\n", listed(inlined), listed(called));
-  }
-  return text;
+  return versions_.empty() ? "" : versions_.back().second->outline;
 }
 
 }  // namespace stitch::detail

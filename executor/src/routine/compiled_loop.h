@@ -18,9 +18,10 @@ class CompiledLoop {
 
   /// Gives nothing if the loop is better run step by step. That depends on sizes alone.
   std::optional<std::vector<Array>> run(const Evaluation& op);
-  /// Makes the code ahead of the first run, if the node's types tell which that will need.
+  /// Whether the node's types tell which code a run will need. `prepare` then makes it.
+  [[nodiscard]] bool can_prepare() const;
   void prepare();
-  /// What the last run's code does, or nothing if there was none.
+  /// What the latest code does, or nothing if there is none.
   [[nodiscard]] std::string describe() const;
 
  private:

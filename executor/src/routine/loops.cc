@@ -223,12 +223,12 @@ class LoopWriter {
         const Id trip = b_.get(trips);
         write_trip(trip, parts_.is_reverse ? b_.scalar(kSubtract, {b_.plus(length, b_.integer(-1)), trip}) : trip);
         b_.set(trips, b_.plus(trip, b_.integer(1)));
-        return goes_on(b_.get(trips), length);
+        return goes_on(b_.get(trips), length, "condition");
       });
     };
     // Inside this branch, what is the same on all trips can come first even if it may fail.
     const bool always_runs = condition_ == nullptr && b_.bits_of({length}).value_or(0) > 0;
-    always_runs ? all_trips() : b_.branch(goes_on(b_.integer(0), length), all_trips);
+    always_runs ? all_trips() : b_.branch(goes_on(b_.integer(0), length, ""), all_trips);
 
     std::vector<Tensor> results;
     for (State& state : states_) results.push_back(state.current());
@@ -286,9 +286,10 @@ class LoopWriter {
     return arguments;
   }
 
-  Id goes_on(Id trips, Id length) {
+  Id goes_on(Id trips, Id length, std::string_view title) {
     const Id has_trips_left = b_.scalar(kLess, {trips, length}, DType::kBool);
     if (condition_ == nullptr) return has_trips_left;
+    const Outline::Section section(compilation_.outline, title);
     const std::vector<Tensor> arguments = arguments_with([](State& state) {
       Tensor value = state.current();
       value.is_owned = false;
@@ -304,6 +305,7 @@ class LoopWriter {
   }
 
   void write_trip(Id trip, Id position) {
+    const Outline::Section section(compilation_.outline, "each trip");
     check_for_stop();
     std::vector<Tensor> arguments = arguments_with(&State::begin);
     for (std::size_t i = parts_.state_count; i < parts_.first_constant(); ++i) {

@@ -91,13 +91,16 @@ Placement::Placement(const Lowered& body, const NodeMap<std::optional<Tensor>>& 
     const Node& node = *order[i];
     const std::optional<int> round = place(node);
     if (!round) continue;
-    const Method method = method_of(node);
-    const bool is_pass =
-        (method == Method::kEach || method == Method::kPicks) && !tensors.is_small(node.shape());
+    const bool is_pass = is_in_pass(node);
     actions[{-*round, is_pass, is_pass ? static_cast<std::size_t>(depth(node)) : i, copy_dims(node.shape())}]
         .push_back(&node);
   }
   for (auto& [key, action] : actions) actions_.emplace_back(action.rbegin(), action.rend());
+}
+
+bool Placement::is_in_pass(const Node& node) const {
+  const Method method = method_of(node);
+  return (method == Method::kEach || method == Method::kPicks) && !tensors_.is_small(node.shape());
 }
 
 bool Placement::takes_over(const Node& node, std::size_t operand) const {
@@ -181,12 +184,11 @@ std::optional<int> Placement::place(const Node& node) {
     pass_round = std::max(pass_round, demand.round + (shares_pass ? 0 : 1));
   }
   facts.is_stored |= all.distance > kLongestLazyChain;
-  const bool is_large = !tensors_.is_small(node.shape());
   if (method == Method::kPicks && !facts.is_stored) {
     pass_on(node, {all.round, &node, all.is_repeated, all.distance});
     return {};
   }
-  if (is_large && (method == Method::kEach || method == Method::kPicks)) {
+  if (is_in_pass(node)) {
     const bool has_one_reader = !facts.is_stored && !all.is_repeated;
     if (has_one_reader && all.through != nullptr) {
       pass_on(node, all);

@@ -38,6 +38,8 @@ class Placement {
 
   /// In order. Nodes that are in none are computed where they are read.
   [[nodiscard]] const std::vector<Action>& actions() const { return actions_; }
+  /// Whether its action, if it has one, is a pass.
+  [[nodiscard]] bool is_in_pass(const Node& node) const;
   [[nodiscard]] int depth(const Node& node) const { return facts_.get(node).depth; }
   [[nodiscard]] bool is_stored(const Node& node) const { return facts_.get(node).is_stored; }
   /// Whether all else that reads that operand comes before, so that the node may write to it.

@@ -1,12 +1,25 @@
+#include <chrono>
+
+#include "control/src/branches/branch.h"
 #include "control/src/loops/loop.h"
+#include "control/src/user_rules/user_op.h"
 #include "executor/src/body_runtime.h"
 #include "executor/src/plan/lowering.h"
 #include "executor/src/routine/compiled_loop.h"
 #include "executor/src/run/step.h"
+#include "gradients/src/activity.h"
 #include "graph/src/arrays/array_access.h"
+#include "ops/src/primitives.h"
+#include "ops/src/ranks/all_reduce.h"
 
 namespace stitch::detail {
 namespace {
+
+// In nanoseconds.
+constexpr double kWorkPerCall = 200;
+constexpr double kWorkPerElement = 0.3;
+constexpr double kWorkPerProduct = 0.015;
+constexpr double kPresumedLoopWork = 1e5;
 
 class CallStep final : public Step {
  public:
@@ -18,6 +31,8 @@ class CallStep final : public Step {
         scalars_(node_.inputs.size()),
         arrays_(node_.inputs.size()) {
     is_skippable = is_pure(node_);
+    needs_caller = !is_skippable || holds_op(node_, kUserOp) || is_collective(node_);
+    may_last = node_.op->tuple.only_calls_bodies;
     if (node_.is(kLoop)) loop_.emplace(node_, context);
     if (context.accelerator != nullptr) {
       device_kernel_ = context.accelerator->kernel_for(node_);
@@ -44,12 +59,58 @@ class CallStep final : public Step {
       arrays_[i] = operand.slot == nullptr ? &scalars_[i] : operand.slot->array;
     }
     if (is_cache_lookup(node_)) return run_and_compare();
+    if (!may_last) {
+      run_kernel();
+      work = work_for([](const Location& array) { return array.slot->array->shape(); });
+      return;
+    }
+    const auto start = std::chrono::steady_clock::now();
     run_kernel();
+    work = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  std::function<void()> foresee(const std::unordered_map<Dim, std::int64_t>& sizes) override {
+    work = work_for([&](const Location& array) {
+      return replace_symbols(array.node->shape(),
+                             [&](Dim symbol) { return sizes.contains(symbol) ? sizes.at(symbol) : 1; });
+    });
+    if (!loop_ || !loop_->can_prepare()) return {};
+    work = kPresumedLoopWork;
+    return [this] { loop_->prepare(); };
+  }
+
+  std::string describe_bodies() override {
+    if (loop_ && loop_->can_prepare()) loop_->prepare();
+    if (loop_ && !loop_->describe().empty()) return loop_->describe();
+    if (!loop_ && node_.op->tuple.evaluate != evaluate_branch) return "";
+    const std::vector<Body>& bodies = node_.attributes->bodies;
+    if (bodies.size() == 1 || (!loop_ && !node_.is(kCond))) return runtime_.describe(*bodies[0]);
+    return (loop_ ? "each trip:\n" : "if true:\n") + runtime_.describe(*bodies[0]) +
+           (loop_ ? "condition:\n" : "if false:\n") + runtime_.describe(*bodies[1]);
   }
 
   void count_skip() override { count_up(context_.statistics.calls_skipped); }
 
  private:
+  // A kernel touches each element, and one on matrices does so about once for each row.
+  template <class ShapeOf>
+  [[nodiscard]] double work_for(const ShapeOf& shape_at) const {
+    double elements = 0;
+    std::int64_t edge = 0;
+    for (const auto* arrays : {&operands_, &results_}) {
+      for (const Location& array : *arrays) {
+        if (array.slot == nullptr) continue;
+        const Shape shape = shape_at(array);
+        elements += static_cast<double>(shape.element_count());
+        if (!node_.op->maps_over_matrices || shape.rank() < 2) continue;
+        const std::int64_t shorter = std::ranges::min(dims_of(shape).last(2));
+        edge = edge == 0 ? shorter : std::min(edge, shorter);
+      }
+    }
+    const double per_element = kWorkPerElement + kWorkPerProduct * static_cast<double>(edge);
+    return kWorkPerCall + (node_.is(kReshape) ? 0 : elements * per_element);
+  }
+
   // On a hit a cache gives the very arrays of last time. They keep their versions, so that the
   // steps that read them can be skipped.
   void run_and_compare() {

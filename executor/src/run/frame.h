@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 
 #include "executor/src/accelerator.h"
@@ -41,6 +42,8 @@ struct Slot {
   std::size_t counted_bytes = 0;
   std::size_t producer = 0;
   std::size_t last_use = 0;
+  /// By steps that run side by side, and by the results.
+  std::atomic<std::size_t> uses_left = 0;
   bool is_intermediate = false;
   /// No later run will need this value.
   bool is_transient = false;
@@ -48,6 +51,7 @@ struct Slot {
   /// In place of `mirror`, for a variable or bound data, whose copy all plans share.
   Mirror* stored_mirror = nullptr;
 
+  [[nodiscard]] bool is_absent() const { return array == nullptr; }
   /// Memory to write the array to: the last run's, if it fits and nobody else holds it.
   void* prepare(const Shape& shape, DType dtype);
 };

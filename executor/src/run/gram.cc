@@ -66,6 +66,7 @@ class GramStep final : public Step {
       append(reads, loop.reads);
       append(read_sides, loop.read_sides);
       append(writes, loop.writes);
+      append(written_cells, loop.written_cells);
     }
     for (const GramPlan::Gram& gram : plan.grams) products_.push_back({output(*gram.node)});
   }
@@ -86,7 +87,11 @@ class GramStep final : public Step {
       if (const LoopStep* loop = run_task(walks, static_cast<std::int64_t>(task))) failed = loop;
     });
     if (failed != nullptr) throw_bad_index(*failed);
-    for (LoopStep& loop : loops_) loop.finish();
+    work = 0;
+    for (LoopStep& loop : loops_) {
+      loop.finish();
+      work += loop.work;
+    }
     for (Product& product : products_) finish(product);
   }
 

@@ -2,8 +2,11 @@
 
 #include <stitch/graph/error.h>
 
+#include <numeric>
+
 #include "executor/src/cpu/code_cache.h"
 #include "executor/src/cpu/compiler_status.h"
+#include "graph/src/lists.h"
 #include "graph/src/stop_check.h"
 
 namespace stitch::detail {
@@ -11,11 +14,22 @@ namespace {
 
 // Below these, a run takes a few microseconds at most, which never repays milliseconds of
 // compiling.
-constexpr std::int64_t kMinCompiledElements = 16;
+constexpr double kMinCompiledElements = 16;
 constexpr double kMinCompiledWork = 4096;
 // A longer kernel takes seconds to compile, which on few elements only thousands of runs repay.
 constexpr std::size_t kMaxQuickInstructions = 12'000;
-constexpr std::int64_t kMinElementsOfLongKernel = 128;
+constexpr double kMinElementsOfLongKernel = 128;
+
+double elements_in(const LoopPlan& plan, const Strides& domain) {
+  return std::accumulate(domain.begin(), domain.begin() + plan.domain.rank(), 1.0,
+                         [](double count, std::int64_t size) { return count * static_cast<double>(size); });
+}
+
+double work_for(double elements, std::int64_t cost) {
+  constexpr double kWorkPerLoop = 100;
+  constexpr double kInstructionsPerNanosecond = 24;
+  return kWorkPerLoop + elements * static_cast<double>(cost) / kInstructionsPerNanosecond;
+}
 
 // Repeats a failed run to say which index was bad.
 class IndexChecker final : public Executable {
@@ -91,28 +105,44 @@ void LoopStep::arrange(const Strides& domain, const std::optional<RowLayout>& ro
   if (!calls_.empty() && domain == domain_ && rows == rows_) return;
   calls_.clear();
   find_argument_shapes(plan_, domain, shapes_);
+  const double elements = elements_in(plan_, domain);
+  is_compiled_ = repays_compiling(elements);
   rows ? layout_.arrange(plan_, domain, shapes_, *rows)
-       : layout_.arrange(plan_, domain, shapes_, cost_);
+       : layout_.arrange(plan_, domain, shapes_, cost_, is_compiled_ && plan_.staged.stages.empty());
   domain_ = domain;
   rows_ = rows;
+  work = work_for(elements, cost_);
   choose_calls();
 }
 
-void LoopStep::choose_calls() {
+std::function<void()> LoopStep::foresee(const std::unordered_map<Dim, std::int64_t>& sizes) {
+  Strides domain;
+  domain.fill(1);
+  for (int axis = 0; axis < plan_.domain.rank(); ++axis) {
+    const Dim dim = dims_of(plan_.domain)[axis];
+    if (is_symbol(dim) && !sizes.contains(dim)) return {};
+    domain[axis] = is_symbol(dim) ? sizes.at(dim) : dim;
+  }
+  work = work_for(elements_in(plan_, domain), cost_);
+  if (!repays_compiling(elements_in(plan_, domain))) return {};
+  return [this, domain] { arrange(domain); };
+}
+
+bool LoopStep::repays_compiling(double elements) const {
   const Engine engine = context_.options.engine;
-  const double work = static_cast<double>(layout_.element_count) * static_cast<double>(cost_);
   const bool is_long = plan_.kernel.instructions.size() > kMaxQuickInstructions;
-  const bool repays =
-      layout_.element_count >= (is_long ? kMinElementsOfLongKernel : kMinCompiledElements) &&
-      work >= kMinCompiledWork;
-  is_compiled_ = layout_.element_count > 0 && (engine == Engine::kCompiled || repays) &&
-                 compiles_loops(engine);
+  const bool repays = elements >= (is_long ? kMinElementsOfLongKernel : kMinCompiledElements) &&
+                      elements * static_cast<double>(cost_) >= kMinCompiledWork;
+  return elements > 0 && (engine == Engine::kCompiled || repays) && compiles_loops(engine);
+}
+
+void LoopStep::choose_calls() {
   if (!is_compiled_) {
     calls_ = {{interpreter_ ? &*interpreter_ : &interpreter_.emplace(plan_.kernel), numbers_}};
     return;
   }
-  if (machine_code_.empty() || compiled_accesses_ != layout_.accesses ||
-      is_compiled_for_short_rows_ != layout_.has_short_rows()) {
+  if (machine_code_.empty() ||
+      compiled_for_ != std::tie(layout_.accesses, layout_.short_row, layout_.moves_with_rows)) {
     compile();
   }
   const std::vector<Stage>& stages = plan_.staged.stages;
@@ -121,24 +151,23 @@ void LoopStep::choose_calls() {
 }
 
 void LoopStep::compile() {
-  std::vector<std::shared_ptr<const Executable>> code;
-  const auto add = [&](Kernel kernel, std::span<const Access> accesses) {
-    kernel.has_short_rows = layout_.has_short_rows();
-    code.push_back(machine_code_for(kernel, accesses));
-  };
-  if (plan_.staged.stages.empty()) add(plan_.kernel, layout_.accesses);
-  for (const Stage& stage : plan_.staged.stages) {
+  const std::vector<Stage>& stages = plan_.staged.stages;
+  std::vector<std::shared_ptr<const Executable>> code(std::max<std::size_t>(stages.size(), 1));
+  if (stages.empty()) {
+    Kernel kernel = plan_.kernel;
+    kernel.short_row = layout_.short_row;
+    kernel.moves_with_rows = layout_.moves_with_rows;
+    code[0] = machine_code_for(kernel, layout_.accesses);
+  }
+  context_.parallel_for(stages.size(), [&](std::size_t i) {
     throw_if_asked_to_stop();
     context_.check_cancelled();
-    std::vector<Access> accesses(stage.arguments.size());
-    std::ranges::transform(stage.arguments, accesses.begin(), [&](std::uint32_t argument) {
+    code[i] = machine_code_for(stages[i].kernel, transformed(stages[i].arguments, [&](std::uint32_t argument) {
       return argument < arguments_.size() ? layout_.accesses[argument] : Access::kContiguous;
-    });
-    add(stage.kernel, accesses);
-  }
+    }));
+  });
   machine_code_ = std::move(code);
-  compiled_accesses_ = layout_.accesses;
-  is_compiled_for_short_rows_ = layout_.has_short_rows();
+  compiled_for_ = {layout_.accesses, layout_.short_row, layout_.moves_with_rows};
 }
 
 void* LoopStep::output_memory(std::size_t argument) {
@@ -165,13 +194,13 @@ LoopWalk LoopStep::start() {
   SessionStatistics& statistics = context_.statistics;
   count_up(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
   if (layout_.task_count > 1 && context_.options.threads != 1) count_up(statistics.loops_parallel);
-  return {layout_, arguments_, calls_, is_compiled_ ? plan_.staged.panel_rows : 0, context_};
+  return {layout_, arguments_, calls_, is_compiled_ ? plan_.staged.panel_rows : 0, layout_.short_row > 0, context_};
 }
 
 void LoopStep::throw_bad_index(const std::function<void(const LoopWalk&)>& repeat) const {
   const IndexChecker checker(plan_);
   const std::array calls = {LoopWalk::Call{&checker, numbers_}};
-  repeat({layout_, arguments_, calls, 0, context_});
+  repeat({layout_, arguments_, calls, 0, false, context_});
   throw RunError("gather: a computed index is outside its table");
 }
 

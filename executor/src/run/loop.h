@@ -15,6 +15,7 @@ class LoopStep final : public Step {
 
   void run() override;
   void count_skip() override { count_up(context_.statistics.loops_skipped); }
+  std::function<void()> foresee(const std::unordered_map<Dim, std::int64_t>& sizes) override;
 
   // The parts of `run`, in order, for a step that walks several loops together.
 
@@ -33,6 +34,7 @@ class LoopStep final : public Step {
 
  private:
   void add_argument(const LoopArgument& argument);
+  [[nodiscard]] bool repays_compiling(double elements) const;
   void choose_calls();
   void compile();
   void* output_memory(std::size_t argument);
@@ -56,8 +58,8 @@ class LoopStep final : public Step {
 
   std::optional<Interpreter> interpreter_;
   std::vector<std::shared_ptr<const Executable>> machine_code_;  // Per call.
-  std::vector<Access> compiled_accesses_;
-  bool is_compiled_for_short_rows_ = false;
+  /// The parts of the layout that it was made for.
+  std::tuple<std::vector<Access>, std::int64_t, std::vector<bool>> compiled_for_;
 };
 
 }  // namespace stitch::detail

@@ -5,8 +5,14 @@
 namespace stitch::detail {
 namespace {
 
-// A shorter row leaves most lanes idle, so a longer axis is walked with strides instead.
+// A shorter row leaves lanes idle, so a longer axis may be walked with strides instead.
 constexpr std::int64_t kMinRow = 16;
+// Up to here, a call for each row would take a good part of the time.
+constexpr std::int64_t kLongestShortRow = 256;
+// In instructions: a strided element, and each of the two arguments of a total that a row adds to.
+constexpr std::int64_t kStridedCost = 5;
+constexpr std::int64_t kRowTotalCost = 25;
+constexpr std::int64_t kUsualLanes = 8;
 // What a row costs, as a number of elements added to a sum in memory: its calls, with a partial
 // vector at its end, and combining the lanes of each reduction along it.
 constexpr double kRowOverhead = 200;
@@ -34,15 +40,16 @@ std::int64_t tasks_for(double work, std::size_t argument_count) {
 }
 
 void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
-                         std::int64_t cost_per_element) {
+                         std::int64_t cost_per_element, bool may_step_down_rows) {
   places.resize(plan.arguments.size());
   for (std::size_t i = 0; i < places.size(); ++i) {
     places[i] = place_of(plan.arguments[i].view, shapes[i]);
   }
   merge_axes(domain, plan.domain.rank());
-  choose_lane_axis(plan);
+  choose_lane_axis(plan, cost_per_element, may_step_down_rows);
   split(plan, shapes, cost_per_element);
   find_accesses(plan);
+  if (may_step_down_rows) find_short_rows(plan);
 }
 
 void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
@@ -70,6 +77,8 @@ void LoopLayout::arrange(const LoopPlan& plan, const Strides& domain, std::span<
 }
 
 void LoopLayout::find_accesses(const LoopPlan& plan) {
+  short_row = 0;
+  moves_with_rows.clear();
   accesses.resize(places.size());
   for (std::size_t i = 0; i < places.size(); ++i) {
     const std::int64_t stride = places[i].strides[lane_axis()];
@@ -79,6 +88,15 @@ void LoopLayout::find_accesses(const LoopPlan& plan) {
       accesses[i] = stride <= 1 ? Access::kContiguous : Access::kStrided;
     }
   }
+}
+
+void LoopLayout::find_short_rows(const LoopPlan& plan) {
+  const std::int64_t length = extents[lane_axis()];
+  if (rank == 1 || length > kLongestShortRow) return;
+  // One kernel serves rows of all dynamic lengths.
+  const bool is_static = plan.domain.is_static() || std::ranges::count(dims_of(plan.domain), length) > 0;
+  short_row = is_static ? divide_up(length, 4) * 4 : kLongestShortRow;
+  for (std::size_t i = 0; i < places.size(); ++i) moves_with_rows.push_back(row_stride(i) != 0);
 }
 
 void LoopLayout::merge_axes(const Strides& domain, int domain_rank) {
@@ -93,10 +111,23 @@ void LoopLayout::merge_axes(const Strides& domain, int domain_rank) {
   }
 }
 
-void LoopLayout::choose_lane_axis(const LoopPlan& plan) {
+void LoopLayout::choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_element,
+                                  bool may_step_down_rows) {
   const auto longest = std::max_element(extents.begin(), extents.begin() + rank) - extents.begin();
-  if (extents[lane_axis()] < kMinRow && extents[longest] >= 2 * extents[lane_axis()])
+  const std::int64_t length = extents[lane_axis()];
+  if (length < kMinRow && extents[longest] >= 2 * length) {
+    // The instructions for one row, either way.
+    std::int64_t by_rows = cost_per_element * divide_up(length, kUsualLanes);
+    std::int64_t by_strides = cost_per_element * length / kUsualLanes;
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const Strides& strides = places[i].strides;
+      if (strides[longest] > 1) by_strides += kStridedCost * length;
+      if (is_reduction(plan.arguments[i].code) && strides[lane_axis() - 1] != 0) by_rows += kRowTotalCost;
+    }
+    const bool has_many_rows = extents[lane_axis() - 1] >= kMinRow;
+    if (may_step_down_rows && has_many_rows && by_rows < by_strides) return;
     return make_lane_axis(static_cast<int>(longest));
+  }
 
   // An outer product, such as events against components, needs no strides along either axis.
   const auto overhead = [&](int axis) {

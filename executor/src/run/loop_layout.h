@@ -26,7 +26,7 @@ std::int64_t tasks_for(double work, std::size_t argument_count);
 struct LoopLayout : MergedAxes {
   /// `shapes` has the run-time shape of each argument's base.
   void arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
-               std::int64_t cost_per_element);
+               std::int64_t cost_per_element, bool may_step_down_rows);
   void arrange(const LoopPlan& plan, const Strides& domain, std::span<const Shape> shapes,
                const RowLayout& rows);
 
@@ -40,15 +40,16 @@ struct LoopLayout : MergedAxes {
   }
   /// Kernels run along it.
   [[nodiscard]] int lane_axis() const { return rank - 1; }
-  /// Whether the part of a vector that ends each row may be a large part of the work. A row that
-  /// one vector can hold does not count, since fewer lanes could cost it a second call.
-  [[nodiscard]] bool has_short_rows() const {
-    const auto [vectors, rest] = std::div(extents[lane_axis()], Executable::kMaxLanes);
-    return rank > 1 && vectors > 0 && vectors < 4 && rest > 0;
+  /// With short rows: how far an argument moves from one to the next, in elements.
+  [[nodiscard]] std::int64_t row_stride(std::size_t argument) const {
+    return rank > 1 ? places[argument].strides[lane_axis() - 1] : 0;
   }
 
   std::int64_t element_count = 0;
   std::vector<Access> accesses;
+  /// As in Kernel.
+  std::int64_t short_row = 0;
+  std::vector<bool> moves_with_rows;
 
   int split_axis = 0;
   std::int64_t task_count = 1;
@@ -56,7 +57,8 @@ struct LoopLayout : MergedAxes {
 
  private:
   void merge_axes(const Strides& domain, int domain_rank);
-  void choose_lane_axis(const LoopPlan& plan);
+  void choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_element, bool may_step_down_rows);
+  void find_short_rows(const LoopPlan& plan);
   void make_lane_axis(int axis);
   void find_accesses(const LoopPlan& plan);
   void split(const LoopPlan& plan, std::span<const Shape> shapes, std::int64_t cost_per_element);

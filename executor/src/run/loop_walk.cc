@@ -37,7 +37,8 @@ void TaskWalk::start(const LoopWalk& walk, std::int64_t task, double* columns) {
       first += task * layout.task_length * strides[layout.split_axis];
     }
     origins_[i] = {base + first * argument.element_bytes,
-                   argument.table_size >= 0 ? argument.table_size : strides[layout.lane_axis()]};
+                   argument.table_size >= 0 ? argument.table_size : strides[layout.lane_axis()],
+                   layout.row_stride(i) * argument.element_bytes};
   }
 
   block_ = block_for(walk.panel_rows);
@@ -63,7 +64,8 @@ void TaskWalk::add_call(const LoopWalk::Call& call) {
       continue;
     }
     const LoopWalk::Argument& own = walk_->arguments[argument];
-    if (own.totals == nullptr || walk_->layout.accesses[argument] != Access::kFixed) {
+    if (own.totals == nullptr || walk_->layout.accesses[argument] != Access::kFixed ||
+        (walk_->has_short_rows && walk_->layout.moves_with_rows[argument])) {
       follow(first + k, argument);
       continue;
     }
@@ -86,8 +88,7 @@ void TaskWalk::follow(std::uint32_t slot, std::uint32_t argument) {
   const Strides& strides = layout.places[argument].strides;
   current_[slot] = origins_[argument];
   if (layout.rank == 1 && strides[0] == 0) return;
-  const std::int64_t row_stride = layout.rank > 1 ? strides[layout.lane_axis() - 1] : 0;
-  moving_.push_back({slot, argument, row_stride * walk_->arguments[argument].element_bytes});
+  moving_.push_back({slot, argument, origins_[argument].row_bytes});
 }
 
 void TaskWalk::move_to(const Strides& index) {
@@ -101,7 +102,11 @@ void TaskWalk::move_to(const Strides& index) {
   }
 }
 
-// Short rows spend about as long here as in their kernel, so each only adds to the addresses.
+void TaskWalk::add_lanes(std::size_t first, std::size_t end, std::int64_t lanes) const {
+  for (const auto& [totals, target, values, errors] : std::span(across_lanes_).subspan(first, end - first))
+    totals->add_lanes(current_[target], values, errors, lanes);
+}
+
 bool TaskWalk::run_rows(std::int64_t rows, std::int64_t count) {
   KernelArgument* const current = current_.data();
   while (true) {
@@ -109,20 +114,39 @@ bool TaskWalk::run_rows(std::int64_t rows, std::int64_t count) {
     for (std::size_t call = 0; call < ends_.size(); first = ends_[call++]) {
       const Executable& executable = *walk_->calls[call].executable;
       if (!executable.run(current + first.current, count)) return false;
-      for (std::size_t k = first.across_lanes; k < ends_[call].across_lanes; ++k) {
-        const auto& [totals, target, values, errors] = across_lanes_[k];
-        totals->add_lanes(current[target], values, errors, std::min(count, executable.lanes()));
-      }
+      add_lanes(first.across_lanes, ends_[call].across_lanes, std::min(count, executable.lanes()));
     }
     if (--rows <= 0) return true;
     for (const Moving& moving : moving_) current[moving.slot].address += moving.bytes_per_row;
   }
 }
 
+// A block of rows is taken vector by vector, while it is in the cache.
+bool TaskWalk::run_short_rows(const Strides& extents) {
+  const Executable& executable = *walk_->calls[0].executable;
+  const int lane_axis = walk_->layout.lane_axis();
+  const std::int64_t length = extents[lane_axis];
+  Strides steps;
+  steps.fill(1);
+  steps[lane_axis] = executable.lanes();
+  steps[lane_axis - 1] = kMaxElementsPerCall / std::clamp(length, executable.lanes(), 2 * Executable::kMaxLanes);
+  Strides index{};
+  for (int axis = 0; axis >= 0;) {
+    walk_->context.check_cancelled();
+    move_to(index);
+    const auto next = [&](int along) { return std::min(steps[along], extents[along] - index[along]); };
+    if (!executable.run_rows(current_.data(), next(lane_axis), next(lane_axis - 1))) return false;
+    add_lanes(0, across_lanes_.size(), next(lane_axis));
+    for (axis = lane_axis; axis >= 0 && (index[axis] += steps[axis]) >= extents[axis]; --axis) index[axis] = 0;
+  }
+  return true;
+}
+
 bool TaskWalk::run(std::int64_t length) {
   const LoopLayout& layout = walk_->layout;
   Strides extents = layout.extents;
   extents[layout.split_axis] = length;
+  if (walk_->has_short_rows) return run_short_rows(extents);
   const int lane_axis = layout.lane_axis();
   const std::int64_t rows = lane_axis > 0 ? extents[lane_axis - 1] : 1;
   Strides index{};

@@ -28,6 +28,7 @@ struct LoopWalk {
   std::span<const Argument> arguments;
   std::span<const Call> calls;
   std::int64_t panel_rows;  ///< Of the stages.
+  bool has_short_rows;  ///< Whether the one call steps down them.
   const RunContext& context;
 };
 
@@ -66,6 +67,8 @@ class TaskWalk {
   void follow(std::uint32_t slot, std::uint32_t argument);
   void move_to(const Strides& index);
   bool run_rows(std::int64_t rows, std::int64_t count);
+  bool run_short_rows(const Strides& extents);
+  void add_lanes(std::size_t first, std::size_t end, std::int64_t lanes) const;
 
   const LoopWalk* walk_ = nullptr;
   std::int64_t block_ = 0;

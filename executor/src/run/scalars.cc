@@ -7,6 +7,8 @@
 namespace stitch::detail {
 namespace {
 
+constexpr double kNanosecondsPerOp = 3;
+
 // The float64 ops that make up most derivatives are done in place; the rest call their kernels.
 enum class Opcode : std::uint8_t { kAdd, kSubtract, kMultiply, kNegate, kSelect, kCall };
 
@@ -24,10 +26,13 @@ class ScalarsStep final : public Step {
   ScalarsStep(const ScalarsPlan& plan, Frame& frame) : Step(frame) {
     is_skippable = false;
     code_.reserve(plan.nodes.size());
+    work = kNanosecondsPerOp * static_cast<double>(plan.nodes.size());
     for (const Node* node : plan.nodes) {
-      ScalarOp op{.opcode = opcode_of(*node), .result = frame.locate(*node).cell};
+      ScalarOp op{.opcode = opcode_of(*node), .result = output(*node).cell};
       for (std::size_t i = 0; i < node->inputs.size(); ++i) {
         op.operands[i] = frame.locate(node->input(i)).cell;
+        // Its own results have the newest cells.
+        if (op.operands[i] < written_cells[0]) read_cells.push_back(op.operands[i]);
       }
       if (op.opcode == Opcode::kCall) functions_.push_back(lane_kernel(*node));
       code_.push_back(op);

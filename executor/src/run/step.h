@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "executor/src/plan/plan.h"
 #include "executor/src/run/frame.h"
 #include "executor/src/run_context.h"
@@ -14,12 +16,26 @@ class Step {
   virtual void run() = 0;
   /// Counts a run that was not needed.
   virtual void count_skip() {}
+  /// Before the first run, with the sizes of those symbols that the inputs have. Sets `work`, and
+  /// may give a job that compiles the step's code.
+  virtual std::function<void()> foresee(const std::unordered_map<Dim, std::int64_t>& /*sizes*/) {
+    return {};
+  }
+  /// Lines for people on what runs inside it.
+  virtual std::string describe_bodies() { return ""; }
 
   /// What the step depends on, and the arrays that it makes.
   std::vector<std::uint32_t> read_cells;
   std::vector<Slot*> reads;
   std::vector<MemorySide> read_sides;
   std::vector<Slot*> writes;
+  std::vector<std::uint32_t> written_cells;
+  /// A rough time of its last run, in nanoseconds. It decides on threads, and never on bits.
+  double work = 0;
+  /// Whether it runs users' code, or has effects, and so keeps to the calling thread and its turn.
+  bool needs_caller = false;
+  /// Whether sizes do not bound its time.
+  bool may_last = false;
   /// False if it must run every time: it is impure, or as quick as the check would be.
   bool is_skippable = true;
   /// Where it runs and puts its arrays.
@@ -40,7 +56,7 @@ class Step {
   }
   Location output(const Node& node) {
     const Location location = frame_.locate(node);
-    if (location.slot != nullptr) writes.push_back(location.slot);
+    location.slot != nullptr ? writes.push_back(location.slot) : written_cells.push_back(location.cell);
     return location;
   }
 

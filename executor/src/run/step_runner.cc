@@ -18,7 +18,8 @@ constexpr std::size_t kMinDroppedBytes = 256;
 // From here on, writing to memory that is still in a cache outweighs allocating it.
 constexpr std::size_t kMinRecycledBytes = std::size_t{64} << 10U;
 
-bool is_absent(const Slot* slot) { return slot->array == nullptr; }
+// How often a run goes back to the threads after steps that had to stay on the calling one.
+constexpr int kMostRounds = 4;
 
 // Meanwhile each slot that the step reads shows its array on the side that the step needs.
 void run_with_transfers(Step& step, Accelerator& accelerator) {
@@ -65,12 +66,16 @@ std::string transfer_note(const Step& step, std::map<const Slot*, MemorySide>& s
 }  // namespace
 
 StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
-    : plan_(std::move(plan)), context_(context), entries_(plan_.steps.size()) {
+    : plan_(std::move(plan)), context_(context), entries_(plan_.steps.size()),
+      // The parts of a profile add up only if steps take turns.
+      may_use_threads_(context.options.threads != 1 && !context.options.profile &&
+                       context.accelerator == nullptr && entries_.size() > 1) {
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     Entry& entry = entries_[index];
     entry.step = std::visit([&](const auto& step) { return make_step(step, frame_, context); },
                             plan_.steps[index]);
-    entry.seen.resize(entry.step->read_cells.size() + entry.step->reads.size());
+    if (entry.step->is_skippable)
+      entry.seen.resize(entry.step->read_cells.size() + entry.step->reads.size());
     for (Slot* slot : entry.step->reads) slot->last_use = index;
     for (Slot* slot : entry.step->writes) {
       slot->producer = slot->last_use = index;
@@ -112,7 +117,8 @@ void StepRunner::mark_transients(const Lowered& lowered) {
 }
 
 StepRunner::~StepRunner() {
-  for (const Slot& slot : frame_.slots()) context_.statistics.bytes_held -= slot.counted_bytes;
+  for (const Slot& slot : frame_.slots())
+    std::atomic_ref(context_.statistics.bytes_held) -= slot.counted_bytes;
 }
 
 void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) {
@@ -123,17 +129,8 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) 
     if (outputs_[i].slot != nullptr) outputs[i] = Array();
   }
 
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
-    Entry& entry = entries_[index];
-    if (is_unchanged(entry)) {
-      entry.step->count_skip();
-    } else {
-      restore(entry.step->reads, index);
-      for (Slot* slot : entry.step->writes) slot->version = context_.new_version();
-      execute(index);
-    }
-    for (Slot* slot : entry.last_uses) drop_unless_kept(*slot);
-  }
+  if (run_count_++ == 0 && may_use_threads_) compile_side_by_side(inputs);
+  run_steps();
 
   restore(output_slots_, entries_.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -151,6 +148,27 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) 
   }
 }
 
+void StepRunner::run_steps() {
+  int rounds_left = may_use_threads_ && has_graph_for_next_run() ? kMostRounds : 0;
+  const bool has_graph = rounds_left > 0;
+  if (has_graph) {
+    for (Entry& entry : entries_) entry.is_done = false;
+  }
+  work_ = 0;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    if (rounds_left > 0 && !entry.is_done && !stays_on_caller(*entry.step))
+      rounds_left = run_side_by_side() ? rounds_left - 1 : 0;
+    if (!(has_graph && entry.is_done) && !skip_if_unchanged(entry)) {
+      restore(entry.step->reads, index);
+      execute_anew(index);
+    }
+    entry.is_done = true;
+    if (!entry.was_skipped) work_ += entry.step->work;
+    for (Slot* slot : entry.last_uses) drop_unless_kept(*slot);
+  }
+}
+
 std::string StepRunner::describe() const {
   std::string text;
   std::map<const Slot*, MemorySide> sides;
@@ -158,7 +176,7 @@ std::string StepRunner::describe() const {
     text += fmt::format("{:>3}  {}", index + 1, detail::describe(plan_.steps[index]));
     if (context_.accelerator != nullptr)
       text += " [" + transfer_note(*entries_[index].step, sides) + "]";
-    text += '\n';
+    text += '\n' + indented(entries_[index].step->describe_bodies(), 7);
   }
   return text;
 }
@@ -190,7 +208,7 @@ void StepRunner::bind(std::span<const Binding> inputs) {
   }
 }
 
-bool StepRunner::is_unchanged(Entry& entry) {
+bool StepRunner::skip_if_unchanged(Entry& entry) {
   if (!entry.step->is_skippable) return false;
   std::uint64_t* seen = entry.seen.data();
   std::uint64_t difference = 0;
@@ -199,7 +217,13 @@ bool StepRunner::is_unchanged(Entry& entry) {
     note(frame_.cells()[cell].get<std::uint64_t>());
   for (const Slot* slot : entry.step->reads) note(slot->version);
   entry.is_current = entry.is_current && difference == 0;
-  return entry.is_current;
+  if (entry.is_current) entry.step->count_skip();
+  return entry.was_skipped = entry.is_current;
+}
+
+void StepRunner::execute_anew(std::size_t index) {
+  for (Slot* slot : entries_[index].step->writes) slot->version = context_.new_version();
+  execute(index);
 }
 
 void StepRunner::execute(std::size_t index) {
@@ -218,8 +242,11 @@ void StepRunner::execute(std::size_t index) {
   SessionStatistics& statistics = context_.statistics;
   for (Slot* slot : entry.step->writes) {
     const std::size_t bytes = slot->owned.is_view() ? 0 : slot->owned.byte_count();
-    statistics.bytes_held += bytes - std::exchange(slot->counted_bytes, bytes);
-    statistics.peak_bytes = std::max(statistics.peak_bytes, statistics.bytes_held);
+    if (bytes == slot->counted_bytes) continue;
+    const std::size_t held = count_up(statistics.bytes_held, bytes - std::exchange(slot->counted_bytes, bytes));
+    const std::atomic_ref peak(statistics.peak_bytes);
+    for (std::size_t seen = peak; seen < held && !peak.compare_exchange_weak(seen, held);) {
+    }
   }
 }
 
@@ -229,18 +256,18 @@ void StepRunner::run_step(Step& step) {
 }
 
 void StepRunner::restore(std::span<Slot* const> slots, std::size_t now) {
-  if (std::ranges::none_of(slots, is_absent)) return;
+  if (std::ranges::none_of(slots, &Slot::is_absent)) return;
   std::set<std::size_t> steps;
   std::map<Slot*, std::size_t> last_reader;
   std::vector<Slot*> missing;
-  std::ranges::copy_if(slots, std::back_inserter(missing), is_absent);
+  std::ranges::copy_if(slots, std::back_inserter(missing), &Slot::is_absent);
   while (!missing.empty()) {
     const std::size_t producer = missing.back()->producer;
     missing.pop_back();
     if (!steps.insert(producer).second) continue;
     for (Slot* slot : entries_[producer].step->reads) {
       last_reader[slot] = std::max(last_reader[slot], producer);
-      if (is_absent(slot)) missing.push_back(slot);
+      if (slot->is_absent()) missing.push_back(slot);
     }
   }
   for (const std::size_t index : steps) {
@@ -254,7 +281,7 @@ void StepRunner::restore(std::span<Slot* const> slots, std::size_t now) {
 }
 
 void StepRunner::drop_unless_kept(Slot& slot) {
-  std::size_t& held = context_.statistics.bytes_held;
+  const std::atomic_ref held(context_.statistics.bytes_held);
   const bool is_useless = slot.is_transient && slot.counted_bytes >= kMinRecycledBytes;
   const bool is_over =
       held > context_.options.cache_bytes && slot.counted_bytes >= kMinDroppedBytes;

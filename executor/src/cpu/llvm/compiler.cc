@@ -79,6 +79,42 @@ llvm::TargetMachine& target_machine() {
   return *machine;
 }
 
+// Several registers per value hide the latency of polynomials, at the price of spills and compile
+// time. A kernel that is mostly sums has enough independent work as it is, and so has one with many
+// polynomials. One that only reads and sums is likely to run over many events, which repay more if
+// the CPU has 32 registers.
+int most_registers_for(const Kernel& kernel) {
+  constexpr int kMaxOpsForFour = 16;
+  constexpr int kMaxSummingOpsForFour = 600;
+  constexpr int kMaxChainsForFour = 12;
+  constexpr int kMaxOpsForTwo = 2000;
+  constexpr int kManySums = 8;
+  int ops = 0;
+  int chains = 0;
+  int sums = 0;
+  bool only_sums = true;
+  for (const Instruction& instruction : kernel.instructions) {
+    sums += is_reduction(instruction.code) ? 1 : 0;
+    only_sums = only_sums && instruction.code != Code::kStore && instruction.code != Code::kLookUp;
+    if (instruction.code != Code::kApply) continue;
+    ++ops;
+    if (is_costly(*instruction.op)) ++chains;
+    if (instruction.op->elementwise.cost == Cost::kVerySlow) chains += kMaxChainsForFour;
+  }
+  if (ops > kMaxOpsForTwo || (sums >= kManySums && ops <= sums)) return 1;
+  if (chains > kMaxChainsForFour) return 2;
+  if (ops + 2 * sums <= kMaxOpsForFour) return 4;
+  const bool waits_for_chains = chains > 0 && ops <= kMaxSummingOpsForFour;
+  return only_sums && waits_for_chains && host_target().has_avx512 ? 4 : 2;
+}
+
+int lanes_per_register(const Kernel& kernel) {
+  std::size_t widest = sizeof(float);
+  for (const Instruction& instruction : kernel.instructions)
+    widest = std::max(widest, size_of(instruction.dtype));
+  return host_target().register_bytes / static_cast<int>(widest);
+}
+
 std::string object_file(llvm::function_ref<void(llvm::Module&)> emit) {
   llvm::TargetMachine& machine = target_machine();
   llvm::LLVMContext context;
@@ -110,41 +146,16 @@ const Target& host_target() {
   return target;
 }
 
-// Several registers per value hide the latency of polynomials, at the price of spills and compile
-// time. A kernel that is mostly sums has enough independent work as it is, and so has one with many
-// polynomials. One that only reads and sums is likely to run over many events, which repay more if
-// the CPU has 32 registers. On short rows, the idle lanes of four wide registers outweigh all that.
+// A short row is shared evenly between its vectors, so that few lanes are idle.
 int registers_for(const Kernel& kernel) {
-  constexpr int kMaxOpsForFour = 16;
-  constexpr int kMaxSummingOpsForFour = 600;
-  constexpr int kMaxChainsForFour = 12;
-  constexpr int kMaxOpsForTwo = 2000;
-  constexpr int kManySums = 8;
-  int ops = 0;
-  int chains = 0;
-  int sums = 0;
-  bool only_sums = true;
-  for (const Instruction& instruction : kernel.instructions) {
-    sums += is_reduction(instruction.code) ? 1 : 0;
-    only_sums = only_sums && instruction.code != Code::kStore && instruction.code != Code::kLookUp;
-    if (instruction.code != Code::kApply) continue;
-    ++ops;
-    if (is_costly(*instruction.op)) ++chains;
-    if (instruction.op->elementwise.cost == Cost::kVerySlow) chains += kMaxChainsForFour;
-  }
-  if (ops > kMaxOpsForTwo || (sums >= kManySums && ops <= sums)) return 1;
-  if (chains > kMaxChainsForFour || (kernel.has_short_rows && host_target().has_avx512)) return 2;
-  if (ops + 2 * sums <= kMaxOpsForFour) return 4;
-  const bool waits_for_chains = chains > 0 && ops <= kMaxSummingOpsForFour;
-  return only_sums && waits_for_chains && host_target().has_avx512 ? 4 : 2;
+  const int most = most_registers_for(kernel);
+  if (kernel.short_row == 0) return most;
+  const auto parts = [](int whole, int part) { return (whole + part - 1) / part; };
+  const int needed = parts(static_cast<int>(kernel.short_row), lanes_per_register(kernel));
+  return parts(needed, parts(needed, most));
 }
 
-int lanes_for(const Kernel& kernel) {
-  std::size_t widest = sizeof(float);
-  for (const Instruction& instruction : kernel.instructions)
-    widest = std::max(widest, size_of(instruction.dtype));
-  return registers_for(kernel) * host_target().register_bytes / static_cast<int>(widest);
-}
+int lanes_for(const Kernel& kernel) { return registers_for(kernel) * lanes_per_register(kernel); }
 
 const std::string& compiler_identity() {
   static const std::string identity = std::string(LLVM_VERSION_STRING " " STITCH_BUILD_ID " ") +

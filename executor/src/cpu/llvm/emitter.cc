@@ -45,11 +45,7 @@ class Emitter : VectorLoop {
       case Code::kImmediate:
         return constant(dtype, &instruction.bits);
       case Code::kLoad:
-        if (accesses_[argument] != Access::kFixed) return stream(argument, dtype);
-        return in(entry_, [&] {
-          return everywhere(b_.from_memory(
-              splat(b_.CreateLoad(b_.scalar_type(dtype, true), address(argument))), dtype));
-        });
+        return operand.empty() ? stream(argument, dtype) : load_where(operand, argument, dtype);
       case Code::kIndex:
         return positions(argument);
       case Code::kLookUp:
@@ -60,8 +56,7 @@ class Emitter : VectorLoop {
         store_output(operand, argument, dtype);
         return {};
       default:
-        accesses_[argument] == Access::kFixed ? reduce_in_lanes(instruction)
-                                              : reduce_in_memory(instruction, operand);
+        reduce(instruction, operand);
         return {};
     }
   }
@@ -120,11 +115,22 @@ class Emitter : VectorLoop {
     return result;
   }
 
-  void reduce_in_lanes(const Instruction& instruction) {
-    const Vector identity = dispatch(instruction.dtype, [&]<class T>(T) {
+  Vector identity_of(const Instruction& instruction) {
+    return dispatch(instruction.dtype, [&]<class T>(T) {
       const T value = reduction_identity<T>(instruction.code);
       return constant(instruction.dtype, &value);
     });
+  }
+
+  void reduce(const Instruction& instruction, const Vector& term) {
+    const bool stays_in_place = has_short_rows_ && !moves_with_rows(instruction.argument);
+    if (accesses_[instruction.argument] != Access::kFixed)
+      return stays_in_place ? reduce_columns(instruction, term) : reduce_in_memory(instruction, {term});
+    moves_with_rows(instruction.argument) ? reduce_row(instruction, term) : reduce_in_lanes(instruction);
+  }
+
+  void reduce_in_lanes(const Instruction& instruction) {
+    const Vector identity = identity_of(instruction);
     const bool is_sum = instruction.code == Code::kReduceSum;
     const bool with_errors = compensates_ && has_errors(instruction.code, instruction.dtype);
     const bool multiplies_up =
@@ -164,19 +170,72 @@ class Emitter : VectorLoop {
     });
   }
 
-  void reduce_in_memory(const Instruction& instruction, const Vector& term) {
+  struct Total {
+    Vector value;
+    Vector error;  // Empty if the total is not compensated.
+  };
+
+  Total merged(const Instruction& instruction, Total total, const Total& more) {
+    if (total.error.empty()) return {combine(instruction, total.value, more.value)};
+    add_compensated(total.value, total.error, more.value);
+    if (!more.error.empty()) total.error = total.error + more.error;
+    return total;
+  }
+
+  [[nodiscard]] bool compensates_in_registers(const Instruction& instruction) const {
+    return compensates_ && has_errors(instruction.code, instruction.dtype);
+  }
+
+  void reduce_in_memory(const Instruction& instruction, const Total& term) {
     const DType dtype = instruction.dtype;
-    const Vector totals = elements(instruction.argument, dtype);
-    Vector total = load(totals, dtype);
-    if (has_errors(instruction.code, dtype)) {
-      const Vector errors = elements(instruction.argument + 1, dtype);
-      Vector error = load(errors, dtype);
-      add_compensated(total, error, term);
-      store_output(error, instruction.argument + 1, dtype);
-    } else {
-      total = combine(instruction, total, term);
+    const std::uint32_t argument = instruction.argument;
+    Total total{load(elements(argument, dtype), dtype)};
+    if (has_errors(instruction.code, dtype)) total.error = load(elements(argument + 1, dtype), dtype);
+    total = merged(instruction, total, term);
+    if (!total.error.empty()) store_output(total.error, argument + 1, dtype);
+    store_output(total.value, argument, dtype);
+  }
+
+  // Down short rows, the totals of the columns stay in registers.
+  void reduce_columns(const Instruction& instruction, const Vector& term) {
+    Total last{carried(identity_of(instruction))};
+    if (compensates_in_registers(instruction)) last.error = carried(identity_of(instruction));
+    const Total next = merged(instruction, last, {term});
+    carry_on(last.value, next.value);
+    carry_on(last.error, next.error);
+    in(exit_, [&] { reduce_in_memory(instruction, next); });
+  }
+
+  // Along a short row: the registers are merged, and then the halves of the first.
+  void reduce_row(const Instruction& instruction, const Vector& term) {
+    const Vector identity = identity_of(instruction);
+    const Vector terms = select(mask_, term, identity);
+    Total total{terms.part(0), compensates_in_registers(instruction) ? identity.part(0) : Vector()};
+    for (int i = 1; i < terms.count; ++i) total = merged(instruction, total, {terms.part(i)});
+    const auto each = [&](const Total& from, const auto& make) {
+      const auto of = [&](const Vector& x) { return b_.collect(x.count, [&](int) { return make(x.parts[0]); }); };
+      return Total{of(from.value), of(from.error)};
+    };
+    for (int half = b_.width / 2; half > 0; half /= 2) {
+      std::vector<int> others(b_.width);
+      for (int lane = 0; lane < b_.width; ++lane) others[lane] = lane ^ half;
+      total = merged(instruction, total, each(total, [&](V x) { return b_.CreateShuffleVector(x, others); }));
     }
-    store_output(total, instruction.argument, dtype);
+
+    const DType dtype = instruction.dtype;
+    const int width = std::exchange(b_.width, 1);
+    const auto stored = [&](std::uint32_t argument) {
+      return b_.collect(1, [&](int) {
+        return b_.from_memory(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument)), dtype);
+      });
+    };
+    const std::uint32_t argument = instruction.argument;
+    total = merged(instruction,
+                   {stored(argument), has_errors(instruction.code, dtype) ? stored(argument + 1) : Vector()},
+                   each(total, [&](V x) { return b_.CreateExtractElement(x, std::uint64_t{0}); }));
+    b_.store_whole(total.value, row_start(argument), dtype);
+    if (!total.error.empty()) b_.store_whole(total.error, row_start(argument + 1), dtype);
+    b_.width = width;
   }
 
   const Kernel& kernel_;
@@ -184,7 +243,7 @@ class Emitter : VectorLoop {
   bool compensates_ = kernel_.compensates_lanes();
   bool folds_sums_;
   std::vector<Vector> values_;
-  LaneCalls calls_{b_, entry_, function_->getArg(2)};
+  LaneCalls calls_{b_, entry_, function_->getArg(3)};
   V lanes_in_use_ = in(entry_, [&] {
     return b_.CreateSelect(is_partial_, function_->getArg(1), b_.getInt64(lanes_));
   });

@@ -114,7 +114,10 @@ class MachineCode final : public Executable, public Linked<KernelFunction> {
   }
 
   bool run(const KernelArgument* arguments, std::int64_t count) const override {
-    return call(arguments, count);
+    return run_rows(arguments, count, 1);
+  }
+  bool run_rows(const KernelArgument* arguments, std::int64_t count, std::int64_t rows) const override {
+    return call(arguments, count, rows);
   }
 };
 

@@ -25,7 +25,7 @@ int lanes_for(const Kernel& kernel);
 
 /// The machine code of a kernel. `functions` has the kernel's lane functions, by instruction.
 using KernelFunction = bool (*)(const KernelArgument* arguments, std::int64_t count,
-                                const LaneKernel* functions);
+                                std::int64_t rows, const LaneKernel* functions);
 /// Likewise that of a routine.
 using RoutineFunction = bool (*)(void* scratch, HostCall call, void* host,
                                  const LaneKernel* functions);

@@ -19,10 +19,12 @@ constexpr std::ptrdiff_t kMaxPrefetchedStreams = 7;
 
 VectorLoop::VectorLoop(const Kernel& kernel, std::span<const Access> accesses, llvm::Module& module)
     : accesses_(accesses),
+      has_short_rows_(kernel.short_row > 0),
       lanes_(lanes_for(kernel)),
       b_(module.getContext(), lanes_, registers_for(kernel)),
+      moves_with_rows_(kernel.moves_with_rows),
       has_few_streams_(std::ranges::count(accesses, Access::kContiguous) <= kMaxPrefetchedStreams) {
-  function_ = new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getPtrTy()});
+  function_ = new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
   entry_ = block();
   loop_ = block();
   exit_ = block();
@@ -40,12 +42,12 @@ VectorLoop::VectorLoop(const Kernel& kernel, std::span<const Access> accesses, l
 }
 
 void VectorLoop::close() {
-  V next = b_.CreateAdd(index_, b_.getInt64(lanes_));
+  V next = b_.CreateAdd(index_, b_.getInt64(has_short_rows_ ? 1 : lanes_));
   next_values_.insert(next_values_.end(),
                       {{index_, next}, {were_indices_good_, are_indices_good_}});
   for (const auto& [phi, value] : next_values_)
     llvm::cast<llvm::PHINode>(phi)->addIncoming(value, b_.GetInsertBlock());
-  b_.CreateCondBr(b_.CreateICmpSLT(next, function_->getArg(1)), loop_, exit_);
+  b_.CreateCondBr(b_.CreateICmpSLT(next, function_->getArg(has_short_rows_ ? 2 : 1)), loop_, exit_);
 
   in(entry_, [&] { return b_.CreateBr(loop_); });
   llvm::BasicBlock* end = block();
@@ -89,15 +91,22 @@ V VectorLoop::stride(std::uint32_t argument) {
   return field(argument, offsetof(KernelArgument, stride), b_.getInt64Ty());
 }
 
+V VectorLoop::row_start(std::uint32_t argument) {
+  V base = in(entry_, [&] { return address(argument); });
+  if (!moves_with_rows(argument)) return base;
+  V bytes = in(entry_, [&] { return field(argument, offsetof(KernelArgument, row_bytes), b_.getInt64Ty()); });
+  return b_.CreateGEP(b_.getInt8Ty(), base, b_.CreateMul(index_, bytes));
+}
+
 Vector VectorLoop::elements(std::uint32_t argument, DType dtype) {
   llvm::Type* type = b_.scalar_type(dtype, true);
-  V base = in(entry_, [&] { return address(argument); });
+  V first = row_start(argument);
   if (accesses_[argument] == Access::kContiguous) {
-    V first = b_.CreateGEP(type, base, index_);
+    if (!has_short_rows_) first = b_.CreateGEP(type, first, index_);
     return b_.collect([&](int i) { return b_.part_at(first, i, dtype); });
   }
   V step = in(entry_, [&] { return stride(argument); });
-  V first = b_.CreateGEP(type, base, b_.CreateMul(index_, step));
+  if (!has_short_rows_) first = b_.CreateGEP(type, first, b_.CreateMul(index_, step));
   return b_.collect([&](int i) {
     return b_.CreateGEP(
         type, first, in(entry_, [&] { return b_.CreateMul(lane_numbers_.parts[i], splat(step)); }));
@@ -117,7 +126,30 @@ Vector VectorLoop::load(const Vector& pointers, DType dtype) {
   return b_.collect([&](int i) { return load(pointers.parts[i], dtype, mask_.parts[i]); });
 }
 
+// A load that reads nothing gets a harmless address, since a CPU may be slow to ignore another.
+Vector VectorLoop::load_where(const Vector& is_read, std::uint32_t argument, DType dtype) {
+  const bool is_fixed = accesses_[argument] == Access::kFixed;
+  const Vector pointers = is_fixed ? everywhere(row_start(argument)) : elements(argument, dtype);
+  return b_.collect([&](int i) {
+    V mask = b_.CreateAnd(mask_.parts[i], is_read.parts[i]);
+    V from = pointers.parts[i];
+    if (accesses_[argument] != Access::kStrided)
+      from = b_.CreateSelect(b_.CreateOrReduce(mask), from, function_->getArg(0));
+    if (!is_fixed) return load(from, dtype, mask);
+    V value = b_.from_memory(splat(b_.CreateLoad(b_.scalar_type(dtype, true), from)), dtype);
+    return b_.CreateSelect(mask, value, llvm::Constant::getNullValue(value->getType()));
+  });
+}
+
 Vector VectorLoop::stream(std::uint32_t argument, DType dtype) {
+  if (accesses_[argument] == Access::kFixed) {
+    return in(moves_with_rows(argument) ? b_.GetInsertBlock() : entry_, [&] {
+      return everywhere(
+          b_.from_memory(splat(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument))), dtype));
+    });
+  }
+  if (has_short_rows_ && !moves_with_rows(argument))
+    return in(entry_, [&] { return load(elements(argument, dtype), dtype); });
   const Vector pointers = elements(argument, dtype);
   const bool prefetches = accesses_[argument] == Access::kContiguous && has_few_streams_;
   for (std::size_t line = 0; prefetches && line < lanes_ * size_of(dtype);
@@ -142,7 +174,7 @@ void VectorLoop::store(const Vector& value, const Vector& pointers, DType dtype)
 
 // Before AVX-512 masked stores are slow, so a partial vector makes a detour through the stack.
 void VectorLoop::store_output(const Vector& value, std::uint32_t argument, DType dtype) {
-  if (host_target().has_avx512 || accesses_[argument] != Access::kContiguous)
+  if (host_target().has_avx512 || has_short_rows_ || accesses_[argument] != Access::kContiguous)
     return store(value, elements(argument, dtype), dtype);
   V detour = in(entry_, [&] { return b_.buffer(lanes_); });
   V base = in(entry_, [&] { return b_.CreateSelect(is_partial_, detour, address(argument)); });
@@ -154,9 +186,12 @@ void VectorLoop::store_output(const Vector& value, std::uint32_t argument, DType
 }
 
 Vector VectorLoop::positions(std::uint32_t argument) {
-  V first = splat(b_.CreatePtrToInt(address(argument), b_.getInt64Ty()));
+  const auto at_row_start = [&] { return splat(b_.CreatePtrToInt(row_start(argument), b_.getInt64Ty())); };
+  V first = moves_with_rows(argument) ? at_row_start() : in(entry_, at_row_start);
+  if (accesses_[argument] == Access::kFixed) return everywhere(first);
   return b_.collect([&](int i) {
-    V position = b_.CreateAdd(splat(index_), lane_numbers_.parts[i]);
+    V position = lane_numbers_.parts[i];
+    if (!has_short_rows_) position = b_.CreateAdd(splat(index_), position);
     if (accesses_[argument] != Access::kContiguous)
       position = b_.CreateMul(position, splat(stride(argument)));
     return b_.CreateAdd(first, position);

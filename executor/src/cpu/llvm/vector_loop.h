@@ -10,7 +10,8 @@ namespace stitch::detail {
 /// Once it is made, the builder is in the loop's body.
 ///
 /// A call is either whole vectors or one partial vector, so the lane mask is fixed outside the
-/// loop. Few instructions need it, as the caller ignores the idle lanes of sums.
+/// loop. Few instructions need it, as the caller ignores the idle lanes of sums. With short rows, each
+/// trip takes one such vector of the next row.
 class VectorLoop {
  protected:
   using V = llvm::Value*;
@@ -35,6 +36,11 @@ class VectorLoop {
   V splat(V scalar);
   Vector everywhere(V part);
   V address(std::uint32_t argument);
+  /// With short rows: whether the argument moves with them, and where it is in this one.
+  [[nodiscard]] bool moves_with_rows(std::uint32_t argument) const {
+    return has_short_rows_ && moves_with_rows_[argument];
+  }
+  V row_start(std::uint32_t argument);
 
   /// Pointers to this iteration's registers if they are contiguous, else vectors of pointers.
   Vector elements(std::uint32_t argument, DType dtype);
@@ -44,11 +50,13 @@ class VectorLoop {
 
   // The instructions kLoad, kStore, kIndex and kLookUp.
   Vector stream(std::uint32_t argument, DType dtype);
+  Vector load_where(const Vector& is_read, std::uint32_t argument, DType dtype);
   void store_output(const Vector& value, std::uint32_t argument, DType dtype);
   Vector positions(std::uint32_t argument);
   Vector gather(std::uint32_t argument, DType dtype, const Vector& indices);
 
   std::span<const Access> accesses_;
+  bool has_short_rows_;
   int lanes_;
   VectorBuilder b_;
   llvm::Function* function_;
@@ -64,10 +72,11 @@ class VectorLoop {
   V stride(std::uint32_t argument);
   V load(V pointers, DType dtype, V mask);
 
+  const std::vector<bool>& moves_with_rows_;
   bool has_few_streams_;
   llvm::BasicBlock* loop_;
   llvm::BasicBlock* partial_exit_;
-  V index_;
+  V index_;  ///< Of the row, or else of the first element.
   Vector lane_numbers_;
   V were_indices_good_;
   V are_indices_good_;

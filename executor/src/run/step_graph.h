@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "executor/src/run_context.h"
+
+namespace stitch::detail {
+
+/// The steps of a plan as tasks, each of which starts when those that it needs have ended.
+class StepGraph {
+ public:
+  /// With less work than this in a run, in nanoseconds, no graph repays waking a thread.
+  static constexpr double kLeastWork = 60e3;
+
+  /// Per step: the earlier ones that it needs, and its time in nanoseconds. Short steps share a
+  /// task, so that each task repays its start.
+  StepGraph(std::span<const std::vector<std::uint32_t>> needs, std::span<const double> work);
+
+  /// Whether enough of the work can be done side by side.
+  [[nodiscard]] bool repays() const { return repays_; }
+
+  /// Calls `attempt` for each step, on the session's threads. If one throws, the others stop early
+  /// and this returns false, unless the run was cancelled. With `may_last`, a step may take any
+  /// time, so the calling thread keeps looking whether its host wants to stop.
+  bool run(RunContext& context, bool may_last, const std::function<void(std::size_t)>& attempt) const;
+
+ private:
+  struct Task {
+    std::vector<std::uint32_t> steps;
+    std::vector<std::uint32_t> needs;
+    std::vector<std::uint32_t> followers;
+    double work = 0;
+  };
+  class Run;
+
+  std::vector<Task> tasks_;
+  bool repays_ = false;
+};
+
+}  // namespace stitch::detail
