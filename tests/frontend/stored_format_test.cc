@@ -45,6 +45,7 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
       "weighted_gram "
+      "linear_solution cholesky_derivative "
       "chunk_ids in_chunks colour_columns "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.

@@ -2,11 +2,13 @@
 
 // Graphs, ops, derivatives and sessions. <stitch/fit.h> adds fits, and <stitch/nn.h> networks.
 
+#include <stitch/cache/content_digest.h>
 #include <stitch/cache/key.h>
 #include <stitch/control/branches.h>
 #include <stitch/control/custom_derivatives.h>
 #include <stitch/control/loops.h>
 #include <stitch/control/reversible.h>
+#include <stitch/control/solvers.h>
 #include <stitch/control/user_op.h>
 #include <stitch/control/vmap.h>
 #include <stitch/executor/cached.h>
