@@ -1,6 +1,7 @@
 #include "cache/src/digest.h"
 
 #include <fmt/format.h>
+#include <stitch/cache/content_digest.h>
 #include <xxhash.h>
 
 namespace stitch::detail {
@@ -11,3 +12,7 @@ std::string digest(std::string_view content) {
 }
 
 }  // namespace stitch::detail
+
+std::string stitch::content_digest(std::span<const std::byte> bytes) {
+  return detail::digest({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}

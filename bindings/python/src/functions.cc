@@ -1,3 +1,5 @@
+#include <nanobind/ndarray.h>
+#include <stitch/cache/content_digest.h>
 #include <stitch/frontend/function.h>
 
 #include <utility>
@@ -58,6 +60,11 @@ ConcreteFunction concrete(const Function& function, nb::handle factory, std::str
   return function.concrete(types_from(types));
 }
 
+std::string digest_in_place(
+    const nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>& bytes) {
+  return content_digest(std::as_bytes(std::span(bytes.data(), bytes.size())));
+}
+
 }  // namespace
 
 void bind_functions(nb::module_& module) {
@@ -68,6 +75,7 @@ void bind_functions(nb::module_& module) {
       .def("retrace", &Function::retrace, kUnlocked)
       .def("statistics", &Function::statistics, kUnlocked);
   module.def("function", make_function);
+  module.def("content_digest", digest_in_place);
 }
 
 }  // namespace stitch::python

@@ -14,9 +14,22 @@ from . import _core
 from ._convert import Path, integer, path_of, require, require_each
 from ._graph import Value, apply, first_value
 
+_MOST_BYTES_IN_FULL = 256
+
+
+def _elements_text(array: Any) -> str:
+    """The elements in row-major order, or a 128-bit hash of them if they are many."""
+    if array.nbytes <= _MOST_BYTES_IN_FULL:
+        return str(array.tobytes().hex())
+    # A masked array counts with its fill value in place of what it hides.
+    plain = np.asarray(array.filled() if hasattr(array, "mask") else array)
+    if plain.flags.c_contiguous:
+        return str(_core.content_digest(plain.reshape(-1).view(np.uint8)))
+    return str(_core.content_digest(np.frombuffer(plain.tobytes(), np.uint8)))
+
 
 def key_text(part: Any) -> str:
-    """The whole content of a key. Equal texts mean equal content, of the same kinds."""
+    """The content of a key. Equal texts mean equal content, of the same kinds."""
     if part is None or isinstance(part, bool | range | bytes):
         return ascii(part)
     if isinstance(part, enum.Enum):
@@ -36,7 +49,7 @@ def key_text(part: Any) -> str:
         return repr(part)
     if isinstance(part, np.ndarray | np.generic) and not part.dtype.hasobject:
         mask = getattr(part, "mask", None)
-        return f"array{key_text((part.dtype, part.shape, part.tobytes().hex(), mask))}"
+        return f"array{key_text((part.dtype, part.shape, _elements_text(part), mask))}"
     if hasattr(type(part), "__dataclass_fields__"):
         fields = {name: getattr(part, name, None) for name in part.__dataclass_fields__}
         return f"record{key_text((type(part).__module__, type(part).__qualname__, fields))}"
