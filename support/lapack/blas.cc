@@ -6,6 +6,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "support/lapack/narrow_product.h"
+#include "support/lapack/vector_product.h"
 #include "support/lapack/wide_product.h"
 
 // Fortran stores by columns, so it sees the transpose of each of our matrices.
@@ -68,8 +70,6 @@ class Int {
 
 template <class T>
 constexpr T kOne = 1;
-template <class T>
-constexpr T kNone = 0;
 
 template <class T, class ForDouble, class ForFloat, class... Arguments>
 void call(ForDouble* for_double, ForFloat* for_float, const Arguments&... arguments) {
@@ -83,21 +83,22 @@ void call(ForDouble* for_double, ForFloat* for_float, const Arguments&... argume
 const char* letter(bool is_transposed) { return is_transposed ? "T" : "N"; }
 
 template <class T>
-void multiply_plainly(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T* result,
-                      std::int64_t result_stride) {
+void multiply_plainly(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, Update how,
+                      T* result, std::int64_t result_stride) {
   for (std::int64_t row = 0; row < size.rows; ++row) {
     for (std::int64_t column = 0; column < size.columns; ++column) {
       T total = 0;
       for (std::int64_t i = 0; i < size.depth; ++i) total += *a.at(row, i) * *b.at(i, column);
-      result[row * result_stride + column] = total;
+      T& place = result[row * result_stride + column];
+      place = how == Update::kSet ? total : how == Update::kAdd ? place + total : place - total;
     }
   }
 }
 
 template <class T>
-std::int64_t factor_plainly(T* matrix, std::int64_t size) {
+std::int64_t factor_plainly(T* matrix, std::int64_t size, std::int64_t stride) {
   for (std::int64_t j = 0; j < size; ++j) {
-    T* pivot_row = matrix + j * size;
+    T* pivot_row = matrix + j * stride;
     const auto remainder = [&](const T* row) {
       return row[j] - std::inner_product(row, row + j, pivot_row, T{0});
     };
@@ -105,7 +106,7 @@ std::int64_t factor_plainly(T* matrix, std::int64_t size) {
     if (!(pivot > 0)) return j;
     pivot_row[j] = std::sqrt(pivot);
     for (std::int64_t i = j + 1; i < size; ++i) {
-      matrix[i * size + j] = remainder(matrix + i * size) / pivot_row[j];
+      matrix[i * stride + j] = remainder(matrix + i * stride) / pivot_row[j];
     }
   }
   return size;
@@ -113,46 +114,62 @@ std::int64_t factor_plainly(T* matrix, std::int64_t size) {
 
 template <class T>
 void multiply_column(const Factor<T>& a, const Factor<T>& column, std::int64_t rows,
-                     std::int64_t depth, T* result, std::int64_t result_step) {
+                     std::int64_t depth, Update how, T* result, std::int64_t result_step) {
+  const bool are_contiguous = result_step == 1 && (column.is_transposed || column.stride == 1);
+  if (are_contiguous && multiply_vector_wide(a, column.data, rows, depth, how, result)) return;
   // Some versions scale the result by 0, which would keep a NaN that is there.
-  for (std::int64_t row = 0; row < rows; ++row) result[row * result_step] = 0;
+  for (std::int64_t row = 0; how == Update::kSet && row < rows; ++row)
+    result[row * result_step] = 0;
+  const T sign = how == Update::kSubtract ? -1 : 1;
   call<T>(dgemv_, sgemv_, letter(!a.is_transposed), Int(a.is_transposed ? rows : depth),
-          Int(a.is_transposed ? depth : rows), &kOne<T>, a.data, Int(a.stride), column.data,
+          Int(a.is_transposed ? depth : rows), &sign, a.data, Int(a.stride), column.data,
           Int(column.is_transposed ? 1 : column.stride), &kOne<T>, result, Int(result_step));
 }
 
-// result = a b + kept result.
 template <class T>
-void multiply_matrices(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T kept,
-                       T* result, std::int64_t result_stride) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (multiply_wide(a, b, size, kept != 0, result, result_stride)) return;
-  }
-  call<T>(dgemm_, sgemm_, letter(b.is_transposed), letter(a.is_transposed), Int(size.columns),
-          Int(size.rows), Int(size.depth), &kOne<T>, b.data, Int(b.stride), a.data, Int(a.stride),
-          &kept, result, Int(result_stride));
+void solve_by_blas(const Triangular<T>& triangle, const RightSide<T>& b) {
+  const Factor<T>& matrix = triangle.matrix;
+  call<T>(dtrsm_, strsm_, b.is_transposed ? "L" : "R",
+          triangle.is_lower != matrix.is_transposed ? "U" : "L",
+          letter(matrix.is_transposed != b.is_transposed), triangle.has_unit_diagonal ? "U" : "N",
+          Int(b.is_transposed ? triangle.size : b.count),
+          Int(b.is_transposed ? b.count : triangle.size), &kOne<T>, matrix.data, Int(matrix.stride),
+          b.data, Int(b.stride));
 }
 
 }  // namespace
 
 template <class T>
-void multiply(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T* result,
-              std::int64_t result_stride) {
-  if (size.depth == 0 || size.rows * size.columns <= kMaxPlainProduct / size.depth) {
-    multiply_plainly(a, b, size, result, result_stride);
-  } else if (size.columns == 1) {
-    multiply_column(a, b, size.rows, size.depth, result, result_stride);
+void update(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, Update how, T* result,
+            std::int64_t result_stride) {
+  const std::int64_t elements = size.rows * size.columns;
+  if (elements == 0 || size.depth == 0 ||
+      (elements <= kMaxPlainProduct && elements * size.depth <= kMaxPlainProduct)) {
+    return multiply_plainly(a, b, size, how, result, result_stride);
+  }
+  if (how == Update::kSet && multiply_narrow(a, b, size, result, result_stride)) return;
+  if (size.columns == 1) {
+    multiply_column(a, b, size.rows, size.depth, how, result, result_stride);
   } else if (size.rows == 1) {
-    multiply_column(b.transposed(), a.transposed(), size.columns, size.depth, result, 1);
-  } else {
-    multiply_matrices(a, b, size, kNone<T>, result, result_stride);
+    multiply_column(b.transposed(), a.transposed(), size.columns, size.depth, how, result, 1);
+  } else if (!multiply_wide(a, b, size, how, result, result_stride)) {
+    const T sign = how == Update::kSubtract ? -1 : 1;
+    const T kept = how == Update::kSet ? 0 : 1;
+    call<T>(dgemm_, sgemm_, letter(b.is_transposed), letter(a.is_transposed), Int(size.columns),
+            Int(size.rows), Int(size.depth), &sign, b.data, Int(b.stride), a.data, Int(a.stride),
+            &kept, result, Int(result_stride));
   }
 }
 
 template <class T>
-void multiply_add(const Factor<T>& a, const Factor<T>& b, const ProductSize& size, T* result,
-                  std::int64_t result_stride) {
-  multiply_matrices(a, b, size, kOne<T>, result, result_stride);
+void transpose(const T* from, std::int64_t from_stride, std::int64_t rows, std::int64_t columns,
+               T* to, std::int64_t to_stride) {
+  if (transpose_wide(from, from_stride, rows, columns, to, to_stride)) return;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      to[column * to_stride + row] = from[row * from_stride + column];
+    }
+  }
 }
 
 void add_gram(const double* a, std::int64_t rows, std::int64_t columns, double* result) {
@@ -161,14 +178,14 @@ void add_gram(const double* a, std::int64_t rows, std::int64_t columns, double* 
 }
 
 template <class T>
-std::int64_t factor_cholesky(T* matrix, std::int64_t size) {
-  if (size <= kMaxPlainFactor) return factor_plainly(matrix, size);
+std::int64_t factor_cholesky(T* matrix, std::int64_t size, std::int64_t stride) {
+  if (size <= kMaxPlainFactor) return factor_plainly(matrix, size, stride);
   int failed_at = 0;
-  call<T>(dpotrf_, spotrf_, "U", Int(size), matrix, Int(size), &failed_at);
+  call<T>(dpotrf_, spotrf_, "U", Int(size), matrix, Int(stride), &failed_at);
   // LAPACK counts from 1, and lets a NaN pass.
   const std::int64_t factored = failed_at == 0 ? size : failed_at - 1;
   std::int64_t row = 0;
-  while (row < factored && matrix[row * size + row] > 0) ++row;
+  while (row < factored && matrix[row * stride + row] > 0) ++row;
   return row;
 }
 
@@ -221,36 +238,45 @@ std::vector<std::size_t> independent_rows(std::vector<double> matrix, std::int64
 }
 
 template <class T>
-void factor_lu(T* matrix, std::int64_t size, std::int64_t* swaps) {
-  std::vector<int> from_one(size);
+void factor_lu_panel(T* matrix, std::int64_t rows, std::int64_t columns, std::int64_t stride,
+                     std::int64_t* swaps) {
+  std::vector<int> from_one(rows);
   int singular_at = 0;
-  call<T>(dgetrf_, sgetrf_, Int(size), Int(size), matrix, Int(size), from_one.data(), &singular_at);
+  call<T>(dgetrf_, sgetrf_, Int(columns), Int(rows), matrix, Int(stride), from_one.data(),
+          &singular_at);
   std::ranges::transform(from_one, swaps, [](int column) { return column - 1; });
+}
+
+template <class T>
+void solve_block(const Triangular<T>& triangle, const RightSide<T>& b) {
+  if (!solve_wide(triangle, b)) solve_by_blas(triangle, b);
 }
 
 template <class T>
 void solve_triangle(const T* triangle, std::int64_t size, TriangleForm form, T* b,
                     std::int64_t columns, std::int64_t b_stride) {
-  call<T>(dtrsm_, strsm_, "R", form.is_lower ? "U" : "L", letter(form.is_transposed),
-          form.has_unit_diagonal ? "U" : "N", Int(columns), Int(size), &kOne<T>, triangle,
-          Int(size), b, Int(b_stride));
+  solve_by_blas<T>({{triangle, size, form.is_transposed},
+                    size,
+                    form.is_lower != form.is_transposed,
+                    form.has_unit_diagonal},
+                   {b, b_stride, columns});
 }
 
-template void multiply(const Factor<double>&, const Factor<double>&, const ProductSize&, double*,
-                       std::int64_t);
-template void multiply(const Factor<float>&, const Factor<float>&, const ProductSize&, float*,
-                       std::int64_t);
-template void multiply_add(const Factor<double>&, const Factor<double>&, const ProductSize&,
-                           double*, std::int64_t);
-template void multiply_add(const Factor<float>&, const Factor<float>&, const ProductSize&, float*,
-                           std::int64_t);
-template std::int64_t factor_cholesky(double*, std::int64_t);
-template std::int64_t factor_cholesky(float*, std::int64_t);
-template void factor_lu(double*, std::int64_t, std::int64_t*);
-template void factor_lu(float*, std::int64_t, std::int64_t*);
+template void update(const Factor<double>&, const Factor<double>&, const ProductSize&, Update,
+                     double*, std::int64_t);
+template void transpose(const double*, std::int64_t, std::int64_t, std::int64_t, double*,
+                        std::int64_t);
+template std::int64_t factor_cholesky(double*, std::int64_t, std::int64_t);
+template void factor_lu_panel(double*, std::int64_t, std::int64_t, std::int64_t, std::int64_t*);
+template void solve_block(const Triangular<double>&, const RightSide<double>&);
 template void solve_triangle(const double*, std::int64_t, TriangleForm, double*, std::int64_t,
                              std::int64_t);
-template void solve_triangle(const float*, std::int64_t, TriangleForm, float*, std::int64_t,
-                             std::int64_t);
+template void update(const Factor<float>&, const Factor<float>&, const ProductSize&, Update, float*,
+                     std::int64_t);
+template void transpose(const float*, std::int64_t, std::int64_t, std::int64_t, float*,
+                        std::int64_t);
+template std::int64_t factor_cholesky(float*, std::int64_t, std::int64_t);
+template void factor_lu_panel(float*, std::int64_t, std::int64_t, std::int64_t, std::int64_t*);
+template void solve_block(const Triangular<float>&, const RightSide<float>&);
 
 }  // namespace stitch::blas

@@ -11,7 +11,6 @@
 #include "ops/src/elementwise/elementwise.h"
 #include "ops/src/primitives.h"
 #include "ops/src/reductions/compensated_sum.h"
-#include "support/lapack/blas.h"
 
 namespace stitch {
 namespace detail {
@@ -24,24 +23,18 @@ Shape pivot_shape(const Shape& matrices) {
   return shape_of(dims_of(matrices).first(matrices.rank() - 1));
 }
 
-template <class T>
-void cholesky_in_place(T* matrix, std::int64_t size) {
-  if (blas::factor_cholesky(matrix, size) < size) {
-    std::fill_n(matrix, size * size, kNan<T>);
-    return;
-  }
-  for (std::int64_t row = 0; row < size; ++row) {
-    std::fill(matrix + row * size + row + 1, matrix + (row + 1) * size, T(0));
-  }
-}
-
 Array evaluate_cholesky(const Evaluation& op) {
   const SquareBatch batch(op, 0);
-  Array result = op.input(0);
+  Array result = Array::uninitialized(op.input(0).shape(), op.node.dtype());
+  const std::int64_t elements = batch.size * batch.size;
   dispatch_floating(result.dtype(), [&]<class T>(T) {
-    T* matrices = result.mutable_values<T>().data();
+    const T* matrices = op.input(0).values<T>().data();
+    T* factors = result.mutable_values<T>().data();
+    const blas::Blocked<T> kernels = blocked<T>(op.runtime, batch.size);
     batch.for_each(op.runtime, [&](std::int64_t entry) {
-      cholesky_in_place(matrices + entry * batch.size * batch.size, batch.size);
+      T* factor = factors + entry * elements;
+      if (!kernels.cholesky(matrices + entry * elements, factor))
+        std::fill_n(factor, elements, kNan<T>);
     });
   });
   return result;
@@ -50,6 +43,12 @@ Array evaluate_cholesky(const Evaluation& op) {
 // dA = dL L^T + L dL^T, so L^-1 dA L^-T is the lower triangular L^-1 dL plus its transpose.
 Value cholesky_jvp(const JvpContext& op) {
   const Value& factor = op.output;
+  // Small matrices keep to ops that compiled loops can unroll.
+  constexpr std::int64_t kMaxComposedSize = 32;
+  if (const std::int64_t size = row_count(factor.shape());
+      size == kDynamic || size > kMaxComposedSize) {
+    return cholesky_tangent(factor, op.tangents[0]);
+  }
   const Value depth = depth_below_diagonal(factor);
   const Value change = select(depth >= 0, op.tangents[0], matrix_transpose(op.tangents[0]));
   const Value both = triangular_solve(factor, matrix_transpose(triangular_solve(factor, change)));
@@ -76,9 +75,10 @@ Type infer_lu(const Application& op) {
 }
 
 template <class T>
-void lu_in_place(T* matrix, std::int64_t size, std::int64_t* pivots) {
+void lu_in_place(const blas::Blocked<T>& kernels, T* matrix, std::int64_t* pivots) {
+  const std::int64_t size = kernels.size;
   if (std::all_of(matrix, matrix + size * size, [](T x) { return std::isfinite(x); })) {
-    return blas::factor_lu(matrix, size, pivots);
+    return kernels.lu(matrix, pivots);
   }
   std::fill_n(matrix, size * size, kNan<T>);
   std::iota(pivots, pivots + size, 0);
@@ -91,9 +91,9 @@ std::vector<Array> evaluate_lu(const Evaluation& op) {
   std::int64_t* swaps = pivots.mutable_values<std::int64_t>().data();
   dispatch_floating(factors.dtype(), [&]<class T>(T) {
     T* matrices = factors.mutable_values<T>().data();
+    const blas::Blocked<T> kernels = blocked<T>(op.runtime, batch.size);
     batch.for_each(op.runtime, [&](std::int64_t entry) {
-      lu_in_place(matrices + entry * batch.size * batch.size, batch.size,
-                  swaps + entry * batch.size);
+      lu_in_place(kernels, matrices + entry * batch.size * batch.size, swaps + entry * batch.size);
     });
   });
   return {factors, pivots};

@@ -16,6 +16,9 @@ std::vector<Value> with_lu_factors(const Value& a);
 /// The x with a x = b, or with a^T x = b. All have the same leading axes.
 Value lu_solve(std::span<const Value> factored, const Value& b, bool is_transposed);
 
+/// The change of a Cholesky factor for a change of its matrix, of which the lower triangle is read.
+Value cholesky_tangent(const Value& factor, const Value& change);
+
 /// The type of operand `index`, which must be a batch of square floating-point matrices.
 Type infer_square(const Application& op, std::size_t index);
 /// Checks that the factors and pivots, from operand `first` on, belong to matrices like `first -

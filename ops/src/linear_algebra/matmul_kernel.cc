@@ -21,6 +21,7 @@ constexpr std::int64_t kMaxTiles = 32;
 constexpr std::int64_t kMinTileEdge = 128;
 constexpr std::int64_t kMinTileDepth = 512;
 constexpr double kMinTileCost = 1 << 21;
+constexpr std::int64_t kMinSymmetricEdge = 48;
 constexpr std::int64_t kTileAlignment = 16;
 // Loading an element takes about as long as this many multiplications.
 constexpr double kLoadCost = 16;
@@ -96,10 +97,14 @@ class Product {
 
   // Cuts in depth give layers of partial results, which are added in order.
   void compute(Runtime& runtime, T* result) const {
+    if (is_worth_mirroring()) {
+      return blocked<T>(runtime, size_.rows).symmetric_product(a_, size_.depth, result);
+    }
     const std::int64_t layers = parts(size_.depth, tile_.depth);
     const std::int64_t elements = count_ * size_.rows * size_.columns;
     const std::int64_t tiles =
         count_ * parts(size_.rows, tile_.rows) * parts(size_.columns, tile_.columns);
+    if (layers * tiles == 1) return blas::multiply(a_, b_, size_, result, size_.columns);
     Array spare = Array::uninitialized({layers - 1, elements}, dtype_of<T>());
     T* further = spare.mutable_values<T>().data();
     for_each_chunk(runtime, layers * tiles, cost_of(tile_) / kLoadCost,
@@ -120,6 +125,14 @@ class Product {
   static Factor<T> factor(const Evaluation& op, std::size_t operand) {
     const Array& array = op.input(operand);
     return {array.values<T>().data(), column_count(array.shape()), op.integer(operand) != 0};
+  }
+
+  // A matrix times its own transpose. A deep one with few rows is better cut in depth.
+  [[nodiscard]] bool is_worth_mirroring() const {
+    return count_ == 1 && a_.data == b_.data && a_.stride == b_.stride &&
+           a_.is_transposed != b_.is_transposed && size_.rows == size_.columns &&
+           size_.rows >= kMinSymmetricEdge && size_.depth >= kMinSymmetricEdge &&
+           (size_.depth < 2 * kMinTileDepth || size_.depth <= 4 * size_.rows);
   }
 
   // Many rows or columns times one matrix are one product, as in a Hessian of a linear model.

@@ -3,6 +3,7 @@
 #include <stitch/ops/shapes.h>
 
 #include "graph/src/apply.h"
+#include "support/lapack/blocked.h"
 
 // What ops on batches of matrices share.
 
@@ -22,6 +23,15 @@ template <class F>
 void dispatch_floating(DType dtype, const F& function) {
   if (dtype == DType::kFloat64) return function(double{});
   function(float{});
+}
+
+/// Blocked algorithms for matrices of that size, on the session's threads.
+template <class T>
+blas::Blocked<T> blocked(Runtime& runtime, std::int64_t size) {
+  return {size, [&runtime](std::size_t count, const std::function<void(std::size_t)>& task) {
+            runtime.check_cancelled();
+            runtime.parallel_for(count, task);
+          }};
 }
 
 /// Swaps the last two axes.

@@ -9,7 +9,6 @@
 #include "ops/src/linear_algebra/factorizations.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/primitives.h"
-#include "support/lapack/blas.h"
 
 namespace stitch {
 namespace detail {
@@ -22,6 +21,7 @@ constexpr std::string_view kRowsMismatch =
     "the right-hand side must have the matrix's rows and leading axes";
 // Fixed, so that the bits do not depend on the threads.
 constexpr std::int64_t kColumnsPerTask = 128;
+constexpr std::int64_t kFewTasks = 64;
 
 // A matrix, as solving needs it.
 struct System {
@@ -78,7 +78,11 @@ Type infer_solve(const Application& op) {
 template <class T>
 struct Columns {
   void solve(const T* matrix, blas::TriangleForm form) const {
-    blas::solve_triangle(matrix, rows, form, data, count, stride);
+    kernels.solve({{matrix, rows, form.is_transposed},
+                   rows,
+                   form.is_lower != form.is_transposed,
+                   form.has_unit_diagonal},
+                  {data, stride, count});
   }
 
   void swap_rows(const std::int64_t* pivots, bool is_undoing) const {
@@ -90,6 +94,7 @@ struct Columns {
     }
   }
 
+  const blas::Blocked<T>& kernels;
   T* data;
   std::int64_t rows;
   std::int64_t count;
@@ -135,12 +140,15 @@ std::vector<Array> evaluate_solve(const Evaluation& op) {
   dispatch_floating(result.dtype(), [&]<class T>(T) {
     const T* matrices = op.input(read).values<T>().data();
     T* out = result.mutable_values<T>().data();
+    // With few problems, threads share the rows of each as well.
+    const blas::Blocked<T> kernels =
+        batch.count * blocks < kFewTasks ? blocked<T>(op.runtime, size) : blas::Blocked<T>{size};
     for_each_chunk(
         op.runtime, batch.count * blocks, cost, [&](std::int64_t first, std::int64_t end) {
           for (std::int64_t i = first; i < end; ++i) {
             const std::int64_t row = i / blocks * size;
             const std::int64_t column = i % blocks * kColumnsPerTask;
-            const Columns<T> b{out + row * width + column, size,
+            const Columns<T> b{kernels, out + row * width + column, size,
                                std::min(kColumnsPerTask, width - column), width};
             solve_in_place(b, matrices + row * size, pivots == nullptr ? nullptr : pivots + row,
                            form, op.integer(1) != 0);
