@@ -5,7 +5,7 @@ include(overloads.cmake)
 set(written ${CMAKE_CURRENT_BINARY_DIR})
 set(sources ${written}/stitch_c.f90 stitch_support.f90 stitch_keys.f90 ${written}/stitch_arrays.f90
   stitch_values.f90 stitch_graphs.f90 ${written}/stitch_overloads.f90 stitch_sparse_matrices.f90
-  stitch_sessions.f90 stitch_models.f90 stitch.f90)
+  stitch_bodies.f90 stitch_control.f90 stitch_solvers.f90 stitch_sessions.f90 stitch_models.f90 stitch.f90)
 
 # A .mod file serves one version of one compiler, so users compile the module with their own. As one
 # file, it leaves us free to split the sources otherwise.

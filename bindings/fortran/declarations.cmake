@@ -55,7 +55,7 @@ function(declare_struct struct fields)
 endfunction()
 
 # Sets `name` and `declared`. A pointer is an array if it is to constant numbers or letters, or to
-# structs with a count after it in `arguments`.
+# structs with a count after it in `arguments`, or to `results`.
 function(declare_argument argument arguments)
   parse("${argument}")
   if(stars STREQUAL "**")
@@ -77,6 +77,9 @@ function(declare_argument argument arguments)
     set(declared "${type}, intent(in) :: ${name}(*)")
   else()
     set(declared "${type}, intent(out) :: ${name}")
+    if(name STREQUAL results)
+      string(APPEND declared "(*)")
+    endif()
   endif()
   return(PROPAGATE name declared)
 endfunction()

@@ -19,8 +19,47 @@ contains
   end function
 end module
 
+module bodies
+  use stitch
+  implicit none
+
+contains
+
+  subroutine scaled(x, y)
+    type(stitch_value), intent(in) :: x(:)
+    type(stitch_value), intent(out) :: y(:)
+    y(1) = x(1) * x(size(x))
+  end subroutine
+
+  subroutine exceeds_tenth(x, y)
+    type(stitch_value), intent(in) :: x(:)
+    type(stitch_value), intent(out) :: y(:)
+    y(1) = x(1) > 0.1d0
+  end subroutine
+
+  subroutine horner(x, y)
+    type(stitch_value), intent(in) :: x(:)
+    type(stitch_value), intent(out) :: y(:)
+    y = [x(1) * x(3) + x(2), x(1)]
+  end subroutine
+
+  ! 1 / x(1) - x(2), by a body within a body.
+  subroutine inverse_minus(x, y)
+    type(stitch_value), intent(in) :: x(:)
+    type(stitch_value), intent(out) :: y(:)
+    y(1) = stitch_linear_solve(scaled, stitch_op("ones_like", x(1:1)), given=x(1:1)) - x(2)
+  end subroutine
+
+  subroutine mistaken(x, y)
+    type(stitch_value), intent(in) :: x(:)
+    type(stitch_value), intent(out) :: y(:)
+    y(1) = stitch_op("cholesky", x) + 1
+  end subroutine
+end module
+
 program fortran_checks
   use, intrinsic :: iso_fortran_env, only: int64, real32, real64
+  use bodies
   use scale_keys
   use stitch
   implicit none
@@ -52,6 +91,8 @@ program fortran_checks
     call check_errors()
   case ("model")
     call check_model()
+  case ("bodies")
+    call check_bodies()
   case ("stop")
     call session%touch(x)
   case default
@@ -89,6 +130,34 @@ contains
     type(stitch_value), intent(in) :: condition
     truth = merge(graph%constant(1d0), graph%constant(0d0), condition)
   end function
+
+  subroutine check_bodies()
+    real(real64), parameter :: a = 0.75d0
+    type(stitch_value) :: list, one, y, pair(2)
+    real(real64), target :: found
+    list = graph%constant([1d0, 2d0, 3d0])
+    one = graph%constant(1d0)
+    call expect_values(stitch_cond(x > 1, scaled, inverse_minus, given=[x, one]), [1 / a - 1], "cond")
+    call expect_values(stitch_while_loop(exceeds_tenth, scaled, [one], given=[x]), [a**9], "while")
+    call expect_values(stitch_scan(scaled, [one], given=[x], length=3), [a**3], "length")
+    pair = stitch_scan(horner, [0 * one], [list], given=[x], outputs=1, reverse=.true.)
+    call expect_values([pair(1), sum(pair(2))], [1 + 2 * a + 3 * a**2, 5 + 3 * a], "scan")
+    pair(1:1) = stitch_vmap(scaled, [list], given=[x])
+    call expect_values([sum(pair(1))], [6 * a], "vmap")
+
+    y = stitch_find_root(inverse_minus, one, given=[x], low=one, high=2 * one)
+    call expect_values([y, sum(stitch_hessian(y, [x]))], [1 / a, 2 / a**3], "root")
+    y = sum(stitch_odeint(scaled, one, list, given=[x], rtol=1d-11))
+    call session%run([sum(stitch_gradient(y, [x]))], [stitch_view(found)])
+    call expect(abs(found - exp(a) - 2 * exp(2 * a)) < 1d-8, "ode")
+
+    y = stitch_find_root(mistaken, one)
+    call y%check(stat, message)
+    call expect_error(stitch_error_shape, "cholesky")
+    pair = stitch_vmap(scaled, [list], results=2)
+    call pair(1)%check(stat, message)
+    call expect_error(stitch_error_argument, "never given a node")
+  end subroutine
 
   subroutine check_operators()
     real(real64), parameter :: a = 0.75d0, b = 2.5d0

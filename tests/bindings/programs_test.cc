@@ -47,7 +47,7 @@ TEST_P(Fortran, Passes) {
 
 INSTANTIATE_TEST_SUITE_P(Check, Fortran,
                          testing::Values("operators", "matrices", "feeds", "caches", "errors",
-                                         "sparse", "model"),
+                                         "sparse", "model", "bodies"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -44,3 +44,24 @@ void run_sparse_c_block(double found[4]) {
   stitch_session_free(session);
   stitch_graph_free(graph);
 }
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#include "c-and-fortran/branches-loops-and-solvers.inc"
+
+// Gives the root of x^2 - 9 that lies near 1.
+double run_solver_c_block(void) {
+  stitch_graph* graph;
+  stitch_session* session;
+  stitch_value a, start, root;
+  double found = 0;
+  stitch_buffer result = {.data = &found, .capacity = 1};
+  stitch_graph_create(&graph);
+  stitch_formula(graph, "9", &a);
+  stitch_formula(graph, "1", &start);
+#include "c-and-fortran/branches-loops-and-solvers-2.inc"
+  stitch_session_create(graph, NULL, &session);
+  stitch_session_run(session, &root, &result, 1, NULL, 0);
+  stitch_session_free(session);
+  stitch_graph_free(graph);
+  return found;
+}

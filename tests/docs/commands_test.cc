@@ -111,6 +111,11 @@ TEST_F(Docs, AnInstallationServesTheFortranProgram) {
   EXPECT_EQ(shell(block("c-and-fortran/fortran.sh") + "LD_LIBRARY_PATH=PREFIX/lib ./a.out"),
             result);
   EXPECT_THAT(block("c-and-fortran/fortran.fortran"), HasSubstr("! " + result));
+
+  write("program.f90", block("c-and-fortran/branches-loops-and-solvers.fortran"));
+  EXPECT_EQ(shell("gfortran program.f90 stitch.o -LPREFIX/lib -lstitch\nLD_LIBRARY_PATH=PREFIX/lib "
+                  "./a.out"),
+            " 8.000 4.000 1.000\n");
 }
 
 constexpr const char* kWithPython =

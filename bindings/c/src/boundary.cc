@@ -12,6 +12,7 @@ namespace {
 
 // It never moves, so a caller may take its address before the call that fails.
 thread_local std::array<char, 4096> message;
+thread_local Failures failures;
 
 // A node records the C++ line that made it, which here is one of the library's own.
 void erase_source_lines(std::string& text) {
@@ -36,6 +37,7 @@ bool is(const std::exception& error) {
 }
 
 stitch_status status_of(const std::exception& error) {
+  if (const auto* passed = dynamic_cast<const PassedOnError*>(&error)) return passed->status;
   if (is<ArgumentError>(error)) return STITCH_ERROR_ARGUMENT;
   if (is<BufferError>(error)) return STITCH_ERROR_BUFFER;
   if (is<ShapeError>(error)) return STITCH_ERROR_SHAPE;
@@ -69,16 +71,20 @@ void keep_message(const char* call, const char* cause) noexcept {
 
 }  // namespace
 
+Failures failures_so_far() { return failures; }
+
 stitch_status report_exception(const char* call) noexcept {
+  ++failures.count;
   try {
     throw;
   } catch (const std::exception& error) {
     keep_message(call, is<std::bad_alloc>(error) ? "there is not enough memory" : error.what());
-    return status_of(error);
+    failures.last = status_of(error);
   } catch (...) {
     keep_message(call, "a callback threw something that is not a std::exception");
-    return STITCH_ERROR;
+    failures.last = STITCH_ERROR;
   }
+  return failures.last;
 }
 
 void throw_null(const char* name) { throw ArgumentError(fmt::format("{} is null", name)); }

@@ -26,6 +26,21 @@ class BufferError : public Error {
   using Error::Error;
 };
 
+/// A call has failed within a callback, which has returned its status.
+class PassedOnError : public Error {
+ public:
+  PassedOnError(stitch_status failure, const std::string& message)
+      : Error(message), status(failure) {}
+  stitch_status status;
+};
+
+/// How many calls have failed on this thread, and the status of the last.
+struct Failures {
+  std::uint64_t count = 0;
+  stitch_status last = STITCH_OK;
+};
+Failures failures_so_far();
+
 /// Keeps the message of the exception in flight for `stitch_message`, and gives its status.
 stitch_status report_exception(const char* call) noexcept;
 

@@ -117,6 +117,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
 
   bind_graph(module);
   bind_ops(module);
+  bind_solvers(module);
   bind_sessions(module);
   bind_functions(module);
   bind_models(module);

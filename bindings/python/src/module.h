@@ -17,6 +17,7 @@ namespace stitch::python {
 
 void bind_graph(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_solvers(nb::module_& module);
 void bind_sessions(nb::module_& module);
 void bind_functions(nb::module_& module);
 void bind_models(nb::module_& module);

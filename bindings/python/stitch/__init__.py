@@ -42,6 +42,7 @@ from ._math import (
     select,
 )
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
+from ._solvers import find_root, linear_solve, odeint
 from ._sparse import SparseValue, sparse_gauss_newton, sparse_hessian, sparse_jacobian
 from ._stored import (
     GraphFileSummary, LoadedGraph, PrunedGraph, inspect_graph, load_graph, prune,
@@ -70,6 +71,7 @@ __all__ = [
     "sparse_hessian", "sparse_jacobian", "squeeze", "stack", "sum", "to_dot", "transpose",
     "triangular_solve", "vjp", "vmap", "while_loop", "zeros_like",
 ]
+__all__ += ["find_root", "linear_solve", "odeint"]
 __all__ += _elementwise.__all__
 # fmt: on
 

@@ -131,6 +131,91 @@ STITCH_API stitch_status stitch_graph_find(stitch_graph* graph, const char* name
 STITCH_API stitch_status stitch_graph_describe(const stitch_graph* graph, stitch_value value,
                                                stitch_array* description);
 
+// --- Branches, loops and solvers ---
+
+/// Code that makes the nodes of a branch, a loop or an equation. The call that takes it runs it
+/// once, at once. It may use any older value of the graph. Its arguments, and the values that it
+/// makes, mean nothing outside the body.
+typedef struct stitch_body {
+  /// Sets all `results` and returns 0. Any other number fails the call that took the body; the
+  /// status of a call that failed within it is passed on, with its message.
+  int (*function)(void* context, stitch_graph* graph, const stitch_value* arguments,
+                  size_t argument_count, stitch_value* results, size_t result_count);
+  void* context;
+} stitch_body;
+
+/// The `count` results of one branch, chosen by a bool scalar. The bodies have no arguments.
+STITCH_API stitch_status stitch_cond(stitch_graph* graph, stitch_value condition,
+                                     const stitch_body* if_true, const stitch_body* if_false,
+                                     stitch_value* results, size_t count);
+/// Both bodies get the state. `condition` gives a bool scalar, and `step` the next state. `results`
+/// gets the last one, and may be `initial`.
+STITCH_API stitch_status stitch_while_loop(stitch_graph* graph, const stitch_body* condition,
+                                           const stitch_body* step, const stitch_value* initial,
+                                           size_t count, stitch_value* results);
+
+typedef struct stitch_scan_options {
+  size_t size;
+  stitch_value length;  ///< An int64 scalar. It is needed only if there are no sequences.
+  int reverse;
+} stitch_scan_options;
+
+/// `step` gets the state and then one entry of each sequence, and gives the next state and then its
+/// outputs. `results` gets the last state and then the stacked outputs.
+STITCH_API stitch_status stitch_scan(stitch_graph* graph, const stitch_body* step,
+                                     const stitch_value* initial, size_t state_count,
+                                     const stitch_value* sequences, size_t sequence_count,
+                                     const stitch_scan_options* options, stitch_value* results,
+                                     size_t result_count);
+/// `body` gets one example of each batch. Its results are stacked along a new leading axis.
+STITCH_API stitch_status stitch_vmap(stitch_graph* graph, const stitch_body* body,
+                                     const stitch_value* batches, size_t batch_count,
+                                     stitch_value* results, size_t result_count);
+
+typedef struct stitch_root_options {
+  size_t size;
+  stitch_value low;  ///< With `high`, a bracket for a scalar.
+  stitch_value high;
+  double rtol;
+  double atol;
+  int64_t max_steps;
+  int matrix_free;
+} stitch_root_options;
+
+/// An x with f(x) = 0. Like the next two, it has the derivatives of the exact solution in all that
+/// the body uses, and a run in which it does not converge fails with STITCH_ERROR_RUN.
+STITCH_API stitch_status stitch_find_root(stitch_graph* graph, const stitch_body* f,
+                                          stitch_value initial, const stitch_root_options* options,
+                                          stitch_value* value);
+
+enum { STITCH_GMRES = 0, STITCH_CONJUGATE_GRADIENTS = 1 };
+
+typedef struct stitch_linear_options {
+  size_t size;
+  stitch_value initial;
+  double rtol;
+  int64_t max_steps;
+  int64_t restart;
+  int method;
+} stitch_linear_options;
+
+/// The x with matvec(x) = b, for a linear body.
+STITCH_API stitch_status stitch_linear_solve(stitch_graph* graph, const stitch_body* matvec,
+                                             stitch_value b, const stitch_linear_options* options,
+                                             stitch_value* value);
+
+typedef struct stitch_ode_options {
+  size_t size;
+  double rtol;
+  double atol;
+  int64_t max_steps;
+} stitch_ode_options;
+
+/// The solution of dy/dt = f(y, t) at each of `times`, along a new leading axis.
+STITCH_API stitch_status stitch_odeint(stitch_graph* graph, const stitch_body* f,
+                                       stitch_value initial, stitch_value times,
+                                       const stitch_ode_options* options, stitch_value* value);
+
 // --- Sparse matrices ---
 
 /// A matrix whose entry (rows[k], columns[k]) is values[k]. All three are nodes that hold vectors,
