@@ -1,6 +1,7 @@
 #include "support/lapack/vector_product.h"
 
 #include <array>
+#include <bit>
 
 #include "support/lapack/wide_vectors.h"
 
@@ -36,10 +37,13 @@ template <class T>
                                          std::int64_t depth, Update how, T* result) {
   using W = Wide<T>;
   constexpr int kCount = kLanes<T>;
+  constexpr int kRounds = std::countr_zero(unsigned{kCount});
   for (std::int64_t next = 0; next < rows; next += kCount) {
     // The last group overlaps the one before, and keeps only its new rows.
     const std::int64_t first = std::min(next, rows - kCount);
-    typename W::Vector sums[kCount] = {};
+    typename W::Vector sums[kCount];
+#pragma GCC unroll 16
+    for (int i = 0; i < kCount; ++i) sums[i] = W::all(0);
     for (std::int64_t k = 0; k < depth; k += kCount) {
       const auto lanes = W::first(depth - k);
       const auto factor = W::load(vector + k, lanes);
@@ -51,7 +55,8 @@ template <class T>
       }
     }
 #pragma GCC unroll 4
-    for (int half = kCount / 2; half > 0; half /= 2) {
+    for (int round = 1; round <= kRounds; ++round) {
+      const int half = kCount >> round;
 #pragma GCC unroll 8
       for (int i = 0; i < kCount / 2; ++i) {
         if (i >= half) break;

@@ -149,6 +149,18 @@ TEST(LinearSolve, AgreesWithLuAcrossRestartsAndAtAnyScale) {
   }
 }
 
+TEST(LinearSolve, SolvesASystemOnWhichShortCyclesStall) {
+  constexpr int kSize = 150;
+  Graph graph;
+  const Value a = random_normal(graph.constant(Array::scalar<std::int64_t>(2)), {kSize, kSize});
+  const Value dynamic = graph.placeholder("b", {kDynamic});
+  const Array ones = Array::copy(std::vector(kSize, 1.0));
+  for (const Value& b : {graph.constant(ones), dynamic}) {
+    const Value x = linear_solve([&](const Value& v) { return matmul(a, v); }, b);
+    expect_close(Session(graph).evaluate(matmul(a, x), {{dynamic, ones}}), to_doubles(ones), 1e-10);
+  }
+}
+
 // Restarted GMRES makes no progress on a cyclic shift until its last step.
 TEST(LinearSolve, SolvesAShiftOrSaysWhyNot) {
   Graph graph;

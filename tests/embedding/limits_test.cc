@@ -25,15 +25,16 @@ constexpr std::size_t kMiB = std::size_t{1} << 20U;
 constexpr int kManyCpus = 192;
 
 // The matrix min(i, j) is L L^T for a lower triangle L of ones. All the arithmetic is exact.
+// The determinant, which is 1, reaches LAPACK on any CPU.
 bool factors_rightly(int size = 120) {
   Array matrix = Array::uninitialized({size, size});
   for (int i = 0; i < size * size; ++i) {
     matrix.mutable_values<double>()[i] = 1 + std::min(i / size, i % size);
   }
   Graph graph;
-  const Value lower = cholesky(graph.variable("matrix", matrix));
+  const Value a = graph.variable("matrix", matrix);
   Session session(graph, {.threads = 1, .engine = Engine::kInterpreted});
-  return session.evaluate(sum(lower)).item() == size * (size + 1.0) / 2;
+  return session.evaluate(sum(cholesky(a)) + logdet(a)).item() == size * (size + 1.0) / 2;
 }
 
 bool all_factor_rightly(int threads) {

@@ -5,17 +5,17 @@ from numpy.testing import assert_allclose
 import stitch
 
 
-def test_keplers_equation_for_many_anomalies(graph):
+@pytest.mark.parametrize("bracket", [None, (0, 2 * np.pi)])
+def test_keplers_equation_for_many_anomalies(graph, bracket):
     e, means = graph.variable("e", 0.9), np.linspace(0.1, 6, 50)
 
-    def anomaly(mean, **options):
-        return stitch.find_root(lambda x: x - e * stitch.sin(x) - mean, mean, **options)
+    def anomaly(mean):
+        return stitch.find_root(lambda x: x - e * stitch.sin(x) - mean, mean, bracket=bracket)
 
-    for options in {}, {"bracket": (0, 2 * np.pi)}:
-        roots = stitch.vmap(lambda mean, given=options: anomaly(mean, **given))(graph.constant(means))
-        x, slopes = stitch.Session(graph).run([roots, stitch.jacobian(roots, e)])
-        assert_allclose(x - 0.9 * np.sin(x), means, rtol=1e-14)
-        assert_allclose(slopes, np.sin(x) / (1 - 0.9 * np.cos(x)), rtol=1e-12)
+    roots = stitch.vmap(anomaly)(graph.constant(means))
+    x, slopes = stitch.Session(graph).run([roots, stitch.jacobian(roots, e)])
+    assert_allclose(x - 0.9 * np.sin(x), means, rtol=1e-14)
+    assert_allclose(slopes, np.sin(x) / (1 - 0.9 * np.cos(x)), rtol=1e-12)
 
 
 @pytest.mark.parametrize("method", ["gmres", "cg"])

@@ -79,8 +79,8 @@ double machine_epsilon(DType dtype) {
 Value max_norm(const Value& x) { return x.shape().is_scalar() ? abs(x) : maximum(max(abs(x)), 0); }
 
 Value safe_norm(const Value& x) {
+  if (x.shape().is_scalar()) return abs(x);
   const Value size = max_norm(x);
-  if (x.shape().is_scalar()) return size;
   return select(size > 0 && isfinite(size), size * norm(x / size), size);
 }
 

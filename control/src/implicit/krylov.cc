@@ -56,12 +56,12 @@ Correction conjugate_gradients(const Cycle& cycle) {
 // Saad and Schultz's method. Rows of the basis that are not yet filled are zero, so every step has
 // the same shapes. The Givens rotations are kept as their product, of which later steps need only
 // the finished rows and the one that the next rotation will mix.
-Correction gmres(const Cycle& cycle, std::int64_t length) {
+Correction gmres(const Cycle& cycle, const Extent& length) {
   enum Slot : std::uint8_t { kBasis, kNext, kRotations, kOpenRow, kColumns, kEstimate, kCount };
   const Value start = flatten(cycle.residual);
   const Graph graph = start.graph();
   const Value places = arange(graph, length);
-  const Value limit = minimum(cycle.budget, length);
+  const Value limit = minimum(cycle.budget, size(places));
   const auto unit = [&](const Value& place) { return cast(places == place, start.dtype()); };
 
   const auto goes_on = [&](const Values& now) {
@@ -108,20 +108,30 @@ Correction gmres(const Cycle& cycle, std::int64_t length) {
   return {reshape(matmul(weights, last[kBasis]), extents(cycle.residual)), last[kCount]};
 }
 
-std::int64_t cycle_length(const Shape& shape, std::int64_t asked) {
-  constexpr std::int64_t kMostWithoutRestart = 256;
-  constexpr std::int64_t kUsualLength = 64;
-  if (!shape.is_static()) return asked > 0 ? asked : kUsualLength;
-  const std::int64_t count = std::max<std::int64_t>(shape.element_count(), 1);
-  if (asked > 0) return std::min(asked, count);
-  return count <= kMostWithoutRestart ? count : kUsualLength;
+// Short cycles are cheap, and do for most systems. Where they are slow, long ones take over, whose
+// basis has a bounded size.
+Extents cycle_lengths(const Value& b, const KrylovSettings& settings) {
+  constexpr std::int64_t kShort = 64;
+  constexpr std::int64_t kLong = 1024;
+  constexpr std::int64_t kMostBasisElements = 1 << 25;
+  const bool is_fixed = settings.restart > 0 || settings.method != LinearMethod::kGmres;
+  const std::int64_t first = settings.restart > 0 ? settings.restart : kShort;
+  if (!b.shape().is_static()) {
+    if (is_fixed) return {first};
+    const Value count = maximum(size(b), 1);
+    return {first, minimum(count, clip(floor_divide(kMostBasisElements, count), kShort, kLong))};
+  }
+  const std::int64_t count = std::max<std::int64_t>(b.shape().element_count(), 1);
+  const std::int64_t second = std::min({count, kLong, kMostBasisElements / count});
+  if (is_fixed || second <= first) return {std::min(first, count)};
+  return {first, second};
 }
 
 }  // namespace
 
 KrylovOutcome iterate_krylov(const ArrayMap& matvec, const Value& b, const Value& initial,
                              const KrylovSettings& settings) {
-  enum Slot : std::uint8_t { kX, kResidual, kNorm, kCount, kGoesOn };
+  enum Slot : std::uint8_t { kX, kResidual, kNorm, kCount, kIsGaining };
   const double epsilon = machine_epsilon(b.dtype());
   const Value size_of_b = safe_norm(b);
   const Value target = settings.rtol * size_of_b;
@@ -141,26 +151,33 @@ KrylovOutcome iterate_krylov(const ArrayMap& matvec, const Value& b, const Value
   Value x = zeros_like(b);
   if (!initial.empty()) x = select(safe_norm(b - matvec(initial)) < size_of_b, initial, x);
   const Value residual = b - matvec(x);
-  const Value norm = safe_norm(residual);
 
-  const auto step = [&](const Values& now) {
+  // A cycle that leaves more than `least_gain` of the residual is the last of its length.
+  const auto step = [&](const Values& now, const Extent& length, double least_gain) {
     const Cycle cycle{matvec, now[kResidual] / now[kNorm],
                       maximum(0.5 * target / now[kNorm], epsilon), budget - now[kCount]};
-    const Correction correction = settings.method == LinearMethod::kGmres
-                                      ? gmres(cycle, cycle_length(b.shape(), settings.restart))
-                                      : conjugate_gradients(cycle);
+    const Correction correction =
+        settings.method == LinearMethod::kGmres ? gmres(cycle, length) : conjugate_gradients(cycle);
     const Value next = now[kX] + now[kNorm] * correction.x;
     const Value next_residual = b - matvec(next);
     const Value next_norm = safe_norm(next_residual);
-    const Value count = now[kCount] + correction.products;
-    const Value improves = next_norm < 0.9999 * now[kNorm];
-    return Values{select(improves, next, now[kX]), next_residual,
-                  select(improves, next_norm, now[kNorm]), count,
-                  improves && next_norm > maximum(target, rounding(next)) && count < budget};
+    const Value improves = next_norm < now[kNorm];
+    return Values{select(improves, next, now[kX]), select(improves, next_residual, now[kResidual]),
+                  select(improves, next_norm, now[kNorm]), now[kCount] + correction.products,
+                  next_norm < least_gain * now[kNorm]};
   };
-  const Values last = while_loop(
-      {x, residual, norm, index_literal(b, 0), norm > target && isfinite(norm)},
-      [](const Values& now) { return now[kGoesOn]; }, step);
+  const auto goes_on = [&](const Values& now) {
+    return now[kIsGaining] && now[kCount] < budget &&
+           now[kNorm] > maximum(target, rounding(now[kX]));
+  };
+  Values last = {x, residual, safe_norm(residual), index_literal(b, 0), Value()};
+  const Extents lengths = cycle_lengths(b, settings);
+  for (const Extent& length : lengths) {
+    const double least_gain = &length == &lengths.back() ? 0.9999 : 0.8;
+    last[kIsGaining] = isfinite(last[kNorm]);
+    last =
+        while_loop(last, goes_on, [&](const Values& now) { return step(now, length, least_gain); });
+  }
   const Value is_finite = isfinite(last[kNorm]);
   return {last[kX], is_finite && last[kNorm] <= maximum(target, 16 * rounding(last[kX])), is_finite,
           last[kCount] < budget};

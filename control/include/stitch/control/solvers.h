@@ -51,7 +51,8 @@ struct LinearSolveOptions {
   std::optional<double> rtol;
   /// The most products with the operator. By default 1000, plus 20 for each unknown.
   std::optional<std::int64_t> max_steps;
-  /// How many vectors GMRES keeps. By default all for up to 256 unknowns, and else 64.
+  /// How many vectors GMRES keeps. By default 64, and if that is slow up to 1024, within 2^25
+  /// elements.
   std::optional<std::int64_t> restart;
 };
 
