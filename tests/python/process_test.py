@@ -162,7 +162,8 @@ def test_importing_reserves_little_and_linear_algebra_says_what_it_lacks(run_scr
         resource.setrlimit(resource.RLIMIT_AS, (cap, resource.RLIM_INFINITY))
         import stitch
         graph = stitch.Graph()
-        session, lower = stitch.Session(graph), stitch.cholesky(graph.variable("a", numpy.eye(300)))
+        session, a = stitch.Session(graph), graph.variable("a", numpy.eye(300))
+        lower = stitch.cholesky(a) + stitch.logdet(a)  # The second reaches LAPACK on any CPU.
         try:
             session.run(lower)
         except MemoryError as error:
