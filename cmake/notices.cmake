@@ -3,7 +3,7 @@
 
 set(notices ${PROJECT_BINARY_DIR}/package/notices)
 set(packages libboost[0-9]*-dev libc6-dev libcli11-dev libfast-float-dev libfmt-dev
-  libopenblas-openmp-dev libprotobuf-dev librandom123-dev libtbb-dev libtomlplusplus-dev
+  libkissfft-dev libopenblas-openmp-dev libprotobuf-dev librandom123-dev libtbb-dev libtomlplusplus-dev
   libxxhash-dev nlohmann-json3-dev)
 if(STITCH_WITH_LLVM)
   list(APPEND packages llvm-19-dev)

@@ -9,8 +9,8 @@ module stitch
   use stitch_overloads
   use stitch_sessions, only: stitch_session, stitch_callable, stitch_feed
   use stitch_sparse_matrices
-  use stitch_values, only: stitch_value, stitch_op, stitch_gradient, stitch_jacobian, &
-      stitch_hessian, stitch_cached
+  use stitch_values, only: stitch_value, stitch_op, stitch_op_results, stitch_gradient, &
+      stitch_jacobian, stitch_hessian, stitch_cached
   implicit none
   private :: stitch_max_rank
 end module

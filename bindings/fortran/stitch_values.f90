@@ -6,6 +6,7 @@ module stitch_values
   implicit none
   private
   public :: stitch_value, stitch_op, stitch_gradient, stitch_jacobian, stitch_hessian, stitch_cached
+  public :: stitch_op_results
   public :: are_sound, inherits_error, settle, refused, from_real, from_integer
 
   !> A node. An operator has no `stat`, so a value that could not be made carries its error instead,
@@ -117,6 +118,32 @@ contains
     status = c_op(operands(1)%graph, to_c(op), [operands%id], size(operands, kind=c_size_t), &
         given, size(given, kind=c_size_t), made%id)
     call settle(made, operands(1)%graph, status)
+  end function
+
+  !> As stitch_op, for an op with `count` results, such as "eigh" or "fft".
+  function stitch_op_results(op, operands, count, integers) result(made)
+    character(*), intent(in) :: op
+    type(stitch_value), intent(in) :: operands(:)
+    integer, intent(in) :: count
+    integer(c_int64_t), intent(in), optional :: integers(:)
+    type(stitch_value) :: made(count)
+    type(stitch_value) :: common
+    integer(c_int64_t), allocatable :: given(:)
+    integer(c_int64_t), target :: ids(max(count, 1))
+    integer(c_int) :: status
+    ids = 0
+    if (size(operands) == 0) then
+      common = refused(op // ": there are no operands")
+    else if (.not. inherits_error(common, operands)) then
+      allocate (given(0))
+      if (present(integers)) given = integers
+      status = c_op_results(operands(1)%graph, to_c(op), [operands%id], &
+          size(operands, kind=c_size_t), given, size(given, kind=c_size_t), c_loc(ids), &
+          size(made, kind=c_size_t))
+      call settle(common, operands(1)%graph, status)
+    end if
+    made = common
+    made%id = ids(:count)
   end function
 
   !> A constant that is float32 if `beside` is, and else float64.

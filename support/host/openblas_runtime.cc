@@ -1,6 +1,9 @@
-// What OpenBLAS's archive calls in place of libgomp and of its own allocator. cmake/openblas.cmake
-// lists the same names for the linker. All of them are hidden, so a host's OpenMP and BLAS neither
-// see them nor are seen.
+// What OpenBLAS's archive calls in place of libgomp, libgfortran and its own allocator.
+// cmake/openblas.cmake lists the same names for the linker. All of them are hidden, so a host's
+// OpenMP and BLAS neither see them nor are seen.
+
+#include <algorithm>
+#include <cstddef>
 
 #include "support/host/blas_buffers.h"
 
@@ -29,6 +32,16 @@ void __wrap_omp_set_num_threads(int /*count*/) {}
 void __wrap_GOMP_parallel(void (*body)(void*), void* data, unsigned /*threads*/,
                           unsigned /*flags*/) {
   body(data);
+}
+
+// Fortran's `first // second`, padded with blanks. It is all that LAPACK needs of libgfortran.
+void __wrap__gfortran_concat_string(std::size_t length, char* joined, std::size_t first_length,
+                                    const char* first, std::size_t second_length,
+                                    const char* second) {
+  const std::size_t head = std::min(first_length, length);
+  char* end = std::copy_n(first, head, joined);
+  end = std::copy_n(second, std::min(second_length, length - head), end);
+  std::fill(end, joined + length, ' ');
 }
 
 }  // extern "C"

@@ -35,9 +35,11 @@ RandomGraph::RandomGraph(unsigned seed, int op_count, bool smooth, bool pins)
   for (int i = 0; i < op_count; ++i) {
     const Value a = any_value();
     // Half of the graphs keep to the ops that fuse, which makes their loops long.
-    const int kind = pick(seed % 2 == 0 ? 10 : 15);
+    const int kind = pick(seed % 2 == 0 ? 10 : 17);
     if (pins && pick(12) == 0) {
       values.push_back(cached(a, [key = key] { return Key(*key); }));
+    } else if (kind >= 15) {
+      values.push_back(scientific_op(a));
     } else if (kind >= 10) {
       values.push_back(kind < 12 ? special_op(a) : kind < 14 ? array_op(a) : control_op(a));
     } else if (kind < 2) {

@@ -39,6 +39,8 @@ class RandomGraph {
   Value special_op(const Value& a);
   Value array_op(const Value& a);
   Value control_op(const Value& a);
+  // See random_graph_scientific.cc.
+  Value scientific_op(const Value& a);
 
   std::mt19937 random_;
   bool is_smooth_;

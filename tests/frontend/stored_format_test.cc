@@ -44,7 +44,9 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "dense_gram gram_diagonal sparse_reach "
       "conv conv_images_gradient conv_filters_gradient max_pool max_unpool average_pool "
       "average_unpool first_occurrences linear_call nonlinear_cotangent unlisted_inputs "
-      "weighted_gram scatter_set "
+      "weighted_gram scatter_set argsort eigh svd qr pinv lstsq shared_among_ties fft "
+      "bessel_j legendre gamma_density gammainc_a gammainc_aa gammainc_aaa beta_density betainc_a "
+      "betainc_b betainc_aa betainc_ab betainc_bb betainc_aaa betainc_aab betainc_abb betainc_bbb "
       "chunk_ids in_chunks colour_columns "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.

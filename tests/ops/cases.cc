@@ -207,7 +207,7 @@ const std::map<std::string, Build>& op_cases() {
   static const Cases cases = [] {
     Cases all_cases;
     for (const auto group : {registry_cases, unary_cases, complex_cases, array_cases,
-                             reduction_cases, matrix_cases, image_cases})
+                             reduction_cases, matrix_cases, image_cases, scientific_cases})
       all_cases.merge(group());
     return all_cases;
   }();

@@ -14,6 +14,8 @@ using Values = const std::vector<Value>&;
 using Build = std::function<Value(Values)>;
 
 const std::map<std::string, Build>& op_cases();
+/// The part of them that is in scientific_cases.cc.
+std::map<std::string, Build> scientific_cases();
 
 struct Example {
   std::vector<Array> inputs;

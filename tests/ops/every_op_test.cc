@@ -102,14 +102,18 @@ std::set<std::string_view> primitives_in_cases() {
   // Their keys cannot be batched as those of a case are: see sparse_test.cc.
   used.insert({"sparse_matmul", "sampled_product", "product_pattern", "sparse_product",
                "gram_pattern", "sparse_gram", "dense_gram", "gram_diagonal", "sparse_reach"});
+  // Only third derivatives have these: see tests/python/special_test.py.
+  used.insert({"gammainc_aaa", "betainc_aaa", "betainc_aab", "betainc_abb", "betainc_bbb"});
   for (const auto& [name, build] : op_cases()) {
     const Example& example = op_examples().at(name).front();
     const std::vector<Input> inputs = make_inputs(example.inputs, Sizes::kDynamic);
     const Value output = build(nodes_in(inputs));
+    std::vector<Value> reals;
     for (const Input& input : inputs) {
-      if (is_double(input.value) && is_double(example.result))
-        std::ignore = hessian(sum(output), input.node);
+      if (is_double(input.value) && is_double(example.result)) reals.push_back(input.node);
     }
+    for (const Value& x : reals) std::ignore = hessian(sum(output), x);
+    if (reals.size() > 1) std::ignore = hessian(sum(output), reals);
     const detail::NodeStore& store = *detail::node_of(output).store;
     for (std::size_t id = 0; id < store.size(); ++id) used.insert(store.at(id).op->name);
   }

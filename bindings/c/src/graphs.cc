@@ -40,6 +40,18 @@ stitch_status add_derivative(const char* call, Value (*derive)(const Operand&, c
   });
 }
 
+OpCall op_call(const ValueTable& table, const char* op, const stitch_value* operands,
+               std::size_t operand_count, const std::int64_t* integers, std::size_t integer_count) {
+  const std::string_view words = &required(op, "the op");
+  OpCall call{.name = words.substr(0, words.find(' ')), .graph = &table.graph};
+  if (call.name != words) call.text = words.substr(call.name.size() + 1);
+  const std::vector<Value> nodes = table.at(operands, operand_count, "the list of operands");
+  call.operands.assign(nodes.begin(), nodes.end());
+  const std::span numbers = listed(integers, integer_count, "the list of integers");
+  call.integers.assign(numbers.begin(), numbers.end());
+  return call;
+}
+
 std::function<Key()> key_function(const stitch_key_callback& callback) {
   if (callback.function == nullptr) throw_null("the function of a key callback");
   return [callback, name = text_or_empty(callback.name)] {
@@ -106,14 +118,28 @@ stitch_status stitch_op(stitch_graph* graph, const char* op, const stitch_value*
                         size_t operand_count, const int64_t* integers, size_t integer_count,
                         stitch_value* value) {
   return adding(__func__, graph, value, [&](const ValueTable& table) {
-    const std::string_view words = &required(op, "the op");
-    OpCall call{.name = words.substr(0, words.find(' ')), .graph = &table.graph};
-    if (call.name != words) call.text = words.substr(call.name.size() + 1);
-    const std::vector<Value> nodes = table.at(operands, operand_count, "the list of operands");
-    call.operands.assign(nodes.begin(), nodes.end());
-    const std::span numbers = listed(integers, integer_count, "the list of integers");
-    call.integers.assign(numbers.begin(), numbers.end());
-    return apply_named_op(call);
+    return apply_named_op(op_call(table, op, operands, operand_count, integers, integer_count));
+  });
+}
+
+stitch_status stitch_op_results(stitch_graph* graph, const char* op, const stitch_value* operands,
+                                size_t operand_count, const int64_t* integers, size_t integer_count,
+                                stitch_value* results, size_t result_count) {
+  return guarded(__func__, [&] {
+    const std::span places = listed(results, result_count, "the list of results");
+    try {
+      ValueTable& table = table_of(graph);
+      const OpCall call = op_call(table, op, operands, operand_count, integers, integer_count);
+      const std::vector<Value> made = named_op_results(call);
+      if (made.size() != places.size()) {
+        throw ArgumentError(fmt::format("{}: the number of results must be {}, not {}", call.name,
+                                        made.size(), places.size()));
+      }
+      for (std::size_t i = 0; i < made.size(); ++i) places[i] = table.add(made[i]);
+    } catch (...) {
+      std::ranges::fill(places, 0);  // No sooner, as they may also be the operands.
+      throw;
+    }
   });
 }
 

@@ -2,14 +2,20 @@
 
 #include <fmt/core.h>
 #include <stitch/ops/arithmetic.h>
+#include <stitch/ops/complex_arrays.h>
 #include <stitch/ops/convolution.h>
+#include <stitch/ops/decompositions.h>
 #include <stitch/ops/effects.h>
+#include <stitch/ops/fft.h>
+#include <stitch/ops/indexing.h>
 #include <stitch/ops/linear_algebra.h>
+#include <stitch/ops/products.h>
 #include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/registry.h>
 #include <stitch/ops/rows.h>
 #include <stitch/ops/searching.h>
+#include <stitch/ops/sequences.h>
 #include <stitch/ops/slicing.h>
 #include <stitch/ops/special.h>
 
@@ -30,22 +36,34 @@ struct Reader {
   [[nodiscard]] const Value& value(std::size_t i) const {
     return std::get<Value>(call.operands[i]);
   }
-  [[nodiscard]] ValueList list(std::size_t first = 0) const {
+  [[nodiscard]] ValueList list(std::size_t first = 0, std::size_t left_out = 0) const {
     std::vector<Value> values;
-    for (std::size_t i = first; i < call.operands.size(); ++i) values.push_back(value(i));
+    for (std::size_t i = first; i + left_out < call.operands.size(); ++i)
+      values.push_back(value(i));
     return {values, kNowhere};
+  }
+  [[nodiscard]] Operand last() const { return (*this)[call.operands.size() - 1]; }
+  /// A complex number is two operands, from `i` on.
+  [[nodiscard]] ComplexOperand complex(std::size_t i = 0) const {
+    return {value(i), value(i + 1), kNowhere};
   }
   [[nodiscard]] bool has_integers() const { return !call.integers.empty(); }
   [[nodiscard]] std::int64_t integer(std::size_t i, std::int64_t absent = 0) const {
     return i < call.integers.size() ? call.integers[i].fixed : absent;
   }
-  [[nodiscard]] int small(std::size_t i) const {
+  [[nodiscard]] int small(std::size_t i, int absent = 0) const {
+    if (i >= call.integers.size()) return absent;
     if (std::in_range<int>(integer(i))) return static_cast<int>(integer(i));
     throw ArgumentError(fmt::format("{}: the integer {} is out of range", call.name, integer(i)));
   }
   [[nodiscard]] std::vector<int> axes() const {
     std::vector<int> all(call.integers.size());
     for (std::size_t i = 0; i < all.size(); ++i) all[i] = small(i);
+    return all;
+  }
+  [[nodiscard]] std::vector<std::int64_t> integers() const {
+    std::vector<std::int64_t> all(call.integers.size());
+    for (std::size_t i = 0; i < all.size(); ++i) all[i] = integer(i);
     return all;
   }
   /// Operands after the first stand in for the dynamic sizes, in order, while there are any.
@@ -91,6 +109,38 @@ struct Reader {
   [[nodiscard]] PoolOptions pool() const {
     return {.window = window_list(0), .strides = window_list(1), .padding = padding()};
   }
+  [[nodiscard]] FftNorm fft_norm() const {
+    if (text().empty() || text() == "backward") return FftNorm::kBackward;
+    if (text() == "ortho") return FftNorm::kOrtho;
+    if (text() == "forward") return FftNorm::kForward;
+    throw ArgumentError(fmt::format("{}: the norm cannot be '{}'; give backward, ortho or forward",
+                                    call.name, text()));
+  }
+  /// The integers are the axis and the length. An operand after the `parts` may be the length.
+  [[nodiscard]] FftOptions fft(std::size_t parts) const {
+    FftOptions options{.axis = small(0, -1), .norm = fft_norm()};
+    if (call.integers.size() > 1) options.length = call.integers[1];
+    if (call.operands.size() == parts) return options;
+    if (options.length) {
+      throw ArgumentError(
+          fmt::format("{}: give the length as an operand or as an integer, not both", call.name));
+    }
+    options.length = value(parts);
+    return options;
+  }
+  /// The integers are the number of axes, the axes, and then any lengths.
+  [[nodiscard]] FftnOptions fftn() const {
+    FftnOptions options{.norm = fft_norm()};
+    if (!has_integers()) return options;
+    const std::int64_t count = integer(0);
+    if (count < 0 || count >= std::ssize(call.integers)) {
+      throw ArgumentError(fmt::format(
+          "{}: the integers are the number of axes, that many axes, and any lengths", call.name));
+    }
+    for (std::int64_t i = 1; i <= count; ++i) options.axes.push_back(small(i));
+    options.lengths.assign(call.integers.begin() + 1 + count, call.integers.end());
+    return options;
+  }
 };
 
 using Args = const Reader&;
@@ -110,6 +160,8 @@ struct NamedOp {
   Count integers;
   Value (*apply)(Args) = nullptr;
   Text text = Text::kNone;
+  /// In place of `apply`, for an op with several results.
+  std::vector<Value> (*apply_many)(Args) = nullptr;
 };
 
 void require(const OpCall& call, std::string_view what, std::size_t given, Count count) {
@@ -164,6 +216,49 @@ constexpr NamedOp reduction(std::string_view name) {
   return {name, {1}, {0, kAny}, apply, Text::kOptional};
 }
 
+template <Value (*kOp)(const Operand&, int)>
+constexpr NamedOp along_last_axis(std::string_view name) {
+  return {name, {1}, {0, 1}, [](Args a) { return kOp(a[0], a.small(0, -1)); }};
+}
+
+template <Value (*kOp)(int, const Operand&)>
+constexpr NamedOp of_order(std::string_view name) {
+  return {name, {1}, {1}, [](Args a) { return kOp(a.small(0), a[0]); }};
+}
+
+template <Value (*kOp)(const Operand&, const ValueList&, const Operand&, int)>
+constexpr NamedOp update_at_indices(std::string_view name) {
+  return {name, {3, kAny}, {0, 1}, [](Args a) {
+            return kOp(a[0], a.list(1, 1), a.last(), a.small(0));
+          }};
+}
+
+// `Make` gives a struct of two or three values.
+template <class Make>
+constexpr NamedOp several(std::string_view name, Count operands, Count integers, Make /*make*/,
+                          Text text = Text::kNone) {
+  const auto apply = [](Args a) -> std::vector<Value> {
+    if constexpr (std::is_same_v<decltype(Make{}(a)), SingularSystem>) {
+      const auto [first, second, third] = Make{}(a);
+      return {first, second, third};
+    } else {
+      const auto [first, second] = Make{}(a);
+      return {first, second};
+    }
+  };
+  return {name, operands, integers, nullptr, text, apply};
+}
+
+template <Complex (*kOp)(const ComplexOperand&)>
+constexpr NamedOp complex_unary(std::string_view name) {
+  return several(name, {2}, {0}, [](Args a) { return kOp(a.complex()); });
+}
+
+template <Complex (*kOp)(const ComplexOperand&, const ComplexOperand&)>
+constexpr NamedOp complex_binary(std::string_view name) {
+  return several(name, {4}, {0}, [](Args a) { return kOp(a.complex(0), a.complex(2)); });
+}
+
 Value counted_range(Args a) {
   require(a.call, "operands and integers", a.call.operands.size() + a.call.integers.size(), {1});
   return arange(*a.call.graph, a.has_integers() ? a.call.integers[0] : a.value(0), kNowhere);
@@ -173,7 +268,10 @@ Value counted_range(Args a) {
 // clang-format off
 constexpr NamedOp kOps[] = {
     {"cast", {1}, {1}, [](Args a) { return cast(a[0], dtype_from(a.small(0))); }},
-    {"polygamma", {1}, {1}, [](Args a) { return polygamma(a.small(0), a[0]); }},
+    of_order<polygamma>("polygamma"), of_order<bessel_jn>("bessel_jn"),
+    of_order<legendre>("legendre"),
+    {"assoc_legendre", {1}, {2},
+     [](Args a) { return assoc_legendre(a.small(0), a.small(1), a[0]); }},
 
     reduction<sum>("sum"), reduction<mean>("mean"), reduction<max>("max"), reduction<min>("min"),
     reduction<prod>("prod"), reduction<logsumexp>("logsumexp"), reduction<norm>("norm"),
@@ -200,6 +298,21 @@ constexpr NamedOp kOps[] = {
     {"concatenate", {1, kAny}, {0, 1}, [](Args a) { return concatenate(a.list(), a.small(0)); }},
     {"gather", {2}, {0, 1}, [](Args a) { return gather(a[0], a[1], a.small(0)); }},
     {"scatter_add", {3}, {0, 1}, [](Args a) { return scatter_add(a[0], a[1], a[2], a.small(0)); }},
+    {"scatter_set", {3}, {0, 1}, [](Args a) { return scatter_set(a[0], a[1], a[2], a.small(0)); }},
+    {"gather_nd", {2, kAny}, {0, 1}, [](Args a) { return gather_nd(a[0], a.list(1), a.small(0)); }},
+    update_at_indices<scatter_set_nd>("scatter_set_nd"),
+    update_at_indices<scatter_add_nd>("scatter_add_nd"),
+    {"take_along_axis", {2}, {0, 1},
+     [](Args a) { return take_along_axis(a[0], a[1], a.small(0, -1)); }},
+    {"dynamic_slice", {2}, {1, 2},
+     [](Args a) { return dynamic_slice(a[0], a[1], a.integer(0), a.small(1)); }},
+    {"dynamic_update_slice", {3}, {0, 1},
+     [](Args a) { return dynamic_update_slice(a[0], a[1], a[2], a.small(0)); }},
+
+    {"roll", {2}, {0, 1}, [](Args a) { return roll(a[0], a[1], a.small(0)); }},
+    {"diff", {1}, {0, 2}, [](Args a) { return diff(a[0], a.small(0, 1), a.small(1, -1)); }},
+    {"tile", {1}, {0, kAny}, [](Args a) { return tile(a[0], a.integers()); }},
+    along_last_axis<sort>("sort"), along_last_axis<argsort>("argsort"),
 
     over_all_or_axis<argmax, argmax>("argmax"), over_all_or_axis<argmin, argmin>("argmin"),
     unary<first_occurrences>("first_occurrences"),
@@ -218,6 +331,34 @@ constexpr NamedOp kOps[] = {
      [](Args a) {
        return triangular_solve(a[0], a[1], a.small(0) != 0 ? Triangle::kUpper : Triangle::kLower);
      }},
+    binary<outer>("outer"), binary<dot>("dot"), binary<cross>("cross"),
+    {"diag", {1}, {0, 1}, [](Args a) { return diag(a[0], a.integer(0)); }},
+    {"trace", {1}, {0, 1}, [](Args a) { return trace(a[0], a.integer(0)); }},
+    unary<inv>("inv"), unary<pinv>("pinv"), binary<lstsq>("lstsq"),
+    unary<eigvalsh>("eigvalsh"), unary<svdvals>("svdvals"),
+    several("eigh", {1}, {0}, [](Args a) { return eigh(a[0]); }),
+    several("svd", {1}, {0}, [](Args a) { return svd(a[0]); }),
+    several("qr", {1}, {0}, [](Args a) { return qr(a[0]); }),
+
+    complex_binary<(operator*)>("complex_multiply"), complex_binary<(operator/)>("complex_divide"),
+    complex_binary<pow>("complex_pow"), complex_unary<exp>("complex_exp"),
+    complex_unary<log>("complex_log"), complex_unary<sqrt>("complex_sqrt"),
+    complex_unary<faddeeva>("complex_faddeeva"), complex_unary<inv>("complex_inv"),
+    complex_binary<matmul>("complex_matmul"), complex_binary<solve>("complex_solve"),
+
+    several("fft", {2, 3}, {0, 2}, [](Args a) { return fft(a.complex(), a.fft(2)); },
+            Text::kOptional),
+    several("ifft", {2, 3}, {0, 2}, [](Args a) { return ifft(a.complex(), a.fft(2)); },
+            Text::kOptional),
+    several("rfft", {1, 2}, {0, 2}, [](Args a) { return rfft(a[0], a.fft(1)); }, Text::kOptional),
+    {"irfft", {2, 3}, {0, 2}, [](Args a) { return irfft(a.complex(), a.fft(2)); }, Text::kOptional},
+    several("fftn", {2}, {0, kAny}, [](Args a) { return fftn(a.complex(), a.fftn()); },
+            Text::kOptional),
+    several("ifftn", {2}, {0, kAny}, [](Args a) { return ifftn(a.complex(), a.fftn()); },
+            Text::kOptional),
+    several("rfftn", {1}, {0, kAny}, [](Args a) { return rfftn(a[0], a.fftn()); }, Text::kOptional),
+    {"irfftn", {2}, {0, kAny}, [](Args a) { return irfftn(a.complex(), a.fftn()); },
+     Text::kOptional},
 
     {"conv", {2}, {0, kAny},
      [](Args a) {
@@ -256,7 +397,18 @@ Value apply_named_op(const OpCall& call) {
         fmt::format("there is no op '{}'; docs/c-and-fortran.md lists their names", call.name));
   }
   check_arguments(call, *op);
+  if (op->apply == nullptr) {
+    throw ArgumentError(
+        fmt::format("{} has several results; apply it with stitch_op_results", call.name));
+  }
   return op->apply({call});
+}
+
+std::vector<Value> named_op_results(const OpCall& call) {
+  const NamedOp* op = std::ranges::find(kOps, call.name, &NamedOp::name);
+  if (op == std::end(kOps) || op->apply_many == nullptr) return {apply_named_op(call)};
+  check_arguments(call, *op);
+  return op->apply_many({call});
 }
 
 }  // namespace stitch::c

@@ -19,7 +19,7 @@ inline Operand operand_of(const OpArgument& argument) {
 
 struct OpCall {
   std::string_view name;
-  /// Subscripts, a message, the name of a dtype, or "keepdims".
+  /// Subscripts, a message, the name of a dtype or of an FFT's norm, or "keepdims".
   std::optional<std::string_view> text;
   std::vector<OpArgument> operands;
   /// Only the sizes of a shape may be nodes.
@@ -32,5 +32,7 @@ struct OpCall {
 
 /// Throws ArgumentError if there is no such op, or it takes other arguments.
 STITCH_API Value apply_named_op(const OpCall& call);
+/// The same, also for an op with several results.
+STITCH_API std::vector<Value> named_op_results(const OpCall& call);
 
 }  // namespace stitch::c

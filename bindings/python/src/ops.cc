@@ -5,7 +5,7 @@
 #include "bindings/c/src/ops.h"
 #include "bindings/python/src/arguments.h"
 
-// All that makes nodes goes through three Python functions. Most ops are those that C has by name.
+// All that makes nodes goes through four Python functions. Most ops are those that C has by name.
 // The tables here add the ones that take what C cannot give: arrays, functions, complex numbers and
 // windows with lists of unequal length.
 
@@ -117,6 +117,13 @@ Values complex_operator(In a) {
   return parts(Operator()(a[0].complex(), a[1].complex()));
 }
 
+struct MatrixProduct {
+  Complex operator()(const auto& a, const auto& b) const { return matmul(a, b); }
+};
+struct LinearSolve {
+  Complex operator()(const auto& a, const auto& b) const { return solve(a, b); }
+};
+
 template <Complex (*kFunction)(const ComplexOperand&)>
 Values complex_function(In a) {
   return parts(kFunction(a[0].complex()));
@@ -168,6 +175,11 @@ const Table<Values> kWithManyResults = {
     {"complex_subtract", complex_operator<std::minus<>>},
     {"complex_multiply", complex_operator<std::multiplies<>>},
     {"complex_divide", complex_operator<std::divides<>>},
+    {"complex_matmul", complex_operator<MatrixProduct>},
+    {"complex_solve", complex_operator<LinearSolve>},
+    {"complex_inv", complex_function<inv>},
+    {"complex_broadcast_parts", complex_function<broadcast_parts>},
+    {"complex_conj_transpose", complex_function<conj_transpose>},
     {"complex_negative", complex_function<(operator-)>},
     {"complex_conj", complex_function<conj>},
     {"complex_exp", complex_function<exp>},
@@ -191,10 +203,7 @@ const Table<Values> kWithManyResults = {
 
 // After the operands come settings: the op's text, its integers one by one or as a list, the graph
 // if there is no operand, or None for one that is left out.
-Value apply_one(std::string_view name, const nb::tuple& arguments, std::size_t operand_count) {
-  if (const auto own = kWithOneResult.find(name); own != kWithOneResult.end()) {
-    return own->second({arguments});
-  }
+c::OpCall call_from(std::string_view name, const nb::tuple& arguments, std::size_t operand_count) {
   c::OpCall call{.name = name};
   call.operands.reserve(operand_count);
   for (const nb::handle given : arguments) {
@@ -211,7 +220,18 @@ Value apply_one(std::string_view name, const nb::tuple& arguments, std::size_t o
       call.integers.push_back(extent_from(given));
     }
   }
-  return c::apply_named_op(call);
+  return call;
+}
+
+Value apply_one(std::string_view name, const nb::tuple& arguments, std::size_t operand_count) {
+  if (const auto own = kWithOneResult.find(name); own != kWithOneResult.end()) {
+    return own->second({arguments});
+  }
+  return c::apply_named_op(call_from(name, arguments, operand_count));
+}
+
+Values apply_results(std::string_view name, const nb::tuple& arguments, std::size_t operand_count) {
+  return c::named_op_results(call_from(name, arguments, operand_count));
 }
 
 Values apply_many(std::string_view name, const nb::tuple& arguments) {
@@ -238,6 +258,7 @@ nb::list registry_entries() {
 
 void bind_ops(nb::module_& module) {
   module.def("apply", apply_one, kAtUserLine);
+  module.def("apply_results", apply_results, kAtUserLine);
   module.def("apply_many", apply_many, kAtUserLine);
   module.def("apply_sparse", apply_sparse, kAtUserLine);
   module.def("is_same_memory", is_same_memory);

@@ -35,11 +35,20 @@ from ._errors import (
     Cancelled, DTypeError, DeviceError, Error, FeedError, FileError, GraphError, RunError,
     ShapeError, StitchWarning,
 )
+from ._ops.fourier import fft, fftn, ifft, ifftn, irfft, irfftn, rfft, rfftn
 from ._function import ConcreteFunction, Function, FunctionOptions, FunctionStatistics, function
 from ._graph import Graph, Value, Variable
+from ._ops.linalg import (
+    cross, diag, dot, eigh, eigvalsh, inv, lstsq, outer, pinv, qr, svd, svdvals, trace,
+)
+from ._math import assoc_legendre, bessel_jn, legendre
 from ._math import (
     arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma,
     select,
+)
+from ._ops.sequences import (
+    argsort, diff, dynamic_slice, dynamic_update_slice, roll, scatter_set, sort, take_along_axis,
+    tile,
 )
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
 from ._sparse import SparseValue, sparse_gauss_newton, sparse_hessian, sparse_jacobian
@@ -69,6 +78,12 @@ __all__ = [
     "set_code_cache_options", "shape", "size", "solve", "sparse_gauss_newton", "sparse_gradient",
     "sparse_hessian", "sparse_jacobian", "squeeze", "stack", "sum", "to_dot", "transpose",
     "triangular_solve", "vjp", "vmap", "while_loop", "zeros_like",
+]
+__all__ += [
+    "argsort", "assoc_legendre", "bessel_jn", "cross", "diag", "diff", "dot", "dynamic_slice",
+    "dynamic_update_slice", "eigh", "eigvalsh", "fft", "fftn", "ifft", "ifftn", "inv", "irfft",
+    "irfftn", "legendre", "lstsq", "outer", "pinv", "qr", "rfft", "rfftn", "roll", "scatter_set",
+    "sort", "svd", "svdvals", "take_along_axis", "tile", "trace",
 ]
 __all__ += _elementwise.__all__
 # fmt: on

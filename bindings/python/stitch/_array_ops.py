@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, overload
 
+from ._complex import Complex, ComplexOperand, first_complex, is_complex_operand
 from ._convert import DTYPES, axes_of, axis_of, dtype_name, integer, require
 from ._graph import Axes, Extent, Operand, Value, apply, as_value, extents, first_value, reduce
 from ._sparse import SparseValue
@@ -13,6 +16,26 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 F = TypeVar("F", bound=Callable[..., Value])
+P = ParamSpec("P")
+
+
+class Linear(Protocol[P]):
+    @overload
+    def __call__(self, x: Complex, *args: P.args, **kwargs: P.kwargs) -> Complex: ...
+    @overload
+    def __call__(self, x: Operand, *args: P.args, **kwargs: P.kwargs) -> Value: ...
+
+
+def linear(op: Callable[Concatenate[Operand, P], Value]) -> Linear[P]:
+    """Lets an op that is linear in its first operand take a Complex there."""
+
+    @functools.wraps(op)
+    def either(x: Any, *args: P.args, **kwargs: P.kwargs) -> Any:
+        if isinstance(x, Complex):
+            return x.map_parts(lambda part: op(part, *args, **kwargs))
+        return op(x, *args, **kwargs)
+
+    return either
 
 
 class Reduction(Protocol):
@@ -48,8 +71,10 @@ def _reduction(name: str, doc: str) -> Reduction:
     return _described(op, name, f"{doc}\n\nIt reduces one axis, several or, by default, all.")
 
 
-sum = _reduction("sum", "The sum, with the same bits on any number of threads. Bools are counted.")
-mean = _reduction("mean", "The mean.")
+sum = linear(
+    _reduction("sum", "The sum, with the same bits on any number of threads. Bools are counted.")
+)
+mean = linear(_reduction("mean", "The mean."))
 max = _reduction("max", "The largest element, or NaN if there is one. Ties share the derivative.")
 min = _reduction("min", "The smallest element, or NaN if there is one. Ties share the derivative.")
 prod = _reduction("prod", "The product.")
@@ -58,14 +83,13 @@ norm = _reduction("norm", "The Euclidean length. Its derivatives at the zero vec
 any = _reduction("any", "Whether one of the bools holds.")
 all = _reduction("all", "Whether all of the bools hold.")
 
-flatten = _unary("flatten", "All elements as a vector.")
-zeros_like = _unary("zeros_like", "Zeros of the shape and type of x.")
+flatten = linear(_unary("flatten", "All elements as a vector."))
+zeros_like = linear(_unary("zeros_like", "Zeros of the shape and type of x."))
 ones_like = _unary("ones_like", "Ones of the shape and type of x.")
 
-solve = _binary("solve", "The x with a @ x = b. All NaN if a is singular.")
 cholesky = _unary("cholesky", "The lower Cholesky factor. All NaN unless x is positive definite.")
 logdet = _unary("logdet", "The logarithm of the determinant. NaN unless that is positive.")
-diagonal = _unary("diagonal", "The diagonals of the square matrices in the last two axes.")
+diagonal = linear(_unary("diagonal", "The diagonals of the square matrices in the last two axes."))
 
 random_key = _binary("random_key", "A new key from the int64 key a, for each int64 index b.")
 
@@ -83,11 +107,21 @@ def _joined(name: str, values: Iterable[Operand], setting: object) -> Value:
     return apply(name, [as_value(like.graph, value, like.dtype) for value in listed], setting)
 
 
-def _with_indices(name: str, x: Operand, indices: Operand, *others: Operand) -> tuple[Value, Value]:
+def _joined_either(name: str, values: Iterable[Any], axis: int) -> Value | Complex:
+    listed = list(values)
+    if not builtins.any(map(is_complex_operand, listed)):
+        return _joined(name, listed, axis_of(axis))
+    like = first_complex(name, listed)
+    parts = zip(*(like._promoted(each).parts() for each in listed), strict=True)
+    return Complex(*(_joined(name, part, axis_of(axis)) for part in parts))
+
+
+def with_indices(name: str, x: Operand, indices: Operand, *others: Operand) -> tuple[Value, Value]:
     graph = first_value(name, (x, indices, *others)).graph
     return as_value(graph, x), as_value(graph, indices, DTYPES["int64"])
 
 
+@linear
 def cumsum(x: Operand, axis: int | None = None) -> Value:
     """Compensated running sums along `axis`, or of the flattened `x`."""
     return _along("cumsum", x, axis)
@@ -113,45 +147,59 @@ def size(x: Operand, axis: int | None = None) -> Value:
     return apply("size", (x,), None if axis is None else axis_of(axis))
 
 
-def shape(x: Value) -> tuple[Extent, ...]:
+def shape(x: Value | Complex) -> tuple[Extent, ...]:
     """The sizes of `x`, with a node for each dynamic one, to make other values of its shape."""
+    x = x.parts()[0] if isinstance(x, Complex) else x
     sizes = require(x, Value, "x").shape
     return tuple(size(x, axis) if fixed is None else fixed for axis, fixed in enumerate(sizes))
 
 
+@linear
 def broadcast_to(x: Operand, shape: Extent | Sequence[Extent]) -> Value:
     """`x`, repeated to fill `shape`."""
     return apply("broadcast_to", (x,), extents(shape))
 
 
+@linear
 def reshape(x: Operand, shape: Extent | Sequence[Extent]) -> Value:
     """The same elements in another shape. One size may be -1, for whatever is left."""
     return apply("reshape", (x,), extents(shape))
 
 
+@linear
 def expand_dims(x: Operand, axis: int) -> Value:
     """With a new axis of size 1."""
     return apply("expand_dims", (x,), axis_of(axis))
 
 
+@linear
 def squeeze(x: Operand, axis: int) -> Value:
     """Without an axis of size 1."""
     return apply("squeeze", (x,), axis_of(axis))
 
 
+@linear
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Value:
     """Axis i of the result is axis `axes[i]` of `x`. By default the axes are reversed."""
     return apply("transpose", (x,), axes_of(axes))
 
 
-def stack(values: Iterable[Operand], axis: int = 0) -> Value:
+@overload
+def stack(values: Iterable[Operand], axis: int = 0) -> Value: ...
+@overload
+def stack(values: Iterable[ComplexOperand], axis: int = 0) -> Complex: ...
+def stack(values: Iterable[Any], axis: int = 0) -> Any:
     """Joins values of one shape along a new axis."""
-    return _joined("stack", values, axis_of(axis))
+    return _joined_either("stack", values, axis)
 
 
-def concatenate(values: Iterable[Operand], axis: int = 0) -> Value:
+@overload
+def concatenate(values: Iterable[Operand], axis: int = 0) -> Value: ...
+@overload
+def concatenate(values: Iterable[ComplexOperand], axis: int = 0) -> Complex: ...
+def concatenate(values: Iterable[Any], axis: int = 0) -> Any:
     """Joins values along an axis that they have."""
-    return _joined("concatenate", values, axis_of(axis))
+    return _joined_either("concatenate", values, axis)
 
 
 def pad(x: Operand, before: int, after: int, axis: int = 0, *, fill: Operand = False) -> Value:
@@ -160,14 +208,15 @@ def pad(x: Operand, before: int, after: int, axis: int = 0, *, fill: Operand = F
     return apply("pad", (x, fill), *counts, axis_of(axis))
 
 
+@linear
 def gather(x: Operand, indices: Operand, axis: int = 0) -> Value:
     """The entries along `axis` at int64 `indices`. One out of range makes the run raise."""
-    return apply("gather", _with_indices("gather", x, indices), axis_of(axis))
+    return apply("gather", with_indices("gather", x, indices), axis_of(axis))
 
 
 def scatter_add(x: Operand, indices: Operand, updates: Operand, axis: int = 0) -> Value:
     """`x` with `updates` added at `indices` along `axis`. Repeated indices add up."""
-    table, places = _with_indices("scatter_add", x, indices, updates)
+    table, places = with_indices("scatter_add", x, indices, updates)
     added = as_value(table.graph, updates, table.dtype)
     return apply("scatter_add", (table, places, added), axis_of(axis))
 
@@ -198,9 +247,28 @@ def interp(x: Operand, knots: Operand, heights: Operand) -> Value:
     return apply("interp", (x, knots, heights))
 
 
-def matmul(a: Operand | SparseValue, b: Operand, /) -> Value:
-    """a @ b, as in NumPy. A sparse `a` takes a vector."""
-    return a @ b if isinstance(a, SparseValue) else apply("matmul", (a, b))
+def _on_matrices(name: str, a: Any, b: Any) -> Value | Complex:
+    if is_complex_operand(a) or is_complex_operand(b):
+        return first_complex(name, (a, b))._apply(name, a, b)
+    return apply(name, (a, b))
+
+
+@overload
+def matmul(a: Operand | SparseValue, b: Operand, /) -> Value: ...
+@overload
+def matmul(a: ComplexOperand | SparseValue, b: ComplexOperand, /) -> Complex: ...
+def matmul(a: Any, b: Any, /) -> Any:
+    """a @ b, as in NumPy. `a` may be sparse, and either may be complex."""
+    return a @ b if isinstance(a, SparseValue) else _on_matrices("matmul", a, b)
+
+
+@overload
+def solve(a: Operand, b: Operand, /) -> Value: ...
+@overload
+def solve(a: ComplexOperand, b: ComplexOperand, /) -> Complex: ...
+def solve(a: Any, b: Any, /) -> Any:
+    """The x with a @ x = b, where either may be complex. All NaN if a is singular."""
+    return _on_matrices("solve", a, b)
 
 
 def einsum(subscripts: str, *operands: Operand) -> Value:

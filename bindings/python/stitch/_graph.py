@@ -132,10 +132,17 @@ def _typed(given: object, dtype: DTypeLike | None, what: str) -> Array:
     return to_array(given, None if dtype is None else DTYPES[dtype_name(dtype)], what)
 
 
+def is_complex_data(given: object) -> bool:
+    """Whether it is a complex number of Python or NumPy, or an array of them."""
+    return isinstance(given, complex) or (
+        isinstance(given, np.ndarray | np.generic) and given.dtype.kind == "c"
+    )
+
+
 def _operator(name: str, *, reflected: bool = False) -> Callable[[Value, Operand], Value]:
     def method(self: Value, other: Operand) -> Any:
         operands = (other, self) if reflected else (self, other)
-        if isinstance(other, complex):
+        if not isinstance(other, Value) and is_complex_data(other):
             return numpy_ufuncs[name](*operands)
         if not isinstance(other, _OPERAND_TYPES):
             return NotImplemented
@@ -187,6 +194,11 @@ class Value:
     def T(self) -> Value:
         """With its axes reversed."""
         return apply("transpose", (self,))
+
+    @property
+    def at(self) -> Indexer:
+        """`x.at[index].set(v)` and `.add(v)` give a new Value with `x[index]` changed."""
+        return Indexer(self)
 
     def named(self, name: str) -> Self:
         """Names this node, so that it can be fed, fetched and found by name. Returns it."""
@@ -263,8 +275,7 @@ class Value:
         return apply("logical_not", (self,))
 
     def __getitem__(self, index: Any) -> Value:
-        items = index if isinstance(index, tuple) else (index,)
-        node = _indexing.index(self._node, [i._node if isinstance(i, Value) else i for i in items])
+        node = _indexing.index(self._node, _index_items(index))
         return self if node is self._node else Value(self._graph, node)
 
     def __len__(self) -> int:
@@ -305,10 +316,7 @@ class Value:
     def __array_function__(
         self, function: Any, types: object, args: tuple[Any, ...], options: dict[str, Any]
     ) -> Any:
-        module, name = function.__module__, function.__name__
-        if name not in numpy_functions or module not in ("numpy", "numpy.linalg"):
-            raise TypeError(f"stitch has no op for {module}.{name}; use other ops")
-        return numpy_functions[name](*args, **options)
+        return numpy_function(function)(*args, **options)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {describe(self._node)}>"
@@ -323,7 +331,53 @@ class Variable(Value):
     __slots__ = ()
 
 
+class Indexer:
+    """What `Value.at` gives. Index it as you would the Value."""
+
+    def __init__(self, whole: Value) -> None:
+        self._whole = whole
+
+    def __getitem__(self, index: Any) -> Selection:
+        return Selection(self._whole, _index_items(index))
+
+
+class Selection:
+    """Some elements of a Value. The Value itself never changes."""
+
+    def __init__(self, whole: Value, items: list[Any]) -> None:
+        self._whole, self._items = whole, items
+
+    def set(self, values: Operand) -> Value:
+        """The Value with these elements replaced. Of repeated indices, the last wins."""
+        return self._updated("set", values)
+
+    def add(self, values: Operand) -> Value:
+        """The Value with `values` added to these elements. Repeated indices add up."""
+        return self._updated("add", values)
+
+    def _updated(self, how: str, values: Operand) -> Value:
+        whole = self._whole
+        updates = as_value(whole.graph, values, whole.dtype)._node
+        return Value(whole.graph, _indexing.update(how, whole._node, self._items, updates))
+
+
 _OPERAND_TYPES = Value, float, int, np.generic, np.ndarray, list, tuple
+
+
+def _index_items(index: Any) -> list[Any]:
+    items = index if isinstance(index, tuple) else (index,)
+    return [item._node if isinstance(item, Value) else item for item in items]
+
+
+def numpy_function(function: Any) -> Callable[..., Any]:
+    """What takes the place of one of NumPy's functions."""
+    module, name = function.__module__, function.__name__
+    found = numpy_functions.get(
+        f"{module.removeprefix('numpy.')}.{name}", numpy_functions.get(name)
+    )
+    if found is None or module not in ("numpy", "numpy.linalg", "numpy.fft"):
+        raise TypeError(f"stitch has no op for {module}.{name}; use other ops")
+    return found
 
 
 def build(graph: Graph, name: str, /, *arguments: object) -> Value:
@@ -348,6 +402,8 @@ def first_value(name: str, operands: Iterable[object]) -> Value:
         if isinstance(operand, Value):
             return operand
     given = ", ".join(type(operand).__name__ for operand in operands) or "nothing"
+    if "Complex" in given.split(", "):
+        raise DTypeError(f"{name}: takes real Values, but got {given}; use the parts of a Complex")
     raise GraphError(
         f"{name}: needs a Value, to know the graph, but got {given}; use graph.constant() for "
         "an array, or stitch.fit.derived for a function of a Parameter"
@@ -380,6 +436,13 @@ def apply(name: str, operands: Sequence[object], *settings: object) -> Value:
     for x in operands:  # A comprehension would cost a call in Python 3.11.
         given.append(x._node if isinstance(x, Value) else to_operand(x, name, operands))
     return Value(graph, _core.apply(name, (*given, *settings), len(given)))
+
+
+def apply_results(name: str, operands: Sequence[object], *settings: object) -> list[Value]:
+    """As `apply`, for an op that may have several results."""
+    graph = first_value(name, operands)._graph
+    given = [to_operand(x, name, operands) for x in operands]
+    return wrap(graph, _core.apply_results(name, (*given, *settings), len(given)))
 
 
 def reduce(name: str, x: Operand, axis: Axes, keepdims: bool) -> Value:

@@ -1,4 +1,4 @@
-"""NumPy's indexing, as ops along one axis at a time. It works on the nodes that Values wrap."""
+"""NumPy's indexing, for reading and for updates. It works on the nodes that Values wrap."""
 
 from __future__ import annotations
 
@@ -28,12 +28,24 @@ def _extent(x: Node, axis: int) -> Any:
     return _op("size", [x], axis) if size == DYNAMIC else size
 
 
+def _is_pick(item: Any) -> bool:
+    return isinstance(item, int | _core.Node)
+
+
+def _is_mask(item: Any) -> bool:
+    return isinstance(item, _core.Node) and item.dtype() == "bool"
+
+
+def _are_picks_apart(items: list[Any]) -> bool:
+    picks = [i for i, item in enumerate(items) if _is_pick(item)]
+    return bool(picks) and picks[-1] - picks[0] >= len(picks)
+
+
 def index(x: Node, given: list[Any]) -> Node:
     items = [_item(x, item) for item in given]
-    picks = [i for i, item in enumerate(items) if isinstance(item, int | _core.Node)]
-    are_picks_apart = bool(picks) and picks[-1] - picks[0] >= len(picks)
+    are_picks_apart = _are_picks_apart(items)
     if sum(isinstance(item, _core.Node) and _rank(item) > 0 for item in items) > 1:
-        raise IndexError("only one index can be an array; index twice, or flatten the axes first")
+        return _with_several_arrays(x, _without_ellipsis(x, items), are_picks_apart)
 
     axis, gathered = 0, range(0)
     for item in _without_ellipsis(x, items):
@@ -44,12 +56,9 @@ def index(x: Node, given: list[Any]) -> Node:
             x = _slice(x, item, axis)
             axis += 1
         elif isinstance(item, int):
-            size = x.sizes()[axis]
-            if not (-END <= item < END if size == DYNAMIC else -size <= item < size):
-                raise IndexError(f"the index {item} is beyond an axis of size {size}")
-            x = _op("at", [x], item, axis)
+            x = _op("at", [x], _inside(x, item, axis), axis)
         else:
-            is_mask = item.dtype() == "bool"
+            is_mask = _is_mask(item)
             x = _masked(x, item, axis) if is_mask else _op("gather", [x, item], axis)
             count = 1 if is_mask else _rank(item)
             gathered = range(axis, axis + count) if count else gathered
@@ -58,6 +67,81 @@ def index(x: Node, given: list[Any]) -> Node:
     if are_picks_apart and gathered:
         x = _op("transpose", [x], *gathered, *(a for a in range(_rank(x)) if a not in gathered))
     return x
+
+
+def update(how: str, x: Node, given: list[Any], updates: Node) -> Node:
+    """`x` after a "set" or an "add" of `updates` at the index."""
+    given = [_item(x, item) for item in given]
+    items = _without_ellipsis(x, given)
+    picks = [i for i, item in enumerate(items) if _is_pick(item)]
+    is_plain = all(_is_pick(item) or _is_whole_axis(item) for item in items)
+    if is_plain and len(picks) == 1 and _is_mask(items[picks[0]]) and _rank(updates) == 0:
+        # This needs no count of the elements that pass, so it fuses and works under vmap.
+        mask = _fitted_mask(x, items[picks[0]], picks[0])
+        for _ in range(_rank(x) - picks[0] - _rank(mask)):
+            mask = _op("expand_dims", [mask], -1)
+        return _op("select", [mask, updates if how == "set" else _op("add", [x, updates]), x])
+    if is_plain and picks and not _are_picks_apart(given):
+        indices = _index_arrays(x, [items[i] for i in picks], picks[0])
+        return _op(f"scatter_{how}_nd", [x, *indices, updates], picks[0])
+    # Any other index picks the same elements from an array of their positions.
+    sizes = [_extent(x, axis) for axis in range(_rank(x))]
+    flat = _op("flatten", [x])
+    positions = index(_op("reshape", [_positions(flat, 0)], sizes), given)
+    return _op("reshape", [_op(f"scatter_{how}", [flat, positions, updates])], sizes)
+
+
+def _is_whole_axis(item: Any) -> bool:
+    return isinstance(item, slice) and item.start is item.stop is item.step is None
+
+
+def _positions(x: Node, axis: int) -> Node:
+    return _op("arange", [], x.graph(), _extent(x, axis))
+
+
+def _inside(x: Node, item: int, axis: int) -> int:
+    size = x.sizes()[axis]
+    if not (-END <= item < END if size == DYNAMIC else -size <= item < size):
+        raise IndexError(f"the index {item} is beyond an axis of size {size}")
+    return item
+
+
+def _with_several_arrays(x: Node, items: list[Any], are_picks_apart: bool) -> Node:
+    axis = 0
+    picked: list[int] = []
+    for item in items:
+        if item is None:
+            x = _op("expand_dims", [x], axis)
+        elif isinstance(item, slice):
+            x = _slice(x, item, axis)
+        else:
+            picked += range(axis, axis + _axes_taken(item))
+        axis += _axes_taken(item) or 1
+    if are_picks_apart:
+        x = _op("transpose", [x], *picked, *(a for a in range(_rank(x)) if a not in picked))
+    first = 0 if are_picks_apart else picked[0]
+    indices = _index_arrays(x, [item for item in items if _is_pick(item)], first)
+    return _op("gather_nd", [x, *indices], first)
+
+
+def _index_arrays(x: Node, picks: list[Any], first: int) -> list[Node]:
+    """One int64 node for each axis that `picks` take, from `first` on."""
+    indices: list[Node] = []
+    for item in picks:
+        axis = first + len(indices)
+        if isinstance(item, int):
+            indices.append(_op("constant", [], x.graph(), np.array(_inside(x, item, axis))))
+        elif _is_mask(item):
+            flat = _op("flatten", [_fitted_mask(x, item, axis)])
+            rest = _op("compress", [flat, _positions(flat, 0)])
+            digits = []
+            for inner in range(axis + _rank(item) - 1, axis, -1):
+                digits.append(_op("remainder", [rest, _extent(x, inner)]))
+                rest = _op("floor_divide", [rest, _extent(x, inner)])
+            indices += [rest, *reversed(digits)]
+        else:
+            indices.append(item)
+    return indices
 
 
 def _item(x: Node, item: Any) -> Any:
@@ -77,7 +161,7 @@ def _item(x: Node, item: Any) -> Any:
 
 
 def _axes_taken(item: Any) -> int:
-    if isinstance(item, _core.Node) and item.dtype() == "bool":
+    if _is_mask(item):
         return _rank(item)
     return int(item is not None and item is not Ellipsis)
 
@@ -96,7 +180,10 @@ def _without_ellipsis(x: Node, items: list[Any]) -> list[Any]:
 
 def _bound(given: Any, default: int) -> int:
     if hasattr(given, "_node"):
-        raise IndexError("a slice takes plain integers; index with start + graph.arange(count)")
+        raise IndexError(
+            "a slice takes plain integers; use stitch.dynamic_slice, "
+            "or index with start + graph.arange(count)"
+        )
     return default if given is None else max(-END, min(operator.index(given), END - 1))
 
 
@@ -110,17 +197,22 @@ def _slice(x: Node, item: slice, axis: int) -> Node:
         # Position i of an axis is position ~i of the reversed axis.
         size = _extent(x, axis)
         last = size - 1 if isinstance(size, int) else _op("subtract", [size, 1])
-        x = _op("gather", [x, _op("subtract", [last, _op("arange", [], x.graph(), size)])], axis)
+        x = _op("gather", [x, _op("subtract", [last, _positions(x, axis)])], axis)
         start, stop, step = ~_bound(item.start, ~0), ~_bound(item.stop, ~END), -step
     return x if (start, stop, step) == (0, END, 1) else _op("slice", [x], start, stop, axis, step)
 
 
+def _fitted_mask(x: Node, mask: Node, axis: int) -> Node:
+    """`mask` with the sizes of the axes that it takes, which a run checks if they are dynamic."""
+    pairs = zip(x.sizes()[axis:], mask.sizes(), strict=False)
+    if any(DYNAMIC not in (a, b) and a != b for a, b in pairs):
+        raise IndexError(f"the mask {describe(mask)} does not fit {describe(x)}")
+    return _op("broadcast_to", [mask], [_extent(x, axis + a) for a in range(_rank(mask))])
+
+
 def _masked(x: Node, mask: Node, axis: int) -> Node:
     if _rank(mask) > 1:
-        pairs = zip(x.sizes()[axis:], mask.sizes(), strict=False)
-        if any(a > 0 and b > 0 and a != b for a, b in pairs):
-            raise IndexError(f"the mask {describe(mask)} does not fit {describe(x)}")
         sizes, end = [_extent(x, a) for a in range(_rank(x))], axis + _rank(mask)
-        mask = _op("flatten", [_op("broadcast_to", [mask], sizes[axis:end])])
+        mask = _op("flatten", [_fitted_mask(x, mask, axis)])
         x = _op("reshape", [x], [*sizes[:axis], _extent(mask, 0), *sizes[end:]])
     return _op("compress", [mask, x], axis)

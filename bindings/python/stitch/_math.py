@@ -20,6 +20,22 @@ def polygamma(order: int, x: Operand) -> Value:
     return apply("polygamma", (x,), integer(order, "the order", 0, 100))
 
 
+def bessel_jn(order: int, x: Operand) -> Value:
+    """The Bessel function of the first kind, of a whole order from -10000 to 10000."""
+    return apply("bessel_jn", (x,), integer(order, "the order", -10000, 10000))
+
+
+def legendre(degree: int, x: Operand) -> Value:
+    """The Legendre polynomial of a degree from 0 to 10000."""
+    return apply("legendre", (x,), integer(degree, "the degree", 0, 10000))
+
+
+def assoc_legendre(degree: int, order: int, x: Operand) -> Value:
+    """The associated Legendre function, which is scipy.special.lpmv(order, degree, x)."""
+    settings = integer(degree, "the degree", 0, 10000), integer(order, "the order")
+    return apply("assoc_legendre", (x,), *settings)
+
+
 def clip(x: Operand, low: Operand | None = None, high: Operand | None = None) -> Value:
     """`x`, kept between the bounds that are given."""
     if low is not None and high is not None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from . import _core, _trees
+from ._complex import Complex
 from ._convert import DTYPES, Array, Shape, integer, require, shape_of, sizes_of, to_array
 from ._errors import DTypeError, GraphError, ShapeError
 from ._graph import Extent, Graph, Operand, Value, apply, as_value, build, nodes_of, wrap
@@ -145,7 +146,7 @@ class SparseValue(_trees.Composite):
     """A matrix whose entry (rows[k], columns[k]) is element k of the node `values`.
 
     A run gives it as a `scipy.sparse.csr_array`, whose arrays are read-only; `copy()` that to
-    change it. `matrix @ vector` is a node.
+    change it. Its product with a vector or a dense matrix, `matrix @ x`, is a node.
     """
 
     __array_ufunc__ = None
@@ -239,11 +240,17 @@ class SparseValue(_trees.Composite):
             )
         return self._pattern
 
-    def __matmul__(self, vector: Operand) -> Value:
+    @overload
+    def __matmul__(self, dense: Complex) -> Complex: ...
+    @overload
+    def __matmul__(self, dense: Operand) -> Value: ...
+    def __matmul__(self, dense: Any) -> Any:
+        if isinstance(dense, Complex):
+            return dense.map_parts(lambda part: self @ part)
         graph, pattern = self.values.graph, self._pattern
         arrays = [pattern.rows, pattern.columns] if isinstance(pattern, _FixedPattern) else []
         nodes = [part._node for part in self._parts]
-        operand = as_value(graph, vector, self.values.dtype)._node
+        operand = as_value(graph, dense, self.values.dtype)._node
         return build(graph, "sparse_matmul", sizes_of(self._shape), arrays, nodes, operand)
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@
 #include "graph/src/reject.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/scatter_set.h"
 #include "ops/src/shapes/sizes.h"
 #include "ops/src/sparse/compressed.h"
 
@@ -161,9 +162,9 @@ const Primitive kSparseMatmul({
 
 using namespace detail;
 
-Value matmul(const SparseValue& matrix, const Operand& vector) {
-  const CallSite site(vector);
-  Value x = require_value("matmul", vector);
+Value matmul(const SparseValue& matrix, const Operand& dense) {
+  const CallSite site(dense);
+  Value x = require_value("matmul", dense);
   if (matrix.values.empty() || matrix.values.shape().rank() != 1) {
     reject<ShapeError>("matmul: the values of a sparse matrix must be a vector");
   }
@@ -174,14 +175,23 @@ Value matmul(const SparseValue& matrix, const Operand& vector) {
     return is_known ? Extent(matrix.shape[axis]) : Extent(at(matrix.computed.shape, axis));
   };
   const Extent width = size_of_axis(1);
-  if (!compatible(x.shape(), {width.fixed})) {
+  const int rank = x.shape().rank();
+  if (rank == 0 || !compatible({x.shape()[std::max(rank - 2, 0)]}, {width.fixed})) {
     reject<ShapeError>("matmul: a sparse matrix of shape {} cannot multiply {}",
                        to_string(matrix.shape), describe(node_of(x)));
   }
+  // The op takes one vector or a batch of them, so the columns of all matrices become that batch.
+  if (rank > 1) x = matrix_transpose(x);
+  Extents sizes = extents(x);
+  sizes.back() = width;
   // It checks a size that only a run can know.
-  if (!x.shape().is_static() || width.fixed == kDynamic) x = reshape(x, {width});
-  return apply_op(kSparseMatmul, {matrix.values, x, keys, extent_value(x, size_of_axis(0))},
-                  with_ints({0}));
+  if (!x.shape().is_static() || width.fixed == kDynamic) x = reshape(x, sizes);
+  if (rank > 2) x = merge_axes(x, 0, rank - 1);
+  sizes.back() = size_of_axis(0);
+  Value product = apply_op(kSparseMatmul, {matrix.values, x, keys, extent_value(x, sizes.back())},
+                           with_ints({0}));
+  if (rank > 2) product = reshape(product, sizes);
+  return rank > 1 ? matrix_transpose(product) : product;
 }
 
 }  // namespace stitch

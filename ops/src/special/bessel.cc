@@ -3,6 +3,7 @@
 #include <stitch/ops/math.h>
 #include <stitch/ops/special.h>
 
+#include "graph/src/reject.h"
 #include "ops/src/elementwise/entry.h"
 #include "ops/src/special/scalar.h"
 
@@ -27,11 +28,41 @@ STITCH_PRIMITIVE(kScaledK, "bessel_ke", (x, order, derivatives),
 
 namespace {
 
+constexpr int kMaxBesselJOrder = 10000;
+
+// The C library's time grows with the order. The limit leaves room for derivatives.
+double whole_bessel_j(double x, double order) {
+  return std::abs(order) <= 2 * kMaxBesselJOrder ? ::jn(static_cast<int>(order), x) : std::nan("");
+}
+
 Value scaled_i(const Value& x, int order) {
   return apply_op(kScaledI, {x, literal(x, order), literal(x, 0)});
 }
 
 }  // namespace
+
+STITCH_PRIMITIVE(kBesselJ, "bessel_j", (x, order), whole_bessel_j(x, order),
+                 0.5 * (same_op(result, {x, order - 1}) - same_op(result, {x, order + 1})),
+                 .fixed_operands = 1, .is_cpu_only = true);
+
+Value bessel_jn(int order, const Operand& x) {
+  const CallSite site(x);
+  if (order < -kMaxBesselJOrder || order > kMaxBesselJOrder) {
+    reject<GraphError>("bessel_jn: the order is {0}; give one from -{1} to {1}", order,
+                       kMaxBesselJOrder);
+  }
+  return apply_to(kBesselJ, require_floating("bessel_jn", x), order);
+}
+
+STITCH_FUNCTION(bessel_j0, (x), "The Bessel function of the first kind, of order 0.") {
+  const CallSite site(x);
+  return bessel_jn(0, require_floating("bessel_j0", x));
+}
+
+STITCH_FUNCTION(bessel_j1, (x), "The Bessel function of the first kind, of order 1.") {
+  const CallSite site(x);
+  return bessel_jn(1, require_floating("bessel_j1", x));
+}
 
 STITCH_FUNCTION(bessel_i0, (x), "The modified Bessel function of the first kind, of order 0.") {
   const CallSite site(x);

@@ -4,19 +4,11 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/src/special/boost_policy.h"
 #include "ops/src/special/scalar.h"
 
 namespace stitch::detail::scalar {
 namespace {
-
-namespace policies = boost::math::policies;
-
-constexpr policies::policy<
-    policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
-    policies::overflow_error<policies::ignore_error>,
-    policies::evaluation_error<policies::ignore_error>,
-    policies::rounding_error<policies::ignore_error>, policies::promote_double<false>>
-    kQuiet;
 
 // I(x) overflows well before this, for every order up to kMaxOrder.
 constexpr double kBesselOverflow = 800;

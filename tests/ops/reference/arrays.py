@@ -385,8 +385,130 @@ def indexing() -> None:
         (np.array([[True, False]]), np.array([1]), np.array(True)),
     )
 
+    def updated(how: Any, x: np.ndarray, i: np.ndarray, j: np.ndarray, updates: Any) -> np.ndarray:
+        x = x.copy()
+        how(x, np.s_[:, i, j], updates)
+        return x
+
+    table, i, j = r(1, 2, 3), np.array([[1], [-1]]), np.array([2, 0])
+    case("gather_nd", lambda x, i, j: x[:, i, j], (table, i, j), (r(2, 2, 1, 2), j[1], j[1:]))
+    case("scatter_set_nd", lambda *x: updated(np.ndarray.__setitem__, *x), (table, i, j, r(2, 2)))
+    case("scatter_add_nd", lambda *x: updated(np.add.at, *x), (table, i, j, r(2)))
+    picks = np.array([[2, -1], [0, 1]])
+    case("take_along_axis", lambda x, i: np.take_along_axis(x, i, 1), (r(2, 3), picks))
+    starts = np.array([1, -2, 0]), np.array([-3, 2])
+    case("dynamic_slice", lambda x, i: x[:, i[0] :][:, :2], *((r(2, 4), i) for i in starts))
+    case(
+        "dynamic_update_slice",
+        lambda x, update, i: set_at(x, i[0] + np.arange(2), update),
+        *((r(2, 4), r(2, 2), i) for i in starts),
+    )
+    case("roll", lambda x: np.roll(x, -4, 1), r(2, 3), r(1, 2), r(2, 0))
+    case("roll_computed", lambda x, i: np.roll(x, i[0], 0), (r(3, 2), np.array([7, -1, 0])))
+    case("diff", lambda x: np.diff(x, 2), r(2, 4), r(1), np.array([True, False, False, True]))
+    case("tile", lambda x: np.tile(x, (2, 1, 2)), r(2), r(2, 1, 1, 2), r(0))
+    case("sort", lambda x: np.sort(x, 0), r(5), r(3, 2), r(0, 2))
+    case("argsort", lambda x: np.argsort(x, stable=True), r(2, 4), np.array([3, -2, 3, -2]))
+
+
+def decompositions() -> None:
+    def joined(*results: np.ndarray) -> np.ndarray:
+        return np.concatenate([result.ravel() for result in results])
+
+    def signs(vectors: np.ndarray) -> np.ndarray:
+        is_large = abs(vectors) >= 0.9 * abs(vectors).max(-2, keepdims=True)
+        return np.sign(np.take_along_axis(vectors, is_large.argmax(-2, keepdims=True), -2))
+
+    def eigh(a: np.ndarray) -> np.ndarray:
+        values, vectors = np.linalg.eigh(a)
+        return joined(values, vectors * signs(vectors))
+
+    def svd(a: np.ndarray) -> np.ndarray:
+        u, s, vt = np.linalg.svd(a, full_matrices=False)
+        return joined(u * signs(u), s, vt * signs(u).mT)
+
+    def qr(a: np.ndarray) -> np.ndarray:
+        q, triangle = np.linalg.qr(a)
+        flips = np.sign(np.linalg.diagonal(triangle))[..., None, :]
+        return joined(q * flips, triangle * flips.mT)
+
+    def spread(*shape: int) -> np.ndarray:
+        """Its singular values are far apart, and far from zero."""
+        return (unit(*shape) / 2 + np.eye(*shape[-2:]) * (1.5 + 2 * np.arange(shape[-1]))).round(4)
+
+    whole = np.array([[1, -2, 3], [4, 0, 2]])
+    case("outer", np.outer, (r(2, 1), r(3)), (whole, whole[0]))
+    case("dot", np.dot, (r(3), r(3)), (r(2, 2), r(2, 2, 1)), (r(), r(2)), (whole, whole.T))
+    case("cross", np.cross, (r(3), r(2, 3)), (whole[0], whole[1]))
+    for name, k in ("diag", 0), ("diag_above", 1), ("diag_below", -2):
+        case(name, lambda x: np.diag(x, k), r(2), r(3, 2), r(1, 3), whole[0] > 0)
+    case("trace", lambda x: np.linalg.trace(x, offset=1), r(2, 2, 3), r(2, 1), whole)
+    case("inv", np.linalg.inv, regular(3, 3), spread(2, 2, 2))
+    squares = spread(3, 3), spread(2, 2, 2), spread(1, 1)
+    rectangles = spread(3, 2), spread(2, 3), spread(2, 2, 2), spread(2, 1)
+    case("eigvalsh", np.linalg.eigvalsh, *squares, r(0, 0), r(0, 2, 2))
+    case("eigh", eigh, *squares)
+    case("svdvals", np.linalg.svdvals, *rectangles, r(0, 2))
+    case("svd", svd, *rectangles)
+    case("qr", qr, *rectangles)
+    case("pinv", np.linalg.pinv, *rectangles)
+    case(
+        "lstsq",
+        lambda a, b: np.linalg.pinv(a) @ b,
+        *((spread(3, 2), r(3)), (spread(2, 3), r(2, 2)), (spread(2, 2, 1), r(2))),
+        *((spread(2, 1), r(2, 2, 2)), (spread(1, 2, 1), r(2, 2, 1)), (r(0, 2), r(0))),
+    )
+
+
+def complex_arrays() -> None:
+    def on_parts(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*x: np.ndarray) -> np.ndarray:
+            result = function(*(a + 1j * b for a, b in zip(x[::2], x[1::2], strict=True)))
+            return np.stack([result.real, result.imag]) if np.iscomplexobj(result) else result
+
+        return call
+
+    def shapes(z: np.ndarray) -> np.ndarray:
+        tall = z.conj().T
+        return np.concatenate([[tall[0], tall.mean(0)], tall[1:]]).ravel()
+
+    def pair(*shape: int) -> tuple[np.ndarray, np.ndarray]:
+        return r(*shape), r(*shape)
+
+    matrix = definite(2, 2), unit(2, 2)
+    case("complex_matmul", on_parts(np.matmul), (*matrix, *pair(2)), (r(2, 2), r(), *pair(2, 1)))
+    sides = pair(2), pair(2, 2, 1)
+    case("complex_solve", on_parts(np.linalg.solve), *((*matrix, *b) for b in sides))
+    case("complex_inv", on_parts(np.linalg.inv), matrix)
+    case("complex_shapes", on_parts(shapes), (r(2, 3), r(3)))
+    case("fft", on_parts(np.fft.fft), pair(2, 3), pair(1), pair(0, 2))
+    case("ifft", on_parts(lambda z: np.fft.ifft(z, 4, 0)), pair(3, 2), pair(5))
+    case("irfft", on_parts(np.fft.irfft), pair(2, 2), pair(4))
+    case("irfft_odd", on_parts(lambda z: np.fft.irfft(z, 5)), pair(3), pair(2))
+    case("fftn", on_parts(lambda z: np.fft.fftn(z, norm="forward")), pair(2, 3))
+    real_forms = (
+        ("rfft", lambda x: np.fft.rfft(x, norm="ortho"), (r(6), r(2, 3), r(2), r(1))),
+        ("rfftn", lambda x: np.fft.rfftn(x, axes=(1, 0)), (r(4, 2),)),
+    )
+    for name, function, inputs in real_forms:
+        case(name, lambda x: np.stack([function(x).real, function(x).imag]), *inputs)
+
+
+def special_functions() -> None:
+    unary(special, "bessel_j0=j0 bessel_j1=j1", np.array([-1.2, 0, 0.6, 7.9]))
+    case("bessel_jn", lambda x: special.jv(-3, x), np.array([-1.2, 0, 7.9]))
+    # Both sides of the point where the expansions change, and a whole shape, where one ends.
+    unary(special, "gammainc gammaincc", (np.array([[0.7], [2.0]]), np.array([0.5, 2.4, 4.1])))
+    case("betainc", special.betainc, (np.array([[0.8], [2.0]]), 3.0, np.array([0.2, 0.7])))
+    x = np.array([-0.7, 0, 0.4])
+    case("legendre", lambda x: special.eval_legendre(5, x), x)
+    case("legendre_high", lambda x: special.eval_legendre(20, x / 8), x)
+    case("assoc_legendre", lambda x: special.lpmv(1, 3, x), x)
+    case("assoc_legendre_negative", lambda x: special.lpmv(-2, 18, x / 8), x)
+
 
 for group in (elementwise, complex_numbers, arrays, linear_algebra, random_numbers, images, rows):
     group()
 grams()
-indexing()
+for group in (indexing, decompositions, complex_arrays, special_functions):
+    group()

@@ -106,6 +106,12 @@ STITCH_API stitch_status stitch_op(stitch_graph* graph, const char* op,
                                    const stitch_value* operands, size_t operand_count,
                                    const int64_t* integers, size_t integer_count,
                                    stitch_value* value);
+/// As `stitch_op`, for an op with several results, such as "eigh" or "fft". A complex array is two
+/// operands or results: its real and its imaginary part. `result_count` must be the op's own.
+STITCH_API stitch_status stitch_op_results(stitch_graph* graph, const char* op,
+                                           const stitch_value* operands, size_t operand_count,
+                                           const int64_t* integers, size_t integer_count,
+                                           stitch_value* results, size_t result_count);
 /// An element-wise float64 expression such as "0.5 * ((x - mean) / width)^2", in which a name
 /// stands for the node of that name.
 STITCH_API stitch_status stitch_formula(stitch_graph* graph, const char* text, stitch_value* value);
@@ -166,7 +172,7 @@ STITCH_API stitch_status stitch_sparse_gauss_newton(stitch_graph* graph,
                                                     size_t output_count,
                                                     const stitch_value* parameters, size_t count,
                                                     int triangles, stitch_sparse* matrix);
-/// The product with a vector. Entries may come in any order, and repeated ones add up.
+/// The product with a vector or a matrix. Entries may come in any order, and repeated ones add up.
 STITCH_API stitch_status stitch_sparse_matmul(stitch_graph* graph, const stitch_sparse* matrix,
                                               stitch_value vector, stitch_value* value);
 

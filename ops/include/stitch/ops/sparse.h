@@ -31,8 +31,9 @@ struct SparseValue {
   [[nodiscard]] bool has_fixed_pattern() const { return computed.rows.empty(); }
 };
 
-/// The product of a sparse matrix and a vector. Entries may come in any order, and repeated ones
-/// add up. Throws ShapeError if the sizes do not fit, or an entry is outside the matrix.
-[[nodiscard]] STITCH_API Value matmul(const SparseValue& matrix, const Operand& vector);
+/// The product of a sparse matrix and a vector, a dense matrix or a batch of those. Entries may
+/// come in any order, and repeated ones add up. Throws ShapeError if the sizes do not fit, or an
+/// entry is outside the matrix.
+[[nodiscard]] STITCH_API Value matmul(const SparseValue& matrix, const Operand& dense);
 
 }  // namespace stitch

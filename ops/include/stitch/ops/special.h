@@ -31,4 +31,25 @@ STITCH_API Value bessel_i1e(const Operand& x);
 STITCH_API Value bessel_k(const Operand& order, const Operand& x);
 STITCH_API Value bessel_ke(const Operand& order, const Operand& x);
 
+/// Bessel functions of the first kind. `bessel_jn` throws GraphError for an order beyond 10000 in
+/// magnitude.
+STITCH_API Value bessel_j0(const Operand& x);
+STITCH_API Value bessel_j1(const Operand& x);
+STITCH_API Value bessel_jn(int order, const Operand& x);
+
+/// The regularised incomplete gamma function P(a, x) for a > 0 and x >= 0, and 1 - P(a, x).
+STITCH_API Value gammainc(const Operand& a, const Operand& x);
+STITCH_API Value gammaincc(const Operand& a, const Operand& x);
+/// The regularised incomplete beta function for a, b > 0 and x in [0, 1].
+///
+/// These three have derivatives in all operands, but only up to the third in `a` and `b` together.
+/// Asking for a higher one throws GraphError.
+STITCH_API Value betainc(const Operand& a, const Operand& b, const Operand& x);
+
+/// The Legendre polynomial. Throws GraphError unless `degree` is in [0, 10000].
+STITCH_API Value legendre(int degree, const Operand& x);
+/// The associated Legendre function for x in [-1, 1], with the Condon-Shortley phase (-1)^order, as
+/// in SciPy and unlike <cmath>. `order` may be negative; beyond `degree` the function is zero.
+STITCH_API Value assoc_legendre(int degree, int order, const Operand& x);
+
 }  // namespace stitch

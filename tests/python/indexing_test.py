@@ -1,0 +1,78 @@
+"""Reading and updating with any of NumPy's indices."""
+
+import numpy as np
+import pytest
+
+import stitch
+
+# Sums of these are exact in any order.
+X = np.random.default_rng(1).permutation(60).reshape(3, 4, 5) / 4 - 7
+I, J = np.array([[2], [-1]]), np.array([3, 0, 3])
+ROWS, CELLS = np.array([True, False, True]), np.arange(12).reshape(3, 4) % 5 == 1
+s = np.s_
+# fmt: off
+INDICES = [
+    s[1], s[-1, 2], s[1, 2, 3], s[:, 1], s[..., -1], s[1:], s[::-1, 1:3], s[None, 1], s[...], (),
+    s[I], s[:, J], s[I, J], s[:, I, J], s[I, :, J], s[I, 1, J], s[I, J, ::2], s[1, :, J],
+    s[I, None, J], s[None, I, J], s[I, ..., J], s[:, I, ..., J], s[I, J, J], s[[0, 1], [1, 2]],
+    s[ROWS], s[CELLS], s[:, :, X[0, 0] > 0], s[X > 0], s[ROWS, [1, 2]], s[ROWS, :, [1, 2]],
+    s[CELLS, [0, 4, 1]], s[CELLS, 1], s[CELLS, 1:], s[[], []], s[1:1],
+]
+# fmt: on
+
+
+@pytest.mark.parametrize("shape", [X.shape, (None, None, None)])
+@pytest.mark.parametrize("index", INDICES, ids=range(len(INDICES)))
+def test_an_index_reads_sets_and_adds_as_in_numpy(graph, index, shape):
+    x = graph.placeholder("x", shape)
+    updates = np.arange(X[index].size, dtype=float).reshape(X[index].shape)
+    fetches, wanted = [x[index]], [X[index]]
+    for values in updates, 7.0:
+        fetches += [x.at[index].set(values), x.at[index].add(values)]
+        wanted += [X.copy(), X.copy()]
+        wanted[-2][index] = values
+        np.add.at(wanted[-1], index, values)
+    for found, expected in zip(stitch.Session(graph).run(fetches, {x: X}), wanted, strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_computed_mask_takes_a_scalar_under_vmap(graph):
+    x = graph.constant(X)
+    clipped = stitch.vmap(lambda row: row.at[row < 0].set(0.0))(x)
+    np.testing.assert_array_equal(stitch.Session(graph).run(clipped), np.maximum(X, 0))
+
+
+def test_a_loop_fills_an_array_and_has_its_derivatives(graph):
+    rate = graph.variable("rate", 2.0)
+
+    def step(powers, i):
+        return powers.at[i + 1].set(powers[i] * rate), None
+
+    powers, _ = stitch.scan(graph.constant(np.ones(4)), graph.arange(3), step)
+    total = powers.sum()
+    fetches = [total, stitch.gradient(total, rate), stitch.hessian(total, rate)]
+    assert stitch.Session(graph).run(fetches) == [15, 17, 14]
+
+
+def test_windows_move_with_their_start(graph):
+    x, start = graph.constant(np.arange(5.0)), graph.placeholder("start", (), "int64")
+    window = stitch.dynamic_slice(x, start, 2)
+    doubled = stitch.dynamic_update_slice(x, 2 * window, start)
+    session = stitch.Session(graph)
+    assert session.run(doubled, {start: 3}).tolist() == [0, 1, 2, 6, 8]
+    with pytest.raises(stitch.RunError, match="index 5 is outside an axis of size 5"):
+        session.run(window, {start: 4})
+
+
+@pytest.mark.parametrize(
+    ("misuse", "kind", "words"),
+    [
+        (lambda x: x.at[3].set(0), IndexError, "beyond an axis of size 3"),
+        (lambda x: x.at[np.ones(1, bool)].set(0), IndexError, "does not fit"),
+        (lambda x: x.at[0].set(np.ones(3)), stitch.ShapeError, "broadcast"),
+        (lambda x: x[[0, 1], [0, 1, 2]], stitch.ShapeError, "do not broadcast"),
+    ],
+)
+def test_misuse_is_explained(graph, misuse, kind, words):
+    with pytest.raises(kind, match=words):
+        misuse(graph.constant(X))
