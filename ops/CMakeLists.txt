@@ -3,3 +3,6 @@ find_path(STITCH_KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 
 stitch_add_layer(ops USES graph)
 target_include_directories(stitch_ops SYSTEM PRIVATE ${STITCH_KISSFFT_INCLUDE_DIR})
+# Otherwise each complex product is checked for infinities, and the butterflies take longer.
+set_source_files_properties(src/fourier/plan.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)

@@ -139,6 +139,68 @@ TEST_F(CGraph, PassesEachKindOfArgumentToOps) {
   EXPECT_TRUE(fails(try_run(op("after", {x, check})), STITCH_ERROR_RUN, "x is too large"));
 }
 
+TEST_F(CGraph, AppliesTheOpsOfSequencesAndMatrices) {
+  const stitch_value v = constant({3, 1, 2});
+  const stitch_value m = op("reshape", {constant({1, 2, 3, 4, 5, 6})}, {2, 3});
+  const auto whole = [&](const Numbers& numbers) {
+    return op("cast", {constant(numbers)}, {STITCH_INT64});
+  };
+  const stitch_value one = op("at", {whole({1})}, {0});
+  const stitch_value pair = whole({1, 0});
+  const stitch_value scales = op("diag", {constant({4, 2})});
+  const std::vector<std::pair<stitch_value, Numbers>> cases = {
+      {op("scatter_set", {v, pair, x}), {2, 2, 2}},
+      {op("gather_nd", {m, pair, one}), {5, 2}},
+      {op("scatter_set_nd", {m, pair, pair, x}), {2, 2, 3, 4, 2, 6}},
+      {op("scatter_add_nd", {m, pair, pair, x}), {3, 2, 3, 4, 7, 6}},
+      {op("take_along_axis", {v, op("argsort", {v})}), {1, 2, 3}},
+      {op("dynamic_slice", {m, one}, {2, 1}), {2, 3, 5, 6}},
+      {op("dynamic_update_slice", {v, constant({7}), one}), {3, 7, 2}},
+      {op("roll", {m, one}, {1}), {3, 1, 2, 6, 4, 5}},
+      {op("diff", {m}), {1, 1, 1, 1}},
+      {op("tile", {op("sort", {v})}, {2}), {1, 2, 3, 1, 2, 3}},
+      {op("trace", {op("outer", {v, v})}, {1}), {5}},
+      {op("dot", {m, op("cross", {v, constant({0, 0, 1})})}), {-5, -11}},
+      {op("inv", {scales}), {0.25, 0, 0, 0.5}},
+      {op("pinv", {scales}), {0.25, 0, 0, 0.5}},
+      {op("lstsq", {scales, constant({1, 1})}), {0.25, 0.5}},
+      {op("eigvalsh", {scales}), {2, 4}},
+      {op("svdvals", {scales}), {4, 2}},
+      {op("legendre", {x}, {2}), {5.5}},
+      {op("assoc_legendre", {constant({0})}, {2, 2}), {3}},
+      {op("bessel_jn", {constant({0})}, {0}), {1}},
+  };
+  for (const auto& [value, expected] : cases) EXPECT_EQ(run(value), expected);
+}
+
+TEST_F(CGraph, AppliesOpsWithSeveralResults) {
+  Values made_all;
+  const auto apply = [&](const char* name, const Values& operands, std::size_t count,
+                         const Integers& integers = {}) {
+    made_all.assign(count, -1);
+    return stitch_op_results(graph, name, operands.data(), operands.size(), integers.data(),
+                             integers.size(), made_all.data(), count);
+  };
+  const stitch_value scales = op("diag", {constant({2, -4})});
+  ASSERT_OK(apply("svd", {scales}, 3));
+  EXPECT_THAT(run(made_all[1]), ElementsAre(4, 2));
+  EXPECT_THAT(run(made_all[2]), ElementsAre(0, -1, 1, 0));
+  ASSERT_OK(apply("rfft forward", {constant({0, 4})}, 2, {-1, 4}));
+  EXPECT_THAT(run(made_all[0]), ElementsAre(1, 0, -1));
+  EXPECT_THAT(run(made_all[1]), ElementsAre(0, -1, 0));
+  const stitch_value four = op("size", {constant({0, 0, 0, 0})});
+  EXPECT_THAT(run(op("irfft forward", {made_all[0], made_all[1], four})), ElementsAre(0, 4, 0, 0));
+  ASSERT_OK(apply("fftn", {scales, scales}, 2, {1, 0}));
+  EXPECT_THAT(run(made_all[1]), ElementsAre(2, -4, 2, 4));
+  ASSERT_OK(apply("complex_solve", {scales, scales, constant({4, 8}), constant({0, 0})}, 2));
+  EXPECT_THAT(run(made_all[1]), ElementsAre(-1, 1));
+
+  EXPECT_TRUE(fails(apply("eigh", {scales}, 3), STITCH_ERROR_ARGUMENT, "results must be 2, not 3"));
+  EXPECT_THAT(made_all, ElementsAre(0, 0, 0));
+  EXPECT_TRUE(fails(try_op("qr", {scales}), STITCH_ERROR_ARGUMENT, "stitch_op_results"));
+  EXPECT_TRUE(fails(apply("rfftn", {scales}, 2, {2, 0}), STITCH_ERROR_ARGUMENT, "number of axes"));
+}
+
 TEST_F(CGraph, AssignsRows) {
   Numbers table = {1, 2, 3};
   const stitch_array initial = vector_of(table);

@@ -42,6 +42,8 @@ program fortran_checks
     call check_operators()
   case ("matrices")
     call check_matrices()
+  case ("spectra")
+    call check_spectra()
   case ("sparse")
     call check_sparse()
   case ("feeds")
@@ -138,6 +140,22 @@ contains
     call expect_error(stitch_error_shape, "extents: 2 4")
     call session%run([transpose(matmul(left, right))], [stitch_view(wrong)])
     call expect(all(abs(wrong - transpose(ab)) < 1d-12), "transpose")
+  end subroutine
+
+  subroutine check_spectra()
+    real(real64), target :: a(2, 3), u(2, 2), s(2), vt(3, 2), tall(3, 2), imaginary(3)
+    type(stitch_value) :: factors(3), parts(2)
+    a = reshape([1, 2, 3, 4, 5, 7], shape(a))
+    tall = transpose(a)
+    factors = stitch_op_results("svd", [graph%constant(stitch_view(tall))], 3)
+    call session%run(factors, [stitch_view(u), stitch_view(s), stitch_view(vt)])
+    call expect(all(abs(matmul(vt * spread(s, 1, 3), u) - tall) < 1d-13), "svd")
+    parts = stitch_op_results("rfft", [stitch_op("stack", [0 * x, x])], 2, [-1_int64, 4_int64])
+    call session%run([parts(2)], [stitch_view(imaginary)])
+    call expect(all(abs(imaginary - [0d0, -0.75d0, 0d0]) < 1d-15), "rfft")
+    parts = stitch_op_results("eigh", [x], 2)
+    call parts(2)%check(stat, message)
+    call expect_error(stitch_error_shape, "square matrix")
   end subroutine
 
   subroutine check_feeds()

@@ -46,8 +46,8 @@ TEST_P(Fortran, Passes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Check, Fortran,
-                         testing::Values("operators", "matrices", "feeds", "caches", "errors",
-                                         "sparse", "model"),
+                         testing::Values("operators", "matrices", "spectra", "feeds", "caches",
+                                         "errors", "sparse", "model"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -5,6 +5,7 @@ if(NOT STITCH_CUDNN_INCLUDE_DIR)
 endif()
 add_executable(cuda_tests ${sources}
   ../executor/random_graph.cc ../executor/random_graph_wide.cc ../ops/cases.cc ../ops/examples.cc
+  ../executor/random_graph_scientific.cc ../ops/scientific_cases.cc
   ../sparse/checks.cc ../sparse/dense_reference.cc ../sparse/random_model.cc
   ../sparse/random_steps.cc)
 target_link_libraries(cuda_tests PRIVATE stitch_blocks stitch_test_support ${layers})

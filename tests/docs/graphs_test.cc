@@ -215,6 +215,40 @@ TEST_F(Docs, AnAmplitudeInterferes) {
   EXPECT_NEAR(at_point(intensity, x, 2), 25, 1e-13);  // |2i + 3i|^2
 }
 
+TEST_F(Docs, IndexingReadsAndClearsElements) {
+  Graph graph;
+  const Value table = graph.constant(Array::copy<double>({1, 2, 3, 4, 5, 6}, {2, 3}));
+  const Value rows = graph.constant(Array::copy<std::int64_t>({0, 1}));
+  const Value columns = 2 * rows;
+  const Value start = at(rows, 1);
+#include "ops/indexing.inc"
+  Session session(graph);
+  expect_close(session.evaluate(picked), {1, 6}, 0);
+  expect_close(session.evaluate(cleared), {0, 2, 3, 4, 5, 0}, 0);
+  expect_close(session.evaluate(window), {2, 3, 5, 6}, 0);
+}
+
+TEST_F(Docs, DecompositionsFindAxesAndALine) {
+  Graph graph;
+  const Value covariance = graph.constant(Array::copy<double>({2, 1, 1, 2}, {2, 2}));
+  const Value design = graph.constant(Array::copy<double>({1, 0, 1, 1, 1, 2}, {3, 2}));
+  const Value measured = graph.constant(Array::copy<double>({1, 6, 5}));
+#include "ops/decompositions.inc"
+  Session session(graph);
+  expect_close(session.evaluate(variances), {1, 3}, 1e-14);
+  expect_close(session.evaluate(axes * std::numbers::sqrt2), {1, 1, -1, 1}, 1e-14);
+  expect_close(session.evaluate(coefficients), {2, 2}, 1e-14);
+}
+
+TEST_F(Docs, FourierTransformsConvolve) {
+  Graph graph;
+  const Value signal = graph.placeholder("signal", {kDynamic});
+  const Value kernel = graph.constant(Array::copy({0.5, 0.5}));
+#include "ops/fourier-transforms.inc"
+  expect_close(Session(graph).evaluate(smoothed, {{signal, Array::copy<double>({2, 4, 8})}}),
+               {5, 3, 6}, 1e-14);
+}
+
 TEST_F(Docs, ConvolutionAndPoolingGiveTheirShape) {
   Graph graph;
   const Value filters = graph.constant(Array::copy(std::vector(9UL * 32, 1.0), {3, 3, 1, 32}));

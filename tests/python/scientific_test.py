@@ -92,13 +92,13 @@ def test_the_hessian_of_a_batch_of_decompositions_has_a_block_for_each(graph):
     np.testing.assert_allclose(found.toarray(), wanted.reshape(160, 160), atol=1e-11)
 
 
-def test_transforms_of_every_short_length_and_of_a_large_prime(graph):
+def test_transforms_of_every_short_length_and_of_long_ones(graph):
     x = graph.placeholder("x", (None,))
     spectrum = stitch.rfft(x)
     call = stitch.Session(graph).compile(
         [stitch.fft(x * (1 + 2j)), spectrum, stitch.irfft(spectrum, stitch.size(x))], [x]
     )
-    for length in [*range(1, 130), 100_003]:
+    for length in [*range(1, 130), 100_003, 7 * 3**9, 2**18]:
         signal = np.sin(np.arange(length) ** 2.0 + 1)
         wanted = fft.fft(signal * (1 + 2j)), fft.rfft(signal), signal
         for found, expected in zip(call(signal), wanted, strict=True):

@@ -200,6 +200,7 @@ const Primitive kLstsq({
     .jvp = lstsq_jvp,
     .batch = [](const BatchContext& op) { return lstsq(op.operands[0], op.operands[1]); },
     .maps_over_matrices = true,
+    .tuple = {.linear_operand = 1},
 });
 
 // Leading axes that `a` lacks become more columns of `b`, so that it is decomposed once.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <complex>
 #include <kissfft/kissfft.hh>
 #include <mutex>
@@ -42,6 +43,70 @@ std::int64_t next_quick_length(std::int64_t length) {
   return best;
 }
 
+// A forward transform of a length with small factors. KissFFT strides through all of its input,
+// which is slow once that outgrows the cache. So a long input is taken as a matrix: its columns are
+// transformed, multiplied by twiddles and laid down as rows, and then the new columns are.
+class SmoothTransform {
+ public:
+  explicit SmoothTransform(std::int64_t length)
+      : width_(width_for(length)),
+        height_(length / width_),
+        down_(height_, false),
+        across_(width_, false) {
+    if (width_ == 1) return;
+    columns_.resize(2 * kBlock * (height_ + 1));
+    twiddles_.resize(length);
+    for (std::int64_t i = 0; i < length; ++i)
+      twiddles_[i] = unit_root(i / height_ * (i % height_), length);
+  }
+
+  void transform(const Phasor* from, Phasor* to) {
+    if (width_ == 1) return down_.transform(from, to);
+    // The pitch is no power of two, so that the columns do not evict each other.
+    const std::int64_t pitch = height_ + 1;
+    Phasor* taken = columns_.data();
+    Phasor* given = taken + kBlock * pitch;
+    for (std::int64_t first = 0; first < width_; first += kBlock) {
+      const std::int64_t count = std::min(kBlock, width_ - first);
+      for (std::int64_t j = 0; j < height_; ++j) {
+        for (std::int64_t i = 0; i < count; ++i)
+          taken[i * pitch + j] = from[j * width_ + first + i];
+      }
+      for (std::int64_t i = 0; i < count; ++i) {
+        const std::int64_t start = (first + i) * height_;
+        down_.transform(taken + i * pitch, given);
+        for (std::int64_t k = 0; k < height_; ++k) to[start + k] = given[k] * twiddles_[start + k];
+      }
+    }
+    for (std::int64_t first = 0; first < height_; first += kBlock) {
+      const std::int64_t count = std::min(kBlock, height_ - first);
+      for (std::int64_t j = 0; j < width_; ++j) {
+        for (std::int64_t i = 0; i < count; ++i) taken[i * pitch + j] = to[j * height_ + first + i];
+      }
+      for (std::int64_t i = 0; i < count; ++i)
+        across_.transform(taken + i * pitch, given + i * pitch);
+      for (std::int64_t k = 0; k < width_; ++k) {
+        for (std::int64_t i = 0; i < count; ++i) to[k * height_ + first + i] = given[i * pitch + k];
+      }
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kBlock = 16;
+  static constexpr std::int64_t kLongestWhole = 1 << 16;
+
+  // The largest factor up to the square root, or 1 to leave it whole.
+  static std::int64_t width_for(std::int64_t length) {
+    auto width = static_cast<std::int64_t>(length > kLongestWhole ? std::sqrt(length) : 1);
+    while (length % width != 0) --width;
+    return width;
+  }
+
+  std::int64_t width_, height_;
+  kissfft<double> down_, across_;
+  std::vector<Phasor> columns_, twiddles_;
+};
+
 // A forward transform of any length. One with a large prime factor becomes a convolution of a quick
 // length by Bluestein's identity, 2 j k = j^2 + k^2 - (k - j)^2.
 class ComplexTransform {
@@ -49,7 +114,7 @@ class ComplexTransform {
   explicit ComplexTransform(std::int64_t length)
       : first_(has_small_factors(length) ? length : next_quick_length(2 * length - 1)),
         second_(first_.size()),
-        library_(first_.size(), false) {
+        smooth_(std::ssize(first_)) {
     const std::int64_t padded = std::ssize(first_);
     if (padded == length) return;
     chirp_.resize(length);
@@ -61,7 +126,7 @@ class ComplexTransform {
       square = (square + 2 * j + 1) % (2 * length);
     }
     filter_.resize(padded);
-    library_.transform(first_.data(), filter_.data());
+    smooth_.transform(first_.data(), filter_.data());
   }
 
   Phasor* input() { return first_.data(); }
@@ -69,16 +134,16 @@ class ComplexTransform {
   // The result lasts until `input` is written again.
   const Phasor* run() {
     if (chirp_.empty()) {
-      library_.transform(first_.data(), second_.data());
+      smooth_.transform(first_.data(), second_.data());
       return second_.data();
     }
     for (std::size_t j = 0; j < chirp_.size(); ++j) first_[j] *= chirp_[j];
     std::fill(first_.begin() + std::ssize(chirp_), first_.end(), Phasor());
-    library_.transform(first_.data(), second_.data());
+    smooth_.transform(first_.data(), second_.data());
     // Between two conjugations, the forward transform is the inverse.
     for (std::size_t k = 0; k < filter_.size(); ++k)
       second_[k] = std::conj(second_[k] * filter_[k]);
-    library_.transform(second_.data(), first_.data());
+    smooth_.transform(second_.data(), first_.data());
     for (std::size_t k = 0; k < chirp_.size(); ++k) first_[k] = std::conj(first_[k]) * chirp_[k];
     return first_.data();
   }
@@ -89,7 +154,7 @@ class ComplexTransform {
 
  private:
   std::vector<Phasor> first_, second_;
-  kissfft<double> library_;
+  SmoothTransform smooth_;
   std::vector<Phasor> chirp_, filter_;
 };
 
