@@ -21,7 +21,7 @@ set(fortran_stitch_status ${fortran_int})
 set(fortran_stitch_value ${fortran_int64_t})
 
 # Arguments that the module may give as NULL, and so passes as addresses.
-set(nullable tag point loss gradient hessian weights results)
+set(nullable tag point loss gradient hessian weights made)
 
 # Splits a declaration such as "const int64_t* shape" into const, type (Fortran's), stars and name.
 macro(parse declaration)

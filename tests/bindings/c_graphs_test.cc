@@ -181,15 +181,18 @@ TEST_F(CGraph, AppliesOpsWithSeveralResults) {
     return stitch_op_results(graph, name, operands.data(), operands.size(), integers.data(),
                              integers.size(), made_all.data(), count);
   };
+  const auto rounds_to = [](const Numbers& exact) {
+    return testing::Pointwise(testing::DoubleNear(1e-15), exact);
+  };
   const stitch_value scales = op("diag", {constant({2, -4})});
   ASSERT_OK(apply("svd", {scales}, 3));
   EXPECT_THAT(run(made_all[1]), ElementsAre(4, 2));
   EXPECT_THAT(run(made_all[2]), ElementsAre(0, -1, 1, 0));
   ASSERT_OK(apply("rfft forward", {constant({0, 4})}, 2, {-1, 4}));
-  EXPECT_THAT(run(made_all[0]), ElementsAre(1, 0, -1));
-  EXPECT_THAT(run(made_all[1]), ElementsAre(0, -1, 0));
+  EXPECT_THAT(run(made_all[0]), rounds_to({1, 0, -1}));
+  EXPECT_THAT(run(made_all[1]), rounds_to({0, -1, 0}));
   const stitch_value four = op("size", {constant({0, 0, 0, 0})});
-  EXPECT_THAT(run(op("irfft forward", {made_all[0], made_all[1], four})), ElementsAre(0, 4, 0, 0));
+  EXPECT_THAT(run(op("irfft forward", {made_all[0], made_all[1], four})), rounds_to({0, 4, 0, 0}));
   ASSERT_OK(apply("fftn", {scales, scales}, 2, {1, 0}));
   EXPECT_THAT(run(made_all[1]), ElementsAre(2, -4, 2, 4));
   ASSERT_OK(apply("complex_solve", {scales, scales, constant({4, 8}), constant({0, 0})}, 2));

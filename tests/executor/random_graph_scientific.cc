@@ -36,8 +36,8 @@ Value RandomGraph::scientific_op(const Value& a) {
     case 4:
       return cross(vector, dot(spread, slice(tile(vector, {2}), 1, 4))) / trace(spread);
     case 5: {
-      const auto [values, vectors] = eigh(spread);
-      return matmul(vectors, log(values)) * at(eigvalsh(spread), 0);
+      const auto [levels, vectors] = eigh(spread);
+      return matmul(vectors, log(levels)) * at(eigvalsh(spread), 0);
     }
     case 6: {
       const auto [u, s, vt] = svd(either);

@@ -76,3 +76,14 @@ def test_windows_move_with_their_start(graph):
 def test_misuse_is_explained(graph, misuse, kind, words):
     with pytest.raises(kind, match=words):
         misuse(graph.constant(X))
+
+
+def test_a_derivative_rule_may_set_elements(graph):
+    x = graph.variable("x", [1.0, 2.0])
+
+    def rule(_, tangents):
+        return (2 * x * tangents[0]).at[0].set(tangents[0][1])
+
+    cost = (stitch.custom_jvp((x * x).at[0].set(x[1]), [x], rule) ** 2).sum()
+    slope, curvature = stitch.Session(graph).run([stitch.gradient(cost, x), stitch.hessian(cost, x)])
+    assert (slope.tolist(), curvature.tolist()) == ([0, 36], [[0, 0], [0, 50]])

@@ -124,18 +124,18 @@ stitch_status stitch_op(stitch_graph* graph, const char* op, const stitch_value*
 
 stitch_status stitch_op_results(stitch_graph* graph, const char* op, const stitch_value* operands,
                                 size_t operand_count, const int64_t* integers, size_t integer_count,
-                                stitch_value* results, size_t result_count) {
+                                stitch_value* made, size_t result_count) {
   return guarded(__func__, [&] {
-    const std::span places = listed(results, result_count, "the list of results");
+    const std::span places = listed(made, result_count, "the list of results");
     try {
       ValueTable& table = table_of(graph);
       const OpCall call = op_call(table, op, operands, operand_count, integers, integer_count);
-      const std::vector<Value> made = named_op_results(call);
-      if (made.size() != places.size()) {
+      const std::vector<Value> results = named_op_results(call);
+      if (results.size() != places.size()) {
         throw ArgumentError(fmt::format("{}: the number of results must be {}, not {}", call.name,
-                                        made.size(), places.size()));
+                                        results.size(), places.size()));
       }
-      for (std::size_t i = 0; i < made.size(); ++i) places[i] = table.add(made[i]);
+      for (std::size_t i = 0; i < results.size(); ++i) places[i] = table.add(results[i]);
     } catch (...) {
       std::ranges::fill(places, 0);  // No sooner, as they may also be the operands.
       throw;

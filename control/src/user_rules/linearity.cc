@@ -118,6 +118,8 @@ class Analysis {
     }
     is_opaque_ = is_opaque_ || (is_seeded && rounds(node));
     if (node.is(kSelect) && operands[0] == Part::kSeeded) note_choice(node);
+    if (node.is(kScatterSet) && operands[1] != Part::kSeeded)
+      return of_sum(std::array{operands[0], operands[2]});
     const std::span<const Part> terms = terms_of(node, operands);
     if (std::ranges::count(terms, Part::kSeeded) < std::ranges::count(operands, Part::kSeeded)) {
       is_curved_ = true;

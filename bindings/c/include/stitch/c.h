@@ -111,7 +111,7 @@ STITCH_API stitch_status stitch_op(stitch_graph* graph, const char* op,
 STITCH_API stitch_status stitch_op_results(stitch_graph* graph, const char* op,
                                            const stitch_value* operands, size_t operand_count,
                                            const int64_t* integers, size_t integer_count,
-                                           stitch_value* results, size_t result_count);
+                                           stitch_value* made, size_t result_count);
 /// An element-wise float64 expression such as "0.5 * ((x - mean) / width)^2", in which a name
 /// stands for the node of that name.
 STITCH_API stitch_status stitch_formula(stitch_graph* graph, const char* text, stitch_value* value);
