@@ -102,7 +102,7 @@ std::set<std::string_view> primitives_in_cases() {
   // Their keys cannot be batched as those of a case are: see sparse_test.cc.
   used.insert({"sparse_matmul", "sampled_product", "product_pattern", "sparse_product",
                "gram_pattern", "sparse_gram", "dense_gram", "gram_diagonal", "sparse_reach"});
-  // Only third derivatives have these: see tests/python/special_test.py.
+  // Only third derivatives have these: see tests/python/ops/special_test.py.
   used.insert({"gammainc_aaa", "betainc_aaa", "betainc_aab", "betainc_abb", "betainc_bbb"});
   for (const auto& [name, build] : op_cases()) {
     const Example& example = op_examples().at(name).front();

@@ -9,7 +9,6 @@
 #include <stitch/ops/fft.h>
 #include <stitch/ops/indexing.h>
 #include <stitch/ops/linear_algebra.h>
-#include <stitch/ops/products.h>
 #include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/registry.h>

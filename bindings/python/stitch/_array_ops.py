@@ -184,8 +184,9 @@ def transpose(x: Operand, axes: Sequence[int] | None = None) -> Value:
     return apply("transpose", (x,), axes_of(axes))
 
 
+# The type of a NumPy array does not say whether it is complex, so these overloads overlap.
 @overload
-def stack(values: Iterable[Operand], axis: int = 0) -> Value: ...
+def stack(values: Iterable[Operand], axis: int = 0) -> Value: ...  # type: ignore[overload-overlap]
 @overload
 def stack(values: Iterable[ComplexOperand], axis: int = 0) -> Complex: ...
 def stack(values: Iterable[Any], axis: int = 0) -> Any:
@@ -194,7 +195,7 @@ def stack(values: Iterable[Any], axis: int = 0) -> Any:
 
 
 @overload
-def concatenate(values: Iterable[Operand], axis: int = 0) -> Value: ...
+def concatenate(values: Iterable[Operand], axis: int = 0) -> Value: ...  # type: ignore[overload-overlap]
 @overload
 def concatenate(values: Iterable[ComplexOperand], axis: int = 0) -> Complex: ...
 def concatenate(values: Iterable[Any], axis: int = 0) -> Any:
@@ -254,7 +255,7 @@ def _on_matrices(name: str, a: Any, b: Any) -> Value | Complex:
 
 
 @overload
-def matmul(a: Operand | SparseValue, b: Operand, /) -> Value: ...
+def matmul(a: Operand | SparseValue, b: Operand, /) -> Value: ...  # type: ignore[overload-overlap]
 @overload
 def matmul(a: ComplexOperand | SparseValue, b: ComplexOperand, /) -> Complex: ...
 def matmul(a: Any, b: Any, /) -> Any:
@@ -263,7 +264,7 @@ def matmul(a: Any, b: Any, /) -> Any:
 
 
 @overload
-def solve(a: Operand, b: Operand, /) -> Value: ...
+def solve(a: Operand, b: Operand, /) -> Value: ...  # type: ignore[overload-overlap]
 @overload
 def solve(a: ComplexOperand, b: ComplexOperand, /) -> Complex: ...
 def solve(a: Any, b: Any, /) -> Any:

@@ -38,7 +38,6 @@
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
 #include <stitch/ops/other_names.h>
-#include <stitch/ops/products.h>
 #include <stitch/ops/random.h>
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/rows.h>

@@ -1,7 +1,6 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
-#include <stitch/ops/products.h>
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/slicing.h>
 

@@ -33,7 +33,8 @@ T legendre_derivative(int degree, int order, const T& x, const T& one) {
 }
 
 double scalar_legendre(double x, double degree, double order) {
-  if (!(degree >= 0 && degree <= kMaxLegendreDegree && order >= 0)) return std::nan("");
+  if (std::isnan(degree + order) || degree < 0 || degree > kMaxLegendreDegree || order < 0)
+    return std::nan("");
   if (order > degree) return 0;
   return legendre_derivative(static_cast<int>(degree), static_cast<int>(order), x, 1.0);
 }

@@ -142,7 +142,7 @@ double gamma_density(double a, double x) {
 }
 
 double betainc(double a, double b, double x, int in_a, int in_b) {
-  if (!is_shape(a) || !is_shape(b) || !(x >= 0 && x <= 1)) return std::nan("");
+  if (!is_shape(a) || !is_shape(b) || std::isnan(x) || x < 0 || x > 1) return std::nan("");
   if (x == 0 || x == 1) return in_a + in_b == 0 ? x : 0;
   if (in_a + in_b == 0) return boost::math::ibeta(a, b, x, kQuiet);
   const double factor = x * (1 - x) * beta_density(a, b, x);
@@ -153,7 +153,7 @@ double betainc(double a, double b, double x, int in_a, int in_b) {
 }
 
 double beta_density(double a, double b, double x) {
-  if (!is_shape(a) || !is_shape(b) || !(x > 0 && x < 1)) return std::nan("");
+  if (!is_shape(a) || !is_shape(b) || std::isnan(x) || x <= 0 || x >= 1) return std::nan("");
   return boost::math::ibeta_derivative(a, b, x, kQuiet);
 }
 

@@ -7,14 +7,14 @@ import stitch
 
 # Sums of these are exact in any order.
 X = np.random.default_rng(1).permutation(60).reshape(3, 4, 5) / 4 - 7
-I, J = np.array([[2], [-1]]), np.array([3, 0, 3])
+K, J = np.array([[2], [-1]]), np.array([3, 0, 3])
 ROWS, CELLS = np.array([True, False, True]), np.arange(12).reshape(3, 4) % 5 == 1
 s = np.s_
 # fmt: off
 INDICES = [
     s[1], s[-1, 2], s[1, 2, 3], s[:, 1], s[..., -1], s[1:], s[::-1, 1:3], s[None, 1], s[...], (),
-    s[I], s[:, J], s[I, J], s[:, I, J], s[I, :, J], s[I, 1, J], s[I, J, ::2], s[1, :, J],
-    s[I, None, J], s[None, I, J], s[I, ..., J], s[:, I, ..., J], s[I, J, J], s[[0, 1], [1, 2]],
+    s[K], s[:, J], s[K, J], s[:, K, J], s[K, :, J], s[K, 1, J], s[K, J, ::2], s[1, :, J],
+    s[K, None, J], s[None, K, J], s[K, ..., J], s[:, K, ..., J], s[K, J, J], s[[0, 1], [1, 2]],
     s[ROWS], s[CELLS], s[:, :, X[0, 0] > 0], s[X > 0], s[ROWS, [1, 2]], s[ROWS, :, [1, 2]],
     s[CELLS, [0, 4, 1]], s[CELLS, 1], s[CELLS, 1:], s[[], []], s[1:1],
 ]
@@ -85,5 +85,7 @@ def test_a_derivative_rule_may_set_elements(graph):
         return (2 * x * tangents[0]).at[0].set(tangents[0][1])
 
     cost = (stitch.custom_jvp((x * x).at[0].set(x[1]), [x], rule) ** 2).sum()
-    slope, curvature = stitch.Session(graph).run([stitch.gradient(cost, x), stitch.hessian(cost, x)])
+    slope, curvature = stitch.Session(graph).run(
+        [stitch.gradient(cost, x), stitch.hessian(cost, x)]
+    )
     assert (slope.tolist(), curvature.tolist()) == ([0, 36], [[0, 0], [0, 50]])
