@@ -74,8 +74,15 @@ struct Evaluation {
   const Node& node;
   std::span<const Array* const> inputs;
   Runtime& runtime;
+  /// Operand 0, if nothing else will read it.
+  Array* given_away = nullptr;
 
   [[nodiscard]] const Array& input(std::size_t index) const { return *inputs[index]; }
+  /// Operand 0 for the kernel to change, which then copies it only if it must. Afterwards only its
+  /// type and shape are left.
+  [[nodiscard]] Array take_first() const {
+    return given_away != nullptr ? std::move(*given_away) : input(0);
+  }
   [[nodiscard]] std::int64_t integer(std::size_t index) const { return node.ints()[index]; }
   /// The message gets the node and the shapes of its operands.
   [[noreturn]] void fail_shape(std::string_view problem) const;
@@ -275,6 +282,8 @@ struct Rules {
   std::size_t differentiable_operands = kAllOperands;
   /// Whether it works on the last two axes, and on each matrix of a batch apart from the others.
   bool maps_over_matrices = false;
+  /// Whether its kernel changes a few elements of `Evaluation::take_first`.
+  bool updates_in_place = false;
   /// Whether it works out a pattern or a colouring. That costs more than the ops that use it, and
   /// is no larger than their results, so a session keeps it whatever its budget.
   bool analyses_pattern = false;

@@ -35,11 +35,20 @@ from ._errors import (
     Cancelled, DTypeError, DeviceError, Error, FeedError, FileError, GraphError, RunError,
     ShapeError, StitchWarning,
 )
+from ._ops.fourier import fft, fftn, ifft, ifftn, irfft, irfftn, rfft, rfftn
 from ._function import ConcreteFunction, Function, FunctionOptions, FunctionStatistics, function
 from ._graph import Graph, Value, Variable
+from ._ops.linalg import (
+    cross, diag, dot, eigh, eigvalsh, inv, lstsq, outer, pinv, qr, svd, svdvals, trace,
+)
+from ._math import assoc_legendre, bessel_jn, legendre
 from ._math import (
     arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh, cast, clip, polygamma,
     select,
+)
+from ._ops.sequences import (
+    argsort, diff, dynamic_slice, dynamic_update_slice, roll, scatter_set, sort, take_along_axis,
+    tile,
 )
 from ._session import Callable, Profile, Session, SessionOptions, SessionStatistics
 from ._solvers import find_root, linear_solve, odeint
@@ -52,26 +61,29 @@ from ._core import version as __version__
 
 __all__ = [
     "Callable", "Cancelled", "CodeCacheOptions", "CodeCacheStatistics", "Complex",
-    "ConcreteFunction", "DTypeError", "DeviceError", "Error", "FeedError", "FileError",
-    "Function", "FunctionOptions", "FunctionStatistics", "Graph", "GraphError",
-    "GraphFileSummary", "LoadedGraph", "Profile", "PrunedGraph", "RunError", "Session",
-    "SessionOptions", "SessionStatistics", "ShapeError", "SparseValue", "StitchWarning",
-    "UserOp", "Value", "ValueType", "Variable", "__version__", "after", "all", "any", "arccos",
-    "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin",
-    "assert_that", "assign", "assign_rows", "average_pool", "broadcast_to", "cached", "cast",
-    "checkpoint", "cholesky", "clip", "code_cache_options", "code_cache_statistics", "compress",
-    "concatenate", "cond", "conv", "cumprod", "cumsum", "custom_jvp", "custom_vjp", "diagonal",
-    "einsum", "expand_dims", "first_occurrences", "flatten", "function", "gather", "gradient",
-    "gradients", "hessian", "hessian_diagonal", "hessian_vector_product", "inspect_graph",
-    "interp", "jacobian", "jvp", "load_graph", "logdet", "logsumexp", "matmul", "max",
-    "max_pool", "mean", "min", "norm", "ones_like", "pad", "polygamma", "prod", "prune",
-    "random_key", "random_normal", "random_uniform", "reshape", "restore_variables",
-    "save_graph", "save_variables", "scan", "scatter_add", "searchsorted", "select",
-    "set_code_cache_options", "shape", "size", "solve", "sparse_gauss_newton", "sparse_gradient",
-    "sparse_hessian", "sparse_jacobian", "squeeze", "stack", "sum", "to_dot", "transpose",
-    "triangular_solve", "vjp", "vmap", "while_loop", "zeros_like",
+    "ConcreteFunction", "DTypeError", "DeviceError", "Error", "FeedError", "FileError", "Function",
+    "FunctionOptions", "FunctionStatistics", "Graph", "GraphError", "GraphFileSummary",
+    "LoadedGraph", "Profile", "PrunedGraph", "RunError", "Session", "SessionOptions",
+    "SessionStatistics", "ShapeError", "SparseValue", "StitchWarning", "UserOp", "Value",
+    "ValueType", "Variable", "__version__", "after", "all", "any", "arccos", "arccosh", "arcsin",
+    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "assert_that",
+    "assign", "assign_rows", "assoc_legendre", "average_pool", "bessel_jn", "broadcast_to",
+    "cached", "cast", "checkpoint", "cholesky", "clip", "code_cache_options",
+    "code_cache_statistics", "compress", "concatenate", "cond", "conv", "cross", "cumprod",
+    "cumsum", "custom_jvp", "custom_vjp", "diag", "diagonal", "diff", "dot", "dynamic_slice",
+    "dynamic_update_slice", "eigh", "eigvalsh", "einsum", "expand_dims", "fft", "fftn", "find_root",
+    "first_occurrences", "flatten", "function", "gather", "gradient", "gradients", "hessian",
+    "hessian_diagonal", "hessian_vector_product", "ifft", "ifftn", "inspect_graph", "interp", "inv",
+    "irfft", "irfftn", "jacobian", "jvp", "legendre", "linear_solve", "load_graph", "logdet",
+    "logsumexp", "lstsq", "matmul", "max", "max_pool", "mean", "min", "norm", "odeint", "ones_like",
+    "outer", "pad", "pinv", "polygamma", "prod", "prune", "qr", "random_key", "random_normal",
+    "random_uniform", "reshape", "restore_variables", "rfft", "rfftn", "roll", "save_graph",
+    "save_variables", "scan", "scatter_add", "scatter_set", "searchsorted", "select",
+    "set_code_cache_options", "shape", "size", "solve", "sort", "sparse_gauss_newton",
+    "sparse_gradient", "sparse_hessian", "sparse_jacobian", "squeeze", "stack", "sum", "svd",
+    "svdvals", "take_along_axis", "tile", "to_dot", "trace", "transpose", "triangular_solve", "vjp",
+    "vmap", "while_loop", "zeros_like",
 ]
-__all__ += ["find_root", "linear_solve", "odeint"]
 __all__ += _elementwise.__all__
 # fmt: on
 

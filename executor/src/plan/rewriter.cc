@@ -60,6 +60,7 @@ std::vector<std::span<const Rewrite>> rules_for(Destination destination) {
   if (destination == Destination::kBody) return groups;
   groups.push_back(destination == Destination::kRoutine ? routine_rewrites() : column_rewrites());
   groups.push_back(op_rewrites());
+  if (destination == Destination::kCpu) groups.push_back(cpu_rewrites());
   if (destination == Destination::kDevice) groups.push_back(device_rewrites());
   return groups;
 }

@@ -110,7 +110,25 @@ Value gather_before_cast(const Value& value) {
               value.dtype());
 }
 
+// Outside a routine, a sum of whole arrays would have fused with its neighbours.
+Value add_few_in_place(const Value& total) {
+  constexpr std::int64_t kLeastElements = 1024;
+  const std::int64_t count = total.shape().element_count();
+  const auto are_few = [&](const Node* term) {
+    if (term->is(kReshape)) term = term->inputs[0];
+    const std::int64_t updates = term->is(kScatter) ? term->input(0).shape().element_count() : kDynamic;
+    return updates != kDynamic && updates * kSparsePart <= count;
+  };
+  const bool repays = count >= kLeastElements && std::ranges::any_of(node_of(total).inputs, are_few);
+  return repays ? add_in_place(total) : Value();
+}
+
 }  // namespace
+
+std::span<const Rewrite> cpu_rewrites() {
+  static constexpr std::array kRules = {Rewrite{"add-few-in-place", &kAdd, add_few_in_place}};
+  return kRules;
+}
 
 std::span<const Rewrite> routine_rewrites() {
   static constexpr std::array kRules = {

@@ -46,6 +46,7 @@ class CallStep final : public Step {
       operands_.push_back(input(node_.input(i), is_read_on_host ? MemorySide::kHost : side));
     }
     for (const Node* result : plan.results) results_.push_back(output(*result));
+    if (node_.op->updates_in_place && context.accelerator == nullptr) updated = operands_[0].slot;
   }
 
   void run() override {
@@ -131,7 +132,7 @@ class CallStep final : public Step {
     // The kernel can then take over the memory of the last results.
     for (Slot* slot : writes) slot->owned = Array();
 
-    const Evaluation evaluation{node_, arrays_, runtime_};
+    const Evaluation evaluation{node_, arrays_, runtime_, takes_updated ? &updated->owned : nullptr};
     if (device_kernel_) return keep(evaluation, results_[0], device_kernel_->evaluate(evaluation));
     if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
     std::optional<std::vector<Array>> whole = loop_ ? loop_->run(evaluation) : std::nullopt;

@@ -40,6 +40,7 @@ void StepRunner::compile_side_by_side(std::span<const Binding> inputs) {
 
 void StepRunner::find_needs() {
   std::unordered_map<std::uint32_t, std::uint32_t> cell_writers;
+  std::unordered_map<const Slot*, std::vector<std::uint32_t>> readers;
   for (std::uint32_t index = 0; index < entries_.size(); ++index) {
     const Step& step = *entries_[index].step;
     std::vector<std::uint32_t>& needs = needs_.emplace_back();
@@ -49,6 +50,8 @@ void StepRunner::find_needs() {
     }
     for (const Slot* slot : step.reads) {
       if (slot->is_intermediate) needs.push_back(slot->producer);
+      if (slot == step.updated) append(needs, readers[slot]);
+      readers[slot].push_back(index);
     }
     std::ranges::sort(needs);
     needs.erase(std::ranges::unique(needs).begin(), needs.end());

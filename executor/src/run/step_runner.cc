@@ -95,6 +95,12 @@ StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
       entries_[slot.last_use].last_uses.push_back(&slot);
     }
   }
+  for (const Entry& entry : entries_) {
+    Slot*& table = entry.step->updated;
+    if (std::ranges::count(entry.last_uses, table) == 0 || std::ranges::count(entry.step->reads, table) > 1)
+      table = nullptr;
+    has_updates_ = has_updates_ || table != nullptr;
+  }
 }
 
 // A plan that assigns to variables, such as a training step, never sees the same values of them or
@@ -129,6 +135,7 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) 
     if (outputs_[i].slot != nullptr) outputs[i] = Array();
   }
 
+  if (has_updates_) first_version_ = context_.new_version();
   if (run_count_++ == 0 && may_use_threads_) compile_side_by_side(inputs);
   run_steps();
 
@@ -222,7 +229,19 @@ bool StepRunner::skip_if_unchanged(Entry& entry) {
 }
 
 void StepRunner::execute_anew(std::size_t index) {
-  for (Slot* slot : entries_[index].step->writes) slot->version = context_.new_version();
+  Step& step = *entries_[index].step;
+  for (Slot* slot : step.writes) slot->version = context_.new_version();
+  // A table that has lasted since an earlier run may well serve later ones too.
+  if (step.updated == nullptr || step.updated->version < first_version_) return execute(index);
+  struct Handover {
+    StepRunner& runner;
+    Step& step;
+    ~Handover() {
+      step.takes_updated = false;
+      runner.drop(*step.updated);
+    }
+  } const handover{*this, step};
+  step.takes_updated = true;
   execute(index);
 }
 
@@ -287,7 +306,11 @@ void StepRunner::drop_unless_kept(Slot& slot) {
       held > context_.options.cache_bytes && slot.counted_bytes >= kMinDroppedBytes;
   if (!is_useless && !is_over) return;
   if ((slot.node->is(kElement) ? slot.node->input(0) : *slot.node).op->analyses_pattern) return;
-  held -= std::exchange(slot.counted_bytes, 0);
+  drop(slot);
+}
+
+void StepRunner::drop(Slot& slot) {
+  std::atomic_ref(context_.statistics.bytes_held) -= std::exchange(slot.counted_bytes, 0);
   slot.owned = Array();
   slot.array = nullptr;
   slot.mirror.clear();

@@ -46,6 +46,7 @@ class StepRunner {
   /// Computes the dropped arrays among `slots` again, before step `now`.
   void restore(std::span<Slot* const> slots, std::size_t now);
   void drop_unless_kept(Slot& slot);
+  void drop(Slot& slot);
 
   // In parallel_steps.cc.
   void compile_side_by_side(std::span<const Binding> inputs);
@@ -63,6 +64,9 @@ class StepRunner {
   std::vector<Location> outputs_;
   std::vector<Slot*> output_slots_;
   std::uint64_t failures_ = 0;
+  /// Whether a step can work in place. If so, what this run computes has a later version than this.
+  bool has_updates_ = false;
+  std::uint64_t first_version_ = 0;
 
   bool may_use_threads_;
   std::uint64_t run_count_ = 0;

@@ -30,8 +30,11 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/communicator.h>
 #include <stitch/ops/complex.h>
+#include <stitch/ops/complex_arrays.h>
 #include <stitch/ops/convolution.h>
+#include <stitch/ops/decompositions.h>
 #include <stitch/ops/effects.h>
+#include <stitch/ops/fft.h>
 #include <stitch/ops/indexing.h>
 #include <stitch/ops/linear_algebra.h>
 #include <stitch/ops/logic.h>
@@ -41,6 +44,7 @@
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/rows.h>
 #include <stitch/ops/searching.h>
+#include <stitch/ops/sequences.h>
 #include <stitch/ops/shapes.h>
 #include <stitch/ops/slicing.h>
 #include <stitch/ops/sparse.h>

@@ -180,7 +180,7 @@ Array evaluate_scatter_into(const Evaluation& op) {
   const auto axis = static_cast<int>(op.integer(0));
   if (op.input(2).shape() != spliced(op.input(0).shape(), axis, 1, dims_of(op.input(1).shape())))
     op.fail_shape(kUpdatesMismatch);
-  return with_updates_added(op, op.input(2), op.input(0));
+  return with_updates_added(op, op.input(2), op.take_first());
 }
 
 // Batched indices into the tables of a batch laid end to end. A bad index stays out of range.
@@ -257,6 +257,7 @@ const Primitive kScatterInto({
     .name = "scatter_into",
     .infer = infer_scatter_into,
     .evaluate = evaluate_scatter_into,
+    .updates_in_place = true,
 });
 
 Value scatter_into(const Value& table, const Value& indices, const Value& updates, int axis) {

@@ -37,7 +37,7 @@ Type infer_scatter_set(const Application& op) {
 }
 
 Array evaluate_scatter_set(const Evaluation& op) {
-  Array result = op.input(0);
+  Array result = op.take_first();
   const auto axis = static_cast<int>(op.integer(0));
   if (!has_gathered_shape(op.input(2).shape(), result.shape(), op.input(1).shape(), axis))
     op.fail_shape(kNotTheGatheredShape);
@@ -168,6 +168,7 @@ const Primitive kScatterSet({
     .infer = infer_scatter_set,
     .evaluate = evaluate_scatter_set,
     .batch = batch_scatter_set,
+    .updates_in_place = true,
     .tuple = {.masked_jvp = scatter_set_jvp, .masked_vjp = scatter_set_vjp},
 });
 
