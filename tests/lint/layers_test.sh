@@ -32,7 +32,7 @@ expect allowed graph/include/stitch/graph/a.h '<vector>'
 
 expect refused graph/src/a.cc '<stitch/ops/math.h>'
 expect refused ops/src/a.cc '"executor/src/request.h"'
-expect refused executor/src/a.cc '<stitch/gradients/derivatives.h>'
+expect refused executor/src/a.cc '<stitch/frontend/function.h>'
 expect refused executor/src/a.cc '<stitch/fit.h>'
 expect refused fit/src/a.cc '"graph/src/node.h"'
 expect refused fit/src/a.cc '<graph/src/node.h>'

@@ -99,6 +99,7 @@ TEST(Registry, DescribesEachFunctionAndFindsItByName) {
 std::set<std::string_view> primitives_in_cases() {
   // These take several ranks or a pattern: see tests/ranks and tests/gradients.
   std::set<std::string_view> used = {"all_reduce", "colour_columns"};
+  used.insert("scatter_into");  // Only the planner makes it: see tests/engine.
   // Their keys cannot be batched as those of a case are: see sparse_test.cc.
   used.insert({"sparse_matmul", "sampled_product", "product_pattern", "sparse_product",
                "gram_pattern", "sparse_gram", "dense_gram", "gram_diagonal", "sparse_reach"});

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "control/src/body_derivatives.h"
-#include "control/src/inlining.h"
 #include "control/src/loops/loop.h"
+#include "control/src/loops/recording.h"
 #include "gradients/src/activity.h"
 #include "gradients/src/vectorize.h"
 #include "ops/src/primitives.h"
@@ -170,9 +170,10 @@ class BackwardLoop {
     Trace trace = trace_backward();
     while (std::exchange(has_wider_masks_, false)) trace = trace_backward();
     LoopInputs inputs = backward_inputs();
-    append(inputs.sequences, recorded_states(trace));
+    const auto [backward, recorded] = record_trips(loop_, forward_, loop_.constants(arguments_), trace);
+    append(inputs.sequences, recorded);
     const Scanned last =
-        split_results(apply_loop("gradient", inputs, {&trace, 1}), inputs.state.size());
+        split_results(apply_loop("gradient", inputs, {&backward, 1}), inputs.state.size());
 
     const Values totals = with_holes(totals_, last.state);
     const Values outputs = with_holes(outputs_, last.outputs);
@@ -270,28 +271,6 @@ class BackwardLoop {
       if (!next[i].empty()) next[i] = i % 2 == 0 ? totals[i] + next[i] : totals[i] || next[i];
     }
     return {without_holes(next), without_holes(outputs_)};
-  }
-
-  /// The state before each trip, as far as `backward` reads it. Drops its other such parameters.
-  Values recorded_states(Trace& backward) const {
-    const std::vector<const Node*> reached = backward.reached();
-    const std::size_t first = backward.parameters.size() - loop_.state_count;
-    Values read = part_of(backward.parameters, first);
-    for (Value& parameter : read) {
-      if (!std::ranges::binary_search(reached, node_of(parameter).id, {}, &Node::id))
-        parameter = {};
-    }
-    backward.parameters = joined(part_of(backward.parameters, 0, first), without_holes(read));
-
-    const auto record = [&](const Values& state, const Values& entries) {
-      const Values arguments = joined(state, entries, loop_.constants(arguments_));
-      Scanned next{loop_.state(inline_body(loop_.step, graph_, arguments))};
-      for (std::size_t i = 0; i < state.size(); ++i) {
-        if (!read[i].empty()) next.outputs.push_back(state[i]);
-      }
-      return next;
-    };
-    return make_scan(forward_, record).outputs;
   }
 
   LoopParts loop_;

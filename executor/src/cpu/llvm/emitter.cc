@@ -182,10 +182,6 @@ class Emitter : VectorLoop {
     return total;
   }
 
-  [[nodiscard]] bool compensates_in_registers(const Instruction& instruction) const {
-    return compensates_ && has_errors(instruction.code, instruction.dtype);
-  }
-
   void reduce_in_memory(const Instruction& instruction, const Total& term) {
     const DType dtype = instruction.dtype;
     const std::uint32_t argument = instruction.argument;
@@ -199,7 +195,7 @@ class Emitter : VectorLoop {
   // Down short rows, the totals of the columns stay in registers.
   void reduce_columns(const Instruction& instruction, const Vector& term) {
     Total last{carried(identity_of(instruction))};
-    if (compensates_in_registers(instruction)) last.error = carried(identity_of(instruction));
+    if (has_errors(instruction.code, instruction.dtype)) last.error = carried(identity_of(instruction));
     const Total next = merged(instruction, last, {term});
     carry_on(last.value, next.value);
     carry_on(last.error, next.error);
@@ -210,7 +206,8 @@ class Emitter : VectorLoop {
   void reduce_row(const Instruction& instruction, const Vector& term) {
     const Vector identity = identity_of(instruction);
     const Vector terms = select(mask_, term, identity);
-    Total total{terms.part(0), compensates_in_registers(instruction) ? identity.part(0) : Vector()};
+    const bool compensates = compensates_ && has_errors(instruction.code, instruction.dtype);
+    Total total{terms.part(0), compensates ? identity.part(0) : Vector()};
     for (int i = 1; i < terms.count; ++i) total = merged(instruction, total, {terms.part(i)});
     const auto each = [&](const Total& from, const auto& make) {
       const auto of = [&](const Vector& x) { return b_.collect(x.count, [&](int) { return make(x.parts[0]); }); };
