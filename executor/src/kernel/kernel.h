@@ -12,7 +12,8 @@
 namespace stitch::detail {
 
 /// How an argument moves from one element of the loop to the next.
-enum class Access : std::uint8_t { kFixed, kContiguous, kStrided };
+/// But for kStrided, its number is the stride, for which whole loads and shuffles beat a gather.
+enum class Access : std::uint8_t { kFixed, kContiguous, kEveryOther, kEveryThird, kEveryFourth, kStrided };
 
 enum class Code : std::uint8_t {
   kImmediate,

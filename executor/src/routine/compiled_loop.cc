@@ -38,6 +38,15 @@ std::int64_t op_count_of(const Node& node) {
   return count;
 }
 
+void add_table_sizes(const Node& node, std::set<std::int64_t>& sizes) {
+  if ((node.is(kScatter) || node.is(kScatterSet)) && !node.input(1).is(kConstant))
+    sizes.insert(node.shape().element_count());
+  if (node.attributes == nullptr) return;
+  for (const Body& body : node.attributes->bodies) {
+    for (const Node* inner : ancestors(nodes_of(body->results))) add_table_sizes(*inner, sizes);
+  }
+}
+
 // Per operand of an op with bodies, which take the last of its operands.
 std::vector<bool> size_operands(const Node& caller) {
   std::vector<bool> gives_size(caller.inputs.size());
@@ -135,6 +144,7 @@ CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
 
   auto version = std::make_unique<Version>(context_);
   routine::Compilation compilation(register_doubles(), version->host, *context_.pinned);
+  add_table_sizes(loop_, compilation.tensors.table_sizes);
   const auto with_any_length = [](Type type) {
     type.shape = with_dim(type.shape, 0, new_symbol());
     return type;

@@ -38,7 +38,9 @@ std::int64_t travel_of(const Position& position, const Shape& shape) {
 }  // namespace
 
 bool Tensors::is_small(const Shape& shape) const {
-  return shape.is_static() && shape.element_count() <= kMostSmallPacks * b.width();
+  const std::int64_t count = shape.element_count();
+  return count != kDynamic && count <= kMostSmallPacks * b.width() &&
+         (count <= b.width() || !table_sizes.contains(count));
 }
 
 Tensors::Layout Tensors::layout_of(const Shape& shape) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "executor/src/routine/host.h"
 #include "executor/src/routine/tiles.h"
@@ -72,6 +73,9 @@ class Tensors {
 
   Builder& b;
   Tiles tiles;
+  /// The sizes of tables that are updated at computed indices. Those stay in memory, since a load of a
+  /// whole register must wait for the store of one element.
+  std::set<std::int64_t> table_sizes;
 
  private:
   Id index_of(const Shape& shape, const Position& position, std::optional<Id> shift);

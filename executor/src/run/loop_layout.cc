@@ -84,8 +84,13 @@ void LoopLayout::find_accesses(const LoopPlan& plan) {
     const std::int64_t stride = places[i].strides[lane_axis()];
     if (stride == 0 && plan.arguments[i].code != Code::kStore) {
       accesses[i] = Access::kFixed;
+    } else if (stride <= 1) {
+      accesses[i] = Access::kContiguous;
     } else {
-      accesses[i] = stride <= 1 ? Access::kContiguous : Access::kStrided;
+      // One kernel serves all dynamic widths.
+      const bool is_column = plan.arguments[i].code == Code::kLoad && stride < static_cast<int>(Access::kStrided) &&
+                             dims_of(plan.arguments[i].view.base->shape()).back() > 0;
+      accesses[i] = is_column ? static_cast<Access>(stride) : Access::kStrided;
     }
   }
 }
@@ -121,7 +126,8 @@ void LoopLayout::choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_el
     std::int64_t by_strides = cost_per_element * length / kUsualLanes;
     for (std::size_t i = 0; i < places.size(); ++i) {
       const Strides& strides = places[i].strides;
-      if (strides[longest] > 1) by_strides += kStridedCost * length;
+      const bool is_column = plan.arguments[i].code == Code::kLoad && strides[longest] < static_cast<int>(Access::kStrided);
+      if (strides[longest] > 1) by_strides += (is_column ? 1 : kStridedCost) * length;
       if (is_reduction(plan.arguments[i].code) && strides[lane_axis() - 1] != 0) by_rows += kRowTotalCost;
     }
     const bool has_many_rows = extents[lane_axis() - 1] >= kMinRow;

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "graph/src/arrays/array_access.h"
+#include "ops/src/chunks.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/strided.h"
 
@@ -37,6 +39,17 @@ Type infer_concatenate(const Application& op) {
   return {op.dtype(0), shape_of(dims)};
 }
 
+constexpr std::int64_t kBlockElements = 2048;
+
+template <class T>
+void copy_rows(const T* from, std::int64_t length, std::int64_t count, T* to, std::int64_t stride) {
+  if (length == 1) {
+    for (std::int64_t i = 0; i < count; ++i) to[i * stride] = from[i];
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) std::copy_n(from + i * length, length, to + i * stride);
+  }
+}
+
 Array evaluate_concatenate(const Evaluation& op) {
   const auto axis = static_cast<int>(op.integer(0));
   const Shape& first = op.input(0).shape();
@@ -50,14 +63,23 @@ Array evaluate_concatenate(const Evaluation& op) {
 
   Array result = Array::uninitialized(with_dim(first, axis, total), op.node.dtype());
   const AxisSplit split(first, axis);
-  auto* to = static_cast<char*>(result.mutable_data());
-  for (std::int64_t outer = 0; outer < split.outer; ++outer) {
-    for (const Array* part : op.inputs) {
-      const std::size_t bytes = part->byte_count() / split.outer;
-      std::memcpy(to, static_cast<const char*>(part->data()) + outer * bytes, bytes);
-      to += bytes;
-    }
-  }
+  if (result.size() == 0) return result;
+  const std::int64_t row = total * split.inner;
+  dispatch(result.dtype(), [&]<class T>(T) {
+    T* rows = result.mutable_values<T>().data();
+    // A block of rows takes one part after the other, while it stays in the cache.
+    const std::int64_t block = std::max<std::int64_t>(1, kBlockElements / row);
+    for_each_chunk(op.runtime, split.outer, static_cast<double>(row), [&](std::int64_t begin, std::int64_t end) {
+      for (; begin < end; begin += block) {
+        T* to = rows + begin * row;
+        for (const Array* part : op.inputs) {
+          const std::int64_t length = part->shape()[axis] * split.inner;
+          copy_rows(part->values<T>().data() + begin * length, length, std::min(block, end - begin), to, row);
+          to += length;
+        }
+      }
+    });
+  });
   return result;
 }
 

@@ -126,8 +126,8 @@ class RoutineEmitter {
     if (width_of(value) == width) return value;
     if (width_of(value) == 1) return b_.CreateVectorSplat(width, value);
     if (width == 1) return b_.CreateExtractElement(value, std::uint64_t{0});
-    std::vector<int> picks(width, -1);
-    std::iota(picks.begin(), picks.begin() + std::min(width, width_of(value)), 0);
+    std::vector<int> picks(width);
+    for (int i = 0; i < width; ++i) picks[i] = i % width_of(value);
     return b_.CreateShuffleVector(value, picks);
   }
 
@@ -144,8 +144,8 @@ class RoutineEmitter {
       return simple.parts[0];
     const LaneCalls::Call call{values_.size(), b_.getInt64(statement.lanes), dtypes, statement.dtype};
     if (routine_.is_exact) return calls_.call_kernel(call, operands).parts[0];
-    // The formulas of functions are written for vectors.
-    b_.width = std::max(width, 2);
+    // The formulas of functions are written for vectors, and are shortest for those of AVX-512.
+    b_.width = host_target().has_avx512 && statement.dtype == DType::kFloat64 ? 8 : std::max(width, 2);
     for (Vector& one : operands) one.parts[0] = resized(one.parts[0], b_.width);
     return resized(calls_.function(op, call, operands).parts[0], width);
   }

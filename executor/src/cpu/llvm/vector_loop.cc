@@ -133,11 +133,37 @@ Vector VectorLoop::load_where(const Vector& is_read, std::uint32_t argument, DTy
   return b_.collect([&](int i) {
     V mask = b_.CreateAnd(mask_.parts[i], is_read.parts[i]);
     V from = pointers.parts[i];
-    if (accesses_[argument] != Access::kStrided)
+    if (!from->getType()->isVectorTy())
       from = b_.CreateSelect(b_.CreateOrReduce(mask), from, function_->getArg(0));
     if (!is_fixed) return load(from, dtype, mask);
     V value = b_.from_memory(splat(b_.CreateLoad(b_.scalar_type(dtype, true), from)), dtype);
     return b_.CreateSelect(mask, value, llvm::Constant::getNullValue(value->getType()));
+  });
+}
+
+// Each register is picked from as many as the stride is, which are read up to its last element.
+Vector VectorLoop::column(std::uint32_t argument, DType dtype) {
+  const auto step = static_cast<int>(accesses_[argument]);
+  llvm::Type* type = b_.scalar_type(dtype);
+  V first = row_start(argument);
+  if (!has_short_rows_) first = b_.CreateGEP(type, first, b_.CreateMul(index_, b_.getInt64(step)));
+  V last = in(entry_, [&] {
+    V count = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, function_->getArg(1), b_.getInt64(lanes_));
+    return splat(b_.CreateMul(b_.CreateSub(count, b_.getInt64(1)), b_.getInt64(step)));
+  });
+  return b_.collect([&](int part) {
+    V picked = llvm::PoisonValue::get(b_.vector_type(dtype));
+    for (int k = 0; k < step; ++k) {
+      const int start = (part * step + k) * b_.width;
+      V mask = in(entry_, [&] {
+        return b_.CreateICmpSLE(b_.CreateAdd(lane_numbers_.parts[0], splat(b_.getInt64(start))), last);
+      });
+      std::vector<int> picks(b_.width);
+      for (int lane = 0; lane < b_.width; ++lane)
+        picks[lane] = lane * step / b_.width == k ? b_.width + lane * step % b_.width : lane;
+      picked = b_.CreateShuffleVector(picked, load(b_.CreateConstGEP1_64(type, first, start), dtype, mask), picks);
+    }
+    return picked;
   });
 }
 
@@ -147,6 +173,10 @@ Vector VectorLoop::stream(std::uint32_t argument, DType dtype) {
       return everywhere(
           b_.from_memory(splat(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument))), dtype));
     });
+  }
+  if (accesses_[argument] > Access::kContiguous && accesses_[argument] < Access::kStrided &&
+      host_target().has_fma && dtype != DType::kBool) {
+    return column(argument, dtype);
   }
   if (has_short_rows_ && !moves_with_rows(argument))
     return in(entry_, [&] { return load(elements(argument, dtype), dtype); });

@@ -71,6 +71,7 @@ class VectorLoop {
   V field(std::uint32_t argument, std::size_t offset, llvm::Type* type);
   V stride(std::uint32_t argument);
   V load(V pointers, DType dtype, V mask);
+  Vector column(std::uint32_t argument, DType dtype);
 
   const std::vector<bool>& moves_with_rows_;
   bool has_few_streams_;
