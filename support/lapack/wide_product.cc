@@ -182,10 +182,17 @@ void multiply_panel(const Factor<T>& a, const Factor<T>& b, Upcoming<T>& upcomin
                     const ProductSize& size, Update how, T* result, std::int64_t result_stride) {
   constexpr std::int64_t kRows = kTileRows<kVectors>;
   constexpr std::int64_t kLinesPerRow = 4;
+  // The tiles of a tall and narrow product are too short to hide the wait for their own rows.
+  constexpr std::int64_t kRowsAhead = 32;
+  const bool is_tall = size.rows > 4 * kRowsAhead && result_stride == size.columns &&
+                       !a.is_transposed && a.stride == size.depth;
   alignas(64) Panel<T> panel;
   fill_panel<kVectors>(b, size.depth, size.columns, panel.data());
   for (std::int64_t row = 0; row < size.rows; row += kRows) {
     const T* lines = upcoming.take(size.depth);
+    if (lines == nullptr && is_tall) lines = a.at(row + kRowsAhead, 0);
+    for (std::int64_t at = 0; is_tall && at < kRows * result_stride; at += kLanes<T>)
+      __builtin_prefetch(result + (row + kRowsAhead) * result_stride + at, 1);
     if (upcoming.panel.data != nullptr)
       prefetch_panel(upcoming.panel, row * kLinesPerRow, (row + kRows) * kLinesPerRow);
     const auto tile = size.rows - row > 4   ? multiply_tile<kVectors, kRows, T>

@@ -84,6 +84,13 @@ void LoopTotals::add_lanes(const KernelArgument& target, const void* values, con
 void LoopTotals::finish(void* result) {
   dispatch(dtype_, [&]<class T>(T) {
     const T* values = KernelArgument{address(0)}.pointer<const T>();
+    if constexpr (std::is_floating_point_v<T>) {
+      if (copies_ == 1 && code_ == Code::kReduceSum) {
+        std::transform(values, values + element_count_, values + element_count_, static_cast<T*>(result),
+                       [](T sum, T error) { return T(CompensatedSum{sum, error}.value()); });
+        return;
+      }
+    }
     for (std::int64_t i = 0; i < element_count_; ++i) {
       Accumulator<T> total(code_);
       for (std::int64_t copy = 0; copy < copies_; ++copy) {
