@@ -105,20 +105,23 @@ std::string compare(std::string_view name) {
     return stitch::Scanned{{rk4(state[0], slope)}};
   };
   const Value last =
-      stitch::scan({graph.constant(stitch::Array::copy(start))}, {}, step, {.length = kSteps}).state[0];
+      stitch::scan({graph.constant(stitch::Array::copy(start))}, {}, step, {.length = kSteps})
+          .state[0];
   stitch::Callable call = stitch::Session(graph, {.threads = 1}).compile({at(last, 0)}, {p});
 
   std::array<double, 2> results{};
   const double ours = least_time([&](double value) { return call({value})[0].item(); }, results[0]);
-  const double theirs = least_time([&](double value) { return by_hand<System>(start, value); }, results[1]);
-  return fmt::format(R"("{}": {{"stitch_ns": {:.3g}, "by_hand_ns": {:.3g}, "ratio": {:.2f}, "differ_by": {:.0e}}})",
-                     name, ours, theirs, ours / theirs, std::abs(results[0] - results[1]));
+  const double theirs =
+      least_time([&](double value) { return by_hand<System>(start, value); }, results[1]);
+  return fmt::format(
+      R"("{}": {{"stitch_ns": {:.3g}, "by_hand_ns": {:.3g}, "ratio": {:.2f}, "differ_by": {:.0e}}})",
+      name, ours, theirs, ours / theirs, std::abs(results[0] - results[1]));
 }
 
 }  // namespace
 
 int main() {
   setenv("STITCH_CODE_CACHE", "off", 1);
-  fmt::print("{{{}, {}, {}}}\n", compare<PredatorAndPrey>("predator_and_prey"), compare<Orbit>("orbit"),
-             compare<Pendulum>("pendulum"));
+  fmt::print("{{{}, {}, {}}}\n", compare<PredatorAndPrey>("predator_and_prey"),
+             compare<Orbit>("orbit"), compare<Pendulum>("pendulum"));
 }

@@ -31,7 +31,9 @@ void BodyRuntime::store_entry(Array& stack, std::int64_t position, const Array& 
   context_.accelerator->copy(entry, start + position * entry.byte_count(), MemorySide::kDevice);
 }
 
-std::string BodyRuntime::describe(const Subgraph& body) { return planned(body).request->describe(); }
+std::string BodyRuntime::describe(const Subgraph& body) {
+  return planned(body).request->describe();
+}
 
 void require_type(const Evaluation& op, const Array& result, const Type& type) {
   if (result.dtype() == type.dtype && compatible(result.shape(), type.shape)) return;

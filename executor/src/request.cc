@@ -57,7 +57,8 @@ Request::Request(Signature signature, RunContext& context, Batches batches)
   std::unordered_map<Dim, std::pair<std::size_t, int>> first_with_symbol;
   for (std::size_t i = 0; i < lowered_.inputs.size(); ++i) {
     const Lowered::Input& input = lowered_.inputs[i];
-    entries_.push_back(input.feed == Lowered::kNotFed ? &context.stored->entry(*input.source) : nullptr);
+    entries_.push_back(input.feed == Lowered::kNotFed ? &context.stored->entry(*input.source)
+                                                      : nullptr);
     for (int axis = 0; axis < input.node->shape().rank(); ++axis) {
       const Dim dim = dims_of(input.node->shape())[axis];
       if (!is_symbol(dim)) continue;

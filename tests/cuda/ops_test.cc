@@ -70,11 +70,13 @@ TEST(ElementwiseOps, HaveACudaFormExceptThoseThatTheManualLists) {
   std::set<std::string_view> lacking;
   for (const detail::Primitive* op : detail::Primitive::all()) {
     // The derivatives of a function are named after it.
-    const bool is_derivative = op->name.starts_with("gammainc_") || op->name.starts_with("betainc_");
+    const bool is_derivative =
+        op->name.starts_with("gammainc_") || op->name.starts_with("betainc_");
     if (op->elementwise.is_cpu_only && !is_derivative) lacking.insert(op->name);
   }
-  EXPECT_THAT(lacking, testing::ElementsAre("bessel_i", "bessel_ie", "bessel_j", "bessel_ke", "beta_density",
-                                            "betainc", "gamma_density", "gammainc", "gammaincc", "legendre", "polygamma"));
+  EXPECT_THAT(lacking, testing::ElementsAre("bessel_i", "bessel_ie", "bessel_j", "bessel_ke",
+                                            "beta_density", "betainc", "gamma_density", "gammainc",
+                                            "gammaincc", "legendre", "polygamma"));
 }
 
 // Each result is compared relatively, so that tails count.

@@ -8,11 +8,12 @@ namespace {
 
 constexpr int kMostNesting = 2;
 
-// Around the sizes at which arrays leave the registers, rows get loops, and parts are read in place.
+// Around the sizes at which arrays leave the registers, rows get loops, and parts are read in
+// place.
 const std::vector<Shape>& state_shapes() {
   static const std::vector<Shape> shapes = {
-      {2},    {3},     {7},     {13},    {40},     {70},     {131},     {2100},    {2, 2},
-      {4, 4}, {3, 5},  {6, 2},  {9, 13}, {40, 3},  {3, 70},  {17, 24},  {300, 3},  {47, 45},
+      {2},    {3},     {7},     {13},    {40},      {70},      {131},      {2100},    {2, 2},
+      {4, 4}, {3, 5},  {6, 2},  {9, 13}, {40, 3},   {3, 70},   {17, 24},   {300, 3},  {47, 45},
       {1, 9}, {70, 1}, {9, 41}, {70, 8}, {2, 3, 4}, {5, 3, 7}, {3, 9, 10}, {20, 2, 2}};
   return shapes;
 }
@@ -20,7 +21,9 @@ const std::vector<Shape>& state_shapes() {
 }  // namespace
 
 RandomLoops::RandomLoops(unsigned seed, bool is_unrolled)
-    : random_(seed), is_unrolled_(is_unrolled), shape_(state_shapes()[pick(std::ssize(state_shapes()))]) {
+    : random_(seed),
+      is_unrolled_(is_unrolled),
+      shape_(state_shapes()[pick(std::ssize(state_shapes()))]) {
   const Value start = graph.variable("", random_array(shape_));
   const Value field = graph.variable("", random_array(shape_));
   for (int i = 0; i < 3; ++i) scalars_.push_back(graph.variable("", random_array({})));
@@ -44,7 +47,8 @@ RandomLoops::RandomLoops(unsigned seed, bool is_unrolled)
 
 Array RandomLoops::random_array(const Shape& shape) {
   Array array = Array::uninitialized(shape);
-  for (double& x : array.mutable_values<double>()) x = std::uniform_real_distribution(-1.0, 1.0)(random_);
+  for (double& x : array.mutable_values<double>())
+    x = std::uniform_real_distribution(-1.0, 1.0)(random_);
   return array;
 }
 
@@ -68,12 +72,13 @@ std::vector<Value> RandomLoops::body(unsigned seed, Scope scope, std::size_t cou
 
 Value RandomLoops::any_op(const Value& a, const Scope& scope) {
   const Value b = any_array(scope);
-  const int kind = pick(scope.depth < kMostNesting ? 23 : 20);
+  const int kind = pick(scope.depth < kMostNesting ? 24 : 20);
   if (kind < 5) return elementwise_op(a, b);
   if (kind < 10) return moving_op(a, b);
   if (kind < 15) return indexed_op(a, b, scope);
   if (kind < 17) return reducing_op(a, b);
   if (kind < 20) return matrix_op(a, b);
+  if (kind == 23) return solved(a, b);
   return kind == 20 ? branch(a, scope) : kind == 21 ? repeated(a, scope) : scanned(a, scope);
 }
 
@@ -91,7 +96,8 @@ Value RandomLoops::elementwise_op(const Value& a, const Value& b) {
     case 4:
       return atan(a) * exp(-square(b));
     case 5:
-      return a * cast(cast(floor(stop_gradient(b) * 2.713 + 0.0131), DType::kFloat32) / 4, DType::kFloat64);
+      return a * cast(cast(floor(stop_gradient(b) * 2.713 + 0.0131), DType::kFloat32) / 4,
+                      DType::kFloat64);
     case 6:
       return 0.5 * a + 0.2 * erf(b) * cos(scalar);
     default:
@@ -120,7 +126,8 @@ Value RandomLoops::moving_op(const Value& a, const Value& b) {
       return 0.3 * (shifted(0) + shifted(1) * b + shifted(2));
     }
     case 3: {
-      if (size > 9) return concatenate({slice(b, cut, kEnd, axis), sin(slice(a, 0, cut, axis))}, axis);
+      if (size > 9)
+        return concatenate({slice(b, cut, kEnd, axis), sin(slice(a, 0, cut, axis))}, axis);
       Values parts;
       for (std::int64_t i = 0; i < size; ++i)
         parts.push_back(at(a, i, axis) * cos(at(b, (i + cut) % size, axis)));
@@ -158,7 +165,8 @@ Value RandomLoops::indexed_op(const Value& a, const Value& b, const Scope& scope
     case 5: {
       const Value flat = flatten(a);
       const Value k = index_in(shape_.element_count(), scope);
-      return reshape(scatter_set(flat, k, tanh(gather(flat, i) + gather(flatten(b), k))), extents(a));
+      return reshape(scatter_set(flat, k, tanh(gather(flat, i) + gather(flatten(b), k))),
+                     extents(a));
     }
     case 6: {
       const std::int64_t length = (size + 1) / 2;
@@ -173,7 +181,7 @@ Value RandomLoops::indexed_op(const Value& a, const Value& b, const Scope& scope
 Value RandomLoops::reducing_op(const Value& a, const Value& b) {
   const int axis = pick(shape_.rank());
   const Axes axes = pick(3) == 0 ? Axes() : Axes(axis);
-  switch (pick(7)) {
+  switch (pick(9)) {
     case 0:
       return a - 0.5 * mean(a * b, axes, KeepDims::kYes);
     case 1:
@@ -186,6 +194,10 @@ Value RandomLoops::reducing_op(const Value& a, const Value& b) {
       return tanh(0.2 * cumsum(a, axis));
     case 5:
       return 0.5 * (a + 0.1 * tanh(fft(Complex{a, b}).real));
+    case 6:
+      return 0.5 * (a + sort(b + 1e-3 * graph.constant(random_array(shape_)), axis));
+    case 7:
+      return a * (gammainc(2 + sin(scalars_[2]), 1.5 + tanh(b)) + 0.2 * bessel_j1(b));
     default:
       return a / sqrt(1 + mean(square(a), axes, KeepDims::kYes));
   }
@@ -197,7 +209,8 @@ Value RandomLoops::matrix_op(const Value& a, const Value& b) {
   const Value rows = reshape(a, {-1, columns});
   const Value others = reshape(b, {-1, columns});
   const double scale = 1.0 / static_cast<double>(shape_.element_count());
-  const Value weights = graph.constant(random_array({columns, columns})) * scalars_[1] / std::sqrt(columns);
+  const Value weights =
+      graph.constant(random_array({columns, columns})) * scalars_[1] / std::sqrt(columns);
   const Value positive = matmul(transpose(others), others) * scale + eye(graph, columns);
   const auto like_a = [&](const Value& matrix) { return tanh(reshape(matrix, extents(a))); };
   switch (pick(columns <= 13 ? 9 : 5)) {
@@ -208,7 +221,8 @@ Value RandomLoops::matrix_op(const Value& a, const Value& b) {
     case 2:
       return like_a(matmul(matmul(rows, transpose(others)), rows) * scale);
     case 3:
-      return like_a(outer(matmul(rows, at(others, 0)), matmul(at(others, 0, 1), rows)) * scale + rows);
+      return like_a(outer(matmul(rows, at(others, 0)), matmul(at(others, 0, 1), rows)) * scale +
+                    rows);
     case 4:
       return like_a(matmul(rows, positive));
     case 5:
@@ -220,6 +234,18 @@ Value RandomLoops::matrix_op(const Value& a, const Value& b) {
     default:
       return like_a(matmul(rows, inv(positive + 0.1 * weights)));
   }
+}
+
+// The twin has the solutions in closed form.
+Value RandomLoops::solved(const Value& a, const Value& b) {
+  if (shape_.element_count() <= 16 && pick(2) == 0) {
+    return is_unrolled_ ? asinh(a)
+                        : find_root([&](const Value& x) { return sinh(x) - a; }, tanh(b));
+  }
+  const Value diagonal = 2 + sin(b);
+  return is_unrolled_ ? a / diagonal
+                      : linear_solve([&](const Value& x) { return diagonal * x; }, a,
+                                     {.method = LinearMethod::kConjugateGradients, .rtol = 1e-14});
 }
 
 Value RandomLoops::branch(const Value& a, const Scope& scope) {
@@ -246,7 +272,8 @@ Value RandomLoops::repeated(const Value& a, const Scope& scope) {
         [&](const Values& state) { return Values{step(state[0], state[1]), state[1] + 1}; })[0];
   }
   Value state = a;
-  for (int trip = 0; trip < 2; ++trip) state = select(trip < count, step(state, none + trip), state);
+  for (int trip = 0; trip < 2; ++trip)
+    state = select(trip < count, step(state, none + trip), state);
   return state;
 }
 

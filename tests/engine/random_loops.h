@@ -7,10 +7,10 @@
 namespace stitch::test {
 
 /// A seeded program of nested loops and branches over arrays of one static shape, with stencils,
-/// products, factorisations and updates in their bodies. Its values stay of order one.
+/// products, factorisations, solvers and updates in their bodies. Its values stay of order one.
 class RandomLoops {
  public:
-  /// The unrolled twin of a seed computes the same `fetches` with no loop or branch.
+  /// The unrolled twin of a seed computes the same `fetches` with no loop, branch or solver.
   RandomLoops(unsigned seed, bool is_unrolled);
 
   Graph graph;
@@ -38,6 +38,7 @@ class RandomLoops {
   Value indexed_op(const Value& a, const Value& b, const Scope& scope);
   Value reducing_op(const Value& a, const Value& b);
   Value matrix_op(const Value& a, const Value& b);
+  Value solved(const Value& a, const Value& b);
   Value branch(const Value& a, const Scope& scope);
   Value repeated(const Value& a, const Scope& scope);
   Value scanned(const Value& a, const Scope& scope);

@@ -14,8 +14,8 @@ unsigned number_from(const char* variable, unsigned otherwise) {
   return text != nullptr ? std::stoul(text) : otherwise;
 }
 
-// The twin has no loops, so it shares neither their derivative rules nor their code. For a long run,
-// set $STITCH_RANDOM_GRAPHS, and perhaps $STITCH_FIRST_SEED.
+// The twin has no loops, so it shares neither their derivative rules nor their code. For a long
+// run, set $STITCH_RANDOM_GRAPHS, and perhaps $STITCH_FIRST_SEED.
 TEST(RandomLoops, AgreeWithTheirUnrolledTwinsOnTheReferenceEvaluator) {
   const ThreadAllowance allowance(3);
   const unsigned first = number_from("STITCH_FIRST_SEED", 0);
@@ -25,7 +25,8 @@ TEST(RandomLoops, AgreeWithTheirUnrolledTwinsOnTheReferenceEvaluator) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const RandomLoops twin(seed, true);
     const RandomLoops program(seed, false);
-    const std::vector<Array> expected = Session(twin.graph, {.engine = Engine::kReference}).run(twin.fetches);
+    const std::vector<Array> expected =
+        Session(twin.graph, {.engine = Engine::kReference}).run(twin.fetches);
     const auto check = [&](const SessionOptions& options) {
       Session session(program.graph, options);
       std::vector<Array> actual = session.run(program.fetches);
@@ -39,8 +40,10 @@ TEST(RandomLoops, AgreeWithTheirUnrolledTwinsOnTheReferenceEvaluator) {
     };
     check({.threads = 1, .engine = Engine::kInterpreted});
     const std::vector<Array> alone = check({.threads = 1, .engine = Engine::kCompiled});
-    const std::vector<Array> shared = check({.threads = 3, .engine = Engine::kCompiled, .cache_bytes = 0});
-    for (std::size_t i = 0; i < alone.size(); ++i) EXPECT_EQ(to_doubles(shared[i]), to_doubles(alone[i]));
+    const std::vector<Array> shared =
+        check({.threads = 3, .engine = Engine::kCompiled, .cache_bytes = 0});
+    for (std::size_t i = 0; i < alone.size(); ++i)
+      EXPECT_EQ(to_doubles(shared[i]), to_doubles(alone[i]));
   }
   if (detail::can_compile() && count > 10) {
     EXPECT_GT(compiled, 2 * count);

@@ -27,7 +27,8 @@ struct Steps : testing::Test {
 
   Value many_pieces() {
     Value total = graph.constant(0.0);
-    for (int i = 0; i < 12; ++i) total += piece(rates.emplace_back(graph.variable("", 0.1 * (i + 1))), 50 + i);
+    for (int i = 0; i < 12; ++i)
+      total += piece(rates.emplace_back(graph.variable("", 0.1 * (i + 1))), 50 + i);
     return total;
   }
 
@@ -48,7 +49,8 @@ TEST_F(Steps, RunSideBySideToTheSameBitsWhateverIsSkippedOrDropped) {
       }
       const std::vector<Array> expected = alone.run(fetches);
       const std::vector<Array> actual = shared.run(fetches);
-      for (std::size_t i = 0; i < fetches.size(); ++i) EXPECT_EQ(to_doubles(actual[i]), to_doubles(expected[i]));
+      for (std::size_t i = 0; i < fetches.size(); ++i)
+        EXPECT_EQ(to_doubles(actual[i]), to_doubles(expected[i]));
     }
     EXPECT_EQ(alone.statistics().step_tasks, 0);
     EXPECT_GT(shared.statistics().step_tasks, 50);
@@ -115,7 +117,8 @@ TEST_F(Steps, UpdateATableInPlaceUnlessItIsReadAgain) {
   const Value index = graph.placeholder("index", {}, DType::kInt64);
   Value table = 2 * start;
   for (int i = 0; i < 40; ++i)
-    table = i % 2 == 0 ? scatter_add(table, index + i, gather(table, i)) : scatter_set(table, index + i, i);
+    table = i % 2 == 0 ? scatter_add(table, index + i, gather(table, i))
+                       : scatter_set(table, index + i, i);
   const Value again = scatter_set(table, index, -1.0);
   const std::vector<Value> fetches = {sum(table * again), again};
   const Array ones = Array::copy(std::vector(kSize, 1.0));
@@ -126,7 +129,8 @@ TEST_F(Steps, UpdateATableInPlaceUnlessItIsReadAgain) {
     const std::vector<Feed> feeds = {{index, Array::scalar(first)}};
     const std::vector<Array> expected = reference.run(fetches, feeds);
     const std::vector<Array> actual = session.run(fetches, feeds);
-    for (std::size_t i = 0; i < fetches.size(); ++i) EXPECT_EQ(to_doubles(actual[i]), to_doubles(expected[i]));
+    for (std::size_t i = 0; i < fetches.size(); ++i)
+      EXPECT_EQ(to_doubles(actual[i]), to_doubles(expected[i]));
     EXPECT_THROW(session.run(fetches, {{index, Array::scalar(kSize - 20)}}), RunError);
   }
   // With copies, there would be over 40 tables.
@@ -136,14 +140,19 @@ TEST_F(Steps, UpdateATableInPlaceUnlessItIsReadAgain) {
 TEST_F(Steps, ReadPadsAndRollsInPlace) {
   const Value u = graph.placeholder("u", {kDynamic, 40, 70});
   const Value framed = pad(pad(u, 1, 1, 1), 1, 1, 2, 0.5);
-  const auto shifted = [&](int i, int j) { return slice(slice(framed, i, i + 40, 1), j, j + 70, 2); };
-  const Value cost = sum(square(shifted(0, 1) + shifted(2, 1) + shifted(1, 0) + shifted(1, 2) - 4 * roll(u, 3, 2)));
+  const auto shifted = [&](int i, int j) {
+    return slice(slice(framed, i, i + 40, 1), j, j + 70, 2);
+  };
+  const Value cost = sum(
+      square(shifted(0, 1) + shifted(2, 1) + shifted(1, 0) + shifted(1, 2) - 4 * roll(u, 3, 2)));
   const std::vector<Value> fetches = {cost, gradient(cost, u)};
   const std::vector<Feed> feeds = {{u, wavy({3, 40, 70})}};
-  const std::vector<Array> expected = Session(graph, {.engine = Engine::kReference}).run(fetches, feeds);
+  const std::vector<Array> expected =
+      Session(graph, {.engine = Engine::kReference}).run(fetches, feeds);
   on_each_engine(graph, [&](Session& session) {
     const std::vector<Array> actual = session.run(fetches, feeds);
-    for (std::size_t i = 0; i < fetches.size(); ++i) expect_close(actual[i], to_doubles(expected[i]), 1e-13, 10);
+    for (std::size_t i = 0; i < fetches.size(); ++i)
+      expect_close(actual[i], to_doubles(expected[i]), 1e-13, 10);
   });
   EXPECT_THAT(Session(graph).compile(fetches, {u}).plan(), Not(HasSubstr("call")));
 }

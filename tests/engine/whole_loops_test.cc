@@ -23,10 +23,13 @@ struct WholeLoops : testing::Test {
     if (!detail::can_compile()) GTEST_SKIP() << "this build has no LLVM";
   }
 
-  Value last_state(const Value& start, const Extent& trips, const std::function<Value(const Value&, const Value&)>& step) {
-    return scan({start}, {arange(graph, trips)}, [&](const Values& state, const Values& entries) {
-             return Scanned{{step(state[0], entries[0])}};
-           }).state[0];
+  Value last_state(const Value& start, const Extent& trips,
+                   const std::function<Value(const Value&, const Value&)>& step) {
+    return scan({start}, {arange(graph, trips)},
+                [&](const Values& state, const Values& entries) {
+                  return Scanned{{step(state[0], entries[0])}};
+                })
+        .state[0];
   }
 
   Graph graph;
@@ -35,9 +38,11 @@ struct WholeLoops : testing::Test {
 // x b^n + a (b^n - 1) / (b - 1), whose derivatives follow from the closed form.
 TEST_F(WholeLoops, RunForwardOnceAndBackwardOnceForAllDerivatives) {
   constexpr int kTrips = 300;
-  const Values parameters = {graph.variable("x", 0.7), graph.variable("a", 0.2), graph.variable("b", 0.99)};
+  const Values parameters = {graph.variable("x", 0.7), graph.variable("a", 0.2),
+                             graph.variable("b", 0.99)};
   const auto& [x, a, b] = std::tie(parameters[0], parameters[1], parameters[2]);
-  const Value looped = square(last_state(x, kTrips, [&](const Value& y, const Value&) { return y * b + a; }));
+  const Value looped =
+      square(last_state(x, kTrips, [&](const Value& y, const Value&) { return y * b + a; }));
   const Value closed = square(x * pow(b, kTrips) + a * (pow(b, kTrips) - 1) / (b - 1));
   const auto with_derivatives = [&](const Value& cost) {
     return Values{cost, gradient(cost, parameters), hessian(cost, parameters)};
@@ -46,7 +51,8 @@ TEST_F(WholeLoops, RunForwardOnceAndBackwardOnceForAllDerivatives) {
   const std::vector<Array> actual = session.run(with_derivatives(looped));
   EXPECT_EQ(session.statistics().scans_compiled, 2);
   const std::vector<Array> expected = session.run(with_derivatives(closed));
-  for (std::size_t i = 0; i < actual.size(); ++i) expect_close(actual[i], to_doubles(expected[i]), 1e-11);
+  for (std::size_t i = 0; i < actual.size(); ++i)
+    expect_close(actual[i], to_doubles(expected[i]), 1e-11);
 }
 
 TEST_F(WholeLoops, RecordAWhileLoopOnItsOnlyForwardRun) {
@@ -81,7 +87,8 @@ TEST_F(WholeLoops, SweepALongTableInPlaceAndRecordOnlyWhatTheyRead) {
   std::vector<double> x(kSize, 0.5);
   std::vector<double> slopes(kSize, 1);
   for (std::int64_t i = 1; i < kSize; ++i) x[i] += 0.3 * std::sin(x[i - 1]);
-  for (std::int64_t i = kSize - 1; i > 0; --i) slopes[i - 1] += slopes[i] * 0.3 * std::cos(x[i - 1]);
+  for (std::int64_t i = kSize - 1; i > 0; --i)
+    slopes[i - 1] += slopes[i] * 0.3 * std::cos(x[i - 1]);
   expect_close(results[0], x, 1e-14);
   expect_close(results[1], slopes, 1e-14);
   EXPECT_LT(session.statistics().peak_bytes, 20 * kSize * sizeof(double));
@@ -91,7 +98,9 @@ TEST_F(WholeLoops, SweepALongTableInPlaceAndRecordOnlyWhatTheyRead) {
 TEST_F(WholeLoops, AreMadeForDynamicSizesAtTheirFirstRun) {
   const Value start = graph.placeholder("start", {kDynamic});
   const Value added = graph.placeholder("added", {kDynamic});
-  const Value last = last_state(start, 5000, [&](const Value& x, const Value&) { return x + added / cast(size(x, 0), DType::kFloat64); });
+  const Value last = last_state(start, 5000, [&](const Value& x, const Value&) {
+    return x + added / cast(size(x, 0), DType::kFloat64);
+  });
   Session session(graph);
   for (const std::int64_t size : {4, 128, 4}) {
     const Array ones = Array::copy(std::vector(size, 1.0));
@@ -101,22 +110,30 @@ TEST_F(WholeLoops, AreMadeForDynamicSizesAtTheirFirstRun) {
   EXPECT_EQ(session.statistics().scans_compiled, 3);
   // A dynamic size of 1 must not begin to broadcast.
   for (const std::int64_t size : {1, 3}) {
-    EXPECT_THROW(session.evaluate(last, {{start, Array::zeros({4})}, {added, Array::zeros({size})}}), ShapeError);
+    EXPECT_THROW(
+        session.evaluate(last, {{start, Array::zeros({4})}, {added, Array::zeros({size})}}),
+        ShapeError);
   }
 }
 
 TEST_F(WholeLoops, NameABadIndexAndAFailedAssertionAndThenGoOn) {
   const Value table = graph.placeholder("table", {300});
   const Value trips = graph.placeholder("trips", {}, DType::kInt64);
-  const Value read = last_state(graph.constant(0.0), trips, [&](const Value& total, const Value& i) {
-    return after(total + gather(table, i), {assert_that(total < 1000, "the total is small")});
-  });
-  const Value written = sum(last_state(table, trips, [](const Value& x, const Value& i) { return scatter_add(x, -1 - i, 1); }));
+  const Value read =
+      last_state(graph.constant(0.0), trips, [&](const Value& total, const Value& i) {
+        return after(total + gather(table, i), {assert_that(total < 1000, "the total is small")});
+      });
+  const Value written = sum(last_state(
+      table, trips, [](const Value& x, const Value& i) { return scatter_add(x, -1 - i, 1); }));
   Session session(graph, {.engine = Engine::kCompiled});
   const auto run = [&](const Value& fetch, double entry, std::int64_t count) {
-    return session.evaluate(fetch, {{table, Array::copy(std::vector(300, entry))}, {trips, Array::scalar(count)}}).item();
+    return session
+        .evaluate(fetch,
+                  {{table, Array::copy(std::vector(300, entry))}, {trips, Array::scalar(count)}})
+        .item();
   };
-  EXPECT_THAT([&] { run(read, 1, 301); }, throws_with<RunError>("'table'", "index 300", "size 300"));
+  EXPECT_THAT([&] { run(read, 1, 301); },
+              throws_with<RunError>("'table'", "index 300", "size 300"));
   EXPECT_THAT([&] { run(written, 1, 301); }, throws_with<RunError>("index -301", "size 300"));
   EXPECT_THAT([&] { run(read, 10, 300); }, throws_with<RunError>("the total is small"));
   EXPECT_EQ(run(read, 1, 300), 300);
@@ -154,11 +171,13 @@ TEST_F(WholeLoops, StopWhenCancelledOrAsked) {
 }
 
 TEST_F(WholeLoops, GiveNanForMatricesWithoutFactors) {
-  const Value matrices = graph.constant(Array::copy<double>({4, 9, 2, 2, 1, 0, 2, 1, 0, 0, 1, 0, 0, 1, 1, 0}, {4, 2, 2}));
+  const Value matrices = graph.constant(
+      Array::copy<double>({4, 9, 2, 2, 1, 0, 2, 1, 0, 0, 1, 0, 0, 1, 1, 0}, {4, 2, 2}));
   const Values outputs = scan({}, {matrices}, [](const Values&, const Values& a) {
-    const Value b = a[0].graph().constant(Array::copy({1.0, 2.0}));
-    return Scanned{.outputs = {cholesky(a[0]), solve(a[0], b), triangular_solve(a[0], b), logdet(a[0])}};
-  }).outputs;
+                           const Value b = a[0].graph().constant(Array::copy({1.0, 2.0}));
+                           return Scanned{.outputs = {cholesky(a[0]), solve(a[0], b),
+                                                      triangular_solve(a[0], b), logdet(a[0])}};
+                         }).outputs;
   const std::vector<Array> expected = Session(graph, {.engine = Engine::kReference}).run(outputs);
   const std::vector<Array> actual = Session(graph, {.engine = Engine::kCompiled}).run(outputs);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -181,10 +200,11 @@ TEST_F(WholeLoops, ShowTheirBodiesInThePlan) {
   const Value last = last_state(field, 100, [&](const Value& u, const Value& i) {
     return scatter_add(cumsum(u, 0) * exp(rate), remainder(i, 20), 1) * 0.5;
   });
-  EXPECT_THAT(Session(graph).compile({last}, {}).plan(),
-              testing::AllOf(HasSubstr("compiled whole"), HasSubstr("each trip:"), HasSubstr("call: 1 cumsum"),
-                             HasSubstr("in registers, before the loop: 1 exp"),
-                             HasSubstr("in place in [20, 30]")));
+  EXPECT_THAT(
+      Session(graph).compile({last}, {}).plan(),
+      testing::AllOf(HasSubstr("compiled whole"), HasSubstr("each trip:"),
+                     HasSubstr("call: 1 cumsum"), HasSubstr("in registers, before the loop: 1 exp"),
+                     HasSubstr("in place in [20, 30]")));
   EXPECT_THAT(Session(graph, {.engine = Engine::kInterpreted}).compile({last}, {}).plan(),
               testing::AllOf(Not(HasSubstr("compiled whole")), HasSubstr("call cumsum")));
 }
@@ -196,7 +216,8 @@ TEST_F(WholeLoops, NeedNoMasksForAStencil) {
     return u + 0.2 * sin(slice(padded, 2, kEnd) + slice(padded, 0, -2));
   });
   EXPECT_THAT(Session(graph).compile({gradient(sum(square(last)), start)}, {}).plan(),
-              testing::AllOf(HasSubstr("compiled whole"), Not(HasSubstr("select")), Not(HasSubstr("bool"))));
+              testing::AllOf(HasSubstr("compiled whole"), Not(HasSubstr("select")),
+                             Not(HasSubstr("bool"))));
 }
 
 // The events of the body's steps lie inside that of their loop, and are more than a profile keeps.

@@ -21,10 +21,10 @@ bool stretches_to(const Shape& from, const Shape& to) {
 RandomProgram::RandomProgram(unsigned seed, bool is_plain_twin)
     : RandomGraph(seed, 0, false), first_computed(values.size()), is_plain_twin_(is_plain_twin) {
   const int size_class = pick(1000);
-  is_large = size_class < 2;
+  is_large = size_class < 20;
   const Value data = placeholders[pick(4) > 0 ? 0 : 2 + pick(2)];
   values.push_back(pick(2) == 0 ? data * variables[0] : data - variables[0]);
-  add_ops(is_large ? 15 + pick(25) : size_class < 20 ? 5 + pick(6) : 2 + pick(2));
+  add_ops(is_large ? 15 + pick(25) : size_class < 200 ? 5 + pick(6) : 2 + pick(2));
   cost = total_of(values.back());
   for (int i = 0; is_large && i < 3; ++i) cost += total_of(any_value());
   if (pick(2000) == 0) {
@@ -54,6 +54,7 @@ Value RandomProgram::any_op(const Value& a) {
   // Under vmap, the condition of a compress may not vary.
   if (kind == 13 && !is_batched_) return array_op(a);
   if (kind == 14 || kind == 15) return special_op(a);
+  if (kind >= 46 && kind < 49) return scientific_op(a);
   if (kind >= 16 && kind < 19) return reduction_op(a);
   if (kind >= 19 && kind < 26) return layout_op(a);
   if (kind >= 26 && kind < 36) return rough_op(a);

@@ -51,8 +51,8 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "chunk_ids in_chunks colour_columns "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.
-  std::set<std::string> listed = {"all_reduce", "look_up_pinned", "call_in_chunks", "analyse_keys",
-                                  "run_analysed", "scatter_into"};
+  std::set<std::string> listed = {"all_reduce",   "look_up_pinned", "call_in_chunks",
+                                  "analyse_keys", "run_analysed",   "scatter_into"};
   for (std::string name; names >> name; listed.insert(name)) {
     EXPECT_NE(detail::Primitive::find(name), nullptr) << name;
   }

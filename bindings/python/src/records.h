@@ -30,9 +30,10 @@ inline auto fields(const GraphFileSummary& f) {
 }
 inline auto fields(const SessionStatistics& s) {
   return std::tie(s.plans_made, s.plans_reused, s.loops_compiled, s.loops_interpreted,
-                  s.loops_skipped, s.loops_parallel, s.scans_compiled, s.step_tasks, s.calls_run, s.calls_skipped, s.pinned_hits,
-                  s.pinned_misses, s.bytes_held, s.peak_bytes, s.device_launches,
-                  s.device_graph_launches, s.bytes_to_device, s.bytes_from_device);
+                  s.loops_skipped, s.loops_parallel, s.scans_compiled, s.step_tasks, s.calls_run,
+                  s.calls_skipped, s.pinned_hits, s.pinned_misses, s.bytes_held, s.peak_bytes,
+                  s.device_launches, s.device_graph_launches, s.bytes_to_device,
+                  s.bytes_from_device);
 }
 
 inline auto fields(const fit::Range& r) { return std::tie(r.lower, r.upper); }

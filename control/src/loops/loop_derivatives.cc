@@ -170,7 +170,8 @@ class BackwardLoop {
     Trace trace = trace_backward();
     while (std::exchange(has_wider_masks_, false)) trace = trace_backward();
     LoopInputs inputs = backward_inputs();
-    const auto [backward, recorded] = record_trips(loop_, forward_, loop_.constants(arguments_), trace);
+    const auto [backward, recorded] =
+        record_trips(loop_, forward_, loop_.constants(arguments_), trace);
     append(inputs.sequences, recorded);
     const Scanned last =
         split_results(apply_loop("gradient", inputs, {&backward, 1}), inputs.state.size());

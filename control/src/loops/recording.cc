@@ -35,16 +35,19 @@ class Recorder {
 
   RecordedTrips run(const Values& constants) {
     choose();
-    Values sequences = make_scan(forward_, [&](const Values& state, const Values& entries) {
-                         const Values arguments = joined(state, entries, constants);
-                         return Scanned{loop_.state(inline_body(loop_.step, backward_.graph, arguments)),
-                                        again(recorded_, joined(entries, state), first_entry_, {})};
-                       }).outputs;
+    Values sequences =
+        make_scan(forward_, [&](const Values& state, const Values& entries) {
+          const Values arguments = joined(state, entries, constants);
+          return Scanned{loop_.state(inline_body(loop_.step, backward_.graph, arguments)),
+                         again(recorded_, joined(entries, state), first_entry_, {})};
+        }).outputs;
 
-    Trace trace(backward_.graph, types_of(joined(part_of(backward_.parameters, 0, first_state_), recorded_)));
+    Trace trace(backward_.graph,
+                types_of(joined(part_of(backward_.parameters, 0, first_state_), recorded_)));
     // A state that is not recorded is needed for its sizes at most, which the first one has too.
     const Values parameters = joined(part_of(trace.parameters, 0, first_state_), forward_.state);
-    trace.results = again(backward_.results, parameters, 0, part_of(trace.parameters, first_state_));
+    trace.results =
+        again(backward_.results, parameters, 0, part_of(trace.parameters, first_state_));
     return {std::move(trace), std::move(sequences)};
   }
 
@@ -52,14 +55,16 @@ class Recorder {
   // Per state: whether the step reads its elements, other than through the nodes that `is_cut`.
   [[nodiscard]] std::vector<bool> read_states(const NodeMap<bool>& is_cut) const {
     NodeMap<bool> is_read;
-    for (const Node* node : ancestors(nodes_of(backward_.results), [&](const Node& user, std::size_t i) {
+    for (const Node* node :
+         ancestors(nodes_of(backward_.results), [&](const Node& user, std::size_t i) {
            return !backward_.is_outside(user) && !is_cut.get(user) && !user.is(kSize) &&
                   i < operands_in_use(user).size();
          })) {
       is_read[*node] = true;
     }
     std::vector<bool> flags;
-    for (const Value& state : part_of(backward_.parameters, first_state_)) flags.push_back(is_read[node_of(state)]);
+    for (const Value& state : part_of(backward_.parameters, first_state_))
+      flags.push_back(is_read[node_of(state)]);
     return flags;
   }
 
@@ -96,7 +101,9 @@ class Recorder {
     for (std::size_t i = 0; i < parameters.size(); ++i)
       copies[node_of(backward_.parameters[first + i])] = parameters[i];
     for (std::size_t i = 0; i < recorded.size(); ++i) copies[node_of(recorded_[i])] = recorded[i];
-    const auto is_copied = [&](const Node& node) { return !backward_.is_outside(node) && !copies.contains(node); };
+    const auto is_copied = [&](const Node& node) {
+      return !backward_.is_outside(node) && !copies.contains(node);
+    };
     const auto follow = [&](const Node& node, std::size_t i) {
       return is_copied(node) && i < operands_in_use(node).size();
     };
@@ -117,8 +124,8 @@ class Recorder {
 
 }  // namespace
 
-RecordedTrips record_trips(const LoopParts& loop, const LoopInputs& forward, const Values& constants,
-                           const Trace& backward) {
+RecordedTrips record_trips(const LoopParts& loop, const LoopInputs& forward,
+                           const Values& constants, const Trace& backward) {
   return Recorder(loop, forward, backward).run(constants);
 }
 

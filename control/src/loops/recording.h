@@ -15,7 +15,7 @@ struct RecordedTrips {
 ///
 /// A state is recorded only if it is read. Where just a few of its elements are, those are recorded
 /// in its place, so that a sweep over a long array takes memory in proportion to its trips.
-RecordedTrips record_trips(const LoopParts& loop, const LoopInputs& forward, const Values& constants,
-                           const Trace& backward);
+RecordedTrips record_trips(const LoopParts& loop, const LoopInputs& forward,
+                           const Values& constants, const Trace& backward);
 
 }  // namespace stitch::detail

@@ -20,6 +20,7 @@ std::shared_ptr<const Executable> load(const Kernel& kernel, std::string_view ob
 /// How many doubles a register holds, which is the most lanes of a routine's values.
 int register_doubles();
 std::string compile_routine(const Routine& routine);
-std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine, std::string_view object);
+std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine,
+                                                    std::string_view object);
 
 }  // namespace stitch::detail

@@ -111,7 +111,8 @@ std::string compile_routine(const Routine& routine) {
       .compile_routine(routine);
 }
 
-std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine, std::string_view object) {
+std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine,
+                                                    std::string_view object) {
   return required_module().load_routine(routine, object);
 }
 

@@ -64,7 +64,8 @@ LogarithmicTerm Kernel::split_logarithms(std::uint32_t term, std::span<const int
 std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
   constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
                                  "store",    "sum",  "max",   "min"};
-  constexpr std::array kAccesses = {"fixed", "contiguous", "stride 2", "stride 3", "stride 4", "strided"};
+  constexpr std::array kAccesses = {"fixed",    "contiguous", "stride 2",
+                                    "stride 3", "stride 4",   "strided"};
   std::string text = kernel.short_row > 0 ? fmt::format("rows of {}\n", kernel.short_row) : "";
   const auto out = std::back_inserter(text);
   for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {

@@ -13,11 +13,18 @@ namespace stitch::detail {
 
 /// How an argument moves from one element of the loop to the next.
 /// But for kStrided, its number is the stride, for which whole loads and shuffles beat a gather.
-enum class Access : std::uint8_t { kFixed, kContiguous, kEveryOther, kEveryThird, kEveryFourth, kStrided };
+enum class Access : std::uint8_t {
+  kFixed,
+  kContiguous,
+  kEveryOther,
+  kEveryThird,
+  kEveryFourth,
+  kStrided
+};
 
 enum class Code : std::uint8_t {
   kImmediate,
-  kLoad,  ///< If it has a bool operand, it reads only where that is true, and else gives zero.
+  kLoad,    ///< If it has a bool operand, it reads only where that is true, and else gives zero.
   kIndex,   ///< The argument's address itself, as an int64 that grows by its stride.
   kLookUp,  ///< From the argument, a table whose stride is its size, at operand 0.
   kApply,   ///< An element-wise primitive.
@@ -82,7 +89,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses);
 
 struct KernelArgument {
   std::intptr_t address = 0;
-  std::int64_t stride = 0;  ///< In elements.
+  std::int64_t stride = 0;     ///< In elements.
   std::int64_t row_bytes = 0;  ///< For a kernel with short rows.
 
   template <class T = void>
@@ -94,8 +101,8 @@ struct KernelArgument {
 /// A kernel with its arguments' accesses, ready to run on any thread.
 ///
 /// A reduction whose argument moves combines each element with what is there. One whose argument is
-/// fixed overwrites it with one partial result per lane, for the caller to combine. With short rows,
-/// an argument is fixed for this only if it does not move with the rows either.
+/// fixed overwrites it with one partial result per lane, for the caller to combine. With short
+/// rows, an argument is fixed for this only if it does not move with the rows either.
 class Executable {
  public:
   static constexpr std::int64_t kMaxLanes = 64;

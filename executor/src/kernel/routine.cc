@@ -5,10 +5,10 @@
 namespace stitch::detail {
 
 std::string to_text(const Routine& routine) {
-  constexpr std::array kCodes = {"constant", "scratch",   "",    "pack", "load",
-                                 "store",    "get",       "set", "pin",  "loop",
-                                 "repeat if", "if",       "else", "end",  "call host"};
-  std::string text = routine.is_exact ? "exact routine\n" : "routine\n";
+  constexpr std::array kCodes = {"constant",  "scratch", "",     "pack", "load",
+                                 "store",     "get",     "set",  "pin",  "loop",
+                                 "repeat if", "if",      "else", "end",  "call host"};
+  std::string text = "routine\n";
   const auto out = std::back_inserter(text);
   for (std::size_t i = 0; i < routine.statements.size(); ++i) {
     const auto& [code, dtype, lanes, operands, numbers, op] = routine.statements[i];

@@ -13,15 +13,15 @@ namespace stitch::detail {
 struct Statement {
   enum class Code : std::uint8_t {
     kLiteral,  ///< numbers: the bits of each lane.
-    kScratch,   ///< The address that is numbers[0] bytes into the routine's own memory.
-    kApply,     ///< An element-wise primitive.
-    kPack,      ///< Lane i is lane numbers[i] of operand i.
+    kScratch,  ///< The address that is numbers[0] bytes into the routine's own memory.
+    kApply,    ///< An element-wise primitive.
+    kPack,     ///< Lane i is lane numbers[i] of operand i.
     /// From the address in operand 0, plus operand 1 and numbers[0] elements.
     kLoad,
     kStore,  ///< Operand 2, to such a place.
     kGet,    ///< The variable numbers[0].
     kSet,
-    kPinned,  ///< Operand 0, if any. What uses it cannot move before it.
+    kPinned,     ///< Operand 0, if any. What uses it cannot move before it.
     kStartLoop,  ///< Starts the statements that the next kRepeatIf of this depth repeats.
     kRepeatIf,
     kIf,  ///< numbers: any, if the condition is seldom true.
@@ -43,8 +43,6 @@ struct Statement {
 struct Routine {
   std::vector<Statement> statements;
   std::size_t scratch_bytes = 0;
-  /// Whether it must give the very bits that the ops' own kernels give.
-  bool is_exact = false;
 
   /// The function behind a kApply.
   [[nodiscard]] LaneKernel function(const Statement& statement) const {

@@ -143,8 +143,9 @@ Value sum_columns(const Value& total) {
 Value sum_each_column(const Value& total) {
   const Node& node = node_of(total);
   const Value array = input_of(total, 0);
-  if (node.ints().empty() || node.ints().back() == array.shape().rank() - 1 || !has_many_rows(array) ||
-      width_of(array) > kMostColumns || width_of(array) < 2 || node_of(array).op->role != Role::kElementwise) {
+  if (node.ints().empty() || node.ints().back() == array.shape().rank() - 1 ||
+      !has_many_rows(array) || width_of(array) > kMostColumns || width_of(array) < 2 ||
+      node_of(array).op->role != Role::kElementwise) {
     return {};
   }
   Values columns;

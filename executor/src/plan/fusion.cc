@@ -28,8 +28,8 @@ constexpr double kLeastRepeats = 8;
 // Those of a view that are more than one number.
 int array_parts(const Node& view) {
   if (!view.is(kConcatenate)) return 1;
-  return static_cast<int>(
-      std::ranges::count_if(view.inputs, [](const Node* part) { return uniform_source(*part) == nullptr; }));
+  return static_cast<int>(std::ranges::count_if(
+      view.inputs, [](const Node* part) { return uniform_source(*part) == nullptr; }));
 }
 
 int own_effort(const Node& node) {
@@ -124,11 +124,13 @@ void Fusion::add_operands(const Node& node) {
     operand.is_needed = true;
     ++operand.user_count;
     if (facts.kind != Kind::kView) {
-      operand.is_read_whole |= facts.kind == Kind::kProducts || !is_lane_operand(node, facts.kind, i);
+      operand.is_read_whole |=
+          facts.kind == Kind::kProducts || !is_lane_operand(node, facts.kind, i);
       continue;
     }
     operand.is_read_whole |= facts.is_read_whole;
-    operand.pieces = std::max<int>(operand.pieces, std::max<int>(facts.pieces, 1) * array_parts(node));
+    operand.pieces =
+        std::max<int>(operand.pieces, std::max<int>(facts.pieces, 1) * array_parts(node));
   }
 }
 
@@ -161,11 +163,13 @@ void Fusion::pack_strided_operands(const Node& node) {
     for (int axis = 0; axis < node.shape().rank(); ++axis) {
       const int own_axis = axis - node.shape().rank() + own.rank();
       if (own_axis >= 0 && own[own_axis] != 1) continue;
-      repeats *= node.shape()[axis] == kDynamic ? kLeastRepeats : static_cast<double>(node.shape()[axis]);
+      repeats *=
+          node.shape()[axis] == kDynamic ? kLeastRepeats : static_cast<double>(node.shape()[axis]);
     }
     const View view = resolve_view(*input, own.rank());
     const auto last = std::ranges::find(view.axes, own.rank() - 1, &View::BaseAxis::view_axis);
-    const std::span<const Dim> later = dims_of(view.base->shape()).subspan(last - view.axes.begin());
+    const std::span<const Dim> later =
+        dims_of(view.base->shape()).subspan(last - view.axes.begin());
     const bool is_strided =
         !later.empty() && std::ranges::any_of(later.subspan(1), [](Dim size) { return size != 1; });
     if (repeats >= kLeastRepeats && is_strided) facts_[*input].is_packed = true;

@@ -102,9 +102,9 @@ class JointLoop {
       for (std::size_t i = 0; i < loop.step.parameters.size(); ++i) {
         const Value& argument = members[member].arguments[i];
         const Value& parameter = loop.step.parameters[i];
-        const Part part = i < loop.state_count         ? kState
+        const Part part = i < loop.state_count        ? kState
                           : i < loop.first_constant() ? kSequence
-                                                       : kCapture;
+                                                      : kCapture;
         if (argument.empty() || (part == kCapture && constant_in(argument, parameter) != nullptr))
           continue;
         const auto [twin, is_new] = twins.try_emplace(
@@ -202,7 +202,8 @@ class JointLoop {
                           .bodies = {step.finish(all)}};
     if (const Subgraph* condition = parts(0).condition) {
       JointBody joint;
-      attributes.bodies.push_back(joint.finish(joint.inlined(*condition, add_parameters(joint)[0])));
+      attributes.bodies.push_back(
+          joint.finish(joint.inlined(*condition, add_parameters(joint)[0])));
       if (!outputs.empty()) attributes.extension = std::make_shared<const Extension>();
     }
     Values operands = {length};

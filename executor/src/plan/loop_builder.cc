@@ -25,9 +25,11 @@ bool is_immediate(const Node& node) {
   return number == 0 || number == 1;
 }
 
-Instruction applied(const Primitive& op, DType dtype, std::initializer_list<std::uint32_t> operands) {
+Instruction applied(const Primitive& op, DType dtype,
+                    std::initializer_list<std::uint32_t> operands) {
   Instruction instruction{.dtype = dtype, .op = &op};
-  for (const std::uint32_t operand : operands) instruction.operands[instruction.operand_count++] = operand;
+  for (const std::uint32_t operand : operands)
+    instruction.operands[instruction.operand_count++] = operand;
   return instruction;
 }
 
@@ -190,11 +192,14 @@ void LoopBuilder::emit_tree(const Node& root) {
 void LoopBuilder::emit_leaf(const Node& node) {
   if (states_[node].loop == loop_number_) return;
   const auto looks_through = [&](const Node& view) {
-    const bool is_made_here = &view == &node && states_[node].is_output && !states_[node].is_in_memory;
+    const bool is_made_here =
+        &view == &node && states_[node].is_output && !states_[node].is_in_memory;
     return fusion_.kind(view) == Kind::kView && (is_made_here || !fusion_.is_packed(view));
   };
   std::vector<Piece> pieces = resolve_pieces(node, loop_.domain.rank(), loop_.sizes, looks_through);
-  std::erase_if(pieces, [](const Piece& piece) { return is_number(*piece.view.base, 0) && !piece.bounds.empty(); });
+  std::erase_if(pieces, [](const Piece& piece) {
+    return is_number(*piece.view.base, 0) && !piece.bounds.empty();
+  });
   Instruction so_far{.code = Code::kImmediate, .dtype = node.dtype()};
   for (Piece& piece : pieces) {
     Instruction read = read_of(std::move(piece.view), node.dtype());
@@ -225,22 +230,25 @@ std::uint32_t LoopBuilder::emit_inside(std::span<const Piece::Bound> bounds) {
   const auto is_negative = [&](const Piece::Bound& bound, std::int64_t shift) {
     View::BaseAxis position = bound.position;
     position.start += shift;
-    const auto [known, is_new] = signs_.try_emplace({position.view_axis, position.start, position.step});
+    const auto [known, is_new] =
+        signs_.try_emplace({position.view_axis, position.start, position.step});
     if (!is_new) return known->second;
-    const std::uint32_t index = emit({.code = Code::kIndex,
-                                      .dtype = DType::kInt64,
-                                      .argument = add_argument(Code::kIndex, {bound.whole, {position}})});
+    const std::uint32_t index =
+        emit({.code = Code::kIndex,
+              .dtype = DType::kInt64,
+              .argument = add_argument(Code::kIndex, {bound.whole, {position}})});
     const std::uint32_t zero = emit({.code = Code::kImmediate, .dtype = DType::kInt64});
     return known->second = emit(applied(kLess, DType::kBool, {index, zero}));
   };
   std::vector<std::uint32_t> conditions;
   for (const Piece::Bound& bound : bounds) {
-    if (bound.position.start < 0) conditions.push_back(emit(applied(kNot, DType::kBool, {is_negative(bound, 0)})));
+    if (bound.position.start < 0)
+      conditions.push_back(emit(applied(kNot, DType::kBool, {is_negative(bound, 0)})));
     if (bound.is_passed) conditions.push_back(is_negative(bound, -bound.size));
   }
-  return std::accumulate(conditions.begin() + 1, conditions.end(), conditions[0], [&](std::uint32_t a, std::uint32_t b) {
-    return emit(applied(kAnd, DType::kBool, {a, b}));
-  });
+  return std::accumulate(
+      conditions.begin() + 1, conditions.end(), conditions[0],
+      [&](std::uint32_t a, std::uint32_t b) { return emit(applied(kAnd, DType::kBool, {a, b})); });
 }
 
 std::uint32_t LoopBuilder::emit(const Instruction& instruction) {

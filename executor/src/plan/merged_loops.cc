@@ -90,9 +90,9 @@ class LoopMerging {
         is_read.resize(node->input(0).type->elements.size());
         is_read[node->ints()[0]] = true;
       }
-      const LoopUse* use =
-          node->is(kLoop) ? &uses_.try_emplace(node, *node, read_results[node]).first->second
-                          : nullptr;
+      const LoopUse* use = node->is(kLoop)
+                               ? &uses_.try_emplace(node, *node, read_results[node]).first->second
+                               : nullptr;
       for (std::size_t i = 0; i < node->inputs.size(); ++i)
         is_needed[node->input(i)] |= use == nullptr || i == 0 || use->parameters[i - 1];
     }
@@ -173,7 +173,8 @@ class LoopMerging {
   [[nodiscard]] LoopMember member_for(const Node& loop) const {
     LoopMember member{&loop, &uses_.at(&loop)};
     for (std::size_t i = 1; i < loop.inputs.size(); ++i)
-      member.arguments.push_back(member.use->parameters[i - 1] ? copies_.of(loop.input(i)) : Value());
+      member.arguments.push_back(member.use->parameters[i - 1] ? copies_.of(loop.input(i))
+                                                               : Value());
     return member;
   }
 
@@ -187,9 +188,10 @@ class LoopMerging {
 
   void copy(const Node& node) {
     const CallSite site(node.where);
-    copies_[node] = node.is(kElement) && node.input(0).is(kLoop)
-                        ? results_.at(node.inputs[0])[node.ints()[0]]
-                        : apply_op(result_.graph, *node.op, copies_.operands(node), node.attributes);
+    copies_[node] =
+        node.is(kElement) && node.input(0).is(kLoop)
+            ? results_.at(node.inputs[0])[node.ints()[0]]
+            : apply_op(result_.graph, *node.op, copies_.operands(node), node.attributes);
     keep_name(node, *copied(node));
   }
 

@@ -20,7 +20,8 @@ Value unroll_factorisation(const Value& value) {
   const Node& whole = node.is(kElement) ? node.input(0) : node;
   if (node.type->is_tuple || whole.op->unrolled == nullptr) return {};
   const Values results = whole.op->unrolled({value_of(whole)});
-  return results.empty() ? Value() : conform(results[node.is(kElement) ? node.ints()[0] : 0], value);
+  return results.empty() ? Value()
+                         : conform(results[node.is(kElement) ? node.ints()[0] : 0], value);
 }
 
 Value slice_positions(const Value& unslice) {
@@ -106,8 +107,9 @@ Value gather_before_cast(const Value& value) {
       value.shape().element_count() * kSparsePart > table.shape().element_count()) {
     return {};
   }
-  return cast(apply_op(kGather, {value_of(table.input(0)), input_of(value, 1)}, node_of(value).attributes),
-              value.dtype());
+  return cast(
+      apply_op(kGather, {value_of(table.input(0)), input_of(value, 1)}, node_of(value).attributes),
+      value.dtype());
 }
 
 // Outside a routine, a sum of whole arrays would have fused with its neighbours.
@@ -116,10 +118,12 @@ Value add_few_in_place(const Value& total) {
   const std::int64_t count = total.shape().element_count();
   const auto are_few = [&](const Node* term) {
     if (term->is(kReshape)) term = term->inputs[0];
-    const std::int64_t updates = term->is(kScatter) ? term->input(0).shape().element_count() : kDynamic;
+    const std::int64_t updates =
+        term->is(kScatter) ? term->input(0).shape().element_count() : kDynamic;
     return updates != kDynamic && updates * kSparsePart <= count;
   };
-  const bool repays = count >= kLeastElements && std::ranges::any_of(node_of(total).inputs, are_few);
+  const bool repays =
+      count >= kLeastElements && std::ranges::any_of(node_of(total).inputs, are_few);
   return repays ? add_in_place(total) : Value();
 }
 

@@ -63,7 +63,8 @@ class Resolver {
     }
     if (view.base->is(kArange)) note_computed_sizes(*view.base, 0, view.axes, sizes_);
     for (int axis = 0; axis < view.base->shape().rank() && !view.base->is(kArange); ++axis) {
-      if (view.base->shape()[axis] == kDynamic) sizes_.push_back({view.axes[axis].view_axis, view.base, axis});
+      if (view.base->shape()[axis] == kDynamic)
+        sizes_.push_back({view.axes[axis].view_axis, view.base, axis});
     }
     pieces.push_back(std::move(piece));
   }
@@ -81,11 +82,13 @@ class Resolver {
       View::BaseAxis& along = piece.view.axes[axis];
       const std::int64_t size = part->shape()[axis];
       along.start -= std::exchange(start, start + size);
-      const std::int64_t count =
-          along.view_axis == View::kNoAxis ? 1 : top_.shape()[along.view_axis - rank_ + top_.shape().rank()];
+      const std::int64_t count = along.view_axis == View::kNoAxis
+                                     ? 1
+                                     : top_.shape()[along.view_axis - rank_ + top_.shape().rank()];
       const std::int64_t last = along.start + (count - 1) * along.step;
       const bool is_missed = last < 0 || along.start >= size;
-      if (along.start < 0 || last >= size) piece.bounds.push_back({along, size, last >= size, &node});
+      if (along.start < 0 || last >= size)
+        piece.bounds.push_back({along, size, last >= size, &node});
       if (size == 1) along = {};
       // Even a part that is missed has its say on the other sizes.
       const std::size_t known = pieces.size();
@@ -119,7 +122,8 @@ bool has_parts(const Node& node) {
   const auto axis = static_cast<int>(node.ints()[0]);
   // The parts must agree on which of the other sizes are static.
   const auto fits = [&](const Node* part) {
-    return part->shape()[axis] > 0 && with_dim(part->shape(), axis, 1) == with_dim(node.shape(), axis, 1);
+    return part->shape()[axis] > 0 &&
+           with_dim(part->shape(), axis, 1) == with_dim(node.shape(), axis, 1);
   };
   return node.shape()[axis] > 0 &&
          std::ranges::all_of(node.inputs.first(node.is(kUnslice) ? 1 : node.inputs.size()), fits);

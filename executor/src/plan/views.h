@@ -29,9 +29,9 @@ struct Piece {
   std::vector<Bound> bounds;
 };
 
-/// Follows the views that `looks_through` allows down to their bases. Where no piece applies, `node`
-/// is zero. Its axes are the last of `rank`, as in broadcasting. Appends what is known of their sizes
-/// to `sizes`.
+/// Follows the views that `looks_through` allows down to their bases. Where no piece applies,
+/// `node` is zero. Its axes are the last of `rank`, as in broadcasting. Appends what is known of
+/// their sizes to `sizes`.
 std::vector<Piece> resolve_pieces(const Node& node, int rank, std::vector<SizeSource>& sizes,
                                   const std::function<bool(const Node&)>& looks_through);
 /// For a node that is taken to have no parts.

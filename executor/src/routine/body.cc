@@ -44,7 +44,8 @@ Packing::Packing(const Lowered& body, const Tensors& tensors) : tensors_(tensors
 Tensors::Layout Packing::layout_of(const Shape& shape) const {
   Tensors::Layout layout = tensors_.layout_of(shape);
   if (stacked_.contains(without_ones(shape)))
-    layout.pack = leading_tile(dims_of(with_dim(shape, last_long_axis(shape), 1)), tensors_.b.width());
+    layout.pack =
+        leading_tile(dims_of(with_dim(shape, last_long_axis(shape), 1)), tensors_.b.width());
   return layout;
 }
 
@@ -67,9 +68,9 @@ NodeMap<std::optional<Tensor>> BodyWriter::given(const Lowered& body,
   }
   for (const Node* node : body.nodes) {
     if (!node->is(kConstant) && !node->is(kZero)) continue;
-    tensors[*node] = {.type = *node->type,
-                      .constant = node->is(kZero) ? Array::zeros({}, node->dtype())
-                                                  : node->attributes->array};
+    tensors[*node] = {
+        .type = *node->type,
+        .constant = node->is(kZero) ? Array::zeros({}, node->dtype()) : node->attributes->array};
   }
   return tensors;
 }
@@ -105,7 +106,9 @@ std::vector<Tensor> BodyWriter::write() {
     const Node& first = *action[0];
     const bool is_pass = placement_.is_in_pass(first);
     if (method_of(first) != Method::kBodies && !first.is(kReshape))
-      compilation_.outline.add(way_of(first) + (placement_.depth(first) < b_.depth() ? ", before the loop" : ""), action);
+      compilation_.outline.add(
+          way_of(first) + (placement_.depth(first) < b_.depth() ? ", before the loop" : ""),
+          action);
     b_.at_depth(placement_.depth(first), [&] { is_pass ? write_pass(action) : write_step(first); });
   }
   return transformed(body_.outputs, [&](const Node* output) { return tensor_of(*output); });
@@ -229,8 +232,8 @@ Tensor BodyWriter::operand_of(const Node& node, std::size_t index) {
 
 Tensor BodyWriter::computed(const Node& node, const std::optional<Memory>& place) {
   // A function takes as long for a register as for one lane.
-  const Tensors::Layout layout = is_costly(*node.op) ? tensors_.layout_of(node.shape())
-                                                     : packing_.layout_of(node.shape());
+  const Tensors::Layout layout =
+      is_costly(*node.op) ? tensors_.layout_of(node.shape()) : packing_.layout_of(node.shape());
   return tensors_.make(*node.type, layout, place, [&](std::span<const Position> packs) {
     return transformed(packs, [&](const Position& pack) { return fetch(node, pack); });
   });

@@ -51,7 +51,8 @@ class BodyWriter {
 
  private:
   // In body.cc.
-  static NodeMap<std::optional<Tensor>> given(const Lowered& body, std::span<const Tensor> arguments);
+  static NodeMap<std::optional<Tensor>> given(const Lowered& body,
+                                              std::span<const Tensor> arguments);
   [[nodiscard]] std::string way_of(const Node& node) const;
   void write_step(const Node& node);
   void write_pass(std::span<const Node* const> nodes);
@@ -96,9 +97,9 @@ using Operands = std::vector<Tensor>;
 /// These write the op and give its results, of the types in `results`. They give nothing, and write
 /// nothing, if a shape in a body is dynamic where it may not be. `sizes` has the values of those
 /// operands that are to be taken for constants.
-std::optional<std::vector<Tensor>> write_loop(Compilation& compilation, const Node& loop,
-                                              Operands operands, std::span<const Type> results,
-                                              const std::map<std::size_t, std::int64_t>& sizes = {});
+std::optional<std::vector<Tensor>> write_loop(
+    Compilation& compilation, const Node& loop, Operands operands, std::span<const Type> results,
+    const std::map<std::size_t, std::int64_t>& sizes = {});
 std::optional<std::vector<Tensor>> write_branch(Compilation& compilation, const Node& branch,
                                                 Operands operands);
 

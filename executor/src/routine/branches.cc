@@ -24,7 +24,8 @@ class Joined {
     if (!packs_.empty()) return;
     const bool is_own = value.is_owned && value.depth == b_.depth() &&
                         taken.insert(tensors_.memory_of(value).address).second;
-    const Memory& memory = sides_.emplace_back(is_own ? tensors_.memory_of(value) : tensors_.allocate(type_));
+    const Memory& memory =
+        sides_.emplace_back(is_own ? tensors_.memory_of(value) : tensors_.allocate(type_));
     if (!is_own) tensors_.copy(value, memory);
     b_.set(registers_[0], memory.address);
     b_.tie(sides_[0], memory);
@@ -33,7 +34,8 @@ class Joined {
   Tensor get() {
     if (!packs_.empty()) {
       return tensors_.make(type_, tensors_.layout_of(type_.shape), {}, [&](auto /*packs*/) {
-        return transformed(registers_, [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
+        return transformed(registers_,
+                           [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
       });
     }
     Memory memory = sides_[0];
@@ -64,7 +66,8 @@ std::optional<std::vector<Tensor>> write_branch(Compilation& compilation, const 
     const Lowered* side = sides.emplace_back(lower_body(compilation, *body, known));
     if (side == nullptr) return {};
     for (std::size_t i = 0; i < types.size(); ++i) {
-      if (types[i].shape.element_count() <= 0 || side->outputs[i]->shape() != types[i].shape) return {};
+      if (types[i].shape.element_count() <= 0 || side->outputs[i]->shape() != types[i].shape)
+        return {};
     }
   }
 
@@ -81,8 +84,9 @@ std::optional<std::vector<Tensor>> write_branch(Compilation& compilation, const 
     for (std::size_t i = 0; i < results.size(); ++i) results[i].set(outputs[i], taken);
   };
   if (branch.is(kCond)) {
-    b.branch(compilation.tensors.value_of(operands[0]), [&] { write_side(*sides[0], "if true"); },
-             [&] { write_side(*sides[1], "if false"); });
+    b.branch(
+        compilation.tensors.value_of(operands[0]), [&] { write_side(*sides[0], "if true"); },
+        [&] { write_side(*sides[1], "if false"); });
   } else {
     write_side(*sides[0], branch.op->name);
   }

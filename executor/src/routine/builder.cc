@@ -12,7 +12,9 @@ using Kind = Statement::Code;
 // Bounds the time to find out that a body is too large. Most statements never reach the compiler.
 constexpr std::size_t kMostStatementsMade = 400'000;
 
-bool are_equal(const Lanes& lanes) { return std::ranges::count(lanes, lanes[0]) == std::ssize(lanes); }
+bool are_equal(const Lanes& lanes) {
+  return std::ranges::count(lanes, lanes[0]) == std::ssize(lanes);
+}
 
 }  // namespace
 
@@ -138,7 +140,9 @@ Memory Builder::written(Memory memory) {
   return memory;
 }
 
-void Builder::keep(const Memory& memory) { append({.code = Kind::kPinned}, depth(), memory.buffer); }
+void Builder::keep(const Memory& memory) {
+  append({.code = Kind::kPinned}, depth(), memory.buffer);
+}
 
 void Builder::tie(const Memory& a, const Memory& b) {
   if (a.buffer != Memory::kForeign && b.buffer != Memory::kForeign)

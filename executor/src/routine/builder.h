@@ -69,7 +69,8 @@ class Builder {
   /// These take scalars. The first two are for integers, and fold constants.
   Id plus(Id a, Id b);
   Id times(Id a, std::int64_t factor);
-  Id scalar(const Primitive& op, std::initializer_list<Id> operands, std::optional<DType> dtype = {});
+  Id scalar(const Primitive& op, std::initializer_list<Id> operands,
+            std::optional<DType> dtype = {});
   /// The same value, for uses that must come after the code so far.
   Id pinned(Id value);
 
@@ -94,8 +95,9 @@ class Builder {
 
   /// `body` runs at least once, and gives whether to go on. If it throws, it leaves no code behind.
   void loop(const std::function<Id()>& body);
-  void branch(Id condition, const std::function<void()>& if_true,
-              const std::function<void()>& if_false = [] {});
+  void branch(
+      Id condition, const std::function<void()>& if_true,
+      const std::function<void()>& if_false = [] {});
   void seldom(Id condition, const std::function<void()>& if_true);
   void call_host(std::int64_t request);
 

@@ -23,28 +23,24 @@ namespace {
 // must repay more, since the next run may have others.
 constexpr std::int64_t kLeastCompiledOps = 256;
 constexpr std::int64_t kLeastOpsForDynamicSizes = 4096;
-// More would take several seconds to compile.
-constexpr std::size_t kMostStatements = 60'000;
+// A longer body takes tenths of a second to compile, which few trips do not repay.
+constexpr std::int64_t kMostQuickOps = 6000;
+constexpr std::int64_t kLeastTripsOfLongBody = 64;
+// More would take several seconds.
+constexpr std::size_t kMostStatements = 30'000;
 constexpr std::size_t kMostVersions = 8;
 
-// An inner loop is taken to make many trips.
-std::int64_t op_count_of(const Node& node) {
-  std::int64_t count = 1;
-  if (node.attributes == nullptr) return count;
+// All nodes in the bodies of an op, at any depth.
+std::vector<const Node*> nodes_inside(const Node& node) {
+  std::vector<const Node*> all;
+  if (node.attributes == nullptr) return all;
   for (const Body& body : node.attributes->bodies) {
-    for (const Node* inner : ancestors(nodes_of(body->results)))
-      count += inner->is(kLoop) ? kLeastOpsForDynamicSizes : op_count_of(*inner);
+    for (const Node* inner : ancestors(nodes_of(body->results))) {
+      all.push_back(inner);
+      append(all, nodes_inside(*inner));
+    }
   }
-  return count;
-}
-
-void add_table_sizes(const Node& node, std::set<std::int64_t>& sizes) {
-  if ((node.is(kScatter) || node.is(kScatterSet)) && !node.input(1).is(kConstant))
-    sizes.insert(node.shape().element_count());
-  if (node.attributes == nullptr) return;
-  for (const Body& body : node.attributes->bodies) {
-    for (const Node* inner : ancestors(nodes_of(body->results))) add_table_sizes(*inner, sizes);
-  }
+  return all;
 }
 
 // Per operand of an op with bodies, which take the last of its operands.
@@ -57,9 +53,10 @@ std::vector<bool> size_operands(const Node& caller) {
       const bool has_bodies = node->attributes != nullptr && !node->attributes->bodies.empty();
       const std::vector<bool> inner = has_bodies ? size_operands(*node) : std::vector<bool>();
       for (std::size_t i = 0; i < node->inputs.size(); ++i) {
-        const bool is_extent = node->is(kArange) || node->is(kChunkIds) ||
-                               (i > 0 && (node->is(kBroadcast) || node->is(kReshape) || node->is(kUnslice))) ||
-                               (i == 2 && node->is(kScatter));
+        const bool is_extent =
+            node->is(kArange) || node->is(kChunkIds) ||
+            (i > 0 && (node->is(kBroadcast) || node->is(kReshape) || node->is(kUnslice))) ||
+            (i == 2 && node->is(kScatter));
         is_size[node->input(i)] |=
             has_bodies ? inner[i] : is_extent || (is_size[*node] && !node->is(kSize));
       }
@@ -71,7 +68,8 @@ std::vector<bool> size_operands(const Node& caller) {
         gives_size[gives_size.size() - i] = true;
     }
   }
-  if (caller.is(kLoop)) std::fill_n(gives_size.begin(), 1 + LoopParts(*caller.attributes).first_constant(), false);
+  if (caller.is(kLoop))
+    std::fill_n(gives_size.begin(), 1 + LoopParts(*caller.attributes).first_constant(), false);
   return gives_size;
 }
 
@@ -90,17 +88,22 @@ struct CompiledLoop::Version {
 };
 
 CompiledLoop::CompiledLoop(const Node& loop, RunContext& context)
-    : loop_(loop), context_(context), gives_size_(size_operands(loop)), op_count_(op_count_of(loop)) {
-  for (const Value& parameter : loop.attributes->bodies[0]->parameters)
-    has_static_shapes_ = has_static_shapes_ && parameter.shape().is_static();
-  has_static_shapes_ = has_static_shapes_ && std::ranges::count(gives_size_, true) == 0;
+    : loop_(loop), context_(context), gives_size_(size_operands(loop)) {
+  const auto is_static = [](const Value& parameter) { return parameter.shape().is_static(); };
+  has_static_shapes_ = std::ranges::all_of(loop.attributes->bodies[0]->parameters, is_static) &&
+                       std::ranges::count(gives_size_, true) == 0;
+  const std::vector<const Node*> nodes = nodes_inside(loop);
+  const std::int64_t ops = std::ssize(nodes) + 1;
+  const bool has_inner_loop = std::ranges::count(nodes, &kLoop, &Node::op) > 0;
+  if (!has_inner_loop)
+    least_trips_ += (has_static_shapes_ ? kLeastCompiledOps : kLeastOpsForDynamicSizes) / ops;
+  if (ops > kMostQuickOps) least_trips_ = kLeastTripsOfLongBody;
 }
 
 CompiledLoop::~CompiledLoop() = default;
 
 bool CompiledLoop::repays_compiling(std::int64_t length) const {
-  const std::int64_t least = has_static_shapes_ ? kLeastCompiledOps : kLeastOpsForDynamicSizes;
-  const bool repays = length > least / op_count_ || context_.options.engine == Engine::kCompiled;
+  const bool repays = length >= least_trips_ || context_.options.engine == Engine::kCompiled;
   // Ranks must make their calls in one order, which only a plan keeps.
   return length > 0 && repays && context_.accelerator == nullptr && !is_collective(loop_) &&
          compiles_loops(context_.options.engine);
@@ -109,7 +112,8 @@ bool CompiledLoop::repays_compiling(std::int64_t length) const {
 bool CompiledLoop::can_prepare() const {
   const Node& length = loop_.input(0);
   const auto is_static = [](const Node* input) { return input->shape().is_static(); };
-  return has_static_shapes_ && length.is(kConstant) && std::ranges::all_of(loop_.inputs, is_static) &&
+  return has_static_shapes_ && length.is(kConstant) &&
+         std::ranges::all_of(loop_.inputs, is_static) &&
          repays_compiling(length.attributes->array.values<std::int64_t>()[0]);
 }
 
@@ -122,21 +126,26 @@ std::optional<std::vector<Array>> CompiledLoop::run(const Evaluation& op) {
     if (gives_size_[i]) sizes[i] = op.input(i).values<std::int64_t>()[0];
   }
   Version& version = version_for(
-      transformed(op.inputs, [](const Array* one) { return Type{one->dtype(), one->shape()}; }), sizes);
+      transformed(op.inputs, [](const Array* one) { return Type{one->dtype(), one->shape()}; }),
+      sizes);
   if (version.code == nullptr) return {};
   count_up(context_.statistics.scans_compiled);
-  return version.host.run(*version.code, version.scratch_bytes, {op.node, op.inputs, version.runtime});
+  return version.host.run(*version.code, version.scratch_bytes,
+                          {op.node, op.inputs, version.runtime});
 }
 
 CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
                                                  const std::map<std::size_t, std::int64_t>& sizes) {
   const LoopParts parts(*loop_.attributes);
-  const auto is_sequence = [&](std::size_t i) { return i > parts.state_count && i <= parts.first_constant(); };
+  const auto is_sequence = [&](std::size_t i) {
+    return i > parts.state_count && i <= parts.first_constant();
+  };
   Key key;
   for (std::size_t i = 0; i < operands.size(); ++i)
     append(key, dims_of(operands[i].shape).subspan(is_sequence(i) ? 1 : 0));
   append(key, std::views::values(sizes));
-  if (const auto found = std::ranges::find(versions_, key, [](const auto& entry) { return entry.first; });
+  if (const auto found =
+          std::ranges::find(versions_, key, [](const auto& entry) { return entry.first; });
       found != versions_.end()) {
     std::rotate(found, found + 1, versions_.end());
     return *versions_.back().second;
@@ -144,7 +153,10 @@ CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
 
   auto version = std::make_unique<Version>(context_);
   routine::Compilation compilation(register_doubles(), version->host, *context_.pinned);
-  add_table_sizes(loop_, compilation.tensors.table_sizes);
+  for (const Node* node : nodes_inside(loop_)) {
+    if ((node->is(kScatter) || node->is(kScatterSet)) && !node->input(1).is(kConstant))
+      compilation.tensors.table_sizes.insert(node->shape().element_count());
+  }
   const auto with_any_length = [](Type type) {
     type.shape = with_dim(type.shape, 0, new_symbol());
     return type;
@@ -163,8 +175,9 @@ CompiledLoop::Version& CompiledLoop::version_for(std::span<const Type> operands,
     host.outputs = transformed(computed, &Array::owned);
   };
   try {
-    if (auto tensors = write_loop(compilation, loop_, compilation.tensors.call_host({}, types, give_operands),
-                                  results, sizes)) {
+    if (auto tensors =
+            write_loop(compilation, loop_, compilation.tensors.call_host({}, types, give_operands),
+                       results, sizes)) {
       std::vector<routine::Tensor*> all;
       for (routine::Tensor& tensor : *tensors) all.push_back(&tensor);
       compilation.tensors.call_host(all, {}, take_results);

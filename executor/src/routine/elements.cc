@@ -33,7 +33,8 @@ Part part_at(const Node& node, std::int64_t place) {
     const SliceRange range(node.ints(), node.shape()[axis]);
     const std::int64_t end = range.start + range.count;
     if (place < range.start) return {nullptr, 0, range.start};
-    return place < end ? Part{node.inputs[0], range.start, end} : Part{nullptr, end, node.shape()[axis]};
+    return place < end ? Part{node.inputs[0], range.start, end}
+                       : Part{nullptr, end, node.shape()[axis]};
   }
   if (is_stack(node)) return {node.inputs[place], place, place + 1};
   Part part{};
@@ -143,7 +144,8 @@ Lanes BodyWriter::look_up(const Node& gather, const Position& position) {
   for (const Lane& index : indices)
     rows.push_back(tensors_.checked_index(b_.pack({index}), table, axis, "gather from"));
   if (std::ranges::all_of(rows, [&](Id row) { return b_.bits_of({row}).has_value(); })) {
-    for (int lane = 0; lane < position.lanes; ++lane) entries.at[lane] = b_.bits_of({rows[lane]}).value_or(0);
+    for (int lane = 0; lane < position.lanes; ++lane)
+      entries.at[lane] = b_.bits_of({rows[lane]}).value_or(0);
     return fetch(table, in_table);
   }
   const Memory& memory = tensors_.memory_of(tensor_of(table));

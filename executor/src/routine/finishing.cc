@@ -54,7 +54,8 @@ int Builder::tied_root(int buffer) const {
   return buffer;
 }
 
-// A buffer lives from its first use to its last, and all through a loop that holds only one of them.
+// A buffer lives from its first use to its last, and all through a loop that holds only one of
+// them.
 std::size_t Builder::place_buffers(std::span<const Id> order) {
   std::vector<Span> uses(buffers_.size());
   std::vector<Span> loops;
@@ -71,7 +72,9 @@ std::size_t Builder::place_buffers(std::span<const Id> order) {
     span = {std::min(span.first, i), i};
   }
   for (Span& span : uses) {
-    const auto holds = [](const Span& loop, std::size_t i) { return loop.first < i && i < loop.last; };
+    const auto holds = [](const Span& loop, std::size_t i) {
+      return loop.first < i && i < loop.last;
+    };
     for (const Span& loop : loops) {
       if (holds(loop, span.first) != holds(loop, span.last))
         span = {std::min(span.first, loop.first), std::max(span.last, loop.last)};
@@ -89,7 +92,8 @@ std::size_t Builder::place_buffers(std::span<const Id> order) {
     if (span.first > span.last) continue;
     std::erase_if(taken, [&](const auto& other) { return other.second.second < span.first; });
     // An odd number of lines keeps buffers from competing for the same cache sets.
-    const std::int64_t bytes = ((buffers_[number].bytes + kLineBytes - 1) / kLineBytes | 1) * kLineBytes;
+    const std::int64_t bytes =
+        ((buffers_[number].bytes + kLineBytes - 1) / kLineBytes | 1) * kLineBytes;
     std::int64_t offset = 0;
     for (const auto& [start, other] : taken) {
       if (start - offset >= bytes) break;

@@ -12,7 +12,8 @@ namespace stitch::detail::routine {
 class Host {
  public:
   /// Sets `results`, which hold what it last gave in this run.
-  using Service = std::function<void(Host&, std::span<const Array> operands, std::span<Array> results)>;
+  using Service =
+      std::function<void(Host&, std::span<const Array> operands, std::span<Array> results)>;
 
   /// The routine passes an address for each operand, and gets one for each result, in the words
   /// before its scratch memory.
@@ -22,7 +23,9 @@ class Host {
       const Array* held;  ///< In place of the address, if it is the result of a request.
     };
 
-    [[nodiscard]] std::int64_t word_count() const { return std::ssize(operands) + std::ssize(results); }
+    [[nodiscard]] std::int64_t word_count() const {
+      return std::ssize(operands) + std::ssize(results);
+    }
 
     Service serve;
     std::vector<Operand> operands;
@@ -35,7 +38,8 @@ class Host {
   [[nodiscard]] std::int64_t request_count() const { return std::ssize(requests_); }
 
   /// Throws what a request has thrown.
-  std::vector<Array> run(const CompiledRoutine& code, std::size_t scratch_bytes, const Evaluation& op);
+  std::vector<Array> run(const CompiledRoutine& code, std::size_t scratch_bytes,
+                         const Evaluation& op);
 
   // For requests.
   const Evaluation* evaluation = nullptr;

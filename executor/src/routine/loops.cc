@@ -21,7 +21,9 @@ double work_per_trip(const Lowered& body) {
   constexpr double kProductsPerOp = 32;
   double work = 1;
   for (const Node* node : body.nodes) {
-    const auto count = [](const Node& array) { return static_cast<double>(array.shape().element_count()); };
+    const auto count = [](const Node& array) {
+      return static_cast<double>(array.shape().element_count());
+    };
     const Method method = method_of(*node);
     if (method == Method::kEach) work += count(*node) * (is_costly(*node->op) ? kCostlyOp : 1);
     if (method == Method::kReduction) work += count(node->input(0));
@@ -34,12 +36,15 @@ double work_per_trip(const Lowered& body) {
   return work;
 }
 
-// Copies and kernels may take long too, so each element that is there counts.
+// An array may be copied as well, and the host's kernels may take any time.
 std::int64_t fuel_per_trip(const Lowered& body, double work) {
+  constexpr double kShare = 1.0 / 16;
   for (const Node* node : body.nodes) {
-    if (method_of(*node) == Method::kHost || node->is(kScatter)) work += kWorkBetweenChecks / 16.0;
+    work += kShare * static_cast<double>(method_of(*node) == Method::kHost
+                                             ? kWorkBetweenChecks
+                                             : std::abs(node->shape().element_count()));
   }
-  return static_cast<std::int64_t>(work);
+  return static_cast<std::int64_t>(std::min<double>(work, kWorkBetweenChecks));
 }
 
 std::int64_t bytes_of(const Type& type) {
@@ -60,10 +65,12 @@ class State {
       : tensors_(tensors), b_(tensors.b), type_(initial.type), layout_(layout) {
     if (tensors.is_small(type_.shape)) {
       packs_ = packs_of(whole_tile(dims_of(type_.shape)), layout.pack);
-      for (const Position& pack : packs_) registers_.push_back(b_.variable(b_.pack(tensors.read(initial, pack))));
+      for (const Position& pack : packs_)
+        registers_.push_back(b_.variable(b_.pack(tensors.read(initial, pack))));
       return;
     }
-    buffers_ = {initial.is_owned ? tensors.memory_of(initial) : tensors.allocate(type_), tensors.allocate(type_)};
+    buffers_ = {initial.is_owned ? tensors.memory_of(initial) : tensors.allocate(type_),
+                tensors.allocate(type_)};
     if (!initial.is_owned) tensors.copy(initial, buffers_[0]);
     for (const Memory& buffer : buffers_) registers_.push_back(b_.variable(buffer.address));
   }
@@ -92,7 +99,8 @@ class State {
   Tensor current() {
     if (!is_in_memory()) {
       return tensors_.make(type_, layout_, {}, [&](auto /*packs*/) {
-        return transformed(registers_, [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
+        return transformed(registers_,
+                           [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
       });
     }
     Memory memory = buffers_[0];
@@ -120,8 +128,12 @@ class State {
 class GrowingStacks {
  public:
   GrowingStacks(Tensors& tensors, std::vector<Type> entries)
-      : tensors_(tensors), b_(tensors.b), entries_(std::move(entries)), capacity_(b_.variable(b_.integer(0))) {
-    for (std::size_t i = 0; i < entries_.size(); ++i) addresses_.push_back(b_.variable(b_.integer(0)));
+      : tensors_(tensors),
+        b_(tensors.b),
+        entries_(std::move(entries)),
+        capacity_(b_.variable(b_.integer(0))) {
+    for (std::size_t i = 0; i < entries_.size(); ++i)
+      addresses_.push_back(b_.variable(b_.integer(0)));
   }
 
   /// Where they start, with room for that trip.
@@ -129,21 +141,24 @@ class GrowingStacks {
     constexpr std::int64_t kFirstCapacity = 32;
     b_.seldom(b_.scalar(kEqual, {trip, b_.get(capacity_)}, DType::kBool), [&] {
       Tensor filled = tensors_.scalar(trip);
-      const auto grow = [stacks = stacks_, entries = entries_](Host&, std::span<const Array> operands,
-                                                               std::span<Array> results) {
+      const auto grow = [stacks = stacks_, entries = entries_](
+                            Host&, std::span<const Array> operands, std::span<Array> results) {
         const std::int64_t count = operands[0].values<std::int64_t>()[0];
         for (std::size_t i = 0; i < results.size(); ++i) {
-          Array larger = Array::uninitialized(stack_shape(2 * count + kFirstCapacity, entries[i]), entries[i].dtype);
+          Array larger = Array::uninitialized(stack_shape(2 * count + kFirstCapacity, entries[i]),
+                                              entries[i].dtype);
           std::memcpy(larger.mutable_data(), results[i].data(), count * bytes_of(entries[i]));
           results[i] = std::move(larger);
         }
         *stacks = results;
       };
       std::vector<Tensor> grown = tensors_.call_host(std::array{&filled}, entries_, grow);
-      for (std::size_t i = 0; i < grown.size(); ++i) b_.set(addresses_[i], tensors_.memory_of(grown[i]).address);
+      for (std::size_t i = 0; i < grown.size(); ++i)
+        b_.set(addresses_[i], tensors_.memory_of(grown[i]).address);
       b_.set(capacity_, b_.plus(b_.times(trip, 2), b_.integer(kFirstCapacity)));
     });
-    return transformed(addresses_, [&](const Register& address) { return b_.foreign(b_.get(address)); });
+    return transformed(addresses_,
+                       [&](const Register& address) { return b_.foreign(b_.get(address)); });
   }
 
   std::vector<Tensor> finish(Tensor& trips, std::span<const Type> types) {
@@ -184,21 +199,25 @@ class LoopWriter {
   bool lower(const std::map<std::size_t, std::int64_t>& sizes) {
     std::vector<KnownFeed> known;
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
-      const Shape shape = (is_sequence(i) ? entry_type(arguments_[i].type) : arguments_[i].type).shape;
+      const Shape shape =
+          (is_sequence(i) ? entry_type(arguments_[i].type) : arguments_[i].type).shape;
       if (i < parts_.first_constant() && shape.element_count() <= 0) return false;
       known.push_back({shape});
       if (sizes.contains(1 + i)) known.back().value = sizes.at(1 + i);
     }
     step_ = lower_body(compilation_, parts_.step, known);
-    if (parts_.condition != nullptr) condition_ = lower_body(compilation_, *parts_.condition, known);
+    if (parts_.condition != nullptr)
+      condition_ = lower_body(compilation_, *parts_.condition, known);
     if (step_ == nullptr || (parts_.condition != nullptr && condition_ == nullptr)) return false;
     for (std::size_t i = 0; i < parts_.step.results.size(); ++i) {
       const Type& type = *step_->outputs[i]->type;
-      if (type.shape.element_count() <= 0 || (i < parts_.state_count && type.shape != known[i].shape))
+      if (type.shape.element_count() <= 0 ||
+          (i < parts_.state_count && type.shape != known[i].shape))
         return false;
       if (i >= parts_.state_count) entries_.push_back(type);
     }
-    const double work = work_per_trip(*step_) + (condition_ != nullptr ? work_per_trip(*condition_) : 0);
+    const double work =
+        work_per_trip(*step_) + (condition_ != nullptr ? work_per_trip(*condition_) : 0);
     if (work > kMostWorkPerTrip) throw Unsuited();
     fuel_ = fuel_per_trip(*step_, work);
     return true;
@@ -221,7 +240,9 @@ class LoopWriter {
     const auto all_trips = [&] {
       b_.loop([&] {
         const Id trip = b_.get(trips);
-        write_trip(trip, parts_.is_reverse ? b_.scalar(kSubtract, {b_.plus(length, b_.integer(-1)), trip}) : trip);
+        write_trip(trip, parts_.is_reverse
+                             ? b_.scalar(kSubtract, {b_.plus(length, b_.integer(-1)), trip})
+                             : trip);
         b_.set(trips, b_.plus(trip, b_.integer(1)));
         return goes_on(b_.get(trips), length, "condition");
       });
@@ -248,17 +269,21 @@ class LoopWriter {
   void check_lengths(Id length) {
     const Node& node = node_;
     if (b_.bits_of({length}).value_or(-1) < 0) {
-      tensors_.fail_if(b_.scalar(kLess, {length, b_.integer(0)}, DType::kBool), length, [&node](std::int64_t size) {
-        throw RunError(fmt::format("{}: a size is {}", describe(node), size));
-      });
+      tensors_.fail_if(b_.scalar(kLess, {length, b_.integer(0)}, DType::kBool), length,
+                       [&node](std::int64_t size) {
+                         throw RunError(fmt::format("{}: a size is {}", describe(node), size));
+                       });
     }
-    for (Tensor& sequence : std::span(arguments_).subspan(parts_.state_count, parts_.sequence_count)) {
-      if (sequence.type.shape.is_static() && b_.bits_of({length}) == sequence.type.shape[0]) continue;
+    for (Tensor& sequence :
+         std::span(arguments_).subspan(parts_.state_count, parts_.sequence_count)) {
+      if (sequence.type.shape.is_static() && b_.bits_of({length}) == sequence.type.shape[0])
+        continue;
       const auto check = [&node](Host&, std::span<const Array> operands, auto) {
         const std::int64_t count = operands[1].values<std::int64_t>()[0];
         if (operands[0].shape()[0] == count) return;
-        throw ShapeError(fmt::format("{}: each sequence must have {} entries, one per step, but one has the shape {}",
-                                     describe(node), count, to_string(operands[0].shape())));
+        throw ShapeError(fmt::format(
+            "{}: each sequence must have {} entries, one per step, but one has the shape {}",
+            describe(node), count, to_string(operands[0].shape())));
       };
       tensors_.call_host(std::array{&sequence, &length_}, {}, check);
     }
@@ -267,12 +292,15 @@ class LoopWriter {
   void make_stacks(std::span<const Type> types) {
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       if (types[i].shape.is_static()) {
-        stacks_.push_back({.type = types[i], .memory = tensors_.allocate(types[i]), .is_owned = true});
+        stacks_.push_back(
+            {.type = types[i], .memory = tensors_.allocate(types[i]), .is_owned = true});
         continue;
       }
-      const auto allocate = [entry = entries_[i]](Host&, std::span<const Array> operands, std::span<Array> results) {
+      const auto allocate = [entry = entries_[i]](Host&, std::span<const Array> operands,
+                                                  std::span<Array> results) {
         results[0] = Array();
-        results[0] = Array::uninitialized(stack_shape(operands[0].values<std::int64_t>()[0], entry), entry.dtype);
+        results[0] = Array::uninitialized(stack_shape(operands[0].values<std::int64_t>()[0], entry),
+                                          entry.dtype);
       };
       append(stacks_, tensors_.call_host(std::array{&length_}, types.subspan(i, 1), allocate));
     }
@@ -310,7 +338,8 @@ class LoopWriter {
     std::vector<Tensor> arguments = arguments_with(&State::begin);
     for (std::size_t i = parts_.state_count; i < parts_.first_constant(); ++i) {
       const Type entry = entry_type(arguments_[i].type);
-      arguments[i] = {.type = entry, .depth = b_.depth(),
+      arguments[i] = {.type = entry,
+                      .depth = b_.depth(),
                       .memory = entry_in(tensors_.memory_of(arguments_[i]), entry, position)};
     }
     std::vector<Memory> places = growing_ ? growing_->with_room(trip) : std::vector<Memory>();
@@ -328,7 +357,8 @@ class LoopWriter {
     std::vector<Tensor> results = body.write();
     for (std::size_t i = 0; i < places.size(); ++i) {
       Tensor& entry = results[states_.size() + i];
-      if (!entry.memory || entry.memory->address != places[i].address) tensors_.copy(entry, places[i]);
+      if (!entry.memory || entry.memory->address != places[i].address)
+        tensors_.copy(entry, places[i]);
     }
     for (std::size_t i = 0; i < states_.size(); ++i) states_[i].end(results[i]);
   }

@@ -32,7 +32,10 @@ void Outline::end_line() {
   text_.append(indent_, ' ').append(way_);
   const char* separator = ": ";
   for (const auto& [name, count] : counts_)
-    text_.append(std::exchange(separator, ", ")).append(std::to_string(count)).append(" ").append(name);
+    text_.append(std::exchange(separator, ", "))
+        .append(std::to_string(count))
+        .append(" ")
+        .append(name);
   text_ += '\n';
   counts_.clear();
 }

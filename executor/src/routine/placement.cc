@@ -37,8 +37,9 @@ Method method_of(const Node& node) {
   if (node.is(kScatter) || node.is(kScatterInto) || node.is(kScatterSet)) return Method::kUpdate;
   if (node.is(kAssert)) return Method::kAssertion;
   if (node.is(kMatmul)) {
-    const double products = static_cast<double>(node.shape().element_count()) *
-                            static_cast<double>(matrix_dims(node.input(0).shape(), node.ints()[0])[1]);
+    const double products =
+        static_cast<double>(node.shape().element_count()) *
+        static_cast<double>(matrix_dims(node.input(0).shape(), node.ints()[0])[1]);
     return products <= kMostInlinedProducts && node.shape().rank() < Shape::kMaxRank
                ? Method::kProduct
                : Method::kHost;
@@ -92,7 +93,8 @@ Placement::Placement(const Lowered& body, const NodeMap<std::optional<Tensor>>& 
     const std::optional<int> round = place(node);
     if (!round) continue;
     const bool is_pass = is_in_pass(node);
-    actions[{-*round, is_pass, is_pass ? static_cast<std::size_t>(depth(node)) : i, copy_dims(node.shape())}]
+    actions[{-*round, is_pass, is_pass ? static_cast<std::size_t>(depth(node)) : i,
+             copy_dims(node.shape())}]
         .push_back(&node);
   }
   for (auto& [key, action] : actions) actions_.emplace_back(action.rbegin(), action.rend());
@@ -138,7 +140,8 @@ bool Placement::any_comes_after(std::span<const Node* const> nodes, const Node& 
     const Node& node = *pending.back();
     pending.pop_back();
     if (&node == &first) return true;
-    for (const std::span<const Node* const> earlier : {node.inputs, std::span(facts_.get(node).readers)}) {
+    for (const std::span<const Node* const> earlier :
+         {node.inputs, std::span(facts_.get(node).readers)}) {
       for (const Node* other : earlier) {
         if (seen.insert(other).second) pending.push_back(other);
       }
@@ -177,7 +180,8 @@ std::optional<int> Placement::place(const Node& node) {
   Demand all = facts.demands[0];
   int pass_round = 0;
   for (const Demand& demand : facts.demands) {
-    all.is_repeated |= demand.is_repeated || demand.round != all.round || demand.through != all.through;
+    all.is_repeated |=
+        demand.is_repeated || demand.round != all.round || demand.through != all.through;
     all.round = std::max(all.round, demand.round);
     all.distance = std::max(all.distance, demand.distance + 1);
     const bool shares_pass = demand.through == nullptr && !demand.is_repeated;
@@ -201,7 +205,8 @@ std::optional<int> Placement::place(const Node& node) {
   const bool reads_once =
       method == Method::kEach || method == Method::kPicks || method == Method::kReduction;
   pass_on(node, {all.round, &node, !reads_once});
-  for (const Node* reader : facts.readers) facts_[*reader].demands.push_back({all.round, &node, true});
+  for (const Node* reader : facts.readers)
+    facts_[*reader].demands.push_back({all.round, &node, true});
   return method == Method::kGiven ? std::nullopt : std::optional(all.round);
 }
 

@@ -8,9 +8,9 @@ namespace stitch::detail::routine {
 
 /// How a routine computes a node.
 enum class Method : std::uint8_t {
-  kGiven,    ///< An input, a constant or an element of a tuple.
-  kPicks,    ///< Its elements are those of other arrays, or count up.
-  kEach,     ///< Element by element, as gathers are too.
+  kGiven,  ///< An input, a constant or an element of a tuple.
+  kPicks,  ///< Its elements are those of other arrays, or count up.
+  kEach,   ///< Element by element, as gathers are too.
   kReshape,
   kReduction,
   kProduct,
@@ -34,7 +34,8 @@ class Placement {
   using Action = std::vector<const Node*>;
 
   /// `given` has the tensor of each input.
-  Placement(const Lowered& body, const NodeMap<std::optional<Tensor>>& given, const Tensors& tensors);
+  Placement(const Lowered& body, const NodeMap<std::optional<Tensor>>& given,
+            const Tensors& tensors);
 
   /// In order. Nodes that are in none are computed where they are read.
   [[nodiscard]] const std::vector<Action>& actions() const { return actions_; }

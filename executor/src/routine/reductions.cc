@@ -51,7 +51,8 @@ class Reducer {
   bool compensates = false;
 
   std::vector<Lanes> operator()(std::span<const Position> packs) {
-    if (!is_across_lanes) return transformed(totals_at(packs), [&](const Total& one) { return result(one); });
+    if (!is_across_lanes)
+      return transformed(totals_at(packs), [&](const Total& one) { return result(one); });
     return transformed(packs, [&](const Position& pack) {
       std::vector<Position> elements;
       for (int lane = 0; lane < pack.lanes; ++lane) elements.push_back(pack.with_lanes({lane}));
@@ -71,8 +72,9 @@ class Reducer {
     if (!compensates) return total;
     // Knuth's two-sum.
     const Lanes added = b_.apply(kSubtract, {total.value, a.value});
-    total.error = b_.apply(kAdd, {b_.apply(kSubtract, {a.value, b_.apply(kSubtract, {total.value, added})}),
-                                  b_.apply(kSubtract, {c.value, added})});
+    total.error =
+        b_.apply(kAdd, {b_.apply(kSubtract, {a.value, b_.apply(kSubtract, {total.value, added})}),
+                        b_.apply(kSubtract, {c.value, added})});
     for (const Lanes& error : {a.error, c.error}) {
       if (!error.empty()) total.error = b_.apply(kAdd, {total.error, error});
     }
@@ -111,7 +113,8 @@ class Reducer {
       running.push_back({b_.variable(start), b_.variable(start)});
     }
     const auto so_far = [&](const std::array<Register, 2>& total) {
-      return Total{b_.lanes_of(b_.get(total[0])), compensates ? b_.lanes_of(b_.get(total[1])) : Lanes()};
+      return Total{b_.lanes_of(b_.get(total[0])),
+                   compensates ? b_.lanes_of(b_.get(total[1])) : Lanes()};
     };
     const std::int64_t packs = std::max<std::int64_t>(1, kTermsPerTrip / std::ssize(kept));
     tensors_.tiles.walk(reduced_, leading_tile(reduced_, packs * per_pack), [&](const Tile& tile) {
@@ -201,8 +204,9 @@ Tensor BodyWriter::reduction(const Node& node) {
   const bool has_columns_apart = packing_.layout_of(shape).pack != tensors_.layout_of(shape).pack;
   reducer.is_across_lanes =
       !has_columns_apart && last_run >= (node.shape().element_count() == 1 ? 4 : b_.width());
-  reducer.compensates = node.is(kSum) && is_floating(node.dtype()) && product_of(reduced) > 2 &&
-                        (sum_count_ <= kMostCompensatedSums || product_of(reduced) > kMaxElementsPerCall);
+  reducer.compensates =
+      node.is(kSum) && is_floating(node.dtype()) && product_of(reduced) > 2 &&
+      (sum_count_ <= kMostCompensatedSums || product_of(reduced) > kMaxElementsPerCall);
   Tensors::Layout layout = packing_.layout_of(node.shape());
   if (reducer.is_across_lanes && shape.element_count() > kMostUnrolledTerms * b_.width())
     layout.tile = layout.pack;
@@ -218,7 +222,9 @@ Tensor BodyWriter::product(const Node& node) {
     if (node.ints()[operand] != 0) std::swap(position.axes.back(), position.axes.end()[-2]);
     return fetch(node.input(operand), position.in_operand(node.input(operand).shape()));
   };
-  std::function<Lanes(const Position&)> right = [&](const Position& at) { return fetch_factor(1, at); };
+  std::function<Lanes(const Position&)> right = [&](const Position& at) {
+    return fetch_factor(1, at);
+  };
   Reducer reducer(tensors_, node, {depth}, [&](const Position& kept, const Position& along) {
     Position in_left = kept;
     Position in_right = kept;
@@ -227,20 +233,21 @@ Tensor BodyWriter::product(const Node& node) {
   });
   // A matrix times a vector goes along the rows that the matrix is stored in.
   reducer.is_across_lanes =
-      depth >= width && ((columns == 1 && (node.ints()[0] == 0 || rows == 1)) ||
-                         (rows == 1 && node.ints()[1] != 0));
+      depth >= width &&
+      ((columns == 1 && (node.ints()[0] == 0 || rows == 1)) || (rows == 1 && node.ints()[1] != 0));
   Tensors::Layout layout = tensors_.layout_of(shape);
   if (reducer.is_across_lanes) {
     if (shape.element_count() * depth > kMostUnrolledTerms * width) layout.tile = layout.pack;
   } else if (!tensors_.is_small(shape) && (columns >= width || depth >= width)) {
     // As many totals as leave registers for the factors, so that each load serves several.
     const std::int64_t totals = width == kMostLanes ? 24 : 12;
-    const std::int64_t packs =
-        std::min<std::int64_t>((columns + width - 1) / width, rows == 1 ? 8 : (width == kMostLanes ? 4 : 3));
+    const std::int64_t packs = std::min<std::int64_t>(
+        (columns + width - 1) / width, rows == 1 ? 8 : (width == kMostLanes ? 4 : 3));
     layout.tile.back() = std::min(columns, packs * width);
     const std::int64_t most_rows = (columns == 1 ? 4 : totals / packs) * layout.pack.end()[-2];
     const std::int64_t tiles = (rows + most_rows - 1) / most_rows;
-    layout.tile.end()[-2] = columns >= width ? (rows + tiles - 1) / tiles : std::min(rows, most_rows);
+    layout.tile.end()[-2] =
+        columns >= width ? (rows + tiles - 1) / tiles : std::min(rows, most_rows);
   }
 
   // Panels of the right factor are contiguous, whether it is transposed or has long rows.

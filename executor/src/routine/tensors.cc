@@ -71,7 +71,8 @@ Lanes Tensors::read(Tensor& tensor, const Position& position) {
     }
     const std::size_t bytes = size_of(tensor.type.dtype);
     std::int64_t bits = 0;
-    std::memcpy(&bits, static_cast<const std::byte*>(tensor.constant->data()) + offset * bytes, bytes);
+    std::memcpy(&bits, static_cast<const std::byte*>(tensor.constant->data()) + offset * bytes,
+                bytes);
     lanes.push_back({b.constant(tensor.type.dtype, bits)});
   }
   return lanes;
@@ -157,7 +158,8 @@ void Tensors::copy(Tensor& tensor, const Memory& to) {
 }
 
 std::vector<Tensor> Tensors::make(std::span<const Type> types, const Layout& layout,
-                                  std::vector<std::optional<Memory>> places, const Compute& compute) {
+                                  std::vector<std::optional<Memory>> places,
+                                  const Compute& compute) {
   const Shape& shape = types[0].shape;
   const bool is_in_registers = is_small(shape) && std::ranges::equal(layout.tile, dims_of(shape));
   std::vector<Tensor> made;
@@ -176,7 +178,8 @@ std::vector<Tensor> Tensors::make(std::span<const Type> types, const Layout& lay
       if (tensor.memory) write(*tensor.memory, shape, pack, computed[i]);
       if (!is_in_registers) continue;
       const PerLane<std::int64_t> offsets = pack.offsets(shape);
-      for (int lane = 0; lane < pack.lanes; ++lane) tensor.elements[offsets[lane]] = computed[i][lane];
+      for (int lane = 0; lane < pack.lanes; ++lane)
+        tensor.elements[offsets[lane]] = computed[i][lane];
     }
   });
   for (Tensor& tensor : made) {
@@ -230,7 +233,8 @@ Id Tensors::checked_index(Id index, const Node& table, int axis, std::string_vie
 
   const auto is_less = [&](Id a, Id c) { return b.scalar(kLess, {a, c}, DType::kBool); };
   const Id zero = b.integer(0);
-  const Id wrapped = b.scalar(kSelect, {is_less(index, zero), b.plus(index, b.integer(size)), index});
+  const Id wrapped =
+      b.scalar(kSelect, {is_less(index, zero), b.plus(index, b.integer(size)), index});
   fail_if(b.scalar(kOr, {is_less(wrapped, zero), is_less(b.integer(size - 1), wrapped)}), index,
           [&table, size, op](std::int64_t bad) {
             throw RunError(fmt::format("{} {}: index {} is outside an axis of size {}", op,

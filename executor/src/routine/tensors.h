@@ -73,8 +73,8 @@ class Tensors {
 
   Builder& b;
   Tiles tiles;
-  /// The sizes of tables that are updated at computed indices. Those stay in memory, since a load of a
-  /// whole register must wait for the store of one element.
+  /// The sizes of tables that are updated at computed indices. Those stay in memory, since a load
+  /// of a whole register must wait for the store of one element.
   std::set<std::int64_t> table_sizes;
 
  private:

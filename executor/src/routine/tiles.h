@@ -74,7 +74,8 @@ class Tiles {
 
   /// Makes the loops over an array, and visits each different tile in them. They go in row-major
   /// order.
-  void walk(std::span<const Dim> dims, const Dims& tile, const std::function<void(const Tile&)>& visit);
+  void walk(std::span<const Dim> dims, const Dims& tile,
+            const std::function<void(const Tile&)>& visit);
 
  private:
   struct Walk {

@@ -48,7 +48,8 @@ std::optional<Tensor> BodyWriter::update_in_registers(const Node& node) {
     return {};
   }
   std::vector<std::vector<Lane>> terms(node.shape().element_count());
-  for (const Position& pack : packs_of(whole_tile(dims_of(updates)), tensors_.layout_of(updates).pack)) {
+  for (const Position& pack :
+       packs_of(whole_tile(dims_of(updates)), tensors_.layout_of(updates).pack)) {
     const Lanes values = fetch(parts.updates, pack);
     const Lanes indices = fetch(parts.indices, parts.in_indices(pack));
     for (int lane = 0; lane < pack.lanes; ++lane) {
@@ -74,8 +75,9 @@ std::optional<Tensor> BodyWriter::update_in_registers(const Node& node) {
       total = parts.sum != nullptr ? b_.apply(*parts.sum, {total, next}) : next;
     }
   };
-  return tensors_.make(*node.type, packing_.layout_of(node.shape()), {},
-                       [&](std::span<const Position> packs) { return transformed(packs, total_at); });
+  return tensors_.make(
+      *node.type, packing_.layout_of(node.shape()), {},
+      [&](std::span<const Position> packs) { return transformed(packs, total_at); });
 }
 
 Tensor BodyWriter::update(const Node& node) {
@@ -103,17 +105,21 @@ Tensor BodyWriter::update(const Node& node) {
   std::fill_n(pack.begin(), parts.axis + parts.indices.shape().rank(), 1);
   const bool is_unrolled = product_of(dims) <= kMostLanes * product_of(pack);
   const std::int64_t stride = row_major_strides(node.shape())[parts.axis];
-  tensors_.tiles.walk(dims, is_unrolled ? Dims(dims.begin(), dims.end()) : pack, [&](const Tile& tile) {
-    for (const Position& position : packs_of(tile, pack)) {
-      const Id index = b_.pack(fetch(parts.indices, parts.in_indices(position.with_lanes({0}))));
-      const Id shift = b_.times(tensors_.checked_index(index, node, parts.axis, "scatter into"), stride);
-      const Position row = parts.in_row(position, 0);
-      Lanes lanes = fetch(parts.updates, position);
-      if (parts.sum != nullptr)
-        lanes = b_.apply(*parts.sum, {tensors_.read(b_.written(memory), *node.type, row, shift), lanes});
-      tensors_.write(memory, node.shape(), row, lanes, shift);
-    }
-  });
+  tensors_.tiles.walk(
+      dims, is_unrolled ? Dims(dims.begin(), dims.end()) : pack, [&](const Tile& tile) {
+        for (const Position& position : packs_of(tile, pack)) {
+          const Id index =
+              b_.pack(fetch(parts.indices, parts.in_indices(position.with_lanes({0}))));
+          const Id shift =
+              b_.times(tensors_.checked_index(index, node, parts.axis, "scatter into"), stride);
+          const Position row = parts.in_row(position, 0);
+          Lanes lanes = fetch(parts.updates, position);
+          if (parts.sum != nullptr)
+            lanes = b_.apply(*parts.sum,
+                             {tensors_.read(b_.written(memory), *node.type, row, shift), lanes});
+          tensors_.write(memory, node.shape(), row, lanes, shift);
+        }
+      });
   result.memory = b_.written(memory);
   return result;
 }

@@ -67,13 +67,15 @@ class CallStep final : public Step {
     }
     const auto start = std::chrono::steady_clock::now();
     run_kernel();
-    work = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
+    work =
+        std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
   }
 
   std::function<void()> foresee(const std::unordered_map<Dim, std::int64_t>& sizes) override {
     work = work_for([&](const Location& array) {
-      return replace_symbols(array.node->shape(),
-                             [&](Dim symbol) { return sizes.contains(symbol) ? sizes.at(symbol) : 1; });
+      return replace_symbols(array.node->shape(), [&](Dim symbol) {
+        return sizes.contains(symbol) ? sizes.at(symbol) : 1;
+      });
     });
     if (!loop_ || !loop_->can_prepare()) return {};
     work = kPresumedLoopWork;
@@ -132,11 +134,13 @@ class CallStep final : public Step {
     // The kernel can then take over the memory of the last results.
     for (Slot* slot : writes) slot->owned = Array();
 
-    const Evaluation evaluation{node_, arrays_, runtime_, takes_updated ? &updated->owned : nullptr};
+    const Evaluation evaluation{node_, arrays_, runtime_,
+                                takes_updated ? &updated->owned : nullptr};
     if (device_kernel_) return keep(evaluation, results_[0], device_kernel_->evaluate(evaluation));
     if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
     std::optional<std::vector<Array>> whole = loop_ ? loop_->run(evaluation) : std::nullopt;
-    const std::vector<Array> tuple = whole ? std::move(*whole) : node_.op->tuple.evaluate(evaluation);
+    const std::vector<Array> tuple =
+        whole ? std::move(*whole) : node_.op->tuple.evaluate(evaluation);
     for (const Location& result : results_)
       keep(evaluation, result, tuple.at(result.node->ints()[0]));
   }

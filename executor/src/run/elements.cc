@@ -16,9 +16,7 @@ class SizeStep final : public Step {
         result_(output(size)),
         axis_(size.ints()[0]) {}
 
-  void run() override {
-    frame_.cells()[result_.cell].set(array_.slot->array->shape()[axis_]);
-  }
+  void run() override { frame_.cells()[result_.cell].set(array_.slot->array->shape()[axis_]); }
 
  private:
   Location array_;

@@ -21,8 +21,9 @@ constexpr std::size_t kMaxQuickInstructions = 12'000;
 constexpr double kMinElementsOfLongKernel = 128;
 
 double elements_in(const LoopPlan& plan, const Strides& domain) {
-  return std::accumulate(domain.begin(), domain.begin() + plan.domain.rank(), 1.0,
-                         [](double count, std::int64_t size) { return count * static_cast<double>(size); });
+  return std::accumulate(
+      domain.begin(), domain.begin() + plan.domain.rank(), 1.0,
+      [](double count, std::int64_t size) { return count * static_cast<double>(size); });
 }
 
 double work_for(double elements, std::int64_t cost) {
@@ -107,8 +108,9 @@ void LoopStep::arrange(const Strides& domain, const std::optional<RowLayout>& ro
   find_argument_shapes(plan_, domain, shapes_);
   const double elements = elements_in(plan_, domain);
   is_compiled_ = repays_compiling(elements);
-  rows ? layout_.arrange(plan_, domain, shapes_, *rows)
-       : layout_.arrange(plan_, domain, shapes_, cost_, is_compiled_ && plan_.staged.stages.empty());
+  rows
+      ? layout_.arrange(plan_, domain, shapes_, *rows)
+      : layout_.arrange(plan_, domain, shapes_, cost_, is_compiled_ && plan_.staged.stages.empty());
   domain_ = domain;
   rows_ = rows;
   work = work_for(elements, cost_);
@@ -162,9 +164,10 @@ void LoopStep::compile() {
   context_.parallel_for(stages.size(), [&](std::size_t i) {
     throw_if_asked_to_stop();
     context_.check_cancelled();
-    code[i] = machine_code_for(stages[i].kernel, transformed(stages[i].arguments, [&](std::uint32_t argument) {
-      return argument < arguments_.size() ? layout_.accesses[argument] : Access::kContiguous;
-    }));
+    code[i] = machine_code_for(
+        stages[i].kernel, transformed(stages[i].arguments, [&](std::uint32_t argument) {
+          return argument < arguments_.size() ? layout_.accesses[argument] : Access::kContiguous;
+        }));
   });
   machine_code_ = std::move(code);
   compiled_for_ = {layout_.accesses, layout_.short_row, layout_.moves_with_rows};
@@ -194,7 +197,12 @@ LoopWalk LoopStep::start() {
   SessionStatistics& statistics = context_.statistics;
   count_up(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
   if (layout_.task_count > 1 && context_.options.threads != 1) count_up(statistics.loops_parallel);
-  return {layout_, arguments_, calls_, is_compiled_ ? plan_.staged.panel_rows : 0, layout_.short_row > 0, context_};
+  return {layout_,
+          arguments_,
+          calls_,
+          is_compiled_ ? plan_.staged.panel_rows : 0,
+          layout_.short_row > 0,
+          context_};
 }
 
 void LoopStep::throw_bad_index(const std::function<void(const LoopWalk&)>& repeat) const {

@@ -88,7 +88,8 @@ void LoopLayout::find_accesses(const LoopPlan& plan) {
       accesses[i] = Access::kContiguous;
     } else {
       // One kernel serves all dynamic widths.
-      const bool is_column = plan.arguments[i].code == Code::kLoad && stride < static_cast<int>(Access::kStrided) &&
+      const bool is_column = plan.arguments[i].code == Code::kLoad &&
+                             stride < static_cast<int>(Access::kStrided) &&
                              dims_of(plan.arguments[i].view.base->shape()).back() > 0;
       accesses[i] = is_column ? static_cast<Access>(stride) : Access::kStrided;
     }
@@ -99,7 +100,8 @@ void LoopLayout::find_short_rows(const LoopPlan& plan) {
   const std::int64_t length = extents[lane_axis()];
   if (rank == 1 || length > kLongestShortRow) return;
   // One kernel serves rows of all dynamic lengths.
-  const bool is_static = plan.domain.is_static() || std::ranges::count(dims_of(plan.domain), length) > 0;
+  const bool is_static =
+      plan.domain.is_static() || std::ranges::count(dims_of(plan.domain), length) > 0;
   short_row = is_static ? divide_up(length, 4) * 4 : kLongestShortRow;
   for (std::size_t i = 0; i < places.size(); ++i) moves_with_rows.push_back(row_stride(i) != 0);
 }
@@ -126,9 +128,11 @@ void LoopLayout::choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_el
     std::int64_t by_strides = cost_per_element * length / kUsualLanes;
     for (std::size_t i = 0; i < places.size(); ++i) {
       const Strides& strides = places[i].strides;
-      const bool is_column = plan.arguments[i].code == Code::kLoad && strides[longest] < static_cast<int>(Access::kStrided);
+      const bool is_column = plan.arguments[i].code == Code::kLoad &&
+                             strides[longest] < static_cast<int>(Access::kStrided);
       if (strides[longest] > 1) by_strides += (is_column ? 1 : kStridedCost) * length;
-      if (is_reduction(plan.arguments[i].code) && strides[lane_axis() - 1] != 0) by_rows += kRowTotalCost;
+      if (is_reduction(plan.arguments[i].code) && strides[lane_axis() - 1] != 0)
+        by_rows += kRowTotalCost;
     }
     const bool has_many_rows = extents[lane_axis() - 1] >= kMinRow;
     if (may_step_down_rows && has_many_rows && by_rows < by_strides) return;

@@ -57,7 +57,8 @@ struct LoopLayout : MergedAxes {
 
  private:
   void merge_axes(const Strides& domain, int domain_rank);
-  void choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_element, bool may_step_down_rows);
+  void choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_element,
+                        bool may_step_down_rows);
   void find_short_rows(const LoopPlan& plan);
   void make_lane_axis(int axis);
   void find_accesses(const LoopPlan& plan);

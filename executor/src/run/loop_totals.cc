@@ -86,7 +86,8 @@ void LoopTotals::finish(void* result) {
     const T* values = KernelArgument{address(0)}.pointer<const T>();
     if constexpr (std::is_floating_point_v<T>) {
       if (copies_ == 1 && code_ == Code::kReduceSum) {
-        std::transform(values, values + element_count_, values + element_count_, static_cast<T*>(result),
+        std::transform(values, values + element_count_, values + element_count_,
+                       static_cast<T*>(result),
                        [](T sum, T error) { return T(CompensatedSum{sum, error}.value()); });
         return;
       }

@@ -103,7 +103,8 @@ void TaskWalk::move_to(const Strides& index) {
 }
 
 void TaskWalk::add_lanes(std::size_t first, std::size_t end, std::int64_t lanes) const {
-  for (const auto& [totals, target, values, errors] : std::span(across_lanes_).subspan(first, end - first))
+  for (const auto& [totals, target, values, errors] :
+       std::span(across_lanes_).subspan(first, end - first))
     totals->add_lanes(current_[target], values, errors, lanes);
 }
 
@@ -129,15 +130,19 @@ bool TaskWalk::run_short_rows(const Strides& extents) {
   Strides steps;
   steps.fill(1);
   steps[lane_axis] = executable.lanes();
-  steps[lane_axis - 1] = kMaxElementsPerCall / std::clamp(length, executable.lanes(), 2 * Executable::kMaxLanes);
+  steps[lane_axis - 1] =
+      kMaxElementsPerCall / std::clamp(length, executable.lanes(), 2 * Executable::kMaxLanes);
   Strides index{};
   for (int axis = 0; axis >= 0;) {
     walk_->context.check_cancelled();
     move_to(index);
-    const auto next = [&](int along) { return std::min(steps[along], extents[along] - index[along]); };
+    const auto next = [&](int along) {
+      return std::min(steps[along], extents[along] - index[along]);
+    };
     if (!executable.run_rows(current_.data(), next(lane_axis), next(lane_axis - 1))) return false;
     add_lanes(0, across_lanes_.size(), next(lane_axis));
-    for (axis = lane_axis; axis >= 0 && (index[axis] += steps[axis]) >= extents[axis]; --axis) index[axis] = 0;
+    for (axis = lane_axis; axis >= 0 && (index[axis] += steps[axis]) >= extents[axis]; --axis)
+      index[axis] = 0;
   }
   return true;
 }

@@ -28,7 +28,7 @@ struct LoopWalk {
   std::span<const Argument> arguments;
   std::span<const Call> calls;
   std::int64_t panel_rows;  ///< Of the stages.
-  bool has_short_rows;  ///< Whether the one call steps down them.
+  bool has_short_rows;      ///< Whether the one call steps down them.
   const RunContext& context;
 };
 

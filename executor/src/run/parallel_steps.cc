@@ -1,3 +1,5 @@
+#include <stitch/graph/error.h>
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -5,8 +7,8 @@
 #include "graph/src/lists.h"
 
 // The part of StepRunner that runs steps side by side. It only gets ahead of the plan's order:
-// whatever it leaves undone, because a step failed, lacks a dropped array or must stay on the calling
-// thread, is then done in that order. So errors too are the same on any number of threads.
+// whatever it leaves undone, because a step failed, lacks a dropped array or must stay on the
+// calling thread, is then done in that order. So errors too are the same on any number of threads.
 
 namespace stitch::detail {
 namespace {
@@ -33,6 +35,8 @@ void StepRunner::compile_side_by_side(std::span<const Binding> inputs) {
   context_.parallel_for(jobs.size(), [&](std::size_t job) {
     try {
       jobs[job]();
+    } catch (const Cancelled&) {
+      throw;
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the step will say so.
     }
   });
@@ -65,13 +69,15 @@ bool StepRunner::stays_on_caller(const Step& step) {
 
 bool StepRunner::has_graph_for_next_run() {
   if (work_ < StepGraph::kLeastWork || context_.runs_step_graph) return false;
-  const bool has_changed = work_ > grouped_work_ * kRegroupingFactor || work_ * kRegroupingFactor < grouped_work_;
+  const bool has_changed =
+      work_ > grouped_work_ * kRegroupingFactor || work_ * kRegroupingFactor < grouped_work_;
   // The first run may have compiled, and runs that take turns must not regroup each time.
   if (has_changed && run_count_ >= next_grouping_) {
     if (needs_.empty()) find_needs();
     graph_.emplace(needs_, transformed(entries_, [](const Entry& entry) {
-      return entry.was_skipped || stays_on_caller(*entry.step) ? 0 : entry.step->work;
-    }));
+                     return entry.was_skipped || stays_on_caller(*entry.step) ? 0
+                                                                              : entry.step->work;
+                   }));
     grouped_work_ = work_;
     next_grouping_ = run_count_ + (std::uint64_t{1} << std::min(grouping_count_++ / 4, 8));
   }
@@ -90,7 +96,8 @@ bool StepRunner::run_side_by_side() {
   return graph_->run(context_, may_last, [&](std::size_t index) {
     Entry& entry = entries_[index];
     const auto is_done = [&](std::uint32_t earlier) { return entries_[earlier].is_done; };
-    if (entry.is_done || stays_on_caller(*entry.step) || !std::ranges::all_of(needs_[index], is_done))
+    if (entry.is_done || stays_on_caller(*entry.step) ||
+        !std::ranges::all_of(needs_[index], is_done))
       return;
     if (!skip_if_unchanged(entry)) {
       if (std::ranges::any_of(entry.step->reads, &Slot::is_absent)) return;

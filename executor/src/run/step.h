@@ -60,7 +60,8 @@ class Step {
   }
   Location output(const Node& node) {
     const Location location = frame_.locate(node);
-    location.slot != nullptr ? writes.push_back(location.slot) : written_cells.push_back(location.cell);
+    location.slot != nullptr ? writes.push_back(location.slot)
+                             : written_cells.push_back(location.cell);
     return location;
   }
 

@@ -22,7 +22,8 @@ constexpr double kLeastSavedShare = 0.15;
 }  // namespace
 
 // A step joins a task only if that adds no edge, so the tasks have no cycle.
-StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs, std::span<const double> work) {
+StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
+                     std::span<const double> work) {
   std::vector<std::uint32_t> task_of;
   std::map<std::vector<std::uint32_t>, std::uint32_t> latest_by_needs;
   for (std::size_t step = 0; step < needs.size(); ++step) {
@@ -66,8 +67,13 @@ StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs, std::spa
 // that keeps a host's tasks out of a session.
 class StepGraph::Run {
  public:
-  Run(const std::vector<Task>& tasks, RunContext& context, const std::function<void(std::size_t)>& attempt)
-      : tasks_(tasks), context_(context), attempt_(attempt), waits_(tasks.size()), left_(tasks.size()) {
+  Run(const std::vector<Task>& tasks, RunContext& context,
+      const std::function<void(std::size_t)>& attempt)
+      : tasks_(tasks),
+        context_(context),
+        attempt_(attempt),
+        waits_(tasks.size()),
+        left_(tasks.size()) {
     for (std::size_t task = 0; task < tasks.size(); ++task) waits_[task] = tasks[task].needs.size();
   }
 
@@ -112,7 +118,8 @@ class StepGraph::Run {
     constexpr int kYields = 1000;
     for (int idle = 0; left_ > 0; idle = take_one() ? 0 : std::min(idle + 1, kYields)) {
       throw_if_asked_to_stop();
-      idle < kYields ? std::this_thread::yield() : std::this_thread::sleep_for(std::chrono::microseconds(50));
+      idle < kYields ? std::this_thread::yield()
+                     : std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   }
 
@@ -138,18 +145,18 @@ class StepGraph::Run {
 
 bool StepGraph::run(RunContext& context, bool may_last,
                     const std::function<void(std::size_t)>& attempt) const {
-  std::exception_ptr cancellation;
+  struct Marks {
+    RunContext& context;
+    ~Marks() { context.has_failed_step = context.runs_step_graph = false; }
+  } const marks{context};
   context.runs_step_graph = true;
+  context.statistics.step_tasks += tasks_.size();
   context.with_workers([&] {
     Run run(tasks_, context, attempt);
     run.all(may_last && has_stop_check());
-    cancellation = run.cancellation;
+    if (run.cancellation) std::rethrow_exception(run.cancellation);
   });
-  context.runs_step_graph = false;
-  context.statistics.step_tasks += tasks_.size();
-  const bool has_failed = context.has_failed_step.exchange(false);
-  if (cancellation) std::rethrow_exception(cancellation);
-  return !has_failed;
+  return !context.has_failed_step;
 }
 
 }  // namespace stitch::detail

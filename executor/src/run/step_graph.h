@@ -24,7 +24,8 @@ class StepGraph {
   /// Calls `attempt` for each step, on the session's threads. If one throws, the others stop early
   /// and this returns false, unless the run was cancelled. With `may_last`, a step may take any
   /// time, so the calling thread keeps looking whether its host wants to stop.
-  bool run(RunContext& context, bool may_last, const std::function<void(std::size_t)>& attempt) const;
+  bool run(RunContext& context, bool may_last,
+           const std::function<void(std::size_t)>& attempt) const;
 
  private:
   struct Task {

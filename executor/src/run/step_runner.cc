@@ -66,7 +66,9 @@ std::string transfer_note(const Step& step, std::map<const Slot*, MemorySide>& s
 }  // namespace
 
 StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
-    : plan_(std::move(plan)), context_(context), entries_(plan_.steps.size()),
+    : plan_(std::move(plan)),
+      context_(context),
+      entries_(plan_.steps.size()),
       // The parts of a profile add up only if steps take turns.
       may_use_threads_(context.options.threads != 1 && !context.options.profile &&
                        context.accelerator == nullptr && entries_.size() > 1) {
@@ -97,7 +99,8 @@ StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
   }
   for (const Entry& entry : entries_) {
     Slot*& table = entry.step->updated;
-    if (std::ranges::count(entry.last_uses, table) == 0 || std::ranges::count(entry.step->reads, table) > 1)
+    if (std::ranges::count(entry.last_uses, table) == 0 ||
+        std::ranges::count(entry.step->reads, table) > 1)
       table = nullptr;
     has_updates_ = has_updates_ || table != nullptr;
   }
@@ -262,7 +265,8 @@ void StepRunner::execute(std::size_t index) {
   for (Slot* slot : entry.step->writes) {
     const std::size_t bytes = slot->owned.is_view() ? 0 : slot->owned.byte_count();
     if (bytes == slot->counted_bytes) continue;
-    const std::size_t held = count_up(statistics.bytes_held, bytes - std::exchange(slot->counted_bytes, bytes));
+    const std::size_t held =
+        count_up(statistics.bytes_held, bytes - std::exchange(slot->counted_bytes, bytes));
     const std::atomic_ref peak(statistics.peak_bytes);
     for (std::size_t seen = peak; seen < held && !peak.compare_exchange_weak(seen, held);) {
     }

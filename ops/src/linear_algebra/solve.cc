@@ -218,7 +218,8 @@ const Primitive kSolve({
         [](const Operation& op) {
           const System system = System::of(op.node());
           return system.form == Form::kFactored
-                     ? unrolled_lu_solve(op.input(2), op.input(3), op.input(0), system.is_transposed)
+                     ? unrolled_lu_solve(op.input(2), op.input(3), op.input(0),
+                                         system.is_transposed)
                      : unrolled_triangular_solve(op.input(1), op.input(0),
                                                  system.form == Form::kLower, system.is_transposed);
         },

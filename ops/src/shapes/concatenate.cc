@@ -46,7 +46,8 @@ void copy_rows(const T* from, std::int64_t length, std::int64_t count, T* to, st
   if (length == 1) {
     for (std::int64_t i = 0; i < count; ++i) to[i * stride] = from[i];
   } else {
-    for (std::int64_t i = 0; i < count; ++i) std::copy_n(from + i * length, length, to + i * stride);
+    for (std::int64_t i = 0; i < count; ++i)
+      std::copy_n(from + i * length, length, to + i * stride);
   }
 }
 
@@ -69,16 +70,18 @@ Array evaluate_concatenate(const Evaluation& op) {
     T* rows = result.mutable_values<T>().data();
     // A block of rows takes one part after the other, while it stays in the cache.
     const std::int64_t block = std::max<std::int64_t>(1, kBlockElements / row);
-    for_each_chunk(op.runtime, split.outer, static_cast<double>(row), [&](std::int64_t begin, std::int64_t end) {
-      for (; begin < end; begin += block) {
-        T* to = rows + begin * row;
-        for (const Array* part : op.inputs) {
-          const std::int64_t length = part->shape()[axis] * split.inner;
-          copy_rows(part->values<T>().data() + begin * length, length, std::min(block, end - begin), to, row);
-          to += length;
-        }
-      }
-    });
+    for_each_chunk(op.runtime, split.outer, static_cast<double>(row),
+                   [&](std::int64_t begin, std::int64_t end) {
+                     for (; begin < end; begin += block) {
+                       T* to = rows + begin * row;
+                       for (const Array* part : op.inputs) {
+                         const std::int64_t length = part->shape()[axis] * split.inner;
+                         copy_rows(part->values<T>().data() + begin * length, length,
+                                   std::min(block, end - begin), to, row);
+                         to += length;
+                       }
+                     }
+                   });
   });
   return result;
 }

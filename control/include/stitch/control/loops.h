@@ -8,7 +8,7 @@
 
 // A loop carries a state from trip to trip. Each of its values keeps its type and shape, or the
 // loop throws TypeError or ShapeError. The functions given here become bodies, as in branches.h;
-// they may assert, but not assign. Reverse mode keeps the state of every trip.
+// they may assert, but not assign. Reverse mode keeps what it reads of the state of every trip.
 
 namespace stitch {
 

@@ -71,7 +71,8 @@ class Emitter : VectorLoop {
     llvm::SmallVector<DType, 3> dtypes;
     for (int i = 0; i < instruction.operand_count; ++i)
       dtypes.push_back(kernel_.instructions[instruction.operands[i]].dtype);
-    return calls_.function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype}, operands);
+    return calls_.function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype},
+                           operands);
   }
 
   Vector combine(const Instruction& instruction, const Vector& total, const Vector& term) {
@@ -125,8 +126,10 @@ class Emitter : VectorLoop {
   void reduce(const Instruction& instruction, const Vector& term) {
     const bool stays_in_place = has_short_rows_ && !moves_with_rows(instruction.argument);
     if (accesses_[instruction.argument] != Access::kFixed)
-      return stays_in_place ? reduce_columns(instruction, term) : reduce_in_memory(instruction, {term});
-    moves_with_rows(instruction.argument) ? reduce_row(instruction, term) : reduce_in_lanes(instruction);
+      return stays_in_place ? reduce_columns(instruction, term)
+                            : reduce_in_memory(instruction, {term});
+    moves_with_rows(instruction.argument) ? reduce_row(instruction, term)
+                                          : reduce_in_lanes(instruction);
   }
 
   void reduce_in_lanes(const Instruction& instruction) {
@@ -186,7 +189,8 @@ class Emitter : VectorLoop {
     const DType dtype = instruction.dtype;
     const std::uint32_t argument = instruction.argument;
     Total total{load(elements(argument, dtype), dtype)};
-    if (has_errors(instruction.code, dtype)) total.error = load(elements(argument + 1, dtype), dtype);
+    if (has_errors(instruction.code, dtype))
+      total.error = load(elements(argument + 1, dtype), dtype);
     total = merged(instruction, total, term);
     if (!total.error.empty()) store_output(total.error, argument + 1, dtype);
     store_output(total.value, argument, dtype);
@@ -195,7 +199,8 @@ class Emitter : VectorLoop {
   // Down short rows, the totals of the columns stay in registers.
   void reduce_columns(const Instruction& instruction, const Vector& term) {
     Total last{carried(identity_of(instruction))};
-    if (has_errors(instruction.code, instruction.dtype)) last.error = carried(identity_of(instruction));
+    if (has_errors(instruction.code, instruction.dtype))
+      last.error = carried(identity_of(instruction));
     const Total next = merged(instruction, last, {term});
     carry_on(last.value, next.value);
     carry_on(last.error, next.error);
@@ -210,26 +215,31 @@ class Emitter : VectorLoop {
     Total total{terms.part(0), compensates ? identity.part(0) : Vector()};
     for (int i = 1; i < terms.count; ++i) total = merged(instruction, total, {terms.part(i)});
     const auto each = [&](const Total& from, const auto& make) {
-      const auto of = [&](const Vector& x) { return b_.collect(x.count, [&](int) { return make(x.parts[0]); }); };
+      const auto of = [&](const Vector& x) {
+        return b_.collect(x.count, [&](int) { return make(x.parts[0]); });
+      };
       return Total{of(from.value), of(from.error)};
     };
     for (int half = b_.width / 2; half > 0; half /= 2) {
       std::vector<int> others(b_.width);
       for (int lane = 0; lane < b_.width; ++lane) others[lane] = lane ^ half;
-      total = merged(instruction, total, each(total, [&](V x) { return b_.CreateShuffleVector(x, others); }));
+      total = merged(instruction, total,
+                     each(total, [&](V x) { return b_.CreateShuffleVector(x, others); }));
     }
 
     const DType dtype = instruction.dtype;
     const int width = std::exchange(b_.width, 1);
     const auto stored = [&](std::uint32_t argument) {
       return b_.collect(1, [&](int) {
-        return b_.from_memory(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument)), dtype);
+        return b_.from_memory(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument)),
+                              dtype);
       });
     };
     const std::uint32_t argument = instruction.argument;
-    total = merged(instruction,
-                   {stored(argument), has_errors(instruction.code, dtype) ? stored(argument + 1) : Vector()},
-                   each(total, [&](V x) { return b_.CreateExtractElement(x, std::uint64_t{0}); }));
+    total = merged(
+        instruction,
+        {stored(argument), has_errors(instruction.code, dtype) ? stored(argument + 1) : Vector()},
+        each(total, [&](V x) { return b_.CreateExtractElement(x, std::uint64_t{0}); }));
     b_.store_whole(total.value, row_start(argument), dtype);
     if (!total.error.empty()) b_.store_whole(total.error, row_start(argument + 1), dtype);
     b_.width = width;

@@ -20,12 +20,13 @@ class LaneCalls {
   LaneCalls(VectorBuilder& b, llvm::BasicBlock* entry, V table)
       : b_(b), entry_(entry), table_(table), lanes_(b.width * b.part_count) {}
 
-  /// By its formula for vectors where there is one, and else by `call_kernel`.
+  /// By its formula for vectors where there is one, and else by its own kernel.
   Vector function(Native op, const Call& call, std::span<const Vector> operands);
+
+ private:
   /// Hands the lanes to the op's own kernel, through the stack.
   Vector call_kernel(const Call& call, std::span<const Vector> operands);
 
- private:
   VectorBuilder& b_;
   llvm::BasicBlock* entry_;
   V table_;

@@ -116,7 +116,8 @@ class MachineCode final : public Executable, public Linked<KernelFunction> {
   bool run(const KernelArgument* arguments, std::int64_t count) const override {
     return run_rows(arguments, count, 1);
   }
-  bool run_rows(const KernelArgument* arguments, std::int64_t count, std::int64_t rows) const override {
+  bool run_rows(const KernelArgument* arguments, std::int64_t count,
+                std::int64_t rows) const override {
     return call(arguments, count, rows);
   }
 };
@@ -140,7 +141,8 @@ std::shared_ptr<const Executable> load(const Kernel& kernel, std::string_view ob
   return code->is_linked() ? code : nullptr;
 }
 
-std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine, std::string_view object) {
+std::shared_ptr<const CompiledRoutine> load_routine(const Routine& routine,
+                                                    std::string_view object) {
   auto code = std::make_shared<RoutineCode>(routine, object);
   return code->is_linked() ? code : nullptr;
 }

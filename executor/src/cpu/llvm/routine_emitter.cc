@@ -14,6 +14,13 @@
 namespace stitch::detail {
 namespace {
 
+// The time to compile grows with the square of their number, so more share subroutines.
+constexpr std::ptrdiff_t kMostInlinedFunctions = 40;
+
+bool is_function(const Statement& statement) {
+  return statement.op != nullptr && statement.op->elementwise.native >= Native::kExp;
+}
+
 int width_for(int lanes) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes))); }
 
 int width_of(llvm::Value* value) {
@@ -26,12 +33,11 @@ class RoutineEmitter {
   RoutineEmitter(const Routine& routine, llvm::Module& module)
       : routine_(routine),
         b_(module.getContext(), host_target().register_bytes / 8, 1),
-        function_(new_function(module, {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy()})),
+        function_(
+            new_function(module, {b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy(), b_.getPtrTy()})),
         entry_(block()),
         failure_(block()),
-        calls_(b_, entry_, function_->getArg(3)) {
-    b_.may_contract = !routine.is_exact;
-  }
+        calls_(b_, entry_, function_->getArg(3)) {}
 
   void emit() {
     llvm::BasicBlock* start = block();
@@ -60,9 +66,9 @@ class RoutineEmitter {
       case Kind::kLiteral:
         return constant(statement);
       case Kind::kScratch:
-        return b_.CreatePtrToInt(b_.CreateGEP(b_.getInt8Ty(), function_->getArg(0),
-                                              b_.getInt64(statement.numbers[0])),
-                                 b_.getInt64Ty());
+        return b_.CreatePtrToInt(
+            b_.CreateGEP(b_.getInt8Ty(), function_->getArg(0), b_.getInt64(statement.numbers[0])),
+            b_.getInt64Ty());
       case Kind::kApply:
         return apply(statement);
       case Kind::kPack:
@@ -142,12 +148,40 @@ class RoutineEmitter {
     }
     if (const Vector simple = b_.inline_op(op, operands, statement.dtype); !simple.empty())
       return simple.parts[0];
-    const LaneCalls::Call call{values_.size(), b_.getInt64(statement.lanes), dtypes, statement.dtype};
-    if (routine_.is_exact) return calls_.call_kernel(call, operands).parts[0];
     // The formulas of functions are written for vectors, and are shortest for those of AVX-512.
-    b_.width = host_target().has_avx512 && statement.dtype == DType::kFloat64 ? 8 : std::max(width, 2);
+    b_.width =
+        host_target().has_avx512 && statement.dtype == DType::kFloat64 ? 8 : std::max(width, 2);
     for (Vector& one : operands) one.parts[0] = resized(one.parts[0], b_.width);
-    return resized(calls_.function(op, call, operands).parts[0], width);
+    const LaneCalls::Call call{values_.size(), b_.getInt64(statement.lanes), dtypes,
+                               statement.dtype};
+    if (inlines_functions_) return resized(calls_.function(op, call, operands).parts[0], width);
+
+    std::vector<V> arguments = {function_->getArg(3)};
+    for (const Vector& one : operands) arguments.push_back(one.parts[0]);
+    llvm::Function*& shared = subroutines_[{statement.op, statement.dtype, statement.lanes}];
+    if (shared == nullptr) shared = subroutine(op, call, arguments);
+    return resized(b_.CreateCall(shared, arguments), width);
+  }
+
+  // It takes the table of kernels and the operands.
+  llvm::Function* subroutine(Native op, const LaneCalls::Call& call, std::span<const V> arguments) {
+    const llvm::IRBuilderBase::InsertPointGuard guard(b_);
+    std::vector<llvm::Type*> types;
+    for (V argument : arguments) types.push_back(argument->getType());
+    auto* made =
+        llvm::Function::Create(llvm::FunctionType::get(b_.vector_type(call.result), types, false),
+                               llvm::Function::InternalLinkage, "", function_->getParent());
+    made->copyAttributesFrom(function_);
+    auto* entry = llvm::BasicBlock::Create(b_.getContext(), "", made);
+    auto* start = llvm::BasicBlock::Create(b_.getContext(), "", made);
+    b_.SetInsertPoint(start);
+    llvm::SmallVector<Vector, 3> operands;
+    for (unsigned i = 1; i < arguments.size(); ++i)
+      operands.push_back(b_.collect([&](int) { return made->getArg(i); }));
+    b_.CreateRet(LaneCalls(b_, entry, made->getArg(0)).function(op, call, operands).parts[0]);
+    b_.SetInsertPoint(entry);
+    b_.CreateBr(start);
+    return made;
   }
 
   V pack(const Statement& statement) {
@@ -157,8 +191,10 @@ class RoutineEmitter {
     };
     if (statement.lanes == 1) return lane(0);
     int width = b_.width;
-    for (int i = 0; i < statement.lanes; ++i) width = std::max(width, width_of(operand(statement, i)));
-    V packed = llvm::PoisonValue::get(llvm::FixedVectorType::get(b_.scalar_type(statement.dtype), width));
+    for (int i = 0; i < statement.lanes; ++i)
+      width = std::max(width, width_of(operand(statement, i)));
+    V packed =
+        llvm::PoisonValue::get(llvm::FixedVectorType::get(b_.scalar_type(statement.dtype), width));
     std::vector<int> filled(width, -1);
     for (int first = 0; first < statement.lanes; ++first) {
       if (filled[first] >= 0) continue;
@@ -171,8 +207,7 @@ class RoutineEmitter {
         picks[i] = width + static_cast<int>(statement.numbers[own]);
         filled[i] = i;
       }
-      const bool is_one_scalar =
-          width_of(source) == 1 && std::ranges::count(picks, width) == 1;
+      const bool is_one_scalar = width_of(source) == 1 && std::ranges::count(picks, width) == 1;
       packed = is_one_scalar ? b_.CreateInsertElement(packed, source, first)
                              : b_.CreateShuffleVector(packed, resized(source, width), picks);
     }
@@ -182,7 +217,8 @@ class RoutineEmitter {
   V place(const Statement& statement) {
     V address = operand(statement, 0);
     auto* cast = llvm::dyn_cast<llvm::PtrToIntInst>(address);
-    V base = cast != nullptr ? cast->getPointerOperand() : b_.CreateIntToPtr(address, b_.getPtrTy());
+    V base =
+        cast != nullptr ? cast->getPointerOperand() : b_.CreateIntToPtr(address, b_.getPtrTy());
     llvm::Type* type = b_.scalar_type(statement.dtype, true);
     return b_.CreateGEP(type, b_.CreateGEP(type, base, operand(statement, 1)),
                         b_.getInt64(statement.numbers[0]));
@@ -195,7 +231,8 @@ class RoutineEmitter {
     if (width > statement.lanes) {
       std::vector<int> picks(width, statement.lanes);
       std::iota(picks.begin(), picks.begin() + statement.lanes, 0);
-      loaded = b_.CreateShuffleVector(loaded, llvm::Constant::getNullValue(loaded->getType()), picks);
+      loaded =
+          b_.CreateShuffleVector(loaded, llvm::Constant::getNullValue(loaded->getType()), picks);
     }
     return b_.from_memory(loaded, statement.dtype);
   }
@@ -217,6 +254,9 @@ class RoutineEmitter {
   llvm::BasicBlock* entry_;
   llvm::BasicBlock* failure_;
   LaneCalls calls_;
+  bool inlines_functions_ =
+      std::ranges::count_if(routine_.statements, is_function) <= kMostInlinedFunctions;
+  std::map<std::tuple<const Primitive*, DType, int>, llvm::Function*> subroutines_;
   std::vector<V> values_;
   std::map<std::int64_t, V> variables_;
   /// Per open loop its start, and per open branch where the code goes on.

@@ -40,8 +40,6 @@ class VectorBuilder : public llvm::IRBuilder<> {
 
   const int part_count;
   int width;
-  /// Whether products and sums may fuse into multiply-adds.
-  bool may_contract = true;
 };
 
 /// Adds the one function of a module, which returns a bool.

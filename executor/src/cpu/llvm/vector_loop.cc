@@ -24,7 +24,8 @@ VectorLoop::VectorLoop(const Kernel& kernel, std::span<const Access> accesses, l
       b_(module.getContext(), lanes_, registers_for(kernel)),
       moves_with_rows_(kernel.moves_with_rows),
       has_few_streams_(std::ranges::count(accesses, Access::kContiguous) <= kMaxPrefetchedStreams) {
-  function_ = new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
+  function_ =
+      new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
   entry_ = block();
   loop_ = block();
   exit_ = block();
@@ -94,7 +95,9 @@ V VectorLoop::stride(std::uint32_t argument) {
 V VectorLoop::row_start(std::uint32_t argument) {
   V base = in(entry_, [&] { return address(argument); });
   if (!moves_with_rows(argument)) return base;
-  V bytes = in(entry_, [&] { return field(argument, offsetof(KernelArgument, row_bytes), b_.getInt64Ty()); });
+  V bytes = in(entry_, [&] {
+    return field(argument, offsetof(KernelArgument, row_bytes), b_.getInt64Ty());
+  });
   return b_.CreateGEP(b_.getInt8Ty(), base, b_.CreateMul(index_, bytes));
 }
 
@@ -148,7 +151,8 @@ Vector VectorLoop::column(std::uint32_t argument, DType dtype) {
   V first = row_start(argument);
   if (!has_short_rows_) first = b_.CreateGEP(type, first, b_.CreateMul(index_, b_.getInt64(step)));
   V last = in(entry_, [&] {
-    V count = b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, function_->getArg(1), b_.getInt64(lanes_));
+    V count =
+        b_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, function_->getArg(1), b_.getInt64(lanes_));
     return splat(b_.CreateMul(b_.CreateSub(count, b_.getInt64(1)), b_.getInt64(step)));
   });
   return b_.collect([&](int part) {
@@ -156,12 +160,14 @@ Vector VectorLoop::column(std::uint32_t argument, DType dtype) {
     for (int k = 0; k < step; ++k) {
       const int start = (part * step + k) * b_.width;
       V mask = in(entry_, [&] {
-        return b_.CreateICmpSLE(b_.CreateAdd(lane_numbers_.parts[0], splat(b_.getInt64(start))), last);
+        return b_.CreateICmpSLE(b_.CreateAdd(lane_numbers_.parts[0], splat(b_.getInt64(start))),
+                                last);
       });
       std::vector<int> picks(b_.width);
       for (int lane = 0; lane < b_.width; ++lane)
         picks[lane] = lane * step / b_.width == k ? b_.width + lane * step % b_.width : lane;
-      picked = b_.CreateShuffleVector(picked, load(b_.CreateConstGEP1_64(type, first, start), dtype, mask), picks);
+      picked = b_.CreateShuffleVector(
+          picked, load(b_.CreateConstGEP1_64(type, first, start), dtype, mask), picks);
     }
     return picked;
   });
@@ -170,8 +176,8 @@ Vector VectorLoop::column(std::uint32_t argument, DType dtype) {
 Vector VectorLoop::stream(std::uint32_t argument, DType dtype) {
   if (accesses_[argument] == Access::kFixed) {
     return in(moves_with_rows(argument) ? b_.GetInsertBlock() : entry_, [&] {
-      return everywhere(
-          b_.from_memory(splat(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument))), dtype));
+      return everywhere(b_.from_memory(
+          splat(b_.CreateLoad(b_.scalar_type(dtype, true), row_start(argument))), dtype));
     });
   }
   if (accesses_[argument] > Access::kContiguous && accesses_[argument] < Access::kStrided &&
@@ -216,7 +222,9 @@ void VectorLoop::store_output(const Vector& value, std::uint32_t argument, DType
 }
 
 Vector VectorLoop::positions(std::uint32_t argument) {
-  const auto at_row_start = [&] { return splat(b_.CreatePtrToInt(row_start(argument), b_.getInt64Ty())); };
+  const auto at_row_start = [&] {
+    return splat(b_.CreatePtrToInt(row_start(argument), b_.getInt64Ty()));
+  };
   V first = moves_with_rows(argument) ? at_row_start() : in(entry_, at_row_start);
   if (accesses_[argument] == Access::kFixed) return everywhere(first);
   return b_.collect([&](int i) {

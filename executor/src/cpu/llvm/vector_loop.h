@@ -10,8 +10,8 @@ namespace stitch::detail {
 /// Once it is made, the builder is in the loop's body.
 ///
 /// A call is either whole vectors or one partial vector, so the lane mask is fixed outside the
-/// loop. Few instructions need it, as the caller ignores the idle lanes of sums. With short rows, each
-/// trip takes one such vector of the next row.
+/// loop. Few instructions need it, as the caller ignores the idle lanes of sums. With short rows,
+/// each trip takes one such vector of the next row.
 class VectorLoop {
  protected:
   using V = llvm::Value*;

@@ -20,11 +20,12 @@ V number(V like, int value) {
                         : llvm::ConstantInt::getSigned(like->getType(), value);
 }
 
+// Products and sums may fuse into multiply-adds.
 template <Opcode kFloat, Opcode kInteger>
 V arithmetic(Builder& b, V x, V y) {
   V result = b.CreateBinOp(is_float(x) ? kFloat : kInteger, x, y);
   auto* instruction = llvm::dyn_cast<llvm::Instruction>(result);
-  if (instruction != nullptr && is_float(x)) instruction->setHasAllowContract(b.may_contract);
+  if (instruction != nullptr && is_float(x)) instruction->setHasAllowContract(true);
   return result;
 }
 

@@ -42,11 +42,12 @@ void Tangents::push_in_one_batch(const Node& node, std::span<const Place* const>
        node.op->tuple.masked_jvp({{value_of(node)}, values_of(tangents), tangents})) {
     append(pairs, std::array{value, is_live});
   }
-  const Values batched =
-      with_holes(pairs, vectorize_partly(without_holes(pairs), examples, batches, std::ssize(places)));
+  const Values batched = with_holes(
+      pairs, vectorize_partly(without_holes(pairs), examples, batches, std::ssize(places)));
   for (std::size_t direction = 0; direction < places.size(); ++direction) {
     const auto own = [&](std::size_t i) {
-      const bool is_batched = !pairs[i].empty() && batched[i].shape().rank() > pairs[i].shape().rank();
+      const bool is_batched =
+          !pairs[i].empty() && batched[i].shape().rank() > pairs[i].shape().rank();
       return is_batched ? at(batched[i], static_cast<std::int64_t>(direction)) : batched[i];
     };
     std::vector<Masked>& results = tuples_[&node].emplace_back(places[direction], 0).second;
