@@ -67,10 +67,8 @@ struct Pendulum {
   }
 };
 
-// The compiler may use all that this CPU has, as stitch does.
 template <class System>
-[[gnu::flatten, gnu::target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")]] double by_hand(
-    Point<System::kSize> x, double p) {
+[[gnu::flatten]] double by_hand(Point<System::kSize> x, double p) {
   const auto slope = [&](const Point<System::kSize>& y) {
     return Point<System::kSize>{System::slopes([&](int i) { return y[i]; }, p)};
   };

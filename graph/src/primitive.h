@@ -81,7 +81,8 @@ struct Evaluation {
   /// Operand 0 for the kernel to change, which then copies it only if it must. Afterwards only its
   /// type and shape are left.
   [[nodiscard]] Array take_first() const {
-    return given_away != nullptr ? std::move(*given_away) : input(0);
+    if (given_away == nullptr) return input(0);
+    return std::move(*given_away);
   }
   [[nodiscard]] std::int64_t integer(std::size_t index) const { return node.ints()[index]; }
   /// The message gets the node and the shapes of its operands.

@@ -1,5 +1,6 @@
 #include "tests/engine/random_loops.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "executor/src/cpu/code_cache.h"

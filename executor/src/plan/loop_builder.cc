@@ -1,5 +1,6 @@
 #include "executor/src/plan/loop_builder.h"
 
+#include <algorithm>
 #include <map>
 #include <numeric>
 #include <ranges>

@@ -2,6 +2,7 @@
 
 #include <stitch/graph/error.h>
 
+#include <algorithm>
 #include <functional>
 #include <unordered_map>
 #include <utility>

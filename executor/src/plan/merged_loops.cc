@@ -1,5 +1,6 @@
 #include "executor/src/plan/merged_loops.h"
 
+#include <algorithm>
 #include <map>
 #include <ranges>
 #include <set>

@@ -2,6 +2,8 @@
 #include <stitch/ops/logic.h>
 #include <stitch/ops/shapes.h>
 
+#include <algorithm>
+
 #include "executor/src/plan/rewrite.h"
 #include "graph/src/lists.h"
 #include "ops/src/linear_algebra/matmul.h"

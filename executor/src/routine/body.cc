@@ -2,6 +2,8 @@
 
 #include <stitch/graph/error.h>
 
+#include <algorithm>
+
 #include "control/src/loops/loop.h"
 #include "executor/src/body_runtime.h"
 #include "ops/src/primitives.h"

@@ -252,6 +252,7 @@ class LoopWriter {
     always_runs ? all_trips() : b_.branch(goes_on(b_.integer(0), length, ""), all_trips);
 
     std::vector<Tensor> results;
+    results.reserve(types.size());
     for (State& state : states_) results.push_back(state.current());
     Tensor count = tensors_.scalar(b_.get(trips));
     if (growing_) stacks_ = growing_->finish(count, stack_types);

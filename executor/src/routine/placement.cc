@@ -1,5 +1,6 @@
 #include "executor/src/routine/placement.h"
 
+#include <algorithm>
 #include <queue>
 #include <ranges>
 #include <set>

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "executor/src/kernel/accumulator.h"
@@ -55,6 +56,7 @@ class Reducer {
       return transformed(totals_at(packs), [&](const Total& one) { return result(one); });
     return transformed(packs, [&](const Position& pack) {
       std::vector<Position> elements;
+      elements.reserve(pack.lanes);
       for (int lane = 0; lane < pack.lanes; ++lane) elements.push_back(pack.with_lanes({lane}));
       return result(fold(totals_at(elements)));
     });

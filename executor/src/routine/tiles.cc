@@ -12,7 +12,8 @@ namespace {
 // Moves to the next index in row-major order. False after the last.
 bool step_index(Dims& index, const Dims& steps, const Dims& ends) {
   for (std::size_t axis = index.size(); axis-- > 0; index[axis] = 0) {
-    if ((index[axis] += steps[axis]) < ends[axis]) return true;
+    index[axis] += steps[axis];
+    if (index[axis] < ends[axis]) return true;
   }
   return false;
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "executor/src/routine/body.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/strided.h"
