@@ -59,6 +59,7 @@ bool RunContext::has_workers() const {
 }
 
 void RunContext::parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) {
+  if (count > 1 && share_in_graph) return share_in_graph(count, task);
   if (count <= 1 || !has_workers()) {
     for (std::size_t i = 0; i < count; ++i) task(i);
     return;

@@ -64,8 +64,9 @@ class RunContext {
   SessionStatistics statistics;
   Profiler profiler;
   std::atomic<bool> is_cancelled = false;
-  /// Whether steps run side by side, so that those of their bodies do not.
-  bool runs_step_graph = false;
+  /// While steps run side by side: what does the work of `parallel_for` for them. The steps of their
+  /// bodies then take turns.
+  std::function<void(std::size_t, const std::function<void(std::size_t)>&)> share_in_graph;
   /// Stops the others of such steps.
   std::atomic<bool> has_failed_step = false;
   /// Null on the CPU.

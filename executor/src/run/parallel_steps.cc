@@ -68,7 +68,7 @@ bool StepRunner::stays_on_caller(const Step& step) {
 }
 
 bool StepRunner::has_graph_for_next_run() {
-  if (work_ < StepGraph::kLeastWork || context_.runs_step_graph) return false;
+  if (work_ < StepGraph::kLeastWork || context_.share_in_graph) return false;
   const bool has_changed =
       work_ > grouped_work_ * kRegroupingFactor || work_ * kRegroupingFactor < grouped_work_;
   // The first run may have compiled, and runs that take turns must not regroup each time.

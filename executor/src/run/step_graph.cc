@@ -2,6 +2,8 @@
 
 #include <stitch/graph/error.h>
 #include <tbb/concurrent_priority_queue.h>
+#include <tbb/concurrent_queue.h>
+#include <tbb/task_arena.h>
 #include <tbb/task_group.h>
 
 #include <algorithm>
@@ -15,9 +17,32 @@ namespace stitch::detail {
 namespace {
 
 // In nanoseconds.
-constexpr double kTaskWork = 15e3;
-constexpr double kLeastSaving = 30e3;
+constexpr double kTaskWork = 6e3;
+constexpr double kLeastSaving = 12e3;
 constexpr double kLeastSavedShare = 0.15;
+
+/// The parts of one step, for any thread that has nothing else to do. One that comes late finds none.
+struct SharedParts {
+  SharedParts(std::size_t part_count, const std::function<void(std::size_t)>& work)
+      : count(part_count), part(work) {}
+
+  void take_all() {
+    for (std::size_t next = started++; next < count; next = started++, ++ended) {
+      try {
+        if (!has_failed) part(next);
+      } catch (...) {
+        if (!has_failed.exchange(true)) error = std::current_exception();
+      }
+    }
+  }
+
+  std::size_t count;
+  const std::function<void(std::size_t)>& part;
+  std::atomic<std::size_t> started = 0;
+  std::atomic<std::size_t> ended = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr error;
+};
 
 }  // namespace
 
@@ -85,9 +110,31 @@ class StepGraph::Run {
     group_.wait();
   }
 
+  // An isolated loop of TBB's would shut out the thread that waits for the group, and any other would
+  // let this thread start a second step in the middle of its first.
+  void share(std::size_t count, const std::function<void(std::size_t)>& part) {
+    const auto parts = std::make_shared<SharedParts>(count, part);
+    const auto threads = static_cast<std::size_t>(tbb::this_task_arena::max_concurrency());
+    for (std::size_t helper = 1; helper < std::min(count, threads); ++helper) {
+      shared_.push(parts);
+      group_.run([this] { help(); });
+    }
+    parts->take_all();
+    while (parts->ended < count) std::this_thread::yield();
+    if (parts->error) std::rethrow_exception(parts->error);
+  }
+
   std::exception_ptr cancellation;
 
  private:
+  bool help() {
+    std::shared_ptr<SharedParts> parts;
+    if (!shared_.try_pop(parts)) return false;
+    const support::StandardFloatMode float_mode;
+    parts->take_all();
+    return true;
+  }
+
   void offer(std::uint32_t task) {
     ready_.push(task);
     group_.run([this] { take_one(); });
@@ -116,7 +163,7 @@ class StepGraph::Run {
 
   void work_and_watch() {
     constexpr int kYields = 1000;
-    for (int idle = 0; left_ > 0; idle = take_one() ? 0 : std::min(idle + 1, kYields)) {
+    for (int idle = 0; left_ > 0; idle = take_one() || help() ? 0 : std::min(idle + 1, kYields)) {
       throw_if_asked_to_stop();
       idle < kYields ? std::this_thread::yield()
                      : std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -140,6 +187,7 @@ class StepGraph::Run {
   std::vector<std::atomic<std::size_t>> waits_;
   std::atomic<std::size_t> left_;
   tbb::concurrent_priority_queue<std::uint32_t, std::greater<>> ready_;
+  tbb::concurrent_queue<std::shared_ptr<SharedParts>> shared_;
   tbb::task_group group_;
 };
 
@@ -147,12 +195,15 @@ bool StepGraph::run(RunContext& context, bool may_last,
                     const std::function<void(std::size_t)>& attempt) const {
   struct Marks {
     RunContext& context;
-    ~Marks() { context.has_failed_step = context.runs_step_graph = false; }
+    ~Marks() {
+      context.has_failed_step = false;
+      context.share_in_graph = nullptr;
+    }
   } const marks{context};
-  context.runs_step_graph = true;
   context.statistics.step_tasks += tasks_.size();
   context.with_workers([&] {
     Run run(tasks_, context, attempt);
+    context.share_in_graph = [&](std::size_t count, const auto& part) { run.share(count, part); };
     run.all(may_last && has_stop_check());
     if (run.cancellation) std::rethrow_exception(run.cancellation);
   });

@@ -12,7 +12,7 @@ namespace stitch::detail {
 class StepGraph {
  public:
   /// With less work than this in a run, in nanoseconds, no graph repays waking a thread.
-  static constexpr double kLeastWork = 60e3;
+  static constexpr double kLeastWork = 20e3;
 
   /// Per step: the earlier ones that it needs, and its time in nanoseconds. Short steps share a
   /// task, so that each task repays its start.
