@@ -72,7 +72,7 @@ Request::Request(Signature signature, RunContext& context, Batches batches)
     input_sizes_ = {transformed(lowered_.inputs, std::mem_fn(&Lowered::Input::node)),
                     lowered_.nodes};
   }
-  count_up(context_.statistics.plans_made);
+  ++context_.counts().plans_made;
 }
 
 void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {

@@ -6,6 +6,7 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "executor/src/pinned/pinned_values.h"
 #include "executor/src/stored_values.h"
@@ -50,6 +51,22 @@ void RunContext::require_reachable(std::string_view call, const Array& array) co
   if (reinterpret_cast<std::uintptr_t>(array.data()) % size_of(array.dtype()) != 0) {
     throw DeviceError(std::string(call) +
                       ": the device_view's pointer is not a multiple of the size of its elements");
+  }
+}
+
+SessionStatistics& RunContext::own_counts() {
+  thread_local SessionStatistics counts;
+  return counts;
+}
+
+void RunContext::add_own_counts() {
+  using Counts = SessionStatistics;
+  const Counts own = std::exchange(own_counts(), {});
+  const std::scoped_lock lock(counts_mutex_);
+  for (const auto count : {&Counts::plans_made, &Counts::loops_compiled, &Counts::loops_interpreted,
+                           &Counts::loops_skipped, &Counts::loops_parallel, &Counts::scans_compiled,
+                           &Counts::calls_run, &Counts::calls_skipped}) {
+    statistics.*count += own.*count;
   }
 }
 

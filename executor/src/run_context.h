@@ -5,6 +5,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "executor/src/accelerator.h"
 #include "executor/src/profiler.h"
@@ -13,12 +14,6 @@ namespace stitch::detail {
 
 class PinnedValues;
 class StoredValues;
-
-/// Adds to one of a session's statistics, as steps on several threads may. Returns the new value.
-template <class T>
-T count_up(T& counter, std::type_identity_t<T> amount = 1) {
-  return std::atomic_ref(counter).fetch_add(amount, std::memory_order_relaxed) + amount;
-}
 
 /// What all plans of one session share.
 class RunContext {
@@ -41,8 +36,13 @@ class RunContext {
   [[nodiscard]] bool has_workers() const;
   /// If it has: runs `work`, whose tasks then go to the session's threads.
   void with_workers(const std::function<void()>& work);
+  /// Where this thread counts plans, loops and calls.
+  SessionStatistics& counts() { return share_in_graph ? own_counts() : statistics; }
+  /// Those of a thread that runs steps beside others. It adds them up when it stops.
+  static SessionStatistics& own_counts();
+  void add_own_counts();
   /// Never 0, and never the same twice.
-  std::uint64_t new_version() { return count_up(last_version_); }
+  std::uint64_t new_version() { return ++last_version_; }
 
   [[nodiscard]] bool runs_on_device(const LoopPlan& loop) const {
     return accelerator != nullptr && accelerator->can_run(loop);
@@ -64,8 +64,8 @@ class RunContext {
   SessionStatistics statistics;
   Profiler profiler;
   std::atomic<bool> is_cancelled = false;
-  /// While steps run side by side: what does the work of `parallel_for` for them. The steps of their
-  /// bodies then take turns.
+  /// While steps run side by side: what does the work of `parallel_for` for them. The steps of
+  /// their bodies then take turns.
   std::function<void(std::size_t, const std::function<void(std::size_t)>&)> share_in_graph;
   /// Stops the others of such steps.
   std::atomic<bool> has_failed_step = false;
@@ -78,8 +78,9 @@ class RunContext {
   struct Arena;
   [[noreturn]] static void throw_cancelled();
 
+  std::mutex counts_mutex_;
   std::unique_ptr<Arena> arena_;
-  std::uint64_t last_version_ = 0;
+  std::atomic<std::uint64_t> last_version_ = 0;
 };
 
 }  // namespace stitch::detail

@@ -130,7 +130,7 @@ std::optional<std::vector<Array>> CompiledLoop::run(const Evaluation& op) {
       transformed(op.inputs, [](const Array* one) { return Type{one->dtype(), one->shape()}; }),
       sizes);
   if (version.code == nullptr) return {};
-  count_up(context_.statistics.scans_compiled);
+  ++context_.counts().scans_compiled;
   return version.host.run(*version.code, version.scratch_bytes,
                           {op.node, op.inputs, version.runtime});
 }

@@ -52,7 +52,7 @@ class CallStep final : public Step {
 
   void run() override {
     context_.check_cancelled();
-    count_up(context_.statistics.calls_run);
+    ++context_.counts().calls_run;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const Location& operand = operands_[i];
       if (operand.slot == nullptr) {
@@ -93,7 +93,7 @@ class CallStep final : public Step {
            (loop_ ? "condition:\n" : "if false:\n") + runtime_.describe(*bodies[1]);
   }
 
-  void count_skip() override { count_up(context_.statistics.calls_skipped); }
+  void count_skip() override { ++context_.counts().calls_skipped; }
 
  private:
   // A kernel touches each element, and one on matrices does so about once for each row.

@@ -95,7 +95,7 @@ class GramStep final : public Step {
     for (Product& product : products_) finish(product);
   }
 
-  void count_skip() override { count_up(context_.statistics.loops_skipped, loops_.size()); }
+  void count_skip() override { context_.counts().loops_skipped += loops_.size(); }
 
  private:
   struct Product {

@@ -194,9 +194,9 @@ LoopWalk LoopStep::start() {
         code == Code::kStore ? output_memory(i) : frame_.data(locations_[i]));
     if (code == Code::kLookUp) argument.table_size = locations_[i].slot->array->shape()[0];
   }
-  SessionStatistics& statistics = context_.statistics;
-  count_up(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
-  if (layout_.task_count > 1 && context_.options.threads != 1) count_up(statistics.loops_parallel);
+  SessionStatistics& statistics = context_.counts();
+  ++(is_compiled_ ? statistics.loops_compiled : statistics.loops_interpreted);
+  if (layout_.task_count > 1 && context_.options.threads != 1) ++statistics.loops_parallel;
   return {layout_,
           arguments_,
           calls_,

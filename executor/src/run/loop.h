@@ -14,7 +14,7 @@ class LoopStep final : public Step {
   LoopStep(const LoopPlan& plan, Frame& frame, RunContext& context);
 
   void run() override;
-  void count_skip() override { count_up(context_.statistics.loops_skipped); }
+  void count_skip() override { ++context_.counts().loops_skipped; }
   std::function<void()> foresee(const std::unordered_map<Dim, std::int64_t>& sizes) override;
 
   // The parts of `run`, in order, for a step that walks several loops together.

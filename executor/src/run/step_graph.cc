@@ -1,13 +1,15 @@
 #include "executor/src/run/step_graph.h"
 
 #include <stitch/graph/error.h>
-#include <tbb/concurrent_priority_queue.h>
 #include <tbb/concurrent_queue.h>
+#include <tbb/spin_mutex.h>
 #include <tbb/task_arena.h>
 #include <tbb/task_group.h>
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <set>
 #include <thread>
 
 #include "graph/src/stop_check.h"
@@ -21,7 +23,8 @@ constexpr double kTaskWork = 6e3;
 constexpr double kLeastSaving = 12e3;
 constexpr double kLeastSavedShare = 0.15;
 
-/// The parts of one step, for any thread that has nothing else to do. One that comes late finds none.
+/// The parts of one step, for any thread that has nothing else to do. One that comes late finds
+/// none.
 struct SharedParts {
   SharedParts(std::size_t part_count, const std::function<void(std::size_t)>& work)
       : count(part_count), part(work) {}
@@ -92,13 +95,14 @@ StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
 // that keeps a host's tasks out of a session.
 class StepGraph::Run {
  public:
-  Run(const std::vector<Task>& tasks, RunContext& context,
+  Run(std::vector<Task>& tasks, RunContext& context,
       const std::function<void(std::size_t)>& attempt)
       : tasks_(tasks),
         context_(context),
         attempt_(attempt),
         waits_(tasks.size()),
-        left_(tasks.size()) {
+        left_(tasks.size()),
+        ready_(tbb::this_task_arena::max_concurrency()) {
     for (std::size_t task = 0; task < tasks.size(); ++task) waits_[task] = tasks[task].needs.size();
   }
 
@@ -110,8 +114,8 @@ class StepGraph::Run {
     group_.wait();
   }
 
-  // An isolated loop of TBB's would shut out the thread that waits for the group, and any other would
-  // let this thread start a second step in the middle of its first.
+  // An isolated loop of TBB's would shut out the thread that waits for the group, and any other
+  // would let this thread start a second step in the middle of its first.
   void share(std::size_t count, const std::function<void(std::size_t)>& part) {
     const auto parts = std::make_shared<SharedParts>(count, part);
     const auto threads = static_cast<std::size_t>(tbb::this_task_arena::max_concurrency());
@@ -135,19 +139,48 @@ class StepGraph::Run {
     return true;
   }
 
-  void offer(std::uint32_t task) {
-    ready_.push(task);
-    group_.run([this] { take_one(); });
+  struct alignas(64) Queue {
+    tbb::spin_mutex mutex;
+    std::set<std::uint32_t> tasks;
+  };
+
+  [[nodiscard]] int this_thread() const {
+    return std::max(tbb::this_task_arena::current_thread_index(), 0) %
+           static_cast<int>(ready_.size());
   }
 
-  // The earliest, since the order of the plan keeps few arrays alive. A thread goes on with the
-  // first task that it has made ready, whose operands are in its cache.
-  bool take_one() {
-    std::uint32_t task = 0;
-    if (!ready_.try_pop(task)) return false;
+  void offer(std::uint32_t task) {
+    const int home = tasks_[task].home;
+    Queue& queue = ready_[home >= 0 && home < std::ssize(ready_) ? home : this_thread()];
+    {
+      const std::scoped_lock lock(queue.mutex);
+      queue.tasks.insert(task);
+    }
+    group_.run([this] { take_tasks(); });
+  }
+
+  // Its own earliest, since the order of the plan keeps few arrays alive, or else another's latest.
+  std::optional<std::uint32_t> next_task(int thread) {
+    for (std::size_t i = 0; i < ready_.size(); ++i) {
+      Queue& queue = ready_[(thread + i) % ready_.size()];
+      const std::scoped_lock lock(queue.mutex);
+      if (!queue.tasks.empty())
+        return queue.tasks.extract(i == 0 ? queue.tasks.begin() : std::prev(queue.tasks.end()))
+            .value();
+    }
+    return {};
+  }
+
+  // A thread goes on with the first task that it has made ready, whose operands are in its cache.
+  bool take_tasks() {
+    const int thread = this_thread();
+    std::optional<std::uint32_t> task = next_task(thread);
+    if (!task) return false;
     const support::StandardFloatMode float_mode;
-    for (bool has_next = true; std::exchange(has_next, false); --left_) {
-      const Task& own = tasks_[task];
+    std::size_t count = 0;
+    for (; task; ++count) {
+      Task& own = tasks_[*std::exchange(task, std::nullopt)];
+      if (own.home != thread) own.home = thread;
       guarded([&] {
         for (const std::uint32_t step : own.steps) {
           if (!context_.has_failed_step) attempt_(step);
@@ -155,15 +188,19 @@ class StepGraph::Run {
       });
       for (const std::uint32_t follower : own.followers) {
         if (--waits_[follower] > 0) continue;
-        std::exchange(has_next, true) ? offer(follower) : void(task = follower);
+        const bool stays = own.followers.size() == 1 || tasks_[follower].home == thread;
+        !task&& stays ? void(task = follower) : offer(follower);
       }
+      if (!task) task = next_task(thread);
     }
+    context_.add_own_counts();
+    left_ -= count;
     return true;
   }
 
   void work_and_watch() {
     constexpr int kYields = 1000;
-    for (int idle = 0; left_ > 0; idle = take_one() || help() ? 0 : std::min(idle + 1, kYields)) {
+    for (int idle = 0; left_ > 0; idle = take_tasks() || help() ? 0 : std::min(idle + 1, kYields)) {
       throw_if_asked_to_stop();
       idle < kYields ? std::this_thread::yield()
                      : std::this_thread::sleep_for(std::chrono::microseconds(50));
@@ -181,18 +218,18 @@ class StepGraph::Run {
     }
   }
 
-  const std::vector<Task>& tasks_;
+  std::vector<Task>& tasks_;
   RunContext& context_;
   const std::function<void(std::size_t)>& attempt_;
   std::vector<std::atomic<std::size_t>> waits_;
   std::atomic<std::size_t> left_;
-  tbb::concurrent_priority_queue<std::uint32_t, std::greater<>> ready_;
+  std::vector<Queue> ready_;  // Per thread.
   tbb::concurrent_queue<std::shared_ptr<SharedParts>> shared_;
   tbb::task_group group_;
 };
 
 bool StepGraph::run(RunContext& context, bool may_last,
-                    const std::function<void(std::size_t)>& attempt) const {
+                    const std::function<void(std::size_t)>& attempt) {
   struct Marks {
     RunContext& context;
     ~Marks() {

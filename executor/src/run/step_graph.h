@@ -24,8 +24,7 @@ class StepGraph {
   /// Calls `attempt` for each step, on the session's threads. If one throws, the others stop early
   /// and this returns false, unless the run was cancelled. With `may_last`, a step may take any
   /// time, so the calling thread keeps looking whether its host wants to stop.
-  bool run(RunContext& context, bool may_last,
-           const std::function<void(std::size_t)>& attempt) const;
+  bool run(RunContext& context, bool may_last, const std::function<void(std::size_t)>& attempt);
 
  private:
   struct Task {
@@ -33,6 +32,8 @@ class StepGraph {
     std::vector<std::uint32_t> needs;
     std::vector<std::uint32_t> followers;
     double work = 0;
+    /// The thread that ran it last, whose cache may still hold its arrays.
+    int home = -1;
   };
   class Run;
 

@@ -102,7 +102,6 @@ StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
     if (std::ranges::count(entry.last_uses, table) == 0 ||
         std::ranges::count(entry.step->reads, table) > 1)
       table = nullptr;
-    has_updates_ = has_updates_ || table != nullptr;
   }
 }
 
@@ -132,13 +131,13 @@ StepRunner::~StepRunner() {
 
 void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) {
   if (context_.accelerator != nullptr) forget_failed_work();
+  if (!frame_.slots().empty()) run_version_ = context_.new_version();
   bind(inputs);
   // Letting go of the last results lets steps write to the same memory.
   for (std::size_t i = 0; i < outputs.size() && !output_slots_.empty(); ++i) {
     if (outputs_[i].slot != nullptr) outputs[i] = Array();
   }
 
-  if (has_updates_) first_version_ = context_.new_version();
   if (run_count_++ == 0 && may_use_threads_) compile_side_by_side(inputs);
   run_steps();
 
@@ -212,8 +211,7 @@ void StepRunner::bind(std::span<const Binding> inputs) {
     } else {
       slot->stored_mirror = binding.mirror;
       slot->array = binding.value;
-      slot->version =
-          binding.version == Binding::kUnversioned ? context_.new_version() : binding.version;
+      slot->version = binding.version == Binding::kUnversioned ? run_version_ : binding.version;
     }
   }
 }
@@ -233,9 +231,9 @@ bool StepRunner::skip_if_unchanged(Entry& entry) {
 
 void StepRunner::execute_anew(std::size_t index) {
   Step& step = *entries_[index].step;
-  for (Slot* slot : step.writes) slot->version = context_.new_version();
+  for (Slot* slot : step.writes) slot->version = run_version_;
   // A table that has lasted since an earlier run may well serve later ones too.
-  if (step.updated == nullptr || step.updated->version < first_version_) return execute(index);
+  if (step.updated == nullptr || step.updated->version != run_version_) return execute(index);
   struct Handover {
     StepRunner& runner;
     Step& step;
@@ -265,8 +263,8 @@ void StepRunner::execute(std::size_t index) {
   for (Slot* slot : entry.step->writes) {
     const std::size_t bytes = slot->owned.is_view() ? 0 : slot->owned.byte_count();
     if (bytes == slot->counted_bytes) continue;
-    const std::size_t held =
-        count_up(statistics.bytes_held, bytes - std::exchange(slot->counted_bytes, bytes));
+    const std::size_t held = std::atomic_ref(statistics.bytes_held) +=
+        bytes - std::exchange(slot->counted_bytes, bytes);
     const std::atomic_ref peak(statistics.peak_bytes);
     for (std::size_t seen = peak; seen < held && !peak.compare_exchange_weak(seen, held);) {
     }

@@ -64,9 +64,8 @@ class StepRunner {
   std::vector<Location> outputs_;
   std::vector<Slot*> output_slots_;
   std::uint64_t failures_ = 0;
-  /// Whether a step can work in place. If so, what this run computes has a later version than this.
-  bool has_updates_ = false;
-  std::uint64_t first_version_ = 0;
+  /// That of all arrays that this run is fed or computes.
+  std::uint64_t run_version_ = 0;
 
   bool may_use_threads_;
   std::uint64_t run_count_ = 0;
