@@ -31,7 +31,11 @@ Type infer_assert(const Application& op) {
 
 Array evaluate_assert(const Evaluation& op) {
   if (op.input(0).values<bool>()[0]) return op.input(0);
-  if (!op.node.ints().empty()) throw RunError(op.node.attributes->text);
+  if (!op.node.ints().empty()) {
+    if (op.node.ints()[0] == static_cast<int>(Refusal::kNoSolution))
+      throw SolverError(op.node.attributes->text);
+    throw RunError(op.node.attributes->text);
+  }
   throw RunError(
       fmt::format("assertion failed: {}; see {}", op.node.attributes->text, describe(op.node)));
 }
@@ -63,8 +67,9 @@ const Primitive kAssign({
     .differentiable_operands = 1,
 });
 
-Value refuse_unless(const Value& condition, std::string_view message) {
-  return apply_op(kAssert, {all(condition)}, with({.ints = {1}, .text = std::string(message)}));
+Value refuse_unless(const Value& condition, std::string_view message, Refusal kind) {
+  return apply_op(kAssert, {all(condition)},
+                  with({.ints = {static_cast<int>(kind)}, .text = std::string(message)}));
 }
 
 Value assign_once(const Variable& variable, const Value& value, std::string_view message) {

@@ -47,8 +47,8 @@ extern const Primitive kScatterSet;
 extern const Primitive kSum, kMax, kMin;  ///< ints: the axes, ascending.
 extern const Primitive kSearch;  ///< A sorted table, and values. ints: whether equal entries count.
 
-/// Operand 0, a bool scalar, which must be true. `text` is the message. ints: any, if the library
-/// made the check and the message is complete.
+/// Operand 0, a bool scalar, which must be true. `text` is the message. ints: a Refusal, if the
+/// library made the check and the message is complete.
 extern const Primitive kAssert;
 /// Operand 0; a run that needs it also runs the other operands.
 extern const Primitive kAfter;

@@ -15,7 +15,7 @@ double number_of(const Value& value) { return Session(value.graph()).evaluate(va
 template <class... Parts>
 void expect_run_fails(const Value& value, const Parts&... parts) {
   EXPECT_THAT([&] { std::ignore = Session(value.graph()).evaluate(value); },
-              throws_with<RunError>(parts...));
+              throws_with<SolverError>(parts...));
 }
 
 // -u'' + speed u' on a grid with zeros beyond its ends. It is symmetric only at speed 0.
@@ -108,6 +108,29 @@ TEST(FindRoot, FailsWithTheCause) {
               throws_with<ShapeError>("a bracket needs a scalar"));
   EXPECT_THAT([&] { std::ignore = find_root(no_root, one, {.rtol = -1}); },
               throws_with<GraphError>("rtol is -1"));
+}
+
+// Implicit steps of a decay, which go through the subnormal numbers to 0.
+TEST(Solvers, FollowAStateThatUnderflows) {
+  for (const DType dtype : {DType::kFloat64, DType::kFloat32}) {
+    Graph graph;
+    const Value start = cast(graph.variable("start", Array::copy({1.0, 0.0, 2.0, 1.0})), dtype);
+    const auto left_after = [&](const ValueFunction& step) {
+      const auto trip = [&](const Unknowns& y, const Unknowns&) { return Scanned{{step(y[0])}}; };
+      return number_of(max(abs(scan({start}, {arange(graph, 4000)}, trip).state[0])));
+    };
+    const auto damped = [](const Value& z) { return 1.3 * z + convection(z, 0); };
+    const double tiny = dtype == DType::kFloat64 ? 1e-300 : 1e-35;
+    EXPECT_LT(left_after([&](const Value& y) {
+                return find_root([&](const Value& z) { return damped(z) - y; }, y);
+              }),
+              tiny);
+    for (const LinearMethod method : {LinearMethod::kGmres, LinearMethod::kConjugateGradients}) {
+      EXPECT_LT(
+          left_after([&](const Value& y) { return linear_solve(damped, y, {.method = method}); }),
+          tiny);
+    }
+  }
 }
 
 TEST(LinearSolve, HasRightDerivativesByBothMethods) {
@@ -259,6 +282,82 @@ TEST(Odeint, TakesAnyNumberOfTimesAndFloat32) {
   expect_close(session.evaluate(slope, {{given, Array::copy({0.0, 1.0})}}),
                {1 + 1 / std::numbers::e}, 2e-5);
   expect_close(session.evaluate(slope, {{given, Array::copy(std::vector{3.0})}}), {1}, 0);
+}
+
+// y' = 1 - sqrt(y) reaches s^2 at the time -2 (s + log(1 - s)). Its sensitivities are infinite at
+// 0.
+TEST(Odeint, NeedsNoDerivativeForItsValue) {
+  Graph graph;
+  const Value one = graph.variable("one", 1.0);
+  const Value times = graph.constant(Array::copy({0.0, -2 * (0.5 + std::log(0.5))}));
+  const Value end = at(odeint([&](const Value& y, const Value&) { return one - sqrt(y); },
+                              graph.constant(0.0), times),
+                       1);
+  const auto trip = [&](const Unknowns& total, const Unknowns&) {
+    const Value path =
+        odeint([&](const Value& y, const Value&) { return one - sqrt(y); }, 0 * total[0], times);
+    return Scanned{{total[0] + at(path, 1)}};
+  };
+  const Value twice = scan({0 * one}, {times}, trip).state[0];
+  on_each_engine(graph, [&](Session& session) {
+    EXPECT_NEAR(session.evaluate(end).item(), 0.25, 1e-7);
+    EXPECT_NEAR(session.evaluate(twice).item(), 0.5, 1e-7);
+  });
+}
+
+class OdeSwitches : public testing::Test {
+ protected:
+  Value end_of(const std::function<Value(const Value&, const Value&)>& f) {
+    return at(odeint(f, graph.constant(0.0), times), -1);
+  }
+
+  Graph graph;
+  Value times = graph.variable("times", Array::copy({0.0, 1.0, 3.0}));
+  Value rate = graph.variable("rate", 2.0);
+  Variable lag = graph.variable("lag", 0.7);
+};
+
+TEST_F(OdeSwitches, ThatStayInPlaceLeaveDerivativesRight) {
+  // y = rate^2 lag.
+  const Value dosed =
+      end_of([&](const Value&, const Value& t) { return select(t < lag, rate * rate, 0); });
+  expect_close(Session(graph).evaluate(gradient(dosed, rate)), {2.8}, 1e-6);
+  expect_close(Session(graph).evaluate(hessian(dosed, rate)), {1.4}, 1e-6);
+  // A guard that the solution only leaves, and a jump at the start: y = (1 - exp(-rate t)) / rate.
+  const Value guarded = end_of([&](const Value& y, const Value& t) {
+    return cast(t > 0, DType::kFloat64) - rate * maximum(y, 0);
+  });
+  expect_close(Session(graph).evaluate(hessian(guarded, rate)), {0.25 - 6.25 * std::exp(-6)}, 1e-6);
+}
+
+TEST_F(OdeSwitches, ThatMoveRefuseTheDerivativesThatWouldMissThem) {
+  const Value dosed =
+      end_of([&](const Value&, const Value& t) { return select(t < lag, rate, 0); });
+  const Value stepped = end_of([&](const Value&, const Value& t) { return floor(t * lag); });
+  const Value limited = end_of([&](const Value& y, const Value&) {
+    return cond(y < 1, [&] { return rate; }, [&] { return 0.999 * rate; });
+  });
+  // y = (3 - lag)^2 / 2.
+  const Value ramped = end_of([&](const Value&, const Value& t) { return maximum(t - lag, 0); });
+  // The second lag is one of the times.
+  for (const double value : {0.7, 1.0}) {
+    on_each_engine(graph, [&](Session& session) {
+      session.set(lag, value);
+      const auto expect_refused = [&](const Value& derivative, const auto&... parts) {
+        EXPECT_THAT([&] { session.evaluate(derivative); }, throws_with<RunError>(parts...));
+      };
+      // Across a jump, a step's error is up to 330 times its estimate.
+      EXPECT_NEAR(session.evaluate(dosed).item(), 2 * value, 330 * 1e-8 * 2 * value);
+      expect_refused(gradient(dosed, lag), "a jump", "'lag'", "smooth");
+      expect_refused(jvp({dosed}, {lag}, {rate})[0], "a jump", "'lag'");
+      expect_refused(gradient(dosed, times), "a jump", "the given times");
+      expect_refused(gradient(stepped, lag), "a jump");
+      expect_refused(gradient(limited, rate), "a jump", "the state");
+      EXPECT_NEAR(session.evaluate(gradient(ramped, lag)).item(), value - 3, 1e-6);
+      expect_refused(hessian(ramped, lag), "a second derivative", "a kink", "'lag'");
+      expect_refused(gradient(gradient(ramped, lag), lag), "a kink");
+    });
+  }
 }
 
 TEST(Odeint, FailsWithTheCause) {

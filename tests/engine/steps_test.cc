@@ -111,6 +111,21 @@ TEST_F(Steps, StopOnRequestWhileAnotherThreadIsInALoop) {
   EXPECT_THROW(Session(graph, {.threads = 4}).evaluate(total), Cancelled);
 }
 
+// Python's check throws, and only once for each signal.
+TEST_F(Steps, PassOnWhatAStopCheckThrows) {
+  const auto count_to = [&](double end) {
+    return while_loop(
+        {graph.variable("", 0.0)}, [&](const std::vector<Value>& x) { return x[0] != end; },
+        [](const std::vector<Value>& x) { return std::vector{x[0] + 1}; })[0];
+  };
+  Session session(graph, {.threads = 4});
+  const Value total = count_to(3e8) + count_to(4e8) + many_pieces();
+  int questions = 0;
+  const StopCheck check(
+      [&] { return ++questions == 300 ? throw std::domain_error("stop") : false; });
+  EXPECT_THROW(session.evaluate(total), std::domain_error);
+}
+
 TEST_F(Steps, UpdateATableInPlaceUnlessItIsReadAgain) {
   constexpr std::int64_t kSize = 50'000;
   const Value start = graph.placeholder("start", {kSize});

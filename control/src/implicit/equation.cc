@@ -68,12 +68,18 @@ std::int64_t require_count(std::string_view call, std::string_view name, std::in
 }
 
 Value solver_check(const Value& condition, std::string_view call, std::string_view problem) {
-  return refuse_unless(condition, fmt::format("{}: {}{}", call, problem, CallSite::suffix()));
+  return refuse_unless(condition, fmt::format("{}: {}{}", call, problem, CallSite::suffix()),
+                       Refusal::kNoSolution);
 }
 
 double machine_epsilon(DType dtype) {
   return dtype == DType::kFloat64 ? std::numeric_limits<double>::epsilon()
                                   : std::numeric_limits<float>::epsilon();
+}
+
+double underflow_limit(DType dtype) {
+  return dtype == DType::kFloat64 ? std::numeric_limits<double>::min()
+                                  : std::numeric_limits<float>::min();
 }
 
 Value max_norm(const Value& x) { return x.shape().is_scalar() ? abs(x) : maximum(max(abs(x)), 0); }

@@ -38,11 +38,13 @@ double require_tolerance(std::string_view call, std::string_view name, double to
 std::int64_t require_count(std::string_view call, std::string_view name, std::int64_t count,
                            std::int64_t most = std::int64_t{1} << 62);
 
-/// An effect that makes the run throw RunError unless `condition` holds. The message gets the
+/// An effect that makes the run throw SolverError unless `condition` holds. The message gets the
 /// user's line.
 Value solver_check(const Value& condition, std::string_view call, std::string_view problem);
 
 double machine_epsilon(DType dtype);
+/// Numbers below it have lost digits, so no relative tolerance applies to them.
+double underflow_limit(DType dtype);
 /// The largest magnitude, which is 0 for no elements.
 Value max_norm(const Value& x);
 /// The Euclidean norm, without overflow or underflow.

@@ -40,7 +40,8 @@ class RootSearch {
         rtol_(require_tolerance(
             kFindRoot, "rtol",
             options.rtol.value_or(initial.dtype() == DType::kFloat64 ? 1e-12 : 1e-5))),
-        atol_(require_tolerance(kFindRoot, "atol", options.atol)),
+        atol_(std::max(require_tolerance(kFindRoot, "atol", options.atol),
+                       underflow_limit(initial.dtype()))),
         max_steps_(require_count(kFindRoot, "max_steps", options.max_steps)),
         is_matrix_free_(options.matrix_free && !initial.shape().is_scalar()),
         f_(Equation::trace(kFindRoot, {initial},

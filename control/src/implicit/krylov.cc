@@ -134,7 +134,7 @@ KrylovOutcome iterate_krylov(const ArrayMap& matvec, const Value& b, const Value
   enum Slot : std::uint8_t { kX, kResidual, kNorm, kCount, kIsGaining };
   const double epsilon = machine_epsilon(b.dtype());
   const Value size_of_b = safe_norm(b);
-  const Value target = settings.rtol * size_of_b;
+  const Value target = maximum(settings.rtol * size_of_b, underflow_limit(b.dtype()));
   const Value budget =
       settings.max_steps > 0 ? index_literal(b, settings.max_steps) : 1000 + 20 * size(b);
 

@@ -10,6 +10,7 @@
 
 #include "control/src/implicit/equation.h"
 #include "control/src/implicit/runge_kutta.h"
+#include "control/src/implicit/switches.h"
 #include "control/src/trace.h"
 #include "control/src/user_rules/rule_checks.h"
 #include "gradients/src/arguments.h"
@@ -106,27 +107,44 @@ class Sensitivities {
     return slopes;
   }
 
+  /// For a SwitchSearch. Time moves too, so that a kink in time alone shows as a jump.
+  [[nodiscard]] SwitchSearch::Slopes to_first_order(const Value& span) const {
+    return [relative = relative_, span](const Equation& f, const Values& y, const Value& t) {
+      return Values{f({y[0], t}), f.tangent({y[0], t}, {y[1], span}, relative)};
+    };
+  }
+
  private:
   const Equation& f_;
   Values relative_;
   Values boosted_;
 };
 
+struct SensitiveStart {
+  OdeProgress progress;
+  SwitchSearch switches;
+};
+
 // Gives `controller` as many sensitivities as the equation has derivatives for. Asking for one of
 // the others fails when that derivative is built.
-OdeProgress start_with_sensitivities(OdeController& controller, const Equation& f,
-                                     const Value& initial, const Value& times) {
+SensitiveStart start_with_sensitivities(OdeController& controller, const Equation& f,
+                                        const Value& initial, const Value& times) {
   const double scale = controller.rtol > 0 ? controller.atol / controller.rtol : 1;
+  const Value span = abs(at(times, -1) - at(times, 0));
   for (const bool moves_captures : {true, false}) {
     try {
       const Sensitivities sensitivities(f, controller.rtol, moves_captures);
       controller.slopes = sensitivities;
-      return controller.start(sensitivities.start(initial, scale), times);
+      return {controller.start(sensitivities.start(initial, scale), times),
+              {f, sensitivities.to_first_order(span), controller, span}};
     } catch (const GraphError&) {
       controller.slopes = plain_slopes(f);
     }
   }
-  return controller.start({initial}, times);
+  const auto slopes = [](const Equation& moved, const Values& y, const Value& t) {
+    return plain_slopes(moved)(y, t);
+  };
+  return {controller.start({initial}, times), {f, slopes, controller, span}};
 }
 
 /// Step i goes from `ends[i]` to `ends[i + 1]`, which are fractions of an interval between two
@@ -134,15 +152,17 @@ OdeProgress start_with_sensitivities(OdeController& controller, const Equation& 
 struct RecordedSteps {
   Value ends;
   Value count;
+  Values switches;  ///< The flags of a SwitchSearch.
 };
 
-RecordedSteps record_steps(OdeController controller, const Equation& f, const Value& initial,
+RecordedSteps record_steps(const OdeController& controller, const SensitiveStart& start,
                            const Value& times) {
-  const OdeProgress first = start_with_sensitivities(controller, f, initial, times);
+  const OdeProgress& first = start.progress;
   const std::size_t parts = first.y.size();
   const std::size_t interval = first.state().size();
   const std::size_t count = interval + 1;
   const std::size_t ends = interval + 2;
+  const std::size_t switches = interval + 3;
   const Value intervals = size(times, 0) - 1;
 
   const auto goes_on = [&](const Values& now) {
@@ -150,24 +170,34 @@ RecordedSteps record_steps(OdeController controller, const Equation& f, const Va
   };
   const auto step = [&](const Values& now) {
     const OdeProgress before = OdeProgress::of(now, parts);
-    OdeProgress next =
-        controller.attempt(before, gather(times, now[interval]), gather(times, now[interval] + 1));
+    const Value from = gather(times, now[interval]);
+    const Value to = gather(times, now[interval] + 1);
+    OdeProgress next = controller.attempt(before, from, to);
+    const auto point = [&](const OdeProgress& progress) {
+      const Value t = from + cast(progress.fraction, from.dtype()) * (to - from);
+      return joined(part_of(progress.y, 0, std::min<std::size_t>(parts, 2)),
+                    Values{select(progress.fraction == 1, to, t)});
+    };
+    const Values flags = start.switches.after_step(part_of(now, switches), point(before),
+                                                   point(next), now[count] == 0);
     const Value end = next.fraction;
     const Value has_moved = end > before.fraction;
     next.fraction = select(end == 1, 0, end);
     return joined(next.state(),
                   Values{now[interval] + cast(end == 1, DType::kInt64),
                          now[count] + cast(has_moved, DType::kInt64),
-                         scatter_add(now[ends], now[count] + 1, select(has_moved, end, 0))});
+                         scatter_add(now[ends], now[count] + 1, select(has_moved, end, 0))},
+                  flags);
   };
   const Value none = index_literal(times, 0);
   const Extent room = times.shape().is_static()
                           ? Extent(controller.max_steps + times.shape()[0] + 1)
                           : Extent(size(times, 0) + (controller.max_steps + 1));
   const Value no_ends = cast(arange(times.graph(), room) == 0, DType::kFloat64);
-  const Values last = while_loop(joined(first.state(), Values{none, none, no_ends}), goes_on, step);
+  const Values last = while_loop(
+      joined(first.state(), Values{none, none, no_ends}, start.switches.none()), goes_on, step);
   const Values checks = controller.checks(OdeProgress::of(last, parts), "a derivative of odeint");
-  return {stop_gradient(last[ends]), after(last[count], checks)};
+  return {stop_gradient(last[ends]), after(last[count], checks), part_of(last, switches)};
 }
 
 // Steps keep their fractions when the times move, which gives the derivatives in the times.
@@ -206,9 +236,12 @@ Value solve_ode(const Equation& f, const OdeController& controller, const Value&
                 const Value& given_times) {
   const InternalNodes internal;
   const Value times = checked_times(given_times);
-  const Value replayed =
-      replayed_path(record_steps(controller, f, initial, times), f, initial, times);
-  return custom_jvp(stop_gradient(adaptive_path(controller, initial, times)), {replayed},
+  OdeController sensitive = controller;
+  const SensitiveStart start = start_with_sensitivities(sensitive, f, initial, times);
+  const RecordedSteps steps = record_steps(sensitive, start, times);
+  const Value replayed = replayed_path(steps, f, initial, times);
+  return custom_jvp(stop_gradient(adaptive_path(controller, initial, times)),
+                    {replayed + start.switches.guard(steps.switches, replayed, times)},
                     [](const Value& /*path*/, const Values& tangents) { return tangents[0]; });
 }
 

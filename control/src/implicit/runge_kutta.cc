@@ -1,5 +1,6 @@
 #include "control/src/implicit/runge_kutta.h"
 
+#include <fmt/format.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
@@ -125,9 +126,11 @@ Value OdeController::is_alive(const OdeProgress& now) const {
 }
 
 Values OdeController::checks(const OdeProgress& last, std::string_view call) const {
-  return {solver_check(last.length > 0, call,
-                       "the step size has fallen to nothing: the solution blows up, or the "
-                       "function is not finite; end the times sooner, or check the equation"),
+  return {solver_check(
+              last.length > 0, call,
+              fmt::format("the step size has fallen to nothing: the solution blows up, or the "
+                          "function{} is not finite; end the times sooner, or check the equation",
+                          last.y.size() > 1 ? " or one of its first two derivatives" : "")),
           solver_check(last.count <= max_steps, call,
                        "it needs more than max_steps: the equation is stiff, or its solution blows "
                        "up; raise max_steps, loosen rtol and atol, or end the times sooner")};

@@ -22,7 +22,8 @@ NodeMap<bool> effects_in(const Subgraph& body) {
   NodeMap<bool> has_effect;
   for (const Node* node : ancestors(nodes_of(body.results), is_read_in_body)) {
     has_effect[*node] = node->is(kAfter) || !is_pure(*node) || is_collective(*node);
-    for (const Node* input : node->inputs) has_effect[*node] |= has_effect.get(*input);
+    for (const Node* input : is_idle_marker(*node) ? node->inputs.first(1) : node->inputs)
+      has_effect[*node] |= has_effect.get(*input);
   }
   return has_effect;
 }
@@ -228,7 +229,8 @@ class JointLoop {
 
 bool is_idle_marker(const Node& node) {
   // Nothing inside a body can be fed, so its gates are open.
-  return node.is(kIdentity) || node.is(kStopGradient) || node.is(kGate) || node.is(kSeedGate);
+  return node.is(kIdentity) || node.is(kStopGradient) || node.is(kGate) || node.is(kSeedGate) ||
+         only_marks_derivatives(node);
 }
 
 LoopUse::LoopUse(const Node& loop, std::vector<bool> read) : results(std::move(read)) {

@@ -17,7 +17,6 @@
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
 #include "ops/src/batch_chunks.h"
-#include "ops/src/nonlinear_cotangent.h"
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
@@ -155,9 +154,9 @@ class Lowering {
       add_input(*feed.node, static_cast<int>(i));
     }
     const auto is_needed = [&](const Node& node, std::size_t operand) {
-      const bool only_names_operand =
-          operand == 1 && (node.is(kGate) || node.is(kAssign) || node.is(kAssignRows) ||
-                           node.is(kPinWith) || node.is(kNonlinearCotangent));
+      const bool only_names_operand = (operand > 0 && only_marks_derivatives(node)) ||
+                                      (operand == 1 && (node.is(kGate) || node.is(kAssign) ||
+                                                        node.is(kAssignRows) || node.is(kPinWith)));
       return feeds_.get(node) == nullptr && !only_names_operand && !pins_.claim(node);
     };
     result_.outputs.resize(signature_.fetches.size());
@@ -360,6 +359,10 @@ Signature signature_of(const Subgraph& body) {
 void keep_name(const Node& source, const Node& copy) {
   const std::vector<std::string> names = source.store->names_of(source);
   if (!names.empty()) copy.store->add_name(copy, names.front());
+}
+
+bool only_marks_derivatives(const Node& node) {
+  return node.op->role == Role::kIdentity && node.op->jvp != nullptr;
 }
 
 bool is_cache_lookup(const Node& node) { return node.is(kLookup); }

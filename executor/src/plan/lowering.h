@@ -90,6 +90,9 @@ Signature signature_of(const Subgraph& body);
 /// For messages and printed plans.
 void keep_name(const Node& source, const Node& copy);
 
+/// Whether it is a marker that replaces derivatives. A run needs its first operand alone.
+bool only_marks_derivatives(const Node& node);
+
 /// Whether a node of a lowered graph asks the session for pinned values.
 bool is_cache_lookup(const Node& node);
 

@@ -1,5 +1,3 @@
-#include <stitch/graph/error.h>
-
 #include <algorithm>
 #include <unordered_map>
 
@@ -35,9 +33,8 @@ void StepRunner::compile_side_by_side(std::span<const Binding> inputs) {
   context_.parallel_for(jobs.size(), [&](std::size_t job) {
     try {
       jobs[job]();
-    } catch (const Cancelled&) {
-      throw;
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the step will say so.
+    } catch (...) {
+      if (!would_recur()) throw;
     }
   });
 }

@@ -49,6 +49,20 @@ struct SharedParts {
 
 }  // namespace
 
+bool would_recur() {
+  try {
+    throw;
+  } catch (const Cancelled&) {
+    return false;
+  } catch (const Error&) {
+    return true;
+  } catch (const std::bad_alloc&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 // A step joins a task only if that adds no edge, so the tasks have no cycle.
 StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
                      std::span<const double> work) {
@@ -211,10 +225,10 @@ class StepGraph::Run {
   void guarded(const Work& work) {
     try {
       work();
-    } catch (const Cancelled&) {
-      if (!context_.has_failed_step.exchange(true)) cancellation = std::current_exception();
     } catch (...) {
-      context_.has_failed_step = true;
+      // The first failure cancels the other steps, so theirs say nothing.
+      if (!context_.has_failed_step.exchange(true) && !would_recur())
+        cancellation = std::current_exception();
     }
   }
 

@@ -8,6 +8,10 @@
 
 namespace stitch::detail {
 
+/// In a handler: whether the exception is a step's own, which running the step again reports. A
+/// request to stop comes only once, and may be anything that a StopCheck throws.
+bool would_recur();
+
 /// The steps of a plan as tasks, each of which starts when those that it needs have ended.
 class StepGraph {
  public:

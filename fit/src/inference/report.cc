@@ -72,7 +72,8 @@ std::string describe_break(const FittedParameter& parameter, bool is_jump, Error
 std::string describe_non_finite(Fitter& fitter, const FitResult& result) {
   const Minimum& minimum = fitter.minimum();
   if (!std::isfinite(minimum.nll)) {
-    const std::string cause = explain_non_finite(fitter.evaluator(), minimum.values);
+    std::string cause = explain_non_finite(fitter.evaluator(), minimum.values);
+    if (cause.empty()) cause = fitter.evaluator().solver_failure();
     return fmt::format("The loss is {} at the start{}{}.",
                        minimum.nll > 0 || minimum.nll < 0 ? "infinite" : "NaN",
                        cause.empty() ? "" : ": ", cause);

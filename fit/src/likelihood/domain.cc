@@ -1,5 +1,7 @@
 #include "fit/src/likelihood/domain.h"
 
+#include <stitch/graph/error.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -17,9 +19,14 @@ std::string explain_non_finite(Evaluator& evaluator, std::span<const double> val
     evaluator.for_each_term(
         values, [&](const StitchedTerm& term, Session& session, const TermData& data) {
           const Value& nll = term.nll_for(data);
-          if (priority == 0 && !nll.empty() && !std::isfinite(session.evaluate(nll).item())) {
+          try {
+            if (priority == 0 && !nll.empty() && !std::isfinite(session.evaluate(nll).item())) {
+              priority = terms_left;
+              cause = term.explain_non_finite(session, data);
+            }
+          } catch (const SolverError& error) {
             priority = terms_left;
-            cause = term.explain_non_finite(session, data);
+            cause = error.what();
           }
           --terms_left;
         });

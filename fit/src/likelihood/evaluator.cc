@@ -27,6 +27,17 @@ auto listing_entries(std::size_t parameter_count, const Work& work) {
   }
 }
 
+double undefined(std::span<double> gradient, numeric::SymmetricMatrix* matrix, bool is_full) {
+  constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+  std::ranges::fill(gradient, kNan);
+  if (matrix == nullptr) return kNan;
+  const std::size_t n = gradient.size();
+  is_full ? matrix->assign_dense(std::vector<double>(n * n), n)
+          : matrix->assign(numeric::Pattern::of(n, {}));
+  std::ranges::fill(matrix->values(), kNan);
+  return kNan;
+}
+
 }  // namespace
 
 using Request = StitchedLoss::Request;
@@ -278,7 +289,15 @@ EvaluatorState::Compiled& Evaluator::compiled(Request request) {
 double Evaluator::run(Request request, std::span<double> gradient,
                       numeric::SymmetricMatrix* matrix) {
   EvaluatorState::Compiled& own = compiled(request);
-  std::span<const Array> results = own.callable();
+  const bool is_full =
+      reducer().parts() > 1 && gradient.size() <= Reducer::kMostParametersInOneCall;
+  std::span<const Array> results;
+  try {
+    results = own.callable();
+  } catch (const SolverError& error) {
+    solver_failure_ = error.what();
+    return undefined(gradient, matrix, is_full);
+  }
   const double value = results[0].item();
   std::ranges::fill(gradient, 0.0);
   const std::vector<std::size_t>& places = own.outputs->matrix.places;
@@ -288,8 +307,6 @@ double Evaluator::run(Request request, std::span<double> gradient,
   }
   if (matrix == nullptr) return value;
   results = results.subspan(places.empty() ? 1 : 2);
-  const bool is_full =
-      reducer().parts() > 1 && gradient.size() <= Reducer::kMostParametersInOneCall;
   if (own.assembly == nullptr || !own.assembly->suits(results, is_full)) {
     own.assembly = own.outputs->assembly(results, is_full);
   }

@@ -89,6 +89,8 @@ class Evaluator {
   double evaluate(std::span<const double> values, std::span<double> gradient,
                   numeric::SymmetricMatrix& matrix,
                   StitchedLoss::Request request = StitchedLoss::Request::kHessian);
+  /// Where a solver in the model fails, the loss is NaN. This is the latest such error, if any.
+  [[nodiscard]] const std::string& solver_failure() const { return solver_failure_; }
   /// That C: the sum of w^2 g g' over weighted events, plus the Hessians of all other terms.
   [[nodiscard]] numeric::SymmetricMatrix sandwich(std::span<const double> values);
   /// How many entries one triangle of the Hessian has, as far as that is known before a run.
@@ -147,6 +149,7 @@ class Evaluator {
   support::StandardFloatMode float_mode_;
   Loss loss_;
   std::unique_ptr<EvaluatorState> state_;
+  std::string solver_failure_;
 };
 
 }  // namespace stitch::fit

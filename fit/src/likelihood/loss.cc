@@ -19,6 +19,9 @@ LossAtPoint derivatives_at(Evaluator& evaluator, std::span<const double> values,
   std::vector<double> gradient(order > 0 ? values.size() : 0);
   const double value = order > 1 && !values.empty() ? evaluator.evaluate(values, gradient, matrix)
                                                     : evaluator.evaluate(values, gradient);
+  // One rank must not leave the others.
+  if (!evaluator.solver_failure().empty() && evaluator.reducer().parts() == 1)
+    throw SolverError(evaluator.solver_failure());
   if (order == 0) return {value};
   const std::vector<std::size_t> free = evaluator.free_parameters();
   for (std::size_t k = 0; k < free.size(); ++k) {

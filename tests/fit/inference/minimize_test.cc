@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <stitch/control/solvers.h>
 
 #include <cmath>
 
@@ -230,6 +231,26 @@ TEST(Minimize, FindsTheMedianOfALaplaceDensity) {
   // The profile is 5 log(13 + |m - 4|) and a constant, up to the next event.
   EXPECT_NEAR(result[centre].error, 13 * std::expm1(0.1), 0.03);
   EXPECT_NEAR(result[scale].error, 2.6 / std::sqrt(5), 1e-4);
+}
+
+// Newton's first step from 4 goes to a negative square, whose root cannot be found.
+TEST(Minimize, BacksOffWhereASolverInTheModelFails) {
+  Parameter square("square", 4);
+  const Quantity misfit = derived({square}, [](const std::vector<Value>& p) {
+    const Value root = find_root([&](const Value& z) { return z * z - p[0]; }, 0 * p[0] + 1);
+    return 1e4 * (root - 0.1) * (root - 0.1);
+  });
+  const Loss loss = custom_loss(misfit);
+  const FitResult result = minimize(loss);
+  ASSERT_TRUE(result.converged()) << result;
+  EXPECT_NEAR(square.value(), 0.01, 1e-7);
+  EXPECT_NEAR(result[square].error, 0.2 / std::sqrt(2e4), 1e-7);
+
+  square.set_value(-1);
+  EXPECT_THROW((void)loss.value(), SolverError);
+  const FitResult failed = minimize(loss);
+  EXPECT_EQ(failed.status, FitStatus::kNotFinite);
+  EXPECT_THAT(failed.table(), HasSubstr("find_root"));
 }
 
 TEST(Minimize, ReportsALossWithNoMinimum) {

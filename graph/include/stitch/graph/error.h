@@ -42,6 +42,12 @@ class STITCH_API RunError : public Error {
   using Error::Error;
 };
 
+/// `find_root`, `linear_solve` or `odeint` has found no solution for the values of a run.
+class STITCH_API SolverError : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 /// A file that cannot be read or written, or whose content is not what it should be.
 class STITCH_API FileError : public Error {
  public:
