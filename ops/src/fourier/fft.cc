@@ -13,19 +13,20 @@
 #include "ops/src/elementwise/elementwise.h"
 #include "ops/src/fourier/plan.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/scatter_set.h"
 #include "ops/src/shapes/sizes.h"
 
 namespace stitch {
 namespace detail {
 namespace {
 
-// Stored graphs hold these numbers. Flipping the lowest bit gives the transpose.
-enum class Transform : std::uint8_t { kForward = 0, kInverse = 1, kFromReal = 2, kToReal = 3 };
+// Stored graphs hold a Transform, whose transpose has the lowest bit flipped. A complex one that
+// goes down the columns has this added.
+constexpr std::int64_t kDownColumns = 4;
 
 constexpr std::string_view kWrongRows =
     "the last two axes must hold the parts of the numbers to transform";
 
-Transform transform_of(const Node& node) { return static_cast<Transform>(node.ints()[0]); }
 std::int64_t parts_taken(Transform kind) { return kind == Transform::kFromReal ? 1 : 2; }
 std::int64_t parts_given(Transform kind) { return kind == Transform::kToReal ? 1 : 2; }
 
@@ -36,55 +37,97 @@ bool are_lengths_of(Transform kind, std::int64_t taken, std::int64_t given) {
 
 Type infer_fft(const Application& op) {
   op.require_inputs(2);
-  if (op.integer(0) < 0 || op.integer(0) > static_cast<int>(Transform::kToReal))
+  if (op.integer(0) < 0 || op.integer(0) > kDownColumns + static_cast<int>(Transform::kInverse))
     op.fail("there is no such transform");
+  if (op.integer(0) >= kDownColumns) {
+    std::ignore = dim_of_operand(op, 1);
+    return infer_matrices(op, 0);
+  }
   const auto kind = static_cast<Transform>(op.integer(0));
   const Type& rows = infer_matrices(op, 0);
   if (row_count(rows.shape) != parts_taken(kind)) op.fail_shape(kWrongRows);
   return {rows.dtype, with_sides(rows.shape, parts_given(kind), dim_of_operand(op, 1))};
 }
 
-Array evaluate_fft(const Evaluation& op) {
-  const Transform kind = transform_of(op.node);
-  const Array& rows = op.input(0);
-  const std::int64_t taken = column_count(rows.shape());
-  const std::int64_t given = size_of_operand(op, 1);
-  if (taken == 0 || given == 0) op.fail_shape("a Fourier transform needs a length of at least 1");
-  if (!are_lengths_of(kind, taken, given)) op.fail_shape(kWrongRows);
-  Array result =
-      Array::uninitialized(with_sides(rows.shape(), parts_given(kind), given), rows.dtype());
-  if (result.size() == 0) return result;
-  const std::int64_t length = std::max(taken, given);
+// Where the sequences of an array lie. Each matrix holds `per_matrix`, in runs of neighbours whose
+// real parts are followed by their imaginary parts.
+struct SequenceLayout {
+  std::int64_t matrix_size;
+  std::int64_t step;
+  std::int64_t run;
+  std::int64_t per_matrix;
+
+  template <class T>
+  [[nodiscard]] Sequences<T> group(T* data, std::int64_t first, int count) const {
+    Sequences<T> found{data, step, run};
+    for (int i = 0; i < count; ++i) {
+      const std::int64_t column = (first + i) % per_matrix;
+      found.starts[i] = (first + i) / per_matrix * matrix_size + 2 * column - column % run;
+    }
+    std::fill(found.starts.begin() + count, found.starts.end(), found.starts[count - 1]);
+    return found;
+  }
+};
+
+void transform_sequences(const Evaluation& op, Transform kind, std::int64_t length,
+                         const SequenceLayout& from, const SequenceLayout& to, Array& result) {
+  // Lanes do not repay for one or two sequences, nor once their buffers are far beyond the caches.
+  constexpr std::int64_t kFewestInLanes = 3;
+  constexpr std::int64_t kLongestInLanes = 1 << 16;
+  const std::int64_t count = result.shape().element_count() / to.matrix_size * to.per_matrix;
+  const FourierPlan::Key key{.length = length,
+                             .is_paired = kind >= Transform::kFromReal && length % 2 == 0,
+                             .is_in_lanes = count >= kFewestInLanes && length <= kLongestInLanes};
+  const std::int64_t width = key.is_in_lanes ? kFourierGroup : 1;
   const double cost = 8 * static_cast<double>(length) * std::log2(length + 1);
-  dispatch_floating(rows.dtype(), [&]<class T>(T) {
-    const T* operands = rows.values<T>().data();
+  dispatch_floating(result.dtype(), [&]<class T>(T) {
+    const T* operands = op.input(0).values<T>().data();
     T* results = result.mutable_values<T>().data();
-    const auto transform_rows = [&](std::int64_t first, std::int64_t end) {
-      FourierPlan plan(length, kind >= Transform::kFromReal);
-      for (std::int64_t entry = first; entry < end; ++entry) {
-        const T* from = operands + entry * parts_taken(kind) * taken;
-        T* to = results + entry * parts_given(kind) * given;
-        if (kind == Transform::kFromReal) {
-          plan.transform_real(from, to);
-        } else if (kind == Transform::kToReal) {
-          plan.transform_real_transposed(from, to);
-        } else {
-          plan.transform(from, to, kind == Transform::kInverse);
-        }
+    const auto transform_groups = [&](std::int64_t begin, std::int64_t end) {
+      const FourierPlan plan(key);
+      for (std::int64_t first = begin * width; first < end * width; first += width) {
+        const auto members = static_cast<int>(std::min(width, count - first));
+        plan->run(kind, members, from.group(operands, first, members),
+                  to.group(results, first, members));
       }
     };
-    for_each_chunk(op.runtime, batch_shape(rows.shape()).element_count(), cost, transform_rows);
+    for_each_chunk(op.runtime, (count + width - 1) / width, cost, transform_groups);
   });
+}
+
+Array evaluate_fft(const Evaluation& op) {
+  const auto kind = static_cast<Transform>(op.integer(0) % kDownColumns);
+  const bool is_down = op.integer(0) >= kDownColumns;
+  const Shape& shape = op.input(0).shape();
+  const std::int64_t taken = column_count(shape);
+  const std::int64_t given = size_of_operand(op, 1);
+  if (taken == 0 || given == 0 || row_count(shape) == 0)
+    op.fail_shape("a Fourier transform needs a length of at least 1");
+  if (is_down ? taken % 2 != 0 || taken / 2 % given != 0 : !are_lengths_of(kind, taken, given))
+    op.fail_shape(kWrongRows);
+  Array result = Array::uninitialized(is_down ? shape : with_sides(shape, parts_given(kind), given),
+                                      op.input(0).dtype());
+  if (result.size() == 0) return result;
+  if (is_down) {
+    const SequenceLayout columns{row_count(shape) * taken, taken, given, taken / 2};
+    transform_sequences(op, kind, row_count(shape), columns, columns, result);
+  } else {
+    transform_sequences(op, kind, std::max(taken, given), {parts_taken(kind) * taken, 1, taken, 1},
+                        {parts_given(kind) * given, 1, given, 1}, result);
+  }
   return result;
 }
 
 Value transpose_fft(const Operation& op, const Value& cotangent, std::size_t /*operand*/) {
-  return apply_op(*op.node().op, {cotangent, size(op.input(0), -1)},
-                  with_ints({op.integer(0) ^ 1}));
+  const Value length = op.integer(0) >= kDownColumns ? op.input(1) : size(op.input(0), -1);
+  return apply_op(*op.node().op, {cotangent, length}, with_ints({op.integer(0) ^ 1}));
 }
 
 // An unscaled transform of [..., parts, length], where real numbers have one part and complex ones
 // two. Operand 1 is the result's length. ints: the Transform.
+//
+// With kDownColumns it takes [..., length, columns]. In each row, runs of real parts alternate with
+// runs of imaginary parts, and operand 1 is the length of a run.
 const Primitive kFft({
     .name = "fft",
     .infer = infer_fft,
@@ -109,53 +152,83 @@ Extent halved_length(const Extent& length) {
                                  : Extent(floor_divide(length.computed, 2) + 1);
 }
 
-// Cuts the last axis, or pads it with zeros.
-Value resized(const Value& x, const Extent& length) {
-  const std::int64_t own = column_count(x.shape());
+// Cuts an axis, or pads it with zeros.
+Value resized(const Value& x, const Extent& length, int axis) {
+  const std::int64_t own = x.shape()[axis];
   if (own != kDynamic && length.computed.empty()) {
     if (length.fixed == own) return x;
-    return length.fixed < own ? slice(x, 0, length.fixed, -1) : pad(x, 0, length.fixed - own, -1);
+    return length.fixed < own ? slice(x, 0, length.fixed, axis)
+                              : pad(x, 0, length.fixed - own, axis);
   }
-  return gather(pad(x, 0, 1, -1), minimum(arange(x.graph(), length), size(x, -1)), -1);
+  return gather(pad(x, 0, 1, axis), minimum(arange(x.graph(), length), size(x, axis)), axis);
 }
 
-// The operand and the result have their parts on the second to last axis.
-Value transformed_rows(std::string_view call, Transform kind, Value rows,
-                       const FftOptions& options) {
-  const Extent own = extents(rows).back();
-  Extent length = options.length.value_or(own);
-  if (kind == Transform::kToReal && !options.length)
+// Resizes an axis of `rows` to what the transform takes, and gives the transform's length.
+Extent fit_to_length(std::string_view call, Transform kind, Value& rows, int axis,
+                     const std::optional<Extent>& wanted) {
+  const Extent own = extents(rows)[axis];
+  Extent length = wanted.value_or(own);
+  if (kind == Transform::kToReal && !wanted)
     length = own.computed.empty() ? Extent(2 * own.fixed - 2) : Extent(2 * own.computed - 2);
   if (length.computed.empty() && length.fixed < 1)
     reject<ShapeError>("{}: the length is {}, but must be at least 1", call, length.fixed);
-  if (options.length)
-    rows = resized(rows, kind == Transform::kToReal ? halved_length(length) : length);
+  if (wanted)
+    rows = resized(rows, kind == Transform::kToReal ? halved_length(length) : length, axis);
+  return length;
+}
 
+// Complex transforms along `axes` of [..., parts, length], with no transpose.
+Value transformed_columns(Transform kind, Value rows, std::span<const FftOptions> axes) {
+  for (const FftOptions& each : axes) {
+    const Value columns = merge_axes(rows, each.axis + 1, rows.shape().rank() - each.axis - 1);
+    rows = reshape(apply_op(kFft, {columns, size(rows, -1)},
+                            with_ints({kDownColumns + static_cast<int>(kind)})),
+                   extents(rows));
+  }
+  return rows;
+}
+
+// Transforms along the last axis, and along the `outer` ones, which come just before the parts.
+// The operand and a complex result have their parts on the second to last axis.
+Value transformed_rows(std::string_view call, Transform kind, Value rows, const FftOptions& options,
+                       std::span<const FftOptions> outer) {
+  const bool is_backward = kind == Transform::kInverse || kind == Transform::kToReal;
+  const Transform outer_kind = is_backward ? Transform::kInverse : Transform::kForward;
+  const Extent length = fit_to_length(call, kind, rows, rows.shape().rank() - 1, options.length);
   const Value count = extent_value(rows, length);
+  Value total = count;
+  for (const FftOptions& each : outer) {
+    const Extent outer_length = fit_to_length(call, outer_kind, rows, each.axis, each.length);
+    total *= extent_value(rows, outer_length);
+  }
+
   if (kind == Transform::kToReal) {
     // Each element stands for its conjugate too, except those that are their own mirror image.
     const Value frequencies = arange(rows.graph(), size(rows, -1));
     rows = select(frequencies == 0 || 2 * frequencies == count, rows, 2 * rows);
+    rows = transformed_columns(outer_kind, rows, outer);
   }
   Value result = apply_op(
       kFft,
       {rows, kind == Transform::kFromReal ? extent_value(rows, halved_length(length)) : count},
       with_ints({static_cast<int>(kind)}));
-  const Value divisor = cast(count, rows.dtype());
+  if (kind != Transform::kToReal) result = transformed_columns(outer_kind, result, outer);
+  if (kind == Transform::kToReal) result = squeeze(result, result.shape().rank() - 2);
+  const Value divisor = cast(total, rows.dtype());
   if (options.norm == FftNorm::kOrtho) return result / sqrt(divisor);
-  const bool is_backward = kind == Transform::kInverse || kind == Transform::kToReal;
   return is_backward == (options.norm == FftNorm::kBackward) ? result / divisor : result;
 }
 
 // A real result is in `real`.
 Complex transformed_parts(std::string_view call, Transform kind, std::vector<Value> parts,
-                          const FftOptions& options) {
+                          const FftOptions& options, std::span<const FftOptions> outer = {}) {
   const int axis = normalize_axis(call, require_floating(call, parts[0]), options.axis);
   const int last = parts[0].shape().rank() - 1;
   for (Value& part : parts) part = move_axis(part, axis, last);
   const Value rows = transformed_rows(
-      call, kind, parts.size() == 1 ? expand_dims(parts[0], last) : stack(parts, last), options);
-  if (kind == Transform::kToReal) return {move_axis(squeeze(rows, last), last, axis)};
+      call, kind, parts.size() == 1 ? expand_dims(parts[0], last) : stack(parts, last), options,
+      outer);
+  if (kind == Transform::kToReal) return {move_axis(rows, last, axis)};
   return {move_axis(at(rows, 0, last), last, axis), move_axis(at(rows, 1, last), last, axis)};
 }
 
@@ -192,11 +265,29 @@ Complex along_each_axis(std::string_view call, Transform kind, Complex z,
   return z;
 }
 
+Complex transformed_axes(std::string_view call, Transform kind, const std::vector<Value>& parts,
+                         const FftnOptions& options) {
+  const std::vector<FftOptions> axes = options_per_axis(call, parts[0], options);
+  const auto outer = std::span(axes).first(axes.size() - 1);
+  // Derivatives take all elements of a matrix as coupled. That is exact only if the axes after a
+  // column's are transformed too, so any other choice of axes is moved to the end one by one.
+  int next = parts[0].shape().rank() - static_cast<int>(axes.size());
+  if (std::ranges::all_of(axes, [&](const FftOptions& each) { return each.axis == next++; }))
+    return transformed_parts(call, kind, parts, axes.back(), outer);
+  if (kind == Transform::kFromReal) {
+    return along_each_axis(call, Transform::kForward,
+                           transformed_parts(call, kind, parts, axes.back()), outer);
+  }
+  const Transform outer_kind = kind == Transform::kToReal ? Transform::kInverse : kind;
+  return transformed_complex(
+      call, kind, along_each_axis(call, outer_kind, {parts[0], parts[1]}, outer), axes.back());
+}
+
 Complex complex_fftn(std::string_view call, Transform kind, const ComplexOperand& z,
                      const FftnOptions& options) {
   const CallSite site(z.where);
   const Complex whole = broadcast_parts(z);
-  return along_each_axis(call, kind, whole, options_per_axis(call, whole.real, options));
+  return transformed_axes(call, kind, {whole.real, whole.imag}, options);
 }
 
 }  // namespace
@@ -231,19 +322,11 @@ Complex ifftn(const ComplexOperand& z, const FftnOptions& options) {
 
 Complex rfftn(const Operand& x, const FftnOptions& options) {
   const CallSite site(x);
-  const std::vector<FftOptions> axes =
-      options_per_axis("rfftn", require_floating("rfftn", x), options);
-  return along_each_axis("rfftn", Transform::kForward, rfft(x, axes.back()),
-                         std::span(axes).first(axes.size() - 1));
+  return transformed_axes("rfftn", Transform::kFromReal, {require_floating("rfftn", x)}, options);
 }
 
 Value irfftn(const ComplexOperand& z, const FftnOptions& options) {
-  const CallSite site(z.where);
-  const Complex whole = broadcast_parts(z);
-  const std::vector<FftOptions> axes = options_per_axis("irfftn", whole.real, options);
-  return irfft(
-      along_each_axis("irfftn", Transform::kInverse, whole, std::span(axes).first(axes.size() - 1)),
-      axes.back());
+  return complex_fftn("irfftn", Transform::kToReal, z, options).real;
 }
 
 }  // namespace stitch

@@ -1,36 +1,75 @@
 #pragma once
 
+#include <array>
+#include <complex>
 #include <cstdint>
 #include <memory>
 
 namespace stitch::detail {
 
-/// The tables and buffers for unscaled transforms of one length, which are computed in double. One
-/// thread uses it at a time. Plans that were used lately are kept, within a bound on their memory.
+/// The inverse has the positive sign in its exponent. `kFromReal` gives the first length / 2 + 1
+/// numbers, and `kToReal` is its transpose. Stored graphs hold these values.
+enum class Transform : std::uint8_t { kForward = 0, kInverse = 1, kFromReal = 2, kToReal = 3 };
+
+/// The most sequences that are transformed in one call.
+constexpr int kFourierGroup = 8;
+
+/// Where a group of sequences lies. The real part of number j of sequence i is at
+/// `data[starts[i] + j * step]`. Past the group's end, `starts` repeats its last.
+template <class T>
+struct Sequences {
+  T* data;
+  std::int64_t step;
+  std::int64_t to_imaginary;
+  std::array<std::int64_t, kFourierGroup> starts;
+};
+
+/// The tables and buffers for unscaled transforms of one length, which are computed in double.
+class Transformer {
+ public:
+  virtual ~Transformer() = default;
+
+  virtual void run(Transform kind, int count, const Sequences<const double>& from,
+                   const Sequences<double>& to) = 0;
+  virtual void run(Transform kind, int count, const Sequences<const float>& from,
+                   const Sequences<float>& to) = 0;
+  [[nodiscard]] virtual std::size_t bytes() const = 0;
+};
+
+/// A Transformer on loan to one thread. Those that were used lately are kept, within a bound on
+/// their memory.
 class FourierPlan {
  public:
-  /// `length` is at least 1.
-  FourierPlan(std::int64_t length, bool is_real);
+  struct Key {
+    std::int64_t length;  ///< At least 1.
+    bool is_paired;       ///< For a real transform of even length, which then costs half.
+    bool is_in_lanes;     ///< Whether a group's sequences go through vectors side by side.
+
+    bool operator==(const Key&) const = default;
+  };
+
+  explicit FourierPlan(const Key& key);
   FourierPlan(const FourierPlan&) = delete;
   FourierPlan& operator=(const FourierPlan&) = delete;
   ~FourierPlan();
 
-  // Complex numbers are a row of real parts, followed by one of imaginary parts.
-
-  /// For a complex plan. If `is_inverse`, the exponent has the positive sign.
-  template <class T>
-  void transform(const T* from, T* to, bool is_inverse);
-  /// For a real plan: from `length` real numbers to the first length / 2 + 1 of their transform.
-  template <class T>
-  void transform_real(const T* from, T* to);
-  /// The transpose of that.
-  template <class T>
-  void transform_real_transposed(const T* from, T* to);
-
-  struct State;
+  Transformer* operator->() const { return transformer_.get(); }
 
  private:
-  std::unique_ptr<State> state_;
+  Key key_;
+  std::unique_ptr<Transformer> transformer_;
 };
+
+// What the transformers for all instruction sets share.
+
+using Phasor = std::complex<double>;
+
+/// exp(-2 pi i numerator / denominator).
+Phasor unit_root(std::int64_t numerator, std::int64_t denominator);
+/// `length` if its factors are small, and else the length of Bluestein's convolution.
+std::int64_t working_length(std::int64_t length);
+
+std::unique_ptr<Transformer> make_avx2_transformer(const FourierPlan::Key& key);
+std::unique_ptr<Transformer> make_avx512_transformer(const FourierPlan::Key& key);
 
 }  // namespace stitch::detail
