@@ -38,24 +38,59 @@ struct Division {
   T remainder;
 };
 
+/// Its remainder is that of std::fmod, which takes a step for each bit of the quotient.
 template <class T>
 STITCH_PORTABLE Division<T> divide_towards_zero(T a, T b) {
-  const T rest = std::fmod(a, b);
-  return {b == 0 ? a / b : std::round((a - rest) / b), rest == 0 ? std::copysign(T(0), b) : rest};
+  if (std::fabs(a) < std::fabs(b)) return {std::copysign(T(0), a) * std::copysign(T(1), b), a};
+  // While the type holds every whole number up to the ratio, its whole part is right or, if it was
+  // rounded up, 1 too large. Either leaves a rest that the type holds, so one multiply-add is
+  // exact.
+  const T limit = sizeof(T) == sizeof(float) ? T(0x1p23) : T(0x1p52);
+  const T ratio = a / b;
+  if (!(std::fabs(ratio) < limit)) {
+    const T rest = std::fmod(a, b);
+    return {b == 0 ? ratio : std::round((a - rest) / b), rest};
+  }
+  T whole = T(Index(std::fabs(ratio)));
+  T rest = std::fma(-whole, std::fabs(b), std::fabs(a));
+  if (rest < 0) {
+    whole -= 1;
+    rest += std::fabs(b);
+  }
+  return {std::copysign(whole, ratio), std::copysign(rest, a)};
 }
 
 // The processor traps on a divisor of 0, and on the lowest integer over -1.
 STITCH_PORTABLE Division<Index> divide_towards_zero(Index a, Index b) {
   if (b == 0) return {0, 0};
   if (b == -1) return {Index(-Bits(a)), 0};
+  // Many processors divide 32 bits several times faster than 64.
+  if ((Bits(a) | Bits(b)) >> 32U == 0)
+    return {Index(unsigned(a) / unsigned(b)), Index(unsigned(a) % unsigned(b))};
   return {a / b, a % b};
 }
 
 template <class T>
+STITCH_PORTABLE T zero_signed_as(T b) {
+  return std::copysign(T(0), b);
+}
+STITCH_PORTABLE Index zero_signed_as(Index /*b*/) { return 0; }
+
+template <class T>
 STITCH_PORTABLE Division<T> divide_downwards(T a, T b) {
   const Division<T> cut = divide_towards_zero(a, b);
+  if (cut.remainder == 0) return {cut.quotient, zero_signed_as(b)};
   const bool is_rounded_up = (cut.remainder < 0 && b > 0) || (cut.remainder > 0 && b < 0);
   return is_rounded_up ? Division<T>{cut.quotient - 1, cut.remainder + b} : cut;
+}
+
+template <class T>
+STITCH_PORTABLE T remainder_downwards(T a, T b) {
+  return divide_downwards(a, b).remainder;
+}
+STITCH_PORTABLE Index remainder_downwards(Index a, Index b) {
+  const bool is_power_of_two = b > 0 && (b & (b - 1)) == 0;
+  return is_power_of_two ? a & (b - 1) : divide_downwards(a, b).remainder;
 }
 
 /// The highest order of a derivative. Orders are doubles, as kernels get them.

@@ -32,8 +32,9 @@ STITCH_OP(kRound, round, (x), "Rounds halves away from zero, unlike NumPy's `rou
 STITCH_OP(kRint, rint, (x), "Rounds halves to the even neighbour.", std::rint(x), kStepwise,
           .cost = Cost::kCheap, .site = Site::kHalf);
 
-STITCH_OP(kFmod, fmod, (a, b), "The remainder that has the sign of a.", std::fmod(a, b),
-          remainder_partial(operand, result, a, b), .site = Site::kWholeRatio);
+STITCH_OP(kFmod, fmod, (a, b), "The remainder that has the sign of a.",
+          scalar::divide_towards_zero(a, b).remainder, remainder_partial(operand, result, a, b),
+          .site = Site::kWholeRatio);
 
 STITCH_OP(kFloorDivide, floor_divide, (a, b),
           "a / b, rounded down. For int64 operands a divisor of 0 gives 0.",
@@ -41,7 +42,7 @@ STITCH_OP(kFloorDivide, floor_divide, (a, b),
           .cost = Cost::kCheap, .site = Site::kWholeRatio);
 
 STITCH_OP(kRemainder, remainder, (a, b), "The remainder that has the sign of b, as Python's a % b.",
-          scalar::divide_downwards(a, b).remainder, remainder_partial(operand, result, a, b),
+          scalar::remainder_downwards(a, b), remainder_partial(operand, result, a, b),
           .takes = Takes::kNumbers, .cost = Cost::kCheap, .site = Site::kWholeRatio);
 
 STITCH_OP(kCopysign, copysign, (magnitude, sign), "The first operand with the sign of the second.",

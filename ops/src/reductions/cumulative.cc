@@ -44,11 +44,12 @@ Type infer_running(const Application& op, std::size_t operands) {
 // Neighbouring columns go together, so that memory is read in whole cache lines.
 constexpr std::int64_t kColumnsAtOnce = 64;
 
-template <class T>
+// For a single column, the total stays in registers.
+template <std::int64_t kMostColumns, class T>
 void accumulate(const T* in, T* out, std::int64_t count, std::int64_t step, std::int64_t columns) {
-  std::array<std::conditional_t<std::is_integral_v<T>, std::uint64_t, CompensatedSum>,
-             kColumnsAtOnce>
+  std::array<std::conditional_t<std::is_integral_v<T>, std::uint64_t, CompensatedSum>, kMostColumns>
       totals{};
+  if constexpr (kMostColumns == 1) columns = 1;
   for (std::int64_t i = 0; i < count; ++i) {
     for (std::int64_t column = 0; column < columns; ++column) {
       const std::int64_t place = i * step + column;
@@ -79,8 +80,9 @@ Array evaluate_cumsum(const Evaluation& op) {
           for (std::int64_t i = first; i < end; ++i) {
             const std::int64_t column = i % blocks * kColumnsAtOnce;
             const std::int64_t start = (i / blocks * split.size + first_row) * split.inner + column;
-            accumulate(in + start, out + start, split.size, step,
-                       std::min(kColumnsAtOnce, split.inner - column));
+            const auto kernel = split.inner == 1 ? accumulate<1, T> : accumulate<kColumnsAtOnce, T>;
+            kernel(in + start, out + start, split.size, step,
+                   std::min(kColumnsAtOnce, split.inner - column));
           }
         });
   });

@@ -10,6 +10,7 @@
 
 #include <bit>
 #include <cmath>
+#include <functional>
 
 #include "graph/src/arrays/array_access.h"
 #include "ops/src/chunks.h"
@@ -38,27 +39,45 @@ Type infer_search(const Application& op) {
   return {DType::kInt64, op.shape(1)};
 }
 
-// A bisection whose steps do not branch on the data, which no processor could predict.
-template <class T, class Precedes>
-std::int64_t count_preceding(const T* table, std::int64_t size, Precedes precedes) {
-  if (size == 0) return 0;
-  std::int64_t first = 0;
-  while (size > 1) {
-    const std::int64_t half = size / 2;
-    first += half * precedes(table[first + half]);
-    size -= half;
+// Bisections whose steps do not branch on the data, which no processor could predict. Each step
+// waits for a load, so several go side by side.
+template <int kCount, class T, class Precedes>
+void count_preceding(const T* table, std::int64_t size, const T* x, std::int64_t* out,
+                     Precedes precedes) {
+  std::array<std::int64_t, kCount> firsts{};
+  for (std::int64_t left = size; left > 1; left -= left / 2) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount; ++i) {
+      const std::int64_t middle = firsts[i] + left / 2;
+      firsts[i] += left / 2 * precedes(table[middle], x[i]);
+    }
   }
-  return first + precedes(table[first]);
+#pragma GCC unroll 8
+  for (int i = 0; i < kCount; ++i)
+    out[i] = firsts[i] + (size > 0 && precedes(table[firsts[i]], x[i]));
 }
 
 template <class T>
-std::int64_t position_of(T x, const T* table, std::int64_t size, bool is_right) {
-  if (std::isnan(static_cast<double>(x))) {
-    return count_preceding(table, size,
-                           [&](double entry) { return is_right || !std::isnan(entry); });
+void find_positions(const T* table, std::int64_t size, std::span<const T> x, bool is_right,
+                    std::int64_t* out) {
+  constexpr int kSideBySide = 8;
+  const auto find_all = [&](auto precedes) {
+    std::size_t i = 0;
+    for (; i + kSideBySide <= x.size(); i += kSideBySide)
+      count_preceding<kSideBySide>(table, size, &x[i], out + i, precedes);
+    for (; i < x.size(); ++i) count_preceding<1>(table, size, &x[i], out + i, precedes);
+  };
+  if (is_right) {
+    find_all(std::less_equal<T>());
+  } else {
+    find_all(std::less<T>());
   }
-  return is_right ? count_preceding(table, size, [&](T entry) { return entry <= x; })
-                  : count_preceding(table, size, [&](T entry) { return entry < x; });
+  // NaN comes after every number.
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (!std::isnan(static_cast<double>(x[i]))) continue;
+    count_preceding<1>(table, size, &x[i], out + i,
+                       [&](double entry, T) { return is_right || !std::isnan(entry); });
+  }
 }
 
 Array evaluate_search(const Evaluation& op) {
@@ -78,9 +97,12 @@ Array evaluate_search(const Evaluation& op) {
     const double cost = 5.0 * std::bit_width(static_cast<std::uint64_t>(size));
     for_each_chunk(op.runtime, values.shape().element_count(), cost,
                    [&](std::int64_t first, std::int64_t end) {
-                     for (std::int64_t i = first; i < end; ++i) {
-                       const T* table = batch_rank == 0 ? entries : entries + i / per_table * size;
-                       out[i] = position_of(x[i], table, size, is_right);
+                     while (first < end) {
+                       const std::int64_t table = first / per_table;
+                       const std::int64_t stop = std::min(end, (table + 1) * per_table);
+                       find_positions(entries + table * size, size, std::span(x + first, x + stop),
+                                      is_right, out + first);
+                       first = stop;
                      }
                    });
   });
