@@ -113,6 +113,11 @@ class Complex(_trees.Composite):
         """The conjugate, with the last two axes swapped."""
         return self._apply("conj_transpose", self)
 
+    @property
+    def at(self) -> ComplexIndexer:
+        """As `Value.at`."""
+        return ComplexIndexer(self)
+
     def reshape(self, *shape: Extent | Sequence[Extent]) -> Complex:
         """As `stitch.reshape`."""
         return self.map_parts(lambda x: x.reshape(*shape))
@@ -216,6 +221,34 @@ class Complex(_trees.Composite):
 
     def __repr__(self) -> str:
         return f"Complex({self.real!r}, {self.imag!r})"
+
+
+class ComplexIndexer:
+    """What `Complex.at` gives. Index it as you would the Complex."""
+
+    def __init__(self, whole: Complex) -> None:
+        self._whole = whole
+
+    def __getitem__(self, index: Any) -> ComplexSelection:
+        return ComplexSelection(self._whole, index)
+
+
+class ComplexSelection:
+    """Some elements of a Complex. The Complex itself never changes."""
+
+    def __init__(self, whole: Complex, index: Any) -> None:
+        self._whole = whole
+        self._real, self._imag = (part.at[index] for part in whole.parts())
+
+    def set(self, values: ComplexOperand) -> Complex:
+        """The Complex with these elements replaced. Of repeated indices, the last wins."""
+        z = self._whole._promoted(values)
+        return Complex(self._real.set(z.real), self._imag.set(z.imag))
+
+    def add(self, values: ComplexOperand) -> Complex:
+        """The Complex with `values` added to these elements. Repeated indices add up."""
+        z = self._whole._promoted(values)
+        return Complex(self._real.add(z.real), self._imag.add(z.imag))
 
 
 def _joined_parts(parts: list[Any]) -> Any:

@@ -13,6 +13,11 @@ from ._errors import DTypeError
 
 Node: TypeAlias = Any
 END = 2**63 - 1
+_SMALL_PART = 8
+_COUNTER_ADVICE = (
+    "; convert it with astype('int64'), or if it counts in a loop's state, where a plain 0 "
+    "becomes a float64, start it as np.int64(0)"
+)
 
 
 def _op(name: str, operands: list[Any], *settings: object) -> Node:
@@ -84,11 +89,60 @@ def update(how: str, x: Node, given: list[Any], updates: Node) -> Node:
     if is_plain and picks and not _are_picks_apart(given):
         indices = _index_arrays(x, [items[i] for i in picks], picks[0])
         return _op(f"scatter_{how}_nd", [x, *indices, updates], picks[0])
+    if (box := _large_box(x, items)) is not None and updates.dtype() == x.dtype():
+        return _update_box(how, x, box, _fill_box(x, items, box, updates))
     # Any other index picks the same elements from an array of their positions.
     sizes = [_extent(x, axis) for axis in range(_rank(x))]
     flat = _op("flatten", [x])
     positions = index(_op("reshape", [_positions(flat, 0)], sizes), given)
     return _op("reshape", [_op(f"scatter_{how}", [flat, positions, updates])], sizes)
+
+
+def _large_box(x: Node, items: list[Any]) -> dict[int, range] | None:
+    """The positions along each axis that plain slices and integers cut.
+
+    None for any other index, and for a small part of `x`, which a scatter changes in place.
+    """
+    box, whole, part = {}, 1, 1
+    for axis, item in enumerate(item for item in items if item is not None):
+        size = x.sizes()[axis]
+        if _is_whole_axis(item):
+            continue
+        if size == DYNAMIC or isinstance(item, _core.Node):
+            return None
+        if isinstance(item, int):
+            item = slice(_inside(x, item, axis), item + 1 or None)
+        _slice(x, item, axis)  # It explains bounds that are not integers.
+        box[axis] = range(size)[item]
+        whole, part = whole * size, part * len(box[axis])
+    return box if part > 1 and part * _SMALL_PART >= whole else None
+
+
+def _fill_box(x: Node, items: list[Any], box: dict[int, range], updates: Node) -> Node:
+    """`updates` in the shape of the box, which keeps the axes that integers take."""
+    picked = index(x, items)
+    updates = _op("broadcast_to", [updates], [_extent(picked, a) for a in range(_rank(picked))])
+    if all(isinstance(item, slice) for item in items):
+        return updates
+    sizes = [len(box[a]) if a in box else _extent(x, a) for a in range(_rank(x))]
+    return _op("reshape", [updates], sizes)
+
+
+def _update_box(how: str, x: Node, box: dict[int, range], updates: Node) -> Node:
+    """Updates one axis at a time, so that no array of indices is longer than an axis."""
+    if how == "add" and all(along.step == 1 for along in box.values()):
+        for axis, along in box.items():
+            updates = _op("pad", [updates], along.start, x.sizes()[axis] - along.stop, axis)
+        return _op("add", [x, updates])
+    (axis, along), *inner = box.items()
+    if inner:
+        stop = None if along.stop < 0 else along.stop
+        part = _slice(x, slice(along.start, stop, along.step), axis)
+        how, updates = "set", _update_box(how, part, dict(inner), updates)
+    if how == "set" and along.step == 1:
+        return _op("dynamic_update_slice", [x, updates, along.start], axis)
+    positions = _op("constant", [], x.graph(), np.arange(along.start, along.stop, along.step))
+    return _op(f"scatter_{how}", [x, positions, updates], axis)
 
 
 def _is_whole_axis(item: Any) -> bool:
@@ -154,8 +208,9 @@ def _item(x: Node, item: Any) -> Any:
         array = to_array(item, DTYPES["int64"] if is_empty_list else None, "an index")
         item = _op("constant", [], x.graph(), array)
     if item.dtype().startswith("float") or (item.dtype() == "bool" and _rank(item) == 0):
+        advice = "" if _rank(item) or item.dtype() == "bool" else _COUNTER_ADVICE
         raise DTypeError(
-            f"an index must be integers, a slice or an array of bools, not {describe(item)}"
+            f"an index must be integers, a slice or an array of bools, not {describe(item)}{advice}"
         )
     return item
 

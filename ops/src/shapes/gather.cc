@@ -8,6 +8,7 @@
 #include "ops/src/chunks.h"
 #include "ops/src/primitives.h"
 #include "ops/src/shapes/scatter_into.h"
+#include "ops/src/shapes/scatter_set.h"
 #include "ops/src/shapes/sizes.h"
 #include "ops/src/shapes/strided.h"
 
@@ -181,15 +182,6 @@ Array evaluate_scatter_into(const Evaluation& op) {
   if (op.input(2).shape() != spliced(op.input(0).shape(), axis, 1, dims_of(op.input(1).shape())))
     op.fail_shape(kUpdatesMismatch);
   return with_updates_added(op, op.input(2), op.take_first());
-}
-
-// Batched indices into the tables of a batch laid end to end. A bad index stays out of range.
-Value joined_indices(const Value& indices, const Value& table_size, const Value& batch_size) {
-  std::vector<std::int64_t> along_batch(indices.shape().rank(), kNewAxis);
-  along_batch[0] = 0;
-  const Value starts = rearrange(arange(indices.graph(), batch_size) * table_size, along_batch);
-  const Value wrapped = select(indices < 0, indices + table_size, indices);
-  return select(wrapped >= 0 && wrapped < table_size, starts + wrapped, batch_size * table_size);
 }
 
 Value batch_gather(const BatchContext& op) {

@@ -78,6 +78,23 @@ Value window_indices(std::string_view call, const Value& table, const Operand& s
   return select(first < 0 && first >= -count, first + count, first) + arange(table.graph(), length);
 }
 
+// An update as a concatenation, which fuses with the ops around it. Empty for a small window, which
+// a scatter writes in place, and for one that is not known to lie inside, which a scatter checks.
+Value with_fixed_window(const Value& table, const Value& entries, std::int64_t start, int axis) {
+  constexpr std::int64_t kSmallPart = 8;
+  const std::int64_t count = table.shape()[axis];
+  const std::int64_t length = entries.shape()[axis];
+  if (count == kDynamic || length == kDynamic || length <= 1 || length < count / kSmallPart)
+    return {};
+  if (start < 0) start += count;
+  if (start < 0 || start > count - length || entries.dtype() != table.dtype()) return {};
+  std::vector<Value> parts;
+  if (start > 0) parts.push_back(slice(table, 0, start, axis));
+  parts.push_back(conform(entries, slice(table, start, start + length, axis)));
+  if (start + length < count) parts.push_back(slice(table, start + length, count, axis));
+  return concatenate(parts, axis);
+}
+
 }  // namespace
 
 Value gather_nd(const Operand& x, const ValueList& indices, int axis) {
@@ -138,6 +155,12 @@ Value dynamic_update_slice(const Operand& x, const Operand& update, const Operan
                        describe(node_of(entries)), describe(node_of(table)));
   }
   const Value indices = window_indices(kCall, table, start, extents(entries)[axis], axis);
+  if (ValueAccess::is_number(start)) {
+    const Value first = value_or_literal(kCall, start, table, DType::kInt64);
+    Value joined = with_fixed_window(
+        table, entries, node_of(first).attributes->array.values<std::int64_t>()[0], axis);
+    if (!joined.empty()) return joined;
+  }
   return set_entries(table, indices, entries, axis, true);
 }
 

@@ -152,11 +152,8 @@ Value batch_scatter_set(const BatchContext& op) {
   // The tables of the batch are laid end to end.
   const Value tables = move_axis(op.batched(0), 0, axis);
   const Value table_size = size(tables, axis + 1);
-  std::vector<std::int64_t> along_batch(indices.shape().rank(), kNewAxis);
-  along_batch[0] = 0;
-  const Value starts = rearrange(arange(indices.graph(), op.batch_size) * table_size, along_batch);
   const Value joined =
-      set_entries(merge_axes(tables, axis, 2), starts + checked_indices(indices, table_size),
+      set_entries(merge_axes(tables, axis, 2), joined_indices(indices, table_size, op.batch_size),
                   move_axis(op.batched(2), 0, axis), axis, are_distinct);
   return move_axis(reshape(joined, extents(tables)), axis, 0);
 }
@@ -196,6 +193,13 @@ Value merge_axes(const Value& x, int axis, int count) {
 
 Value checked_indices(const Value& indices, const Value& axis_size) {
   return gather(arange(indices.graph(), axis_size), indices);
+}
+
+Value joined_indices(const Value& indices, const Value& table_size, const Value& batch_size) {
+  std::vector<std::int64_t> along_batch(indices.shape().rank(), kNewAxis);
+  along_batch[0] = 0;
+  const Value starts = rearrange(arange(indices.graph(), batch_size) * table_size, along_batch);
+  return starts + checked_indices(indices, table_size);
 }
 
 }  // namespace detail

@@ -18,4 +18,7 @@ Value merge_axes(const Value& x, int axis, int count);
 /// Each index as a position in [0, `axis_size`). A run fails as a gather would if one is outside.
 Value checked_indices(const Value& indices, const Value& axis_size);
 
+/// Batched indices, each checked in its own table, into the tables of the batch laid end to end.
+Value joined_indices(const Value& indices, const Value& table_size, const Value& batch_size);
+
 }  // namespace stitch::detail

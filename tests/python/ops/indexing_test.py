@@ -17,6 +17,8 @@ INDICES = [
     s[K, None, J], s[None, K, J], s[K, ..., J], s[:, K, ..., J], s[K, J, J], s[[0, 1], [1, 2]],
     s[ROWS], s[CELLS], s[:, :, X[0, 0] > 0], s[X > 0], s[ROWS, [1, 2]], s[ROWS, :, [1, 2]],
     s[CELLS, [0, 4, 1]], s[CELLS, 1], s[CELLS, 1:], s[[], []], s[1:1],
+    s[1:, 1:-1], s[:-1, 1:, 2:4], s[::2, 1:], s[:, 1:, ::2], s[-1, :-1], s[None, 1:, -1, None],
+    s[2:0:-1, ::-2], s[-9:2, 1:99],
 ]
 # fmt: on
 
@@ -34,6 +36,47 @@ def test_an_index_reads_sets_and_adds_as_in_numpy(graph, index, shape):
         np.add.at(wanted[-1], index, values)
     for found, expected in zip(stitch.Session(graph).run(fetches, {x: X}), wanted, strict=True):
         np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("how", ["set", "add"])
+def test_a_large_window_needs_no_scatter_and_a_small_one_no_copy(graph, how):
+    x, v = graph.placeholder("x", (None, 40, 40)), graph.placeholder("v", ())
+    session = stitch.Session(graph)
+    large, small = (getattr(x.at[index], how)(v) for index in (s[:, 1:-1, 1:-1], s[:, :2, :2]))
+    assert "scatter" not in session.compile(large, [x, v]).plan()
+    assert "scatter" in session.compile(small, [x, v]).plan()
+
+
+def test_what_a_window_overwrites_is_dead(graph):
+    x, v = graph.variable("x", [[4.0, -1, -1], [1, -1, -1]]), graph.variable("v", [2.0, 3.0])
+    cost = (np.sqrt(x).at[:, 1:].set(v) ** 4).sum()
+    in_x, in_v = stitch.Session(graph).run(stitch.gradients(cost, [x, v]))
+    assert (in_x.tolist(), in_v.tolist()) == ([[8, 0, 0], [2, 0, 0]], [64, 216])
+
+
+@pytest.mark.parametrize("start", [0, 1, 3, -2, -5])
+def test_a_window_may_have_a_plain_start(graph, start):
+    x, expected = graph.constant(np.arange(5.0)), np.arange(5.0)
+    expected[start % 5 :][:2] = 7, 8
+    session, update = stitch.Session(graph), graph.constant([7.0, 8.0])
+    np.testing.assert_array_equal(
+        session.run(stitch.dynamic_update_slice(x, update, start)), expected
+    )
+    with pytest.raises(stitch.RunError, match="index 5 is outside an axis of size 5"):
+        session.run(stitch.dynamic_update_slice(x, update, 4))
+
+
+@pytest.mark.parametrize("use", [lambda row, i: row[i], lambda row, i: row.at[i].add(1.0)])
+@pytest.mark.parametrize("bad", [4, -5])
+def test_under_vmap_a_bad_index_is_reported_as_given(graph, use, bad):
+    batch = stitch.vmap(use)(graph.constant(X[:, :, 0]), graph.constant([bad, 0, -1]))
+    with pytest.raises(stitch.RunError, match=f"index {bad} is outside an axis of size 4"):
+        stitch.Session(graph).run(batch)
+
+
+def test_a_complex_array_has_at(graph):
+    z = (graph.constant([1.0, 2.0, 3.0]) + 1j).at[0].set(2j).at[1:].add(1 - 3j).at[2].set(5)
+    assert stitch.Session(graph).run(z).tolist() == [2j, 3 - 2j, 5]
 
 
 def test_a_computed_mask_takes_a_scalar_under_vmap(graph):
