@@ -163,3 +163,31 @@ def test_code_lasts_as_long_as_its_nodes():
     del function
     gc.collect()
     assert stitch.Session(y.graph).run(y) == 9
+
+
+def test_states_entries_and_results_may_be_complex(graph):
+    z = graph.constant([1.0, 2.0, 3.0]) + 1j
+    last, before = stitch.scan(
+        {"product": 1 + 0j}, z, lambda s, v: ({"product": s["product"] * v}, s["product"])
+    )
+    grown = stitch.while_loop(z[0], lambda s: s.norm() < 10, lambda s: s * s)
+    chosen = stitch.cond(z.real[0] < 0, lambda: z[0], lambda: 2.0)
+    found = stitch.Session(graph).run(
+        [last["product"], before, grown, chosen, stitch.vmap(np.conj)(z)]
+    )
+    expected = [10j, [1, 1 + 1j, 1 + 3j], -4, 2, [1 - 1j, 2 - 1j, 3 - 1j]]
+    assert [each.tolist() for each in found] == expected
+
+
+def test_mistakes_with_a_loops_state_are_explained(graph):
+    x = graph.constant([1.0, 2.0])
+    with pytest.raises(TypeError, match=r"scan\(initial, sequences, step\)"):
+        stitch.scan(lambda s, v: (s + v, None), 0.0, x)
+    with pytest.raises(TypeError, match=r"while_loop\(initial, condition, step\)"):
+        stitch.while_loop(lambda s: s < 1, lambda s: s + 1, x[0])
+    with pytest.raises(stitch.DTypeError, match="add 0j"):
+        stitch.scan(0.0, x, lambda s, v: (s + 1j * v, None))
+    with pytest.raises(stitch.DTypeError, match=r"np\.int64\(0\)"):
+        stitch.scan(0, x, lambda i, _: (i + 1, x[i]))
+    _, read = stitch.scan(np.int64(0), x, lambda i, _: (i + 1, x[i]))
+    assert_array_equal(stitch.Session(graph).run(read), [1, 2])

@@ -52,3 +52,19 @@ def test_failures_name_the_cause_and_the_line(graph):
         stitch.odeint(lambda y, t: y, one, [0, 1], max_steps=0)
     with pytest.raises(ZeroDivisionError):
         stitch.odeint(lambda y, t: 1 / 0, one, [0, 1])
+
+
+def test_a_differential_equation_may_be_complex(graph):
+    rate, times = graph.variable("rate", 2.0), np.linspace(0, 1, 4)
+    path = stitch.odeint(lambda y, _: 1j * rate * y, np.array([1, 2j]), graph.constant(times))
+    found, slope = stitch.Session(graph).run([path, stitch.gradient(path.imag[-1, 0], rate)])
+    assert_allclose(found, np.outer(np.exp(2j * times), [1, 2j]), atol=1e-7)
+    assert_allclose(slope, np.cos(2), atol=1e-7)
+
+
+def test_a_function_that_gives_a_list_is_named(graph):
+    def swing(y, _):
+        return [y[1], -y[0]]
+
+    with pytest.raises(TypeError, match=r"odeint: .* 'swing' .* not a list; stitch\.stack"):
+        stitch.odeint(swing, graph.constant([1.0, 0.0]), [0.0, 1.0])

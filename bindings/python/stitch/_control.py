@@ -2,6 +2,7 @@
 
 Each function given to a branch or a loop is called once, at once, and its nodes become a body.
 States and results may be nested tuples, lists and dicts. A plain number in them is a float64.
+A Complex passes through a body as its two parts.
 """
 
 from __future__ import annotations
@@ -9,8 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from . import _core, _trees
 from ._callbacks import Owner
+from ._complex import Complex, is_complex_operand
 from ._convert import (
     DTYPES,
     Array,
@@ -21,6 +25,7 @@ from ._convert import (
     to_array,
     type_tuples,
 )
+from ._errors import DTypeError
 from ._graph import (
     Extent,
     Graph,
@@ -46,44 +51,74 @@ def leaf_nodes(graph: Graph, leaves: Iterable[object]) -> list[Any]:
     return [as_value(graph, leaf)._node for leaf in floats]
 
 
-class _Body:
-    """Passes nested values to and from a function that the extension calls on flat lists."""
+class _Nesting:
+    """Takes apart and puts together values that are nested, and complex, as the first one is."""
+
+    def __init__(self, first: object) -> None:
+        leaves, self._structure = _trees.flatten(first)
+        self._are_complex = [is_complex_operand(leaf) for leaf in leaves]
+        self.parts = self.split(first, "")
+
+    def split(self, tree: object, what: str) -> list[Any]:
+        parts: list[Any] = []
+        leaves = _trees.leaves_like(tree, self._structure, what)
+        for leaf, is_complex in zip(leaves, self._are_complex, strict=True):
+            if is_complex and isinstance(leaf, Value | Complex):
+                parts += (leaf if isinstance(leaf, Complex) else Complex(leaf)).parts()
+            elif is_complex:
+                parts += np.real(leaf + 0j), np.imag(leaf + 0j)
+            elif is_complex_operand(leaf):
+                raise DTypeError(f"{what} is complex where the first is real; add 0j to the first")
+            else:
+                parts.append(leaf)
+        return parts
+
+    def join(self, values: list[Value]) -> Any:
+        parts = iter(values)
+        leaves = [
+            Complex(next(parts), next(parts)) if c else next(parts) for c in self._are_complex
+        ]
+        return _trees.unflatten(self._structure, leaves)
+
+
+class _Results:
+    """Passes nested results out of functions that the extension calls for flat lists."""
 
     def __init__(self, graph: Graph, what: str) -> None:
         self._graph = graph
         self._what = what
-        self._structures: list[_trees.Structure] = []
-
-    def nest(self, structure: _trees.Structure, nodes: list[Any]) -> Any:
-        return _trees.unflatten(structure, wrap(self._graph, nodes))
+        self._nesting: _Nesting | None = None
 
     def record(self, result: object) -> list[Any]:
         """The nodes of `result`, which is nested as any that came before."""
-        if not self._structures:
-            self._structures.append(_trees.flatten(result)[1])
-        return leaf_nodes(self._graph, _trees.leaves_like(result, self._structures[0], self._what))
+        self._nesting = self._nesting or _Nesting(result)
+        return leaf_nodes(self._graph, self._nesting.split(result, self._what))
 
-    def results(self, values: list[Value]) -> Any:
-        return _trees.unflatten(self._structures[0], values)
+    def join(self, values: list[Value]) -> Any:
+        assert self._nesting is not None
+        return self._nesting.join(values)
 
 
 def cond(condition: Value, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     """The result of one branch, chosen by a bool scalar. The other does not run."""
     graph = require(condition, Value, "the condition").graph
-    body = _Body(graph, "the result of the other branch")
-    branches = lambda: body.record(if_true()), lambda: body.record(if_false())
-    return body.results(build_many(graph, "cond", condition._node, *branches))
+    results = _Results(graph, "the result of the other branch")
+    branches = lambda: results.record(if_true()), lambda: results.record(if_false())
+    return results.join(build_many(graph, "cond", condition._node, *branches))
 
 
-def _next_state(state: object, structure: _trees.Structure, previous: list[Any]) -> list[Any]:
+def _next_state(state: object, nesting: _Nesting, previous: list[Any]) -> list[Any]:
     nodes = []
-    for leaf, like in zip(
-        _trees.leaves_like(state, structure, "the new state"), previous, strict=True
-    ):
+    for leaf, like in zip(nesting.split(state, "the new state"), previous, strict=True):
         if not isinstance(leaf, Value):
             leaf = as_value(graph_of(like.graph()), leaf, DTYPES[like.dtype()])
         nodes.append(leaf._node)
     return nodes
+
+
+def _refuse_function(initial: object, signature: str) -> None:
+    if callable(initial):
+        raise TypeError(f"the state comes first, not a function: the order is {signature}")
 
 
 def while_loop(initial: Any, condition: Callable[[Any], Value], step: Callable[[Any], Any]) -> Any:
@@ -91,18 +126,18 @@ def while_loop(initial: Any, condition: Callable[[Any], Value], step: Callable[[
 
     Each value of the state keeps its shape and type. Derivatives are those of the trips that ran.
     """
-    leaves, structure = _trees.flatten(initial)
-    graph = first_value("while_loop", leaves).graph
-    body = _Body(graph, "the new state")
+    _refuse_function(initial, "while_loop(initial, condition, step)")
+    nesting = _Nesting(initial)
+    graph = first_value("while_loop", nesting.parts).graph
 
     def goes_on(state: list[Any]) -> Any:
-        return require(condition(body.nest(structure, state)), Value, "the condition")._node
+        return require(condition(nesting.join(wrap(graph, state))), Value, "the condition")._node
 
     def advance(state: list[Any]) -> list[Any]:
-        return _next_state(step(body.nest(structure, state)), structure, state)
+        return _next_state(step(nesting.join(wrap(graph, state))), nesting, state)
 
-    last = build_many(graph, "while_loop", leaf_nodes(graph, leaves), goes_on, advance)
-    return _trees.unflatten(structure, last)
+    last = build_many(graph, "while_loop", leaf_nodes(graph, nesting.parts), goes_on, advance)
+    return nesting.join(last)
 
 
 def scan(
@@ -118,33 +153,34 @@ def scan(
     It gives the last state and the stacked outputs. Any of the three may be None; without
     sequences, give `length`. With `reverse`, outputs stay in the places of their entries.
     """
-    leaves, structure = _trees.flatten(initial)
-    columns, column_structure = _trees.flatten(sequences)
+    _refuse_function(initial, "scan(initial, sequences, step)")
+    nesting, entry_nesting = _Nesting(initial), _Nesting(sequences)
+    leaves, columns = nesting.parts, entry_nesting.parts
     graph = first_value("scan", (*leaves, *columns)).graph
-    body = _Body(graph, "the output")
+    results = _Results(graph, "the output")
 
     def advance(state: list[Any], entries: list[Any]) -> list[Any]:
-        made = step(body.nest(structure, state), body.nest(column_structure, entries))
+        made = step(nesting.join(wrap(graph, state)), entry_nesting.join(wrap(graph, entries)))
         if not isinstance(made, tuple | list) or len(made) != 2:
             raise TypeError("the step of a scan must give (state, output); either may be None")
-        return _next_state(made[0], structure, state) + body.record(made[1])
+        return _next_state(made[0], nesting, state) + results.record(made[1])
 
     count = None if length is None else extents([length])
     nodes = leaf_nodes(graph, leaves), leaf_nodes(graph, columns)
     both = build_many(graph, "scan", *nodes, advance, count, bool(reverse))
-    return _trees.unflatten(structure, both[: len(leaves)]), body.results(both[len(leaves) :])
+    return nesting.join(both[: len(leaves)]), results.join(both[len(leaves) :])
 
 
 def _transformed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
-        leaves, structure = _trees.flatten(arguments)
-        graph = first_value(name, leaves).graph
-        body = _Body(graph, "the result")
+        nesting = _Nesting(arguments)
+        graph = first_value(name, nesting.parts).graph
+        results = _Results(graph, "the result")
 
         def traced(nodes: list[Any]) -> list[Any]:
-            return body.record(function(*body.nest(structure, nodes)))
+            return results.record(function(*nesting.join(wrap(graph, nodes))))
 
-        return body.results(build_many(graph, name, leaf_nodes(graph, leaves), traced))
+        return results.join(build_many(graph, name, leaf_nodes(graph, nesting.parts), traced))
 
     return call
 

@@ -8,17 +8,33 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 from . import _core
-from ._convert import integer, require
+from ._array_ops import stack
+from ._complex import Complex, first_complex, is_complex_operand
+from ._convert import integer
 from ._graph import Graph, Operand, Value, as_value, first_value, wrap
 
 
-def _traced(graph: Graph, function: Callable[..., Value]) -> Callable[..., Any]:
+def _traced(solver: str, graph: Graph, function: Callable[..., Value]) -> Callable[..., Any]:
     if not callable(function):
         raise TypeError(f"the equation must be a function, not a {type(function).__name__}")
-    return lambda *nodes: require(function(*wrap(graph, nodes)), Value, "its result")._node
+    return lambda *nodes: _checked(solver, function, function(*wrap(graph, nodes)))._node
+
+
+def _checked(solver: str, function: object, result: object) -> Value:
+    if isinstance(result, Value):
+        return result
+    if isinstance(result, Complex) and solver == "odeint":
+        advice = "; for a complex solution, add 0j to the initial state"
+    else:
+        advice = "; stitch.stack joins several" if isinstance(result, list | tuple) else ""
+    name = getattr(function, "__name__", type(function).__name__)
+    raise TypeError(
+        f"{solver}: the result of the function {name!r} must be of type Value, "
+        f"not a {type(result).__name__}{advice}"
+    )
 
 
 def _node_like(like: Value, given: Operand | None) -> Any:
@@ -60,7 +76,7 @@ def find_root(
     ends = (_node_like(start, end) for end in bracket or (None, None))
     tolerances = _tolerance(rtol, "rtol"), _tolerance(atol, "atol") or 0.0
     options = *tolerances, integer(max_steps, "max_steps"), bool(matrix_free)
-    made = _core.find_root((_traced(start.graph, f), start._node, *ends, *options))
+    made = _core.find_root((_traced("find_root", start.graph, f), start._node, *ends, *options))
     return Value(start.graph, made)
 
 
@@ -82,11 +98,13 @@ def linear_solve(
     right = first_value("linear_solve", (b,))
     if method not in ("gmres", "cg"):
         raise ValueError(f"the method cannot be {method!r}; give 'gmres' or 'cg'")
-    system = _traced(right.graph, matvec), right._node, method == "cg", _node_like(right, initial)
+    traced = _traced("linear_solve", right.graph, matvec)
+    system = traced, right._node, method == "cg", _node_like(right, initial)
     options = _tolerance(rtol, "rtol"), _count(max_steps, "max_steps"), _count(restart, "restart")
     return Value(right.graph, _core.linear_solve((*system, *options)))
 
 
+@overload
 def odeint(
     f: Callable[[Value, Value], Value],
     initial: Operand,
@@ -95,13 +113,45 @@ def odeint(
     rtol: float | None = None,
     atol: float | None = None,
     max_steps: int = 100_000,
-) -> Value:
+) -> Value: ...
+@overload
+def odeint(
+    f: Callable[[Complex, Value], Complex | Value],
+    initial: Complex | complex,
+    times: Operand,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    max_steps: int = 100_000,
+) -> Complex: ...
+def odeint(
+    f: Callable[[Any, Value], Any],
+    initial: Any,
+    times: Operand,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    max_steps: int = 100_000,
+) -> Any:
     """The solution of dy/dt = `f(y, t)` at each of `times`, along a new leading axis.
 
     It is `initial` at the first time; one of the two must be a Value. Steps are adaptive, with
-    `rtol` 1e-8 and `atol` 1e-10 by default, or 1e-5 and 1e-6 in float32.
+    `rtol` 1e-8 and `atol` 1e-10 by default, or 1e-5 and 1e-6 in float32. If `initial` is complex,
+    so is the solution.
     """
+    if is_complex_operand(initial) and callable(f):
+
+        def of_parts(y: Value, t: Value) -> Value:
+            slope: Any = f(Complex(y[0], y[1]), t)
+            z = slope if isinstance(slope, Complex) else Complex(_checked("odeint", f, slope))
+            return stack(z.parts())
+
+        start = first_complex("odeint", (initial, times))._promoted(initial)
+        parts = odeint(
+            of_parts, stack(start.parts()), times, rtol=rtol, atol=atol, max_steps=max_steps
+        )
+        return Complex(parts[:, 0], parts[:, 1])
     like = first_value("odeint", (initial, times))
-    problem = _traced(like.graph, f), _node_like(like, initial), _node_like(like, times)
+    problem = _traced("odeint", like.graph, f), _node_like(like, initial), _node_like(like, times)
     options = _tolerance(rtol, "rtol"), _tolerance(atol, "atol"), integer(max_steps, "max_steps")
     return Value(like.graph, _core.odeint((*problem, *options)))

@@ -19,6 +19,18 @@ FORMULAS = {
     "sort": lambda a: [np.sort(a), np.sort(a, None), np.argsort(a, 1, kind="stable")],
     "take": lambda a: [np.take(a, [5, 1]), np.take_along_axis(a, np.argsort(a[0], 0)[None], 1)],
     "products": lambda a: [np.outer(a[0], [1, 2]), np.dot(a, C.real), np.cross(a, a[0, 0])],
+    "diagonal": lambda a: [
+        np.diagonal(a),
+        np.diagonal(a, -2, 1, 2),
+        la.diagonal(a, offset=1),
+        np.diagonal(a, 7),
+    ],
+    "norm": lambda a: [la.norm(a), la.norm(a, 2, 1, True), la.norm(a[0], "fro"), la.norm(a + 1j)],
+    "pad": lambda a: [
+        np.pad(a, 1),
+        np.pad(a[0], ((1, 0), (2, 3)), constant_values=7),
+        np.pad(a * 1j, (0, 1)),
+    ],
     "diagonals": lambda a: [np.diag(a[0], -1), np.diag(a[0, 0], 2), np.trace(a), la.trace(a)],
     "eigh": lambda a: [la.eigvalsh(a[:, :3], "U"), abs(la.eigh(a[:, :3]).eigenvectors)],
     "svd": lambda a: [la.svd(a, compute_uv=False), abs(la.svd(a, full_matrices=False).Vh)],
@@ -142,3 +154,11 @@ def test_a_sparse_matrix_multiplies_dense_ones_with_derivatives(graph):
 def test_misuse_is_explained(graph, misuse, kind, words):
     with pytest.raises(kind, match=words):
         misuse(graph.constant(A))
+
+
+def test_forms_of_numpy_without_an_op_name_the_nearest(graph):
+    a = graph.constant(A[0])
+    with pytest.raises(TypeError, match=r"stitch\.norm is the Euclidean"):
+        la.norm(a, 2)
+    with pytest.raises(TypeError, match=r"stitch\.pad fills with one constant"):
+        np.pad(a, 1, "edge")

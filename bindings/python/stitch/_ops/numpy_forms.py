@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .. import _array_ops, _math
 from .._complex import Complex, is_complex_operand
 from .._convert import axes_of
@@ -24,10 +26,47 @@ def _stable(op: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, axis=-1, kind=None, *, stable=None: op(a, axis)
 
 
-def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+def _with_last(a: Any, axis1: int, axis2: int) -> Any:
     pair = [range(a.ndim)[axis] for axis in (axis1, axis2)]
     others = [axis for axis in range(a.ndim) if axis not in pair]
-    return linalg.trace(_array_ops.transpose(a, others + pair), offset)
+    return _array_ops.transpose(a, others + pair)
+
+
+def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    return linalg.trace(_with_last(a, axis1, axis2), offset)
+
+
+def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    matrices = _with_last(a, axis1, axis2)[..., max(-offset, 0) :, max(offset, 0) :]
+    rows, columns = _array_ops.shape(matrices)[-2:]
+    is_static = isinstance(rows, int) and isinstance(columns, int)
+    count = min(rows, columns) if is_static else apply("minimum", (rows, columns))
+    places = (a.real if isinstance(a, Complex) else a).graph.arange(count)
+    return matrices[..., places, places]
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Value:
+    count = x.ndim if axis is None else len(axes_of(axis) or [])
+    if ord is not None and (ord, count) not in ((2, 1), ("fro", 2)):
+        raise TypeError(
+            f"numpy.linalg.norm: stitch.norm is the Euclidean or Frobenius norm; for ord={ord!r}, "
+            "write it with abs, sum, max or svdvals"
+        )
+    return _array_ops.norm(abs(x) if isinstance(x, Complex) else x, axis, keepdims=keepdims)
+
+
+def _pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> Any:
+    fill = options.pop("constant_values", False)
+    if mode != "constant" or options or np.ndim(fill) > 0:
+        raise TypeError(
+            "numpy.pad: stitch.pad fills with one constant; for anything else, concatenate slices"
+        )
+    if isinstance(array, Complex):
+        parts = zip(array.parts(), (np.real(fill), np.imag(fill)), strict=True)
+        return Complex(*(_pad(part, pad_width, constant_values=each) for part, each in parts))
+    for axis, (before, after) in enumerate(np.broadcast_to(pad_width, (array.ndim, 2))):
+        array = _array_ops.pad(array, before, after, axis, fill=fill)
+    return array
 
 
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
@@ -117,6 +156,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "outer": _outer,
     "trace": _trace,
     "linalg.trace": linalg.trace,
+    "diagonal": _diagonal,
+    "linalg.diagonal": lambda x, *, offset=0: _diagonal(x, offset, -2, -1),
+    "linalg.norm": _norm,
+    "pad": _pad,
     "eigh": lambda a, UPLO="L": linalg.eigh(_lower(a, UPLO)),
     "eigvalsh": lambda a, UPLO="L": linalg.eigvalsh(_lower(a, UPLO)),
     "svd": _svd,
