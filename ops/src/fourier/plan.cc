@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <numbers>
+#include <vector>
 
 #include "ops/src/fourier/transformer.h"
 
@@ -52,11 +53,11 @@ class IdlePlans {
 
   std::unique_ptr<Transformer> take(const FourierPlan::Key& key) {
     if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
-      const auto found = std::ranges::find_if(
-          plans_, [&](const Plan& plan) { return plan.transformer != nullptr && plan.key == key; });
-      if (found != plans_.end()) {
+      const auto found = std::ranges::find(plans_.rbegin(), plans_.rend(), key, &Plan::key);
+      if (found != plans_.rend()) {
         std::unique_ptr<Transformer> transformer = std::move(found->transformer);
-        std::rotate(found, found + 1, plans_.end());
+        plans_.erase(std::next(found).base());
+        bytes_ -= transformer->bytes();
         return transformer;
       }
     }
@@ -66,25 +67,29 @@ class IdlePlans {
   void give_back(const FourierPlan::Key& key, std::unique_ptr<Transformer> transformer) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || transformer->bytes() > kMostBytes) return;
-    std::shift_right(plans_.begin(), plans_.end(), 1);
-    plans_[0] = {key, std::move(transformer)};
-    std::size_t bytes = 0;
-    for (Plan& kept : plans_) {
-      if (kept.transformer != nullptr) bytes += kept.transformer->bytes();
-      if (bytes > kMostBytes) kept.transformer.reset();
+    bytes_ += transformer->bytes();
+    plans_.push_back({key, std::move(transformer)});
+    while (bytes_ > kMostBytes || plans_.size() > kMostPlans) {
+      bytes_ -= plans_.front().transformer->bytes();
+      plans_.erase(plans_.begin());
     }
   }
 
  private:
+  // With this room, giving back never allocates, and so cannot throw.
+  IdlePlans() { plans_.reserve(kMostPlans + 1); }
+
   struct Plan {
     FourierPlan::Key key{};
     std::unique_ptr<Transformer> transformer;
   };
 
   static constexpr std::size_t kMostBytes = std::size_t{128} << 20U;
+  static constexpr std::size_t kMostPlans = 64;
 
   std::mutex mutex_;
-  std::array<Plan, 64> plans_;  // The latest first.
+  std::vector<Plan> plans_;  // The latest last.
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace
@@ -95,7 +100,8 @@ Phasor unit_root(std::int64_t numerator, std::int64_t denominator) {
 }
 
 std::int64_t working_length(std::int64_t length) {
-  return has_small_factors(length) ? length : next_quick_length(2 * length - 1);
+  // Factors of 4 are the quickest, so a slightly longer convolution that has two takes less time.
+  return has_small_factors(length) ? length : 16 * next_quick_length((2 * length + 14) / 16);
 }
 
 FourierPlan::FourierPlan(const Key& key) : key_(key), transformer_(IdlePlans::shared().take(key)) {}

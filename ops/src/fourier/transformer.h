@@ -189,7 +189,10 @@ class LaneAccess {
     std::int64_t j = 0;
     if constexpr (kLanes > 1) {
       if (are_adjacent_) {
-        for (; j < count; ++j) to[j * pitch].load(starts[0] + offset + j * step);
+        for (; j < count; ++j) {
+          prefetch_next_group(starts[0] + offset + j * step);
+          to[j * pitch].load(starts[0] + offset + j * step);
+        }
       }
       for (; step == 1 && j + kLanes <= count; j += kLanes) {
         std::array<Number, kLanes> tile;
@@ -214,7 +217,10 @@ class LaneAccess {
     std::int64_t j = 0;
     if constexpr (kLanes > 1) {
       if (are_adjacent_) {
-        for (; j < count; ++j) from[j * pitch].store(starts[0] + offset + j * step);
+        for (; j < count; ++j) {
+          prefetch_next_group(starts[0] + offset + j * step);
+          from[j * pitch].store(starts[0] + offset + j * step);
+        }
       }
       for (; step == 1 && j + kLanes <= count; j += kLanes) {
         std::array<Number, kLanes> tile;
@@ -234,6 +240,11 @@ class LaneAccess {
 
  private:
   static constexpr int kLanes = kLanesOf<Number>;
+
+  // Down a column each step may reach a new page, where the processor would not look ahead.
+  static void prefetch_next_group(const T* row) {
+    __builtin_prefetch(row + 2 * kFourierGroup - 1, 0, 2);
+  }
 
   std::array<T*, kLanes> starts_{};
   std::int64_t step_;
