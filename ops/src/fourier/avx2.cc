@@ -4,8 +4,6 @@
 
 namespace stitch::detail {
 
-std::unique_ptr<Transformer> make_avx2_transformer(const FourierPlan::Key& key) {
-  return std::make_unique<TransformerOn<FourierLanes<4>>>(key);
-}
+FourierKernels avx2_fourier_kernels() { return fourier_kernels_on<FourierLanes<4>>(); }
 
 }  // namespace stitch::detail

@@ -4,8 +4,6 @@
 
 namespace stitch::detail {
 
-std::unique_ptr<Transformer> make_avx512_transformer(const FourierPlan::Key& key) {
-  return std::make_unique<TransformerOn<FourierLanes<8>>>(key);
-}
+FourierKernels avx512_fourier_kernels() { return fourier_kernels_on<FourierLanes<8>>(); }
 
 }  // namespace stitch::detail

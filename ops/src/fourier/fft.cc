@@ -75,9 +75,13 @@ void transform_sequences(const Evaluation& op, Transform kind, std::int64_t leng
   constexpr std::int64_t kFewestInLanes = 3;
   constexpr std::int64_t kLongestInLanes = 1 << 16;
   const std::int64_t count = result.shape().element_count() / to.matrix_size * to.per_matrix;
-  const FourierPlan::Key key{.length = length,
-                             .is_paired = kind >= Transform::kFromReal && length % 2 == 0,
-                             .is_in_lanes = count >= kFewestInLanes && length <= kLongestInLanes};
+  const bool is_paired = kind >= Transform::kFromReal && length % 2 == 0;
+  const auto is_quicker_alone = [&] {
+    if (length > kLongestInLanes) return true;
+    const std::int64_t working = working_length(is_paired ? length / 2 : length);
+    return from.step == 1 && working > kLongestCachedGroup && MatrixTransform::suits(working);
+  };
+  const FourierPlan::Key key{length, is_paired, count >= kFewestInLanes && !is_quicker_alone()};
   const std::int64_t width = key.is_in_lanes ? kFourierGroup : 1;
   const double cost = 8 * static_cast<double>(length) * std::log2(length + 1);
   dispatch_floating(result.dtype(), [&]<class T>(T) {

@@ -64,9 +64,15 @@ struct alignas(kCount * sizeof(double)) FourierLanes {
     }
   }
 
-  Vector all;
-
- private:
+  /// Undoes `interleave`.
+  template <int... kLane>
+  [[gnu::always_inline]] static void separate(const FourierLanes& a, const FourierLanes& b,
+                                              FourierLanes* both,
+                                              std::integer_sequence<int, kLane...> /*lanes*/) {
+    both[0].all = __builtin_shufflevector(a.all, b.all, (2 * kLane)...);
+    both[1].all = __builtin_shufflevector(a.all, b.all, (2 * kLane + 1)...);
+  }
+  /// Takes a lane of `a` and one of `b` in turn.
   template <int... kLane>
   [[gnu::always_inline]] static void interleave(const FourierLanes& a, const FourierLanes& b,
                                                 FourierLanes* both,
@@ -75,6 +81,8 @@ struct alignas(kCount * sizeof(double)) FourierLanes {
     both[1].all =
         __builtin_shufflevector(a.all, b.all, ((kLane + kCount) / 2 + kLane % 2 * kCount)...);
   }
+
+  Vector all;
 };
 
 template <int kCount>
@@ -107,6 +115,22 @@ class std::complex<stitch::detail::FourierLanes<kCount>> {
 
   [[gnu::always_inline]] complex(const complex&) = default;
   [[gnu::always_inline]] complex& operator=(const complex&) = default;
+
+  /// From one number for each lane.
+  [[gnu::always_inline]] static complex load(const complex<double>* from) {
+    std::array<Part, 2> stored;
+    std::array<Part, 2> parts;
+    stored[0].load(reinterpret_cast<const double*>(from));
+    stored[1].load(reinterpret_cast<const double*>(from) + kCount);
+    Part::separate(stored[0], stored[1], parts.data(), std::make_integer_sequence<int, kCount>());
+    return {parts[0], parts[1]};
+  }
+  [[gnu::always_inline]] void store(complex<double>* to) const {
+    std::array<Part, 2> stored;
+    Part::interleave(real_, imag_, stored.data(), std::make_integer_sequence<int, kCount>());
+    stored[0].store(reinterpret_cast<double*>(to));
+    stored[1].store(reinterpret_cast<double*>(to) + kCount);
+  }
 
   [[nodiscard, gnu::always_inline]] const Part& real() const { return real_; }
   [[nodiscard, gnu::always_inline]] const Part& imag() const { return imag_; }

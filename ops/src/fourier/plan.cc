@@ -35,11 +35,7 @@ std::int64_t next_quick_length(std::int64_t length) {
 
 std::unique_ptr<Transformer> make_transformer(const FourierPlan::Key& key) {
   if (!key.is_in_lanes) return std::make_unique<TransformerOn<double>>(key);
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return make_avx512_transformer(key);
-  if (__builtin_cpu_supports("avx2")) return make_avx2_transformer(key);
-#endif
-  return std::make_unique<TransformerOn<FourierLanes<2>>>(key);
+  return widest_fourier_kernels().in_lanes(key);
 }
 
 // Nobody waits for the lock, as a thread that held it may have been left behind by a fork.
@@ -99,9 +95,26 @@ Phasor unit_root(std::int64_t numerator, std::int64_t denominator) {
                              static_cast<double>(denominator));
 }
 
+std::int64_t factor_up_to_root(std::int64_t length) {
+  auto factor = static_cast<std::int64_t>(std::sqrt(length));
+  while (length % factor != 0) --factor;
+  return factor;
+}
+
 std::int64_t working_length(std::int64_t length) {
-  // Factors of 4 are the quickest, so a slightly longer convolution that has two takes less time.
-  return has_small_factors(length) ? length : 16 * next_quick_length((2 * length + 14) / 16);
+  if (has_small_factors(length)) return length;
+  const std::int64_t least = 2 * length - 1;
+  // A long convolution is made to suit MatrixTransform.
+  const std::int64_t unit = least > kLongestCachedGroup ? kFourierTile : 1;
+  return unit * next_quick_length((least + unit - 1) / unit);
+}
+
+FourierKernels widest_fourier_kernels() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f")) return avx512_fourier_kernels();
+  if (__builtin_cpu_supports("avx2")) return avx2_fourier_kernels();
+#endif
+  return fourier_kernels_on<FourierLanes<2>>();
 }
 
 FourierPlan::FourierPlan(const Key& key) : key_(key), transformer_(IdlePlans::shared().take(key)) {}

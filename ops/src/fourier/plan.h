@@ -13,6 +13,9 @@ enum class Transform : std::uint8_t { kForward = 0, kInverse = 1, kFromReal = 2,
 
 /// The most sequences that are transformed in one call.
 constexpr int kFourierGroup = 8;
+constexpr int kFourierTile = kFourierGroup * kFourierGroup;
+/// The buffers for a group of longer sequences would not fit the cache.
+constexpr std::int64_t kLongestCachedGroup = 4096;
 
 /// Where a group of sequences lies. The real part of number j of sequence i is at
 /// `data[starts[i] + j * step]`. Past the group's end, `starts` repeats its last.
@@ -66,10 +69,32 @@ using Phasor = std::complex<double>;
 
 /// exp(-2 pi i numerator / denominator).
 Phasor unit_root(std::int64_t numerator, std::int64_t denominator);
+/// The largest factor of `length` that is at most its square root.
+std::int64_t factor_up_to_root(std::int64_t length);
 /// `length` if its factors are small, and else the length of Bluestein's convolution.
 std::int64_t working_length(std::int64_t length);
 
-std::unique_ptr<Transformer> make_avx2_transformer(const FourierPlan::Key& key);
-std::unique_ptr<Transformer> make_avx512_transformer(const FourierPlan::Key& key);
+/// A forward transform of one sequence, which it takes as a matrix so as to fill the lanes.
+class MatrixTransform {
+ public:
+  virtual ~MatrixTransform() = default;
+
+  /// Whether both sides of the matrix can be whole groups.
+  static bool suits(std::int64_t length) {
+    return length > kFourierTile && length % kFourierTile == 0;
+  }
+
+  virtual void transform(const Phasor* from, Phasor* to) = 0;
+};
+
+/// What is compiled for each instruction set.
+struct FourierKernels {
+  std::unique_ptr<Transformer> (*in_lanes)(const FourierPlan::Key& key);
+  std::unique_ptr<MatrixTransform> (*as_matrix)(std::int64_t length);
+};
+
+FourierKernels avx2_fourier_kernels();
+FourierKernels avx512_fourier_kernels();
+FourierKernels widest_fourier_kernels();
 
 }  // namespace stitch::detail

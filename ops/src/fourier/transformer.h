@@ -11,6 +11,7 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -39,7 +40,7 @@ class SmoothTransform {
   using Z = std::complex<Number>;
 
   explicit SmoothTransform(std::int64_t length)
-      : width_(width_for(length)),
+      : width_(length > kLongestWhole ? factor_up_to_root(length) : 1),
         height_(length / width_),
         down_(height_, false),
         across_(width_, false) {
@@ -101,17 +102,67 @@ class SmoothTransform {
     }
   }
 
-  // The largest factor up to the square root, or 1 to leave it whole.
-  static std::int64_t width_for(std::int64_t length) {
-    auto width = static_cast<std::int64_t>(length > kLongestWhole ? std::sqrt(length) : 1);
-    while (length % width != 0) --width;
-    return width;
-  }
-
   std::int64_t width_, height_;
   kissfft<Number> down_, across_;
   std::vector<Z> columns_;
   std::vector<Phasor> twiddles_;
+};
+
+/// The same steps on one sequence, with neighbouring columns in the lanes.
+template <class Number>
+class MatrixTransformOn final : public MatrixTransform {
+ public:
+  explicit MatrixTransformOn(std::int64_t length)
+      : width_(kFourierGroup * factor_up_to_root(length / kFourierTile)),
+        height_(length / width_),
+        down_(height_),
+        across_(width_),
+        taken_(height_),
+        given_(height_),
+        rows_(length / kLanes),
+        twiddles_(length / kLanes) {
+    for (std::int64_t i = 0; i < std::ssize(twiddles_); ++i) {
+      std::array<Phasor, kLanes> roots;
+      for (int lane = 0; lane < kLanes; ++lane)
+        roots[lane] = unit_root((i / height_ * kLanes + lane) * (i % height_), length);
+      twiddles_[i] = Z::load(roots.data());
+    }
+  }
+
+  void transform(const Phasor* from, Phasor* to) override {
+    for (std::int64_t first = 0; first < width_; first += kLanes) {
+      for (std::int64_t j = 0; j < height_; ++j) taken_[j] = Z::load(from + j * width_ + first);
+      down_.transform(taken_.data(), given_.data());
+      const Z* twiddles = &twiddles_[first / kLanes * height_];
+      for (std::int64_t k = 0; k < height_; k += kLanes) {
+        std::array<Number, kLanes> real;
+        std::array<Number, kLanes> imag;
+#pragma GCC unroll 8
+        for (int i = 0; i < kLanes; ++i) {
+          const Z z = given_[k + i] * twiddles[k + i];
+          real[i] = z.real();
+          imag[i] = z.imag();
+        }
+        Number::transpose(real);
+        Number::transpose(imag);
+        Z* tile = &rows_[k / kLanes * width_ + first];
+#pragma GCC unroll 8
+        for (int i = 0; i < kLanes; ++i) tile[i] = Z(real[i], imag[i]);
+      }
+    }
+    for (std::int64_t first = 0; first < height_; first += kLanes) {
+      across_.transform(&rows_[first / kLanes * width_], given_.data());
+      for (std::int64_t k = 0; k < width_; ++k) given_[k].store(to + k * height_ + first);
+    }
+  }
+
+ private:
+  using Z = std::complex<Number>;
+  static constexpr int kLanes = kLanesOf<Number>;
+
+  std::int64_t width_, height_;  // The width is not the larger.
+  SmoothTransform<Number> down_, across_;
+  std::vector<Z> taken_, given_, rows_, twiddles_;
 };
 
 /// A forward transform of any length. One with a large prime factor becomes a convolution of a
@@ -122,10 +173,12 @@ class ComplexTransform {
   using Z = std::complex<Number>;
 
   explicit ComplexTransform(std::int64_t length)
-      : padded_(working_length(length)),
-        first_(padded_ + 1),
-        second_(padded_ + 1),
-        smooth_(padded_) {
+      : padded_(working_length(length)), first_(padded_ + 1), second_(padded_ + 1) {
+    if (kLanesOf<Number> == 1 && MatrixTransform::suits(padded_)) {
+      as_matrix_ = widest_fourier_kernels().as_matrix(padded_);
+    } else {
+      smooth_.emplace(padded_);
+    }
     if (padded_ == length) return;
     chirp_.resize(length);
     // The squares are reduced as integers, which keeps the angles accurate.
@@ -135,7 +188,7 @@ class ComplexTransform {
           Z(conj(chirp_[j]) / static_cast<double>(padded_));
       square = (square + 2 * j + 1) % (2 * length);
     }
-    smooth_.transform(first_.data(), second_.data());
+    transform(first_.data(), second_.data());
     filter_.resize(padded_);
     for (std::int64_t k = 0; k < padded_; ++k)
       filter_[k] = Phasor(second_[k].real(), second_[k].imag());
@@ -147,27 +200,35 @@ class ComplexTransform {
   /// The result lasts until `input` is written again.
   Z* run() {
     if (chirp_.empty()) {
-      smooth_.transform(first_.data(), second_.data());
+      transform(first_.data(), second_.data());
       return second_.data();
     }
     for (std::size_t j = 0; j < chirp_.size(); ++j) first_[j] = first_[j] * Z(chirp_[j]);
     for (std::size_t j = chirp_.size(); j < filter_.size(); ++j) first_[j] = Z();
-    smooth_.transform(first_.data(), second_.data());
+    transform(first_.data(), second_.data());
     // Between two conjugations, the forward transform is the inverse.
     for (std::size_t k = 0; k < filter_.size(); ++k) second_[k] = conj(second_[k] * Z(filter_[k]));
-    smooth_.transform(second_.data(), first_.data());
+    transform(second_.data(), first_.data());
     for (std::size_t k = 0; k < chirp_.size(); ++k) first_[k] = conj(first_[k]) * Z(chirp_[k]);
     return first_.data();
   }
 
   [[nodiscard]] std::size_t bytes() const {
-    return 3 * first_.size() * sizeof(Z) + (chirp_.size() + filter_.size()) * sizeof(Phasor);
+    return 4 * first_.size() * sizeof(Z) + (chirp_.size() + filter_.size()) * sizeof(Phasor);
   }
 
  private:
+  void transform(const Z* from, Z* to) {
+    if constexpr (kLanesOf<Number> == 1) {
+      if (as_matrix_ != nullptr) return as_matrix_->transform(from, to);
+    }
+    if (smooth_) smooth_->transform(from, to);
+  }
+
   std::int64_t padded_;
   std::vector<Z> first_, second_;
-  SmoothTransform<Number> smooth_;
+  std::optional<SmoothTransform<Number>> smooth_;
+  std::unique_ptr<MatrixTransform> as_matrix_;
   std::vector<Phasor> chirp_, filter_;
 };
 
@@ -358,6 +419,19 @@ class TransformerOn final : public Transformer {
   std::vector<Phasor> twiddles_;
   ComplexTransform<Number> core_;
 };
+
+template <class Number>
+std::unique_ptr<Transformer> make_in_lanes(const FourierPlan::Key& key) {
+  return std::make_unique<TransformerOn<Number>>(key);
+}
+template <class Number>
+std::unique_ptr<MatrixTransform> make_as_matrix(std::int64_t length) {
+  return std::make_unique<MatrixTransformOn<Number>>(length);
+}
+template <class Number>
+FourierKernels fourier_kernels_on() {
+  return {make_in_lanes<Number>, make_as_matrix<Number>};
+}
 
 }  // namespace stitch::detail
 

@@ -21,7 +21,7 @@ def along_rows(x):
     return [fft.fft(z), fft.ifft(z), fft.rfft(x), fft.irfft(z, 2 * x.shape[1] - 1), fft.irfft(z, 6)]
 
 
-@pytest.mark.parametrize("length", [1, 2, 3, 8, 12, 14, 29, 58, 77, 90, 2062, 5000])
+@pytest.mark.parametrize("length", [1, 2, 3, 8, 12, 14, 29, 58, 77, 90, 2062, 4106, 5000, 8320])
 def test_a_batch_of_transforms_is_numpys(length):
     x = np.random.default_rng(length).normal(size=(11, length))
     for found, expected in zip(evaluate(along_rows, x), along_rows(x), strict=True):

@@ -110,7 +110,7 @@ def test_transforms_of_every_short_length_and_of_long_ones(graph):
     call = stitch.Session(graph).compile(
         [stitch.fft(x * (1 + 2j)), spectrum, stitch.irfft(spectrum, stitch.size(x))], [x]
     )
-    for length in [*range(1, 130), 100_003, 7 * 3**9, 2**18]:
+    for length in [*range(1, 130), 192, 448, 4096, 100_003, 7 * 3**9, 2**18]:
         signal = np.sin(np.arange(length) ** 2.0 + 1)
         wanted = fft.fft(signal * (1 + 2j)), fft.rfft(signal), signal
         for found, expected in zip(call(signal), wanted, strict=True):
