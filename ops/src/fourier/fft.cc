@@ -192,10 +192,19 @@ Value transformed_columns(Transform kind, Value rows, std::span<const FftOptions
   return rows;
 }
 
-// Transforms along the last axis, and along the `outer` ones, which come just before the parts.
-// The operand and a complex result have their parts on the second to last axis.
-Value transformed_rows(std::string_view call, Transform kind, Value rows, const FftOptions& options,
-                       std::span<const FftOptions> outer) {
+// The cotangents of two halves of a row are joined in the loop that computes them, while those of
+// two entries of an axis would be stored and scattered.
+Complex parts_of_rows(const Value& rows) {
+  const std::int64_t length = column_count(rows.shape());
+  if (length == kDynamic) return {at(rows, 0, -2), at(rows, 1, -2)};
+  const Value joined = merge_axes(rows, rows.shape().rank() - 2, 2);
+  return {slice(joined, 0, length, -1), slice(joined, length, kEnd, -1)};
+}
+
+// Transforms [..., parts, length] along the last axis, and along the `outer` ones, which come just
+// before the parts. A real result is in `real`.
+Complex transformed_rows(std::string_view call, Transform kind, Value rows,
+                         const FftOptions& options, std::span<const FftOptions> outer) {
   const bool is_backward = kind == Transform::kInverse || kind == Transform::kToReal;
   const Transform outer_kind = is_backward ? Transform::kInverse : Transform::kForward;
   const Extent length = fit_to_length(call, kind, rows, rows.shape().rank() - 1, options.length);
@@ -217,10 +226,12 @@ Value transformed_rows(std::string_view call, Transform kind, Value rows, const 
       {rows, kind == Transform::kFromReal ? extent_value(rows, halved_length(length)) : count},
       with_ints({static_cast<int>(kind)}));
   if (kind != Transform::kToReal) result = transformed_columns(outer_kind, result, outer);
-  if (kind == Transform::kToReal) result = squeeze(result, result.shape().rank() - 2);
-  const Value divisor = cast(total, rows.dtype());
-  if (options.norm == FftNorm::kOrtho) return result / sqrt(divisor);
-  return is_backward == (options.norm == FftNorm::kBackward) ? result / divisor : result;
+  Complex parts = kind == Transform::kToReal ? Complex{squeeze(result, -2)} : parts_of_rows(result);
+  if (options.norm != FftNorm::kOrtho && is_backward != (options.norm == FftNorm::kBackward))
+    return parts;
+  Value divisor = cast(total, rows.dtype());
+  if (options.norm == FftNorm::kOrtho) divisor = sqrt(divisor);
+  return {parts.real / divisor, parts.imag.empty() ? Value() : parts.imag / divisor};
 }
 
 // A real result is in `real`.
@@ -229,11 +240,11 @@ Complex transformed_parts(std::string_view call, Transform kind, std::vector<Val
   const int axis = normalize_axis(call, require_floating(call, parts[0]), options.axis);
   const int last = parts[0].shape().rank() - 1;
   for (Value& part : parts) part = move_axis(part, axis, last);
-  const Value rows = transformed_rows(
+  const Complex z = transformed_rows(
       call, kind, parts.size() == 1 ? expand_dims(parts[0], last) : stack(parts, last), options,
       outer);
-  if (kind == Transform::kToReal) return {move_axis(rows, last, axis)};
-  return {move_axis(at(rows, 0, last), last, axis), move_axis(at(rows, 1, last), last, axis)};
+  if (kind == Transform::kToReal) return {move_axis(z.real, last, axis)};
+  return {move_axis(z.real, last, axis), move_axis(z.imag, last, axis)};
 }
 
 Complex transformed_complex(std::string_view call, Transform kind, const ComplexOperand& z,
