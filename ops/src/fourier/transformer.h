@@ -29,7 +29,9 @@ STITCH_FOURIER_TARGET
 namespace stitch::detail {
 
 template <class Number>
-constexpr int kLanesOf = sizeof(Number) / sizeof(double);
+inline constexpr int kLanesOf = 1;
+template <int kCount>
+inline constexpr int kLanesOf<FourierLanes<kCount>> = kCount;
 
 /// A forward transform of a length with small factors. KissFFT strides through all of its input,
 /// which is slow once that outgrows the cache. So a long input is taken as a matrix: its columns
@@ -294,7 +296,7 @@ class LaneAccess {
     }
     for (; j < count; ++j) {
       std::array<double, kLanes> lanes;
-      std::memcpy(lanes.data(), from + j * pitch, sizeof lanes);
+      std::memcpy(lanes.data(), static_cast<const void*>(from + j * pitch), sizeof lanes);
       for (int i = 0; i < kLanes; ++i) starts[i][offset + j * step] = static_cast<T>(lanes[i]);
     }
   }
