@@ -40,7 +40,7 @@ def test_a_decay_and_its_hessian(graph):
 
 def test_failures_name_the_cause_and_the_line(graph):
     one = graph.constant(1.0)
-    with pytest.raises(stitch.RunError, match=r"opposite signs.*solvers_test\.py"):
+    with pytest.raises(stitch.SolverError, match=r"opposite signs.*solvers_test\.py"):
         stitch.Session(graph).run(stitch.find_root(stitch.exp, one, bracket=(0, 1)))
     with pytest.raises(TypeError, match="a pair"):
         stitch.find_root(stitch.exp, one, bracket=(0, None))

@@ -20,6 +20,7 @@ const char* python_class_of(const Error& error) {
   if (is<GraphError>(error)) return "GraphError";
   if (is<FeedError>(error)) return "FeedError";
   if (is<nn::Diverged>(error)) return "Diverged";
+  if (is<SolverError>(error)) return "SolverError";
   if (is<RunError>(error)) return "RunError";
   if (is<FileError>(error)) return "FileError";
   if (is<DeviceError>(error)) return "DeviceError";

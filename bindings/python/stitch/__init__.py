@@ -33,7 +33,7 @@ from ._derivatives import (
 from ._elementwise import *  # noqa: F403
 from ._errors import (
     Cancelled, DTypeError, DeviceError, Error, FeedError, FileError, GraphError, RunError,
-    ShapeError, StitchWarning,
+    ShapeError, SolverError, StitchWarning,
 )
 from ._ops.fourier import fft, fftn, ifft, ifftn, irfft, irfftn, rfft, rfftn
 from ._function import ConcreteFunction, Function, FunctionOptions, FunctionStatistics, function
@@ -64,11 +64,11 @@ __all__ = [
     "ConcreteFunction", "DTypeError", "DeviceError", "Error", "FeedError", "FileError", "Function",
     "FunctionOptions", "FunctionStatistics", "Graph", "GraphError", "GraphFileSummary",
     "LoadedGraph", "Profile", "PrunedGraph", "RunError", "Session", "SessionOptions",
-    "SessionStatistics", "ShapeError", "SparseValue", "StitchWarning", "UserOp", "Value",
-    "ValueType", "Variable", "__version__", "after", "all", "any", "arccos", "arccosh", "arcsin",
-    "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort", "assert_that",
-    "assign", "assign_rows", "assoc_legendre", "average_pool", "bessel_jn", "broadcast_to",
-    "cached", "cast", "checkpoint", "cholesky", "clip", "code_cache_options",
+    "SessionStatistics", "ShapeError", "SolverError", "SparseValue", "StitchWarning", "UserOp",
+    "Value", "ValueType", "Variable", "__version__", "after", "all", "any", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argsort",
+    "assert_that", "assign", "assign_rows", "assoc_legendre", "average_pool", "bessel_jn",
+    "broadcast_to", "cached", "cast", "checkpoint", "cholesky", "clip", "code_cache_options",
     "code_cache_statistics", "compress", "concatenate", "cond", "conv", "cross", "cumprod",
     "cumsum", "custom_jvp", "custom_vjp", "diag", "diagonal", "diff", "dot", "dynamic_slice",
     "dynamic_update_slice", "eigh", "eigvalsh", "einsum", "expand_dims", "fft", "fftn", "find_root",

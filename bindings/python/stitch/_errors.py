@@ -28,6 +28,10 @@ class RunError(Error, RuntimeError):
     """A failure that depends on the values of a run: an index out of range, a failed assertion."""
 
 
+class SolverError(RunError):
+    """find_root, linear_solve or odeint has found no solution for the values of a run."""
+
+
 class FileError(Error, OSError):
     """A file that cannot be read or written, or whose content is not what it should be."""
 

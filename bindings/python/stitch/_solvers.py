@@ -1,7 +1,7 @@
 """Roots, linear systems and differential equations, with the derivatives of their solutions.
 
 The function that states an equation is called once, at once, and its nodes become a body. A run in
-which a solver does not converge raises RunError.
+which a solver does not converge raises SolverError.
 """
 
 from __future__ import annotations
