@@ -95,6 +95,30 @@ TEST_F(WholeLoops, SweepALongTableInPlaceAndRecordOnlyWhatTheyRead) {
   EXPECT_EQ(to_doubles(session.get(start)), std::vector(kSize, 0.5));
 }
 
+// Each element becomes the square, or the square root, of its neighbour.
+TEST_F(WholeLoops, RecordOnlyTheElementsThatABranchOrASolverReads) {
+  constexpr std::int64_t kSize = 2000;
+  const Variable start = graph.variable("start", Array::copy(std::vector(kSize, 0.5)));
+  const Value last = last_state(start, kSize, [&](const Value& x, const Value& i) {
+    const auto root = [&] {
+      return find_root([&](const Value& z) { return z * z - gather(x, i - 1); }, gather(x, i));
+    };
+    // On the first trip this index is out of range, but its branch does not run.
+    const auto squared = [&] { return square(gather(x, i - 1 - kSize)); };
+    const auto next = [&] { return cond(remainder(i, 2) == 1, squared, root); };
+    return scatter_set(x, i, cond(i > 0, next, [&] { return gather(x, i); }));
+  });
+  Session session(graph);
+  const std::vector<Array> results = session.run({last, gradient(sum(last), start)});
+  std::vector<double> values(kSize, 0.5);
+  std::vector<double> slopes(kSize);
+  for (std::int64_t i = 1; i < kSize; i += 2) values[i] = 0.25;
+  slopes[0] = kSize;
+  expect_close(results[0], values, 1e-12);
+  expect_close(results[1], slopes, 1e-12);
+  EXPECT_LT(session.statistics().peak_bytes, 50 * kSize * sizeof(double));
+}
+
 TEST_F(WholeLoops, AreMadeForDynamicSizesAtTheirFirstRun) {
   const Value start = graph.placeholder("start", {kDynamic});
   const Value added = graph.placeholder("added", {kDynamic});

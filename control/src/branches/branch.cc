@@ -2,9 +2,10 @@
 
 #include <stitch/control/branches.h>
 #include <stitch/ops/effects.h>
+#include <stitch/ops/logic.h>
 
 #include "control/src/body_types.h"
-#include "control/src/closure.h"
+#include "control/src/hoisted_reads.h"
 #include "graph/src/reject.h"
 #include "ops/src/primitives.h"
 
@@ -113,7 +114,8 @@ const Primitive kCheckpoint({.name = "checkpoint", .infer = infer_call, .tuple =
 
 Values apply_branches(const Value& condition, std::span<const Trace> branches) {
   const Primitive& op = condition.empty() ? kCheckpoint : kCond;
-  const Closure closure = close(op.name, branches);
+  Closure closure = close(op.name, branches);
+  if (!condition.empty()) closure = with_hoisted_reads(std::move(closure), condition);
   Values operands = closure.captures;
   if (!condition.empty()) operands.insert(operands.begin(), condition);
   return elements(apply_op(branches[0].graph, op, operands, with({.bodies = closure.bodies})));

@@ -9,7 +9,7 @@
 
 #include "control/src/body_derivatives.h"
 #include "control/src/body_types.h"
-#include "control/src/closure.h"
+#include "control/src/hoisted_reads.h"
 #include "control/src/inlining.h"
 #include "gradients/src/masks.h"
 #include "graph/src/reject.h"
@@ -26,7 +26,7 @@ Equation Equation::trace(std::string_view call, const Values& arguments,
   require_fit(call, "the function must give the type and shape of the unknown", trace.results[0],
               arguments[0]);
   require_no_assignment(call, trace, "assign outside the function");
-  const Closure closure = close(call, {&trace, 1});
+  const Closure closure = with_hoisted_reads(close(call, {&trace, 1}));
   return {closure.bodies[0], closure.captures};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "control/src/hoisted_reads.h"
 #include "control/src/inlining.h"
 #include "graph/src/rebuilding.h"
 #include "graph/src/traversal.h"
@@ -9,15 +10,6 @@
 
 namespace stitch::detail {
 namespace {
-
-// A read counts as a few elements if the array has this many times more.
-constexpr std::int64_t kSmallPart = 32;
-
-bool reads_few_elements(const Node& node) {
-  if ((!node.is(kGather) && !node.is(kSlice)) || !node.shape().is_static()) return false;
-  const std::int64_t whole = node.input(0).shape().element_count();
-  return whole == kDynamic || whole >= kSmallPart * node.shape().element_count();
-}
 
 // The other operands of a gate only name something.
 std::span<const Node* const> operands_in_use(const Node& node) {

@@ -39,10 +39,17 @@ Value strided_unslice(const Value& value) {
                  static_cast<int>(node.ints()[0]));
 }
 
+bool is_all_false(const Node& node) {
+  const Node* fill = uniform_source(node);
+  return node.dtype() == DType::kBool && fill != nullptr && is_number(*fill, 0);
+}
+
 // table + term, as updates of the table if the term is a few entries among zeros. Else empty.
+// Masks are added by `or`.
 Value add_entries(const Value& table, const Value& term) {
   const Node& node = node_of(term);
   if (!term.shape().is_static() || table.shape() != term.shape()) return {};
+  if (is_all_false(node)) return table;
   const auto axis = [&] { return static_cast<int>(node.ints()[0]); };
   if (node.is(kScatter)) return scatter_into(table, input_of(term, 1), input_of(term, 0), axis());
   if (node.is(kUnslice) &&
@@ -89,17 +96,39 @@ Value mask_of_reads(const Value& mask) {
                       value_of(counts.input(0)) > 0, static_cast<int>(counts.ints()[0]));
 }
 
-Value widen_mask_in_place(const Value& either) {
-  for (const std::size_t side : {0, 1}) {
-    const Value other = input_of(either, 1 - side);
-    const Node& node = node_of(either).input(side);
-    if (!node.is(kScatterInto) || other.shape() != node.shape()) continue;
-    const Node* fill = uniform_source(node.input(0));
-    if (fill == nullptr || !is_number(*fill, 0)) continue;
-    return scatter_into(other, value_of(node.input(1)), value_of(node.input(2)),
-                        static_cast<int>(node.ints()[0]));
+// A few entries among zeros, or only zeros if `flag` is false. Empty for any other term.
+Value entries_if(const Value& flag, const Value& term) {
+  const Node& node = node_of(term);
+  if (is_all_false(node)) return term;
+  const bool is_mask = term.dtype() == DType::kBool;
+  Values operands = inputs_of(node);
+  const auto clear = [&](Value& x) { x = is_mask ? x && flag : select(flag, x, 0); };
+  if (node.is(kScatter)) {
+    clear(operands[0]);
+  } else if (node.is(kScatterInto) || node.is(kReshape)) {
+    operands[0] = entries_if(flag, operands[0]);
+    if (operands[0].empty()) return {};
+    if (node.is(kScatterInto)) clear(operands[2]);
+  } else {
+    return {};
   }
-  return {};
+  return apply_op(*node.op, operands, node.attributes);
+}
+
+Value flag_mask_entries(const Value& both) {
+  const int side = input_of(both, 0).shape().is_scalar() ? 0 : 1;
+  const Value flag = input_of(both, side);
+  return flag.shape().is_scalar() ? entries_if(flag, input_of(both, 1 - side)) : Value();
+}
+
+Value flag_entries(const Value& chosen) {
+  const Node* other = uniform_source(node_of(chosen).input(2));
+  const Value term = input_of(chosen, 1);
+  if (!input_of(chosen, 0).shape().is_scalar() || other == nullptr || !is_number(*other, 0) ||
+      term.shape() != chosen.shape()) {
+    return {};
+  }
+  return entries_if(input_of(chosen, 0), term);
 }
 
 // A few elements of a mask are read without a pass over all of it.
@@ -143,7 +172,9 @@ std::span<const Rewrite> routine_rewrites() {
       Rewrite{"add-in-place", &kAdd, add_in_place},
       Rewrite{"gather-before-cast", &kGather, gather_before_cast},
       Rewrite{"mask-of-reads", &kLess, mask_of_reads},
-      Rewrite{"widen-mask-in-place", &kOr, widen_mask_in_place},
+      Rewrite{"widen-mask-in-place", &kOr, add_in_place},
+      Rewrite{"flag-mask-entries", &kAnd, flag_mask_entries},
+      Rewrite{"flag-entries", &kSelect, flag_entries},
   };
   return kRules;
 }
