@@ -20,6 +20,13 @@ std::span<const Array> BodyRuntime::call(const Subgraph& body, std::span<const A
   return std::span(results).first(body.results.size());
 }
 
+std::span<const Array> BodyRuntime::advance(const Subgraph& body, std::span<Array> arguments,
+                                            std::size_t state_count) {
+  auto& [request, results] = planned(body);
+  request->run(arguments, results, arguments.first(state_count));
+  return std::span(results).first(body.results.size());
+}
+
 Array BodyRuntime::make_stack(const Shape& shape, const Array& entry) {
   return entry.is_on_device() ? context_.accelerator->allocate(shape, entry.dtype())
                               : Runtime::make_stack(shape, entry);

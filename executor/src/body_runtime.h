@@ -18,6 +18,8 @@ class BodyRuntime final : public Runtime {
   ~BodyRuntime() override;
 
   std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) override;
+  std::span<const Array> advance(const Subgraph& body, std::span<Array> arguments,
+                                 std::size_t state_count) override;
   void check_cancelled() override { context_.check_cancelled(); }
   void parallel_for(std::size_t count, const std::function<void(std::size_t)>& task) override {
     context_.parallel_for(count, task);

@@ -15,7 +15,8 @@ struct Binding {
 
   const Array* value = nullptr;
   std::uint64_t version = kUnversioned;
-  Mirror* mirror = nullptr;  ///< If the session holds the value.
+  Mirror* mirror = nullptr;     ///< If the session holds the value.
+  Array* given_away = nullptr;  ///< `value`, if the run may take its memory.
 };
 
 /// A lowered graph, ready to run.

@@ -75,9 +75,10 @@ Request::Request(Signature signature, RunContext& context, Batches batches)
   ++context_.counts().plans_made;
 }
 
-void Request::run(std::span<const Array> feeds, std::vector<Array>& results) {
+void Request::run(std::span<const Array> feeds, std::vector<Array>& results,
+                  std::span<Array> given_away) {
   throw_if_asked_to_stop();
-  bind_inputs(feeds);
+  bind_inputs(feeds, given_away);
   check_shared_sizes();
   if (lowered_.has_whole_batches && !runs_on_reference(context_.options)) choose_batches();
   if (needs_chunks_) return in_chunks_->run(feeds, results);
@@ -99,7 +100,7 @@ void Request::choose_batches() {
   }
 }
 
-void Request::bind_inputs(std::span<const Array> feeds) {
+void Request::bind_inputs(std::span<const Array> feeds, std::span<Array> given_away) {
   if (feeds.size() != signature_.feeds.size()) {
     throw FeedError(fmt::format("the call got {} arrays for {} inputs; give one for each, in order",
                                 feeds.size(), signature_.feeds.size()));
@@ -110,7 +111,10 @@ void Request::bind_inputs(std::span<const Array> feeds) {
   for (std::size_t i = 0; i < bindings_.size(); ++i) {
     StoredValues::Entry* entry = entries_[i];
     if (entry == nullptr) {
-      bindings_[i].value = fitted_feeds_[lowered_.inputs[i].feed];
+      const auto feed = static_cast<std::size_t>(lowered_.inputs[i].feed);
+      bindings_[i].value = fitted_feeds_[feed];
+      const bool is_given = feed < given_away.size() && fitted_feeds_[feed] == &given_away[feed];
+      bindings_[i].given_away = is_given ? &given_away[feed] : nullptr;
     } else if (entry->has_value) {
       bindings_[i] = {&entry->value, entry->version, &entry->mirror};
     } else {

@@ -12,8 +12,10 @@ class Request {
   Request(Signature signature, RunContext& context, Batches batches = Batches::kWhole);
 
   /// Takes one array per feed of the signature. `results` gets one per fetch, and then any that
-  /// only effects need. Assignments are made if all went well.
-  void run(std::span<const Array> feeds, std::vector<Array>& results);
+  /// only effects need. Assignments are made if all went well. It may take the memory of
+  /// `given_away`, which are the first feeds.
+  void run(std::span<const Array> feeds, std::vector<Array>& results,
+           std::span<Array> given_away = {});
 
   [[nodiscard]] const Signature& signature() const { return signature_; }
   [[nodiscard]] std::string describe() const {
@@ -21,7 +23,7 @@ class Request {
   }
 
  private:
-  void bind_inputs(std::span<const Array> feeds);
+  void bind_inputs(std::span<const Array> feeds, std::span<Array> given_away);
   void check_shared_sizes() const;
   void choose_batches();
 

@@ -51,6 +51,12 @@ class Runtime {
   virtual ~Runtime() = default;
   /// The results own their memory, and are valid until the next call of this body.
   virtual std::span<const Array> call(const Subgraph& body, std::span<const Array> arguments) = 0;
+  /// As `call`, but it may take the memory of the first `state_count` arguments. Only their types
+  /// and shapes are then left.
+  virtual std::span<const Array> advance(const Subgraph& body, std::span<Array> arguments,
+                                         std::size_t /*state_count*/) {
+    return call(body, arguments);
+  }
   /// Throws Cancelled if the run should stop.
   virtual void check_cancelled() = 0;
   /// Runs task(0) to task(count - 1), in any order, on the session's threads.

@@ -305,6 +305,16 @@ TEST(Odeint, NeedsNoDerivativeForItsValue) {
   });
 }
 
+// For y' = a - sqrt(y), t = -2 (s + a log(1 - s / a)) with s = sqrt(y). Differentiate at a fixed t.
+TEST(Odeint, HasDerivativesInCapturesFromASingularStart) {
+  Graph graph;
+  const Value a = graph.variable("a", 1.0);
+  const Value times = graph.constant(Array::copy({0.0, -2 * (0.5 + std::log(0.5))}));
+  const Value path =
+      odeint([&](const Value& y, const Value&) { return a - sqrt(y); }, graph.constant(0.0), times);
+  EXPECT_NEAR(number_of(gradient(at(path, 1), a)), 1 + std::log(0.5), 1e-7);
+}
+
 class OdeSwitches : public testing::Test {
  protected:
   Value end_of(const std::function<Value(const Value&, const Value&)>& f) {

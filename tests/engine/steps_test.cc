@@ -152,6 +152,31 @@ TEST_F(Steps, UpdateATableInPlaceUnlessItIsReadAgain) {
   EXPECT_LT(session.statistics().peak_bytes, 8 * kSize * sizeof(double));
 }
 
+// Two states start as one array, and the second takes over the first's old value on each trip.
+TEST_F(Steps, UpdateTheStateOfALoopThatIsNotCompiled) {
+  constexpr std::int64_t kSize = 20'000;
+  const Variable start = graph.variable("start", Array::copy(std::vector(kSize, 1.0)));
+  const Scanned last =
+      scan({start, start, start}, {arange(graph, 5)},
+           [](const std::vector<Value>& s, const std::vector<Value>& i) {
+             const Value counted = scatter_set(s[2], i[0] + 1, gather(s[2], i[0]) + 1);
+             return Scanned{{scatter_add(s[0], i[0], 1), s[0], counted}, {counted}};
+           });
+  Session session(graph, {.engine = Engine::kInterpreted});
+  const auto head = [](const Value& x) { return slice(x, 0, 6, -1); };
+  for (int run = 0; run < 2; ++run) {
+    session.set(start, session.get(start));
+    const std::vector<Array> results =
+        session.run({head(last.state[0]), head(last.state[1]), head(last.state[2]),
+                     head(at(last.outputs[0], 1))});
+    expect_close(results[0], {2, 2, 2, 2, 2, 1}, 0);
+    expect_close(results[1], {2, 2, 2, 2, 1, 1}, 0);
+    expect_close(results[2], {1, 2, 3, 4, 5, 6}, 0);
+    expect_close(results[3], {1, 2, 3, 1, 1, 1}, 0);
+  }
+  EXPECT_EQ(to_doubles(session.get(start)), std::vector(kSize, 1.0));
+}
+
 TEST_F(Steps, ReadPadsAndRollsInPlace) {
   const Value u = graph.placeholder("u", {kDynamic, 40, 70});
   const Value framed = pad(pad(u, 1, 1, 1), 1, 1, 2, 0.5);

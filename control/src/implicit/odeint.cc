@@ -82,9 +82,12 @@ class Sensitivities {
   }
 
   /// `scale` is the size below which an element of the solution counts as small.
-  [[nodiscard]] Values start(const Value& initial, double scale) const {
+  [[nodiscard]] Values start(const Value& initial, const Value& t, double scale) const {
     const Value size = abs(initial) + scale;
-    const Value direction = irregular_like(initial, 0) * select(size > 0, size, 1);
+    Value direction = irregular_like(initial, 0) * select(size > 0, size, 1);
+    // A start at the 0 of a root has no derivative, but the captures still have theirs.
+    const Value is_regular = all(isfinite(f_.tangent({initial, t}, {direction, {}})));
+    direction = select(is_regular || initial != 0, direction, 0);
     Values parts = {initial, direction, zeros_like(initial)};
     if (!without_holes(boosted_).empty()) parts.push_back(direction);
     return parts;
@@ -135,7 +138,7 @@ SensitiveStart start_with_sensitivities(OdeController& controller, const Equatio
     try {
       const Sensitivities sensitivities(f, controller.rtol, moves_captures);
       controller.slopes = sensitivities;
-      return {controller.start(sensitivities.start(initial, scale), times),
+      return {controller.start(sensitivities.start(initial, at(times, 0), scale), times),
               {f, sensitivities.to_first_order(span), controller, span}};
     } catch (const GraphError&) {
       controller.slopes = plain_slopes(f);

@@ -62,7 +62,8 @@ class LoopRun {
           sequence.is_on_device() ? Array::device_view(entry, sequence.dtype(), entry_shapes_[i])
                                   : ArrayAccess::view(sequence.dtype(), entry, entry_shapes_[i]);
     }
-    const std::span<const Array> results = op_.runtime.call(loop_.step, arguments_);
+    const std::span<const Array> results =
+        op_.runtime.advance(loop_.step, arguments_, loop_.state_count);
     for (std::size_t i = 0; i < loop_.state_count; ++i) {
       require_shape("the state", results[i], dims_of(arguments_[i].shape()));
       arguments_[i] = results[i];

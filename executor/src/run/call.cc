@@ -135,8 +135,7 @@ class CallStep final : public Step {
     // The kernel can then take over the memory of the last results.
     for (Slot* slot : writes) slot->owned = Array();
 
-    const Evaluation evaluation{node_, arrays_, runtime_,
-                                takes_updated ? &updated->owned : nullptr};
+    const Evaluation evaluation{node_, arrays_, runtime_, given_away};
     if (device_kernel_) return keep(evaluation, results_[0], device_kernel_->evaluate(evaluation));
     if (!node_.type->is_tuple) return keep(evaluation, results_[0], node_.op->evaluate(evaluation));
     std::optional<std::vector<Array>> whole = loop_ ? loop_->run(evaluation) : std::nullopt;

@@ -45,6 +45,9 @@ struct Slot {
   /// By steps that run side by side, and by the results.
   std::atomic<std::size_t> uses_left = 0;
   bool is_intermediate = false;
+  /// For an input: whether a step could update it in place, and its memory if this run may.
+  bool is_updated = false;
+  Array* given_away = nullptr;
   /// No later run will need this value.
   bool is_transient = false;
   Mirror mirror;

@@ -32,8 +32,8 @@ class Step {
   std::vector<std::uint32_t> written_cells;
   /// An array that it can change in place of a copy, if no later step reads it,
   Slot* updated = nullptr;
-  /// and whether it may in this run.
-  bool takes_updated = false;
+  /// and its memory, if it may in this run.
+  Array* given_away = nullptr;
   /// A rough time of its last run, in nanoseconds. It decides on threads, and never on bits.
   double work = 0;
   /// Whether it runs users' code, or has effects, and so keeps to the calling thread and its turn.

@@ -97,11 +97,14 @@ StepRunner::StepRunner(const Lowered& lowered, Plan plan, RunContext& context)
       entries_[slot.last_use].last_uses.push_back(&slot);
     }
   }
-  for (const Entry& entry : entries_) {
-    Slot*& table = entry.step->updated;
-    if (std::ranges::count(entry.last_uses, table) == 0 ||
-        std::ranges::count(entry.step->reads, table) > 1)
-      table = nullptr;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    Step& step = *entries_[index].step;
+    if (step.updated == nullptr) continue;
+    if (step.updated->last_use == index && std::ranges::count(step.reads, step.updated) == 1) {
+      step.updated->is_updated = true;
+    } else {
+      step.updated = nullptr;
+    }
   }
 }
 
@@ -158,7 +161,9 @@ void StepRunner::run(std::span<const Binding> inputs, std::span<Array> outputs) 
 }
 
 void StepRunner::run_steps() {
-  int rounds_left = may_use_threads_ && has_graph_for_next_run() ? kMostRounds : 0;
+  // After a failure beside others, steps run again, and would need the inputs that they have taken.
+  int rounds_left =
+      may_use_threads_ && !takes_inputs_ && has_graph_for_next_run() ? kMostRounds : 0;
   const bool has_graph = rounds_left > 0;
   if (has_graph) {
     for (Entry& entry : entries_) entry.is_done = false;
@@ -198,6 +203,7 @@ void StepRunner::forget_failed_work() {
 }
 
 void StepRunner::bind(std::span<const Binding> inputs) {
+  takes_inputs_ = false;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Binding& binding = inputs[i];
     Slot* slot = inputs_[i].slot;
@@ -212,7 +218,20 @@ void StepRunner::bind(std::span<const Binding> inputs) {
       slot->stored_mirror = binding.mirror;
       slot->array = binding.value;
       slot->version = binding.version == Binding::kUnversioned ? run_version_ : binding.version;
+      const bool is_taken = slot->is_updated && binding.given_away != nullptr &&
+                            binding.value->byte_count() >= kMinRecycledBytes;
+      slot->given_away = is_taken ? binding.given_away : nullptr;
+      if (is_taken) let_go_of(*binding.value);
+      takes_inputs_ = takes_inputs_ || is_taken;
     }
+  }
+}
+
+// The state of a loop is a result of the last run, and cannot change while that shares its memory.
+void StepRunner::let_go_of(const Array& state) {
+  for (Slot* slot : output_slots_) {
+    if (slot->is_intermediate && !slot->is_absent() && slot->owned.data() == state.data())
+      drop(*slot);
   }
 }
 
@@ -234,15 +253,16 @@ void StepRunner::execute_anew(std::size_t index) {
   for (Slot* slot : step.writes) slot->version = run_version_;
   // A table that has lasted since an earlier run may well serve later ones too.
   if (step.updated == nullptr || step.updated->version != run_version_) return execute(index);
+  Slot& table = *step.updated;
+  step.given_away = table.is_intermediate ? &table.owned : table.given_away;
   struct Handover {
     StepRunner& runner;
     Step& step;
     ~Handover() {
-      step.takes_updated = false;
-      runner.drop(*step.updated);
+      step.given_away = nullptr;
+      if (step.updated->is_intermediate) runner.drop(*step.updated);
     }
   } const handover{*this, step};
-  step.takes_updated = true;
   execute(index);
 }
 

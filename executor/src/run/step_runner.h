@@ -37,6 +37,7 @@ class StepRunner {
   void mark_transients(const Lowered& lowered);
   void forget_failed_work();
   void bind(std::span<const Binding> inputs);
+  void let_go_of(const Array& state);
   void run_steps();
   bool skip_if_unchanged(Entry& entry);
   /// Its results then count as changed.
@@ -66,6 +67,8 @@ class StepRunner {
   std::uint64_t failures_ = 0;
   /// That of all arrays that this run is fed or computes.
   std::uint64_t run_version_ = 0;
+
+  bool takes_inputs_ = false;
 
   bool may_use_threads_;
   std::uint64_t run_count_ = 0;
