@@ -66,6 +66,17 @@ TEST(Odeint, ResolvesDerivativesThatTheSolutionDoesNotShow) {
   expect_derivatives(driven(tiny), tiny, response, 0);
 }
 
+// From its equilibrium k, the logistic curve forgets its start, and with it all but k.
+TEST(Odeint, TakesStableStepsWhereSensitivitiesHaveComeToRest) {
+  Graph graph;
+  const Value p = graph.variable("p", Array::copy({1.0, 2.0}));
+  const Value q = cast(p, DType::kFloat32);
+  const auto f = [&](const Value& y, const Value&) { return at(q, 0) * y * (1 - y / at(q, 1)); };
+  const Value path = odeint(f, cast(graph.constant(2.0), DType::kFloat32),
+                            cast(graph.constant(Array::copy({0.0, 300.0})), DType::kFloat32));
+  expect_close(Session(graph).evaluate(hessian(at(path, 1), p)), {0, 0, 0, 0}, 1e-5, 1);
+}
+
 // Integrating this backwards would amplify errors by exp(150).
 TEST(Odeint, HasAStableGradientForADampedSystem) {
   Graph graph;
@@ -146,6 +157,56 @@ TEST_F(OdeSwitches, ThatStayInPlaceLeaveDerivativesRight) {
   expect_close(Session(graph).evaluate(hessian(guarded, rate)), {0.25 - 6.25 * std::exp(-6)}, 1e-6);
 }
 
+// y' = [t < lag] - y from 1 gives exp(lag - t). The usual error estimate misses one jump in five.
+TEST_F(OdeSwitches, AreCrossedWithinTheTolerance) {
+  const auto f = [&](const Value& y, const Value& t) { return cast(t < lag, y.dtype()) - y; };
+  const Value path = odeint(f, graph.constant(1.0), times, {.rtol = 1e-5, .atol = 1e-6});
+  Session session(graph);
+  for (int i = 1; i < 100; ++i) {
+    session.set(lag, 0.01 * i);
+    EXPECT_NEAR(session.evaluate(path).values<double>()[2], std::exp(0.01 * i - 3), 1e-5);
+  }
+}
+
+TEST_F(OdeSwitches, StayInPlaceWhenTheTimesMove) {
+  const Value first = at(times, 0);
+  const Value last = at(times, 2);
+  const auto expect_same = [&](const Value& found, const Value& expected) {
+    const auto orders = [&](const Value& y) {
+      return Session(graph).run({gradient(y, {times, rate}), hessian(y, {times, rate})});
+    };
+    for (int order = 0; order < 2; ++order)
+      expect_close(orders(found)[order], to_doubles(orders(expected)[order]), 1e-6, 1);
+  };
+  expect_same(end_of([&](const Value& y, const Value& t) { return select(t < lag, rate, 0) - y; }),
+              rate * (exp(lag) - exp(first)) * exp(-last));
+  expect_same(end_of([&](const Value&, const Value& t) { return rate * abs(t - lag); }),
+              rate * (square(lag - first) + square(last - lag)) / 2);
+}
+
+TEST_F(OdeSwitches, AreFoundBesideOtherJumpsLargeForcesAndLargeTimes) {
+  const Value offset = graph.variable("offset", 1e-12);
+  const auto expect_refused = [&](const Value& derivative) {
+    EXPECT_THAT([&] { Session(graph).evaluate(derivative); }, throws_with<RunError>("a jump"));
+  };
+  const auto on_until = [](const Value& t, const Operand& end) { return cast(t < end, t.dtype()); };
+  for (const double other : {0.7, 0.7 + 1e-9, 0.8}) {
+    const auto f = [&](const Value& y, const Value& t) {
+      return on_until(t, 0.7 + offset) + 20 * on_until(t, other) - y;
+    };
+    expect_refused(gradient(end_of(f), offset));
+  }
+  const auto forced = [&](const Value& y, const Value& t) {
+    return on_until(t, lag) + 1e4 * sin(5 * t) - y;
+  };
+  expect_refused(gradient(end_of(forced), lag));
+  const Value years = cast(times + 2000, DType::kFloat32);
+  const auto late = [&](const Value& y, const Value& t) {
+    return on_until(t - 2000, cast(lag, DType::kFloat32)) - y;
+  };
+  expect_refused(gradient(sum(odeint(late, at(years, 0) * 0, years)), lag));
+}
+
 TEST_F(OdeSwitches, ThatMoveRefuseTheDerivativesThatWouldMissThem) {
   const Value dosed =
       end_of([&](const Value&, const Value& t) { return select(t < lag, rate, 0); });
@@ -162,11 +223,9 @@ TEST_F(OdeSwitches, ThatMoveRefuseTheDerivativesThatWouldMissThem) {
       const auto expect_refused = [&](const Value& derivative, const auto&... parts) {
         EXPECT_THAT([&] { session.evaluate(derivative); }, throws_with<RunError>(parts...));
       };
-      // Across a jump, a step's error is up to 330 times its estimate.
-      EXPECT_NEAR(session.evaluate(dosed).item(), 2 * value, 330 * 1e-8 * 2 * value);
+      EXPECT_NEAR(session.evaluate(dosed).item(), 2 * value, 2e-8);
       expect_refused(gradient(dosed, lag), "a jump", "'lag'", "smooth");
       expect_refused(jvp({dosed}, {lag}, {rate})[0], "a jump", "'lag'");
-      expect_refused(gradient(dosed, times), "a jump", "the given times");
       expect_refused(gradient(stepped, lag), "a jump");
       expect_refused(gradient(limited, rate), "a jump", "the state");
       EXPECT_NEAR(session.evaluate(gradient(ramped, lag)).item(), value - 3, 1e-6);

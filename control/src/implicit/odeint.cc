@@ -1,6 +1,7 @@
 #include <stitch/control/custom_derivatives.h>
 #include <stitch/control/loops.h>
 #include <stitch/control/solvers.h>
+#include <stitch/control/vmap.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/effects.h>
 #include <stitch/ops/logic.h>
@@ -110,10 +111,9 @@ class Sensitivities {
     return slopes;
   }
 
-  /// For a SwitchSearch. Time moves too, so that a kink in time alone shows as a jump.
-  [[nodiscard]] SwitchSearch::Slopes to_first_order(const Value& span) const {
-    return [relative = relative_, span](const Equation& f, const Values& y, const Value& t) {
-      return Values{f({y[0], t}), f.tangent({y[0], t}, {y[1], span}, relative)};
+  [[nodiscard]] SwitchSearch::Slopes to_first_order() const {
+    return [relative = relative_](const Equation& f, const Values& y, const Value& t) {
+      return Values{f({y[0], t}), f.tangent({y[0], t}, {y[1], {}}, relative)};
     };
   }
 
@@ -139,7 +139,7 @@ SensitiveStart start_with_sensitivities(OdeController& controller, const Equatio
       const Sensitivities sensitivities(f, controller.rtol, moves_captures);
       controller.slopes = sensitivities;
       return {controller.start(sensitivities.start(initial, at(times, 0), scale), times),
-              {f, sensitivities.to_first_order(span), controller, span}};
+              {f, sensitivities.to_first_order(), controller, span}};
     } catch (const GraphError&) {
       controller.slopes = plain_slopes(f);
     }
@@ -183,6 +183,13 @@ RecordedSteps record_steps(const OdeController& controller, const SensitiveStart
     };
     const Values flags = start.switches.after_step(part_of(now, switches), point(before),
                                                    point(next), now[count] == 0);
+    // Sensitivities that have come to rest exactly would allow steps so long that they amplify the
+    // rounding of the others. A nudge keeps such steps from passing.
+    if (parts > 1) {
+      const Value allowed = controller.atol + controller.rtol * (abs(next.y[0]) + abs(next.y[1]));
+      next.y[1] +=
+          select(next.fraction > before.fraction, 0.1 * irregular_like(allowed, 0) * allowed, 0);
+    }
     const Value end = next.fraction;
     const Value has_moved = end > before.fraction;
     next.fraction = select(end == 1, 0, end);
@@ -203,9 +210,17 @@ RecordedSteps record_steps(const OdeController& controller, const SensitiveStart
   return {stop_gradient(last[ends]), after(last[count], checks), part_of(last, switches)};
 }
 
-// Steps keep their fractions when the times move, which gives the derivatives in the times.
+// A zero that has the derivatives of `x`. The planner drops its products with anything else.
+Value shift_of(const Value& x) {
+  return custom_jvp(zero_like(x), {x},
+                    [](const Value& /*zero*/, const Values& tangents) { return tangents[0]; });
+}
+
+// The recorded steps stay in place when the times move, since they may straddle a switch. Only the
+// first starts elsewhere, and a step of no length leads to each later time.
 Value replayed_path(const RecordedSteps& steps, const Equation& f, const Value& initial,
-                    const Value& times) {
+                    const Value& moving_times) {
+  const Value times = stop_gradient(moving_times);
   const Value numbers = arange(times.graph(), steps.count);
   const Value before = gather(steps.ends, numbers);
   const Value start = select(before == 1, 0, before);
@@ -216,14 +231,22 @@ Value replayed_path(const RecordedSteps& steps, const Equation& f, const Value& 
   const Value h = cast(gather(steps.ends, numbers + 1) - start, times.dtype()) * span;
 
   const OdeSlopes slopes = plain_slopes(f);
-  const Scanned all = scan({initial}, {t, h}, [&](const Values& y, const Values& step) {
+  const auto advance = [&](const Values& y, const Values& step) {
     std::vector<Values> stages = {slopes(y, step[0])};
-    const Values next = runge_kutta_step(slopes, y, step[0], step[1], stages);
-    return Scanned{next, next};
-  });
-  const Value steps_before = searchsorted(interval, arange(times.graph(), extents(times)[0]));
-  return as_path(gather(concatenate({expand_dims(initial, 0), all.outputs[0]}), steps_before),
-                 initial, times);
+    return runge_kutta_step(slopes, y, step[0], step[1], stages);
+  };
+  const Value delay = cast(numbers == 0, times.dtype()) * shift_of(at(moving_times, 0));
+  const Scanned all =
+      scan({initial}, {t + delay, h - delay}, [&](const Values& y, const Values& step) {
+        const Values next = advance(y, step);
+        return Scanned{next, next};
+      });
+  const Value later = slice(times, 1, kEnd);
+  const Value last_steps = searchsorted(interval, arange(times.graph(), extents(later)[0]) + 1) - 1;
+  const Value states =
+      vmap({gather(all.outputs[0], last_steps), later, shift_of(slice(moving_times, 1, kEnd))},
+           [&](const Values& one) { return advance({one[0]}, part_of(one, 1)); })[0];
+  return as_path(concatenate({expand_dims(initial, 0), states}), initial, times);
 }
 
 Value checked_times(const Value& times) {
@@ -244,7 +267,7 @@ Value solve_ode(const Equation& f, const OdeController& controller, const Value&
   const RecordedSteps steps = record_steps(sensitive, start, times);
   const Value replayed = replayed_path(steps, f, initial, times);
   return custom_jvp(stop_gradient(adaptive_path(controller, initial, times)),
-                    {replayed + start.switches.guard(steps.switches, replayed, times)},
+                    {replayed + start.switches.guard(steps.switches, replayed)},
                     [](const Value& /*path*/, const Values& tangents) { return tangents[0]; });
 }
 
@@ -281,6 +304,7 @@ Value odeint(const std::function<Value(const Value&, const Value&)>& f, const Op
     return call_user(kOdeint, f, at[0], at[1]);
   });
   controller.slopes = plain_slopes(equation);
+  controller.has_pieces = is_made_of_pieces(*equation.body);
   const Value path = solve_ode(equation, controller, y, t);
   return published(path, path);
 }

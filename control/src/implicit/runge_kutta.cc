@@ -7,6 +7,7 @@
 #include <stitch/ops/reductions.h>
 #include <stitch/ops/slicing.h>
 
+#include <algorithm>
 #include <array>
 #include <limits>
 
@@ -40,6 +41,19 @@ Value weighted_stages(const std::vector<Values>& stages, const StageWeights& wei
     if (weights[i] != 0) total = plus(total, weights[i] * stages[i][part]);
   }
   return total;
+}
+
+// A jump of the slope within a step adds as little as 0.001 of itself to the error estimate, and up
+// to a half to the true error. It shows in that estimate, or in the third divided difference of the
+// stages, being large for the range of the slope. The error at a jump varies erratically with the
+// inputs, so it is held below the tolerance, where a fit or a root search will not notice it.
+Value allowing_for_jumps(const Value& estimate, const std::vector<Values>& stages, double rtol) {
+  const auto rise = [&](std::size_t stage) { return stages[stage][0] - stages[0][0]; };
+  const Value range = maximum(maximum(abs(rise(2)), abs(rise(3))), abs(rise(6)));
+  const Value third = 200. / 21 * rise(2) - 25. / 2 * rise(3) + 50. / 7 * rise(6);
+  const double strictness = std::clamp(0.01 * rtol / machine_epsilon(range.dtype()), 1.0, 50.0);
+  return select(abs(estimate) > 5e-4 * range || abs(third) > 0.25 * range,
+                maximum(abs(estimate), strictness * range), estimate);
 }
 
 Value as_float64(const Value& x) { return cast(x, DType::kFloat64); }
@@ -86,10 +100,16 @@ OdeProgress OdeController::attempt(const OdeProgress& now, const Value& from,
   const Values y = runge_kutta_step(slopes, now.y, t, h, stages);
   stages.push_back(slopes(y, t + h));
 
+  const Value resolution = (4 * machine_epsilon(DType::kFloat64) * now.fraction + 1e-100) * span;
   const auto size = [&](std::size_t part) { return maximum(abs(now.y[part]), abs(y[part])); };
   const auto relative_error = [&](std::size_t part, const Value& allowed) {
-    const Value error = h * weighted_stages(stages, kErrorWeights, part);
-    return select(error == 0, 0, error / allowed);
+    Value error = weighted_stages(stages, kErrorWeights, part);
+    if (has_pieces && part == 0) {
+      // A step that can hardly get shorter must do with the usual estimate.
+      const Value can_shrink = (fraction - now.fraction) * span > 32 * resolution;
+      error = select(can_shrink, allowing_for_jumps(error, stages, rtol), error);
+    }
+    return select(h * error == 0, 0, h * error / allowed);
   };
   const Value allowed = atol + rtol * size(0);
   Value error = max_norm(relative_error(0, allowed));
@@ -115,7 +135,6 @@ OdeProgress OdeController::attempt(const OdeProgress& now, const Value& from,
     next.slopes[i] = select(is_accepted, stages.back()[i], now.slopes[i]);
   }
   next.fraction = select(is_accepted, fraction, now.fraction);
-  const Value resolution = (4 * machine_epsilon(DType::kFloat64) * now.fraction + 1e-100) * span;
   next.length = select(length > resolution, length, 0);
   next.count = select(next.fraction == 1, now.count, now.count + 1);
   return next;
@@ -129,8 +148,9 @@ Values OdeController::checks(const OdeProgress& last, std::string_view call) con
   return {solver_check(
               last.length > 0, call,
               fmt::format("the step size has fallen to nothing: the solution blows up, or the "
-                          "function{} is not finite; end the times sooner, or check the equation",
-                          last.y.size() > 1 ? " or one of its first two derivatives" : "")),
+                          "function{} is not finite; end the times sooner, or check the equation{}",
+                          last.y.size() > 1 ? " or one of its first two derivatives" : "",
+                          atol == 0 ? ". An element that leaves 0 needs an atol above 0" : "")),
           solver_check(last.count <= max_steps, call,
                        "it needs more than max_steps: the equation is stiff, or its solution blows "
                        "up; raise max_steps, loosen rtol and atol, or end the times sooner")};

@@ -43,6 +43,8 @@ struct OdeController {
   double rtol;
   double atol;
   std::int64_t max_steps;
+  /// Whether the function may have jumps or kinks, at which the usual error estimate is too small.
+  bool has_pieces = false;
 };
 
 }  // namespace stitch::detail

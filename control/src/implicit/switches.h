@@ -11,6 +11,9 @@
 
 namespace stitch::detail {
 
+/// Whether an op in it, at any depth, chooses between formulas by a floating-point value.
+bool is_made_of_pieces(const Subgraph& body);
+
 class SwitchSearch {
  public:
   /// The slope of the solution and, if `y` has a sensitivity too, the slope of that.
@@ -20,13 +23,13 @@ class SwitchSearch {
   SwitchSearch(const Equation& f, Slopes slopes, const OdeController& controller, Value span);
 
   /// Flags, for jumps and then for kinks: per input, whether one has been seen that moves with it.
-  /// The inputs are the state, the time and the captures.
+  /// The inputs are the state and the captures.
   [[nodiscard]] Values none() const;
   /// The flags after one more step. `from` and `to` hold the operands `y` of `Slopes`, then `t`.
   [[nodiscard]] Values after_step(const Values& flags, const Values& from, const Values& to,
                                   const Value& is_first) const;
   /// A zero whose derivatives fail the run if those of `path` are incomplete.
-  [[nodiscard]] Value guard(const Values& flags, const Value& path, const Value& times) const;
+  [[nodiscard]] Value guard(const Values& flags, const Value& path) const;
 
  private:
   class Step;

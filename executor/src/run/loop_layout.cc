@@ -122,7 +122,7 @@ void LoopLayout::choose_lane_axis(const LoopPlan& plan, std::int64_t cost_per_el
                                   bool may_step_down_rows) {
   const auto longest = std::max_element(extents.begin(), extents.begin() + rank) - extents.begin();
   const std::int64_t length = extents[lane_axis()];
-  if (length < kMinRow && extents[longest] >= 2 * length) {
+  if (rank > 1 && length < kMinRow && extents[longest] >= 2 * length) {
     // The instructions for one row, either way.
     std::int64_t by_rows = cost_per_element * divide_up(length, kUsualLanes);
     std::int64_t by_strides = cost_per_element * length / kUsualLanes;
