@@ -151,9 +151,10 @@ Values OdeController::checks(const OdeProgress& last, std::string_view call) con
                           "function{} is not finite; end the times sooner, or check the equation{}",
                           last.y.size() > 1 ? " or one of its first two derivatives" : "",
                           atol == 0 ? ". An element that leaves 0 needs an atol above 0" : "")),
-          solver_check(last.count <= max_steps, call,
-                       "it needs more than max_steps: the equation is stiff, or its solution blows "
-                       "up; raise max_steps, loosen rtol and atol, or end the times sooner")};
+          solver_check(
+              last.count <= max_steps, call,
+              "it needs more than max_steps: the equation is stiff or switches very often, or its "
+              "solution blows up; raise max_steps, loosen rtol and atol, or end the times sooner")};
 }
 
 }  // namespace stitch::detail
