@@ -32,7 +32,7 @@ constexpr double kShiftInGaps = 1024;
 
 // A zero. Its derivative in `input` runs the first check, its second derivative the next.
 Value checking_derivatives(const Value& input, std::span<const Value> checks) {
-  const Value zero = literal(input, 0);
+  Value zero = literal(input, 0);
   if (checks.empty()) return zero;
   const Value never = after(literal(input, Array::scalar(false)), {checks[0]});
   const Value deeper = checking_derivatives(input, checks.subspan(1));
