@@ -52,11 +52,15 @@ Value gated(const Value& derivative, const Node& node) {
 bool is_gate(const Node& node) { return node.is(kGate) || node.is(kSeedGate); }
 
 bool holds_op(const Node& node, const Primitive& op) {
-  if (node.is(op)) return true;
+  return holds(node, [&](const Node& each) { return each.is(op); });
+}
+
+bool holds(const Node& node, const std::function<bool(const Node&)>& is_sought) {
+  if (is_sought(node)) return true;
   if (node.attributes == nullptr) return false;
   return std::ranges::any_of(node.attributes->bodies, [&](const auto& body) {
     return std::ranges::any_of(ancestors(nodes_of(body->results)),
-                               [&](const Node* inner) { return holds_op(*inner, op); });
+                               [&](const Node* inner) { return holds(*inner, is_sought); });
   });
 }
 

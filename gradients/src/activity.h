@@ -60,6 +60,7 @@ Value gated(const Value& derivative, const Node& node);
 bool is_gate(const Node& node);
 /// Whether `node`, or any node in its bodies, is that op.
 bool holds_op(const Node& node, const Primitive& op);
+bool holds(const Node& node, const std::function<bool(const Node&)>& is_sought);
 /// `x` scaled by a partial derivative, whose condition is left to the caller.
 Value scaled(const Value& x, const Partial& partial);
 [[noreturn]] void throw_not_differentiable(const Node& node);

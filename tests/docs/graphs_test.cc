@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "executor/src/cpu/code_cache.h"
 #include "tests/docs/docs.h"
 #include "tests/support/engines.h"
 #include "tutorial/top.inc"
@@ -288,6 +289,7 @@ TEST_F(Docs, ThePlanOfALikelihoodHasOneLoop) {
 }
 
 TEST_F(Docs, TheWorkedPlanIsTheOneThatIsMade) {
+  if (!stitch::detail::can_compile()) GTEST_SKIP() << "this build has no LLVM";
 #include "architecture/one-plan-from-expression-to-machine-code.inc"
   EXPECT_EQ(printed(), test::block("architecture/one-plan-from-expression-to-machine-code.text"));
 }

@@ -99,6 +99,37 @@ TEST_F(Steps, FailAsOnOneThread) {
   EXPECT_GT(session.statistics().step_tasks, 0);
 }
 
+// The failing step waits for a thread, for a step that keeps to the calling one, or for an array
+// that was dropped.
+TEST_F(Steps, FailAlthoughLaterLoopsWouldNeverEnd) {
+  const UserOp same({.name = "same", .compute = [](const std::vector<Array>& in) { return in; }});
+  const Variable step = graph.variable("step", 1.0);
+  const Value table = matmul(graph.variable("", wavy({60, 60})), graph.constant(wavy({60, 60})));
+  const Value cost = many_pieces();
+  for (const Value& positive :
+       {cost, same({cost})[0], piece(cost * step, 700), sum(square(table * step))}) {
+    const Value checked = assert_that(step * positive > 0, "the step is positive");
+    Value total = graph.constant(0.0);
+    for (int i = 0; i < 6; ++i) {
+      total += while_loop(
+          {graph.constant(1.0 * i)}, [](const std::vector<Value>& x) { return x[0] < 2e4; },
+          [&](const std::vector<Value>& x) { return std::vector{x[0] + step}; })[0];
+    }
+    const Value result = after(total, {checked});
+    for (const std::size_t budget : {0, 1 << 26}) {
+      Session session(graph, {.threads = 2, .cache_bytes = budget});
+      for (int run = 0; run < 4; ++run) {
+        for (const Variable& rate : rates) session.set(rate, 1 + run);
+        session.set(step, 1.0);
+        EXPECT_EQ(session.evaluate(result).item(), 6 * 2e4);
+        session.set(step, 0.0);
+        EXPECT_THAT([&] { session.evaluate(result); }, throws_with<RunError>("is positive"));
+      }
+      EXPECT_GT(session.statistics().step_tasks, 0);
+    }
+  }
+}
+
 TEST_F(Steps, StopOnRequestWhileAnotherThreadIsInALoop) {
   const auto count_to = [&](double end) {
     return while_loop(

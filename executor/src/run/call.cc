@@ -22,6 +22,10 @@ constexpr double kWorkPerElement = 0.3;
 constexpr double kWorkPerProduct = 0.015;
 constexpr double kPresumedLoopWork = 1e5;
 
+bool is_while_loop(const Node& node) {
+  return node.is(kLoop) && LoopParts(*node.attributes).condition != nullptr;
+}
+
 class CallStep final : public Step {
  public:
   CallStep(const CallPlan& plan, Frame& frame, RunContext& context)
@@ -34,6 +38,7 @@ class CallStep final : public Step {
     is_skippable = is_pure(node_);
     needs_caller = !is_skippable || holds_op(node_, kUserOp) || is_collective(node_);
     may_last = node_.op->tuple.only_calls_bodies;
+    may_not_end = holds(node_, is_while_loop);
     if (node_.is(kLoop)) loop_.emplace(node_, context);
     if (context.accelerator != nullptr) {
       device_kernel_ = context.accelerator->kernel_for(node_);

@@ -71,10 +71,13 @@ bool StepRunner::has_graph_for_next_run() {
   // The first run may have compiled, and runs that take turns must not regroup each time.
   if (has_changed && run_count_ >= next_grouping_) {
     if (needs_.empty()) find_needs();
-    graph_.emplace(needs_, transformed(entries_, [](const Entry& entry) {
-                     return entry.was_skipped || stays_on_caller(*entry.step) ? 0
-                                                                              : entry.step->work;
-                   }));
+    std::vector<StepGraph::Item> items;
+    for (std::size_t index = 0; index < entries_.size(); ++index) {
+      const Step& step = *entries_[index].step;
+      const bool is_left_out = entries_[index].was_skipped || stays_on_caller(step);
+      items.push_back({needs_[index], is_left_out ? 0 : step.work, step.may_not_end});
+    }
+    graph_.emplace(items);
     grouped_work_ = work_;
     next_grouping_ = run_count_ + (std::uint64_t{1} << std::min(grouping_count_++ / 4, 8));
   }
@@ -84,8 +87,14 @@ bool StepRunner::has_graph_for_next_run() {
 bool StepRunner::run_side_by_side() {
   for (Slot& slot : frame_.slots()) slot.uses_left = slot.last_use == entries_.size() ? 1 : 0;
   bool may_last = false;
-  for (const Entry& entry : entries_) {
+  // A step that is left for later may fail, so one after it that may not end must not run yet.
+  std::size_t first_left = entries_.size();
+  std::size_t last_endless = 0;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    const Entry& entry = entries_[index];
     if (entry.is_done) continue;
+    if (stays_on_caller(*entry.step)) first_left = std::min(first_left, index);
+    if (entry.step->may_not_end && index < first_left) last_endless = index;
     may_last = may_last || entry.step->may_last;
     for (Slot* slot : entry.step->reads) ++slot->uses_left;
     for (Slot* slot : entry.step->writes) ++slot->uses_left;
@@ -94,10 +103,14 @@ bool StepRunner::run_side_by_side() {
     Entry& entry = entries_[index];
     const auto is_done = [&](std::uint32_t earlier) { return entries_[earlier].is_done; };
     if (entry.is_done || stays_on_caller(*entry.step) ||
+        (entry.step->may_not_end && index > first_left) ||
         !std::ranges::all_of(needs_[index], is_done))
       return;
     if (!skip_if_unchanged(entry)) {
-      if (std::ranges::any_of(entry.step->reads, &Slot::is_absent)) return;
+      if (std::ranges::any_of(entry.step->reads, &Slot::is_absent)) {
+        if (index < last_endless) context_.has_failed_step = true;  // That one may have started.
+        return;
+      }
       execute_anew(index);
     }
     entry.is_done = true;

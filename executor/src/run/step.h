@@ -40,6 +40,8 @@ class Step {
   bool needs_caller = false;
   /// Whether sizes do not bound its time.
   bool may_last = false;
+  /// Whether it holds a loop with a condition, which bad values can make endless.
+  bool may_not_end = false;
   /// False if it must run every time: it is impure, or as quick as the check would be.
   bool is_skippable = true;
   /// Where it runs and puts its arrays.

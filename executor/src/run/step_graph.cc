@@ -64,17 +64,17 @@ bool would_recur() {
 }
 
 // A step joins a task only if that adds no edge, so the tasks have no cycle.
-StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
-                     std::span<const double> work) {
+StepGraph::StepGraph(std::span<const Item> steps)
+    : keeps_order_(std::ranges::any_of(steps, &Item::may_not_end)) {
   std::vector<std::uint32_t> task_of;
   std::map<std::vector<std::uint32_t>, std::uint32_t> latest_by_needs;
-  for (std::size_t step = 0; step < needs.size(); ++step) {
+  for (std::size_t step = 0; step < steps.size(); ++step) {
     std::vector<std::uint32_t> own;
-    for (const std::uint32_t earlier : needs[step]) own.push_back(task_of[earlier]);
+    for (const std::uint32_t earlier : steps[step].needs) own.push_back(task_of[earlier]);
     std::ranges::sort(own);
     own.erase(std::ranges::unique(own).begin(), own.end());
     const auto has_room = [&](std::uint32_t task) {
-      return tasks_[task].work + work[step] < 2 * kTaskWork;
+      return !steps[step].may_not_end && tasks_[task].work + steps[step].work < 2 * kTaskWork;
     };
     std::uint32_t chosen = tasks_.size();
     if (!own.empty() && has_room(own.back()) &&
@@ -89,7 +89,7 @@ StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
       tasks_.push_back({.needs = std::move(own)});
     }
     tasks_[chosen].steps.push_back(step);
-    tasks_[chosen].work += work[step];
+    tasks_[chosen].work += steps[step].work;
     task_of.push_back(chosen);
   }
 
@@ -109,14 +109,15 @@ StepGraph::StepGraph(std::span<const std::vector<std::uint32_t>> needs,
 // that keeps a host's tasks out of a session.
 class StepGraph::Run {
  public:
-  Run(std::vector<Task>& tasks, RunContext& context,
+  Run(std::vector<Task>& tasks, bool keeps_order, RunContext& context,
       const std::function<void(std::size_t)>& attempt)
       : tasks_(tasks),
+        keeps_order_(keeps_order),
         context_(context),
         attempt_(attempt),
         waits_(tasks.size()),
         left_(tasks.size()),
-        ready_(tbb::this_task_arena::max_concurrency()) {
+        ready_(keeps_order ? 1 : tbb::this_task_arena::max_concurrency()) {
     for (std::size_t task = 0; task < tasks.size(); ++task) waits_[task] = tasks[task].needs.size();
   }
 
@@ -203,7 +204,11 @@ class StepGraph::Run {
       for (const std::uint32_t follower : own.followers) {
         if (--waits_[follower] > 0) continue;
         const bool stays = own.followers.size() == 1 || tasks_[follower].home == thread;
-        !task&& stays ? void(task = follower) : offer(follower);
+        if (!task && stays && !keeps_order_) {
+          task = follower;
+        } else {
+          offer(follower);
+        }
       }
       if (!task) task = next_task(thread);
     }
@@ -233,11 +238,12 @@ class StepGraph::Run {
   }
 
   std::vector<Task>& tasks_;
+  bool keeps_order_;
   RunContext& context_;
   const std::function<void(std::size_t)>& attempt_;
   std::vector<std::atomic<std::size_t>> waits_;
   std::atomic<std::size_t> left_;
-  std::vector<Queue> ready_;  // Per thread.
+  std::vector<Queue> ready_;  // Per thread, or one for all to keep the order.
   tbb::concurrent_queue<std::shared_ptr<SharedParts>> shared_;
   tbb::task_group group_;
 };
@@ -253,7 +259,7 @@ bool StepGraph::run(RunContext& context, bool may_last,
   } const marks{context};
   context.statistics.step_tasks += tasks_.size();
   context.with_workers([&] {
-    Run run(tasks_, context, attempt);
+    Run run(tasks_, keeps_order_, context, attempt);
     context.share_in_graph = [&](std::size_t count, const auto& part) { run.share(count, part); };
     run.all(may_last && has_stop_check());
     if (run.cancellation) std::rethrow_exception(run.cancellation);

@@ -18,9 +18,17 @@ class StepGraph {
   /// With less work than this in a run, in nanoseconds, no graph repays waking a thread.
   static constexpr double kLeastWork = 20e3;
 
-  /// Per step: the earlier ones that it needs, and its time in nanoseconds. Short steps share a
-  /// task, so that each task repays its start.
-  StepGraph(std::span<const std::vector<std::uint32_t>> needs, std::span<const double> work);
+  struct Item {
+    /// The earlier steps that it needs.
+    std::span<const std::uint32_t> needs;
+    /// In nanoseconds.
+    double work = 0;
+    bool may_not_end = false;
+  };
+
+  /// Short steps share a task, so that each task repays its start. A step that may not end never
+  /// holds up an earlier one, whose failure may be all that stops it.
+  explicit StepGraph(std::span<const Item> steps);
 
   /// Whether enough of the work can be done side by side.
   [[nodiscard]] bool repays() const { return repays_; }
@@ -43,6 +51,9 @@ class StepGraph {
 
   std::vector<Task> tasks_;
   bool repays_ = false;
+  /// Whether each free thread takes the earliest task that is ready. Then the earliest unfinished
+  /// one always has a thread.
+  bool keeps_order_ = false;
 };
 
 }  // namespace stitch::detail
