@@ -122,6 +122,7 @@ TEST_F(Steps, FailAlthoughLaterLoopsWouldNeverEnd) {
         for (const Variable& rate : rates) session.set(rate, 1 + run);
         session.set(step, 1.0);
         EXPECT_EQ(session.evaluate(result).item(), 6 * 2e4);
+        for (const Variable& rate : rates) session.set(rate, 1 + run + run % 2 * 0.5);
         session.set(step, 0.0);
         EXPECT_THAT([&] { session.evaluate(result); }, throws_with<RunError>("is positive"));
       }
