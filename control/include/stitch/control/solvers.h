@@ -11,7 +11,8 @@
 //
 // A solution has derivatives in all that the function uses, in both modes. They are those of the
 // exact solution, to about the tolerance, wherever the iteration started. A run in which a solver
-// does not converge throws RunError, which names the cause. Options out of range throw GraphError.
+// does not converge throws SolverError, which names the cause. Options out of range throw
+// GraphError.
 
 namespace stitch {
 
