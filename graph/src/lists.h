@@ -58,4 +58,11 @@ inline Type entry_type(const Type& sequence) {
   return {sequence.dtype, shape_of(dims_of(sequence.shape).subspan(1))};
 }
 
+/// The shape of a sequence of such entries.
+inline Shape with_leading_axis(Dim size, std::span<const Dim> entry) {
+  std::vector<Dim> dims = {size};
+  append(dims, entry);
+  return shape_of(dims);
+}
+
 }  // namespace stitch::detail

@@ -51,23 +51,6 @@ class CallersBody {
   std::size_t result_count_;
 };
 
-// As `making`, for a list of values.
-template <class Make>
-stitch_status making_values(const char* call, stitch_graph* graph, stitch_value* results,
-                            std::size_t count, Make make) {
-  return guarded(call, [&] {
-    const std::span places = listed(results, count, "the place for the results");
-    try {
-      ValueTable& table = *required(graph, "the graph").table;
-      const Nodes made = make(table);
-      for (std::size_t i = 0; i < count; ++i) places[i] = table.add(made[i]);
-    } catch (...) {
-      std::ranges::fill(places, 0);
-      throw;
-    }
-  });
-}
-
 // Zero stands for the default.
 template <class T, class Field>
 void set_unless_zero(Field& field, T given) {

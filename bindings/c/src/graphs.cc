@@ -125,21 +125,14 @@ stitch_status stitch_op(stitch_graph* graph, const char* op, const stitch_value*
 stitch_status stitch_op_results(stitch_graph* graph, const char* op, const stitch_value* operands,
                                 size_t operand_count, const int64_t* integers, size_t integer_count,
                                 stitch_value* made, size_t result_count) {
-  return guarded(__func__, [&] {
-    const std::span places = listed(made, result_count, "the list of results");
-    try {
-      ValueTable& table = table_of(graph);
-      const OpCall call = op_call(table, op, operands, operand_count, integers, integer_count);
-      const std::vector<Value> results = named_op_results(call);
-      if (results.size() != places.size()) {
-        throw ArgumentError(fmt::format("{}: the number of results must be {}, not {}", call.name,
-                                        results.size(), places.size()));
-      }
-      for (std::size_t i = 0; i < results.size(); ++i) places[i] = table.add(results[i]);
-    } catch (...) {
-      std::ranges::fill(places, 0);  // No sooner, as they may also be the operands.
-      throw;
+  return making_values(__func__, graph, made, result_count, [&](const ValueTable& table) {
+    const OpCall call = op_call(table, op, operands, operand_count, integers, integer_count);
+    std::vector<Value> results = named_op_results(call);
+    if (results.size() != result_count) {
+      throw ArgumentError(fmt::format("{}: the number of results must be {}, not {}", call.name,
+                                      results.size(), result_count));
     }
+    return results;
   });
 }
 

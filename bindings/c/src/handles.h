@@ -45,3 +45,24 @@ struct stitch_session {
   std::shared_ptr<stitch::c::ValueTable> table;
   stitch::Session session;
 };
+
+namespace stitch::c {
+
+/// As `making`, for a list of values.
+template <class Make>
+stitch_status making_values(const char* call, stitch_graph* graph, stitch_value* results,
+                            std::size_t count, Make make) {
+  return guarded(call, [&] {
+    const std::span places = listed(results, count, "the place for the results");
+    try {
+      ValueTable& table = *required(graph, "the graph").table;
+      const std::vector<Value> made = make(table);
+      for (std::size_t i = 0; i < count; ++i) places[i] = table.add(made[i]);
+    } catch (...) {
+      std::ranges::fill(places, 0);  // No sooner, as they may also be the operands.
+      throw;
+    }
+  });
+}
+
+}  // namespace stitch::c

@@ -59,9 +59,7 @@ Type infer_loop(const Application& op) {
   const Dim trips = loop.condition == nullptr ? length : new_symbol();
   for (std::size_t i = loop.state_count; i < loop.step.results.size(); ++i) {
     const Type output = outer_type(op, loop.step, i, arguments, loop.first_constant());
-    std::vector<Dim> dims = {trips};
-    append(dims, dims_of(output.shape));
-    tuple.elements.push_back({output.dtype, shape_of(dims)});
+    tuple.elements.push_back({output.dtype, with_leading_axis(trips, dims_of(output.shape))});
   }
   tuple.elements.push_back({DType::kInt64, {}});
   return tuple;

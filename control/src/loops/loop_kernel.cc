@@ -10,12 +10,6 @@
 namespace stitch::detail {
 namespace {
 
-Shape with_leading_axis(std::int64_t size, std::span<const Dim> entry) {
-  std::vector<Dim> dims = {size};
-  append(dims, entry);
-  return shape_of(dims);
-}
-
 class LoopRun {
  public:
   explicit LoopRun(const Evaluation& op)

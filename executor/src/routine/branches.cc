@@ -9,38 +9,30 @@ namespace {
 class Joined {
  public:
   Joined(Tensors& tensors, const Type& type) : tensors_(tensors), b_(tensors.b), type_(type) {
-    if (!tensors.is_small(type.shape)) {
-      registers_.push_back(b_.variable(DType::kInt64, 1));
-      return;
+    if (tensors.is_small(type.shape)) {
+      small_.emplace(tensors, type, tensors.layout_of(type.shape));
+    } else {
+      address_ = b_.variable(DType::kInt64, 1);
     }
-    packs_ = packs_of(whole_tile(dims_of(type.shape)), tensors.layout_of(type.shape).pack);
-    for (const Position& pack : packs_) registers_.push_back(b_.variable(type.dtype, pack.lanes));
   }
 
   /// A large one leaves in memory of its own. `taken` has that of the earlier results.
   void set(Tensor value, std::set<Id>& taken) {
-    for (std::size_t i = 0; i < packs_.size(); ++i)
-      b_.set(registers_[i], b_.pack(tensors_.read(value, packs_[i])));
-    if (!packs_.empty()) return;
+    if (small_) return small_->set(value);
     const bool is_own = value.is_owned && value.depth == b_.depth() &&
                         taken.insert(tensors_.memory_of(value).address).second;
     const Memory& memory =
         sides_.emplace_back(is_own ? tensors_.memory_of(value) : tensors_.allocate(type_));
     if (!is_own) tensors_.copy(value, memory);
-    b_.set(registers_[0], memory.address);
+    b_.set(address_, memory.address);
     b_.tie(sides_[0], memory);
   }
 
   Tensor get() {
-    if (!packs_.empty()) {
-      return tensors_.make(type_, tensors_.layout_of(type_.shape), {}, [&](auto /*packs*/) {
-        return transformed(registers_,
-                           [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
-      });
-    }
+    if (small_) return small_->get();
     Memory memory = sides_[0];
     if (memory.address != sides_.back().address || !b_.is_visible(memory.address))
-      memory.address = b_.get(registers_[0]);
+      memory.address = b_.get(address_);
     return {.type = type_, .memory = b_.written(memory), .is_owned = true};
   }
 
@@ -48,8 +40,8 @@ class Joined {
   Tensors& tensors_;
   Builder& b_;
   Type type_;
-  std::vector<Position> packs_;
-  std::vector<Register> registers_;
+  std::optional<SmallVariable> small_;
+  Register address_{};
   std::vector<Memory> sides_;
 };
 

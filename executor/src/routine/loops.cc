@@ -47,64 +47,46 @@ std::int64_t fuel_per_trip(const Lowered& body, double work) {
   return static_cast<std::int64_t>(std::min<double>(work, kWorkBetweenChecks));
 }
 
-std::int64_t bytes_of(const Type& type) {
-  return type.shape.element_count() * static_cast<std::int64_t>(size_of(type.dtype));
-}
-
-Shape stack_shape(std::int64_t length, const Type& entry) {
-  Dims dims = {length};
-  append(dims, dims_of(entry.shape));
-  return shape_of(dims);
-}
-
 /// One value of a loop's state: in registers, or in memory that alternates with a second buffer
 /// unless the step changes it in place.
 class State {
  public:
   State(Tensors& tensors, Tensor initial, const Tensors::Layout& layout)
-      : tensors_(tensors), b_(tensors.b), type_(initial.type), layout_(layout) {
+      : tensors_(tensors), b_(tensors.b), type_(initial.type) {
     if (tensors.is_small(type_.shape)) {
-      packs_ = packs_of(whole_tile(dims_of(type_.shape)), layout.pack);
-      for (const Position& pack : packs_)
-        registers_.push_back(b_.variable(b_.pack(tensors.read(initial, pack))));
+      small_.emplace(tensors, type_, layout).set(initial);
       return;
     }
     buffers_ = {initial.is_owned ? tensors.memory_of(initial) : tensors.allocate(type_),
                 tensors.allocate(type_)};
     if (!initial.is_owned) tensors.copy(initial, buffers_[0]);
-    for (const Memory& buffer : buffers_) registers_.push_back(b_.variable(buffer.address));
+    for (const Memory& buffer : buffers_) addresses_.push_back(b_.variable(buffer.address));
   }
 
   /// At the start of a trip.
   Tensor begin() {
     now_ = buffers_;
-    for (std::size_t i = 0; i < now_.size(); ++i) now_[i].address = b_.get(registers_[i]);
+    for (std::size_t i = 0; i < now_.size(); ++i) now_[i].address = b_.get(addresses_[i]);
     return is_in_memory() ? in(now_[0]) : current();
   }
-  [[nodiscard]] bool is_in_memory() const { return packs_.empty(); }
+  [[nodiscard]] bool is_in_memory() const { return !small_; }
   [[nodiscard]] const Memory& place(bool is_in_place) const { return now_[is_in_place ? 0 : 1]; }
 
   void end(Tensor next) {
-    for (std::size_t i = 0; i < packs_.size(); ++i)
-      b_.set(registers_[i], b_.pack(tensors_.read(next, packs_[i])));
-    if (!is_in_memory() || (next.memory && next.memory->address == now_[0].address)) return;
+    if (small_) return small_->set(next);
+    if (next.memory && next.memory->address == now_[0].address) return;
     if (!next.memory || next.memory->address != now_[1].address) tensors_.copy(next, now_[1]);
-    b_.set(registers_[0], now_[1].address);
-    b_.set(registers_[1], now_[0].address);
+    b_.set(addresses_[0], now_[1].address);
+    b_.set(addresses_[1], now_[0].address);
     b_.tie(buffers_[0], buffers_[1]);
     alternates_ = true;
   }
 
   /// Before the loop, after `end`, or after the loop.
   Tensor current() {
-    if (!is_in_memory()) {
-      return tensors_.make(type_, layout_, {}, [&](auto /*packs*/) {
-        return transformed(registers_,
-                           [&](const Register& one) { return b_.lanes_of(b_.get(one)); });
-      });
-    }
+    if (small_) return small_->get();
     Memory memory = buffers_[0];
-    if (alternates_) memory.address = b_.get(registers_[0]);
+    if (alternates_) memory.address = b_.get(addresses_[0]);
     return in(memory);
   }
 
@@ -116,9 +98,8 @@ class State {
   Tensors& tensors_;
   Builder& b_;
   Type type_;
-  Tensors::Layout layout_;
-  std::vector<Position> packs_;
-  std::vector<Register> registers_;
+  std::optional<SmallVariable> small_;
+  std::vector<Register> addresses_;
   std::vector<Memory> buffers_;
   std::vector<Memory> now_;
   bool alternates_ = false;
@@ -145,8 +126,9 @@ class GrowingStacks {
                             Host&, std::span<const Array> operands, std::span<Array> results) {
         const std::int64_t count = operands[0].values<std::int64_t>()[0];
         for (std::size_t i = 0; i < results.size(); ++i) {
-          Array larger = Array::uninitialized(stack_shape(2 * count + kFirstCapacity, entries[i]),
-                                              entries[i].dtype);
+          Array larger = Array::uninitialized(
+              with_leading_axis(2 * count + kFirstCapacity, dims_of(entries[i].shape)),
+              entries[i].dtype);
           std::memcpy(larger.mutable_data(), results[i].data(), count * bytes_of(entries[i]));
           results[i] = std::move(larger);
         }
@@ -166,7 +148,7 @@ class GrowingStacks {
                                                              std::span<Array> results) {
       const std::int64_t count = operands[0].values<std::int64_t>()[0];
       for (std::size_t i = 0; i < results.size(); ++i) {
-        const Shape shape = stack_shape(count, entries[i]);
+        const Shape shape = with_leading_axis(count, dims_of(entries[i].shape));
         const auto whole = std::make_shared<const Array>(
             count == 0 ? Array::zeros(shape, entries[i].dtype) : std::exchange((*stacks)[i], {}));
         results[i] = Array::share(whole->data(), whole->dtype(), shape, whole);
@@ -300,8 +282,9 @@ class LoopWriter {
       const auto allocate = [entry = entries_[i]](Host&, std::span<const Array> operands,
                                                   std::span<Array> results) {
         results[0] = Array();
-        results[0] = Array::uninitialized(stack_shape(operands[0].values<std::int64_t>()[0], entry),
-                                          entry.dtype);
+        results[0] = Array::uninitialized(
+            with_leading_axis(operands[0].values<std::int64_t>()[0], dims_of(entry.shape)),
+            entry.dtype);
       };
       append(stacks_, tensors_.call_host(std::array{&length_}, types.subspan(i, 1), allocate));
     }

@@ -56,9 +56,7 @@ Tensors::Layout Tensors::layout_of(const Shape& shape) const {
 
 Tensor Tensors::scalar(Id value) const { return {{b.dtype_of({value})}, b.depth(), {{value}}}; }
 
-Memory Tensors::allocate(const Type& type) {
-  return b.allocate(type.shape.element_count() * static_cast<std::int64_t>(size_of(type.dtype)));
-}
+Memory Tensors::allocate(const Type& type) { return b.allocate(bytes_of(type)); }
 
 Lanes Tensors::read(Tensor& tensor, const Position& position) {
   if (!position.is_static() || (tensor.elements.empty() && !tensor.constant))
@@ -241,6 +239,27 @@ Id Tensors::checked_index(Id index, const Node& table, int axis, std::string_vie
                                        describe(table), bad, size));
           });
   return found->second = b.pinned(wrapped);
+}
+
+SmallVariable::SmallVariable(Tensors& tensors, Type type, Tensors::Layout layout)
+    : tensors_(tensors),
+      type_(std::move(type)),
+      layout_(std::move(layout)),
+      packs_(packs_of(whole_tile(dims_of(type_.shape)), layout_.pack)) {
+  for (const Position& pack : packs_)
+    registers_.push_back(tensors.b.variable(type_.dtype, pack.lanes));
+}
+
+void SmallVariable::set(Tensor& value) {
+  for (std::size_t i = 0; i < packs_.size(); ++i)
+    tensors_.b.set(registers_[i], tensors_.b.pack(tensors_.read(value, packs_[i])));
+}
+
+Tensor SmallVariable::get() {
+  Builder& b = tensors_.b;
+  return tensors_.make(type_, layout_, {}, [&](auto /*packs*/) {
+    return transformed(registers_, [&](const Register& one) { return b.lanes_of(b.get(one)); });
+  });
 }
 
 }  // namespace stitch::detail::routine

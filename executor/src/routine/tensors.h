@@ -22,6 +22,10 @@ struct Tensor {
   bool is_owned = false;
 };
 
+inline std::int64_t bytes_of(const Type& type) {
+  return type.shape.element_count() * static_cast<std::int64_t>(size_of(type.dtype));
+}
+
 /// Reads, makes and copies tensors.
 class Tensors {
  public:
@@ -82,6 +86,22 @@ class Tensors {
 
   Host& host_;
   std::map<std::pair<Id, std::int64_t>, Id> checked_;
+};
+
+/// A small array that stays in registers from trip to trip, or from a branch to its end.
+class SmallVariable {
+ public:
+  SmallVariable(Tensors& tensors, Type type, Tensors::Layout layout);
+
+  void set(Tensor& value);
+  Tensor get();
+
+ private:
+  Tensors& tensors_;
+  Type type_;
+  Tensors::Layout layout_;
+  std::vector<Position> packs_;
+  std::vector<Register> registers_;
 };
 
 }  // namespace stitch::detail::routine

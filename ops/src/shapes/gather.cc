@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/shapes.h>
@@ -7,6 +6,7 @@
 #include "graph/src/arrays/array_access.h"
 #include "ops/src/chunks.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/indexed_rows.h"
 #include "ops/src/shapes/scatter_into.h"
 #include "ops/src/shapes/scatter_set.h"
 #include "ops/src/shapes/sizes.h"
@@ -15,48 +15,6 @@
 namespace stitch {
 namespace detail {
 namespace {
-
-// `shape` with the `count` axes from `axis` on replaced by `dims`.
-Shape spliced(const Shape& shape, int axis, int count, std::span<const Dim> dims) {
-  const std::span<const Dim> old = dims_of(shape);
-  std::array<Dim, std::size_t{2} * Shape::kMaxRank> result{};
-  auto* end = std::copy(old.begin(), old.begin() + axis, result.begin());
-  end = std::copy(dims.begin(), dims.end(), end);
-  end = std::copy(old.begin() + axis + count, old.end(), end);
-  return shape_of({result.begin(), end});
-}
-
-void require_indices(const Application& op) {
-  if (op.dtype(1) != DType::kInt64) op.fail_type("indices must be int64; convert with cast()");
-}
-
-[[noreturn]] void fail_index(const Evaluation& op, std::int64_t index, std::int64_t size) {
-  op.fail(fmt::format("index {} is outside an axis of size {}", index, size));
-}
-
-// Calls move(position in the table, position in the gathered array, length) for each gathered row.
-template <class Move>
-void for_each_row(const Evaluation& op, const AxisSplit& table, Move move) {
-  const std::span<const std::int64_t> indices = op.input(1).values<std::int64_t>();
-  const auto wrapped = [&, size = table.size](std::int64_t index) {
-    if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]]
-      return index;
-    if (index < -size || index >= size) fail_index(op, index, size);
-    return index + size;
-  };
-  std::int64_t gathered = 0;
-  for (std::int64_t outer = 0; outer < table.outer; ++outer) {
-    const std::int64_t base = outer * table.size;
-    if (table.inner == 1) {
-#pragma GCC unroll 4
-      for (const std::int64_t index : indices) move(base + wrapped(index), gathered++, 1);
-      continue;
-    }
-    for (const std::int64_t index : indices) {
-      move((base + wrapped(index)) * table.inner, gathered++ * table.inner, table.inner);
-    }
-  }
-}
 
 // Integers wrap around. The compiler vectorises the groups, whose length it knows.
 template <class T>
@@ -86,9 +44,7 @@ void gather_rows(const Evaluation& op, std::byte* to) {
   const Array& table = op.input(0);
   const std::span<const std::int64_t> indices = op.input(1).values<std::int64_t>();
   const std::int64_t size = table.shape()[0];
-  for (const std::int64_t index : indices) {
-    if (index < -size || index >= size) fail_index(op, index, size);
-  }
+  require_indices_inside(op, size);
   const std::size_t bytes = table.byte_count() / size;
   const auto row = [&](std::int64_t i) {
     return static_cast<const std::byte*>(table.data()) +
@@ -168,19 +124,8 @@ Array evaluate_scatter(const Evaluation& op) {
       Array::zeros(spliced(updates.shape(), axis, indices.rank(), size), updates.dtype()));
 }
 
-Type infer_scatter_into(const Application& op) {
-  op.require_inputs(3);
-  require_indices(op);
-  if (op.dtype(2) != op.dtype(0)) op.fail_type("the types differ");
-  if (!compatible(op.shape(2), spliced(op.shape(0), op.axis(0), 1, dims_of(op.shape(1)))))
-    op.fail_shape(kUpdatesMismatch);
-  return op.type(0);
-}
-
 Array evaluate_scatter_into(const Evaluation& op) {
-  const auto axis = static_cast<int>(op.integer(0));
-  if (op.input(2).shape() != spliced(op.input(0).shape(), axis, 1, dims_of(op.input(1).shape())))
-    op.fail_shape(kUpdatesMismatch);
+  require_update_shape(op);
   return with_updates_added(op, op.input(2), op.take_first());
 }
 
@@ -247,7 +192,7 @@ const Primitive kScatter({
 
 const Primitive kScatterInto({
     .name = "scatter_into",
-    .infer = infer_scatter_into,
+    .infer = infer_update,
     .evaluate = evaluate_scatter_into,
     .updates_in_place = true,
 });

@@ -1,6 +1,5 @@
 #include "ops/src/shapes/scatter_set.h"
 
-#include <fmt/format.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/indexing.h>
 #include <stitch/ops/logic.h>
@@ -10,58 +9,26 @@
 #include "graph/src/arrays/array_access.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
-#include "ops/src/shapes/strided.h"
+#include "ops/src/shapes/indexed_rows.h"
 
 namespace stitch {
 namespace detail {
 namespace {
 
-constexpr std::string_view kNotTheGatheredShape =
-    "the updates must have the shape of the entries that they replace";
-
-bool has_gathered_shape(const Shape& updates, const Shape& table, const Shape& indices, int axis) {
-  if (updates.rank() != table.rank() - 1 + indices.rank()) return false;
-  std::vector<Dim> dims = copy_dims(table);
-  dims.insert(dims.erase(dims.begin() + axis), dims_of(indices).begin(), dims_of(indices).end());
-  return std::ranges::equal(dims, dims_of(updates),
-                            [](Dim a, Dim b) { return a == b || is_symbol(a) || is_symbol(b); });
-}
-
-Type infer_scatter_set(const Application& op) {
-  op.require_inputs(3);
-  if (op.dtype(1) != DType::kInt64) op.fail_type("indices must be int64; convert with cast()");
-  if (op.dtype(2) != op.dtype(0)) op.fail_type("the types differ; convert one with cast()");
-  if (!has_gathered_shape(op.shape(2), op.shape(0), op.shape(1), op.axis(0)))
-    op.fail_shape(kNotTheGatheredShape);
-  return op.type(0);
-}
-
 Array evaluate_scatter_set(const Evaluation& op) {
+  require_update_shape(op);
   Array result = op.take_first();
-  const auto axis = static_cast<int>(op.integer(0));
-  if (!has_gathered_shape(op.input(2).shape(), result.shape(), op.input(1).shape(), axis))
-    op.fail_shape(kNotTheGatheredShape);
-  const AxisSplit table(result.shape(), axis);
-  const std::span<const std::int64_t> indices = op.input(1).values<std::int64_t>();
-  for (const std::int64_t index : indices) {
-    if (index < -table.size || index >= table.size)
-      op.fail(fmt::format("index {} is outside an axis of size {}", index, table.size));
+  const AxisSplit table(result.shape(), static_cast<int>(op.integer(0)));
+  if (op.input(2).size() == 0) {
+    require_indices_inside(op, table.size);
+    return result;
   }
-  if (op.input(2).size() == 0) return result;
   dispatch(result.dtype(), [&]<class T>(T) {
-    const T* from = op.input(2).values<T>().data();
-    T* to = result.mutable_values<T>().data();
-    for (std::int64_t outer = 0; outer < table.outer; ++outer) {
-      for (const std::int64_t index : indices) {
-        const std::int64_t row = outer * table.size + (index < 0 ? index + table.size : index);
-        if (table.inner == 1) {
-          to[row] = *from;
-        } else {
-          std::copy_n(from, table.inner, to + row * table.inner);
-        }
-        from += table.inner;
-      }
-    }
+    for_each_row(op, table,
+                 [from = op.input(2).values<T>().data(), to = result.mutable_values<T>().data()](
+                     std::int64_t entry, std::int64_t gathered, std::int64_t length) {
+                   std::memcpy(to + entry, from + gathered, length * sizeof(T));
+                 });
   });
   return result;
 }
@@ -162,7 +129,7 @@ Value batch_scatter_set(const BatchContext& op) {
 
 const Primitive kScatterSet({
     .name = "scatter_set",
-    .infer = infer_scatter_set,
+    .infer = infer_update,
     .evaluate = evaluate_scatter_set,
     .batch = batch_scatter_set,
     .updates_in_place = true,
