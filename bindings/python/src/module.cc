@@ -123,6 +123,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_functions(module);
   bind_models(module);
   bind_inference(module);
+  bind_amplitudes(module);
+  bind_decays(module);
+  bind_intervals(module);
   bind_plots(module);
   bind_networks(module);
   bind_training(module);

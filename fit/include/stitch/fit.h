@@ -2,14 +2,21 @@
 
 // The fit library: models, data, losses and inference.
 
+#include <stitch/fit/amplitudes.h>
 #include <stitch/fit/arrays.h>
+#include <stitch/fit/blinding.h>
+#include <stitch/fit/categories.h>
 #include <stitch/fit/composite_densities.h>
 #include <stitch/fit/constraints.h>
+#include <stitch/fit/custom.h>
 #include <stitch/fit/dataset.h>
+#include <stitch/fit/decays.h>
 #include <stitch/fit/densities.h>
 #include <stitch/fit/density.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/evaluate.h>
+#include <stitch/fit/feldman_cousins.h>
+#include <stitch/fit/fit_range.h>
 #include <stitch/fit/formula.h>
 #include <stitch/fit/goodness_of_fit.h>
 #include <stitch/fit/histfactory.h>
@@ -25,6 +32,7 @@
 #include <stitch/fit/quantity.h>
 #include <stitch/fit/result.h>
 #include <stitch/fit/spectrum.h>
+#include <stitch/fit/splines.h>
 #include <stitch/fit/sweights.h>
 #include <stitch/fit/table.h>
 #include <stitch/fit/toys.h>

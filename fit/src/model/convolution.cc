@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "fit/src/model/density_node.h"
-#include "fit/src/model/integration/integral.h"
+#include "fit/src/model/integration/table.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {

@@ -13,6 +13,11 @@ none while another thread uses it.
 from .. import _families
 from .._errors import DataError, FormulaError, ModelError
 from .._families import *  # noqa: F403
+from . import _amplitudes, _decays, _intervals
+from ._amplitudes import *  # noqa: F403
+from ._decays import *  # noqa: F403
+from ._intervals import *  # noqa: F403
+from ._custom import custom
 from ._data import Axis, Dataset, Histogram, RowCounts
 from ._density import Density
 from ._files import DataOptions, Model, read_dataset, read_model, write_hs3
@@ -35,7 +40,7 @@ from ._plots import plot_contour, plot_fit, plot_limit, plot_pulls, plot_scan
 from ._quantities import Observable, Parameter, Quantity, array_of, derived, formula
 from ._results import FitResult, FittedArray, FittedParameter, Interval
 from ._shapes import (
-    convolution, custom, double_crystal_ball, extended, extended_mixture, histogram_template, joint,
+    convolution, double_crystal_ball, extended, extended_mixture, histogram_template, joint,
     kernel_estimate, mixture, product,
 )
 from ._toys import Pulls, ToyStudy, run_toys
@@ -56,3 +61,6 @@ __all__ = [
     "significance", "sweights", "unbinned_nll", "upper_limit", "write_hs3",
 ]
 __all__ += _families.__all__
+__all__ += _amplitudes.__all__
+__all__ += _decays.__all__
+__all__ += _intervals.__all__

@@ -14,18 +14,16 @@ Those that take only quantities are in stitch._families, which the build writes.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .. import _core
 from .._convert import require, require_each
-from .._errors import ModelError
-from .._graph import Operand
 from ._data import Data, Histogram, as_dataset
 from ._density import Density
-from ._quantities import Observable, Quantity, QuantityLike, as_quantity, core_of, derived
+from ._quantities import Observable, Quantity, QuantityLike, as_quantity, core_of
 
 
 def _converted(argument: Any, parts: list[Density]) -> Any:
@@ -104,29 +102,6 @@ def kernel_estimate(x: Observable, data: Data, *, bandwidth: float | None = None
     events = as_dataset(data, [_observable(x)])
     core = _core.kernel_estimate(x._core, events._core, bandwidth and float(bandwidth))
     return Density._made(core, functools.partial(kernel_estimate, bandwidth=bandwidth), x, events)
-
-
-def custom(
-    arguments: Quantity | Iterable[QuantityLike],
-    shape: Callable[..., Operand] | None = None,
-    *,
-    conditions: Iterable[Observable] = (),
-) -> Density:
-    """Your own shape, normalised numerically over all its observables but `conditions`.
-
-    Give a Quantity, or the arguments and the function of `derived`, which runs once:
-
-        custom([phi, a], lambda phi, a: 1 + a * np.cos(phi))
-    """
-    if shape is not None:
-        listed = [arguments] if isinstance(arguments, Quantity) else _quantities(arguments)
-        arguments = derived(listed, shape)
-        if arguments.shape and not any(map(np.shape, listed)):
-            raise ModelError(
-                f"custom: the shape must be a scalar, not {arguments.shape}; reduce it"
-            )
-    quantity = require(arguments, Quantity, "a shape that is given without a function")
-    return _make("custom", quantity, require_each(conditions, Observable, "the conditions"))
 
 
 def mixture(components: Iterable[Density], fractions: Iterable[QuantityLike] | Quantity) -> Density:

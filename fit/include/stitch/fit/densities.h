@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stitch/fit/custom.h>
 #include <stitch/fit/density.h>
 #include <stitch/fit/histogram.h>
 
@@ -98,15 +99,5 @@ struct CrystalBallSide {
 /// is `bandwidth`, or by default adapts: narrow at peaks and edges, wide on flat parts and tails.
 [[nodiscard]] STITCH_API Density kernel_estimate(const Observable& x, const Dataset& data,
                                                  std::optional<double> bandwidth = {});
-
-/// A user's own shape, normalised numerically over all its observables but `conditions`:
-///
-///     Density model = custom(formula("1 + a * cos(phi)", {phi, a}));
-[[nodiscard]] STITCH_API Density custom(const Quantity& shape,
-                                        std::vector<Observable> conditions = {});
-/// Short for `custom(derived(arguments, shape))`:
-///
-///     Density model = custom({phi, a}, [](Value x, Value c) { return 1 + c * cos(x); });
-[[nodiscard]] STITCH_API Density custom(std::vector<Quantity> arguments, NodeFunction shape);
 
 }  // namespace stitch::fit

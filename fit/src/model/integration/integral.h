@@ -33,15 +33,6 @@ struct Integral {
 /// It has the shape that the conditions and the bounds broadcast to.
 Height integrate(Stitcher& stitcher, const Integral& integral);
 
-/// A positive function of one variable between finite bounds, which has no conditions.
-struct Interpolant {
-  /// Interpolates its logarithm.
-  std::function<Height(const Value&)> at;
-  Height integral;
-};
-/// For a function that is too costly to compute at each event.
-Interpolant tabulate(Stitcher& stitcher, const Integral& integral);
-
 /// Panels on which a function of one variable without conditions is smooth. `stitcher` is new.
 Ranges smooth_panels(Stitcher& stitcher, const Integral& integral);
 

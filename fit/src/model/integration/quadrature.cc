@@ -56,7 +56,7 @@ Mesh Quadrature::first_mesh() const {
   Mesh mesh;
   for (const Axis& axis : axes) mesh.axes.push_back({axis.cuts.first_state()});
   const std::vector<Place> places(Panel::kKronrod, {.fraction = 0.5});
-  mesh.rule = arrays_of(std::vector(axes.size(), places), {});
+  mesh.rule = refine ? first_rule : arrays_of(std::vector(axes.size(), places), {});
   for (const auto& part : inner) mesh.inner.push_back(part->first_mesh());
   return mesh;
 }

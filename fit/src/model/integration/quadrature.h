@@ -2,6 +2,8 @@
 
 #include <stitch/executor/session.h>
 
+#include <any>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,6 +16,8 @@
 // size, so it has exact derivatives, and a finer rule needs no new graph or code.
 
 namespace stitch::fit {
+
+class Refinement;
 
 /// The arrays of a rule, in the order of `Quadrature::inputs`.
 using RuleArrays = std::vector<Array>;
@@ -45,6 +49,9 @@ struct Mesh {
   int sobol_level = 0;
   RuleArrays null_rule;
 
+  /// What `Quadrature::refine` keeps between its calls.
+  std::any state;
+
   /// That of the least accurate among it and those within it.
   [[nodiscard]] Accuracy worst_accuracy() const;
   [[nodiscard]] bool holds_lost_edge() const;
@@ -71,6 +78,11 @@ struct Quadrature {
 
   /// A placeholder for `Mesh::has_lost_edge`, if that can happen.
   Value has_lost_edge;
+
+  /// For a rule without `axes`, whose `inputs` mean what it likes: how to make it accurate, and
+  /// the arrays that it starts with.
+  std::function<void(Refinement&)> refine;
+  RuleArrays first_rule;
 
   AdaptOptions options;
   /// False if the integrand may have features at which it is not cut.

@@ -86,7 +86,11 @@ Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_m
                                                                              : kMaxNodes) {}
 
 bool Refinement::run() {
-  quadrature.axes.size() == 1 ? refine_line() : refine_cubature(*this);
+  if (quadrature.refine) {
+    quadrature.refine(*this);
+  } else {
+    quadrature.axes.size() == 1 ? refine_line() : refine_cubature(*this);
+  }
   if (!quadrature.has_lost_edge.empty() && mesh.has_lost_edge != shows_lost_edge(mesh)) {
     mesh.has_lost_edge = !mesh.has_lost_edge;
     session_.bind(quadrature.has_lost_edge, Array::scalar(mesh.has_lost_edge));

@@ -18,6 +18,11 @@ class Refinement {
   bool update_cuts(std::size_t axis, std::size_t spare);
   void set_rule(RuleArrays rule);
 
+  /// Runs nodes at the nodes of the outer integrals.
+  std::vector<Array> evaluate(const std::vector<Value>& nodes) {
+    return session_.run(nodes, feeds_);
+  }
+
   const Quadrature& quadrature;
   Mesh& mesh;
 
