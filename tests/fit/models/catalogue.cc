@@ -1,5 +1,6 @@
 #include "tests/fit/models/catalogue.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -164,6 +165,74 @@ void add_spectra(std::vector<Specimen>& all) {
                  {1, 4}});
 }
 
+// With d in widths, and the slope of a tail from a central difference.
+double hypatia_height(double d, double lambda, double zeta, double tilt) {
+  const auto bessel = [](double order, double y) { return std::cyl_bessel_k(std::abs(order), y); };
+  const auto core = [&](double z) {
+    if (zeta == 0) return std::exp(tilt * z) * std::pow(1 + z * z, lambda - 0.5);
+    const double r = std::sqrt(1 + z * z * bessel(lambda + 1, zeta) / bessel(lambda, zeta) / zeta);
+    return std::exp(tilt * z) * std::pow(r, lambda - 0.5) * bessel(lambda - 0.5, zeta * r);
+  };
+  if (d >= -1.5 && d <= 2) return core(d);
+  const auto [start, n] = d < 0 ? std::pair(-1.5, 2.5) : std::pair(2.0, 4.0);
+  const double slope = std::log(core(start + 1e-5) / core(start - 1e-5)) / 2e-5;
+  return core(start) * std::pow(1 - slope * (d - start) / n, -n);
+}
+
+// Heights 1, 4, 2 at the centres -1, 1, 4, mirrored at -2 and 6.
+Histogram three_bins() { return {{{"x", {-2, 0, 2, 6}}}, {2, 8, 8}}; }
+double polyline(double x) {
+  return x < -2 || x > 6 ? 0 : x < -1 ? 1 : x < 1 ? 2.5 + 1.5 * x : x < 4 ? (14 - 2 * x) / 3 : 2;
+}
+
+void add_flexible(std::vector<Specimen>& all) {
+  const auto add_hypatia = [&](const char* name, double lambda, double zeta) {
+    all.push_back({name,
+                   [=](X x) {
+                     return hypatia(x, p(4.1), p(0.9), p(lambda), zeta == 0 ? zeta : p(zeta),
+                                    p(0.1), p(1.5), p(2.5), p(2), p(4));
+                   },
+                   [=](double x) { return hypatia_height((x - 4.1) / 0.9, lambda, zeta, 0.09); },
+                   {2.75, 4.1, 5.9}});
+  };
+  add_hypatia("hypatia", -2.5, 0.8);
+  add_hypatia("hypatia_without_zeta", -1.7, 0);
+  // Its coefficients are the blossom of 1 + x^3 / 100 at three knots in a row, which makes it that
+  // polynomial.
+  all.push_back({"spline",
+                 [](X x) {
+                   return spline_density(x, {1, 2, 6, 9},
+                                         {1.01, p(1.02), p(1.12), p(2.08), p(5.86), p(8.29)});
+                 },
+                 [](double x) { return 1 + std::pow(std::clamp(x, 1.0, 9.0), 3) / 100; },
+                 {1, 9},
+                 kFinite});
+  all.push_back({"shifted_template",
+                 [](X x) { return interpolated_template({(x - p(3.1)) / p(1.6)}, three_bins()); },
+                 [](double x) { return polyline((x - 3.1) / 1.6); },
+                 {-0.1, 1.5, 4.7, 9.5, 12.7}});
+  all.push_back({"bent_template",
+                 [](X x) { return interpolated_template({p(0.05) * x * x}, three_bins()); },
+                 [](double x) { return polyline(0.05 * x * x); },
+                 {std::sqrt(20), std::sqrt(80)},
+                 kFinite});
+  // The second template is the first, stretched by 2 and moved by 3.
+  const auto morphed = [](Morphing morphing) {
+    return [morphing](X x) {
+      const Histogram wider({{"x", {-1, 3, 7, 15}}}, {1, 4, 4});
+      return morphed_template(x, p(1.55), {0, 1, 2}, {wider, three_bins(), wider}, morphing);
+    };
+  };
+  all.push_back({"morphed_horizontally",
+                 morphed(Morphing::kHorizontal),
+                 [](double x) { return polyline((x - 1.65) / 1.55); },
+                 {-1.45, 0.1, 3.2, 7.85, 10.95}});
+  all.push_back({"morphed_vertically",
+                 morphed(Morphing::kVertical),
+                 [](double x) { return 0.45 * polyline(x) + 0.55 * polyline((x - 3) / 2) / 2; },
+                 {-2, -1, 1, 4, 5, 6, 11, 15}});
+}
+
 void add_composed(std::vector<Specimen>& all) {
   all.push_back({"template",
                  [](X x) {
@@ -241,6 +310,7 @@ std::vector<Specimen> catalogue() {
   std::vector<Specimen> all;
   add_peaks(all);
   add_spectra(all);
+  add_flexible(all);
   add_composed(all);
   return all;
 }

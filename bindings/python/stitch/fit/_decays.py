@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from ._splines import Spline, interpolated_template, morphed_template, spline_density
+
+__all__ = ["Spline", "interpolated_template", "morphed_template", "spline_density"]

@@ -42,6 +42,19 @@ struct CrystalBallSide {
                                                      const CrystalBallSide& left,
                                                      const CrystalBallSide& right);
 
+/// The Hypatia density, as RooHypatia2. With d = x - mean and r^2 = 1 + (d / delta)^2, its core is
+/// r^(lambda - 1/2) K(lambda - 1/2, zeta r) exp(beta d), where delta makes `width` the standard
+/// deviation of a symmetric core. Power laws continue it smoothly beyond z = -left_alpha and
+/// z = right_alpha; an alpha of kInfinity means no tail.
+///
+/// At zeta = 0 the core is r^(2 lambda - 1) exp(beta d) with delta = width. That gives `width`
+/// another meaning, so keep a free zeta above 0.
+[[nodiscard]] STITCH_API Density hypatia(const Quantity& x, const Quantity& mean,
+                                         const Quantity& width, const Quantity& lambda,
+                                         const Quantity& zeta, const Quantity& beta,
+                                         const Quantity& left_alpha, const Quantity& left_n,
+                                         const Quantity& right_alpha, const Quantity& right_n);
+
 /// exp(slope x), so a falling spectrum has a negative slope.
 [[nodiscard]] STITCH_API Density exponential(const Quantity& x, const Quantity& slope);
 [[nodiscard]] STITCH_API Density uniform(const Observable& x);
@@ -92,7 +105,7 @@ struct CrystalBallSide {
                                        const Quantity& resolution, const Quantity& bias = 0.0);
 
 /// Constant within each bin, in proportion to its count over its volume, and 0 beyond the axes.
-/// There is one axis named like each observable.
+/// There is one axis named like each observable. splines.h has smooth and moving templates.
 [[nodiscard]] STITCH_API Density histogram_template(std::vector<Observable> observables,
                                                     const Histogram& histogram);
 /// A sum of one Gaussian per event of `data`, mirrored at the finite outer ends of `x`. Their width
