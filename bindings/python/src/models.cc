@@ -88,7 +88,17 @@ void bind_quantities(nb::module_& module) {
       .def(nb::init<std::string>())
       .def("set_ranges",
            [](const Observable& x, const std::vector<Pair>& to) { x.set_ranges(ranges_from(to)); })
-      .def("ranges", &Observable::ranges);
+      .def("ranges", &Observable::ranges)
+      .def("label", &Observable::label)
+      .def("unit", &Observable::unit)
+      .def("set_label", &Observable::set_label)
+      .def("states", [](const Observable& x) {
+        std::vector<std::pair<double, std::string>> states;
+        for (const auto& [value, label] : x.states()) states.emplace_back(value, label);
+        return states;
+      });
+  nb::class_<Category, Observable>(module, "Category")
+      .def(nb::init<std::string, Doubles, std::vector<std::string>>());
   module.def("combine", combine);
   module.def("formula", formula);
   module.def("derived", traced);
@@ -158,7 +168,14 @@ void bind_density(nb::module_& module) {
 
 void bind_shapes(nb::module_& module) {
   module.def("convolution", convolution);
-  module.def("custom", nb::overload_cast<const Quantity&, std::vector<Observable>>(custom));
+  module.def("custom", [](const Quantity& shape, std::vector<Observable> conditions,
+                          std::optional<Dataset> simulated, std::optional<Quantity> integral) {
+    return custom(shape,
+                  CustomOptions{std::move(conditions), std::move(simulated), std::move(integral)});
+  });
+  module.def("integral_of", [](const Quantity& shape, std::optional<Dataset> simulated) {
+    return integral_of(shape, {.integrate_over = std::move(simulated)});
+  });
   module.def("extended", extended);
   module.def("extended_mixture", nb::overload_cast<std::vector<Density>>(extended_mixture));
   module.def("extended_mixture",

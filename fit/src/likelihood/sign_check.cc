@@ -8,9 +8,23 @@
 #include "fit/src/model/integration/cuts/survey.h"
 #include "fit/src/model/integration/quadrature.h"
 #include "fit/src/model/lists.h"
-#include "fit/src/model/probe.h"
+#include "fit/src/model/sampling/sampler.h"
 
 namespace stitch::fit {
+namespace {
+
+constexpr std::size_t kMostRowsAlone = 2048;
+constexpr std::size_t kMostRowsOnGrid = 64;
+
+/// Up to `count` of them, evenly spaced.
+WeightedEvents some_rows(const WeightedEvents& all, std::size_t count) {
+  std::vector<std::size_t> rows(std::min(count, all.weights.size()));
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = i * all.weights.size() / rows.size();
+  return {rows_of(all.columns, rows),
+          transformed(rows, [&](std::size_t row) { return std::abs(all.weights[row]); })};
+}
+
+}  // namespace
 
 SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value> columns,
                      Value heights)
@@ -19,7 +33,12 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   const std::vector<Observable> observables = model.observables();
   const auto is_discrete = [&](const Observable& x) { return root.is_discrete(x.name()); };
   if (std::ranges::any_of(observables, is_discrete)) return;
-  for (const Observable& x : observables) axes_.push_back(root.grid(stitcher, x));
+  for (const Observable& x : continuous_observables(root)) axes_.push_back(root.grid(stitcher, x));
+  rows_.weights = {1};
+  for (const DiscreteSet& set : discrete_sets(root, true)) {
+    rows_ = some_rows(crossed(rows_, some_rows(set.rows, kMostRowsAlone)),
+                      axes_.empty() ? kMostRowsAlone : kMostRowsOnGrid);
+  }
   for (const detail::DensityNode* node : root.tree()) {
     has_positive_shapes_ = has_positive_shapes_ && !node->has_signed_shape();
     for (const Quantity& coefficient : node->coefficients()) {
@@ -27,7 +46,8 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
       if (has_positive_shapes_) coefficients_.push_back(min(stitcher(coefficient)));
     }
   }
-  if (columns_.size() > 1 || std::ranges::none_of(root.tree(), &detail::DensityNode::is_custom))
+  if (columns_.size() > 1 || axes_.empty() ||
+      std::ranges::none_of(root.tree(), &detail::DensityNode::is_custom))
     return;
   // A narrow dip of a custom shape has no hint.
   const Survey survey(stitcher,
@@ -39,27 +59,35 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
 }
 
 SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
-  const bool lacks_conditions = columns_.size() > axes_.size() && events[0].empty();
-  if (axes_.empty() || lacks_conditions) return {};
+  const std::vector<Observable> observables = model_.observables();
+  const bool lacks_conditions = columns_.size() > observables.size() && events[0].empty();
+  if (rows_.weights.empty() || lacks_conditions) return {};
   const std::vector<Ranges> axes = transformed(axes_, [&](const HintGrid& axis) {
     return axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session);
   });
-  Grid grid{rule_at_level(axes, 0, 0).value()};
+  Rule rule = axes.empty() ? Rule{{}, {1.0}} : rule_at_level(axes, 0, 0).value();
+  const std::vector<Observable> continuous = continuous_observables(node_of(model_));
+  WeightedEvents points{.weights = std::move(rule.weights)};
   // A density is most often lowest on an end of its range, where no rule has a node.
   for (std::size_t a = 0; a < axes_.size(); ++a) {
-    const auto [first, last] = std::ranges::minmax(grid.nodes[a]);
+    std::vector<double>& nodes = points.columns[continuous[a].name()] = std::move(rule.nodes[a]);
+    const auto [first, last] = std::ranges::minmax(nodes);
     const Range span = axes_[a].span();
-    if (std::isfinite(span.lower)) std::ranges::replace(grid.nodes[a], first, span.lower);
-    if (std::isfinite(span.upper)) std::ranges::replace(grid.nodes[a], last, span.upper);
+    if (std::isfinite(span.lower)) std::ranges::replace(nodes, first, span.lower);
+    if (std::isfinite(span.upper)) std::ranges::replace(nodes, last, span.upper);
   }
+  if (!rows_.columns.empty()) points = crossed(rows_, points);
+  Grid grid;
+  grid.weights = std::move(points.weights);
+  for (const Observable& x : observables) grid.nodes.push_back(std::move(points.columns[x.name()]));
   // Each node takes the conditions of one event, and those at the ends take the extreme ones.
   const std::size_t size = grid.weights.size();
-  for (std::size_t a = axes_.size(); a < columns_.size(); ++a) {
+  for (std::size_t a = observables.size(); a < columns_.size(); ++a) {
     std::vector<double>& column = grid.nodes.emplace_back(size);
     for (std::size_t n = 0; n < size; ++n) column[n] = events[a][n % events[a].size()];
     const auto [lowest, highest] = std::ranges::minmax(events[a]);
     column[0] = column[size - 1] = highest;
-    column[1] = column[size - 2] = lowest;
+    if (size > 1) column[1] = column[size - 2] = lowest;
   }
   std::vector<Feed> feeds;
   feeds.reserve(columns_.size());

@@ -6,6 +6,7 @@
 
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/hints.h"
+#include "fit/src/model/sampling/discrete.h"
 
 namespace stitch::fit {
 
@@ -36,8 +37,9 @@ class SignCheck {
   Density model_;
   std::vector<Value> columns_;
   Value heights_;
-  /// Empty if an observable is discrete.
+  /// For the continuous observables, and some rows of the others. There are none if one is a count.
   std::vector<HintGrid> axes_;
+  WeightedEvents rows_;
   /// Whether it is a sum or product of positive shapes, and so positive if `coefficients_` are.
   bool has_positive_shapes_ = true;
   std::vector<Value> coefficients_;

@@ -57,15 +57,22 @@ Observable own_observable(const DensityNode& node, const Observable& observable)
   throw node.error(fmt::format("it is no density of '{}'", observable.name()));
 }
 
-/// The density of `x` alone, averaged over the conditions in `given`.
-Probe projection_probe(const DensityNode& node, const Observable& x, const Dataset& events) {
+/// The events over which to average the conditions, if there are any.
+Dataset events_to_average(const DensityNode& node, const Dataset& events) {
   const std::vector<Observable> conditions = node.conditions();
-  const Dataset given = conditions.empty() ? Dataset() : events.gathered();
+  Dataset given = conditions.empty() ? Dataset() : events.gathered();
   if (!conditions.empty() && given.size() == 0) {
     throw node.error(
         fmt::format("give events over which to average the condition '{}'", conditions[0].name()));
   }
   check_indices(node.all_arguments(), given, unlimited(conditions));
+  return given;
+}
+
+/// The density of `x` alone, averaged over the conditions in `given`.
+Probe projection_probe(const DensityNode& node, const Observable& x, const Dataset& events) {
+  const std::vector<Observable> conditions = node.conditions();
+  const Dataset given = events_to_average(node, events);
   const auto build = [&node, x, conditions, given](Stitcher& stitcher, const Point& point) {
     if (conditions.empty()) return value_of(node.marginal(stitcher, x.name(), point));
     Point pairs = with_node_axis(point);
@@ -100,9 +107,6 @@ class Projection {
   }
 
   double integral(Range range) {
-    if (!(range.lower <= range.upper)) {
-      throw node_.error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
-    }
     const Rule rule = line_rule(node_, x_, range, probe_, {});
     return std::inner_product(rule.weights.begin(), rule.weights.end(), at(rule.nodes[0]).begin(),
                               0.0);
@@ -113,6 +117,55 @@ class Projection {
   const DensityNode& node_;
   Observable x_;
   Probe probe_;
+};
+
+/// Of an observable of simulated events, which has no density of its own but a histogram.
+class SimulatedProjection {
+ public:
+  SimulatedProjection(const Density& density, const Observable& observable, const Dataset& events)
+      : x_(own_observable(node_of(density), observable)) {
+    const Dataset given = events_to_average(node_of(density), events);
+    WeightedEvents rows{.weights = std::vector(given.size(), 1.0)};
+    std::ranges::copy(given.weights(), rows.weights.begin());
+    for (const Observable& condition : node_of(density).conditions()) {
+      const std::span<const double> column = given.column(condition.name());
+      rows.columns[condition.name()].assign(column.begin(), column.end());
+    }
+    events_ = representative_events(density, rows);
+  }
+
+  [[nodiscard]] double integral(Range range) const {
+    double total = 0;
+    for (std::size_t row = 0; row < column().size(); ++row) {
+      if (range.lower <= column()[row] && column()[row] <= range.upper)
+        total += events_.weights[row];
+    }
+    return total;
+  }
+
+  [[nodiscard]] std::vector<double> at(const std::vector<double>& points) const {
+    if (x_.is_category()) return transformed(points, [&](double x) { return integral({x, x}); });
+    const auto [lowest, highest] = std::ranges::minmax(column());
+    const double bins = std::ceil(2 * std::cbrt(static_cast<double>(column().size())));
+    const double width = (highest - lowest) / bins;
+    const auto bin_of = [&, start = lowest](double x) {
+      return static_cast<std::size_t>(std::fmin((x - start) / width, bins - 1));
+    };
+    std::vector<double> heights(static_cast<std::size_t>(bins));
+    for (std::size_t row = 0; row < column().size(); ++row) {
+      heights[bin_of(column()[row])] += events_.weights[row] / width;
+    }
+    return transformed(points, [&, held = Range{lowest, highest}](double x) {
+      return held.lower <= x && x <= held.upper && x_.contains(x) ? heights[bin_of(x)] : 0.0;
+    });
+  }
+
+ private:
+  [[nodiscard]] const std::vector<double>& column() const { return events_.columns.at(x_.name()); }
+
+  support::StandardFloatMode float_mode_;
+  Observable x_;
+  WeightedEvents events_;
 };
 
 /// Without a `count`, it draws a Poisson number of events.
@@ -222,10 +275,17 @@ double Density::pdf(double x) const {
 std::vector<double> Density::projection(const Observable& observable,
                                         const std::vector<double>& points,
                                         const Dataset& given) const {
+  if (node_->simulation(observable.name()))
+    return SimulatedProjection(*this, observable, given).at(points);
   return Projection(*node_, observable, given).at(points);
 }
 
 double Density::probability(const Observable& observable, Range range, const Dataset& given) const {
+  if (!(range.lower <= range.upper)) {
+    throw node_->error(fmt::format("[{}, {}] is not a range", range.lower, range.upper));
+  }
+  if (node_->simulation(observable.name()))
+    return SimulatedProjection(*this, observable, given).integral(range);
   return Projection(*node_, observable, given).integral(range);
 }
 

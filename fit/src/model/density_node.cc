@@ -35,15 +35,25 @@ Height DensityNode::count_in(Stitcher& stitcher, const Box& box) const {
 }
 
 Height DensityNode::probability(Stitcher& stitcher, const Box& box, const Point& given) const {
-  std::vector<Span> spans;
-  for (const Observable& x : observables()) {
-    spans.push_back({.name = x.name(), .bounds = box.at(x.name()), .cuts = span(stitcher, x).cuts});
-  }
-  return integrate(stitcher, {.subject = fmt::format("the integral of '{}' over a bin", name()),
-                              .spans = std::move(spans),
-                              .conditions = restricted(given, conditions()),
-                              .integrand = [&](const Point& at) { return density(stitcher, at); },
-                              .rows = Rows::kTogether});
+  const auto in_box = [&](const Observable& x) {
+    return span(stitcher, x).within(box.at(x.name()));
+  };
+  return integrate_density(stitcher,
+                           {.subject = fmt::format("the integral of '{}' over a bin", name()),
+                            .spans = transformed(observables(), in_box),
+                            .conditions = restricted(given, conditions())});
+}
+
+// The normalisation stays outside where it can, so that the integrand's terms can be separated.
+Height DensityNode::integrate_density(Stitcher& stitcher, Integral integral) const {
+  const std::optional<Height> total =
+      normalisation(stitcher, restricted(integral.conditions, conditions()));
+  integral.rows = Rows::kTogether;
+  integral.integrand = [&](const Point& at) {
+    return total ? shape(stitcher, at) : density(stitcher, at);
+  };
+  const Height part = integrate(stitcher, integral);
+  return total ? divided(part, *total) : part;
 }
 
 Height DensityNode::marginal(Stitcher& stitcher, const std::string& kept,
@@ -58,11 +68,16 @@ Height DensityNode::marginal(Stitcher& stitcher, const std::string& kept,
     }
   }
   if (spans.empty()) return density(stitcher, point);
-  return integrate(stitcher, {.subject = fmt::format("the projection of '{}'", name()),
-                              .spans = std::move(spans),
-                              .conditions = std::move(fixed),
-                              .integrand = [&](const Point& at) { return density(stitcher, at); },
-                              .rows = Rows::kTogether});
+  return integrate_density(stitcher, {.subject = fmt::format("the projection of '{}'", name()),
+                                      .spans = std::move(spans),
+                                      .conditions = std::move(fixed)});
+}
+
+std::shared_ptr<const Simulation> DensityNode::simulation(const std::string& observable) const {
+  for (const Density& part : description.parts) {
+    if (auto found = node_of(part).simulation(observable)) return found;
+  }
+  return nullptr;
 }
 
 std::vector<ShapeHint> DensityNode::hints(const std::string& observable) const {
@@ -137,6 +152,9 @@ void DensityNode::check_nodes(const std::vector<const DensityNode*>& nodes) cons
 Span DensityNode::span(Stitcher& stitcher, const Observable& observable) const {
   refuse_discrete(observable.name());
   Span result = span_of(stitcher, observable.name(), observable.ranges());
+  result.states = transformed(observable.states(), [](const State& one) { return one.value; });
+  result.simulation = simulation(observable.name());
+  if (result.is_sum()) return result;
   // A table shows nothing of its contents in the graph, so it lists its own cuts.
   for (const ShapeHint& hint : hints(observable.name())) {
     if (hint.is_fixed() && node_of(hint.width).value == 0) {
@@ -158,19 +176,24 @@ std::vector<ShapeHint> DensityNode::hints_at_parameters(const std::string& obser
   });
 }
 
-Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {
+Integral DensityNode::shape_integral(Stitcher& stitcher, const Point& point) const {
   std::vector<Span> spans;
   for (const Observable& x : observables()) {
     spans.push_back(span(stitcher, x));
-    if (stitcher.is_column(point.at(x.name()))) spans.back().events = point.at(x.name());
+    const auto found = point.find(x.name());
+    if (found != point.end() && stitcher.is_column(found->second))
+      spans.back().events = found->second;
   }
+  return {.subject = fmt::format("the normalisation of '{}'", name()),
+          .spans = std::move(spans),
+          .conditions = restricted(point, conditions()),
+          .integrand = [this, &stitcher](const Point& at) { return shape(stitcher, at); },
+          .is_normalisation = true};
+}
+
+Height DensityNode::normalised_shape(Stitcher& stitcher, const Point& point) const {
   const Height height = shape(stitcher, point);
-  return divided(
-      height,
-      integrate(stitcher, {.subject = fmt::format("the normalisation of '{}'", name()),
-                           .spans = std::move(spans),
-                           .conditions = restricted(point, conditions()),
-                           .integrand = [&](const Point& at) { return shape(stitcher, at); }}));
+  return divided(height, integrate(stitcher, shape_integral(stitcher, point)));
 }
 
 ModelError DensityNode::error(std::string_view problem) const {

@@ -19,6 +19,8 @@
 
 namespace stitch::fit {
 
+struct Integral;
+
 /// An interval per observable, by name.
 using Box = std::unordered_map<std::string, Bounds>;
 
@@ -53,6 +55,11 @@ class detail::DensityNode {
   [[nodiscard]] virtual Height shape(Stitcher& stitcher, const Point& point) const {
     return density(stitcher, point);
   }
+  /// Empty unless `density` is `shape` over this, at the conditions of `point`.
+  [[nodiscard]] virtual std::optional<Height> normalisation(Stitcher& /*stitcher*/,
+                                                            const Point& /*point*/) const {
+    return std::nullopt;
+  }
   /// The integral of the density over a box. By default it is numeric.
   [[nodiscard]] virtual Height probability(Stitcher& stitcher, const Box& box,
                                            const Point& conditions) const;
@@ -66,6 +73,11 @@ class detail::DensityNode {
   [[nodiscard]] virtual std::vector<ShapeHint> hints(const std::string& observable) const;
   /// Whether the observable takes whole numbers only.
   [[nodiscard]] virtual bool is_discrete(const std::string& observable) const;
+
+  /// The simulated events relative to which it is a density of that observable, or null. By
+  /// default those of the parts.
+  [[nodiscard]] virtual std::shared_ptr<const Simulation> simulation(
+      const std::string& observable) const;
 
   [[nodiscard]] virtual ArgumentUse use_of(std::size_t /*argument*/) const {
     return ArgumentUse::kShape;
@@ -112,7 +124,9 @@ class detail::DensityNode {
   [[nodiscard]] HintGrid grid(Stitcher& stitcher, const Observable& observable) const;
   /// An unknown shape is most likely to have a peak or a kink at the value of a parameter.
   [[nodiscard]] std::vector<ShapeHint> hints_at_parameters(const std::string& observable) const;
-  /// `shape` over its numeric integral.
+  /// The integral of `shape` over all observables, at the conditions of `point`.
+  [[nodiscard]] Integral shape_integral(Stitcher& stitcher, const Point& point) const;
+  /// `shape` over that.
   [[nodiscard]] Height normalised_shape(Stitcher& stitcher, const Point& point) const;
   [[nodiscard]] ModelError error(std::string_view problem) const;
 
@@ -122,6 +136,8 @@ class detail::DensityNode {
   std::uint64_t version = 0;  ///< Rises when an argument is replaced.
 
  private:
+  /// Takes an integral without its integrand, which is the density.
+  [[nodiscard]] Height integrate_density(Stitcher& stitcher, Integral integral) const;
   void refuse_discrete(const std::string& observable) const;
 };
 

@@ -229,6 +229,16 @@ class Mixture final : public detail::DensityNode {
       }
     }
     for (const Observable& x : all) {
+      // Such a density is relative to that of the events, which no other component knows.
+      const auto common = simulation(x.name());
+      const auto own = node_of(part).simulation(x.name());
+      if (common != nullptr && (own == nullptr || !own->is_like(*common))) {
+        throw error(fmt::format(
+            "a component is normalised on simulated events of '{}', but '{}' is not on the same "
+            "ones; make it with custom and the same integrate_over, and with a shape relative to "
+            "those events",
+            x.name(), part.name()));
+      }
       if (node_of(parts()[0]).is_discrete(x.name()) != node_of(part).is_discrete(x.name())) {
         throw error(fmt::format("'{}' takes whole numbers in only some components", x.name()));
       }

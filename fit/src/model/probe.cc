@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "fit/src/model/integration/integral.h"
+#include "fit/src/model/sampling/discrete.h"
 
 namespace stitch::fit {
 
@@ -78,14 +79,14 @@ Ranges Probe::adapted_panels(const detail::DensityNode& density, const Observabl
 }
 
 std::vector<Ranges> Probe::coarse_grid(const detail::DensityNode& density) {
-  return transformed(density.observables(), [&](const Observable& x) {
+  return transformed(continuous_observables(density), [&](const Observable& x) {
     return density.grid(stitcher_, x).coarse_panels(session_);
   });
 }
 
 std::vector<Ranges> projected_grid(const detail::DensityNode& density,
                                    const ParameterValues& values) {
-  return transformed(density.observables(), [&](const Observable& x) {
+  return transformed(continuous_observables(density), [&](const Observable& x) {
     Stitcher stitcher(values);
     const auto projection = [&](const Point& at) {
       return density.marginal(stitcher, x.name(), at);

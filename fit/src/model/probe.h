@@ -44,7 +44,7 @@ class Probe {
   /// Panels of an observable of `density`, cut to `window`, on which the function is smooth.
   Ranges adapted_panels(const detail::DensityNode& density, const Observable& observable,
                         Range window = {}) const;
-  /// For each observable of `density`, a few panels around its hints.
+  /// For each continuous observable of `density`, a few panels around its hints.
   std::vector<Ranges> coarse_grid(const detail::DensityNode& density);
 
  private:
@@ -60,8 +60,8 @@ class Probe {
   bool checks_each_call_ = true;
 };
 
-/// For each observable of a density without conditions, panels on which its projection is smooth.
-/// They follow peaks that no hint tells of, at the cost of an integral for each.
+/// For each continuous observable of a density without conditions, panels on which its projection
+/// is smooth. They follow peaks that no hint tells of, at the cost of an integral for each.
 std::vector<Ranges> projected_grid(const detail::DensityNode& density,
                                    const ParameterValues& values);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
 
 namespace stitch::fit {
@@ -37,6 +38,15 @@ class Joint : public detail::DensityNode {
     if (std::ranges::count_if(description.parts, &Density::is_extended) > 1) {
       throw error("several factors are extended; extend the product instead");
     }
+    for (const Observable& x : observables()) {
+      const auto common = simulation(x.name());
+      for (const Density& part : description.parts) {
+        const auto own = node_of(part).simulation(x.name());
+        if (own == nullptr || own->is_like(*common)) continue;
+        throw error(fmt::format("its factors are normalised on different simulated events of '{}'",
+                                x.name()));
+      }
+    }
   }
 
   [[nodiscard]] bool multiplies_parts() const override { return true; }
@@ -48,6 +58,12 @@ class Joint : public detail::DensityNode {
 
   [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
     return normalised_shape(stitcher, point);
+  }
+
+  [[nodiscard]] std::optional<Height> normalisation(Stitcher& stitcher,
+                                                    const Point& point) const override {
+    if (!factors().empty()) return std::nullopt;
+    return integrate(stitcher, shape_integral(stitcher, point));
   }
 
   [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {

@@ -198,8 +198,24 @@ void Observable::set_range(double lower, double upper) const { set_ranges({{lowe
 void Observable::set_ranges(std::vector<Range> ranges) const {
   const support::StandardFloatMode float_mode;
   QuantityNode& node = Access::node(*this);
+  if (is_category()) {
+    throw ModelError(fmt::format(
+        "the category '{}' has values in place of a range; make one with other values", name()));
+  }
   node.ranges = checked_ranges(node.name, std::move(ranges));
   ++node.version;
+}
+
+const std::vector<State>& Observable::states() const { return node_of(*this).states; }
+
+const std::string& Observable::label() const {
+  return node_of(*this).label.empty() ? name() : node_of(*this).label;
+}
+const std::string& Observable::unit() const { return node_of(*this).unit; }
+
+void Observable::set_label(std::string label, std::string unit) const {
+  Access::node(*this).label = std::move(label);
+  Access::node(*this).unit = std::move(unit);
 }
 
 Quantity derived(std::vector<Quantity> arguments, NodeFunction function, std::string name) {

@@ -42,6 +42,9 @@ struct detail::QuantityNode {
   Range hard_limits;
   bool is_fixed = false;      ///< Of a parameter.
   std::vector<Range> ranges;  ///< Of an observable.
+  std::vector<State> states;  ///< Of a category.
+  std::string label;          ///< Of an observable, as is the next.
+  std::string unit;
   std::uint64_t version = 0;  ///< Rises when the ranges change.
   std::vector<Quantity> arguments;
   std::optional<NodeFunction> function;
@@ -51,6 +54,9 @@ struct detail::QuantityNode {
   bool is_lookup = false;
   /// In place of `function`, for one that is an integral. It depends on the arguments alone.
   std::function<Value(Stitcher&)> stitch;
+  /// With `stitch`: makes it again, with each quantity that it is made of passed through a
+  /// function.
+  std::function<Quantity(const std::function<Quantity(const Quantity&)>&)> remake;
   std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
   /// The value that the user or a model file last gave a parameter. Fits leave it alone.
   double stated_value = 0;

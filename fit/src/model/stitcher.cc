@@ -4,6 +4,7 @@
 #include <stitch/executor/session.h>
 #include <stitch/fit/error.h>
 #include <stitch/gradients/dependence.h>
+#include <stitch/gradients/separation.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/shapes.h>
 
@@ -75,6 +76,19 @@ std::vector<Value> Stitcher::columns(const std::vector<Observable>& observables,
 
 bool Stitcher::is_column(const Value& value) const {
   return std::ranges::any_of(columns_, [&](const Value& column) { return column.is(value); });
+}
+
+bool Stitcher::is_data(const Value& value) const {
+  return std::ranges::all_of(stitch::detail::leaves_of(value),
+                             [&](const Value& leaf) { return is_column(leaf); });
+}
+
+std::vector<Value> Stitcher::free_variables() const {
+  std::vector<Value> variables;
+  for (const auto& [variable, parameters] : blocks_) {
+    if (!std::ranges::all_of(parameters, &Parameter::is_fixed)) variables.push_back(variable);
+  }
+  return variables;
 }
 
 void Stitcher::add(std::shared_ptr<const Quadrature> quadrature, bool has_rows) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 #include <vector>
 
 namespace stitch::fit {
@@ -65,6 +66,11 @@ class Stitcher {
   std::vector<Value> columns(const std::vector<Observable>& observables, Point& point);
   [[nodiscard]] bool is_column(const Value& value) const;
 
+  /// Whether it depends on columns and constants alone.
+  [[nodiscard]] bool is_data(const Value& value) const;
+  /// The variables made so far that hold a parameter which is not fixed.
+  [[nodiscard]] std::vector<Value> free_variables() const;
+
   /// The node of `quantity`. Throws ModelError if it needs an observable that `point` lacks.
   Value operator()(const Quantity& quantity, const Point& point = {});
   /// A node that has been made for `quantity`, at any point, or else the variable of the array that
@@ -80,8 +86,13 @@ class Stitcher {
 
   [[nodiscard]] const Context& context() const { return context_; }
   /// What `make` gave when it was first called with this key. It must use no array from outside.
+  using Key = std::variant<std::pair<const void*, int>, std::string>;
   template <class Make>
   auto once(const std::pair<const void*, int>& key, Make make) {
+    return once_for(key, make);
+  }
+  template <class Make>
+  auto once_for(const Key& key, Make make) {
     if (!made_.contains(key)) {
       const Scope outermost(*this, {});
       auto result = make();
@@ -118,7 +129,7 @@ class Stitcher {
   std::vector<Value> columns_;
   Context context_;
   Quadratures quadratures_;
-  std::map<std::pair<const void*, int>, std::any> made_;
+  std::map<Key, std::any> made_;
   std::unordered_map<const detail::QuantityNode*, bool> is_elementwise_;
   int placeholder_count_ = 0;
 };

@@ -17,7 +17,7 @@ from . import _amplitudes, _decays, _intervals
 from ._amplitudes import *  # noqa: F403
 from ._decays import *  # noqa: F403
 from ._intervals import *  # noqa: F403
-from ._custom import custom
+from ._custom import custom, integral_of
 from ._data import Axis, Dataset, Histogram, RowCounts
 from ._density import Density
 from ._files import DataOptions, Model, read_dataset, read_model, write_hs3
@@ -37,7 +37,7 @@ from ._losses import (
 )
 from ._parameter_array import ParameterArray
 from ._plots import plot_contour, plot_fit, plot_limit, plot_pulls, plot_scan
-from ._quantities import Observable, Parameter, Quantity, array_of, derived, formula
+from ._quantities import Category, Observable, Parameter, Quantity, array_of, derived, formula
 from ._results import FitResult, FittedArray, FittedParameter, Interval
 from ._shapes import (
     convolution, double_crystal_ball, extended, extended_mixture, histogram_template, joint,
@@ -46,6 +46,7 @@ from ._shapes import (
 from ._toys import Pulls, ToyStudy, run_toys
 
 __all__ = [
+    "Category", "integral_of",
     "Axis", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions", "Dataset",
     "Density", "Estimate", "FitOptions", "FitResult", "FittedArray", "FittedParameter",
     "FormulaError", "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample",

@@ -2,16 +2,48 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from .. import _core
 from .._convert import require, require_each
 from .._errors import ModelError
 from .._graph import Operand
+from ._data import Data, Dataset, Weights, _columns_of, as_dataset
 from ._density import Density
-from ._quantities import Observable, Quantity, QuantityLike, derived
-from ._shapes import _make, _quantities
+from ._quantities import Category, Observable, Quantity, QuantityLike, core_of, derived
+from ._shapes import _quantities
+
+
+def _simulated(data: Data, observables: list[Observable], weights: Weights) -> Dataset | None:
+    if data is None:
+        if weights is not None:
+            raise TypeError("`weights` are those of the events in `integrate_over`; give these too")
+        return None
+    columns = _columns_of(data) or {}
+    return as_dataset(data, [x for x in observables if x.name in columns] or observables, weights)
+
+
+def _closed_form(
+    function: Callable[..., Operand], arguments: list[QuantityLike], conditions: list[Observable]
+) -> Quantity:
+    """Calls `function` with the longest list of the shape's arguments that it takes."""
+    integrated = [x for x in arguments if isinstance(x, Observable) and x not in conditions]
+    continuous = [x for x in integrated if not isinstance(x, Category)]
+    for left_out in ([], continuous, integrated):
+        kept = [each for each in arguments if not any(each is x for x in left_out)]
+        try:
+            inspect.signature(function).bind(*kept)
+        except TypeError:
+            continue
+        return derived(kept, function) if kept else derived([0.0], lambda _: function())
+    raise TypeError(
+        f"custom: `integral` must take the shape's {len(arguments)} arguments, or those without "
+        "the observables that it integrates over"
+    )
 
 
 def custom(
@@ -19,19 +51,56 @@ def custom(
     shape: Callable[..., Operand] | None = None,
     *,
     conditions: Iterable[Observable] = (),
+    integrate_over: Data = None,
+    weights: Weights = None,
+    integral: QuantityLike | Callable[..., Operand] | None = None,
 ) -> Density:
     """Your own shape, normalised numerically over all its observables but `conditions`.
 
     Give a Quantity, or the arguments and the function of `derived`, which runs once:
 
         custom([phi, a], lambda phi, a: 1 + a * np.cos(phi))
+
+    `integrate_over` are simulated events, which may have `weights`. For the observables that they
+    have a column of, the integral is their mean, so the density holds their efficiency.
+
+    `integral` is a closed form: a Quantity, or a function of the shape's arguments, with or without
+    the observables that it integrates over. Its first use raises ModelError if it is wrong.
     """
-    if shape is not None:
+    given = require_each(conditions, Observable, "the conditions")
+    if shape is None:
+        quantity = require(arguments, Quantity, "a shape that is given without a function")
+        if callable(integral):
+            raise TypeError("custom: the shape is a Quantity, so `integral` must be one too")
+    else:
         listed = [arguments] if isinstance(arguments, Quantity) else _quantities(arguments)
-        arguments = derived(listed, shape)
-        if arguments.shape and not any(map(np.shape, listed)):
-            raise ModelError(
-                f"custom: the shape must be a scalar, not {arguments.shape}; reduce it"
-            )
-    quantity = require(arguments, Quantity, "a shape that is given without a function")
-    return _make("custom", quantity, require_each(conditions, Observable, "the conditions"))
+        quantity = derived(listed, shape)
+        if quantity.shape and not any(map(np.shape, listed)):
+            raise ModelError(f"custom: the shape must be a scalar, not {quantity.shape}; reduce it")
+        if callable(integral):
+            integral = _closed_form(integral, listed, given)
+    names = {x.name for x in given}
+    own = [x for x in quantity.observables if x.name not in names]
+    return _custom(quantity, given, _simulated(integrate_over, own, weights), integral)
+
+
+def _custom(
+    shape: Quantity, conditions: list[Observable], events: Dataset | None, integral: object
+) -> Density:
+    core = _core.custom(
+        shape._core,
+        [x._core for x in conditions],
+        None if events is None else events._core,
+        None if integral is None else core_of(integral),
+    )
+    return Density._made(core, _custom, shape, conditions, events, integral)
+
+
+def integral_of(
+    shape: Quantity, *, integrate_over: Data = None, weights: Weights = None
+) -> Quantity:
+    """The integral by which `custom` would divide `shape`, as a function of parameters."""
+    observables = require(shape, Quantity, "the shape").observables
+    events = _simulated(integrate_over, observables, weights)
+    core = _core.integral_of(shape._core, None if events is None else events._core)
+    return Quantity._made(core, functools.partial(integral_of, integrate_over=events), shape)

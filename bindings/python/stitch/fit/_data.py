@@ -14,7 +14,7 @@ from .. import _core
 from .._convert import DTYPES, Floats, integer, require, require_each, to_array, to_vector
 from .._errors import DataError, DTypeError
 from ._handle import html_table
-from ._quantities import Observable
+from ._quantities import Category, Observable
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -73,6 +73,21 @@ def _vector(values: Any, what: str, copy: bool | None = False) -> Floats:
     if isinstance(values, list | tuple) or not np.may_share_memory(vector, array):
         return vector  # Converting it has made a copy.
     return vector.copy() if copy or (copy is None and not _is_frozen(vector)) else vector
+
+
+def _values_of_labels(category: Category, column: Any) -> Any:
+    """The column itself, unless it holds text."""
+    array = np.asarray(column) if not isinstance(column, np.ma.MaskedArray) else column
+    if array.ndim != 1 or array.size == 0 or not isinstance(array[0], str | bytes):
+        return column
+    labels, places = np.unique(array.astype(str), return_inverse=True)
+    states = category.states
+    for label in labels.tolist():
+        if label not in states:
+            raise DataError(
+                f"column {category.name!r} holds {label!r}, but its labels are {list(states)[:20]}"
+            )
+    return np.array([states[label] for label in labels])[places]
 
 
 def _is_frozen(array: Floats) -> bool:
@@ -141,7 +156,8 @@ class Dataset:
         keys = _columns_of(data)
         if isinstance(columns, str | Observable):
             columns = [columns]
-        names = list(keys or ()) if columns is None else [_name_of(each) for each in columns]
+        wanted = list(keys or ()) if columns is None else list(columns)
+        names = [_name_of(each) for each in wanted]
         if keys is None:
             if len(names) != 1:
                 raise DataError(
@@ -152,7 +168,12 @@ class Dataset:
         given = {name: _column(data, keys, name) for name in names}
         if copy is None and isinstance(data, Dataset):
             copy = False
-        self._core = _core.dataset({n: _vector(v, f"column {n!r}", copy) for n, v in given.items()})
+        numbers = dict(given)
+        for each in [*wanted, *keys.values()]:
+            if isinstance(each, Category) and each.name in given:
+                numbers[each.name] = _values_of_labels(each, given[each.name])
+        vectors = {name: _vector(v, f"column {name!r}", copy) for name, v in numbers.items()}
+        self._core = _core.dataset(vectors)
         if weights is None and isinstance(data, Dataset):
             weights = data.weights
         if isinstance(weights, str):
@@ -232,8 +253,8 @@ def as_dataset(
         raise DataError("this takes events, not a Histogram; use binned_nll for that")
     if isinstance(data, Dataset) and weights is None:
         return data
-    names = dict.fromkeys(each.name for each in observables)
-    return Dataset(data, names, weights=weights, copy=copy)
+    distinct = {each.name: each for each in observables}.values()
+    return Dataset(data, distinct, weights=weights, copy=copy)
 
 
 class Axis:

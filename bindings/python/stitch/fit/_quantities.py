@@ -7,13 +7,13 @@ import math
 import numbers
 import operator
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
 from .. import _core
-from .._convert import DTYPES, Array, require, to_array
+from .._convert import DTYPES, Array, require, require_each, to_array
 from .._errors import ModelError
 from .._graph import Operand, Value, as_value, graph_of, wrap
 from ._handle import Handle
@@ -272,7 +272,7 @@ class Observable(Quantity):
     """A measured quantity, which takes its values from the data's column of the same name.
 
     Densities are normalised on its range, or on a union of `ranges` such as two side bands, and
-    losses leave out the events beyond.
+    losses leave out the events beyond. Plots show its `label` and `unit`, as plain text.
     """
 
     __slots__ = ()
@@ -284,12 +284,15 @@ class Observable(Quantity):
         upper: float | None = None,
         *,
         ranges: Iterable[tuple[float, float]] | None = None,
+        label: str = "",
+        unit: str = "",
     ) -> None:
         if ranges is not None and (lower, upper) != (None, None):
             raise ModelError(f"observable {name!r}: give either its ends or `ranges`, not both")
         self._core = _core.Observable(require(name, str, "the name"))
         self._recipe = Observable, (name,)
         self.ranges = [_ends(lower, upper)] if ranges is None else list(ranges)
+        self.label, self.unit = label, unit
         _known[self._core.identity()] = self
 
     @property
@@ -311,14 +314,77 @@ class Observable(Quantity):
     def range(self, ends: tuple[float, float]) -> None:
         self.ranges = [ends]
 
+    @property
+    def label(self) -> str:
+        """What plots call it, by default its name."""
+        return self._core.label()
+
+    @label.setter
+    def label(self, label: str) -> None:
+        self._core.set_label(require(label, str, "the label"), self.unit)
+
+    @property
+    def unit(self) -> str:
+        """Such as "GeV", or empty."""
+        return self._core.unit()
+
+    @unit.setter
+    def unit(self, unit: str) -> None:
+        self._core.set_label(self.label, require(unit, str, "the unit"))
+
     def __repr__(self) -> str:
         return f"Observable({self.name!r}, ranges={self.ranges})"
 
     def __getstate__(self) -> Any:
-        return self.ranges
+        return {"ranges": self.ranges, "label": self.label, "unit": self.unit}
 
-    def __setstate__(self, ranges: Any) -> None:
-        self.ranges = ranges
+    def __setstate__(self, state: Any) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+
+class Category(Observable):
+    """A discrete observable, such as a tag or a year, over whose values densities are summed.
+
+    `values` are numbers, or a dict from labels to numbers, or labels, which count from 0. A column
+    of the data holds the numbers or the labels. A loss raises DataError for any other.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        name: str,
+        values: Iterable[float] | Iterable[str] | Mapping[str, float],
+        labels: Iterable[str] = (),
+        *,
+        label: str = "",
+    ) -> None:
+        if isinstance(values, str) or isinstance(labels, str):
+            raise TypeError(f"category {name!r}: give its values and labels as lists, not as text")
+        given: list[Any] = list(values)
+        names = require_each(labels, str, "the labels")
+        if any(isinstance(each, str) for each in given):
+            if names:
+                raise TypeError(f"category {name!r}: it has labels both as its values and besides")
+            names = require_each(given, str, "the labels")
+            given = list(values.values() if isinstance(values, Mapping) else range(len(names)))
+        numbers = [float(each) for each in given]
+        self._core = _core.Category(require(name, str, "the name"), np.array(numbers), names)
+        self._recipe = Category, (name, numbers, names)
+        self.label = label
+        _known[self._core.identity()] = self
+
+    @property
+    def states(self) -> dict[str, float]:
+        """The value of each label, in the order given."""
+        return {label: value for value, label in self._core.states()}
+
+    def __repr__(self) -> str:
+        return f"Category({self.name!r}, {self.states})"
+
+    def __getstate__(self) -> Any:
+        return {"label": self.label, "unit": self.unit}
 
 
 def names_of(quantities: Sequence[Quantity]) -> str:
@@ -350,7 +416,12 @@ def parameters_from(
 def observables_from(
     cores: Iterable[Any], getter: Callable[[str], Observable] = Observable
 ) -> list[Observable]:
-    return [_canonical(Observable, core, getter, core.name()) for core in cores]
+    def one(core: Any) -> Observable:
+        if not (states := core.states()):
+            return _canonical(Observable, core, getter, core.name())
+        return _canonical(Category, core, Category, core.name(), *zip(*states, strict=True))
+
+    return [one(core) for core in cores]
 
 
 def _at(array: Quantity, index: Any) -> Quantity:

@@ -115,6 +115,13 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// One of the values of a Category.
+struct State {
+  double value = 0;
+  /// The one that was given, or else the value as text.
+  std::string label;
+};
+
 /// A measured quantity. It takes its values from the data's column of the same name.
 ///
 /// Densities are normalised on its ranges, and losses leave out the events beyond them.
@@ -132,8 +139,18 @@ class STITCH_API Observable : public Quantity {
   [[nodiscard]] double upper() const { return ranges().back().upper; }
   [[nodiscard]] bool contains(double x) const;
 
+  /// These throw ModelError for a Category.
   void set_range(double lower, double upper) const;
   void set_ranges(std::vector<Range> ranges) const;
+
+  /// Those of a Category, in the order given. Its `ranges` are these single points.
+  [[nodiscard]] const std::vector<State>& states() const;
+  [[nodiscard]] bool is_category() const { return !states().empty(); }
+
+  /// What plots call it, by default its name, and the unit that they show. Both are plain text.
+  [[nodiscard]] const std::string& label() const;
+  [[nodiscard]] const std::string& unit() const;
+  void set_label(std::string label, std::string unit = {}) const;
 
  private:
   friend struct detail::Access;

@@ -44,8 +44,8 @@ struct Lookup {
 std::vector<Lookup> lookups_in(const std::vector<Quantity>& roots);
 
 /// Throws DataError unless the events that lie in the ranges of `observables` have valid indices
-/// for each lookup in `roots` that depends on those observables alone. It is collective over
-/// `ranks` if there is such a lookup.
+/// for each lookup in `roots` that depends on those observables alone, and a state of each
+/// category among them. It is collective over `ranks` if there is such a lookup or category.
 void check_indices(const std::vector<Quantity>& roots, const Dataset& events,
                    const std::vector<Observable>& observables, const Communicator& ranks = {});
 

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "fit/src/model/arrays/arrays.h"
+#include "fit/src/model/categories/categories.h"
 #include "fit/src/model/probe.h"
 #include "support/host/float_mode.h"
 
@@ -114,6 +115,7 @@ std::vector<Lookup> lookups_in(const std::vector<Quantity>& roots) {
 
 void check_indices(const std::vector<Quantity>& roots, const Dataset& events,
                    const std::vector<Observable>& observables, const Communicator& ranks) {
+  check_states(events, observables, ranks);
   std::vector<Lookup> lookups = lookups_in(roots);
   std::erase_if(lookups, [&](const Lookup& lookup) {
     return !without(lookup.index.observables(), observables).empty();

@@ -7,9 +7,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/model/integration/conditions/conditions.h"
 #include "fit/src/model/integration/cuts/survey.h"
 #include "fit/src/model/integration/meshes.h"
 #include "fit/src/model/integration/rule_nodes.h"
+#include "fit/src/model/integration/sums.h"
+#include "fit/src/model/integration/terms.h"
 
 namespace stitch::fit {
 namespace {
@@ -57,30 +60,31 @@ Value without_derivatives(Stitcher& stitcher, const std::vector<Value>& edges,
 
 Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest);
 
-Height nested(Stitcher& stitcher, const Integral& whole, std::size_t axis) {
+/// Integrates first over the spans for which `is_inner` holds, at each node of the others.
+Height nested(Stitcher& stitcher, const Integral& whole,
+              const std::function<bool(const Span&)>& is_inner) {
   Integral outer = whole;
-  outer.spans.erase(outer.spans.begin() + static_cast<std::ptrdiff_t>(axis));
-  // Bounds that are arrays must gain the axes of the outer nodes, as conditions do.
-  const Span& span = whole.spans[axis];
-  const std::array ends = {std::pair(span.name + "#lower", &Bounds::lower),
-                           std::pair(span.name + "#upper", &Bounds::upper)};
-  for (const auto& [name, end] : ends) {
-    if (!(span.bounds.*end).empty()) outer.conditions[name] = span.bounds.*end;
-  }
+  const std::vector<Span> spans = take_spans(outer, is_inner);
   const Rows rows =
       !has_rows(whole) || whole.rows == Rows::kSummed ? Rows::kSummed : Rows::kTogether;
   outer.integrand = [&](const Point& point) {
-    Integral inner{whole.subject, {span}, point, whole.integrand, rows};
-    for (const auto& [name, end] : ends) {
-      if (point.contains(name)) inner.spans[0].bounds.*end = point.at(name);
-    }
-    return integrate(stitcher, inner);
+    return integrate(stitcher,
+                     {whole.subject, spans_at(spans, point), point, whole.integrand, rows});
   };
-  return integrate(stitcher, outer, whole.spans.size() <= kMostNestedAxes);
+  return integrate(stitcher, outer, whole.spans.size() <= kMostNestedAxes || spans[0].is_sum());
 }
 
 Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
   const std::size_t count = integral.spans.size();
+  // A sum goes within, where its terms separate from the nodes of all else.
+  if (const auto sum = std::ranges::find_if(integral.spans, &Span::is_sum);
+      sum != integral.spans.end()) {
+    const auto is_with_it = [&](const Span& span) {
+      return span.name == sum->name || (span.simulation && span.simulation == sum->simulation);
+    };
+    return std::ranges::all_of(integral.spans, is_with_it) ? sum_over_points(stitcher, integral)
+                                                           : nested(stitcher, integral, is_with_it);
+  }
   std::vector<Breakpoints> features(count);
   std::vector<Value> uncut_edges;
   if (!integral.is_smooth) {
@@ -92,22 +96,36 @@ Height integrate(Stitcher& stitcher, const Integral& integral, bool may_nest) {
   // Products of Gauss rules need too many nodes for a peak in all of three axes.
   const bool has_peaks = count <= kMostNestedAxes && std::ranges::all_of(features, has_peak);
   if (count > 1 && may_nest && (count == 2 || is_coupled || has_peaks)) {
-    return nested(stitcher, integral, innermost(features));
+    const std::string& name = integral.spans[innermost(features)].name;
+    return nested(stitcher, integral, [&](const Span& span) { return span.name == name; });
   }
   for (std::size_t a = 0; a < count && count > 1; ++a) {
     std::ranges::copy(features[a].coupled_edges, std::back_inserter(uncut_edges));
   }
   const RuleNodes nodes = stitch_rule(stitcher, integral, features);
-  return nodes.sum() * Height{without_derivatives(stitcher, uncut_edges, *nodes.quadrature)};
+  if (integral.magnitude != nullptr) {
+    const Value sizes = abs(value_of(nodes.integrand)) * nodes.lengths;
+    *integral.magnitude = sum(sizes * nodes.quadrature->inputs.back(), -1);
+  }
+  return sum_by_terms(stitcher, integral, nodes) *
+         Height{without_derivatives(stitcher, uncut_edges, *nodes.quadrature)};
 }
 
 }  // namespace
 
 Height integrate(Stitcher& stitcher, const Integral& integral) {
+  if (const std::optional<Integral> rest = with_states_written_out(stitcher, integral)) {
+    return integrate(stitcher, *rest);
+  }
+  if (integral.spans.empty()) return integral.integrand(integral.conditions);
   Survey* survey = stitcher.context().survey;
-  if (survey == nullptr) return integrate(stitcher, integral, true);
+  if (survey == nullptr) return integrate_for_events(stitcher, integral);
   return has_rows(integral) ? survey->add_integral(stitcher, integral)
                             : Height{{}, stitcher.constant(1)};
+}
+
+Height integrate_each_row(Stitcher& stitcher, const Integral& integral) {
+  return integrate(stitcher, integral, true);
 }
 
 Ranges smooth_panels(Stitcher& stitcher, const Integral& integral) {
@@ -150,6 +168,36 @@ Span span_of(const Stitcher& stitcher, std::string name, const std::vector<Range
     span.gaps.push_back({ranges[i - 1].upper, ranges[i].lower});
   }
   return span;
+}
+
+std::vector<Span> take_spans(Integral& integral, const std::function<bool(const Span&)>& is_taken) {
+  std::vector<Span> taken;
+  std::ranges::copy_if(integral.spans, std::back_inserter(taken), is_taken);
+  std::erase_if(integral.spans, is_taken);
+  for (const Span& span : taken) {
+    if (span.fixed_bounds) continue;
+    if (!span.bounds.lower.empty()) integral.conditions[span.name + "#lower"] = span.bounds.lower;
+    if (!span.bounds.upper.empty()) integral.conditions[span.name + "#upper"] = span.bounds.upper;
+  }
+  return taken;
+}
+
+std::vector<Span> spans_at(std::vector<Span> spans, const Point& point) {
+  for (Span& span : spans) {
+    if (span.fixed_bounds) continue;
+    if (!span.bounds.lower.empty()) span.bounds.lower = point.at(span.name + "#lower");
+    if (!span.bounds.upper.empty()) span.bounds.upper = point.at(span.name + "#upper");
+  }
+  return spans;
+}
+
+std::vector<std::string> names_of_arrays(const Point& point) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : point) {
+    if (!value.shape().is_scalar()) names.push_back(name);
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 Point with_node_axis(const Point& point) {

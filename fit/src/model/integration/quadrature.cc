@@ -49,7 +49,7 @@ bool Mesh::holds_lost_edge() const {
 
 bool Quadrature::depends_on_events() const {
   const auto has_events = [](const Axis& axis) { return !axis.events.empty(); };
-  return !scales.shape().is_static() || std::ranges::any_of(axes, has_events);
+  return (!scales.empty() && !scales.shape().is_static()) || std::ranges::any_of(axes, has_events);
 }
 
 Mesh Quadrature::first_mesh() const {

@@ -42,6 +42,9 @@ struct Mesh {
   /// Whether there is an edge that parameters move, but that no cut follows.
   bool has_lost_edge = false;
   std::vector<Mesh> inner;
+  /// Set once `Quadrature::samples_of_terms` have been tried: their error, if the rule suits them.
+  std::optional<double> error_of_terms;
+  bool has_tried_terms = false;
 
   // For three or more axes. The rule is a product that keeps this tolerance on each, or if that is
   // 0, Sobol's at some level.
@@ -76,6 +79,13 @@ struct Quadrature {
   /// Those in its integrand that have a row for each of its nodes.
   std::vector<std::shared_ptr<const Quadrature>> inner;
 
+  /// If the integrand is a sum of fixed functions with coefficients that change, those functions
+  /// as the rows of samples. A rule that suits them all needs no further look.
+  Value samples_of_terms;
+  Value scales_of_terms;
+  /// If it is set, a scalar: by how much the sums of the terms exceed their total.
+  Value cancellation;
+
   /// A placeholder for `Mesh::has_lost_edge`, if that can happen.
   Value has_lost_edge;
 
@@ -83,12 +93,14 @@ struct Quadrature {
   /// the arrays that it starts with.
   std::function<void(Refinement&)> refine;
   RuleArrays first_rule;
+  /// Whether that rule is simulated events, of which a part can stand for all.
+  bool is_simulation = false;
 
   AdaptOptions options;
   /// False if the integrand may have features at which it is not cut.
   bool is_fully_cut = true;
 
-  [[nodiscard]] bool has_rows() const { return !scales.shape().is_scalar(); }
+  [[nodiscard]] bool has_rows() const { return !scales.empty() && !scales.shape().is_scalar(); }
   /// Whether its rule may depend on the events, and so on the rank that chooses it.
   [[nodiscard]] bool depends_on_events() const;
 

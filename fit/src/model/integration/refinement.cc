@@ -13,6 +13,12 @@ constexpr double kMaxNodes = 0x1p25;
 constexpr double kMaxNodesWithRows = 0x1p28;
 constexpr std::size_t kMostEvents = 4096;
 
+constexpr double kRoundingOfTerms = 1e-15;
+constexpr double kGoodErrorOfTerms = 1e-7;
+// With more, a look at each term would cost as much as many at the whole.
+constexpr std::size_t kMostNodesForTerms = 1U << 16U;
+constexpr double kMaxSamplesOfTerms = 0x1p23;
+
 std::vector<double> some_of(std::span<const double> events) {
   std::vector<double> chosen(std::min(events.size(), kMostEvents));
   // A step near the golden section, with no factor in common, visits any stretch evenly.
@@ -86,10 +92,19 @@ Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_m
                                                                              : kMaxNodes) {}
 
 bool Refinement::run() {
-  if (quadrature.refine) {
-    quadrature.refine(*this);
-  } else {
-    quadrature.axes.size() == 1 ? refine_line() : refine_cubature(*this);
+  if (!mesh.error_of_terms) refine_rule();
+  if (!quadrature.samples_of_terms.empty() && !mesh.has_tried_terms) refine_for_terms();
+  if (!quadrature.cancellation.empty()) {
+    const double cancellation = evaluate({quadrature.cancellation})[0].item();
+    // The rule's error in a term counts as many times as the term does, and so does rounding.
+    const double error = std::max(mesh.error_of_terms.value_or(0), kRoundingOfTerms) * cancellation;
+    if (mesh.error_of_terms && error > kGoodErrorOfTerms) {
+      mesh.error_of_terms.reset();
+      return run();
+    }
+    if (mesh.error_of_terms || quadrature.refine || error > mesh.accuracy.error) {
+      mesh.accuracy = {std::isnan(error) ? 0 : error};
+    }
   }
   if (!quadrature.has_lost_edge.empty() && mesh.has_lost_edge != shows_lost_edge(mesh)) {
     mesh.has_lost_edge = !mesh.has_lost_edge;
@@ -97,6 +112,32 @@ bool Refinement::run() {
     has_changed_ = true;
   }
   return has_changed_;
+}
+
+void Refinement::refine_rule() {
+  if (quadrature.refine) return quadrature.refine(*this);
+  quadrature.axes.size() == 1 ? refine_line() : refine_cubature(*this);
+}
+
+// It starts from a rule that suits the whole integrand, and refining only adds nodes.
+void Refinement::refine_for_terms() {
+  mesh.has_tried_terms = true;
+  if (mesh.rule[0].size() > kMostNodesForTerms || !(mesh.accuracy.error < kGoodErrorOfTerms))
+    return;
+  Quadrature by_terms = quadrature;
+  by_terms.samples = quadrature.samples_of_terms;
+  by_terms.scales = quadrature.scales_of_terms;
+  by_terms.options.rows = Rows::kEach;
+  Mesh finer = mesh;
+  Refinement refinement(by_terms, session_, finer);
+  refinement.max_nodes_ = kMaxSamplesOfTerms;
+  refinement.refine_rule();
+  if (finer.accuracy.error < kGoodErrorOfTerms) {
+    mesh = std::move(finer);
+    mesh.error_of_terms = mesh.accuracy.error;
+    has_changed_ |= refinement.has_changed_;
+  }
+  quadrature.bind(session_, mesh);
 }
 
 void Refinement::refine_line() {
@@ -142,9 +183,16 @@ void Refinement::refine_line() {
   set_rule(arrays_of(axis.panels));
 }
 
-Samples Refinement::sample(const RuleArrays& rule) {
+std::vector<Array> Refinement::evaluate(const std::vector<Value>& nodes,
+                                        const std::vector<Feed>& more) {
   std::vector<Feed> feeds = feeds_;
-  for (std::size_t i = 0; i < rule.size(); ++i) feeds.emplace_back(quadrature.inputs[i], rule[i]);
+  std::ranges::copy(more, std::back_inserter(feeds));
+  return session_.run(nodes, feeds);
+}
+
+void Refinement::refine_inner(const std::vector<Feed>& more) {
+  std::vector<Feed> feeds = feeds_;
+  std::ranges::copy(more, std::back_inserter(feeds));
   nodes_ = 0;
   for (std::size_t i = 0; i < mesh.inner.size(); ++i) {
     Refinement inner(*quadrature.inner[i], session_, mesh.inner[i]);
@@ -154,7 +202,13 @@ Samples Refinement::sample(const RuleArrays& rule) {
     has_changed_ |= inner.run();
     nodes_ = std::max(nodes_, inner.nodes_);
   }
-  std::vector<Array> results = session_.run({quadrature.samples, quadrature.scales}, feeds);
+}
+
+Samples Refinement::sample(const RuleArrays& rule) {
+  std::vector<Feed> feeds;
+  for (std::size_t i = 0; i < rule.size(); ++i) feeds.emplace_back(quadrature.inputs[i], rule[i]);
+  refine_inner(feeds);
+  std::vector<Array> results = evaluate({quadrature.samples, quadrature.scales}, feeds);
   mesh.rows = results[1].size();
   nodes_ = std::max(nodes_, static_cast<double>(results[0].size()));
   return {std::move(results[0]), to_vector(results[1]), max_nodes_ / std::max(nodes_, 1.0)};

@@ -18,15 +18,16 @@ class Refinement {
   bool update_cuts(std::size_t axis, std::size_t spare);
   void set_rule(RuleArrays rule);
 
-  /// Runs nodes at the nodes of the outer integrals.
-  std::vector<Array> evaluate(const std::vector<Value>& nodes) {
-    return session_.run(nodes, feeds_);
-  }
+  /// These add some feeds to the nodes of the outer integrals.
+  std::vector<Array> evaluate(const std::vector<Value>& nodes, const std::vector<Feed>& more = {});
+  void refine_inner(const std::vector<Feed>& more);
 
   const Quadrature& quadrature;
   Mesh& mesh;
 
  private:
+  void refine_rule();
+  void refine_for_terms();
   /// For one axis: adaptive panels.
   void refine_line();
 

@@ -13,6 +13,8 @@ namespace {
 using detail::DensityNode;
 
 constexpr double kMaxEvents = 0x1p20;
+constexpr double kMaxDiscreteEvents = 0x1p26;
+constexpr std::size_t kEventsOfLargeToy = 1U << 20U;
 constexpr std::size_t kMaxGivenRows = 256;
 
 /// Cells of width 1 around the whole numbers that are in range and not negligible.
@@ -33,20 +35,16 @@ Ranges whole_numbers(const DensityNode& density, const Observable& x, Range wind
   return cells;
 }
 
-/// Each row of `given` beside each node of the rule, weighted by the density.
+/// Each row of `given` beside each node of a rule for the continuous observables, weighted by the
+/// density.
 WeightedEvents weigh(const DensityNode& density, const Rule& rule, const WeightedEvents& given,
                      Probe& probe) {
-  const std::vector<Observable> observables = density.observables();
-  WeightedEvents events;
-  for (std::size_t row = 0; row < given.weights.size(); ++row) {
-    for (std::size_t a = 0; a < observables.size(); ++a) {
-      std::ranges::copy(rule.nodes[a], std::back_inserter(events.columns[observables[a].name()]));
-    }
-    for (const auto& [name, column] : given.columns) {
-      std::fill_n(std::back_inserter(events.columns[name]), rule.weights.size(), column[row]);
-    }
-    for (const double weight : rule.weights) events.weights.push_back(weight * given.weights[row]);
+  const std::vector<Observable> observables = continuous_observables(density);
+  WeightedEvents nodes{.weights = rule.weights};
+  for (std::size_t a = 0; a < observables.size(); ++a) {
+    nodes.columns[observables[a].name()] = rule.nodes[a];
   }
+  const WeightedEvents events = crossed(given, nodes);
   const auto heights = non_negative_heights(density, probe, events.columns, events.weights);
   std::vector<std::size_t> kept;
   std::vector<double> weights;
@@ -78,6 +76,14 @@ WeightedEvents thinned(const WeightedEvents& given) {
 
 Rule line_rule(const DensityNode& density, const Observable& x, Range window, Probe& probe,
                const ParameterValues& values) {
+  if (x.is_category()) {
+    Rule rule{{{}}, {}};
+    for (const auto& [value, label] : x.states()) {
+      if (window.lower <= value && value <= window.upper) rule.nodes[0].push_back(value);
+    }
+    rule.weights.assign(rule.nodes[0].size(), 1.0);
+    return rule;
+  }
   if (density.is_discrete(x.name()))
     return gauss_rule(whole_numbers(density, x, window, values), 1);
   return kronrod_rule(probe.adapted_panels(density, x, window));
@@ -86,9 +92,17 @@ Rule line_rule(const DensityNode& density, const Observable& x, Range window, Pr
 WeightedEvents expected_events(const Density& density, const ParameterValues& values,
                                const WeightedEvents& given) {
   const DensityNode& node = node_of(density);
-  const WeightedEvents rows = thinned(given);
+  WeightedEvents rows = thinned(given);
+  const std::vector<Observable> observables = continuous_observables(node);
+  for (const DiscreteSet& set : discrete_sets(node, true)) {
+    const double count = static_cast<double>(rows.weights.size() * set.rows.weights.size());
+    if (count > (observables.empty() ? kMaxDiscreteEvents : kMaxDiscreteEvents / 256)) {
+      throw node.error("its expected events would be too many to list; use toys");
+    }
+    rows = crossed(rows, set.rows);
+  }
   Probe probe(node, values);
-  const std::vector<Observable> observables = node.observables();
+  if (observables.empty()) return weigh(node, {{}, {1.0}}, rows, probe);
   if (node.coordinates().size() == 1) {
     return weigh(node, line_rule(node, observables[0], {}, probe, values), rows, probe);
   }
@@ -115,6 +129,21 @@ WeightedEvents expected_events(const Density& density, const ParameterValues& va
         "it has a feature that is too narrow for a grid of expected events; bin the data, or use "
         "toys");
   }
+  return events;
+}
+
+WeightedEvents representative_events(const Density& density, const WeightedEvents& given) {
+  if (given.columns.empty() && continuous_observables(node_of(density)).empty()) {
+    return expected_events(density, {}, given);
+  }
+  Random random(0);
+  std::vector<std::size_t> rows(given.columns.empty() ? 0 : kEventsOfLargeToy);
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = i * given.weights.size() / rows.size();
+  WeightedEvents events{rows_of(given.columns, rows), std::vector(kEventsOfLargeToy, 1.0)};
+  make_sampler(density, {})(kEventsOfLargeToy, events.columns, random);
+  for (std::size_t i = 0; i < rows.size(); ++i) events.weights[i] = given.weights[rows[i]];
+  const double total = std::reduce(events.weights.begin(), events.weights.end());
+  for (double& weight : events.weights) weight /= total;
   return events;
 }
 

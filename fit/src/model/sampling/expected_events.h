@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fit/src/model/probe.h"
+#include "fit/src/model/sampling/discrete.h"
 
 namespace stitch::fit {
 
@@ -9,14 +9,14 @@ namespace stitch::fit {
 Rule line_rule(const detail::DensityNode& density, const Observable& x, Range window, Probe& probe,
                const ParameterValues& values);
 
-struct WeightedEvents {
-  Columns columns;
-  std::vector<double> weights;
-};
-
 /// Quadrature points, weighted by the density, that stand for an infinite sample of total weight 1.
 /// `given` holds weighted rows of any conditions.
 WeightedEvents expected_events(const Density& density, const ParameterValues& values,
                                const WeightedEvents& given);
+
+/// Events of total weight 1 that follow the density, for histograms of it. Where it is one of
+/// simulated events and categories alone, they are those with its weights. Else they are a large
+/// toy.
+WeightedEvents representative_events(const Density& density, const WeightedEvents& given);
 
 }  // namespace stitch::fit

@@ -7,6 +7,7 @@
 
 #include "fit/src/model/integration/integral.h"
 #include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/sampling/row_axis.h"
 #include "fit/src/model/sampling/sampler.h"
 
 namespace stitch::fit {
@@ -23,6 +24,7 @@ constexpr std::size_t kBatch = 1U << 16U;
 constexpr int kMostAttempts = 16;
 constexpr double kMostTrials = 100;
 constexpr int kMostSearchBatches = 64;
+constexpr int kTrialsOfOrder = 6;
 constexpr std::size_t kMaxRejections = 100'000'000;
 
 /// A tensor product of panels. The last axis runs fastest.
@@ -125,12 +127,17 @@ class RejectionSampler {
  public:
   RejectionSampler(Density density, const ParameterValues& values)
       : density_(std::move(density)),
-        observables_(density_.observables()),
+        observables_(continuous_observables(node())),
         values_(values),
         probe_(node(), values) {
+    for (DiscreteSet& set : discrete_sets(node())) row_axes_.emplace_back(std::move(set));
     lay_out(probe_.coarse_grid(node()));
-    if (!density_.conditions().empty() || finds_all()) return;
+    if (!density_.conditions().empty()) return;
+    sort_simulated_events({});
+    survey({}, 0, surveyed_);
+    if (finds_all()) return;
     lay_out(projected_grid(node(), values));
+    survey({}, 0, surveyed_);
     if (!finds_all()) throw too_narrow();
   }
 
@@ -139,15 +146,19 @@ class RejectionSampler {
     for (const Observable& condition : density_.conditions()) {
       given[condition.name()] = events.at(condition.name());
     }
-    for (const Observable& x : observables_) events[x.name()].resize(count);
+    const std::vector<Observable> drawn = density_.observables();
+    for (const Observable& x : drawn) events[x.name()].resize(count);
     if (count == 0) return;
-    if (!given.empty()) choose_rules(given, count);
+    if (!given.empty()) {
+      choose_rules(given, count);
+      sort_simulated_events(given);
+    }
     std::vector<double> envelope = surveyed_;
     for (std::size_t row = 0; !given.empty() && row < count; row += 1 + count / kSurveyedRows) {
       survey(given, row, envelope);
     }
     // A narrow peak that moves from row to row needs a high envelope everywhere.
-    const bool can_invert = !given.empty() && observables_.size() == 1;
+    const bool can_invert = !given.empty() && observables_.size() == 1 && row_axes_.empty();
     for (int attempt = 0;; ++attempt) {
       const std::vector<double> masses = masses_of(envelope);
       const double trials = std::reduce(masses.begin(), masses.end());
@@ -183,26 +194,73 @@ class RejectionSampler {
 
   void lay_out(const std::vector<Ranges>& axes) {
     const double wanted = density_.conditions().empty() ? 0x1p15 : 0x1p10;
-    const double per_axis = std::pow(wanted, 1.0 / static_cast<double>(observables_.size()));
+    const auto count = static_cast<double>(std::max<std::size_t>(observables_.size(), 1));
+    const double per_axis = std::pow(wanted, 1 / count);
     grid_ = {};
     for (const Ranges& panels : axes) {
       const double parts = std::ceil(per_axis / static_cast<double>(panels.size()));
       grid_.axes.push_back(subdivided(panels, static_cast<std::size_t>(parts)));
-      grid_.cell_count *= grid_.axes.back().size();
+    }
+    for (const RowAxis& axis : row_axes_) grid_.axes.push_back(axis.panels());
+    for (const Ranges& axis : grid_.axes) {
+      grid_.cell_count *= axis.size();
       if (static_cast<double>(grid_.cell_count) > kMaxCells) {
         throw node().error("it has too many observables to sample; write it as a product");
       }
     }
-    centres_.clear();
     volumes_.assign(grid_.cell_count, 1.0);
     for (std::size_t cell = 0; cell < grid_.cell_count; ++cell) {
-      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
-        centres_[observables_[a].name()].push_back(0.5 * (range.lower + range.upper));
+      grid_.for_each_axis(cell, [&](std::size_t /*axis*/, Range range) {
         volumes_[cell] *= range.upper - range.lower;
       });
     }
+    place_centres();
     surveyed_.assign(grid_.cell_count, 0.0);
-    if (density_.conditions().empty()) survey({}, 0, surveyed_);
+  }
+
+  // Of sorted rows, the last of a cell is the highest.
+  void place_centres() {
+    std::vector<std::vector<double>> places(grid_.axes.size());
+    for (std::size_t cell = 0; cell < grid_.cell_count; ++cell) {
+      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
+        places[a].push_back(
+            std::lerp(range.lower, range.upper, a < observables_.size() ? 0.5 : 1 - 1e-12));
+      });
+    }
+    enter(std::move(places), centres_);
+  }
+
+  /// Takes the places of some points on each axis of the grid.
+  void enter(std::vector<std::vector<double>> places, Columns& points) const {
+    for (std::size_t a = 0; a < places.size(); ++a) {
+      if (a < observables_.size()) {
+        points[observables_[a].name()] = std::move(places[a]);
+      } else {
+        row_axes_[a - observables_.size()].enter(places[a], points);
+      }
+    }
+  }
+
+  /// Orders simulated events by the greatest density at some values of all else.
+  void sort_simulated_events(const Columns& given) {
+    for (RowAxis& axis : row_axes_) {
+      if (!axis.is_simulated()) continue;
+      Random random(0);
+      std::vector<double> highest(axis.size());
+      for (int trial = 0; trial < kTrialsOfOrder; ++trial) {
+        Columns points;
+        propose(1, Chooser(volumes_), points, random);
+        for (const auto& [name, column] : given) points[name] = {column[trial % column.size()]};
+        for (auto& [name, column] : points) column.assign(highest.size(), column[0]);
+        for (const auto& [name, column] : axis.first_rows()) points[name] = column;
+        const std::vector<double> heights = probe_(points);
+        const double mean = std::reduce(heights.begin(), heights.end());
+        for (std::size_t i = 0; i < heights.size(); ++i)
+          highest[i] = std::fmax(highest[i], heights[i] / mean);
+      }
+      axis.sort_by(highest);
+      place_centres();
+    }
   }
 
   [[nodiscard]] std::vector<double> masses_of(const std::vector<double>& envelope) const {
@@ -258,11 +316,14 @@ class RejectionSampler {
       if (raise(envelope, cells, heights, points)) return Outcome::kRaised;
       coverage.add(envelope, cells, heights);
 
+      const auto columns = transformed(density_.observables(), [&](const Observable& x) {
+        return std::pair(&events[x.name()], &points[x.name()]);
+      });
       for (std::size_t i = 0; i < rows.size(); ++i, ++rejections) {
         if (is_done[rows[i]] || random.uniform() * envelope[cells[i]] >= heights[i]) continue;
         is_done[rows[i]] = true;
         rejections = 0;
-        for (const Observable& x : observables_) events[x.name()][rows[i]] = points[x.name()][i];
+        for (const auto& [to, from] : columns) (*to)[rows[i]] = (*from)[i];
       }
       std::erase_if(pending, [&](std::size_t row) { return is_done[row]; });
     }
@@ -271,15 +332,15 @@ class RejectionSampler {
 
   std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
                                    Random& random) const {
-    const auto columns =
-        transformed(observables_, [&](const Observable& x) { return &points[x.name()]; });
+    std::vector<std::vector<double>> places(grid_.axes.size());
     std::vector<std::size_t> cells(count);
     for (std::size_t& cell : cells) {
       cell = chooser(random.uniform()).index;
       grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
-        columns[a]->push_back(std::lerp(range.lower, range.upper, random.uniform()));
+        places[a].push_back(std::lerp(range.lower, range.upper, random.uniform()));
       });
     }
+    enter(std::move(places), points);
     return cells;
   }
 
@@ -298,7 +359,9 @@ class RejectionSampler {
   }
 
   Density density_;
+  // The axes of the grid are the continuous observables, and then these.
   std::vector<Observable> observables_;
+  std::vector<RowAxis> row_axes_;
   ParameterValues values_;
   Probe probe_;
   Grid grid_;

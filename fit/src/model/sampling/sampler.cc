@@ -6,6 +6,7 @@
 
 #include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/sampling/expected_events.h"
 #include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
@@ -59,6 +60,21 @@ Sampler make_table_sampler(const detail::DensityNode& node, const ParameterValue
   };
 }
 
+/// Weighs all the rows that its observables can take. For a density without conditions and without
+/// continuous observables.
+Sampler make_row_sampler(const Density& density, const ParameterValues& values) {
+  static_cast<void>(discrete_sets(node_of(density)));  // Refuses negative weights.
+  const auto rows = std::make_shared<const WeightedEvents>(expected_events(density, values, {}));
+  if (rows->weights.empty()) throw node_of(density).error("it is zero everywhere in its range");
+  return
+      [rows, chooser = Chooser(rows->weights)](std::size_t count, Columns& events, Random& random) {
+        std::vector<std::size_t> chosen(count);
+        for (std::size_t& row : chosen) row = chooser(random.uniform()).index;
+        for (auto& [name, column] : rows_of(rows->columns, chosen))
+          events[name] = std::move(column);
+      };
+}
+
 /// Chooses a component for each event. Empty unless the coefficients are probabilities, the same
 /// for all events.
 Sampler make_mixture_sampler(const detail::DensityNode& node, const ParameterValues& values) {
@@ -100,7 +116,9 @@ Sampler make_sampler(const Density& density, const ParameterValues& values) {
   const Family* family = node.description.family;
   if (family != nullptr && family->sampler != nullptr) return family->sampler(density, values);
   const std::vector<Observable> coordinates = node.coordinates();
-  if (coordinates.size() == 1 && !node.is_discrete(coordinates[0].name())) {
+  const bool has_only_rows = continuous_observables(node).empty() && node.conditions().empty();
+  if (has_only_rows && node.factors().empty()) return make_row_sampler(density, values);
+  if (!has_only_rows && coordinates.size() == 1 && !node.is_discrete(coordinates[0].name())) {
     return make_table_sampler(node, values);
   }
   if (auto sampler = make_mixture_sampler(node, values)) return sampler;

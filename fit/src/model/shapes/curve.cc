@@ -79,7 +79,8 @@ class CurveNode final : public detail::DensityNode {
 
   /// Whether the observable enters as `x` and nowhere else, as the curve's formulas assume.
   [[nodiscard]] bool is_plain() const {
-    return is_observable(x()) && !has_name(observables_of(other_arguments()), x().name());
+    return is_observable(x()) && node_of(x()).states.empty() &&
+           !has_name(observables_of(other_arguments()), x().name());
   }
   [[nodiscard]] bool has_integral() const { return curve_.integral && is_plain(); }
 

@@ -50,11 +50,12 @@ Breakpoints Survey::along(std::size_t span) const {
 }
 
 Height Survey::add_integral(Stitcher& stitcher, const Integral& inner) {
+  is_plain_ = false;
   Survey own(stitcher, inner);
   while (!own.variables_.empty()) {
     const Value x = own.variables_.back();
     own.variables_.pop_back();
-    if (!inner.is_smooth) {
+    if (!inner.is_smooth && !inner.spans[own.variables_.size()].is_sum()) {
       stitch::detail::Form form = own.form_;
       form.conditions.insert(form.conditions.end(), own.variables_.begin(), own.variables_.end());
       own.add_crossings(inner.spans[own.variables_.size()], stitch::detail::breakpoints(form, x));
@@ -69,6 +70,7 @@ Height Survey::add_integral(Stitcher& stitcher, const Integral& inner) {
 }
 
 void Survey::add_features(const Value& x, const Breakpoints& features) {
+  is_plain_ = false;
   is_complete_ &= features.is_complete;
   for (const Breakpoint& point : features.solved) add_crossing(edge_at(x), point);
   for (const stitch::detail::Equation& equation : features.unsolved) {

@@ -21,6 +21,9 @@ class Survey {
   /// and vanish, as at the top of a closed curve, there is no cut.
   [[nodiscard]] const std::vector<Value>& searched_edges() const { return searched_edges_; }
 
+  /// Whether the integrand holds no integral with rows and no table, so that all of it shows.
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
+
   /// Takes in an integral within the integrand, and gives what stands for its value.
   Height add_integral(Stitcher& stitcher, const Integral& inner);
   /// Says that the integrand holds a function of `x` that has these features.
@@ -36,6 +39,7 @@ class Survey {
   std::vector<Value> searched_edges_;
   Height height_;
   bool is_complete_ = true;
+  bool is_plain_ = true;
 };
 
 }  // namespace stitch::fit
