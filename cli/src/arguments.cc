@@ -203,6 +203,8 @@ class Parser {
     choice("--decimal-mark", data.table.decimal_mark, {{".", '.'}, {",", ','}},
            "Found if not given");
     flag("--drop-missing", data.table.drop_missing, "Drop rows with an empty, NaN or inf value");
+    list("--range", arguments_.ranges, "NAME=LOW:HIGH,...",
+         "Fit only there, as in side bands; yields stay those of the whole range");
   }
 
   void parameter_options() {

@@ -32,6 +32,7 @@ struct Arguments {
   bool json = false;
 
   fit::ModelOptions model;
+  std::vector<std::string> ranges;
   ParameterChanges changes;
   fit::FitOptions fit;
   bool goodness = false;

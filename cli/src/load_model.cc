@@ -39,13 +39,26 @@ std::vector<Parameter> matching(const fit::Loss& loss, std::string_view option,
   return parameters;
 }
 
-fit::Range limits_of(const std::string& word) {
+fit::Range ends_of(std::string_view option, const std::string& word) {
   const std::vector<std::string> ends = split(word, ':');
-  if (ends.size() != 2) throw Error(fmt::format("--limits needs LOW:HIGH, not '{}'", word));
+  if (ends.size() != 2) throw Error(fmt::format("{} needs LOW:HIGH, not '{}'", option, word));
   fit::Range limits;
-  if (!ends[0].empty() && ends[0] != "-inf") limits.lower = finite_number("--limits", ends[0]);
-  if (!ends[1].empty() && ends[1] != "inf") limits.upper = finite_number("--limits", ends[1]);
+  if (!ends[0].empty() && ends[0] != "-inf") limits.lower = finite_number(option, ends[0]);
+  if (!ends[1].empty() && ends[1] != "inf") limits.upper = finite_number(option, ends[1]);
   return limits;
+}
+
+fit::FitRange fit_range_of(const std::vector<std::string>& words) {
+  fit::FitRange::Intervals intervals;
+  for (const std::string& word : words) {
+    const auto [name, list] = split_assignment("--range", word, "NAME=LOW:HIGH,...");
+    for (const std::string& part : split(list, ',')) {
+      // A single number is a state of a category.
+      intervals[name].push_back(
+          ends_of("--range", is_number(part) ? fmt::format("{0}:{0}", part) : part));
+    }
+  }
+  return fit::FitRange(std::move(intervals));
 }
 
 void change_parameters(const fit::Loss& loss, const ParameterChanges& changes) {
@@ -55,7 +68,7 @@ void change_parameters(const fit::Loss& loss, const ParameterChanges& changes) {
   for (const std::string& word : changes.limits) {
     const auto [name, ends] = split_assignment("--limits", word, "NAME=LOW:HIGH");
     for (const Parameter& parameter : matching(loss, "--limits", name)) {
-      new_limits.emplace_back(parameter, limits_of(ends));
+      new_limits.emplace_back(parameter, ends_of("--limits", ends));
       parameter.set_limits(-fit::kInfinity, fit::kInfinity);
     }
   }
@@ -112,7 +125,12 @@ fit::Model load_model(const Arguments& arguments) {
     throw FileError(arguments.file + ": this is a stored graph, not a model; see `stitch run`");
   }
   check_data_options(arguments.model);
-  fit::Model model = fit::read_model(arguments.file, arguments.model);
+  fit::ModelOptions options = arguments.model;
+  options.range = fit_range_of(arguments.ranges);
+  if (!arguments.hs3_file.empty() && !arguments.ranges.empty()) {
+    throw Error("an HS3 file cannot hold a fit range; write it without --range");
+  }
+  fit::Model model = fit::read_model(arguments.file, options);
   if (model.rows) tell("note", arguments.model.data.string() + ": " + to_string(*model.rows));
   for (const std::string& note : model.notes) tell("note", note);
   change_parameters(model.loss, arguments.changes);

@@ -71,12 +71,15 @@ void bind_losses(nb::module_& module) {
              if (order == 1) return nb::make_tuple(at.value, std::move(at.gradient));
              return nb::make_tuple(at.value, std::move(at.gradient), std::move(at.hessian));
            });
-  module.def("unbinned_nll", unbinned_nll, kUnlocked);
-  module.def("binned_nll", [](const Density& model, const Histogram& data, const nb::dict& given) {
+  module.def("unbinned_nll",
+             nb::overload_cast<const Density&, const Dataset&, const FitRange&>(unbinned_nll),
+             kUnlocked);
+  module.def("binned_nll", [](const Density& model, const Histogram& data, const FitRange& range,
+                              const nb::dict& given) {
     BinRule rule{};
     Options(given).read("rule", rule,
                         {{"integral", BinRule::kIntegral}, {"centre", BinRule::kCentre}});
-    return binned_nll(model, data, rule);
+    return binned_nll(model, data, range, rule);
   });
   module.def("least_squares", least_squares);
   module.def("custom_loss", custom_loss);
@@ -142,7 +145,9 @@ void bind_fits(nb::module_& module) {
   module.def("profile_interval", interval_of, kUnlocked);
   module.def("propagate_elements", propagate_elements, kUnlocked);
   module.def("propagate_covariance", propagate_covariance, kUnlocked);
-  module.def("sweights", sweights, kUnlocked);
+  module.def("sweights",
+             nb::overload_cast<const Density&, const Dataset&, const FitRange&>(sweights),
+             kUnlocked);
 }
 
 // The study is appended to `kept`, also when an exception has cut it short.

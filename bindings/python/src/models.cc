@@ -248,9 +248,13 @@ nb::tuple model_from(const std::vector<Path>& patches, const Path& file, const P
   options.read(
       "dialect", model_options.dialect,
       {{"auto", Dialect::kAuto}, {"standard", Dialect::kStandard}, {"roofit", Dialect::kRooFit}});
+  options.read("range", model_options.range);
   const Model model = without_gil([&] { return read_model(file, model_options); });
+  nb::list ranges;
+  for (const ModelChannel& channel : model.channels) ranges.append(channel.range);
   return nb::make_tuple(model.loss, model.parameter_of_interest, model.channels, model.has_data,
-                        model.rows, model.format, model.measurement, model.notes, to_string(model));
+                        model.rows, model.format, model.measurement, model.notes, to_string(model),
+                        ranges);
 }
 
 std::pair<Dataset, RowCounts> dataset_from(const Path& file,

@@ -63,6 +63,11 @@ Json json_of(const fit::ModelChannel& channel) {
     json["observables"][observable.name()] = {{"lower", observable.lower()},
                                               {"upper", observable.upper()}};
   }
+  for (const auto& [name, intervals] : channel.range.intervals()) {
+    for (const auto& [lower, upper] : intervals) {
+      json["fit_range"][name].push_back({{"lower", lower}, {"upper", upper}});
+    }
+  }
   if (channel.events) json["events"] = channel.events->size();
   if (channel.histogram) json["bins"] = channel.histogram->counts().size();
   return json;

@@ -14,6 +14,23 @@ namespace {
 
 constexpr std::uint64_t kDefaultToys = 1000;
 
+// Only the number of these events matters, so those that fall in the fit range are repeated.
+fit::Dataset sample_in_range(const fit::ModelChannel& channel, std::size_t count,
+                             std::uint64_t seed) {
+  constexpr std::size_t kTrials = 100'000;
+  if (channel.range.is_everything()) return channel.density.sample(count, seed);
+  const fit::Dataset inside = channel.range.select(channel.density.sample(kTrials, seed));
+  if (inside.size() == 0) throw Error("--events: the model has next to no events in the --range");
+  std::vector<fit::Dataset::Column> columns;
+  for (const std::string& name : inside.names()) {
+    const std::span<const double> drawn = inside.column(name);
+    std::vector<double> values(count);
+    for (std::size_t row = 0; row < count; ++row) values[row] = drawn[row % drawn.size()];
+    columns.emplace_back(name, std::move(values));
+  }
+  return fit::Dataset(std::move(columns));
+}
+
 // Toys of a model without a yield have as many events as its data.
 void set_toy_size(const Arguments& arguments, const fit::Model& model) {
   const auto has_yield = [](const fit::ModelChannel& channel) {
@@ -28,7 +45,7 @@ void set_toy_size(const Arguments& arguments, const fit::Model& model) {
   if (model.channels.size() != 1 || model.channels[0].histogram) {
     throw Error("--events applies only to a model with one unbinned channel");
   }
-  model.loss.set_data(model.channels[0].density.sample(arguments.events, arguments.seed));
+  model.loss.set_data(sample_in_range(model.channels[0], arguments.events, arguments.seed));
 }
 
 bool is_weighted(const fit::ModelChannel& channel) {

@@ -48,6 +48,7 @@ void add_channel(std::string& text, const ModelChannel& channel, bool has_data) 
     text += fmt::format(", {} in [{:g}, {:g}]", observable.name(), observable.lower(),
                         observable.upper());
   }
+  if (!channel.range.is_everything()) text += "; fit range: " + to_string(channel.range);
   text += '\n';
   add_density(text, channel.density, 1);
 }

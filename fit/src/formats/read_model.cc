@@ -1,8 +1,11 @@
 #include <fmt/format.h>
 #include <stitch/fit/error.h>
 
+#include <algorithm>
+
 #include "fit/src/formats/readers.h"
 #include "fit/src/likelihood/reducer.h"
+#include "fit/src/likelihood/require.h"
 #include "support/files/file_bytes.h"
 #include "support/host/float_mode.h"
 
@@ -97,6 +100,18 @@ Model read_with_any_data(const std::filesystem::path& path, const ModelOptions& 
   }
 }
 
+void check_fit_range(const Model& model, const FitRange& range) {
+  require(hist::specs_of(model.loss).empty(),
+          "a HistFactory model takes no fit range; remove its bins or channels with a patch");
+  for (const auto& entry : range.intervals()) {
+    const auto is_cut = [&](const ModelChannel& channel) {
+      return channel.range.intervals().contains(entry.first);
+    };
+    require(std::ranges::any_of(model.channels, is_cut),
+            "the fit range names '{}', which is no observable of the model", entry.first);
+  }
+}
+
 }  // namespace
 
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
@@ -111,6 +126,10 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
     for (const auto& file : {path, options.data}) reducer.refuse_pipe(file);
     model = support::within_memory(path, [&] { return read_with_any_data(path, options); });
   });
+  if (!options.range.is_everything()) {
+    check_fit_range(*model, options.range);
+    model->rows.reset();
+  }
   return std::move(*model);
 }
 

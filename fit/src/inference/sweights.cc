@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "fit/src/inference/fitter.h"
+#include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/likelihood/require.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/solve/factor/cholesky.h"
@@ -204,6 +205,39 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
     row.assign(f.begin(), f.end());
     curvature.information.solve(row);
     for (std::size_t i = 0; i < row.size(); ++i) columns[i][events.rows[e]] = factor * row[i];
+  }
+  return columns;
+}
+
+std::vector<std::vector<double>> sweights(const Density& model, const Dataset& data,
+                                          const FitRange& range) {
+  const support::StandardFloatMode float_mode;
+  density_in_range(model, range);
+  std::vector<Density> components = model.components();
+  if (range.is_everything() || !model.is_extended() || components.size() < 2) {
+    return sweights(model, data);
+  }
+  std::vector<Quantity> yields;
+  for (const double yield : model.coefficients()) {
+    Density& component = components[yields.size()];
+    const FitRange own = range_for(component, range);
+    const double fraction = density_in_range(extended(component, 1), own).expected_count();
+    require(fraction > 0, "sweights: the component '{}' is zero in the fit range; leave it out",
+            component.name());
+    component = density_in_range(component, own);
+    yields.emplace_back(yield * fraction);
+  }
+  const std::vector<std::vector<double>> selected =
+      sweights(extended_mixture(components, yields), range.select(data));
+
+  std::vector<std::vector<double>> columns(selected.size(), std::vector<double>(data.size()));
+  for (std::size_t row = 0, next = 0; row < data.size(); ++row) {
+    const auto holds = [&](const auto& entry) {
+      return range.contains(entry.first, data.column(entry.first)[row]);
+    };
+    if (!std::ranges::all_of(range.intervals(), holds)) continue;
+    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][row] = selected[i][next];
+    ++next;
   }
   return columns;
 }

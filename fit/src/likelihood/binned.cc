@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "fit/src/data/bins.h"
+#include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/arrays/components.h"
 #include "fit/src/model/density_node.h"
@@ -44,7 +45,10 @@ std::vector<double> multinomial(const std::vector<double>& means, Random& random
 class StitchedBinned final : public StitchedTerm {
  public:
   StitchedBinned(Stitcher& stitcher, const TermDescription& term)
-      : model_(*term.density), observables_(model_.observables()) {
+      // Integrals over bins add up to that over the fit range by themselves.
+      : model_(term.rule == BinRule::kCentre ? density_in_range(*term.density, term.range)
+                                             : *term.density),
+        observables_(model_.observables()) {
     const Value counts = inputs.emplace_back(stitcher.placeholder("counts", {kDynamic}));
     const auto add_input = [&](const std::string& name) {
       return inputs.emplace_back(stitcher.placeholder(name, counts.shape()));
@@ -206,7 +210,7 @@ TermData bins_in_range(const TermDescription& term) {
         "to bin it, multiply it by a density of its condition '{}'", model.conditions()[0].name()));
   }
   const std::vector<Axis>& axes = histogram.axes();
-  const std::vector<Observable> observables = model.observables();
+  const std::vector<Observable> observables = density_in_range(model, term.range).observables();
   const std::vector<Observable> on_axes = observables_of_axes(axes, observables);
   std::vector<std::size_t> axis_of;
   for (const Observable& x : observables) {
@@ -239,9 +243,13 @@ TermData bins_in_range(const TermDescription& term) {
 }  // namespace
 
 Loss binned_nll(const Density& model, const Histogram& data, BinRule rule) {
+  return binned_nll(model, data, {}, rule);
+}
+
+Loss binned_nll(const Density& model, const Histogram& data, const FitRange& range, BinRule rule) {
   return make_loss<StitchedBinned>(
-      {.kind = "binned_nll", .density = model, .histogram = data, .rule = rule}, bins_in_range,
-      bins_in_range);
+      {.kind = "binned_nll", .density = model, .histogram = data, .rule = rule, .range = range},
+      bins_in_range, bins_in_range);
 }
 
 }  // namespace stitch::fit

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/model/density_node.h"
 #include "support/host/float_mode.h"
 
@@ -64,6 +65,12 @@ std::optional<Deviance> StitchedTerm::deviance(Session& session, const TermData&
 
 void Term::set_data(TermDescription changed) {
   const support::StandardFloatMode float_mode;
+  if (!changed.range.is_everything()) {
+    // A range that does not suit the model would otherwise be blamed on the data.
+    density_in_range(changed.density.value(), changed.range);
+    if (changed.dataset) changed.dataset = changed.range.select(*changed.dataset);
+    if (changed.histogram) changed.histogram = changed.range.select(*changed.histogram);
+  }
   if (rules_.check) rules_.check(changed);
   description_ = std::move(changed);
   ++data_version_;

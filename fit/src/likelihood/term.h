@@ -117,6 +117,8 @@ struct TermDescription {
   std::shared_ptr<const hist::Spec> histfactory;
   /// Whether `with_data` made it. The fields for data are then empty, whatever its type.
   bool has_replaced_data = false;
+  /// A term keeps no events beyond it, and no counts.
+  FitRange range;
 };
 
 /// Its quantities, and the arguments of its density.

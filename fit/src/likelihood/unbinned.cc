@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/likelihood/sign_check.h"
 #include "fit/src/likelihood/term.h"
 #include "fit/src/model/arrays/components.h"
@@ -39,7 +40,9 @@ TermData pack(const std::vector<std::span<const double>>& columns, std::span<con
 class StitchedUnbinned final : public StitchedTerm {
  public:
   StitchedUnbinned(Stitcher& stitcher, const TermDescription& term)
-      : model_(*term.density),
+      : whole_model_(*term.density),
+        range_(term.range),
+        model_(density_in_range(whole_model_, range_)),
         coordinates_(node_of(model_).coordinates()),
         is_constraint_(term.type == TermType::kConstraint) {
     Point point;
@@ -78,7 +81,9 @@ class StitchedUnbinned final : public StitchedTerm {
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
     const std::shared_ptr<const WeightedEvents> given = conditions_in(observed);
     const double mean = mean_count(session, observed);
-    const Sampler sampler = mean > 0 ? make_sampler(model_, values_in(session)) : nullptr;
+    const Sampler sampler =
+        mean > 0 ? make_sampler(drawable_in_range(whole_model_, range_), values_in(session))
+                 : nullptr;
     return [this, given, mean, sampler, is_extended = model_.is_extended()](Random& random) {
       const auto count =
           static_cast<std::size_t>(is_extended ? random.poisson(mean) : std::round(mean));
@@ -236,7 +241,9 @@ class StitchedUnbinned final : public StitchedTerm {
     return rows_of(given.columns, rows);
   }
 
-  Density model_;
+  Density whole_model_;
+  FitRange range_;
+  Density model_;  // In the range.
   std::vector<Observable> coordinates_;
   bool is_constraint_;
   Value log_heights_;
@@ -291,8 +298,13 @@ TermData events_in_range(const TermDescription& term) {
 }  // namespace
 
 Loss unbinned_nll(const Density& model, const Dataset& data) {
-  return make_loss<StitchedUnbinned>({.kind = "unbinned_nll", .density = model, .dataset = data},
-                                     events_in_range, check_events);
+  return unbinned_nll(model, data, {});
+}
+
+Loss unbinned_nll(const Density& model, const Dataset& data, const FitRange& range) {
+  return make_loss<StitchedUnbinned>(
+      {.kind = "unbinned_nll", .density = model, .dataset = data, .range = range}, events_in_range,
+      check_events);
 }
 
 Loss constraint(const Density& density, double measured) {

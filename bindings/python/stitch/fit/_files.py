@@ -13,6 +13,7 @@ from .._convert import Path, path_of, require, require_each
 from .._errors import ModelError
 from ._data import Dataset, Histogram, RowCounts
 from ._density import Density
+from ._fit_range import FitRange, FitRangeLike, as_fit_range
 from ._handle import html_table
 from ._losses import Loss, ModelChannel
 from ._quantities import Observable, Parameter, observables_from, parameters_from
@@ -105,7 +106,7 @@ class Model:
         parameter_of_interest: the first that the file names, if any.
         channels: all but HistFactory's, which `channel_yields` gives.
         has_data: False if neither the file nor the call gave data.
-        rows: what became of the rows of a data file.
+        rows: what became of the rows of a data file; None with a fit range.
         format, measurement: what was read.
         notes: sentences that you should see, such as a choice that was made for you.
     """
@@ -115,24 +116,25 @@ class Model:
         file: _Source,
         data: _Source | None,
         patches: list[_Source],
-        choices: dict[str, object],
+        choices: dict[str, Any],
         options: DataOptions,
     ) -> None:
         """Models come from `read_model`."""
         self._arguments = file, data, patches, choices, options
         paths = [patch.path for patch in patches], file.path, data.path if data else b""
-        core, signal, channels, *fields = _core.read_model(*paths, _core_options(options), choices)
+        chosen = choices | {"range": as_fit_range(choices.get("range"))._core}
+        core, signal, channels, *fields = _core.read_model(*paths, _core_options(options), chosen)
         self._parameters = parameters_from(core.parameters(), self.parameter)
         self._by_name = {parameter.name: parameter for parameter in self._parameters}
         self._observables: list[Observable] = []
         self.channels: list[ModelChannel] = []
-        for name, density, events, histogram in channels:
+        for (name, density, events, histogram), ends in zip(channels, fields[6], strict=True):
             for x in density.observables() + density.conditions():
                 getter = functools.partial(self._observable, len(self._observables))
                 self._observables += observables_from([x], getter)
             part = Density._made(density, _density_of, self, len(self.channels))
             content = Histogram._of(histogram) if events is None else Dataset._of(events)
-            self.channels.append(ModelChannel(name, part, content))
+            self.channels.append(ModelChannel(name, part, content, FitRange._of(ends)))
         self.loss: Loss = Loss._made(core, getattr, self, "loss")
         self.loss._channels = tuple(self.channels)
         self.parameter_of_interest: Parameter | None = signal and parameters_from([signal])[0]
@@ -198,6 +200,7 @@ def read_model(
     dialect: Literal["auto", "standard", "roofit"] = "auto",
     conditional: str | Iterable[str] = (),
     as_written: bool = False,
+    fit_range: FitRangeLike = None,
     **options: Unpack[DataOptions],
 ) -> Model:
     """Reads an HS3 file or a pyhf workspace, told apart by content. Raises FileError.
@@ -208,6 +211,8 @@ def read_model(
     RooFit's export loses parts of some models, and a file that shows this is refused. `conditional`
     names the distributions that were conditional, or the observables that were their conditions.
     `as_written` takes the file as it stands.
+
+    A `fit_range` applies to each channel that depends on one of its names.
     """
     names = [conditional] if isinstance(conditional, str) else conditional
     listed = [patches] if isinstance(patches, str | bytes | os.PathLike) else patches
@@ -217,6 +222,7 @@ def read_model(
         "dialect": dialect,
         "conditional": require_each(names, str, "conditional"),
         "as_written": require(as_written, bool, "as_written"),
+        "range": as_fit_range(fit_range),
     }
     table = None if data is None else _Source(data)
     return Model(_Source(path), table, [_Source(patch) for patch in listed], choices, options)

@@ -19,6 +19,7 @@ from .._convert import Array, Floats, integer, require, to_vector
 from .._session import SessionOptions
 from ._data import Data, Weights, as_dataset
 from ._density import Density
+from ._fit_range import FitRangeLike, as_fit_range
 from ._handle import html_table
 from ._losses import Loss
 from ._quantities import Parameter, Quantity, core_of
@@ -179,15 +180,18 @@ def propagate_covariance(result: FitResult, quantities: Iterable[Quantity] | Qua
     return matrix.reshape(math.isqrt(matrix.size), math.isqrt(matrix.size))
 
 
-def sweights(model: Density, data: Data, *, weights: Weights = None) -> Floats:
+def sweights(
+    model: Density, data: Data, *, weights: Weights = None, fit_range: FitRangeLike = None
+) -> Floats:
     """The sWeights of an extended mixture: a row per component.
 
     Shapes are taken as they are, and the yields are fitted to `data` anew; no parameter changes.
-    Raises ModelError if free shape parameters are far from their fit to `data`.
+    Raises ModelError if free shape parameters are far from their fit to `data`. Events beyond
+    a `fit_range` get 0.
     """
     require(model, Density, "the model")
     events = as_dataset(data, model.observables + model.conditions, weights, copy=False)
-    return np.array(_core.sweights(model._core, events._core))
+    return np.array(_core.sweights(model._core, events._core, as_fit_range(fit_range)._core))
 
 
 def goodness_of_fit(loss: Loss, best: FitResult) -> GoodnessOfFit:

@@ -16,6 +16,7 @@ from .._session import SessionOptions
 from .._sparse import Triangles, _FixedPattern, _triangles_number
 from ._data import Data, Dataset, Histogram, Weights, as_dataset
 from ._density import Density
+from ._fit_range import EVERYTHING, FitRange, FitRangeLike, as_fit_range
 from ._handle import Handle, html_table
 from ._quantities import (
     Observable,
@@ -34,11 +35,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ModelChannel:
-    """A named density with its events or its histogram, which follow `Loss.set_data`."""
+    """A named density with its events or its histogram, which follow `Loss.set_data`.
+
+    Losses and `read_model` leave no events or counts beyond the `fit_range`.
+    """
 
     name: str
     density: Density
     data: Dataset | Histogram
+    fit_range: FitRange = EVERYTHING
 
 
 class Loss(Handle):
@@ -184,6 +189,7 @@ class Loss(Handle):
         for term in terms:
             channels = [each for each in term._channels if type(each.data) is type(data)]
             for channel in channels:
+                data = channel.fit_range._select(data)
                 object.__setattr__(channel, "data", data)
             if channels or type(term._data) is type(data):
                 term._keep(data)
@@ -224,35 +230,51 @@ class Loss(Handle):
         self.set_data(data)
 
 
-def _of_density(loss: Loss, model: Density, data: Dataset | Histogram) -> Loss:
-    loss._channels, loss._data = (ModelChannel("", model, data),), data
+def _of_density(loss: Loss, model: Density, data: Dataset | Histogram, part: FitRange) -> Loss:
+    loss._channels, loss._data = (ModelChannel("", model, data, part),), data
     return loss
 
 
-def unbinned_nll(model: Density, data: Data, *, weights: Weights = None) -> Loss:
+def unbinned_nll(
+    model: Density, data: Data, *, weights: Weights = None, fit_range: FitRangeLike = None
+) -> Loss:
     """-sum(w * log(p(x))) over the events in range, and the Poisson term of an extended model.
 
     `data` is a Dataset or what that takes; only the model's columns are read. A model of one
     observable also takes a plain array. The loss keeps a copy; to borrow the memory instead, pass
     `Dataset(data, copy=False)`.
+
+    With a `fit_range`, such as `{m: [(100, 120), (130, 160)]}`, it takes only the events there, and
+    is normalised there. Fractions and yields stay those of the observables' own ranges.
     """
     require(model, Density, "the model")
     events = as_dataset(data, model.observables + model.conditions, weights)
-    core = _core.unbinned_nll(model._core, events._core)
-    return _of_density(Loss._made(core, unbinned_nll, model, events), model, events)
+    part = as_fit_range(fit_range)
+    # A name that neither the model nor the data have is for the loss to refuse.
+    if all(name in events for name in part.intervals):
+        events = part._select(events)
+    core = _core.unbinned_nll(model._core, events._core, part._core)
+    maker = functools.partial(unbinned_nll, fit_range=part)
+    return _of_density(Loss._made(core, maker, model, events), model, events, part)
 
 
 def binned_nll(
-    model: Density, data: Histogram, *, rule: Literal["integral", "centre"] = "integral"
+    model: Density,
+    data: Histogram,
+    *,
+    rule: Literal["integral", "centre"] = "integral",
+    fit_range: FitRangeLike = None,
 ) -> Loss:
     """The Poisson loss of the bins, or the multinomial one if the model is not extended.
 
     A bin's probability is the density's integral over it, or its value at the centre as in RooFit.
+    A `fit_range` is as in `unbinned_nll`, and must end on edges of bins.
     """
     cores = require(model, Density, "the model")._core, require(data, Histogram, "the data")._core
-    core = _core.binned_nll(*cores, {"rule": rule})
-    maker = functools.partial(binned_nll, rule=rule)
-    return _of_density(Loss._made(core, maker, model, data), model, data)
+    part = as_fit_range(fit_range)
+    core = _core.binned_nll(*cores, part._core, {"rule": rule})
+    maker, kept = functools.partial(binned_nll, rule=rule, fit_range=part), part._select(data)
+    return _of_density(Loss._made(core, maker, model, kept), model, kept, part)
 
 
 def least_squares(

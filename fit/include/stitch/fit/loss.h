@@ -2,6 +2,7 @@
 
 #include <stitch/executor/session_options.h>
 #include <stitch/fit/density.h>
+#include <stitch/fit/fit_range.h>
 #include <stitch/fit/histogram.h>
 #include <stitch/ops/sparse.h>
 
@@ -66,6 +67,13 @@ class STITCH_API Loss {
 /// -sum of w log p(x) over the events that lie in range. An extended model, which expects N events,
 /// adds N - W log N, where W sums the weights w. Throws DataError if a column is missing.
 [[nodiscard]] STITCH_API Loss unbinned_nll(const Density& model, const Dataset& data);
+/// The same for the events in a fit range, where p is normalised. An extended model expects N times
+/// the probability of the range there. The loss keeps no other events, also after `set_data`.
+///
+/// A range of a condition only selects events, and yields then count those. Throws ModelError if
+/// the model is extended and the probability of the range depends on a condition.
+[[nodiscard]] STITCH_API Loss unbinned_nll(const Density& model, const Dataset& data,
+                                           const FitRange& range);
 
 /// How a binned loss gets a bin's probability.
 enum class BinRule : std::uint8_t {
@@ -80,6 +88,9 @@ enum class BinRule : std::uint8_t {
 /// Throws DataError unless there is an axis per observable, and the bins tile its ranges.
 [[nodiscard]] STITCH_API Loss binned_nll(const Density& model, const Histogram& data,
                                          BinRule rule = BinRule::kIntegral);
+/// The same for the bins in a fit range. Throws DataError if that ends inside a bin.
+[[nodiscard]] STITCH_API Loss binned_nll(const Density& model, const Histogram& data,
+                                         const FitRange& range, BinRule rule = BinRule::kIntegral);
 
 /// Half of chi-squared: the sum of ((y - curve) / error)^2 / 2 over the rows that lie in range.
 /// `curve` is a function of observables and parameters; `error` is a number, a column or a

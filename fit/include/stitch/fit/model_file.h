@@ -39,6 +39,8 @@ struct ModelOptions {
   std::vector<std::string> conditional;
   /// Takes an HS3 file as it stands where it shows signs of having lost part of its model.
   bool as_written = false;
+  /// The fit range of each channel that depends on one of its names. HistFactory models take none.
+  FitRange range;
 };
 
 /// A density with its events or its histogram.
@@ -47,6 +49,8 @@ struct ModelChannel {
   Density density;
   std::optional<Dataset> events;  ///< Those in range.
   std::optional<Histogram> histogram;
+  /// The fit range. `read_model` leaves no events or counts beyond it.
+  FitRange range;
 };
 
 /// What a model file holds. Its parameters are at the file's start values.
@@ -59,7 +63,8 @@ struct Model {
   /// False if neither the file nor the options gave data. The loss then has no events: it can be
   /// described, or give toys if it is extended, but there is nothing to fit.
   bool has_data = true;
-  /// What became of the rows of `ModelOptions::data`.
+  /// What became of the rows of `ModelOptions::data`. Empty with a fit range, as it would tell how
+  /// many lie beyond that.
   std::optional<RowCounts> rows;
   /// For people: "pyhf workspace", "HS3 (RooFit dialect)" or "HS3 (standard)".
   std::string format;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/fit/density.h>
+#include <stitch/fit/fit_range.h>
 
 #include <vector>
 
@@ -18,5 +19,10 @@ namespace stitch::fit {
 /// its free shape parameters are more than five standard deviations from their fit to `data`.
 [[nodiscard]] STITCH_API std::vector<std::vector<double>> sweights(const Density& model,
                                                                    const Dataset& data);
+/// The same for a fit in `range`. Events beyond it get 0, and a component's sWeights add up to its
+/// yield within it.
+[[nodiscard]] STITCH_API std::vector<std::vector<double>> sweights(const Density& model,
+                                                                   const Dataset& data,
+                                                                   const FitRange& range);
 
 }  // namespace stitch::fit

@@ -8,6 +8,7 @@
 #include "fit/src/formats/hs3/histfactory_reader.h"
 #include "fit/src/formats/hs3/simultaneous.h"
 #include "fit/src/formats/hs3/traces.h"
+#include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/likelihood/reducer.h"
 #include "fit/src/model/density_node.h"
 #include "support/tables/columns.h"
@@ -203,26 +204,31 @@ class LikelihoodReader {
 
   void add_density(const Pair& pair, const Part& part) {
     ModelChannel channel{pair.distribution.name(), *part.density, {}, pair.data.histogram};
+    channel.range = range_for(channel.density, options_.range);
     if (!part.axes.empty()) {
       channel.histogram = binned_like(pair.data, part.axes, pair.distribution, document_);
     }
     if (channel.histogram) {
-      note_bins_out_of_range(document_, pair.data, *channel.histogram);
-      losses_.push_back(binned_nll(channel.density, *channel.histogram,
+      if (channel.range.is_everything()) {
+        note_bins_out_of_range(document_, pair.data, *channel.histogram);
+      }
+      channel.histogram = channel.range.select(*channel.histogram);
+      losses_.push_back(binned_nll(channel.density, *channel.histogram, channel.range,
                                    part.is_integrated ? BinRule::kIntegral : BinRule::kCentre));
     } else if (part.is_integrated) {
       pair.distribution.fail("describes counts in bins, but its data are not binned");
     } else {
       const Communicator& ranks = options_.communicator;
       const Dataset& read = *pair.data.events;
-      const Dataset share = read.communicator().is(ranks) ? read : read.split(ranks);
+      const Dataset share =
+          channel.range.select(read.communicator().is(ranks) ? read : read.split(ranks));
       channel.events = share.within(node_of(channel.density).coordinates());
       const std::size_t total = Reducer(ranks).rows(share.size()).total;
       if (const std::size_t dropped = total - Reducer(ranks).rows(channel.events->size()).total) {
         document_.note("{} of the {} events for {} are out of range, and left out.", dropped, total,
                        in_quotes(pair.distribution.name()));
       }
-      losses_.push_back(unbinned_nll(channel.density, *channel.events));
+      losses_.push_back(unbinned_nll(channel.density, *channel.events, channel.range));
     }
     channels_.push_back(std::move(channel));
   }

@@ -31,6 +31,8 @@ std::string model_digest(const Loss& loss, const StitchedLoss& stitched) {
         digest.add(std::array{range.lower, range.upper});
       }
     }
+    const FitRange& fit_range = term->description().range;
+    if (!fit_range.is_everything()) digest.add(to_string(fit_range));
   }
   return digest.text();
 }

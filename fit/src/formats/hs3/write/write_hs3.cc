@@ -207,6 +207,10 @@ void write_terms(Output& output, const Loss& loss) {
       refuse_to_write(fmt::format("a loss made by {}()", term.kind),
                       "the format holds only distributions with their observed data");
     }
+    if (!term.range.is_everything()) {
+      refuse_to_write("a loss with a fit range",
+                      "the format has one range for the fit and the yields, so write one without");
+    }
     if (term.type == TermType::kDensity) {
       term.histogram ? write_binned(output, term) : write_unbinned(output, term);
     } else if (term.type == TermType::kConstraint && !term.density && term.covariance.empty()) {

@@ -1,0 +1,172 @@
+#include "fit/src/likelihood/range_integral.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "fit/src/model/arrays/components.h"
+#include "fit/src/model/integration/integral.h"
+#include "fit/src/model/quantity_node.h"
+
+namespace stitch::fit {
+namespace {
+
+/// `x` itself if the range leaves all of it.
+Observable narrowed(const detail::DensityNode& density, const Observable& x,
+                    const FitRange& range) {
+  std::vector<Range> left = range.ranges_of(x);
+  if (left == x.ranges()) return x;
+  if (density.is_discrete(x.name())) {
+    // Ends halfway between counts keep a single one, and lie on the edges of bins.
+    for (Range& one : left) {
+      one = {std::ceil(std::max(one.lower, 0.0)) - 0.5, std::floor(one.upper) + 0.5};
+    }
+  }
+  std::erase_if(left, [](Range one) { return !(one.lower < one.upper); });
+  if (!left.empty()) return {x.name(), std::move(left)};
+  throw density.error(fmt::format("the fit range, {}, leaves nothing of '{}', which is in [{}, {}]",
+                                  to_string(range), x.name(), x.lower(), x.upper()));
+}
+
+bool shares_name(const std::vector<Observable>& a, const std::vector<Observable>& b) {
+  return without(a, b).size() < a.size();
+}
+
+}  // namespace
+
+RangeIntegral::RangeIntegral(Density density, const FitRange& range)
+    : density_(std::move(density)) {
+  const detail::DensityNode& node = node_of(density_);
+  const std::vector<Observable> own = node.observables();
+  observables_ = transformed(own, [&](const Observable& x) { return narrowed(node, x, range); });
+  if (std::ranges::equal(own, observables_, &Quantity::is)) return;
+
+  // A sum in one observable does best by itself, as it keeps arrays of components whole.
+  const bool is_discrete = node.is_discrete(own[0].name());
+  const bool is_simple = node.coordinates().size() == 1 && !is_discrete;
+  if (!is_simple && !node.coefficients().empty()) {
+    split_sum(range);
+  } else if (!node.factors().empty()) {
+    split_product(range);
+  } else {
+    form_ = Form::kBoxes;
+    conditions_ = density_.conditions();
+    if (!is_discrete || node.description.family == nullptr) return;
+    form_ = Form::kCounts;
+    DensityDescription description = node.description;
+    description.arguments[0] = observables_[0];
+    truncated_ = node.remake(std::move(description));
+  }
+}
+
+void RangeIntegral::split_sum(const FitRange& range) {
+  form_ = Form::kSum;
+  coefficients_ = elements_of(node_of(density_).coefficients());
+  add_conditions(observables_of(coefficients_));
+  for (const Density& summand : node_of(density_).summands()) {
+    add_conditions(parts_.emplace_back(summand, range).conditions_);
+  }
+}
+
+void RangeIntegral::split_product(const FitRange& range) {
+  form_ = Form::kProduct;
+  std::vector<Density> backwards = node_of(density_).factors();
+  std::ranges::reverse(backwards);
+  for (const Density& factor : backwards) {
+    if (shares_name(factor.observables(), conditions_)) {
+      givers_.push_back(factor);
+      add_conditions(factor.conditions());
+    } else if (RangeIntegral part(factor, range); part.cuts()) {
+      add_conditions(part.conditions_);
+      parts_.push_back(std::move(part));
+    }
+  }
+  conditions_ = without(conditions_, observables_);
+}
+
+void RangeIntegral::add_conditions(const std::vector<Observable>& more) {
+  std::ranges::move(without(more, conditions_), std::back_inserter(conditions_));
+}
+
+std::vector<Box> RangeIntegral::boxes(const Stitcher& stitcher) const {
+  std::vector<Box> all(1);
+  for (const Observable& x : observables_) {
+    for (const Box& box : std::exchange(all, {})) {
+      for (const Range& range : x.ranges()) {
+        all.emplace_back(box)[x.name()] = bounds_of(stitcher, range);
+      }
+    }
+  }
+  return all;
+}
+
+Height RangeIntegral::probability(Stitcher& stitcher, const Point& given) const {
+  const detail::DensityNode& node = node_of(density_);
+  if (form_ == Form::kWhole) return {{}, stitcher.constant(1)};
+  if (form_ == Form::kProduct) return product_of_parts(stitcher, given);
+  if (form_ == Form::kSum) {
+    if (parts_.size() == 1) return parts_[0].probability(stitcher, given);
+    const Height sum = sum_of_parts(stitcher, given);
+    const std::optional<Quantity> total = node.expected_count();
+    return total ? divided(sum, {{}, stitcher(*total)}) : sum;
+  }
+  Point point = restricted(given, conditions_);
+  if (truncated_) {
+    // The two distributions differ by that factor at each count in the range.
+    point[observables_[0].name()] = stitcher.constant(std::ceil(observables_[0].lower()));
+    return divided(node.density(stitcher, point), node_of(*truncated_).density(stitcher, point));
+  }
+  return sum_of(transformed(
+      boxes(stitcher), [&](const Box& box) { return node.probability(stitcher, box, point); }));
+}
+
+// A sum never divides by its total yield, which may be zero.
+Height RangeIntegral::count(Stitcher& stitcher) const {
+  const detail::DensityNode& node = node_of(density_);
+  if (form_ == Form::kSum) return sum_of_parts(stitcher, {});
+  if (form_ != Form::kBoxes) {
+    return scaled(probability(stitcher, {}), stitcher(node.expected_count().value()));
+  }
+  return sum_of(
+      transformed(boxes(stitcher), [&](const Box& box) { return node.count_in(stitcher, box); }));
+}
+
+Height RangeIntegral::sum_of_parts(Stitcher& stitcher, const Point& given) const {
+  return weighted_sum(
+      transformed(parts_, [&](const auto& part) { return part.probability(stitcher, given); }),
+      transformed(coefficients_, [&](const Quantity& one) { return stitcher(one, given); }));
+}
+
+Height RangeIntegral::product_of_parts(Stitcher& stitcher, const Point& given) const {
+  std::vector<Span> spans;
+  std::vector<Observable> integrated;
+  for (const Density& giver : givers_) {
+    for (const Observable& x : giver.observables()) {
+      integrated.push_back(*std::ranges::find(observables_, x.name(), &Observable::name));
+      spans.push_back(node_of(density_).span(stitcher, integrated.back()));
+    }
+  }
+  const auto product_at = [&](const Point& point, bool is_within) {
+    Height result;
+    for (const RangeIntegral& part : parts_) {
+      if (shares_name(part.conditions_, integrated) != is_within) continue;
+      result = result * part.probability(stitcher, point);
+    }
+    return result;
+  };
+  if (givers_.empty()) return product_at(given, false);
+  const auto integrand = [&](const Point& point) {
+    Height result = product_at(point, true);
+    for (const Density& giver : givers_) result = result * node_of(giver).density(stitcher, point);
+    return result;
+  };
+  const Height within = integrate(
+      stitcher, {.subject = fmt::format("the integral of '{}' over the fit range", density_.name()),
+                 .spans = std::move(spans),
+                 .conditions = restricted(given, conditions_),
+                 .integrand = integrand});
+  return within * product_at(given, false);
+}
+
+}  // namespace stitch::fit
