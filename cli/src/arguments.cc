@@ -32,6 +32,7 @@ class Parser {
     add_fit();
     add_scan();
     add_tests();
+    add_interval();
     add_toys();
     add_tools();
     add_run();
@@ -51,6 +52,8 @@ class Parser {
     whole("--bins", arguments_.plot.bins, 1, 1000, "Bins in the plot of unbinned data");
     choice<std::optional<bool>>("--scale", arguments_.plot.logarithmic,
                                 {{"linear", false}, {"log", true}}, "The plot's axis of counts");
+    flag("--show-blinded", arguments_.shows_blinded,
+         "Draw the plot though the model is blinded; it shows the true fit");
     text("--save", arguments_.save_file, "FILE", "Save the result as JSON, for --start");
     text("--write-hs3", arguments_.hs3_file, "FILE", "Write the fitted model and its data as HS3");
   }
@@ -87,6 +90,20 @@ class Parser {
     model_command("significance", "Find the significance of an excess", significance_command);
     test_options();
     real("--mu", arguments_.mu, "The signal to expect; by default its value in the model or --set");
+    fit_options();
+    output_options("");
+  }
+
+  void add_interval() {
+    model_command("interval", "Find a Feldman-Cousins interval with toys", interval_command);
+    command_->footer("The parameter's limits are its physical bounds; --limits changes them.");
+    group_ = "Interval";
+    text("--parameter", arguments_.parameter, "NAME", "By default the parameter of interest");
+    real("--confidence", arguments_.confidence, "The confidence level (default 0.9)");
+    whole("--toys", arguments_.toys, 1, kMostToys,
+          "For each value near an end (default 400 / (1 - confidence))");
+    whole("--min-toys", arguments_.min_toys, 1, kMostToys, "For any other value (default 64)");
+    seed_option();
     fit_options();
     output_options("");
   }
@@ -215,6 +232,11 @@ class Parser {
     list("--fix", changes.fix, "NAME[=VALUE]", "Hold a parameter constant");
     list("--free", changes.free, "NAME", "Let a constant parameter vary");
     list("--limits", changes.limits, "NAME=LOW:HIGH", "Change limits; an end may be left out");
+    group_ = "Blinding";
+    list("--blind", arguments_.blind, "NAME=SCALE",
+         "Hide a fitted value by an offset of up to SCALE, as NAME_blinded");
+    list("--blind-sign", arguments_.blind_signs, "NAME", "Hide its sign too");
+    text("--secret", arguments_.secret, "TEXT", "What offsets and signs follow from");
   }
 
   void fit_options() {

@@ -34,13 +34,17 @@ struct Arguments {
   fit::ModelOptions model;
   std::vector<std::string> ranges;
   ParameterChanges changes;
+  std::vector<std::string> blind;
+  std::vector<std::string> blind_signs;
+  std::string secret;
+  bool shows_blinded = false;
   fit::FitOptions fit;
   bool goodness = false;
 
   /// The parameter that is tested or scanned.
   std::string parameter;
   std::optional<double> mu;
-  double confidence = 0.95;
+  std::optional<double> confidence;
   fit::TestStatistic statistic = fit::TestStatistic::kQTilde;
   bool asymptotic = false;
   std::optional<double> from;
@@ -48,6 +52,7 @@ struct Arguments {
   std::size_t points = 0;
 
   std::uint64_t toys = 0;
+  std::optional<std::uint64_t> min_toys;
   std::uint64_t seed = 0;
   std::uint64_t first_toy = 0;
   std::size_t events = 0;

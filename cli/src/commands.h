@@ -12,6 +12,7 @@ ExitStatus scan_command(const Arguments& arguments);
 ExitStatus cls_command(const Arguments& arguments);
 ExitStatus limit_command(const Arguments& arguments);
 ExitStatus significance_command(const Arguments& arguments);
+ExitStatus interval_command(const Arguments& arguments);
 ExitStatus toys_command(const Arguments& arguments);
 ExitStatus merge_command(const Arguments& arguments);
 ExitStatus bench_command(const Arguments& arguments);

@@ -61,6 +61,24 @@ fit::FitRange fit_range_of(const std::vector<std::string>& words) {
   return fit::FitRange(std::move(intervals));
 }
 
+std::map<std::string, fit::Blinding> blindings_of(const Arguments& arguments) {
+  if (arguments.blind.empty() != arguments.secret.empty()) {
+    throw Error("--blind NAME=SCALE and --secret TEXT need each other");
+  }
+  std::map<std::string, fit::Blinding> blindings;
+  for (const std::string& word : arguments.blind) {
+    const auto [name, scale] = split_assignment("--blind", word, "NAME=SCALE");
+    const fit::Blinding blinding{arguments.secret, finite_number("--blind", scale)};
+    if (!blindings.emplace(name, blinding).second)
+      throw Error("--blind names '" + name + "' twice");
+  }
+  for (const std::string& name : arguments.blind_signs) {
+    if (!blindings.contains(name)) throw Error("--blind-sign needs --blind " + name + "=SCALE too");
+    blindings[name].hides_sign = true;
+  }
+  return blindings;
+}
+
 void change_parameters(const fit::Loss& loss, const ParameterChanges& changes) {
   // Limits that change are lifted first and set last, since a new value may lie outside the old
   // limits, and the old value outside the new ones.
@@ -127,8 +145,10 @@ fit::Model load_model(const Arguments& arguments) {
   check_data_options(arguments.model);
   fit::ModelOptions options = arguments.model;
   options.range = fit_range_of(arguments.ranges);
-  if (!arguments.hs3_file.empty() && !arguments.ranges.empty()) {
-    throw Error("an HS3 file cannot hold a fit range; write it without --range");
+  options.blind = blindings_of(arguments);
+  if (!arguments.hs3_file.empty() && !(arguments.ranges.empty() && arguments.blind.empty())) {
+    throw Error(
+        "an HS3 file holds neither a fit range nor blinding; write it without --range and --blind");
   }
   fit::Model model = fit::read_model(arguments.file, options);
   if (model.rows) tell("note", arguments.model.data.string() + ": " + to_string(*model.rows));

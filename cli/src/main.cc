@@ -32,9 +32,9 @@ long launched_size() {
 }
 
 bool uses_ranks(const Arguments& arguments) {
-  constexpr std::array kCommands = {fit_command,          scan_command, cls_command,
-                                    limit_command,        toys_command, bench_command,
-                                    significance_command, train_command};
+  constexpr std::array kCommands = {fit_command,          scan_command,  cls_command,
+                                    limit_command,        toys_command,  bench_command,
+                                    significance_command, train_command, interval_command};
   return std::ranges::count(kCommands, arguments.command) > 0;
 }
 

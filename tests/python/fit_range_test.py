@@ -175,6 +175,51 @@ def test_arrays_of_components_and_counts_are_cut():
     assert single.value == pytest.approx(stats.poisson.pmf(2, 1.5), rel=1e-12)
 
 
+def tagged(model):
+    """Each tag has the weight 1 + a tag, and moves the peak."""
+    tag, a = fit.Category("tag", {"minus": -1, "none": 0, "plus": 1}), fit.Parameter("a", 0.2)
+    parts = [fit.custom(1 + a * tag), fit.gaussian(model.x, model.mean + tag, 1)]
+    part = model.bands & fit.FitRange.states(tag, ["minus", "plus"])
+    return fit.extended(fit.product(parts), model.b), part
+
+
+def test_some_states_of_a_category_are_fitted():
+    density, part = tagged(Spectrum())
+    data = {"x": MASSES, "tag": np.arange(len(MASSES)) % 3 - 1}
+    used = inside(MASSES) & (data["tag"] != 0)
+    x, tag = MASSES[used], data["tag"][used]
+    count = 300 * (0.8 * share(peak(4.2)) + 1.2 * share(peak(6.2)))
+    logs = np.log(300 * (1 + 0.2 * tag) * peak(5.2 + tag).pdf(x))
+    loss = fit.unbinned_nll(density, data, fit_range=part)
+    assert loss.value() == pytest.approx(count - logs.sum(), rel=1e-10)
+
+    edges = np.linspace(0, 10, 21), np.array([-1.5, -0.5, 0.5, 1.5])
+    counts = np.histogram2d(MASSES, data["tag"], edges)[0]
+    histogram = fit.Histogram([fit.Axis("x", edges[0]), fit.Axis("tag", edges[1])], counts)
+    centres, tags = edges[0][:-1, None] + 0.25, np.array([-1, 1])
+    kept, g = inside(centres[:, 0]), peak(5.2 + tags)
+    shares = {"integral": g.cdf(centres + 0.25) - g.cdf(centres - 0.25), "centre": g.pdf(centres)}
+    for rule, shape in shares.items():
+        logs = counts[:, ::2] * np.log(300 * (1 + 0.2 * tags) * shape)
+        loss = fit.binned_nll(density, histogram, rule=rule, fit_range=part)
+        assert loss.value() == pytest.approx(count - logs[kept].sum(), rel=1e-8)
+    with pytest.raises(fit.ModelError, match="no value of that category"):
+        fit.unbinned_nll(density, data, fit_range=fit.FitRange.states("tag", [1, 2]))
+
+
+def on_simulation(model):
+    simulated = {"x": 10 * quantiles(2000) ** 2}
+    return fit.custom(np.exp(model.slope * model.x), integrate_over=simulated), simulated["x"]
+
+
+def test_simulated_events_are_cut_too():
+    model = Spectrum()
+    density, simulated = on_simulation(model)
+    total = np.mean(np.exp(-0.2 * simulated) * inside(simulated))
+    loss = fit.unbinned_nll(density, MASSES, fit_range=model.bands)
+    assert loss.value() == pytest.approx(np.sum(0.2 * MASSES[inside(MASSES)] + np.log(total)))
+
+
 def several_losses():
     model = Spectrum()
     yield fit.unbinned_nll(model.extended, MASSES, fit_range=model.bands)
@@ -187,9 +232,12 @@ def several_losses():
     yield fit.unbinned_nll(given, conditional_events(), fit_range=model.bands)
     whole = fit.extended(fit.product([given, fit.exponential(y, model.slope)]), model.b)
     yield fit.unbinned_nll(whole, conditional_events(), fit_range=model.bands)
+    density, part = tagged(model)
+    yield fit.unbinned_nll(density, {"x": [1.0], "tag": [1]}, fit_range=part)
+    yield fit.unbinned_nll(on_simulation(model)[0], MASSES, fit_range=model.bands)
 
 
-@pytest.mark.parametrize("case", range(6))
+@pytest.mark.parametrize("case", range(8))
 def test_simulations_follow_the_model_in_range(case):
     loss = list(several_losses())[case]
     truth = {parameter.name: parameter.value for parameter in loss.free_parameters}

@@ -249,6 +249,7 @@ nb::tuple model_from(const std::vector<Path>& patches, const Path& file, const P
       "dialect", model_options.dialect,
       {{"auto", Dialect::kAuto}, {"standard", Dialect::kStandard}, {"roofit", Dialect::kRooFit}});
   options.read("range", model_options.range);
+  options.read("blind", model_options.blind);
   const Model model = without_gil([&] { return read_model(file, model_options); });
   nb::list ranges;
   for (const ModelChannel& channel : model.channels) ranges.append(channel.range);

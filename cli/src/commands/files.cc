@@ -73,16 +73,18 @@ Json json_of(const fit::ModelChannel& channel) {
   return json;
 }
 
-Json json_of(const fit::ChannelYields& channel) {
+// Yields at a known blinded value would show the offset.
+Json json_of(const fit::ChannelYields& channel, bool is_blinded) {
   Json json = {{"name", channel.name},
                {"bins", channel.observed.counts().size()},
                {"observed", channel.observed.counts()},
                {"samples", Json::object()}};
-  for (const auto& sample : channel.samples) json["samples"][sample.name] = sample.expected;
+  for (const auto& sample : channel.samples)
+    json["samples"][sample.name] = is_blinded ? Json() : Json(sample.expected);
   return json;
 }
 
-std::string summary_json(const fit::Model& model) {
+std::string summary_json(const fit::Model& model, bool is_blinded = false) {
   Json json = {{"format", model.format},
                {"measurement", model.measurement},
                {"parameter_of_interest", nullptr},
@@ -93,8 +95,9 @@ std::string summary_json(const fit::Model& model) {
   if (const auto& signal = model.parameter_of_interest)
     json["parameter_of_interest"] = signal->name();
   for (const auto& channel : model.channels) json["channels"].push_back(json_of(channel));
+  const fit::ShowBlinded true_values;
   for (const auto& channel : channel_yields(model.loss))
-    json["channels"].push_back(json_of(channel));
+    json["channels"].push_back(json_of(channel, is_blinded));
   for (const fit::Parameter& parameter : model.loss.parameters()) {
     append_member(json["parameters"], parameter.name(),
                   {{"value", parameter.value()},
@@ -119,7 +122,7 @@ ExitStatus inspect_command(const Arguments& arguments) {
   } else {
     if (!arguments.dot_file.empty()) throw Error("--dot draws stored graphs, not models");
     const fit::Model model = load_model(arguments);
-    print(arguments.json ? summary_json(model) : to_string(model));
+    print(arguments.json ? summary_json(model, !arguments.blind.empty()) : to_string(model));
   }
   return ExitStatus::kDone;
 }

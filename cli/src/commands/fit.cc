@@ -61,6 +61,11 @@ std::optional<fit::FitResult> first_fit(const Arguments& arguments, const fit::L
 }
 
 ExitStatus fit_command(const Arguments& arguments) {
+  if (!arguments.blind.empty() && !arguments.plot_file.empty() && !arguments.shows_blinded) {
+    throw Error(
+        "--plot would draw the model at the true values of --blind; add --show-blinded to allow "
+        "that");
+  }
   const fit::Model model = load_model_with_data(arguments);
   const auto is_unbinned = [](const fit::ModelChannel& channel) { return !channel.histogram; };
   if (arguments.goodness && std::ranges::any_of(model.channels, is_unbinned)) {
@@ -70,6 +75,7 @@ ExitStatus fit_command(const Arguments& arguments) {
   save_and_print(result, arguments.save_file, [&] { print_result(arguments, model, result); });
 
   try {
+    const fit::ShowBlinded as_asked;
     if (!arguments.plot_file.empty()) save(plot_fit(model, arguments.plot), arguments.plot_file);
   } catch (const fit::ModelError& error) {
     // A failed fit may end where the model has no shape, and that is not the user's mistake.

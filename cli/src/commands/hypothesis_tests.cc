@@ -123,7 +123,7 @@ ExitStatus limit_command(const Arguments& arguments) {
   const bool needs_points = wants_plot && arguments.points == 0 && arguments.toys == 0;
   const auto [name, limit] = run_test(arguments, [&](auto& loss, auto& signal, auto& options) {
     return upper_limit(loss, signal,
-                       {.confidence = arguments.confidence,
+                       {.confidence = arguments.confidence.value_or(fit::LimitOptions().confidence),
                         .scan_points = needs_points ? kPlotPoints : arguments.points,
                         .test = options});
   });

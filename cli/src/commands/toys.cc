@@ -18,6 +18,7 @@ constexpr std::uint64_t kDefaultToys = 1000;
 fit::Dataset sample_in_range(const fit::ModelChannel& channel, std::size_t count,
                              std::uint64_t seed) {
   constexpr std::size_t kTrials = 100'000;
+  const fit::ShowBlinded true_values;
   if (channel.range.is_everything()) return channel.density.sample(count, seed);
   const fit::Dataset inside = channel.range.select(channel.density.sample(kTrials, seed));
   if (inside.size() == 0) throw Error("--events: the model has next to no events in the --range");

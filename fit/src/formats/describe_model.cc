@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fit/src/likelihood/blinded.h"
 #include "fit/src/model/description.h"
 #include "fit/src/model/lists.h"
 #include "support/host/float_mode.h"
@@ -53,11 +54,12 @@ void add_channel(std::string& text, const ModelChannel& channel, bool has_data) 
   add_density(text, channel.density, 1);
 }
 
-void add_channel(std::string& text, const ChannelYields& channel) {
+void add_channel(std::string& text, const ChannelYields& channel, bool is_blinded) {
   text += fmt::format("\nchannel {}: {:g} events in {} bins\n", channel.name,
                       total(channel.observed.counts()), channel.observed.counts().size());
   for (const ChannelYields::Sample& sample : channel.samples) {
-    text += fmt::format("  {}: {:g} expected\n", sample.name, total(sample.expected));
+    text += is_blinded ? fmt::format("  {}\n", sample.name)
+                       : fmt::format("  {}: {:g} expected\n", sample.name, total(sample.expected));
   }
 }
 
@@ -86,7 +88,11 @@ std::string to_string(const Model& model) {
     text += fmt::format("parameter of interest: {}\n", model.parameter_of_interest->name());
   }
   for (const ModelChannel& channel : model.channels) add_channel(text, channel, model.has_data);
-  for (const ChannelYields& channel : channel_yields(model.loss)) add_channel(text, channel);
+  // Yields at a known blinded value would show the offset, so only their names are listed.
+  const bool is_blinded = !blinded_parameters(model.loss).empty();
+  const ShowBlinded true_values;
+  for (const ChannelYields& channel : channel_yields(model.loss))
+    add_channel(text, channel, is_blinded);
   add_parameters(text, model.loss.parameters());
   // Names come from the file, and must not reach a terminal as commands.
   std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' && c != '\n'; }, '?');

@@ -2,10 +2,13 @@
 #include <stitch/fit/error.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "fit/src/formats/readers.h"
+#include "fit/src/likelihood/blinded.h"
 #include "fit/src/likelihood/reducer.h"
 #include "fit/src/likelihood/require.h"
+#include "fit/src/likelihood/term.h"
 #include "support/files/file_bytes.h"
 #include "support/host/float_mode.h"
 
@@ -112,6 +115,21 @@ void check_fit_range(const Model& model, const FitRange& range) {
   }
 }
 
+void blind_parameter(Model& model, const std::string& name, const Blinding& blinding) {
+  const std::vector<Parameter> all = model.loss.parameters();
+  const auto found = std::ranges::find(all, name, &Parameter::name);
+  require(found != all.end(), "the model has no parameter '{}' to blind", name);
+  const bool had_limits = std::isfinite(found->lower()) || std::isfinite(found->upper());
+  const Parameter blinded = blind_in_place(*found, blinding);
+  std::optional<Parameter>& of_interest = model.parameter_of_interest;
+  if (of_interest && of_interest->is(*found)) of_interest = blinded;
+  model.notes.push_back(fmt::format(
+      "'{}' is blinded as '{}'{}.", name, blinded.name(),
+      had_limits ? ", which has no limits, since reaching one would show the offset" : ""));
+  // Anything that the loss has stitched has the parameter as it was.
+  model.loss = loss_of(terms_of(model.loss));
+}
+
 }  // namespace
 
 Model read_model(const std::filesystem::path& path, const ModelOptions& options) {
@@ -130,6 +148,7 @@ Model read_model(const std::filesystem::path& path, const ModelOptions& options)
     check_fit_range(*model, options.range);
     model->rows.reset();
   }
+  for (const auto& [name, blinding] : options.blind) blind_parameter(*model, name, blinding);
   return std::move(*model);
 }
 

@@ -61,7 +61,7 @@ class StitchedBinned final : public StitchedTerm {
     for (const Observable& x : observables_) {
       const Bounds& bin = box[x.name()] = {add_input("lower edges"), add_input("upper edges")};
       centres[x.name()] = 0.5 * (bin.lower + bin.upper);
-      volumes *= bin.upper - bin.lower;
+      if (!x.is_category()) volumes *= bin.upper - bin.lower;
     }
 
     const detail::DensityNode& node = node_of(model_);
@@ -181,7 +181,32 @@ class StitchedBinned final : public StitchedTerm {
 /// Edges that were computed or printed may miss the end of a range by rounding.
 constexpr double kEdgeTolerance = 1e-6;
 
+/// The state of a category that is at the centre of `bin`, if any.
+std::optional<double> state_in(Range bin, const Observable& x) {
+  const double centre = std::midpoint(bin.lower, bin.upper);
+  const double slack = kEdgeTolerance * (bin.upper - bin.lower);
+  const auto found = std::ranges::lower_bound(x.ranges(), centre - slack, {}, &Range::lower);
+  if (found == x.ranges().end() || found->lower > centre + slack) return std::nullopt;
+  return found->lower;
+}
+
+void check_category_axis(const Axis& axis, const Observable& x) {
+  const std::vector<double>& edges = axis.edges();
+  for (const State& state : x.states()) {
+    const auto above = std::ranges::upper_bound(edges, state.value);
+    if (above != edges.begin() && above != edges.end() &&
+        state_in({*std::prev(above), *above}, x) == state.value) {
+      continue;
+    }
+    throw DataError(fmt::format(
+        "the category '{}' needs a bin for each of its values, with that at its centre, but {} has "
+        "none",
+        x.name(), state.value));
+  }
+}
+
 void check_edges(const Axis& axis, const Observable& x, BinRule rule) {
+  if (x.is_category()) return check_category_axis(axis, x);
   double covered = 0;
   for (std::size_t i = 0; i < axis.bin_count(); ++i) {
     const Range bin{axis.edges()[i], axis.edges()[i + 1]};
@@ -220,7 +245,11 @@ TermData bins_in_range(const TermDescription& term) {
   const bool is_weighted = !histogram.variances().empty();
   std::vector<std::vector<double>> columns(kEdges + 2 * axes.size());
   for (std::size_t bin = 0; bin < histogram.counts().size(); ++bin) {
-    const std::vector<Range> ranges = bin_ranges(axes, bin);
+    std::vector<Range> ranges = bin_ranges(axes, bin);
+    for (std::size_t a = 0; a < axes.size(); ++a) {
+      if (!on_axes[a].is_category()) continue;
+      if (const auto state = state_in(ranges[a], on_axes[a])) ranges[a] = {*state, *state};
+    }
     const auto is_in = [](Range r, const Observable& x) {
       return x.contains(0.5 * (r.lower + r.upper));
     };

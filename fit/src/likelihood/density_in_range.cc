@@ -25,7 +25,15 @@ Quantity integral_quantity(const Density& density, std::function<Value(Stitcher&
 void check_names(const Density& density, const FitRange& range,
                  const std::vector<Observable>& known) {
   for (const auto& [name, intervals] : range.intervals()) {
-    if (has_name(known, name)) continue;
+    const auto x = std::ranges::find(known, name, &Observable::name);
+    if (x != known.end()) {
+      for (const auto& [lower, upper] : intervals) {
+        if (!x->is_category() || lower != upper || x->contains(lower)) continue;
+        throw node_of(density).error(fmt::format(
+            "the fit range has {} = {}, which is no value of that category", name, lower));
+      }
+      continue;
+    }
     throw node_of(density).error(
         fmt::format("the fit range names '{}', which is none of its observables: {}", name,
                     fmt::join(transformed(known, &Observable::name), ", ")));
@@ -64,6 +72,7 @@ class InRange : public detail::DensityNode {
   }
 
  protected:
+  [[nodiscard]] const RangeIntegral& integral() const { return *integral_; }
   [[nodiscard]] const DensityNode& whole() const { return node_of(description.parts[0]); }
 
  private:
@@ -101,6 +110,9 @@ class PartsInRange final : public InRange {
     }
   }
 
+  [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
+    return integral().masked(point, InRange::density(stitcher, point));
+  }
   [[nodiscard]] std::vector<Density> summands() const override { return summands_; }
   [[nodiscard]] std::vector<Quantity> coefficients() const override { return coefficients_; }
 

@@ -5,12 +5,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "fit/src/likelihood/blinded.h"
 #include "fit/src/model/probe.h"
 
 namespace stitch::fit {
 
 std::string explain_non_finite(Evaluator& evaluator, std::span<const double> values) {
   if (std::isfinite(evaluator.evaluate(values))) return {};
+  // What the model expects at a known blinded value would show the offset.
+  if (const auto blinded = blinded_parameters(evaluator.loss()); !blinded.empty()) {
+    return "the model is undefined or not positive, which is not shown in detail as '" +
+           blinded[0].name() + "' is blinded; its true value may be off by as much as its scale";
+  }
   // The first term that is at fault, in any part of the data, has the highest priority.
   double priority = 0;
   std::string cause = "the sum of the loss's parts overflows";

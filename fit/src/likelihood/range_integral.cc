@@ -1,6 +1,8 @@
 #include "fit/src/likelihood/range_integral.h"
 
 #include <fmt/format.h>
+#include <stitch/fit/categories.h>
+#include <stitch/ops/logic.h>
 
 #include <algorithm>
 #include <cmath>
@@ -17,6 +19,12 @@ Observable narrowed(const detail::DensityNode& density, const Observable& x,
                     const FitRange& range) {
   std::vector<Range> left = range.ranges_of(x);
   if (left == x.ranges()) return x;
+  if (x.is_category() && !left.empty()) {
+    std::vector<State> states = x.states();
+    std::erase_if(states, [&](const State& one) { return !range.contains(x.name(), one.value); });
+    return Category(x.name(), transformed(states, &State::value),
+                    transformed(states, &State::label));
+  }
   if (density.is_discrete(x.name())) {
     // Ends halfway between counts keep a single one, and lie on the edges of bins.
     for (Range& one : left) {
@@ -27,6 +35,20 @@ Observable narrowed(const detail::DensityNode& density, const Observable& x,
   if (!left.empty()) return {x.name(), std::move(left)};
   throw density.error(fmt::format("the fit range, {}, leaves nothing of '{}', which is in [{}, {}]",
                                   to_string(range), x.name(), x.lower(), x.upper()));
+}
+
+/// The ranges of `kept`, or for a category one for each run of its states among those of `whole`.
+std::vector<Range> box_sides(const Observable& kept, const Observable& whole) {
+  if (!whole.is_category()) return kept.ranges();
+  std::vector<Range> runs;
+  bool is_in_run = false;
+  for (const Range& state : whole.ranges()) {
+    const bool is_kept = kept.contains(state.lower);
+    if (is_kept && !is_in_run) runs.push_back(state);
+    if (is_kept) runs.back().upper = state.upper;
+    is_in_run = is_kept;
+  }
+  return runs;
 }
 
 bool shares_name(const std::vector<Observable>& a, const std::vector<Observable>& b) {
@@ -91,14 +113,29 @@ void RangeIntegral::add_conditions(const std::vector<Observable>& more) {
 
 std::vector<Box> RangeIntegral::boxes(const Stitcher& stitcher) const {
   std::vector<Box> all(1);
-  for (const Observable& x : observables_) {
+  const std::vector<Observable> own = density_.observables();
+  for (std::size_t a = 0; a < own.size(); ++a) {
+    const std::vector<Range> sides = box_sides(observables_[a], own[a]);
     for (const Box& box : std::exchange(all, {})) {
-      for (const Range& range : x.ranges()) {
-        all.emplace_back(box)[x.name()] = bounds_of(stitcher, range);
-      }
+      for (const Range& side : sides)
+        all.emplace_back(box)[own[a].name()] = bounds_of(stitcher, side);
     }
   }
   return all;
+}
+
+Height RangeIntegral::masked(const Point& point, Height height) const {
+  for (const Observable& x : observables_) {
+    const auto found = point.find(x.name());
+    if (found == point.end() || node_of(density_).simulation(x.name()) == nullptr) continue;
+    Value is_in;
+    for (const auto& [lower, upper] : x.ranges()) {
+      const Value here = found->second >= lower && found->second <= upper;
+      is_in = is_in.empty() ? here : is_in || here;
+    }
+    height = only_where(is_in, height);
+  }
+  return height;
 }
 
 Height RangeIntegral::probability(Stitcher& stitcher, const Point& given) const {
@@ -159,7 +196,7 @@ Height RangeIntegral::product_of_parts(Stitcher& stitcher, const Point& given) c
   const auto integrand = [&](const Point& point) {
     Height result = product_at(point, true);
     for (const Density& giver : givers_) result = result * node_of(giver).density(stitcher, point);
-    return result;
+    return masked(point, result);
   };
   const Height within = integrate(
       stitcher, {.subject = fmt::format("the integral of '{}' over the fit range", density_.name()),

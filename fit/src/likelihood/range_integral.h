@@ -30,6 +30,8 @@ class RangeIntegral {
   [[nodiscard]] Height probability(Stitcher& stitcher, const Point& given) const;
   /// The expected number of events. The density must be extended, and `conditions` empty.
   [[nodiscard]] Height count(Stitcher& stitcher) const;
+  /// Zero at simulated events beyond the range, which sums over them do not leave out.
+  [[nodiscard]] Height masked(const Point& point, Height height) const;
 
  private:
   enum class Form : std::uint8_t { kWhole, kBoxes, kCounts, kSum, kProduct };

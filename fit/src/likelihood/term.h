@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stitch/executor/session.h>
+#include <stitch/fit/blinding.h>
 #include <stitch/fit/loss.h>
 
 #include <array>
@@ -224,6 +225,7 @@ class Term {
   /// The loss watches the density and quantities named here, and stitches anew when they change.
   [[nodiscard]] const TermDescription& description() const { return description_; }
   [[nodiscard]] auto stitch(Stitcher& stitcher) const {
+    const ShowBlinded true_values;
     return rules_.stitch(stitcher, description_);
   }
   [[nodiscard]] TermData observed() const { return rules_.observe(description_); }

@@ -79,12 +79,14 @@ class StitchedUnbinned final : public StitchedTerm {
   }
 
   [[nodiscard]] Generator generator(Session& session, const TermData& observed) const override {
+    const ShowBlinded true_values;
     const std::shared_ptr<const WeightedEvents> given = conditions_in(observed);
     const double mean = mean_count(session, observed);
     const Sampler sampler =
         mean > 0 ? make_sampler(drawable_in_range(whole_model_, range_), values_in(session))
                  : nullptr;
     return [this, given, mean, sampler, is_extended = model_.is_extended()](Random& random) {
+      const ShowBlinded true_values_in_toy;
       const auto count =
           static_cast<std::size_t>(is_extended ? random.poisson(mean) : std::round(mean));
       WeightedEvents events{resampled(*given, count, random), {}};
@@ -94,9 +96,11 @@ class StitchedUnbinned final : public StitchedTerm {
   }
 
   [[nodiscard]] TermData asimov(Session& session, const TermData& observed) const override {
+    const ShowBlinded true_values;
     const double count = mean_count(session, observed);
     if (count == 0) return data_of({}, 0);
-    WeightedEvents events = expected_events(model_, values_in(session), *conditions_in(observed));
+    WeightedEvents events = expected_events(drawable_in_range(whole_model_, range_),
+                                            values_in(session), *conditions_in(observed));
     const double total = std::accumulate(events.weights.begin(), events.weights.end(), 0.0);
     for (double& weight : events.weights) weight *= count / total;
     return data_of(std::move(events), count);

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from .. import _core
 from .._convert import Path, path_of, require, require_each
 from .._errors import ModelError
+from ._blinding import Blinding
 from ._data import Dataset, Histogram, RowCounts
 from ._density import Density
 from ._fit_range import FitRange, FitRangeLike, as_fit_range
@@ -122,7 +123,8 @@ class Model:
         """Models come from `read_model`."""
         self._arguments = file, data, patches, choices, options
         paths = [patch.path for patch in patches], file.path, data.path if data else b""
-        chosen = choices | {"range": as_fit_range(choices.get("range"))._core}
+        blind = {name: each._core() for name, each in choices.get("blind", {}).items()}
+        chosen = choices | {"range": as_fit_range(choices.get("range"))._core, "blind": blind}
         core, signal, channels, *fields = _core.read_model(*paths, _core_options(options), chosen)
         self._parameters = parameters_from(core.parameters(), self.parameter)
         self._by_name = {parameter.name: parameter for parameter in self._parameters}
@@ -201,6 +203,7 @@ def read_model(
     conditional: str | Iterable[str] = (),
     as_written: bool = False,
     fit_range: FitRangeLike = None,
+    blind: Mapping[str, Blinding] | None = None,
     **options: Unpack[DataOptions],
 ) -> Model:
     """Reads an HS3 file or a pyhf workspace, told apart by content. Raises FileError.
@@ -212,7 +215,8 @@ def read_model(
     names the distributions that were conditional, or the observables that were their conditions.
     `as_written` takes the file as it stands.
 
-    A `fit_range` applies to each channel that depends on one of its names.
+    A `fit_range` applies to each channel that depends on one of its names. Each parameter that
+    `blind` names gives way to NAME_blinded, which has no limits; see `BlindParameter`.
     """
     names = [conditional] if isinstance(conditional, str) else conditional
     listed = [patches] if isinstance(patches, str | bytes | os.PathLike) else patches
@@ -223,6 +227,10 @@ def read_model(
         "conditional": require_each(names, str, "conditional"),
         "as_written": require(as_written, bool, "as_written"),
         "range": as_fit_range(fit_range),
+        "blind": {
+            require(name, str, "a name to blind"): require(each, Blinding, "a blinding")
+            for name, each in (blind or {}).items()
+        },
     }
     table = None if data is None else _Source(data)
     return Model(_Source(path), table, [_Source(patch) for patch in listed], choices, options)

@@ -11,7 +11,7 @@ from .._convert import require
 from .._errors import ModelError
 from ._data import Dataset, Histogram
 from ._density import Density
-from ._quantities import Observable, Quantity, _ends
+from ._quantities import Category, Observable, Quantity, _ends
 
 Ends: TypeAlias = tuple[float | None, float | None]
 Intervals: TypeAlias = Mapping[Any, Ends | Iterable[Ends]]
@@ -25,9 +25,12 @@ def _name(observable: Observable | str) -> str:
     return require(observable, Observable, "what a fit range names").name
 
 
-def _pairs(name: str, given: Any) -> list[tuple[float, float]]:
+def _pairs(observable: Observable | str, given: Any) -> list[tuple[float, float]]:
+    name = _name(observable)
     items = list(given) if isinstance(given, Iterable) else [given]
     is_pair = all(item is None or isinstance(item, numbers.Real) for item in items)
+    if is_pair and isinstance(observable, Category):
+        raise ModelError(f"{name!r} is a Category; choose among its values with FitRange.states")
     pairs = [items] if items and is_pair else items
     if any(isinstance(pair, str | numbers.Real) or len(pair) != 2 for pair in pairs):
         raise ModelError(
@@ -52,7 +55,7 @@ class FitRange:
         given = {} if intervals is None else intervals
         if not isinstance(given, Mapping):
             raise TypeError(f"a fit range is a dict from observables to intervals, not {given!r}")
-        by_name = {_name(x): _pairs(_name(x), own) for x, own in given.items()}
+        by_name = {_name(x): _pairs(x, own) for x, own in given.items()}
         if len(by_name) < len(given):
             raise ModelError("the fit range names an observable twice; list its intervals together")
         self._core = _core.FitRange(by_name)
@@ -70,9 +73,16 @@ class FitRange:
         return cls._of(_core.FitRange.excluding(named, *_ends(*window)))
 
     @classmethod
-    def states(cls, observable: Observable | str, values: Iterable[float]) -> Self:
-        """Only these values of a category or a count."""
-        return cls({_name(observable): [(value, value) for value in values]})
+    def states(cls, observable: Observable | str, values: Iterable[float | str]) -> Self:
+        """Only these values or labels of a Category, or these counts."""
+        name, known = _name(observable), {}
+        if isinstance(observable, Category):
+            known = observable.states
+        chosen: list[Any] = [values] if isinstance(values, str) else list(values)
+        chosen = [known.get(each, each) for each in chosen]
+        if unknown := [each for each in chosen if isinstance(each, str)]:
+            raise ModelError(f"{name!r} has no state {unknown[0]!r}; its labels are {list(known)}")
+        return cls({name: [(value, value) for value in chosen]})
 
     @property
     def intervals(self) -> dict[str, list[tuple[float, float]]]:

@@ -13,8 +13,8 @@
 // Tests of one free parameter of any loss, the `signal`, where 0 means that there is no signal.
 // Fits start from the parameters' current values, and no parameter is changed. The signal's upper
 // limit decides nothing: a test goes past it where it needs to. These functions throw ModelError if
-// `signal` is fixed, cannot be 0 or is not one of the loss's, if events have weights, or if an
-// option is out of range.
+// `signal` is fixed, blinded, cannot be 0 or is not one of the loss's, if events have weights, or
+// if an option is out of range.
 
 namespace stitch::fit {
 

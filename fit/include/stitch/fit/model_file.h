@@ -1,10 +1,12 @@
 #pragma once
 
+#include <stitch/fit/blinding.h>
 #include <stitch/fit/loss.h>
 #include <stitch/fit/table.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,6 +43,9 @@ struct ModelOptions {
   bool as_written = false;
   /// The fit range of each channel that depends on one of its names. HistFactory models take none.
   FitRange range;
+  /// Free parameters to blind, by name. Each gives way to NAME_blinded, which has no limits, and
+  /// starts at least its scale inside those of the file; see BlindParameter.
+  std::map<std::string, Blinding> blind;
 };
 
 /// A density with its events or its histogram.

@@ -22,7 +22,7 @@ bool is_more_informative(const Minimum& minimum, const Minimum& other) {
 Ratios::Ratios(Fitter& fitter, std::span<const double> inside, const Settings& settings,
                std::span<const double> start)
     : fitter_(fitter), inside_(inside), settings_(settings), start_(start.begin(), start.end()) {
-  best_ = fit(start_, {0, settings_.upper});
+  best_ = fit(start_, {settings_.lower, settings_.upper});
   if (!best_.minimum.converged()) {
     note_failure(best_.minimum, "free");
   } else if (settings_.allows_negative && best_signal() <= 0) {
@@ -129,7 +129,9 @@ const Minimum& Ratios::held_at(double value) {
   if (const Fit* known = find_held(value)) return known->minimum;
   const Minimum& minimum = held_.emplace_back(fit_held(value)).minimum;
   // Data that are impossible under the hypothesis reject it; that is an answer, not a failure.
-  if (!minimum.converged() && minimum.nll != kInfinity) {
+  const bool is_answer =
+      minimum.nll == kInfinity || (settings_.may_be_undefined && std::isnan(minimum.nll));
+  if (!minimum.converged() && !is_answer) {
     note_failure(minimum, fmt::format("at {:g}", value));
   }
   if (value > settings_.upper) lift_upper_limit();
@@ -154,7 +156,7 @@ void Ratios::refit_if_below_best(const Minimum& held) {
   if (!(decrease > slack)) return;
   const double value = held.values[settings_.signal];
   settings_.upper = std::max(settings_.upper, value);
-  Fit refitted = fit(held.values, {0, settings_.upper});
+  Fit refitted = fit(held.values, {settings_.lower, settings_.upper});
   const bool is_mended = refitted.minimum.converged() && refitted.minimum.nll <= held.nll + slack;
   if (is_mended) best_ = std::move(refitted);
   if (is_mended && !has_given_ratio_) return;
@@ -176,6 +178,17 @@ double Ratios::discovery() {
   if (best_signal() > 0) held_at(0);
   has_given_ratio_ = true;
   return best_signal() <= 0 ? 0 : twice_the_rise(0);
+}
+
+double Ratios::two_sided(double value) {
+  held_at(value);
+  has_given_ratio_ = true;
+  return twice_the_rise(value);
+}
+
+void Ratios::try_start(std::span<const double> start) {
+  Fit other = fit_once(start, {settings_.lower, settings_.upper}, false);
+  if (other.minimum.converged() && other.minimum.nll < best_.minimum.nll) best_ = std::move(other);
 }
 
 double Ratios::twice_the_rise(double value) {

@@ -10,6 +10,9 @@
 
 namespace stitch::fit::limits {
 
+/// Counting experiments have ties in the test statistic, which rounding must not break.
+inline constexpr double kTie = 1e-6;
+
 /// A minimum, and what `minimize` would say about it.
 struct Fit {
   Minimum minimum;
@@ -23,12 +26,15 @@ class Ratios {
  public:
   struct Settings {
     std::size_t signal = 0;
-    /// The free fit looks between 0 and here first, and goes higher if a ratio depends on it.
+    double lower = 0;
+    /// The free fit looks between `lower` and here first, and goes higher if a ratio depends on it.
     double upper = kInfinity;
     /// Whether a free fit that ends at 0 goes on below it.
     bool allows_negative = false;
     /// Warnings cost a factorisation of the Hessian for each fit.
     bool wants_warnings = false;
+    /// Whether a held fit may find the model undefined, and that is no failure.
+    bool may_be_undefined = false;
   };
 
   /// Makes the free fit, from `start`. `inside` has values of all parameters at which both signal
@@ -47,6 +53,10 @@ class Ratios {
   double exclusion(double value);
   /// The statistic q0: twice the rise of the loss at 0, or 0 if the fitted signal is below that.
   double discovery();
+  /// The statistic t(value): twice the rise of the loss there, on either side of the fitted signal.
+  double two_sided(double value);
+  /// Makes the free fit from another start too, and keeps the lower minimum.
+  void try_start(std::span<const double> start);
 
   /// The held fits of a search get no warnings, as no result rests on them.
   void set_searching(bool is_searching) { is_searching_ = is_searching; }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <set>
 
+#include "fit/src/likelihood/blinded.h"
 #include "fit/src/likelihood/require.h"
 #include "fit/src/model/lists.h"
 #include "fit/src/model/quantity_node.h"
@@ -33,24 +34,12 @@ bool has_weights(const std::shared_ptr<Term>& term) {
          !std::ranges::equal(bins.variances(), bins.counts(), is_poisson);
 }
 
-Loss testable(const Loss& loss, const HypothesisOptions& options) {
-  constexpr std::uint64_t kMostToys = 100'000'000;
-  require(options.toys <= kMostToys, "a test takes at most {} toys, not {}", kMostToys,
-          options.toys);
-  require(!options.asymptotic || options.toys == 0,
-          "a test is either asymptotic or uses toys; give only one of these options");
-  if (std::ranges::none_of(terms_of(loss), has_weights)) return loss;
-  throw ModelError(
-      "the data have event weights, for which CLs, limits and significances are not valid; test "
-      "unweighted data, or use the errors and profile intervals of a fit, which are corrected for "
-      "weights");
-}
-
 std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal) {
   const std::vector<Parameter>& parameters = evaluator.parameters();
   const auto found = std::ranges::find_if(
       parameters, [&](const Parameter& parameter) { return parameter.is(signal); });
   require(found != parameters.end(), "the loss does not depend on the signal '{}'", signal.name());
+  refuse_blinded(evaluator.loss(), signal, "a test compares it with 0");
   require(!signal.is_fixed(), "the signal '{}' is fixed, but a test has to fit it; free it",
           signal.name());
   require(signal.upper() > 0, "the signal '{}' cannot be positive, as its upper limit is {}",
@@ -63,18 +52,39 @@ std::size_t index_of_signal(const Evaluator& evaluator, const Parameter& signal)
   return found - parameters.begin();
 }
 
-// An earlier fit may have left the parameters on an edge of the domain, so this takes the values
-// that the user has stated.
 std::vector<double> values_inside(const Evaluator& evaluator, std::size_t signal) {
-  std::vector<double> values = transformed(evaluator.parameters(), [](const Parameter& p) {
-    return p.is_fixed() ? p.value() : std::clamp(node_of(p).stated_value, p.lower(), p.upper());
-  });
+  std::vector<double> values = stated_values(evaluator);
   if (values[signal] <= 0)
     values[signal] = std::min(1.0, evaluator.parameters()[signal].upper() / 2);
   return values;
 }
 
 }  // namespace
+
+ToyCount::Progress ToyCount::reporting_to(const Progress& progress) const {
+  if (!progress) return nullptr;
+  return [&](std::uint64_t own, std::uint64_t /*total*/) { return progress(done + own, total); };
+}
+
+Loss testable(const Loss& loss, const HypothesisOptions& options) {
+  constexpr std::uint64_t kMostToys = 100'000'000;
+  require(options.toys <= kMostToys, "a test takes at most {} toys, not {}", kMostToys,
+          options.toys);
+  require(!options.asymptotic || options.toys == 0,
+          "a test is either asymptotic or uses toys; give only one of these options");
+  if (std::ranges::none_of(terms_of(loss), has_weights)) return loss;
+  throw ModelError(
+      "the data have event weights, for which CLs, limits, significances and Feldman-Cousins "
+      "intervals are not valid; test "
+      "unweighted data, or use the errors and profile intervals of a fit, which are corrected for "
+      "weights");
+}
+
+std::vector<double> stated_values(const Evaluator& evaluator) {
+  return transformed(evaluator.parameters(), [](const Parameter& p) {
+    return p.is_fixed() ? p.value() : std::clamp(node_of(p).stated_value, p.lower(), p.upper());
+  });
+}
 
 TestFits::TestFits(const Loss& loss, const Parameter& signal, TestStatistic statistic,
                    double asimov_signal, const HypothesisOptions& options)

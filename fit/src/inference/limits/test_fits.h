@@ -17,14 +17,25 @@ struct ToyCount {
   /// An estimate for `HypothesisOptions::progress`, which rises if it proves too low.
   std::uint64_t total = 0;
   std::uint64_t failed = 0;
+
+  using Progress = std::function<bool(std::uint64_t done, std::uint64_t total)>;
+  /// For the next ensemble: it tells `progress` of all toys. Both must outlive it.
+  [[nodiscard]] Progress reporting_to(const Progress& progress) const;
 };
+
+/// `loss` itself. Throws ModelError if the options contradict each other or are out of range, or if
+/// events have weights, which scale a likelihood ratio by an unknown factor.
+Loss testable(const Loss& loss, const HypothesisOptions& options);
+
+/// The values that the user has stated, as an earlier fit may have left the parameters on an edge
+/// of the domain.
+std::vector<double> stated_values(const Evaluator& evaluator);
 
 /// The fits that all tests of one signal need: to the real data, and to Asimov data.
 class TestFits {
  public:
-  /// The Asimov data are those of the best fit with the signal at `asimov_signal`. Throws
-  /// ModelError if the options contradict each other or are out of range, or if events have
-  /// weights, which scale a likelihood ratio by an unknown factor.
+  /// The Asimov data are those of the best fit with the signal at `asimov_signal`. Throws as
+  /// `testable` does.
   TestFits(const Loss& loss, const Parameter& signal, TestStatistic statistic, double asimov_signal,
            const HypothesisOptions& options);
   TestFits(const TestFits&) = delete;

@@ -14,8 +14,6 @@
 namespace stitch::fit::limits {
 namespace {
 
-// Counting experiments have ties in the test statistic, which rounding must not break.
-constexpr double kTie = 1e-6;
 // The jackknife's errors are good to 1 / sqrt(2 * groups), an eighth.
 constexpr std::uint64_t kGroups = 32;
 
@@ -67,11 +65,7 @@ std::vector<Toy> simulate(TestFits& fits, const Hypotheses& hypotheses, bool wit
                   .fit = options.fit,
                   .communicator = options.communicator};
   ToyCount& count = fits.toys;
-  if (options.progress) {
-    toys.progress = [&](std::uint64_t done, std::uint64_t /*total*/) {
-      return options.progress(count.done + done, count.total);
-    };
-  }
+  toys.progress = count.reporting_to(options.progress);
   const auto fit = [&](Fitter& fitter, std::span<double> own) {
     Ratios ratios(fitter, fits.inside(), settings, truth);
     const double q = is_discovery ? ratios.discovery() : ratios.exclusion(tested);

@@ -9,6 +9,7 @@
 
 #include "fit/src/formats/hs3/densities/shapes.h"
 #include "fit/src/formats/hs3/write/output.h"
+#include "fit/src/likelihood/blinded.h"
 #include "fit/src/likelihood/split_loss.h"
 #include "fit/src/model/arrays/components.h"
 #include "fit/src/model/density_node.h"
@@ -261,6 +262,10 @@ void append_section(std::string& text, std::string_view key, const Tree& section
 }
 
 std::string document_text(const Loss& loss, const std::optional<Parameter>& parameter_of_interest) {
+  if (const std::vector<Parameter> blinded = blinded_parameters(loss); !blinded.empty()) {
+    refuse_to_write(fmt::format("the blinded parameter '{}'", blinded[0].name()),
+                    "the file would hold its offset, so write the model without blinding");
+  }
   const std::vector<Parameter> parameters = loss.parameters();
   Output output(parameters);
   std::vector<std::string> of_interest;
