@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <mutex>
 
 #include "fit/src/inference/toys/toy_loop.h"
 #include "fit/src/likelihood/blinded.h"
@@ -33,6 +34,35 @@ Ratios::Settings two_sided_settings(const Evaluator& evaluator, const Parameter&
           .wants_warnings = true,
           .may_be_undefined = true};
 }
+
+/// Toys of a few counts are mostly alike, and need one fit for each kind. Threads share it.
+class KnownToys {
+ public:
+  template <class Fit>
+  double statistic_of(const LossData& toy, Fit fit) {
+    constexpr std::size_t kMostCounts = 16;
+    std::vector<double> counts;
+    for (const TermData& term : toy) {
+      for (const Array& array : term.arrays) {
+        if (counts.size() + array.size() > kMostCounts || array.dtype() != DType::kFloat64) {
+          return fit();
+        }
+        counts.push_back(static_cast<double>(array.size()));
+        std::ranges::copy(array.values<double>(), std::back_inserter(counts));
+      }
+    }
+    std::unique_lock lock(mutex_);
+    if (const auto found = known_.find(counts); found != known_.end()) return found->second;
+    lock.unlock();
+    const double statistic = fit();
+    lock.lock();
+    return known_[std::move(counts)] = statistic;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::vector<double>, double> known_;
+};
 
 }  // namespace
 
@@ -150,15 +180,20 @@ void ConfidenceCurve::add_toys(double value, Test& test, std::uint64_t total) {
   Ratios::Settings settings = settings_;
   settings.wants_warnings = settings.may_be_undefined = false;
 
-  const auto fit = [&](Fitter& fitter, std::span<double> statistic) {
+  const auto fit = [&](Fitter& fitter) -> double {
     Ratios ratios(fitter, inside_, settings, test.truth);
     for (const std::vector<double>& start : minima_) ratios.try_start(start);
     // The held fit could only lower this bound, so most toys need none.
-    statistic[0] = 2 * (fitter.evaluator().evaluate(test.truth) - ratios.best().minimum.nll);
-    if (!(statistic[0] < test.statistic - kTie)) statistic[0] = ratios.two_sided(value);
-    if (!ratios.failures().empty()) statistic[0] = NAN;
+    double statistic = 2 * (fitter.evaluator().evaluate(test.truth) - ratios.best().minimum.nll);
+    if (!(statistic < test.statistic - kTie)) statistic = ratios.two_sided(value);
+    return ratios.failures().empty() ? statistic : NAN;
   };
-  for (const double statistic : map_toys(whole_loss_, test.truth, toys, 1, fit)) {
+  KnownToys known;
+  const auto work = [&](Fitter& fitter, std::span<double> statistic) {
+    const auto fit_it = [&] { return fit(fitter); };
+    statistic[0] = test.has_ties ? known.statistic_of(fitter.evaluator().data(), fit_it) : fit_it();
+  };
+  for (const double statistic : map_toys(whole_loss_, test.truth, toys, 1, work)) {
     if (std::isnan(statistic)) {
       ++test.failed;
       ++count_.failed;

@@ -68,6 +68,8 @@ class IntervalSearch {
   [[nodiscard]] bool has_ties() const {
     return std::ranges::any_of(curve_.tests(), [](const auto& one) { return one.second.has_ties; });
   }
+  /// A straight line serves between p-values this close. Discrete data give the curve jumps.
+  [[nodiscard]] double largest_smooth_step() const { return (has_ties() ? 2 : 6) * noise(); }
   // The p-value of discrete data may run almost along the level.
   [[nodiscard]] bool has_vague_end() const {
     constexpr double kLargestError = 0.03;  // In standard deviations.
@@ -157,8 +159,7 @@ class IntervalSearch {
   bool refine() {
     const auto& tests = curve_.tests();
     const bool is_discrete = has_ties();
-    // A straight line serves between p-values this close, unless the curve has jumps.
-    const double largest_step = (is_discrete ? 2 : 6) * noise();
+    const double largest_step = largest_smooth_step();
     bool has_changed = false;
     const auto values = transformed(tests, [](const auto& entry) { return entry.first; });
     for (std::size_t i = 1; i < values.size(); ++i) {
@@ -238,8 +239,9 @@ class IntervalSearch {
   [[nodiscard]] double error_of(double end, double spread) const {
     const auto above = std::ranges::upper_bound(result_.curve, end, {}, &ConfidencePoint::value);
     if (above == result_.curve.end() || end == curve_.limits().lower) return spread / 2;
-    const double bracket = above->value - std::prev(above)->value;
-    return std::max(spread / 2, bracket / 6);
+    const ConfidencePoint& below = *std::prev(above);
+    const bool is_jump = std::abs(above->p_value - below.p_value) > largest_smooth_step();
+    return std::max(spread, is_jump ? above->value - below.value : 0) / 2;
   }
 
   /// Whether the p-value falls below the level there by more than chance would make it.
