@@ -56,7 +56,7 @@ class InRange : public detail::DensityNode {
   [[nodiscard]] std::optional<Quantity> expected_count() const override { return count_; }
 
   [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const override {
-    return divided(whole().density(stitcher, point), integral_->probability(stitcher, point));
+    return integral_->density(stitcher, point);
   }
   // The rate of events in the range is what it was, so an extended fit does no more for each event.
   [[nodiscard]] Height intensity(Stitcher& stitcher, const Point& point) const override {

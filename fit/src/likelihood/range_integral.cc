@@ -10,6 +10,7 @@
 #include "fit/src/model/arrays/components.h"
 #include "fit/src/model/integration/integral.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/model/shapes/family.h"
 
 namespace stitch::fit {
 namespace {
@@ -51,6 +52,14 @@ std::vector<Range> box_sides(const Observable& kept, const Observable& whole) {
   return runs;
 }
 
+/// Whether its integral over any box would be a numeric one of its shape.
+bool has_numeric_boxes(const detail::DensityNode& node) {
+  const Family* family = node.description.family;
+  return node.is_custom() || node.multiplies_parts() ||
+         (family != nullptr && family->make == nullptr && !family->curve.integral &&
+          !family->curve.log_total);
+}
+
 bool shares_name(const std::vector<Observable>& a, const std::vector<Observable>& b) {
   return without(a, b).size() < a.size();
 }
@@ -64,15 +73,19 @@ RangeIntegral::RangeIntegral(Density density, const FitRange& range)
   observables_ = transformed(own, [&](const Observable& x) { return narrowed(node, x, range); });
   if (std::ranges::equal(own, observables_, &Quantity::is)) return;
 
-  // A sum in one observable does best by itself, as it keeps arrays of components whole.
+  // A sum keeps its arrays of components whole, where it has no factors to leave out.
   const bool is_discrete = node.is_discrete(own[0].name());
-  const bool is_simple = node.coordinates().size() == 1 && !is_discrete;
+  const auto is_array_of_densities = [](const Density& part) {
+    return component_count(node_of(part)).has_value();
+  };
+  const bool is_simple = node.coordinates().size() == 1 && !is_discrete &&
+                         std::ranges::any_of(node.description.parts, is_array_of_densities);
   if (!is_simple && !node.coefficients().empty()) {
     split_sum(range);
   } else if (!node.factors().empty()) {
     split_product(range);
   } else {
-    form_ = Form::kBoxes;
+    form_ = has_numeric_boxes(node) ? Form::kNumeric : Form::kBoxes;
     conditions_ = density_.conditions();
     if (!is_discrete || node.description.family == nullptr) return;
     form_ = Form::kCounts;
@@ -149,6 +162,15 @@ Height RangeIntegral::probability(Stitcher& stitcher, const Point& given) const 
     return total ? divided(sum, {{}, stitcher(*total)}) : sum;
   }
   Point point = restricted(given, conditions_);
+  if (form_ == Form::kNumeric) {
+    Integral part = shape_integral(stitcher, point);
+    // It may be a faint tail of one summand, or zero.
+    part.rows = Rows::kTogether;
+    part.is_normalisation = false;
+    const std::optional<Height> total = node.normalisation(stitcher, point);
+    return divided(integrate(stitcher, part),
+                   total ? *total : integrate(stitcher, node.shape_integral(stitcher, point)));
+  }
   if (truncated_) {
     // The two distributions differ by that factor at each count in the range.
     point[observables_[0].name()] = stitcher.constant(std::ceil(observables_[0].lower()));
@@ -156,6 +178,29 @@ Height RangeIntegral::probability(Stitcher& stitcher, const Point& given) const 
   }
   return sum_of(transformed(
       boxes(stitcher), [&](const Box& box) { return node.probability(stitcher, box, point); }));
+}
+
+Height RangeIntegral::density(Stitcher& stitcher, const Point& point) const {
+  const detail::DensityNode& node = node_of(density_);
+  if (form_ != Form::kNumeric)
+    return divided(node.density(stitcher, point), probability(stitcher, point));
+  const Height height = node.shape(stitcher, point);
+  return divided(height, integrate(stitcher, shape_integral(stitcher, point)));
+}
+
+Integral RangeIntegral::shape_integral(Stitcher& stitcher, const Point& point) const {
+  const detail::DensityNode& node = node_of(density_);
+  Integral integral = node.shape_integral(stitcher, point);
+  integral.subject = fmt::format("the integral of '{}' over the fit range", node.name());
+  for (std::size_t a = 0; a < observables_.size(); ++a) {
+    const Value events = integral.spans[a].events;
+    integral.spans[a] = node.span(stitcher, observables_[a]);
+    integral.spans[a].events = events;
+  }
+  integral.integrand = [this, shape = integral.integrand](const Point& at) {
+    return masked(at, shape(at));
+  };
+  return integral;
 }
 
 // A sum never divides by its total yield, which may be zero.

@@ -28,18 +28,21 @@ class RangeIntegral {
   [[nodiscard]] const std::optional<Density>& truncated() const { return truncated_; }
 
   [[nodiscard]] Height probability(Stitcher& stitcher, const Point& given) const;
+  /// The density, normalised in the range.
+  [[nodiscard]] Height density(Stitcher& stitcher, const Point& point) const;
   /// The expected number of events. The density must be extended, and `conditions` empty.
   [[nodiscard]] Height count(Stitcher& stitcher) const;
   /// Zero at simulated events beyond the range, which sums over them do not leave out.
   [[nodiscard]] Height masked(const Point& point, Height height) const;
 
  private:
-  enum class Form : std::uint8_t { kWhole, kBoxes, kCounts, kSum, kProduct };
+  enum class Form : std::uint8_t { kWhole, kBoxes, kNumeric, kCounts, kSum, kProduct };
 
   void split_sum(const FitRange& range);
   void split_product(const FitRange& range);
   void add_conditions(const std::vector<Observable>& more);
   [[nodiscard]] std::vector<Box> boxes(const Stitcher& stitcher) const;
+  [[nodiscard]] Integral shape_integral(Stitcher& stitcher, const Point& point) const;
   [[nodiscard]] Height sum_of_parts(Stitcher& stitcher, const Point& given) const;
   [[nodiscard]] Height product_of_parts(Stitcher& stitcher, const Point& given) const;
 

@@ -188,7 +188,9 @@ double Ratios::two_sided(double value) {
 
 void Ratios::try_start(std::span<const double> start) {
   Fit other = fit_once(start, {settings_.lower, settings_.upper}, false);
-  if (other.minimum.converged() && other.minimum.nll < best_.minimum.nll) best_ = std::move(other);
+  // Of equal minima, the first stays.
+  const bool is_lower = other.minimum.nll < best_.minimum.nll - kTie / 10;
+  if (other.minimum.converged() && is_lower) best_ = std::move(other);
 }
 
 double Ratios::twice_the_rise(double value) {
