@@ -122,7 +122,7 @@ void refuse_blinded(const Loss& loss, const Parameter& parameter, std::string_vi
 }
 
 Parameter blind_in_place(const Parameter& parameter, const Blinding& blinding) {
-  const std::string name = parameter.name();
+  const std::string& name = parameter.name();
   require(!parameter.is_fixed(), "'{}' is fixed, so no fit gives it a value to blind", name);
   disguise_of(name, blinding);
   const Range limits = node_of(parameter).hard_limits;

@@ -81,7 +81,7 @@ class InRange : public detail::DensityNode {
 };
 
 template <class Node, class... More>
-Density wrapped(const Density& density, const FitRange& range, More... more) {
+Density wrapped(const Density& density, const FitRange& range, const More&... more) {
   auto integral = std::make_shared<const RangeIntegral>(density, range);
   if (!integral->cuts()) return density;
   if (integral->truncated()) return *integral->truncated();
