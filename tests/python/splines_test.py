@@ -12,7 +12,8 @@ KNOTS = [0.3, 0.8, 1.5, 3.0, 7.0, 15.0]
 COEFFICIENTS = [0.25, 0.45, 0.7, 0.9, 1.0, 1.0, 0.95, 0.9]
 SCIPY_SPLINE = interpolate.BSpline([0.3] * 3 + KNOTS + [15.0] * 3, COEFFICIENTS, 3)
 
-# RooHypatia2 of ROOT 6.38 at 0.5, 3.2, 4.4, 6.1 and 9 over its value at 5, by lambda, zeta and beta.
+# RooHypatia2 of ROOT 6.38 at 0.5, 3.2, 4.4, 6.1 and 9 over its value at 5. The keys are lambda,
+# zeta and beta.
 ROOFIT_HYPATIA = {
     (-2.5, 0, 0.1): [4.546326255518e-4, 8.21665533891e-3, 0.3124926467833, 0.07197361912232,
                      2.831352036587e-4],
@@ -105,27 +106,52 @@ def test_so_has_one_of_two_axes(order, expected):
     assert area == pytest.approx(1, rel=1e-9)
 
 
+def test_morphing_is_roofits():
+    x = fit.Observable("x", -10, 20)
+    first = fit.Histogram(fit.Axis("x", [-10, 0, 1, 2, 3, 4, 5, 20]), [0, 0, 3, 8, 2, 0, 0])
+    second = fit.Histogram(fit.Axis("x", [-10, 3, 5, 7, 9, 11, 13, 20]), [0, 0, 1, 4, 6, 0, 0])
+    density = fit.morphed_template(x, 0.3, [0, 1], [first, second])
+    # RooMomentMorph of ROOT 6.38, whose moments are numeric integrals.
+    expected = [0.08380405, 0.24727761, 0.42908848, 0.22019704, 0.03824830]
+    assert density.pdf([2.5, 3.5, 4.5, 5.5, 6.5]) == pytest.approx(expected, rel=1e-5)
+
+
 def bell(mean, width):
-    edges = np.linspace(-20, 20, 201)
+    edges = np.linspace(-20, 20, 401)
     return fit.Histogram(fit.Axis("m", edges), np.diff(stats.norm(mean, width).cdf(edges)))
 
 
-@pytest.mark.parametrize("order", [1, 3])
-@pytest.mark.parametrize("kind", ["shifted", "morphed"])
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["shifted", "binned", "numeric", "two axes", "moved", "widened"])
 def test_a_moving_template_measures_a_gaussian(kind, order):
-    m, place = fit.Observable("m", -8, 8), fit.Parameter("place", 0, -2, 2)
+    m, y = fit.Observable("m", -8, 8), fit.Observable("y", 0, 1)
+    mean, width = fit.Parameter("mean", 0, -2, 2), fit.Parameter("width", 1, 0.6, 2)
     events = np.random.default_rng(1).normal(0.4, 1.3, 20000)
-    if kind == "shifted":
-        x = (m - place) / fit.Parameter("scale", 1, 0.6, 2)
-        density = fit.interpolated_template(x, bell(0, 1.2), order=order)
-    else:
-        bells = [bell(mean, 1.3) for mean in (-2, 0, 2)]
-        density = fit.morphed_template(m, place, [-2, 0, 2], bells, order=order)
-    result = fit.minimize(fit.unbinned_nll(density, {"m": events}))
-    error = 1.3 / np.sqrt(events.size)
+    events = 0.4 + (events - events.mean()) * (1.3 / events.std())
+    data = {"m": events, "y": np.full(events.size, 0.5)}
+    x = (m - mean) / width
+    if kind == "numeric":
+        x = fit.formula("(m - mean) / width", [m, mean, width])
+    density = fit.interpolated_template(x, bell(0, 1), order=order)
+    if kind == "two axes":
+        bins = fit.Histogram([*bell(0, 1).axes, fit.Axis(y, 2)], np.outer(bell(0, 1).counts, [1, 1]))
+        density = fit.interpolated_template([x, y], bins, order=order)
+    if kind == "moved":
+        bells = [bell(each, 1.3) for each in (-2, 0, 2)]
+        density = fit.morphed_template(m, mean, [-2, 0, 2], bells, order=order)
+    if kind == "widened":
+        bells = [bell(0.4, each) for each in (1, 2)]
+        density = fit.morphed_template(m, width, [1, 2], bells, order=order)
+    loss = fit.unbinned_nll(density, data)
+    if kind == "binned":
+        loss = fit.binned_nll(density, fit.Histogram(fit.Axis(m, 100), np.histogram(events, 100, (-8, 8))[0]))
+    result = fit.minimize(loss)
     assert result.converged
-    assert result[place].value == pytest.approx(events.mean(), abs=0.2 * error)
-    assert result[place].error == pytest.approx(error, rel=0.05)
+    for name, fitted in result.parameters.items():
+        value, error = {"mean": (0.4, 1.3), "width": (1.3, 1.3 / np.sqrt(2))}[name]
+        # Bins and straight lines widen the template by 0.13 %.
+        assert fitted.value == pytest.approx(value, abs=0.003)
+        assert fitted.error == pytest.approx(error / np.sqrt(events.size), rel=0.03)
 
 
 def test_all_are_pickled_and_none_is_written(tmp_path):

@@ -207,12 +207,13 @@ void add_flexible(std::vector<Specimen>& all) {
                  [](double x) { return 1 + std::pow(std::clamp(x, 1.0, 9.0), 3) / 100; },
                  {1, 9},
                  kFinite});
+  // The Hessian of what moves a polyline counts its kinks, which small differences do not see.
   all.push_back({"shifted_template",
-                 [](X x) { return interpolated_template({(x - p(3.1)) / p(1.6)}, three_bins()); },
+                 [](X x) { return interpolated_template({(x - 3.1) / 1.6}, three_bins()); },
                  [](double x) { return polyline((x - 3.1) / 1.6); },
                  {-0.1, 1.5, 4.7, 9.5, 12.7}});
   all.push_back({"bent_template",
-                 [](X x) { return interpolated_template({p(0.05) * x * x}, three_bins()); },
+                 [](X x) { return interpolated_template({0.05 * x * x}, three_bins()); },
                  [](double x) { return polyline(0.05 * x * x); },
                  {std::sqrt(20), std::sqrt(80)},
                  kFinite});
@@ -220,7 +221,8 @@ void add_flexible(std::vector<Specimen>& all) {
   const auto morphed = [](Morphing morphing) {
     return [morphing](X x) {
       const Histogram wider({{"x", {-1, 3, 7, 15}}}, {1, 4, 4});
-      return morphed_template(x, p(1.55), {0, 1, 2}, {wider, three_bins(), wider}, morphing);
+      const Quantity place = morphing == Morphing::kVertical ? p(1.55) : 1.55;
+      return morphed_template(x, place, {0, 1, 2}, {wider, three_bins(), wider}, morphing);
     };
   };
   all.push_back({"morphed_horizontally",

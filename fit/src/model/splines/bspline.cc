@@ -61,8 +61,9 @@ Value BSpline::operator()(const Value& x) const {
   };
   Value total;
   for (int j = 0; j <= degree; ++j) {
-    const Value term =
-        coefficient(j) * polynomial_at(coefficient_tables(graph, by_place[j]), piece, distance);
+    const Value basis = polynomial_at(coefficient_tables(graph, by_place[j]), piece, distance);
+    // Where a basis function ends, rounding may leave it negative.
+    const Value term = coefficient(j) * (basis - stop_gradient(minimum(basis, 0.0)));
     total = j == 0 ? term : total + term;
   }
   return total;

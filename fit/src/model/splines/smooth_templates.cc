@@ -63,31 +63,15 @@ class GridTemplate final : public detail::DensityNode {
   }
 
   [[nodiscard]] Height shape(Stitcher& stitcher, const Point& point) const override {
-    Graph graph = stitcher.graph();
-    // The bins around each event, as their places among all, and their weights.
-    std::vector<std::pair<Value, Value>> around = {
-        {graph.constant(Array::scalar<std::int64_t>(0)), stitcher.constant(1)}};
-    Value is_inside = graph.constant(Array::scalar(true));
+    const std::vector<Value> x = transformed(
+        description.arguments, [&](const Quantity& one) { return stitcher(one, point); });
+    Value height = interpolated(x, axes_.size());
+    Value is_inside = stitcher.graph().constant(Array::scalar(true));
     for (std::size_t a = 0; a < axes_.size(); ++a) {
-      const Stencils& axis = stencils_[a];
-      const Value x = stitcher(description.arguments[a], point);
-      const Value piece = piece_at(axis.knots, x);
-      const Value distance = x - gather(graph.constant(Array::view(axis.knots)), piece);
-      is_inside = is_inside && x >= axis.knots.front() && x <= axis.knots.back();
-      std::vector<std::pair<Value, Value>> more;
-      for (int j = 0; j <= order_; ++j) {
-        const Value bin = gather(graph.constant(Array::view(axis.bins[j])), piece);
-        const Value own =
-            polynomial_at(coefficient_tables(graph, axis.weights[j]), piece, distance);
-        for (const auto& [place, weight] : around) {
-          more.emplace_back(place * axes_[a].bin_count() + bin, weight * own);
-        }
-      }
-      around = std::move(more);
+      is_inside = is_inside && x[a] >= axes_[a].edges().front() && x[a] <= axes_[a].edges().back();
+      if (order_ != 1 || description.arguments[a].parameters().empty()) continue;
+      height += stop_gradient(interpolated(x, a)) * unit_curvature(x[a]);
     }
-    const Value heights = graph.constant(Array::view(heights_));
-    Value height = stitcher.constant(0);
-    for (const auto& [place, weight] : around) height += weight * gather(heights, place);
     // Without a real dip, the test only removes what rounding has left, and makes no edge.
     const Value is_negative = (can_dip_ ? height : stop_gradient(height)) < 0.0;
     return {{}, select(is_inside && !is_negative, height, 0.0)};
@@ -112,6 +96,34 @@ class GridTemplate final : public detail::DensityNode {
   }
 
  private:
+  /// If there is an axis `curved`, the second derivative that stands for the kinks along it.
+  [[nodiscard]] Value interpolated(const std::vector<Value>& x, std::size_t curved) const {
+    Graph graph = x[0].graph();
+    // The bins around each event, as their places among all, and their weights.
+    std::vector<std::pair<Value, Value>> around = {
+        {graph.constant(Array::scalar<std::int64_t>(0)), graph.constant(1.0)}};
+    for (std::size_t a = 0; a < axes_.size(); ++a) {
+      const Stencils& axis = stencils_[a];
+      const auto& bins = a == curved ? axis.kink_bins : axis.bins;
+      const auto& weights = a == curved ? axis.kink_weights : axis.weights;
+      const Value piece = piece_at(axis.knots, x[a]);
+      const Value distance = x[a] - gather(graph.constant(Array::view(axis.knots)), piece);
+      std::vector<std::pair<Value, Value>> more;
+      for (std::size_t j = 0; j < bins.size(); ++j) {
+        const Value bin = gather(graph.constant(Array::view(bins[j])), piece);
+        const Value own = polynomial_at(coefficient_tables(graph, weights[j]), piece, distance);
+        for (const auto& [place, weight] : around) {
+          more.emplace_back(place * axes_[a].bin_count() + bin, weight * own);
+        }
+      }
+      around = std::move(more);
+    }
+    const Value heights = graph.constant(Array::view(heights_));
+    Value total = graph.constant(0.0);
+    for (const auto& [place, weight] : around) total += weight * gather(heights, place);
+    return total;
+  }
+
   [[nodiscard]] bool is_plain() const {
     return std::ranges::all_of(description.arguments, is_observable) &&
            observables().size() == axes_.size();

@@ -24,7 +24,31 @@ double moment_of(const SmoothedHistogram& curve, double centre, int power) {
   return total;
 }
 
+/// For order 1. Piece i lies between the centres of the bins i - 1 and i, and both outer ones are
+/// level.
+void add_kinks(Stencils& stencils) {
+  const std::vector<double>& knots = stencils.knots;
+  const auto count = static_cast<int>(knots.size() - 2);
+  stencils.kink_bins.resize(4);
+  stencils.kink_weights.resize(4);
+  for (int piece = 0; piece <= count; ++piece) {
+    const auto per_slope = [&](int other) {
+      if (other <= 0 || other >= count) return 0.0;
+      return 0.5 / ((knots[other + 1] - knots[other]) * (knots[piece + 1] - knots[piece]));
+    };
+    const double below = per_slope(piece - 1);
+    const double above = per_slope(piece + 1);
+    const std::array weights = {below, -below, -above, above};
+    for (int j = 0; j < 4; ++j) {
+      stencils.kink_bins[j].push_back(std::clamp(piece - 2 + j, 0, count - 1));
+      stencils.kink_weights[j].push_back({{weights[j]}});
+    }
+  }
+}
+
 }  // namespace
+
+Value unit_curvature(const Value& x) { return 0.5 * square(x - stop_gradient(x)); }
 
 Stencils::Stencils(const Axis& axis, int order) : bins(order + 1), weights(order + 1) {
   const std::vector<double>& edges = axis.edges();
@@ -55,6 +79,7 @@ Stencils::Stencils(const Axis& axis, int order) : bins(order + 1), weights(order
       weights[j].push_back(std::move(lagrange));
     }
   }
+  if (order == 1) add_kinks(*this);
 }
 
 SmoothedHistogram::SmoothedHistogram(const Histogram& histogram, int order,
@@ -89,6 +114,13 @@ SmoothedHistogram::SmoothedHistogram(const Histogram& histogram, int order,
   }
   mean = knots.front() + moment_of(*this, knots.front(), 1);
   deviation = std::sqrt(moment_of(*this, mean, 2));
+  const auto slope = [&](std::size_t i) {
+    return pieces[i].coefficients.empty() ? 0 : pieces[i].coefficients[1];
+  };
+  for (std::size_t i = 0; order == 1 && i < pieces.size(); ++i) {
+    const double change = slope(std::min(i + 1, pieces.size() - 1)) - slope(i > 0 ? i - 1 : 0);
+    kinks.push_back(pieces[i].coefficients.empty() ? 0 : 0.5 * change / (knots[i + 1] - knots[i]));
+  }
 }
 
 // All curves are padded to one number of pieces and joined, and `index` selects a row.
@@ -98,6 +130,7 @@ CurveTable::CurveTable(const std::vector<SmoothedHistogram>& curves, const Value
   std::vector<double> knots;
   std::vector<double> starts;
   std::vector<double> areas_before;
+  std::vector<double> kinks;
   std::vector<Polynomial> pieces;
   for (const SmoothedHistogram& curve : curves) {
     // The last piece holds its upper knot too.
@@ -110,6 +143,7 @@ CurveTable::CurveTable(const std::vector<SmoothedHistogram>& curves, const Value
       starts.push_back(is_inside ? curve.knots[i - 1] : 0);
       pieces.push_back(is_inside ? curve.pieces[i - 1] : Polynomial());
       areas_before.push_back(area);
+      if (!curve.kinks.empty()) kinks.push_back(is_inside ? curve.kinks[i - 1] : 0);
       if (is_inside) area += pieces.back().antiderivative()(curve.knots[i] - starts.back());
     }
   }
@@ -121,6 +155,7 @@ CurveTable::CurveTable(const std::vector<SmoothedHistogram>& curves, const Value
   knots_ = row_of(graph.constant(Array::view(knots)));
   starts_ = row_of(graph.constant(Array::view(starts)));
   areas_before_ = row_of(graph.constant(Array::view(areas_before)));
+  if (!kinks.empty()) kinks_ = row_of(graph.constant(Array::view(kinks)));
   heights_ = transformed(coefficient_tables(graph, pieces), row_of);
   const auto integrals = transformed(pieces, &Polynomial::antiderivative);
   areas_ = transformed(coefficient_tables(graph, integrals), row_of);
@@ -128,7 +163,8 @@ CurveTable::CurveTable(const std::vector<SmoothedHistogram>& curves, const Value
 
 Value CurveTable::operator()(const Value& x) const {
   const Value piece = searchsorted(knots_, x, Side::kRight);
-  const Value height = polynomial_at(heights_, piece, x - gather(starts_, piece));
+  Value height = polynomial_at(heights_, piece, x - gather(starts_, piece));
+  if (!kinks_.empty()) height += gather(kinks_, piece) * unit_curvature(x);
   // Rounding can leave it just below zero, but makes no edge that an integral should look for.
   return select(stop_gradient(height) < 0.0, 0.0, height);
 }

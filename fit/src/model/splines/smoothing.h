@@ -7,6 +7,10 @@
 #include "fit/src/model/splines/polynomial.h"
 
 // Polynomials through the centres of a histogram's bins.
+//
+// Straight lines have all their curvature in their kinks, where no event lies. Without it, a
+// Hessian would make the error of a fitted scale too small by the root of 2. So at order 1 the
+// second derivative of each piece is half the kinks at its ends, spread over its length.
 
 namespace stitch::fit {
 
@@ -21,7 +25,13 @@ struct Stencils {
   /// knots[i]. j runs from 0 to the order.
   std::vector<std::vector<std::int64_t>> bins;
   std::vector<std::vector<Polynomial>> weights;
+  /// Likewise the second derivative that stands for the kinks. These are empty but for order 1.
+  std::vector<std::vector<std::int64_t>> kink_bins;
+  std::vector<std::vector<Polynomial>> kink_weights;
 };
+
+/// Zero, and so is its first derivative in `x`. Its second derivative is 1.
+Value unit_curvature(const Value& x);
 
 /// That curve for a histogram of one axis. It is cut off at zero, and scaled to an area of 1.
 struct SmoothedHistogram {
@@ -30,6 +40,8 @@ struct SmoothedHistogram {
 
   std::vector<double> knots;
   std::vector<Polynomial> pieces;
+  /// The second derivative that stands for the kinks in each piece. Empty but for order 1.
+  std::vector<double> kinks;
   double mean = 0;
   double deviation = 0;
 };
@@ -49,6 +61,7 @@ class CurveTable {
   Value knots_;
   Value starts_;
   Value areas_before_;
+  Value kinks_;  // Empty if there are none.
   std::vector<Value> heights_;
   std::vector<Value> areas_;
 };
