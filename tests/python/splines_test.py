@@ -111,9 +111,13 @@ def test_morphing_is_roofits():
     first = fit.Histogram(fit.Axis("x", [-10, 0, 1, 2, 3, 4, 5, 20]), [0, 0, 3, 8, 2, 0, 0])
     second = fit.Histogram(fit.Axis("x", [-10, 3, 5, 7, 9, 11, 13, 20]), [0, 0, 1, 4, 6, 0, 0])
     density = fit.morphed_template(x, 0.3, [0, 1], [first, second])
-    # RooMomentMorph of ROOT 6.38, whose moments are numeric integrals.
+    # RooMomentMorph of ROOT 6.38, whose numeric integrals for the moments cost it digits.
     expected = [0.08380405, 0.24727761, 0.42908848, 0.22019704, 0.03824830]
-    assert density.pdf([2.5, 3.5, 4.5, 5.5, 6.5]) == pytest.approx(expected, rel=1e-5)
+    values = density.pdf([2.5, 3.5, 4.5, 5.5, 6.5])
+    assert values == pytest.approx(expected, rel=2e-4)
+    # The same formula in NumPy, with moments from three million points.
+    expected = [0.08380006, 0.24727214, 0.42910080, 0.22020107, 0.03825189]
+    assert values == pytest.approx(expected, abs=1e-8)
 
 
 def bell(mean, width):
@@ -134,7 +138,8 @@ def test_a_moving_template_measures_a_gaussian(kind, order):
         x = fit.formula("(m - mean) / width", [m, mean, width])
     density = fit.interpolated_template(x, bell(0, 1), order=order)
     if kind == "two axes":
-        bins = fit.Histogram([*bell(0, 1).axes, fit.Axis(y, 2)], np.outer(bell(0, 1).counts, [1, 1]))
+        line = bell(0, 1)
+        bins = fit.Histogram([*line.axes, fit.Axis(y, 2)], np.outer(line.counts, [1, 1]))
         density = fit.interpolated_template([x, y], bins, order=order)
     if kind == "moved":
         bells = [bell(each, 1.3) for each in (-2, 0, 2)]
@@ -144,7 +149,8 @@ def test_a_moving_template_measures_a_gaussian(kind, order):
         density = fit.morphed_template(m, width, [1, 2], bells, order=order)
     loss = fit.unbinned_nll(density, data)
     if kind == "binned":
-        loss = fit.binned_nll(density, fit.Histogram(fit.Axis(m, 100), np.histogram(events, 100, (-8, 8))[0]))
+        counts = np.histogram(events, 100, (-8, 8))[0]
+        loss = fit.binned_nll(density, fit.Histogram(fit.Axis(m, 100), counts))
     result = fit.minimize(loss)
     assert result.converged
     for name, fitted in result.parameters.items():

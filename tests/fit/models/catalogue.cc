@@ -235,6 +235,41 @@ void add_flexible(std::vector<Specimen>& all) {
                  {-2, -1, 1, 4, 5, 6, 11, 15}});
 }
 
+void add_mixing(std::vector<Specimen>& all) {
+  const auto truth = [](double t) {
+    return std::exp(-std::abs(t) / 1.5) * (std::cosh(0.2 * t) + 0.3 * std::sinh(0.2 * t) +
+                                           0.4 * std::cos(1.3 * t) - 0.5 * std::sin(1.3 * t));
+  };
+  // The acceptance is the spline of `add_flexible`.
+  all.push_back(
+      {"oscillating_decay",
+       [](X x) {
+         return oscillating_decay(
+             x, p(1.5), {1, 0.3, 0.4, p(-0.5)},
+             {.delta_m = p(1.3),
+              .delta_gamma = p(0.4),
+              .resolution = {{p(0.4), 0.9}, {p(0.7)}, {p(1.4), 2.2}},
+              .acceptance = Spline(x, {1, 2, 6, 9}, {1.01, 1.02, p(1.12), 2.08, 5.86, 8.29})});
+       },
+       [truth](double x) {
+         if (x > 200) return 0.0;
+         return (1 + std::pow(std::clamp(x, 1.0, 9.0), 3) / 100) *
+                (0.7 / 0.4 * blurred(truth, kPositive, x - 1.4, 0.4) +
+                 0.3 / 0.9 * blurred(truth, kPositive, x - 2.2, 0.9));
+       },
+       {1, 4, 9, 15, 30}});
+  all.push_back({"exact_decay",
+                 [](X x) {
+                   return oscillating_decay(x, p(1.5), {1, p(0.3), p(0.4), p(-0.5)},
+                                            {.delta_m = p(1.3),
+                                             .delta_gamma = p(0.4),
+                                             .resolution = {.biases = {4.1}},
+                                             .two_sided = true});
+                 },
+                 [truth](double x) { return std::abs(x) > 200 ? 0 : truth(x - 4.1); },
+                 {-25, -10, 4.1, 15, 30}});
+}
+
 void add_composed(std::vector<Specimen>& all) {
   all.push_back({"template",
                  [](X x) {
@@ -313,6 +348,7 @@ std::vector<Specimen> catalogue() {
   add_peaks(all);
   add_spectra(all);
   add_flexible(all);
+  add_mixing(all);
   add_composed(all);
   return all;
 }

@@ -116,7 +116,8 @@ class LineTemplate final : public detail::DensityNode {
   [[nodiscard]] const Quantity& x() const { return description.arguments[0]; }
   [[nodiscard]] bool is_morphed() const { return set_->curves.size() > 1; }
   [[nodiscard]] std::optional<StraightLine> line() const {
-    return observables().size() == 1 ? as_straight_line(x()) : std::nullopt;
+    const std::vector<Observable> own = observables();
+    return own.size() == 1 && !own[0].is_category() ? as_straight_line(x()) : std::nullopt;
   }
 
   /// The one template, or the two between which the parameter lies.

@@ -126,7 +126,8 @@ class GridTemplate final : public detail::DensityNode {
 
   [[nodiscard]] bool is_plain() const {
     return std::ranges::all_of(description.arguments, is_observable) &&
-           observables().size() == axes_.size();
+           observables().size() == axes_.size() &&
+           std::ranges::none_of(observables(), &Observable::is_category);
   }
 
   /// For each bin of an axis, the integral of its weight over the ranges of the observable.
