@@ -94,8 +94,7 @@ class SwitchedIntegral {
 /// A vector with these values and derivatives at the fit, for `propagate`.
 Quantity tangent_of(const std::vector<Expansion>& rows, const std::vector<Parameter>& parameters,
                     const FitResult& result) {
-  const Quantity values =
-      Array::copy(transformed(rows, [](const Expansion& row) { return row[0]; }));
+  Quantity values = Array::copy(transformed(rows, [](const Expansion& row) { return row[0]; }));
   if (parameters.empty()) return values;
   std::vector<double> jacobian;
   for (const Expansion& row : rows) jacobian.insert(jacobian.end(), row.begin() + 1, row.end());
