@@ -35,8 +35,8 @@ struct Lag {
   [[nodiscard]] Value bell() const { return exp(-0.5 * square(deviations()) - scale); }
 };
 
-const Value& real_part(const Value& z) { return z; }
-const Value& real_part(const Complex& z) { return z.real; }
+Value real_part(const Value& z) { return z; }
+Value real_part(const Complex& z) { return z.real; }
 Value scaled_erfc(const Value& y) { return erfcx(y); }
 Complex scaled_erfc(const Complex& y) { return faddeeva({-y.imag, y.real}); }
 Value zero_of(const Value& z) { return z.graph().constant(0.0); }
