@@ -1,6 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <tuple>
+#include <utility>
 
 #include "executor/src/cpu/compiler_status.h"
 #include "executor/src/program.h"
@@ -12,7 +15,7 @@ namespace stitch::detail {
 namespace {
 
 // Stored terms beyond this leave the CPU's caches.
-constexpr std::size_t kLargeTermBytes = std::size_t{16} << 20U;
+constexpr double kLargeTermBytes = 0x1p24;
 
 void stage(LoopPlan& loop) { loop.staged = cut_into_stages(loop.kernel, loop.arguments.size()); }
 
@@ -20,13 +23,14 @@ class PlannedProgram final : public Program {
  public:
   PlannedProgram(const Lowered& lowered, RunContext& context)
       : lowered_(lowered), context_(context) {
-    Plan plan = make_plan(lowered, ~std::size_t{0});
-    stored_terms_ = data_terms_ = plan.data_terms;
+    Plan plan = make_plan(lowered);
+    data_terms_ = plan.data_terms;
+    for (const auto& [dims, count] : data_terms_) limits_[dims] = {count};
     adopt(std::move(plan));
   }
 
   void run(std::span<const Binding> inputs, std::span<Array> outputs) override {
-    if (data_terms_ > 0) fit_terms_to_budget(inputs);
+    if (!data_terms_.empty()) fit_terms_to_budget(inputs);
     runner_->run(inputs, outputs);
   }
 
@@ -51,30 +55,53 @@ class PlannedProgram final : public Program {
     runner_ = std::make_unique<StepRunner>(lowered_, std::move(plan), context_);
   }
 
-  // Terms that would not fit the budget are computed inside the loop that uses them.
-  void fit_terms_to_budget(std::span<const Binding> inputs) {
-    std::size_t elements = 1;
+  // If no input has that dynamic size, the largest that is bound stands in for it.
+  [[nodiscard]] double size_of_dim(Dim dim, std::span<const Binding> inputs) const {
+    if (!is_symbol(dim)) return static_cast<double>(dim);
+    std::size_t largest = 1;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Lowered::Input& input = lowered_.inputs[i];
-      if (input.feed == Lowered::kNotFed && input.source->is(kPlaceholder)) {
-        elements = std::max(elements, inputs[i].value->size());
+      if (!lowered_.inputs[i].is_data) continue;
+      largest = std::max(largest, inputs[i].value->size());
+      const std::span<const Dim> dims = dims_of(lowered_.inputs[i].node->shape());
+      for (int axis = 0; axis < std::ssize(dims); ++axis) {
+        if (is_symbol(dims[axis]) && lowered_.canonical(dims[axis]) == lowered_.canonical(dim)) {
+          return static_cast<double>(inputs[i].value->shape()[axis]);
+        }
       }
     }
-    const std::size_t terms =
-        std::min(data_terms_, context_.options.cache_bytes / (elements * sizeof(double)));
-    const bool is_large = terms * elements * sizeof(double) > kLargeTermBytes && data_terms_ > 1;
-    if (terms == stored_terms_ && is_large == was_large_) return;
-    was_large_ = is_large;
-    adopt(make_plan(lowered_, terms, is_large));
-    stored_terms_ = terms;
+    return static_cast<double>(largest);
+  }
+
+  // Terms that would not fit the budget are computed inside the loop that uses them. Short ones
+  // come first, since they stay in the CPU's caches and so save the most for each byte.
+  void fit_terms_to_budget(std::span<const Binding> inputs) {
+    by_size_.clear();
+    for (const auto& [dims, count] : data_terms_) {
+      double bytes = sizeof(double);
+      for (const Dim dim : dims) bytes *= size_of_dim(dim, inputs);
+      by_size_.emplace_back(std::max(bytes, 1.0), by_size_.size(), &dims);
+    }
+    std::ranges::sort(by_size_);
+    auto room = static_cast<double>(context_.options.cache_bytes);
+    bool has_changed = false;
+    for (const auto& [bytes, order, dims] : by_size_) {
+      const std::size_t all = data_terms_.at(*dims);
+      const double count = std::min(static_cast<double>(all), std::floor(room / bytes));
+      room -= count * bytes;
+      const TermLimit limit{static_cast<std::size_t>(count),
+                            count * bytes > kLargeTermBytes && all > 1};
+      has_changed |= std::exchange(limits_.at(*dims), limit) != limit;
+    }
+    if (has_changed) adopt(make_plan(lowered_, limits_));
   }
 
   const Lowered& lowered_;
   RunContext& context_;
   std::unique_ptr<StepRunner> runner_;
-  std::size_t data_terms_;
-  std::size_t stored_terms_;
-  bool was_large_ = false;
+  std::map<std::vector<Dim>, std::size_t> data_terms_;
+  TermLimits limits_;
+  // Memory to work in: the bytes of a term, the place of its dimensions among all, and those.
+  std::vector<std::tuple<double, std::size_t, const std::vector<Dim>*>> by_size_;
 };
 
 }  // namespace

@@ -304,6 +304,15 @@ Callable Session::compile(const NodeRefs& fetches, const NodeRefs& inputs) {
   return {state_, state_->request_for(std::move(signature))};
 }
 
+Callable detail::compile_for_steady(Session& session, const std::vector<Value>& fetches,
+                                    const std::vector<Value>& steady) {
+  SessionState& state = session.state();
+  state.require_idle("compile");
+  const auto resolved = [&](const Value& value) { return &state.resolve("compile", value); };
+  return {session.state_, state.request_for({.fetches = transformed(fetches, resolved),
+                                             .steady = transformed(steady, resolved)})};
+}
+
 void Session::invalidate(const Value& pinned) {
   const Node& node = state().resolve("invalidate", pinned);
   if (!node.is(kPin)) {

@@ -71,7 +71,11 @@ class StripProduct {
       for (std::int64_t i = first_; i < end_; i += kDotRows) weigh(i);
       for (std::int64_t j = 0; j < width; j += kColumns) {
         for (std::int64_t i = first_; i < end_; i += kDotRows) {
-          if (!dots_.is_triangular || j < i + kDotRows) add_tile(i, j);
+          const std::int64_t columns =
+              std::min(width, dots_.is_triangular ? i + kDotRows : width) - j;
+          if (columns > 0)
+            end_ - i == 1 ? add_fitting_tile<1>(i, j, columns)
+                          : add_fitting_tile<kDotRows>(i, j, columns);
         }
       }
     }
@@ -111,14 +115,21 @@ class StripProduct {
            __builtin_shufflevector(a, b, (2 * kLane + 1)...);
   }
 
+  // With a dozen columns, whole tiles on the diagonal and the edges would be half of the work.
+  template <int kRows>
+  void add_fitting_tile(std::int64_t i, std::int64_t j, std::int64_t columns) {
+    columns <= kColumns / 2 ? add_tile<kRows, kColumns / 2>(i, j) : add_tile<kRows, kColumns>(i, j);
+  }
+
+  template <int kRows, int kUsedColumns>
   void add_tile(std::int64_t i, std::int64_t j) {
-    const std::int64_t rows = std::min(kDotRows, end_ - i);
-    const std::int64_t columns = std::min(kColumns, std::ssize(dots_.right) - j);
+    const std::int64_t rows = std::min<std::int64_t>(kRows, end_ - i);
+    const std::int64_t columns = std::min<std::int64_t>(kUsedColumns, std::ssize(dots_.right) - j);
     double* corner = dots_.totals + i * dots_.left_stride + j * dots_.right_stride;
     for (int r = 0; r < rows; ++r) __builtin_prefetch(corner + r * dots_.left_stride, 1);
 
     const Vector* right[kColumns];
-    Vector sums[kDotRows][kColumns];
+    Vector sums[kRows][kColumns];
 #pragma GCC unroll 8
     for (int c = 0; c < kColumns; ++c) {
       right[c] = column(dots_.right, j + c);
@@ -128,18 +139,18 @@ class StripProduct {
     const Vector* left = weighted_ + (i - first_) * steps_;
     for (std::int64_t step = 0; step < steps_; ++step, left += kDotRows) {
 #pragma GCC unroll 8
-      for (int c = 0; c < kColumns; ++c) {
+      for (int c = 0; c < kUsedColumns; ++c) {
         // GCC would load it again for each row.
         Vector factor = right[c][step];
         Cpu::keep_in_register(factor);
 #pragma GCC unroll 3
-        for (int r = 0; r < kDotRows; ++r) Cpu::multiply_add(left[r], factor, sums[r][c]);
+        for (int r = 0; r < kRows; ++r) Cpu::multiply_add(left[r], factor, sums[r][c]);
       }
     }
 
-    Vector products[kDotRows][kColumns / kWidth];
+    Vector products[kRows][kColumns / kWidth];
 #pragma GCC unroll 3
-    for (int r = 0; r < kDotRows; ++r) {
+    for (int r = 0; r < kRows; ++r) {
       // A tree, in which each fold takes the next two vectors and appends one.
       Vector tree[2 * kColumns];
 #pragma GCC unroll 8

@@ -184,6 +184,11 @@ void bind_shapes(nb::module_& module) {
   module.def("joint", joint);
   module.def("kernel_estimate", kernel_estimate);
   module.def("mixture", mixture);
+  module.def("model_of_state", model_of_state);
+  module.def("simultaneous",
+             nb::overload_cast<std::vector<Density>, const Observable&>(simultaneous));
+  module.def("simultaneous",
+             nb::overload_cast<const Density&, const Observable&, const Quantities&>(simultaneous));
   module.def("product", product);
   module.def("density_of_family", fit::detail::density_of_family);
   module.def("density_signatures", fit::detail::density_signatures);

@@ -67,6 +67,7 @@ std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
   constexpr std::array kAccesses = {"fixed",    "contiguous", "stride 2",
                                     "stride 3", "stride 4",   "strided"};
   std::string text = kernel.short_row > 0 ? fmt::format("rows of {}\n", kernel.short_row) : "";
+  if (kernel.is_stage) text += "stage\n";
   const auto out = std::back_inserter(text);
   for (std::size_t i = 0; i < kernel.instructions.size(); ++i) {
     const Instruction& instruction = kernel.instructions[i];

@@ -69,6 +69,8 @@ struct Kernel {
   std::int64_t short_row = 0;
   /// If so, per argument: whether it moves from row to row.
   std::vector<bool> moves_with_rows;
+  /// Whether it is a part of a longer kernel, and reads what earlier parts have just written.
+  bool is_stage = false;
 
   /// The function behind a kApply.
   [[nodiscard]] LaneKernel function(const Instruction& instruction) const;

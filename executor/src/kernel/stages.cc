@@ -103,7 +103,7 @@ class Cutter {
   }
 
   void add_stage(std::size_t first, std::size_t end) {
-    result_.stages.emplace_back();
+    result_.stages.emplace_back().kernel.is_stage = true;
     for (std::size_t place = first; place < end; ++place) {
       Facts& facts = facts_[placed_[place]];
       copy(placed_[place]);

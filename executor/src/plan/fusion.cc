@@ -79,18 +79,15 @@ bool is_large(const Shape& shape) {
   return !shape.is_static() || shape.element_count() >= kLargeElements;
 }
 
-Fusion::Fusion(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data)
+Fusion::Fusion(const Lowered& lowered, const TermLimits& limits)
     : is_for_device_(lowered.is_for_device) {
   for (const Node* output : lowered.outputs)
     facts_[*output].is_needed = facts_[*output].is_read_whole = true;
   for (const Node* node : lowered.nodes | std::views::reverse) {
     if (facts_[*node].is_needed) add_operands(*node);
   }
-  for (const Lowered::Input& input : lowered.inputs) {
-    facts_[*input.node].is_data = input.feed == Lowered::kNotFed && input.source->is(kPlaceholder);
-  }
-  for (const Node* node : lowered.nodes)
-    mark_data(*node, max_data_terms, has_large_data ? kSlowEffort : 1);
+  for (const Lowered::Input& input : lowered.inputs) facts_[*input.node].is_data = input.is_data;
+  for (const Node* node : lowered.nodes) mark_data(*node, limits);
   for (const Node* node : lowered.nodes) pack_strided_operands(*node);
   for (const Node* node : lowered.nodes) link(*node);
   for (const Node* output : lowered.outputs)
@@ -134,7 +131,7 @@ void Fusion::add_operands(const Node& node) {
   }
 }
 
-void Fusion::mark_data(const Node& node, std::size_t max_data_terms, int min_effort) {
+void Fusion::mark_data(const Node& node, const TermLimits& limits) {
   Facts& facts = facts_[node];
   if (facts.kind == Kind::kUnused || node.is(kPlaceholder)) return;
   const auto is_data = [&](const Edge& edge) { return facts_[*edge.node].is_data; };
@@ -144,12 +141,15 @@ void Fusion::mark_data(const Node& node, std::size_t max_data_terms, int min_eff
     Facts& operand = facts_[*edge.node];
     if (facts.kind == Kind::kFused)
       facts.effort = std::min(facts.effort + operand.effort, kSlowEffort);
-    if (!facts.is_data && operand.is_data && operand.effort >= min_effort &&
-        !operand.is_stored_term) {
-      operand.is_stored_term = data_terms_++ < max_data_terms;
-      // Counted once, stored or not.
-      if (!operand.is_stored_term) operand.effort = 0;
-    }
+    if (facts.is_data || !operand.is_data || operand.effort == 0 || operand.is_stored_term)
+      continue;
+    const std::vector<Dim> dims = copy_dims(edge.node->shape());
+    const auto found = limits.find(dims);
+    const TermLimit limit = found == limits.end() ? TermLimit() : found->second;
+    if (limit.is_large && operand.effort < kSlowEffort) continue;
+    operand.is_stored_term = data_terms_[dims]++ < limit.count;
+    // Counted once, stored or not.
+    if (!operand.is_stored_term) operand.effort = 0;
   }
 }
 

@@ -34,7 +34,7 @@ class Fusion {
   };
 
   /// See `make_plan`.
-  Fusion(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data);
+  Fusion(const Lowered& lowered, const TermLimits& limits);
 
   [[nodiscard]] Kind kind(const Node& node) const { return facts_.get(node).kind; }
   /// Whether some loop must write the node to memory.
@@ -50,7 +50,9 @@ class Fusion {
   /// The representative of the nodes that a root is computed among. Of a Gram's operands, it is
   /// that of those with the most columns to compute.
   const Node& home(const Node& root);
-  [[nodiscard]] std::size_t data_terms() const { return data_terms_; }
+  [[nodiscard]] const std::map<std::vector<Dim>, std::size_t>& data_terms() const {
+    return data_terms_;
+  }
 
  private:
   struct Facts {
@@ -76,7 +78,7 @@ class Fusion {
 
   void add_operands(const Node& node);
   [[nodiscard]] bool is_read_in_parts(const Node& node) const;
-  void mark_data(const Node& node, std::size_t max_data_terms, int min_effort);
+  void mark_data(const Node& node, const TermLimits& limits);
   void pack_strided_operands(const Node& node);
   void link(const Node& node);
   void list_users(const Lowered& lowered);
@@ -85,7 +87,7 @@ class Fusion {
   NodeMap<Facts> facts_;
   std::vector<Edge> operands_;
   std::vector<Edge> users_;
-  std::size_t data_terms_ = 0;
+  std::map<std::vector<Dim>, std::size_t> data_terms_;
 };
 
 /// The elements that a loop for `root` runs over.

@@ -1,6 +1,7 @@
 #include "executor/src/plan/lowering.h"
 
 #include <stitch/graph/error.h>
+#include <unordered_set>
 
 #include <algorithm>
 #include <functional>
@@ -347,6 +348,11 @@ Lowered lower(const Signature& signature, Destination destination, PinnedValues&
   const bool has_loop = std::ranges::count(lowered.nodes, &kLoop, &Node::op) > 0;
   if (has_loop && destination != Destination::kReference) lowered = with_merged_loops(lowered);
   lowered.is_for_device = destination == Destination::kDevice;
+  const std::unordered_set<const Node*> steady(signature.steady.begin(), signature.steady.end());
+  for (Lowered::Input& input : lowered.inputs) {
+    input.is_data = input.feed == Lowered::kNotFed &&
+                    (input.source->is(kPlaceholder) || steady.contains(input.source));
+  }
   return lowered;
 }
 

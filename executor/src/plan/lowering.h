@@ -19,6 +19,8 @@ struct FedNode {
 struct Signature {
   std::vector<const Node*> fetches;
   std::vector<FedNode> feeds;
+  /// Variables that are expected to keep their values from run to run.
+  std::vector<const Node*> steady;
   bool operator==(const Signature&) const = default;
 };
 
@@ -32,6 +34,8 @@ struct Lowered {
     const Node* node;    ///< In `graph`.
     const Node* source;  ///< A fed node, a variable or a placeholder of the user's graph.
     int feed = kNotFed;  ///< Its place in the signature.
+    /// Whether it is a bound placeholder or a steady variable, and so seldom changes.
+    bool is_data = false;
   };
   /// Two outputs start at `output`: the value, and whether to store it or else at which rows.
   struct Assignment {

@@ -66,7 +66,7 @@ class LoopMerging {
     }
     result_.outputs = transformed(old_.outputs, [&](const Node* node) { return copied(*node); });
     result_.nodes = ancestors(result_.outputs);
-    for (const auto& [node, source, feed] : old_.inputs) {
+    for (const auto& [node, source, feed, is_data] : old_.inputs) {
       if (copies_.contains(*node)) result_.inputs.push_back({copied(*node), source, feed});
     }
     result_.assignments = old_.assignments;

@@ -1,10 +1,14 @@
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/logic.h>
 #include <stitch/ops/math.h>
+#include <stitch/ops/shapes.h>
+#include <stitch/ops/slicing.h>
 
 #include "executor/src/plan/rewrite.h"
 #include "graph/src/lists.h"
 #include "graph/src/node_store.h"
+#include "graph/src/traversal.h"
+#include "ops/src/linear_algebra/gram.h"
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
@@ -121,12 +125,53 @@ Value analyse_once(const Value& value) {
   return result;
 }
 
+// Beyond this, putting the entries back in order would take more memory than the plan.
+constexpr std::size_t kMostColumnsSorted = 256;
+
+// The real and the imaginary part of an amplitude have the same derivatives, but for their order
+// and signs. With sorted columns and no signs, their Gram products are one.
+Value sort_columns(const Value& gram) {
+  const GramOperands given(node_of(gram));
+  const auto is_vector = [](const Columns& part) { return part.value.shape().rank() == 1; };
+  if (given.left.size() > kMostColumnsSorted || !given.right.empty() ||
+      !std::ranges::all_of(given.left, is_vector))
+    return {};
+  std::vector<const Node*> columns;
+  std::vector<double> signs;
+  for (const Columns& part : given.left) {
+    const Node& node = node_of(part.value);
+    columns.push_back(node.is(kNegate) ? node.inputs[0] : &node);
+    signs.push_back(node.is(kNegate) ? -1 : 1);
+  }
+  std::vector<const Node*> sorted = columns;
+  sort_by_id(sorted);
+  sorted.erase(std::ranges::unique(sorted).begin(), sorted.end());
+  if (sorted == columns && std::ranges::min(signs) > 0) return {};
+  const auto parts = transformed(sorted, [](const Node* one) { return Columns{value_of(*one)}; });
+  std::vector<std::int64_t> places;
+  std::vector<double> factors;
+  const auto place_of = [&](const Node* one) {
+    return std::ranges::lower_bound(sorted, one->id, {}, &Node::id) - sorted.begin();
+  };
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    for (std::size_t j = 0; j < columns.size(); ++j) {
+      places.push_back(place_of(columns[i]) * std::ssize(sorted) + place_of(columns[j]));
+      factors.push_back(signs[i] * signs[j]);
+    }
+  }
+  Graph graph = gram.graph();
+  return gather(flatten(weighted_gram(given.weights, parts)),
+                graph.constant(Array::copy(places, gram.shape()))) *
+         graph.constant(Array::copy(factors, gram.shape()));
+}
+
 }  // namespace
 
 std::span<const Rewrite> op_rewrites() {
   static constexpr std::array kRules = {
       Rewrite{"outer-product", &kMatmul, multiply_outer},
       Rewrite{"transposed-factor", &kMatmul, absorb_transpose},
+      Rewrite{"sorted-columns", &kGram, sort_columns},
       Rewrite{"xlogy", &kXlogy, expand_xlogy},
       Rewrite{"xdivy", &kXdivy, expand_xdivy},
       Rewrite{"analyse-once", &kSparseMatmul, analyse_once},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <variant>
 
 #include "executor/src/kernel/stages.h"
@@ -102,13 +103,21 @@ using StepPlan = std::variant<ScalarsPlan, ReadPlan, PackPlan, CallPlan, LoopPla
 
 struct Plan {
   std::vector<StepPlan> steps;
-  /// How many costly terms depend on bound data alone, whether or not they are stored.
-  std::size_t data_terms = 0;
+  /// How many costly terms depend on bound data alone, whether or not they are stored. They are
+  /// counted by their dimensions.
+  std::map<std::vector<Dim>, std::size_t> data_terms;
 };
 
-/// Stores at most `max_data_terms` such terms, so that later runs can skip them. With
-/// `has_large_data`, it leaves out those that take less time to compute than to fetch from memory.
-Plan make_plan(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data = false);
+/// Which of the terms of one shape are stored, so that later runs can skip them.
+struct TermLimit {
+  std::size_t count = ~std::size_t{0};
+  /// Leaves out those that take less time to compute than to fetch from memory.
+  bool is_large = false;
+  bool operator==(const TermLimit&) const = default;
+};
+using TermLimits = std::map<std::vector<Dim>, TermLimit>;
+
+Plan make_plan(const Lowered& lowered, const TermLimits& limits = {});
 
 /// One line for people.
 std::string describe(const StepPlan& step);

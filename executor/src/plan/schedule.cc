@@ -1,9 +1,12 @@
+#include <algorithm>
+#include <functional>
 #include <queue>
 #include <unordered_map>
 #include <utility>
 
 #include "executor/src/plan/loop_builder.h"
 #include "executor/src/plan/views.h"
+#include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
 
@@ -15,8 +18,8 @@ namespace {
 
 class Scheduler {
  public:
-  Scheduler(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data)
-      : lowered_(lowered), fusion_(lowered, max_data_terms, has_large_data), loops_(fusion_) {}
+  Scheduler(const Lowered& lowered, const TermLimits& limits)
+      : lowered_(lowered), fusion_(lowered, limits), loops_(fusion_) {}
 
   Plan run() {
     for (const Node* node : lowered_.nodes) {
@@ -37,7 +40,7 @@ class Scheduler {
   }
 
  private:
-  enum class Urgency : std::uint8_t { kComplete, kPartOfSmallGroup, kPartOfLargeGroup };
+  enum class Urgency : std::uint8_t { kComplete, kPartOfSmallGroup, kPartOfLargeGroup, kPutOff };
 
   // Otherwise in the order of the user's program, which tends to keep few arrays alive.
   struct Candidate {
@@ -127,9 +130,33 @@ class Scheduler {
     if (!collectives_.empty() && collectives_.front() == &node) release_next_collective();
   }
 
+  // If the group needs another pass, that will compute the columns of a Gram anyway. So a Gram
+  // waits for it, unless a root of the group waits for the Gram.
+  void put_off_grams(Group& group, std::vector<const Node*>& roots) {
+    const auto can_wait = [&](const Node* root) {
+      if (!root->is(kGram)) return false;
+      NodeMap<bool> is_seen;
+      for (std::vector<const Node*> open = {root}; !open.empty();) {
+        const Node& node = *open.back();
+        open.pop_back();
+        for (const Fusion::Edge& user : fusion_.users(node)) {
+          if (fusion_.is_root(*user.node) && is_large(domain_of(*user.node))) return false;
+          if (!std::exchange(is_seen[*user.node], true)) open.push_back(user.node);
+        }
+      }
+      return true;
+    };
+    const auto waiting = std::ranges::stable_partition(roots, std::not_fn(can_wait));
+    if (waiting.empty() || waiting.size() == roots.size()) return;
+    group.ready.assign(waiting.begin(), waiting.end());
+    roots.erase(waiting.begin(), waiting.end());
+    candidates_.push({Urgency::kPutOff, group.ready[0]});
+  }
+
   void emit_loop(Group& group) {
     if (group.ready.empty()) return;
-    const std::vector<const Node*> roots = std::exchange(group.ready, {});
+    std::vector<const Node*> roots = std::exchange(group.ready, {});
+    if (roots.size() < group.roots_left) put_off_grams(group, roots);
     group.roots_left -= roots.size();
     for (StepPlan& step : loops_.build(roots)) plan_.steps.push_back(std::move(step));
     for (const Node* root : roots) notify_users(*root, false);
@@ -148,8 +175,8 @@ class Scheduler {
 
 }  // namespace
 
-Plan make_plan(const Lowered& lowered, std::size_t max_data_terms, bool has_large_data) {
-  return Scheduler(lowered, max_data_terms, has_large_data).run();
+Plan make_plan(const Lowered& lowered, const TermLimits& limits) {
+  return Scheduler(lowered, limits).run();
 }
 
 }  // namespace stitch::detail

@@ -13,8 +13,29 @@ namespace {
 
 constexpr std::size_t kMaxBins = 100'000'000;
 
+/// Each state is at the centre of a bin. Where they are unevenly spaced, empty bins lie between.
+std::vector<double> edges_of_states(const Observable& x) {
+  double half = 0.5;
+  for (std::size_t i = 1; i < x.ranges().size(); ++i) {
+    const double own = 0.5 * (x.ranges()[i].lower - x.ranges()[i - 1].lower);
+    half = i == 1 ? own : std::min(half, own);
+  }
+  std::vector<double> edges;
+  for (const Range& state : x.ranges()) {
+    if (edges.empty() || state.lower - half > edges.back() + 1e-9 * half)
+      edges.push_back(state.lower - half);
+    edges.push_back(state.lower + half);
+  }
+  return edges;
+}
+
 std::vector<double> equal_edges(const Observable& x, std::size_t bin_count) {
   const support::StandardFloatMode float_mode;
+  if (x.is_category() && bin_count == x.states().size()) return edges_of_states(x);
+  if (x.is_category()) {
+    throw DataError(fmt::format("axis '{}': the category has {} states, so it cannot have {} bins",
+                                x.name(), x.states().size(), bin_count));
+  }
   if (!std::isfinite(x.upper() - x.lower())) {
     throw DataError(fmt::format("axis '{}': equal bins need a finite range", x.name()));
   }

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "fit/src/likelihood/domain.h"
 #include "fit/src/likelihood/require.h"
 #include "fit/src/model/quantity_node.h"
+#include "fit/src/solve/corrected_subsample.h"
 #include "fit/src/solve/search/components.h"
 #include "fit/src/solve/search/restarts.h"
 
@@ -27,6 +29,9 @@ constexpr int kMostStarts = 10000;
 constexpr std::size_t kSubsampleGrowth = 17;
 constexpr std::size_t kFewestEvents = 3000;
 constexpr int kEvaluationsPerStage = 60;
+// The correction of a subsample is a dense matrix.
+constexpr std::size_t kMostCorrected = 200;
+constexpr std::size_t kEventsPerNode = 3;
 
 void check(const FitOptions& options, const Evaluator& evaluator) {
   require(options.tolerance > 0 && std::isfinite(options.tolerance),
@@ -76,9 +81,15 @@ void fit_subsample(numeric::Problem problem, const numeric::Box& box, std::size_
   problem.rule.max_evaluations = kEvaluationsPerStage;
   numeric::Solution found;
   found.point.x = x;
-  numeric::descend(problem, box, found);
   // By chance alone, the loss of a subsample decreases by half a unit per parameter.
   const double chance = problem.rule.unit * static_cast<double>(x.size() + 4);
+  problem.objective.evaluate(found.point);
+  if (is_usable(found.point, box)) {
+    numeric::LocalModel model;
+    model.build(found.point, box);
+    if (model.negative_curvature() == 0 && model.distance() < chance) return;
+  }
+  numeric::descend(problem, box, found);
   if (!found.converged() || !(found.initial_value - found.point.value > chance)) return;
 
   // A small sample may show a peak that is only noise, and hide the real one.
@@ -95,34 +106,7 @@ void fit_subsample(numeric::Problem problem, const numeric::Box& box, std::size_
   }
 }
 
-/// A better start for a loss with many events, from fits to ever larger subsamples. It is `start`
-/// itself if there are few events, or if no subsample can tell a better one.
-std::vector<double> start_from_subsamples(const numeric::Problem& problem, const numeric::Box& box,
-                                          Evaluator& evaluator, const std::vector<double>& start) {
-  std::size_t events = 0;
-  for (const TermData& term : evaluator.data()) events = std::max(events, term.rows().total);
-  std::size_t stride = 1;
-  while (events / (stride * kSubsampleGrowth) >= kFewestEvents) stride *= kSubsampleGrowth;
-  std::vector<double> x = start;
-  try {
-    for (; stride > 1 && subsample(evaluator, stride); stride /= kSubsampleGrowth) {
-      fit_subsample(problem, box, stride, start, x);
-    }
-  } catch (const numeric::TooManyEntries&) {  // NOLINT(bugprone-empty-catch): the fit says so.
-  }
-  evaluator.substitute(nullptr);
-  return x;
-}
-
 }  // namespace
-
-bool subsample(Evaluator& evaluator, std::size_t stride) {
-  // A GPU passes over all events sooner than the host can pick some and copy them there.
-  return evaluator.options().device == Device::kCpu &&
-         evaluator.substitute([&](const StitchedTerm& term, Session&, const TermData& data) {
-           return term.subsample(data, stride);
-         });
-}
 
 Fitter::Fitter(Evaluator& evaluator, const FitOptions& options)
     : evaluator_(evaluator),
@@ -172,6 +156,11 @@ void Fitter::compute_hessian(numeric::Iterate& point, numeric::HessianKind kind)
     point.hessian.clear();
     point.value = compute_value(point.x);
     return;
+  }
+  if (std::optional<numeric::Iterate> known = std::exchange(known_, {});
+      known && known->x == point.x) {
+    point = std::move(*known);
+    return count_no_evaluation();
   }
   using Request = StitchedLoss::Request;
   point.value = evaluator_.evaluate(
@@ -267,15 +256,45 @@ FitResult Fitter::fit(std::span<const double> start) {
   return report();
 }
 
+// With few events, or if no subsample can tell a better start, it changes nothing.
+std::optional<double> Fitter::approach_on_subsamples(std::span<const double> start) {
+  std::size_t events = evaluator_.integrals().simulated_events();
+  for (const TermData& term : evaluator_.data()) events = std::max(events, term.rows().total);
+  std::size_t stride = 1;
+  while (events / (stride * kSubsampleGrowth) >= kFewestEvents) stride *= kSubsampleGrowth;
+  has_many_events_ = stride > 1;
+  if (evaluator_.integrals().simulated_events() > 0) stride = std::min(stride, kSubsampleGrowth);
+  std::vector<double>& x = solution_.point.x;
+  for (; stride > 1; stride /= kSubsampleGrowth) {
+    const std::unique_ptr<Evaluator> few = evaluator_.thinned(stride);
+    if (few == nullptr) break;
+    Fitter rough(*few, options_);
+    rough.begin(start, {});
+    rough.allow(kEvaluationsPerStart);
+    // With all the data and fewer simulated events, the correction is accurate from the start.
+    if (evaluator_.integrals().simulated_events() == 0)
+      fit_subsample(rough.problem(), box_, stride, start_, x);
+    // Numeric integrals take as long for a subsample as for all events.
+    const bool is_cheap = kEventsPerNode * evaluator_.integrals().changing_nodes() < events;
+    if (stride > kSubsampleGrowth || x.size() > kMostCorrected || x.empty() || !is_cheap) continue;
+    const bool is_at_start = x == start_;
+    numeric::Approach reached = approach_by_subsample(problem(), rough.problem(), box_, x, start_);
+    x = reached.point.x;
+    if (reached.point.has_hessian()) known_ = std::move(reached.point);
+    if (is_at_start) return reached.initial_value;
+  }
+  return std::nullopt;
+}
+
 FitResult Fitter::fit_from_afar(std::span<const double> start) {
   if (options_.method != Method::kNewton) return fit(start);
   begin(start, {});
-  const std::int64_t for_all_events = evaluations_left();
-  allow(kEvaluationsPerStart);
-  solution_.point.x = start_from_subsamples(problem(), box_, evaluator_, start_);
+  std::optional<double> initial_value;
+  try {
+    initial_value = approach_on_subsamples(start);
+  } catch (const numeric::TooManyEntries&) {  // NOLINT(bugprone-empty-catch): the fit says so.
+  }
   const bool has_moved = solution_.point.x != start_;
-  // Only passes over all events count.
-  allow(for_all_events);
   descend_first();
   if (has_moved && solution_.stop == numeric::Stop::kNotFinite && !is_exhausted()) {
     solution_.point.x = start_;
@@ -284,7 +303,8 @@ FitResult Fitter::fit_from_afar(std::span<const double> start) {
   restart();
   finish();
   FitResult result = report();
-  if (has_moved) result.initial_nll = value(start_);
+  has_many_events_ = false;
+  if (has_moved) result.initial_nll = initial_value ? *initial_value : value(start_);
   return result;
 }
 
@@ -304,6 +324,7 @@ numeric::StopRule Fitter::stop_rule() const {
                          .unit = unit,
                          .terms = std::max(std::abs(event_count_of(evaluator_.data())), unit),
                          .is_least_squares = evaluator_.stitched().is_least_squares()};
+  rule.foresees = has_many_events_ && std::ranges::none_of(traits_, &numeric::Trait::moves_edge);
   if (options_.max_evaluations > 0) rule.max_evaluations = options_.max_evaluations;
   return rule;
 }

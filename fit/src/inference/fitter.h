@@ -96,6 +96,9 @@ class Fitter : public numeric::Objective {
 
   [[nodiscard]] numeric::Problem problem(bool stays_inside = false);
   void begin(std::span<const double> start, std::span<const std::size_t> held);
+  /// Moves the start of a loss with many events closer to its minimum. Gives the value at the old
+  /// start, if it has come across that.
+  std::optional<double> approach_on_subsamples(std::span<const double> start);
   void descend_first(bool stays_inside = false);
   void restart(bool stays_inside = false);
   const Minimum& finish();
@@ -115,8 +118,10 @@ class Fitter : public numeric::Objective {
   numeric::Box box_;
   std::vector<double> start_;
   numeric::Solution solution_;
+  std::optional<numeric::Iterate> known_;  // Where the approach has ended, for the next evaluation.
   Minimum minimum_;
   bool has_tried_all_starts_ = true;
+  bool has_many_events_ = false;  // Only during `fit_from_afar`.
   std::optional<std::vector<double>> sign_checked_at_;
   std::optional<NegativePart> negative_part_;
 };
@@ -138,9 +143,5 @@ struct Report {
 
 /// The fitter's last minimum, with its errors and all that is wrong with it.
 Report make_report(Fitter& fitter, ErrorMethod errors, bool keeps_covariance);
-
-/// From now on unbinned terms use about every `stride`-th event, scaled up. They keep at least a
-/// few thousand. Returns whether any term is thinned.
-bool subsample(Evaluator& evaluator, std::size_t stride);
 
 }  // namespace stitch::fit

@@ -48,15 +48,17 @@ class detail::LossState {
   explicit LossState(Terms all) : terms(std::move(all)) {}
 
   /// An idle or new state for the loss as it is now, and the observed data.
-  auto take(const SessionOptions& options) {
+  auto take(const SessionOptions& options, bool is_thinned = false) {
     const std::scoped_lock lock(mutex_);
     bring_up_to_date();
     const auto fields_of = [](const SessionOptions& o) {
       return std::tie(o.threads, o.engine, o.cache_bytes, o.pinned_bytes, o.profile, o.find_nan,
                       o.check_cached, o.device, o.device_index, o.cuda_stream);
     };
-    const auto found = std::ranges::find_if(
-        idle_, [&](const auto& idle) { return fields_of(idle->options) == fields_of(options); });
+    const auto found = std::ranges::find_if(idle_, [&](const auto& idle) {
+      return fields_of(idle->options) == fields_of(options) &&
+             idle->stride.has_value() == is_thinned;
+    });
     if (found == idle_.end()) {
       return std::pair(std::make_unique<EvaluatorState>(stitched_, options), observed_);
     }
@@ -119,6 +121,41 @@ Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(lo
   set_values(values);
   s.meshes.start(s.session, s.stitched->quadratures(), s.reducer.communicator());
   s.mesh_values = std::move(values);
+}
+
+Evaluator::Evaluator(Loss loss, std::unique_ptr<EvaluatorState> state)
+    : loss_(std::move(loss)), state_(std::move(state)) {}
+
+std::unique_ptr<Evaluator> Evaluator::thinned(std::size_t stride) const {
+  // A GPU passes over all events sooner than the host can pick some and copy them there.
+  if (options().device != Device::kCpu) return nullptr;
+  // Where amplitudes cancel, one event can outweigh all others of a subsample. So a loss with
+  // simulated events thins only those, and only if they are summed in each run.
+  const bool is_simulated =
+      std::ranges::any_of(stitched().quadratures(), &Quadrature::is_simulation);
+  if (is_simulated && integrals().simulated_events() == 0) return nullptr;
+  std::unique_ptr<Evaluator> twin(
+      new Evaluator(loss_, detail::Access::state(loss_)->take(options(), true).first));
+  EvaluatorState& s = *twin->state_;
+  const bool is_new = std::exchange(s.stride, stride) != stride || s.unthinned != state_->data;
+  if (is_new) {
+    s.unthinned = nullptr;
+    s.is_thinner = state_->meshes.bind_thinned_simulations(s.session);
+    LossData fewer = data();
+    for (std::size_t t = 0; t < fewer.size() && !is_simulated; ++t) {
+      std::optional<TermData> some = stitched().terms()[t]->subsample(fewer[t], stride);
+      if (some) fewer[t] = std::move(*some);
+      s.is_thinner |= some.has_value();
+    }
+    s.observed = s.data = std::make_shared<const LossData>(std::move(fewer));
+    s.unthinned = state_->data;
+  }
+  s.agreements = {};
+  if (std::exchange(s.form.varied, state_->form.varied) != s.form.varied) s.current = {};
+  twin->bind(s.data);
+  s.meshes = state_->meshes;
+  s.meshes.bind(s.session);
+  return s.is_thinner ? std::move(twin) : nullptr;
 }
 
 Evaluator::~Evaluator() { detail::Access::state(loss_)->give_back(std::move(state_)); }
@@ -278,8 +315,9 @@ EvaluatorState::Compiled& Evaluator::compiled(Request request) {
   if (current != nullptr) return *current;
   const StitchedLoss::Outputs* outputs = &s.stitched->outputs(request, s.form);
   if (!s.compiled.contains(outputs)) {
-    s.compiled.emplace(outputs,
-                       EvaluatorState::Compiled{outputs, s.session.compile(outputs->fetches)});
+    s.compiled.emplace(outputs, EvaluatorState::Compiled{
+                                    outputs, stitch::detail::compile_for_steady(
+                                                 s.session, outputs->fetches, outputs->steady)});
   }
   current = &s.compiled.at(outputs);
   return *current;
@@ -348,7 +386,7 @@ void Evaluator::predict(
   };
   try {
     bind(s.observed);
-    Meshes own;
+    Meshes own = s.meshes;
     own.start(s.session, s.stitched->quadratures());
     own.require_accuracy();
     for (std::size_t t = 0; t < observed().size(); ++t)

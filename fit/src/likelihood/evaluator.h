@@ -50,6 +50,11 @@ struct EvaluatorState {
   std::vector<StitchedTerm::Generator> generators;
   std::vector<double> generator_values;
 
+  /// For a state that holds a subsample: its stride, and all the data.
+  std::optional<std::size_t> stride;
+  std::shared_ptr<const LossData> unthinned;
+  bool is_thinner = false;
+
   // Memory to work in.
   std::vector<double> block;
   std::vector<double> message;
@@ -70,6 +75,12 @@ class Evaluator {
  public:
   explicit Evaluator(const Loss& loss, const SessionOptions& options = {});
   ~Evaluator();
+
+  /// Another on about every `stride`-th unbinned event, scaled up, or on fewer simulated ones, with
+  /// the same rules for its integrals. At least a few thousand are kept. It has a session of its
+  /// own, so that neither loses what it has computed from its events. Null if no term has enough to
+  /// be thinned.
+  [[nodiscard]] std::unique_ptr<Evaluator> thinned(std::size_t stride) const;
 
   [[nodiscard]] const Loss& loss() const { return loss_; }
   [[nodiscard]] const StitchedLoss& stitched() const { return *state_->stitched; }
@@ -139,6 +150,7 @@ class Evaluator {
   [[nodiscard]] const SessionOptions& options() const { return state_->options; }
 
  private:
+  Evaluator(Loss loss, std::unique_ptr<EvaluatorState> state);
   void bind(std::shared_ptr<const LossData> data);
   EvaluatorState::Compiled& compiled(StitchedLoss::Request request);
   double run(StitchedLoss::Request request, std::span<double> gradient,

@@ -110,7 +110,7 @@ const StitchedLoss::Outputs& StitchedLoss::outputs(Request request, const Form& 
   const std::scoped_lock lock(mutex_);
   for (const KnownOutputs& known : known_outputs_) {
     if (known.request == request && std::ranges::equal(known.form.nlls, form.nlls, &Value::is) &&
-        (request == Request::kValue || known.form.varied == form.varied) &&
+        known.form.varied == form.varied &&
         (request != Request::kSandwich || known.form.is_weighted == form.is_weighted)) {
       return *known.outputs;
     }
@@ -125,6 +125,9 @@ std::unique_ptr<StitchedLoss::Outputs> StitchedLoss::differentiate(Request reque
   result->matrix.size = parameters_.size();
   const Value total = sum_of_terms(form.nlls);
   result->fetches = {total.empty() ? stitcher_.constant(0) : total};
+  for (std::size_t s = 0; s < slots_.size(); ++s) {
+    if (!form.varied[s]) result->steady.push_back(slots_[s].variable);
+  }
   if (total.empty() || request == Request::kValue) return result;
 
   std::vector<Value> variables;

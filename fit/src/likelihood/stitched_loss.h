@@ -45,6 +45,8 @@ class StitchedLoss {
    public:
     /// The value, the gradient unless `matrix.places` is empty, and the fetches of `matrix`.
     std::vector<Value> fetches;
+    /// The variables of parameters that are fixed.
+    std::vector<Value> steady;
     /// Its places are also those of the gradient's elements.
     Assembly::Plan matrix;
 

@@ -37,6 +37,22 @@ TermData pack(const std::vector<std::span<const double>>& columns, std::span<con
   return data;
 }
 
+/// Of the logarithms, without and with weights.
+std::pair<Value, Value> sums_over(const Partition& split, const Value& weights,
+                                  const Value& scale) {
+  std::vector<Value> plain;
+  std::vector<Value> weighted;
+  for (const auto& [rows, logs] : split.parts) {
+    const Value own = gather(weights, rows);
+    plain.push_back(sum(logs));
+    weighted.push_back(sum(own * select(own == 0.0, 0.0, logs)));
+  }
+  const auto total = [&](const std::vector<Value>& sums) {
+    return scale * std::accumulate(sums.begin() + 1, sums.end(), sums[0]);
+  };
+  return {total(plain), total(weighted)};
+}
+
 class StitchedUnbinned final : public StitchedTerm {
  public:
   StitchedUnbinned(Stitcher& stitcher, const TermDescription& term)
@@ -50,7 +66,8 @@ class StitchedUnbinned final : public StitchedTerm {
     const Value weights = inputs.emplace_back(stitcher.placeholder("weights", {kDynamic}));
     const Value scale = inputs.emplace_back(stitcher.placeholder("scale", {}));
 
-    const Height height = node_of(model_).intensity(stitcher, point);
+    const std::optional<Partition> split = node_of(model_).partition(stitcher, point);
+    const Height height = split ? split->whole : node_of(model_).intensity(stitcher, point);
     log_heights_ = broadcast_to(log_of(height), extents(inputs[0]));
     heights_ = broadcast_to(value_of(height), extents(inputs[0]));
     if (!is_constraint_) {
@@ -61,8 +78,9 @@ class StitchedUnbinned final : public StitchedTerm {
     variances = square(weights);
     is_conditional = !model_.conditions().empty();
     count_ = stitcher(node_of(model_).expected_count().value_or(0.0));
-    const Value plain_sum = scale * sum(log_heights_);
-    const Value weighted_sum = scale * sum(weights * scores);
+    const auto [plain_sum, weighted_sum] =
+        split ? sums_over(*split, weights, scale)
+              : std::pair(scale * sum(log_heights_), scale * sum(weights * scores));
     nll = count_ - plain_sum;
     with_count_ = {count_, nll, count_ - weighted_sum};
     without_count_ = {{}, -plain_sum, -weighted_sum};

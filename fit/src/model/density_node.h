@@ -24,6 +24,17 @@ struct Integral;
 /// An interval per observable, by name.
 using Box = std::unordered_map<std::string, Bounds>;
 
+/// An intensity at columns of events, which has been made for parts of them.
+struct Partition {
+  struct Part {
+    /// The indices of its events.
+    Value rows;
+    Value log_heights;
+  };
+  std::vector<Part> parts;
+  Height whole;
+};
+
 /// How a density depends on one of its arguments, before it is normalised.
 enum class ArgumentUse : std::uint8_t {
   kShape,
@@ -51,6 +62,11 @@ class detail::DensityNode {
   [[nodiscard]] virtual Height density(Stitcher& stitcher, const Point& point) const = 0;
   /// Integrates to the expected count, or to 1 if there is none.
   [[nodiscard]] virtual Height intensity(Stitcher& stitcher, const Point& point) const;
+  /// Empty unless a sum over the events takes less work part by part.
+  [[nodiscard]] virtual std::optional<Partition> partition(Stitcher& /*stitcher*/,
+                                                           const Point& /*point*/) const {
+    return std::nullopt;
+  }
   /// Proportional to the density.
   [[nodiscard]] virtual Height shape(Stitcher& stitcher, const Point& point) const {
     return density(stitcher, point);
@@ -92,6 +108,9 @@ class detail::DensityNode {
   [[nodiscard]] virtual bool is_extension() const { return false; }
   /// Whether its shape is the product of those of its parts.
   [[nodiscard]] virtual bool multiplies_parts() const { return false; }
+
+  /// If it has a part for each state of a category, that category.
+  [[nodiscard]] virtual std::optional<Observable> selector() const { return std::nullopt; }
 
   /// Whether it adds up the components that its parts stand for; see arrays/components.h.
   [[nodiscard]] virtual bool sums_components() const { return false; }

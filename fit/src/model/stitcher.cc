@@ -7,6 +7,7 @@
 #include <stitch/gradients/separation.h>
 #include <stitch/ops/arithmetic.h>
 #include <stitch/ops/shapes.h>
+#include <stitch/ops/slicing.h>
 
 #include <algorithm>
 #include <numeric>
@@ -72,6 +73,10 @@ std::vector<Value> Stitcher::columns(const std::vector<Observable>& observables,
     point[x.name()] = columns_.emplace_back(result.back());
   }
   return result;
+}
+
+Value Stitcher::part_of_column(const Value& column, const Value& rows) {
+  return columns_.emplace_back(gather(column, rows));
 }
 
 bool Stitcher::is_column(const Value& value) const {

@@ -64,6 +64,8 @@ class Stitcher {
   Value placeholder(const std::string& name, const Shape& shape, DType dtype = DType::kFloat64);
   /// A placeholder per observable, all of one dynamic length. They are also entered in `point`.
   std::vector<Value> columns(const std::vector<Observable>& observables, Point& point);
+  /// Some rows of a column, which count as one too.
+  Value part_of_column(const Value& column, const Value& rows);
   [[nodiscard]] bool is_column(const Value& value) const;
 
   /// Whether it depends on columns and constants alone.

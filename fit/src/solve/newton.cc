@@ -24,6 +24,8 @@ constexpr double kNoCurvature = 1e-10;
 // Near a flat valley, a small eigenvalue is proportional to the distance from the valley's floor.
 // It is trusted only if it is this many times the gradient.
 constexpr double kCurvatureOverGradient = 100;
+// With a smaller one, there may be a flat valley, and each step is evaluated.
+constexpr double kFirmCurvature = 1e-3;
 
 // `movable` is only memory to work in.
 bool is_usable(const Iterate& point, const Box& box, std::vector<std::size_t>& movable) {
@@ -81,7 +83,7 @@ class Newton::Run {
     start_afresh();
     std::optional<Stop> stop;
     while (!stop) stop = iterate();
-    return {*stop, model_.distance()};
+    return {*stop, foreseen_.value_or(model_.distance())};
   }
 
  private:
@@ -95,12 +97,18 @@ class Newton::Run {
     has_shrunk_ = false;
     has_moved_ = true;
     polishing_steps_ = collapses_ = 0;
+    last_decrease_ = 0;
   }
 
   // Each call that gives no verdict evaluates the objective, so the loop ends.
   std::optional<Stop> iterate() {
     const bool is_near = model_.distance() <= tolerance();
     if (is_near && (is_exhausted() || !needs_polishing())) return conclude();
+    if (const std::optional<double> left = foreseen_distance()) {
+      take_last_step();
+      foreseen_ = left;
+      return Stop::kConverged;
+    }
     if (is_exhausted()) return Stop::kOutOfEvaluations;
     if (collapses_ >= kPatience) {
       collapses_ = 0;
@@ -118,6 +126,25 @@ class Newton::Run {
       return std::nullopt;
     }
     return conclude();
+  }
+
+  // Newton's method converges quadratically, and its last step has shown with what constant. So the
+  // distance after a short step is known without a pass over the data.
+  [[nodiscard]] std::optional<double> foreseen_distance() {
+    if (!rule_.foresees || !(last_decrease_ > model_.distance())) return std::nullopt;
+    const double length = std::sqrt(2 * model_.distance() / unit());
+    const double defect = length / (2 * last_decrease_ / unit());
+    if (!rule_.can_foresee(length, defect) || model_.negative_curvature() > 0 ||
+        model_.weakest_curvature() < kFirmCurvature ||
+        !is_whole_step(model_.descend(HUGE_VAL, trial_.x))) {
+      return std::nullopt;
+    }
+    return 0.5 * unit() * std::pow(defect * length * length, 2);
+  }
+
+  /// Whether neither the radius nor a limit has cut it short.
+  [[nodiscard]] bool is_whole_step(const Proposal& proposal) const {
+    return proposal.decrease > (1 - 1e-6) * model_.distance() && model_.negative_curvature() == 0;
   }
 
   // The model offers no further step. The search goes on if one parameter's own gradient still
@@ -142,6 +169,7 @@ class Newton::Run {
   // Evaluates `trial_`, moves there if it is better, and adapts `radius`.
   bool attempt(const Proposal& proposal, double& radius) {
     has_moved_ = false;
+    last_decrease_ = 0;
     if (!evaluate(trial_)) {
       has_shrunk_ = true;
       radius = proposal.length / kGrowth;
@@ -163,6 +191,8 @@ class Newton::Run {
       return false;
     }
     has_moved_ = true;
+    if (std::abs(agreement - 1) < 1 - kGood && is_whole_step(proposal))
+      last_decrease_ = proposal.decrease;
     collapses_ = has_curvature_collapsed() ? collapses_ + 1 : 0;
     std::swap(point_, trial_);
     build_model();
@@ -364,7 +394,9 @@ class Newton::Run {
   double radius_ = 0;
   double escape_radius_ = 0;
   bool has_shrunk_ = false;
-  bool has_moved_ = true;  // In the last attempt.
+  bool has_moved_ = true;     // In the last attempt.
+  double last_decrease_ = 0;  // That of the last attempt, if it was Newton's whole step.
+  std::optional<double> foreseen_;
   int polishing_steps_ = 0;
   int collapses_ = 0;
 };

@@ -126,6 +126,10 @@ class Objective {
     return {};
   }
 
+ protected:
+  /// For a result that was known already.
+  void count_no_evaluation() { --evaluations_; }
+
  private:
   virtual double compute_value(std::span<const double> x) = 0;
   virtual void compute_gradient(Iterate& point) = 0;
@@ -165,6 +169,19 @@ struct StopRule {
   bool is_least_squares = false;
   /// Whether the result only starts another search, so that saddles and breaks need no checks.
   bool is_approximate = false;
+  /// Whether passes are costly and the objective smooth, so that the last may be spared.
+  bool foresees = false;
+
+  /// Whether a step of that many standard errors may end a search without being evaluated. Each
+  /// such step leaves `defect` times its square, and changes the Hessian by twice `defect` times
+  /// itself.
+  [[nodiscard]] bool can_foresee(double length, double defect) const {
+    // Errors get half of it, which is less than a twentieth of their own scatter with 1e5 events.
+    constexpr double kLargestChange = 2e-4;
+    const double left = defect * length * length;
+    return foresees && length < 0.01 && 2 * defect * length < kLargestChange &&
+           left * left < 0.01 * tolerance;
+  }
 
   /// The unit, and how far rounding may move the objective, where it has about this value.
   [[nodiscard]] double unit_at(double value) const {

@@ -226,10 +226,11 @@ TEST_F(Losses, ASubsampleStandsForAllEvents) {
   Evaluator evaluator(unbinned_nll(line_, line_.sample(100000, 1)));
   const std::vector<double> values = evaluator.current_values();
   const double all = evaluator.evaluate(values);
-  ASSERT_TRUE(subsample(evaluator, 8));
-  EXPECT_NE(evaluator.evaluate(values), all);
-  EXPECT_NEAR(evaluator.evaluate(values), all, 0.01 * all);
-  EXPECT_FALSE(subsample(evaluator, 1));
+  const std::unique_ptr<Evaluator> few = evaluator.thinned(8);
+  ASSERT_NE(few, nullptr);
+  EXPECT_NE(few->evaluate(values), all);
+  EXPECT_NEAR(few->evaluate(values), all, 0.01 * all);
+  EXPECT_EQ(evaluator.thinned(1), nullptr);
   EXPECT_EQ(evaluator.evaluate(values), all);
 }
 

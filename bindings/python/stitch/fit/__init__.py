@@ -17,6 +17,7 @@ from . import _amplitudes, _decays, _intervals
 from ._amplitudes import *  # noqa: F403
 from ._decays import *  # noqa: F403
 from ._intervals import *  # noqa: F403
+from ._categories import model_of_state, simultaneous
 from ._custom import custom, integral_of
 from ._data import Axis, Dataset, Histogram, RowCounts
 from ._density import Density
@@ -46,7 +47,7 @@ from ._shapes import (
 from ._toys import Pulls, ToyStudy, run_toys
 
 __all__ = [
-    "Category", "integral_of",
+    "Category", "model_of_state", "simultaneous", "integral_of",
     "Axis", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions", "Dataset",
     "Density", "Estimate", "FitOptions", "FitResult", "FittedArray", "FittedParameter",
     "FormulaError", "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample",

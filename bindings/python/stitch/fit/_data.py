@@ -260,10 +260,12 @@ def as_dataset(
 class Axis:
     """The bins of one observable: their edges, or a number of equal bins over its range.
 
-    A bin holds its lower edge, and the last bin its upper edge too.
+    A bin holds its lower edge, and the last bin its upper edge too. A Category needs no `bins`.
     """
 
-    def __init__(self, observable: Observable | str, bins: int | ArrayLike) -> None:
+    def __init__(self, observable: Observable | str, bins: int | ArrayLike | None = None) -> None:
+        if bins is None:
+            bins = len(require(observable, Category, "an axis without bins").states)
         if isinstance(bins, int | np.integer):
             whole = require(observable, Observable, "what has a number of bins")
             self._core = _core.Axis(whole._core, integer(bins, "the number of bins", 1, 10**9))

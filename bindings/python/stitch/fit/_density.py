@@ -40,6 +40,11 @@ class Density(Handle):
         return []
 
     @cached_property
+    def _own_parameters(self) -> list[Parameter]:
+        """Those that it has made, whose state is pickled with it."""
+        return []
+
+    @cached_property
     def _replaced(self) -> dict[str, QuantityLike]:
         return {}
 
@@ -166,10 +171,10 @@ class Density(Handle):
         return f"<Density {self.name}({of} | {given})>"
 
     def __getstate__(self) -> Any:
-        return getattr(self, "_given_name", None), self._replaced, self._parts
+        return getattr(self, "_given_name", None), self._replaced, self._parts, self._own_parameters
 
     def __setstate__(self, state: Any) -> None:
-        name, replaced, _ = state
+        name, replaced, *_ = state
         if name is not None:
             self.named(name)
         for argument, quantity in replaced.items():

@@ -12,9 +12,17 @@
 
 namespace stitch {
 
+class Callable;
+class Session;
+
 namespace detail {
 class SessionState;
 class Request;
+/// `Session::compile`, for runs between which the `steady` variables seldom change. What depends
+/// on them and on bound data alone is then computed once.
+[[nodiscard]] STITCH_API Callable compile_for_steady(Session& session,
+                                                     const std::vector<Value>& fetches,
+                                                     const std::vector<Value>& steady);
 }  // namespace detail
 
 /// A planned run of a session, for hot loops. It reads the session's current variables and
@@ -39,6 +47,8 @@ class STITCH_API Callable {
 
  private:
   friend class Session;
+  friend Callable detail::compile_for_steady(Session&, const std::vector<Value>&,
+                                             const std::vector<Value>&);
   Callable(std::shared_ptr<detail::SessionState> session, std::shared_ptr<detail::Request> request);
   std::shared_ptr<detail::SessionState> session_;
   std::shared_ptr<detail::Request> request_;
@@ -96,6 +106,8 @@ class STITCH_API Session {
   [[nodiscard]] Profile profile() const;
 
  private:
+  friend Callable detail::compile_for_steady(Session&, const std::vector<Value>&,
+                                             const std::vector<Value>&);
   [[nodiscard]] detail::SessionState& state() const;
   std::shared_ptr<detail::SessionState> state_;
 };

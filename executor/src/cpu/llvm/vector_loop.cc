@@ -9,11 +9,15 @@ namespace {
 
 using V = llvm::Value*;
 
-// A long loop body keeps the CPU from running far enough ahead to hide the latency of memory. With
-// many streams, as in a stage of a large kernel, the data are in a cache already.
-constexpr std::size_t kPrefetchBytes = 2048;
 constexpr std::size_t kCacheLineBytes = 64;
-constexpr std::ptrdiff_t kMaxPrefetchedStreams = 7;
+
+// A long loop body keeps the CPU from running far enough ahead to hide the latency of memory. Many
+// streams must share the first-level cache, and those of a stage are mostly in a cache already.
+std::size_t prefetch_bytes_for(const Kernel& kernel, std::span<const Access> accesses) {
+  constexpr std::ptrdiff_t kFewStreams = 7;
+  if (std::ranges::count(accesses, Access::kContiguous) <= kFewStreams) return 2048;
+  return kernel.is_stage ? 0 : 512;
+}
 
 }  // namespace
 
@@ -23,7 +27,7 @@ VectorLoop::VectorLoop(const Kernel& kernel, std::span<const Access> accesses, l
       lanes_(lanes_for(kernel)),
       b_(module.getContext(), lanes_, registers_for(kernel)),
       moves_with_rows_(kernel.moves_with_rows),
-      has_few_streams_(std::ranges::count(accesses, Access::kContiguous) <= kMaxPrefetchedStreams) {
+      prefetch_bytes_(prefetch_bytes_for(kernel, accesses)) {
   function_ =
       new_function(module, {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()});
   entry_ = block();
@@ -187,10 +191,10 @@ Vector VectorLoop::stream(std::uint32_t argument, DType dtype) {
   if (has_short_rows_ && !moves_with_rows(argument))
     return in(entry_, [&] { return load(elements(argument, dtype), dtype); });
   const Vector pointers = elements(argument, dtype);
-  const bool prefetches = accesses_[argument] == Access::kContiguous && has_few_streams_;
+  const bool prefetches = accesses_[argument] == Access::kContiguous && prefetch_bytes_ > 0;
   for (std::size_t line = 0; prefetches && line < lanes_ * size_of(dtype);
        line += kCacheLineBytes) {
-    V ahead = b_.CreateConstGEP1_64(b_.getInt8Ty(), pointers.parts[0], kPrefetchBytes + line);
+    V ahead = b_.CreateConstGEP1_64(b_.getInt8Ty(), pointers.parts[0], prefetch_bytes_ + line);
     // For reading, into all levels, as data.
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
                        {ahead, b_.getInt32(0), b_.getInt32(3), b_.getInt32(1)});

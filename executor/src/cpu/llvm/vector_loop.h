@@ -74,7 +74,7 @@ class VectorLoop {
   Vector column(std::uint32_t argument, DType dtype);
 
   const std::vector<bool>& moves_with_rows_;
-  bool has_few_streams_;
+  std::size_t prefetch_bytes_;
   llvm::BasicBlock* loop_;
   llvm::BasicBlock* partial_exit_;
   V index_;  ///< Of the row, or else of the first element.

@@ -32,5 +32,7 @@ class STITCH_API Category : public Observable {
 /// new one. That has its value and limits, and a name such as "mean_2018", with the state's label.
 [[nodiscard]] STITCH_API Density simultaneous(const Density& model, const Observable& category,
                                               const std::vector<Quantity>& split);
+/// The density that a result of `simultaneous` has for the state of that label.
+[[nodiscard]] STITCH_API Density model_of_state(const Density& model, std::string_view label);
 
 }  // namespace stitch::fit

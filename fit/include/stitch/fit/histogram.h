@@ -12,7 +12,8 @@ class STITCH_API Axis {
  public:
   /// Throws DataError unless there are at least two edges, finite and rising.
   Axis(std::string name, std::vector<double> edges);
-  /// Equal bins between the observable's outermost ends.
+  /// Equal bins between the observable's outermost ends. A Category takes the number of its states,
+  /// and has each at the centre of a bin.
   Axis(const Observable& observable, std::size_t bin_count);
 
   [[nodiscard]] const std::string& name() const { return name_; }

@@ -54,10 +54,14 @@ Category::Category(std::string name, const std::vector<double>& values,
 }
 
 double Category::value_of(std::string_view label) const {
-  const auto found = std::ranges::find(states(), label, &State::label);
-  if (found != states().end()) return found->value;
-  throw ModelError(fmt::format("the category '{}' has no state '{}'; its labels are {}", name(),
-                               label, listed_states(*this, &State::label)));
+  return states()[place_of_state(*this, label)].value;
+}
+
+std::size_t place_of_state(const Observable& category, std::string_view label) {
+  const auto found = std::ranges::find(category.states(), label, &State::label);
+  if (found != category.states().end()) return found - category.states().begin();
+  throw ModelError(fmt::format("the category '{}' has no state '{}'; its labels are {}",
+                               category.name(), label, listed_states(category, &State::label)));
 }
 
 void check_states(const Dataset& events, const std::vector<Observable>& observables,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <stitch/fit/dataset.h>
+#include <stitch/fit/density.h>
 
 #include <vector>
 
@@ -10,5 +10,12 @@ namespace stitch::fit {
 /// It is collective over `ranks` if there is one.
 void check_states(const Dataset& events, const std::vector<Observable>& observables,
                   const Communicator& ranks);
+
+/// Throws ModelError if no state has that label.
+std::size_t place_of_state(const Observable& category, std::string_view label);
+
+/// `model`, with a new parameter in place of each of `split`, whose name ends in `label`.
+Density with_own_parameters(const Density& model, const std::vector<Quantity>& split,
+                            std::string_view label);
 
 }  // namespace stitch::fit

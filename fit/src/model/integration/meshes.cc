@@ -13,9 +13,12 @@ namespace stitch::fit {
 
 void Meshes::start(Session& session, std::vector<std::shared_ptr<const Quadrature>> quadratures,
                    const Communicator& ranks) {
-  quadratures_ = std::move(quadratures);
+  const bool is_new = std::exchange(quadratures_, quadratures) != quadratures;
   current_.clear();
   for (const auto& quadrature : quadratures_) current_.push_back(quadrature->first_mesh());
+  for (std::size_t i = 0; i < current_.size() && is_new; ++i) {
+    if (quadratures_[i]->is_simulation) quadratures_[i]->bind(session, current_[i]);
+  }
   bind(session);
   if (!quadratures_.empty()) refine_beside_special_values(session);
   refine(session, ranks);
@@ -82,7 +85,47 @@ void Meshes::restore(Session& session) {
 }
 
 void Meshes::bind(Session& session) const {
-  for (std::size_t i = 0; i < current_.size(); ++i) quadratures_[i]->bind(session, current_[i]);
+  for (std::size_t i = 0; i < current_.size(); ++i) {
+    // Binding simulated events again would lose the sums over them.
+    if (!quadratures_[i]->is_simulation) quadratures_[i]->bind(session, current_[i]);
+  }
+}
+
+bool Meshes::bind_thinned_simulations(Session& session) const {
+  constexpr std::size_t kFewestKept = 1U << 15U;
+  bool is_thinned = false;
+  for (const auto& quadrature : quadratures_) {
+    for (std::size_t i = 0; quadrature->is_simulation && i < quadrature->inputs.size(); ++i) {
+      const std::span<const double> all = quadrature->first_rule[i].values<double>();
+      // An odd step suits events that come in pairs, such as mirror images.
+      const std::size_t step = std::max<std::size_t>(all.size() / kFewestKept, 1) | 1U;
+      std::vector<double> kept;
+      for (std::size_t row = step / 2; row < all.size(); row += step) kept.push_back(all[row]);
+      session.bind(quadrature->inputs[i], Array::copy(kept));
+      is_thinned |= step > 3;
+    }
+  }
+  return is_thinned;
+}
+
+std::size_t Meshes::simulated_events() const {
+  std::size_t most = 0;
+  for (const auto& quadrature : quadratures_) {
+    if (quadrature->is_summed_in_each_run) most = std::max(most, quadrature->first_rule[0].size());
+  }
+  return most;
+}
+
+std::size_t Meshes::changing_nodes() const {
+  const auto count = [](const auto& self, const Mesh& mesh) -> std::size_t {
+    std::size_t nodes =
+        mesh.axes.empty() || mesh.error_of_terms ? 0 : mesh.rows * mesh.rule[0].size();
+    for (const Mesh& part : mesh.inner) nodes += self(self, part);
+    return nodes;
+  };
+  std::size_t total = 0;
+  for (const Mesh& mesh : current_) total += count(count, mesh);
+  return total;
 }
 
 std::vector<std::string> Meshes::shortfalls(double bound) const {

@@ -34,6 +34,15 @@ class Meshes {
   /// Binds the present rules, after others have been.
   void bind(Session& session) const;
 
+  /// Binds some 30,000 of each simulation's events, in another session. Returns whether that leaves
+  /// out most of any.
+  bool bind_thinned_simulations(Session& session) const;
+  /// Of the largest simulation that each run sums over.
+  [[nodiscard]] std::size_t simulated_events() const;
+
+  /// At about how many nodes each run computes integrands.
+  [[nodiscard]] std::size_t changing_nodes() const;
+
   /// A sentence for each integral whose estimated error exceeds `bound` at its finest rule.
   [[nodiscard]] std::vector<std::string> shortfalls(double bound) const;
   /// Throws ModelError if there is one for kLargestError.

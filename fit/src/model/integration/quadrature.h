@@ -95,6 +95,8 @@ struct Quadrature {
   RuleArrays first_rule;
   /// Whether that rule is simulated events, of which a part can stand for all.
   bool is_simulation = false;
+  /// If so, whether a sum over them depends on a free parameter.
+  bool is_summed_in_each_run = false;
 
   AdaptOptions options;
   /// False if the integrand may have features at which it is not cut.

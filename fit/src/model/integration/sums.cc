@@ -35,6 +35,7 @@ struct SimulatedNodes {
   /// Empty if the events have none.
   Value weights;
   Value total_weight;
+  std::shared_ptr<Quadrature> quadrature;
 };
 
 SimulatedNodes stitch_simulation(Stitcher& stitcher, const Simulation& simulation) {
@@ -46,7 +47,7 @@ SimulatedNodes stitch_simulation(Stitcher& stitcher, const Simulation& simulatio
     quadrature->first_rule.push_back(shared_column(events, column));
     return quadrature->inputs.emplace_back(stitcher.placeholder(name, shape));
   };
-  SimulatedNodes nodes;
+  SimulatedNodes nodes{.quadrature = quadrature};
   for (const Observable& x : simulation.observables) {
     nodes.point[x.name()] = add_input(x.name(), events->column(x.name()));
   }
@@ -156,7 +157,9 @@ Height sum_over_points(Stitcher& stitcher, const Integral& integral) {
     const Value sizes = abs(value_of(sum.integrand) * sum.all_weights());
     *integral.magnitude = scale * stitch::sum(sizes, -1);
   }
-  return scaled(sum_by_terms(stitcher, integral, sum), scale);
+  const auto [total, has_changing_term] = sum_by_terms(stitcher, integral, sum);
+  if (nodes.quadrature && has_changing_term) nodes.quadrature->is_summed_in_each_run = true;
+  return scaled(total, scale);
 }
 
 }  // namespace stitch::fit

@@ -71,9 +71,10 @@ SumOfTerms add_up(const std::vector<SeparatedTerm>& terms, const NodeSum& nodes)
 
 Value NodeSum::all_weights() const { return weights.empty() ? ones_like(nodes[0]) : weights; }
 
-Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const NodeSum& sum) {
+std::pair<Height, bool> sum_by_terms(Stitcher& stitcher, const Integral& integral,
+                                     const NodeSum& sum) {
   const std::vector<SeparatedTerm> terms = terms_worth_summing(stitcher, sum);
-  if (terms.empty()) return sum_over_nodes(sum.integrand, sum.all_weights());
+  if (terms.empty()) return {sum_over_nodes(sum.integrand, sum.all_weights()), true};
   const auto [total, cancellation] = add_up(terms, sum);
   if (integral.is_normalisation) {
     const auto check = std::make_shared<Quadrature>();
@@ -83,7 +84,7 @@ Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const NodeSum&
     check->scales = total;
     stitcher.add(check, has_rows(integral));
   }
-  return {{}, total};
+  return {{{}, total}, std::ranges::any_of(terms, &SeparatedTerm::outer_count)};
 }
 
 Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const RuleNodes& nodes) {

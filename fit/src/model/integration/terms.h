@@ -21,8 +21,10 @@ struct NodeSum {
   [[nodiscard]] Value all_weights() const;
 };
 
-/// These sum the whole integrand instead, where that is less work.
-Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const NodeSum& sum);
+/// These sum the whole integrand instead, where that is less work. The first also says whether a
+/// sum over the nodes is left to be done in each run.
+std::pair<Height, bool> sum_by_terms(Stitcher& stitcher, const Integral& integral,
+                                     const NodeSum& sum);
 Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const RuleNodes& nodes);
 
 }  // namespace stitch::fit

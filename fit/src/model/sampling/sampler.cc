@@ -1,5 +1,7 @@
 #include "fit/src/model/sampling/sampler.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -75,6 +77,25 @@ Sampler make_row_sampler(const Density& density, const ParameterValues& values) 
       };
 }
 
+/// Draws the `observables` in some rows from each sampler.
+void draw_parts(const std::vector<Sampler>& samplers,
+                const std::vector<std::vector<std::size_t>>& rows,
+                const std::vector<Observable>& observables, std::size_t count, Columns& events,
+                Random& random) {
+  const Columns given = events;
+  for (const Observable& x : observables) events[x.name()].resize(count);
+  for (std::size_t c = 0; c < samplers.size(); ++c) {
+    if (rows[c].empty()) continue;
+    Columns part = rows_of(given, rows[c]);
+    samplers[c](rows[c].size(), part, random);
+    for (const Observable& x : observables) {
+      const std::vector<double>& drawn = part[x.name()];
+      std::vector<double>& column = events[x.name()];
+      for (std::size_t i = 0; i < drawn.size(); ++i) column[rows[c][i]] = drawn[i];
+    }
+  }
+}
+
 /// Chooses a component for each event. Empty unless the coefficients are probabilities, the same
 /// for all events.
 Sampler make_mixture_sampler(const detail::DensityNode& node, const ParameterValues& values) {
@@ -95,18 +116,46 @@ Sampler make_mixture_sampler(const detail::DensityNode& node, const ParameterVal
     std::vector<std::vector<std::size_t>> rows(components.size());
     for (std::size_t row = 0; row < count; ++row)
       rows[chooser(random.uniform()).index].push_back(row);
-    const Columns given = events;
-    for (std::size_t c = 0; c < components.size(); ++c) {
-      Columns part = rows_of(given, rows[c]);
-      components[c](rows[c].size(), part, random);
-      for (const Observable& x : observables) {
-        const std::vector<double>& drawn = part[x.name()];
-        std::vector<double>& column = events[x.name()];
-        column.resize(count);
-        for (std::size_t i = 0; i < drawn.size(); ++i) column[rows[c][i]] = drawn[i];
-      }
-    }
+    draw_parts(components, rows, observables, count, events, random);
   };
+}
+
+/// Draws each event from the part of its state. The states are drawn first, unless they are given.
+Sampler make_state_sampler(const detail::DensityNode& node, const Observable& category,
+                           const ParameterValues& values) {
+  const std::vector<Density>& parts = node.description.parts;
+  std::vector<double> yields(parts.size(), 1.0);
+  if (node.expected_count()) {
+    yields = values_of(
+        transformed(parts,
+                    [](const Density& one) { return node_of(one).expected_count().value(); }),
+        values);
+    if (std::ranges::min(yields) < 0 || std::ranges::max(yields) == 0) {
+      throw node.error("the yields of its states must not be negative, nor all zero");
+    }
+  }
+  std::vector<Sampler> samplers(parts.size());
+  for (std::size_t k = 0; k < parts.size(); ++k) {
+    if (yields[k] > 0) samplers[k] = make_sampler(parts[k], values);
+  }
+  return
+      [category, samplers, chooser = Chooser(yields), is_drawn = node.expected_count().has_value(),
+       observables = parts[0].observables()](std::size_t count, Columns& events, Random& random) {
+        const std::vector<State>& states = category.states();
+        std::vector<double>& column = events[category.name()];
+        column.resize(count);
+        std::vector<std::vector<std::size_t>> rows(states.size());
+        for (std::size_t row = 0; row < count; ++row) {
+          if (is_drawn) column[row] = states[chooser(random.uniform()).index].value;
+          const auto state = std::ranges::find(states, column[row], &State::value);
+          if (state == states.end()) {
+            throw DataError(
+                fmt::format("{} is no value of the category '{}'", column[row], category.name()));
+          }
+          rows[state - states.begin()].push_back(row);
+        }
+        draw_parts(samplers, rows, observables, count, events, random);
+      };
 }
 
 }  // namespace
@@ -115,6 +164,7 @@ Sampler make_sampler(const Density& density, const ParameterValues& values) {
   const detail::DensityNode& node = node_of(density);
   const Family* family = node.description.family;
   if (family != nullptr && family->sampler != nullptr) return family->sampler(density, values);
+  if (const auto category = node.selector()) return make_state_sampler(node, *category, values);
   const std::vector<Observable> coordinates = node.coordinates();
   const bool has_only_rows = continuous_observables(node).empty() && node.conditions().empty();
   if (has_only_rows && node.factors().empty()) return make_row_sampler(density, values);

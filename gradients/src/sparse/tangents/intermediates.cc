@@ -31,6 +31,8 @@ constexpr double kPresumedEvents = 1 << 17;
 // Beside the tangent of a long vector of intermediates, more than these would each cost a pass over
 // that vector's Jacobian.
 constexpr std::size_t kMostPartners = 4;
+// With more, the sums of all pairs overflow the registers so far that a Gram product is quicker.
+constexpr std::size_t kMostPairedOverEvents = 12;
 
 double presumed_size(const Shape& shape) {
   double size = 1;
@@ -86,6 +88,12 @@ bool Tangents::is_too_wide(const Node& node, const Use& use) const {
     const Place& place = *tangent.place;
     return place.is_formula() && !places_.is_parameter(place.block) && !place.is_uniform();
   };
+  // Over events, two such vectors would need a Gram product of one with the other, which costs as
+  // much as two of a vector with itself.
+  if (has_events_ && long_axes(node.shape()) == 1 && !node.shape().is_static() &&
+      (std::ranges::count_if(list, is_on_long_vector) > 1 || list.size() > kMostPairedOverEvents)) {
+    return true;
+  }
   return list.size() > kMostPairedTangents ||
          (list.size() > kMostPartners && long_axes(node.shape()) == 1 &&
           std::ranges::any_of(list, is_on_long_vector));
