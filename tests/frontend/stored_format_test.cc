@@ -48,7 +48,7 @@ TEST(StoredFormat, KeepsTheNamesOfOps) {
       "weighted_gram scatter_set argsort eigh svd qr pinv lstsq shared_among_ties fft "
       "bessel_j legendre gamma_density gammainc_a gammainc_aa gammainc_aaa beta_density betainc_a "
       "betainc_b betainc_aa betainc_ab betainc_bb betainc_aaa betainc_aab betainc_abb betainc_bbb "
-      "chunk_ids in_chunks colour_columns "
+      "chunk_ids in_chunks colour_columns locate piecewise cell_moments "
       "sum tan tanh tgamma trunc unslice user_op variable xdivy xlogy zero ");
   // These are never stored.
   std::set<std::string> listed = {"all_reduce",   "look_up_pinned", "call_in_chunks",

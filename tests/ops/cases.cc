@@ -1,5 +1,6 @@
 #include "tests/ops/cases.h"
 
+#include <stitch/ops/piecewise.h>
 #include <stitch/ops/registry.h>
 #include <stitch/ops/rows.h>
 
@@ -119,6 +120,9 @@ Cases array_cases() {
       {"argmin_rows", [](Values x) { return argmin(x[0], -1); }},
       {"searchsorted", [](Values x) { return searchsorted(x[0], x[1]); }},
       {"searchsorted_right", [](Values x) { return searchsorted(x[0], x[1], Side::kRight); }},
+      {"locate", [](Values x) { return detail::locate(stop_gradient(x[0]), x[1], 4) < 5.0; }},
+      {"piecewise",
+       [](Values x) { return detail::piecewise(x[0], 0.5 * cast(abs(x[1]), x[0].dtype())); }},
       {"interp", [](Values x) { return interp(x[0], x[1], x[2]); }},
       {"compress", [](Values x) { return compress(at(x[0], 0) > 0, x[0], 1); }},
       {"random_uniform", [](Values x) { return random_uniform(at(x[0], 0), {size(x[0], 0), 2}); }},

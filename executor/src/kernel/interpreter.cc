@@ -4,6 +4,7 @@
 
 #include "executor/src/kernel/accumulator.h"
 #include "graph/src/arrays/array_access.h"
+#include "ops/src/shapes/piecewise.h"
 
 namespace stitch::detail {
 namespace {
@@ -50,7 +51,15 @@ bool gather(const KernelArgument& table, std::span<const std::int64_t> indices, 
   return true;
 }
 
-// Everything but kApply and kLookUp. Returns where the instruction's values are.
+bool read_polynomials(const KernelArgument& table, std::span<const double> positions, double* out) {
+  for (const double position : positions) {
+    if (!has_cell(position, table.stride)) return false;
+    *out++ = piecewise_at(table.pointer<const double>(), position);
+  }
+  return true;
+}
+
+// Everything but kApply and what reads a table. Returns where the instruction's values are.
 template <class T>
 const void* move(const Instruction& instruction, const Block& block, const void* operand, T* out) {
   const KernelArgument& argument = block.arguments[instruction.argument];
@@ -137,6 +146,12 @@ bool Interpreter::run(const KernelArgument* arguments, std::int64_t count, BadIn
           return gather(arguments[instruction.argument], indices, static_cast<T*>(out), bad.index);
         });
         if (!is_good) return false;
+      } else if (instruction.code == Code::kPiecewise) {
+        bad.argument = instruction.argument;
+        bad.index = arguments[bad.argument].stride;
+        const std::span positions(static_cast<const double*>(operands[0]), block.count);
+        if (!read_polynomials(arguments[bad.argument], positions, static_cast<double*>(out)))
+          return false;
       } else {
         result = dispatch(instruction.dtype, [&]<class T>(T) {
           return move(instruction, block, operands[0], static_cast<T*>(out));

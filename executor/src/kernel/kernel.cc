@@ -22,7 +22,8 @@ LaneKernel Kernel::function(const Instruction& instruction) const {
 std::int64_t Kernel::cost() const {
   std::int64_t total = 0;
   for (const Instruction& instruction : instructions) {
-    total += instruction.code == Code::kLookUp ? kLookUpCost : 0;
+    total +=
+        instruction.code == Code::kLookUp || instruction.code == Code::kPiecewise ? kLookUpCost : 0;
     total += instruction.op != nullptr && is_costly(*instruction.op) ? kCostlyOpCost : 1;
   }
   return total;
@@ -62,8 +63,8 @@ LogarithmicTerm Kernel::split_logarithms(std::uint32_t term, std::span<const int
 }
 
 std::string to_text(const Kernel& kernel, std::span<const Access> accesses) {
-  constexpr std::array kCodes = {"constant", "load", "index", "gather", "",
-                                 "store",    "sum",  "max",   "min"};
+  constexpr std::array kCodes = {"constant", "load",  "index", "gather", "piecewise",
+                                 "",         "store", "sum",   "max",    "min"};
   constexpr std::array kAccesses = {"fixed",    "contiguous", "stride 2",
                                     "stride 3", "stride 4",   "strided"};
   std::string text = kernel.short_row > 0 ? fmt::format("rows of {}\n", kernel.short_row) : "";

@@ -24,10 +24,11 @@ enum class Access : std::uint8_t {
 
 enum class Code : std::uint8_t {
   kImmediate,
-  kLoad,    ///< If it has a bool operand, it reads only where that is true, and else gives zero.
-  kIndex,   ///< The argument's address itself, as an int64 that grows by its stride.
-  kLookUp,  ///< From the argument, a table whose stride is its size, at operand 0.
-  kApply,   ///< An element-wise primitive.
+  kLoad,       ///< If it has a bool operand, it reads only where that is true, and else gives zero.
+  kIndex,      ///< The argument's address itself, as an int64 that grows by its stride.
+  kLookUp,     ///< From the argument, a table whose stride is its size, at operand 0.
+  kPiecewise,  ///< The polynomials of such a table, at the positions in operand 0.
+  kApply,      ///< An element-wise primitive.
   // These write operand 0 to the argument.
   kStore,
   kReduceSum,  ///< For floating-point types, the next argument takes the rounding errors.

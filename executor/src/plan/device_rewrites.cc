@@ -7,6 +7,7 @@
 
 #include "executor/src/plan/rewrite.h"
 #include "ops/src/linear_algebra/gram.h"
+#include "ops/src/shapes/piecewise.h"
 
 namespace stitch::detail {
 namespace {
@@ -35,10 +36,19 @@ Value unroll_gram(const Value& gram) {
   return reshape(stack(entries), {given.left.size(), right.size()});
 }
 
+// A GPU gathers and scatters at full speed.
+Value without_piecewise(const Value& value) {
+  return without_piecewise_ops(node_of(value), inputs_of(node_of(value)));
+}
+
 }  // namespace
 
 std::span<const Rewrite> device_rewrites() {
-  static constexpr std::array kRules = {Rewrite{"unrolled-gram", &kGram, unroll_gram}};
+  static constexpr std::array kRules = {
+      Rewrite{"unrolled-gram", &kGram, unroll_gram},
+      Rewrite{"locate-by-search", &kLocate, without_piecewise},
+      Rewrite{"piecewise-by-gathers", &kPiecewise, without_piecewise},
+      Rewrite{"moments-by-scatters", &kCellMoments, without_piecewise}};
   return kRules;
 }
 

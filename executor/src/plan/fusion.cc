@@ -9,6 +9,7 @@
 #include "executor/src/plan/views.h"
 #include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/piecewise.h"
 #include "ops/src/shapes/strided.h"
 
 namespace stitch::detail {
@@ -33,7 +34,7 @@ int array_parts(const Node& view) {
 }
 
 int own_effort(const Node& node) {
-  if (!is_costly(*node.op)) return node.is(kGather) ? kSlowEffort : 0;
+  if (!is_costly(*node.op)) return reads_table(node) ? kSlowEffort : 0;
   return node.op->elementwise.cost == Cost::kQuick ? 1 : kSlowEffort;
 }
 
@@ -51,7 +52,7 @@ Kind classify(const Node& node) {
     return node.is(kSize) || is_view(node) ? Kind::kRead : Kind::kCall;
   }
   if (is_view(node) || node.is(kArange)) return Kind::kView;
-  if (is_elementwise || (node.is(kGather) && node.input(0).shape().rank() == 1))
+  if (is_elementwise || (reads_table(node) && node.input(0).shape().rank() == 1))
     return Kind::kFused;
   return packed_scalars(node).empty() ? Kind::kCall : Kind::kPack;
 }
@@ -62,7 +63,7 @@ bool fills(const Shape& operand, const Shape& domain) {
 }
 
 bool is_lane_operand(const Node& user, Kind kind, std::size_t index) {
-  return kind >= Kind::kReduction || (kind == Kind::kFused && (!user.is(kGather) || index > 0));
+  return kind >= Kind::kReduction || (kind == Kind::kFused && (!reads_table(user) || index > 0));
 }
 
 }  // namespace
@@ -73,6 +74,10 @@ const Shape& domain_of(const Node& root) {
 
 int row_axis_of(const Node& gram, std::size_t operand) {
   return operand == 0 ? 0 : static_cast<int>(gram.ints()[operand]);
+}
+
+bool reads_table(const Node& node) {
+  return node.is(kGather) || (node.is(kPiecewise) && node.dtype() == DType::kFloat64);
 }
 
 bool is_large(const Shape& shape) {

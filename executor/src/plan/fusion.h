@@ -96,5 +96,7 @@ const Shape& domain_of(const Node& root);
 int row_axis_of(const Node& gram, std::size_t operand);
 /// Whether an array of this shape is presumed too large to hold without need.
 bool is_large(const Shape& shape);
+/// Whether a loop reads its operand 0, if that is a vector, at places that operand 1 gives.
+bool reads_table(const Node& node);
 
 }  // namespace stitch::detail

@@ -158,7 +158,7 @@ void LoopBuilder::choose_outputs(std::vector<const Node*>& roots,
       return user.is_inline && !states_[*user.node].is_retired;
     });
     const bool is_dear = ++state.times_computed >= (large ? kMaxTimesLarge : kMaxTimesSmall) ||
-                         (!large && (is_costly(*node->op) || node->is(kGather)));
+                         (!large && (is_costly(*node->op) || reads_table(*node)));
     // A root of another group, one that depends on data alone, is stored by that group's loop.
     if (is_wanted_later && is_dear && !state.is_output && !fusion_.is_root(*node)) {
       state.is_output = true;
@@ -175,7 +175,7 @@ void LoopBuilder::emit_operand(const Fusion::Edge& edge) {
 
 // Depth first, so that a value is made just before its use and few are alive at once.
 void LoopBuilder::emit_tree(const Node& root) {
-  std::vector<std::pair<const Node*, std::size_t>> stack = {{&root, root.is(kGather) ? 1 : 0}};
+  std::vector<std::pair<const Node*, std::size_t>> stack = {{&root, reads_table(root) ? 1 : 0}};
   while (!stack.empty()) {
     auto& [node, next] = stack.back();
     if (states_[*node].loop == loop_number_) {
@@ -183,7 +183,7 @@ void LoopBuilder::emit_tree(const Node& root) {
     } else if (next == node->inputs.size()) {
       emit_op(*node);
     } else if (const Fusion::Edge& edge = fusion_.operands(*node)[next++]; is_computed_here(edge)) {
-      stack.emplace_back(edge.node, edge.node->is(kGather) ? 1 : 0);
+      stack.emplace_back(edge.node, reads_table(*edge.node) ? 1 : 0);
     } else {
       emit_leaf(*edge.node);
     }
@@ -260,8 +260,8 @@ std::uint32_t LoopBuilder::emit(const Instruction& instruction) {
 void LoopBuilder::emit_op(const Node& node) {
   Instruction instruction{.code = Code::kApply, .dtype = node.dtype(), .op = node.op};
   std::span<const Node* const> operands = node.inputs;
-  if (node.is(kGather)) {
-    instruction.code = Code::kLookUp;
+  if (reads_table(node)) {
+    instruction.code = node.is(kGather) ? Code::kLookUp : Code::kPiecewise;
     instruction.op = nullptr;
     instruction.argument = add_argument(Code::kLookUp, {.base = node.inputs[0]});
     operands = operands.subspan(1);

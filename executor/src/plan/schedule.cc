@@ -9,6 +9,7 @@
 #include "ops/src/linear_algebra/gram.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
+#include "ops/src/shapes/piecewise.h"
 
 // List scheduling. A group's loop waits while anything else can run, since that may make more of
 // its roots ready; this is what puts all sums over the events into one pass.
@@ -25,6 +26,8 @@ class Scheduler {
     for (const Node* node : lowered_.nodes) {
       waiting_for_[*node] = fusion_.operands(*node).size();
       if (fusion_.is_root(*node)) ++groups_[fusion_.group(*node)].roots_left;
+      if (fusion_.kind(*node) == Kind::kFused && node->is(kPiecewise))
+        groups_[fusion_.group(*node)].reads_polynomials = true;
       if (fusion_.kind(*node) == Kind::kCall && is_collective(*node)) queue_collective(*node);
     }
     for (const Node* node : lowered_.nodes) {
@@ -40,7 +43,13 @@ class Scheduler {
   }
 
  private:
-  enum class Urgency : std::uint8_t { kComplete, kPartOfSmallGroup, kPartOfLargeGroup, kPutOff };
+  enum class Urgency : std::uint8_t {
+    kComplete,
+    kPartOfSmallGroup,
+    kPartOfLargeGroup,
+    kPartOfReaders,  // Polynomials are read at far more points than it takes to make them.
+    kPutOff,
+  };
 
   // Otherwise in the order of the user's program, which tends to keep few arrays alive.
   struct Candidate {
@@ -53,6 +62,7 @@ class Scheduler {
 
   struct Group {
     std::size_t roots_left = 0;
+    bool reads_polynomials = false;
     std::vector<const Node*> ready;
   };
 
@@ -100,7 +110,8 @@ class Scheduler {
       candidates_.push({Urgency::kComplete, &root});
     } else if (group.ready.size() == 1) {
       const bool large = is_large(domain_of(root));
-      candidates_.push({large ? Urgency::kPartOfLargeGroup : Urgency::kPartOfSmallGroup, &root});
+      const Urgency by_size = large ? Urgency::kPartOfLargeGroup : Urgency::kPartOfSmallGroup;
+      candidates_.push({group.reads_polynomials ? Urgency::kPartOfReaders : by_size, &root});
     }
   }
 

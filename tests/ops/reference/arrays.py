@@ -507,8 +507,21 @@ def special_functions() -> None:
     case("assoc_legendre_negative", lambda x: special.lpmv(-2, 18, x / 8), x)
 
 
+def tables() -> None:
+    def polynomials(table: np.ndarray, halves: np.ndarray) -> np.ndarray:
+        cell, within = np.divmod(halves / 2, 1)
+        rows = table.reshape(-1, 8)[cell.astype(int)]
+        return (rows * (within[..., None] - 0.5) ** np.arange(8)).sum(-1)
+
+    def position(knots: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return np.interp(x, knots, 4.0 * np.arange(len(knots)))
+
+    case("locate", lambda k, x: position(k, x) < 5, (np.array([-1.5, 0.0, 1.25]), r(2, 4)))
+    case("piecewise", polynomials, (r(24), np.array([[0, 3, 2], [1, 3, 0]])))
+
+
 for group in (elementwise, complex_numbers, arrays, linear_algebra, random_numbers, images, rows):
     group()
 grams()
-for group in (indexing, decompositions, complex_arrays, special_functions):
+for group in (indexing, decompositions, complex_arrays, special_functions, tables):
     group()

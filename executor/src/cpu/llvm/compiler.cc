@@ -95,7 +95,8 @@ int most_registers_for(const Kernel& kernel) {
   bool only_sums = true;
   for (const Instruction& instruction : kernel.instructions) {
     sums += is_reduction(instruction.code) ? 1 : 0;
-    only_sums = only_sums && instruction.code != Code::kStore && instruction.code != Code::kLookUp;
+    only_sums = only_sums && instruction.code != Code::kStore &&
+                instruction.code != Code::kLookUp && instruction.code != Code::kPiecewise;
     if (instruction.code != Code::kApply) continue;
     ++ops;
     if (is_costly(*instruction.op)) ++chains;

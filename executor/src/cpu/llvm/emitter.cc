@@ -50,6 +50,8 @@ class Emitter : VectorLoop {
         return positions(argument);
       case Code::kLookUp:
         return gather(argument, dtype, operand);
+      case Code::kPiecewise:
+        return piecewise(argument, tables_read_at(instruction.operands[0]), operand);
       case Code::kApply:
         return apply(instruction);
       case Code::kStore:
@@ -59,6 +61,15 @@ class Emitter : VectorLoop {
         reduce(instruction, operand);
         return {};
     }
+  }
+
+  [[nodiscard]] std::vector<std::uint32_t> tables_read_at(std::uint32_t positions) const {
+    std::vector<std::uint32_t> tables;
+    for (const Instruction& other : kernel_.instructions) {
+      if (other.code == Code::kPiecewise && other.operands[0] == positions)
+        tables.push_back(other.argument);
+    }
+    return tables;
   }
 
   Vector apply(const Instruction& instruction) {
@@ -71,8 +82,8 @@ class Emitter : VectorLoop {
     llvm::SmallVector<DType, 3> dtypes;
     for (int i = 0; i < instruction.operand_count; ++i)
       dtypes.push_back(kernel_.instructions[instruction.operands[i]].dtype);
-    return calls_.function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype},
-                           operands);
+    return calls_.next_function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype},
+                                operands);
   }
 
   Vector combine(const Instruction& instruction, const Vector& total, const Vector& term) {

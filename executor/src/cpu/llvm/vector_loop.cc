@@ -1,6 +1,7 @@
 #include "executor/src/cpu/llvm/vector_loop.h"
 
 #include <llvm/IR/Module.h>
+#include <stitch/ops/piecewise.h>
 
 #include <algorithm>
 
@@ -250,6 +251,75 @@ Vector VectorLoop::gather(std::uint32_t argument, DType dtype, const Vector& ind
     are_indices_good_ = b_.CreateAnd(are_indices_good_,
                                      b_.CreateAndReduce(b_.CreateICmpEQ(is_read, mask_.parts[i])));
     return load(b_.CreateGEP(b_.scalar_type(dtype, true), table, wrapped), dtype, is_read);
+  });
+}
+
+// Estrin's scheme, on one register of coefficients for each lane. A round adds the upper half of
+// each polynomial to its lower half, so the polynomials of two registers then fit into one.
+V VectorLoop::polynomials(std::vector<V> rows, V u) {
+  std::vector<V> powers = {u};
+  for (int terms = 2; terms < kPiecewiseTerms; terms *= 2)
+    powers.push_back(b_.CreateFMul(powers.back(), powers.back()));
+  for (int half = kPiecewiseTerms / 2; half > 0; half /= 2, powers.pop_back()) {
+    std::vector<V> merged((rows.size() + 1) / 2);
+    const int lanes_each = b_.width / static_cast<int>(merged.size());
+    for (std::size_t i = 0; i < merged.size(); ++i) {
+      std::vector<int> lower;
+      std::vector<int> upper;
+      std::vector<int> lanes;
+      for (int at = 0; at < lanes_each * half; ++at) {
+        lower.push_back(at / half * 2 * half + at % half);
+        upper.push_back(lower.back() + half);
+        lanes.push_back(static_cast<int>(i) * lanes_each + at / half);
+      }
+      const auto pick = [&](const std::vector<int>& picks) {
+        return b_.CreateShuffleVector(rows[2 * i], rows[std::min(2 * i + 1, rows.size() - 1)],
+                                      picks);
+      };
+      V factor = b_.CreateShuffleVector(powers.back(), lanes);
+      V high = pick(upper);
+      merged[i] = b_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {factor->getType()},
+                                     {high, factor, pick(lower)});
+    }
+    rows = std::move(merged);
+  }
+  return rows[0];
+}
+
+// Gathers would take several times as long as loading each lane's row. Positions are checked
+// against all tables that they serve, so that those share the work of finding the rows.
+Vector VectorLoop::piecewise(std::uint32_t argument, std::span<const std::uint32_t> tables,
+                             const Vector& positions) {
+  V cells = in(entry_, [&] {
+    V least = stride(tables[0]);
+    for (const std::uint32_t other : tables.subspan(1))
+      least = b_.CreateBinaryIntrinsic(llvm::Intrinsic::umin, least, stride(other));
+    return b_.CreateUDiv(least, b_.getInt64(kPiecewiseTerms));
+  });
+  V table = in(entry_, [&] {
+    return b_.CreateSelect(b_.CreateIsNull(cells), b_.buffer(kPiecewiseTerms), address(argument));
+  });
+  const Vector end =
+      in(entry_, [&] { return everywhere(splat(b_.CreateSIToFP(cells, b_.getDoubleTy()))); });
+  const Vector wanted = floor(select(positions > 0, positions, 0));
+  const Vector is_inside = wanted < end;
+  const Vector cell = select(is_inside, wanted, 0);
+  const Vector u = positions - cell - 0.5;
+  const Vector first_entries = cell * kPiecewiseTerms;
+
+  llvm::Type* row_type = llvm::FixedVectorType::get(b_.getDoubleTy(), kPiecewiseTerms);
+  return b_.collect([&](int part) {
+    if (argument == tables[0]) {
+      V is_good = b_.CreateOr(is_inside.parts[part], b_.CreateNot(mask_.parts[part]));
+      are_indices_good_ = b_.CreateAnd(are_indices_good_, b_.CreateAndReduce(is_good));
+    }
+    V entries = b_.CreateFPToSI(first_entries.parts[part], b_.vector_type(DType::kInt64));
+    std::vector<V> rows;
+    for (int lane = 0; lane < b_.width; ++lane) {
+      V row = b_.CreateGEP(b_.getDoubleTy(), table, b_.CreateExtractElement(entries, lane));
+      rows.push_back(b_.CreateAlignedLoad(row_type, row, llvm::Align(sizeof(double))));
+    }
+    return polynomials(std::move(rows), u.parts[part]);
   });
 }
 

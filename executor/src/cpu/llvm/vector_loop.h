@@ -48,12 +48,15 @@ class VectorLoop {
   Vector load(const Vector& pointers, DType dtype);
   void store(const Vector& value, const Vector& pointers, DType dtype);
 
-  // The instructions kLoad, kStore, kIndex and kLookUp.
+  // The instructions kLoad, kStore, kIndex, kLookUp and kPiecewise.
   Vector stream(std::uint32_t argument, DType dtype);
   Vector load_where(const Vector& is_read, std::uint32_t argument, DType dtype);
   void store_output(const Vector& value, std::uint32_t argument, DType dtype);
   Vector positions(std::uint32_t argument);
   Vector gather(std::uint32_t argument, DType dtype, const Vector& indices);
+  /// `tables` are all the arguments that are read at these positions.
+  Vector piecewise(std::uint32_t argument, std::span<const std::uint32_t> tables,
+                   const Vector& positions);
 
   std::span<const Access> accesses_;
   bool has_short_rows_;
@@ -72,6 +75,7 @@ class VectorLoop {
   V stride(std::uint32_t argument);
   V load(V pointers, DType dtype, V mask);
   Vector column(std::uint32_t argument, DType dtype);
+  V polynomials(std::vector<V> rows, V u);
 
   const std::vector<bool>& moves_with_rows_;
   std::size_t prefetch_bytes_;

@@ -10,6 +10,7 @@
 #include "ops/src/linear_algebra/matmul.h"
 #include "ops/src/linear_algebra/matrices.h"
 #include "ops/src/primitives.h"
+#include "ops/src/shapes/piecewise.h"
 #include "ops/src/shapes/scatter_set.h"
 #include "ops/src/sparse/entries.h"
 
@@ -67,6 +68,8 @@ SmoothForm expansion_of(const Node& node) {
         scatter(operands[0] * gather(operands[1], columns), rows, value_of(node.input(3)), 0);
   } else if (node.is(kConv)) {
     form.result = sum_over_window(node, operands[0], operands[1], 0);
+  } else if (node.is(kPiecewise)) {
+    form.result = without_piecewise_ops(node, operands);
   } else if (node.is(kScatterSet)) {
     form.result = set_by_gathering(operands[0], value_of(node.input(1)), operands[2],
                                    static_cast<int>(node.ints()[0]));

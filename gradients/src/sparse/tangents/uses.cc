@@ -10,6 +10,7 @@
 #include "ops/src/pin.h"
 #include "ops/src/primitives.h"
 #include "ops/src/ranks/all_reduce.h"
+#include "ops/src/shapes/piecewise.h"
 #include "ops/src/sparse/entries.h"
 
 namespace stitch::detail {
@@ -57,8 +58,8 @@ bool is_opaque(const Node& node, const Activity& activity) {
            (active_operands(node, activity) > 1 && !has_short_side(node));
   }
   static constexpr std::array kFollowed = {
-      &kBroadcast,   &kReshape, &kRearrange, &kSlice, &kUnslice, &kGather,    &kScatter,
-      &kConcatenate, &kSum,     &kMax,       &kMin,   &kElement, &kScatterSet};
+      &kBroadcast,   &kReshape, &kRearrange, &kSlice, &kUnslice, &kGather,     &kScatter,
+      &kConcatenate, &kSum,     &kMax,       &kMin,   &kElement, &kScatterSet, &kPiecewise};
   return std::ranges::count(kFollowed, node.op) == 0;
 }
 
