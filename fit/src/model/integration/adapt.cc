@@ -26,6 +26,16 @@ constexpr double kNearCutInTail = 0x1p-80;
 // Where a table ends at a zero, its logarithm has no polynomial, and only its area matters.
 constexpr double kEndOfTableWeight = 1e3;
 
+/// The fraction at which to check next to one end of a piece. A piece may be vastly longer than
+/// that end is large, if another cut is far away. A peak of an ordinary width must still show.
+double near_cut_of(const Pieces& pieces, std::int64_t piece, bool is_upper) {
+  constexpr double kResolutionAtZero = 1e-100;
+  if (pieces.is_tail(piece)) return kNearCutInTail;
+  const double resolution = pieces.resolutions[piece][is_upper ? 1 : 0];
+  return resolution < kResolutionAtZero ? kNearCut
+                                        : std::clamp(0x1p10 * resolution, kNearCutInTail, kNearCut);
+}
+
 // Four sums, which the compiler can keep in one vector.
 double dot(const Weights& a, const Weights& b) {
   std::array<double, 4> sums = {a[12] * b[12], a[13] * b[13], a[14] * b[14], 0};
@@ -95,9 +105,12 @@ class PanelCheck {
         places_.push_back(panel.at(t));
         jacobians_.push_back(panel.jacobian(t));
       }
-      const double near_cut = std::min(is_tail ? kNearCutInTail : kNearCut, 0x1p-24 * panel.end);
+      const double near_cut =
+          std::min(near_cut_of(pieces, panel.piece, panel.is_from_upper), 0x1p-24 * panel.end);
       add_extra(panel, panel.start == 0 ? panel.coordinate_of(near_cut) : 0);
-      add_extra(panel, is_whole ? 1 - kNearCut : 1);
+      const double near_end = is_whole ? near_cut_of(pieces, panel.piece, true) : 0;
+      add_extra(panel, 1 - near_end);
+      if (is_whole) places_.back() = {panel.piece, true, near_end};
 
       const bool is_mirrored = panel.is_from_upper && !is_tail;
       const Witness first{panel.piece, is_mirrored ? 1 - panel.end : panel.start};
