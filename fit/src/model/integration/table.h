@@ -10,7 +10,12 @@ struct Interpolant {
   std::function<Height(const Value&)> at;
   Height integral;
 };
-/// For a function that is too costly to compute at each event.
-Interpolant tabulate(Stitcher& stitcher, const Integral& integral);
+/// The function at the nodes of a table. The bool `is_checking` is true while the table's rule is
+/// being checked, and the nodes are those of the check.
+using TableValues = std::function<Height(const Value& x, const Value& is_checking)>;
+
+/// For a function that is too costly to compute at each event. The integrand only shows its
+/// features, and `at_nodes` gives its values.
+Interpolant tabulate(Stitcher& stitcher, const Integral& integral, const TableValues& at_nodes);
 
 }  // namespace stitch::fit

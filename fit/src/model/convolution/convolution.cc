@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
+#include "fit/src/model/convolution/grid.h"
 #include "fit/src/model/density_node.h"
+#include "fit/src/model/integration/cuts/survey.h"
 #include "fit/src/model/integration/table.h"
 #include "fit/src/model/quantity_node.h"
 
@@ -18,7 +21,10 @@ using detail::DensityNode;
 constexpr const char* kTrue = "#true value";
 constexpr const char* kSeen = "#seen value";
 // In lengths of the range: how far beyond it a convolution that is part of another is tabulated.
+// A grid follows a part without ends no further either.
 constexpr double kWideReach = 8;
+// An FFT takes a derivative for each parameter, where the direct integral keeps them sparse.
+constexpr std::size_t kMostParametersOnGrid = 32;
 
 Value is_within(const std::vector<Range>& ranges, const Value& x) {
   Value inside = x.graph().constant(Array::scalar(false));
@@ -175,12 +181,61 @@ class Convolution final : public DensityNode {
   Interpolant table(Stitcher& stitcher, bool is_wide) const {
     return stitcher.once({this, is_wide}, [&] {
       const std::vector<Range> ranges = is_wide ? std::vector{wide_range()} : x().ranges();
-      return tabulate(stitcher, {.subject = subject(),
-                                 .spans = {span_of(stitcher, kSeen, ranges)},
-                                 .integrand = [&](const Point& at) {
-                                   return blurred(stitcher, at.at(kSeen), {}, Rows::kTogether);
-                                 }});
+      const auto direct = [&](const Value& seen) {
+        return blurred(stitcher, seen, {}, Rows::kTogether);
+      };
+      std::optional<GridConvolution> grid =
+          for_grid(stitcher, {ranges.front().lower, ranges.back().upper});
+      if (grid) grid->direct = direct;
+      return tabulate(stitcher,
+                      {.subject = subject(),
+                       .spans = {span_of(stitcher, kSeen, ranges)},
+                       .integrand = [&](const Point& at) { return direct(at.at(kSeen)); }},
+                      [&](const Value& seen, const Value& is_checking) {
+                        return grid ? convolve_on_grid(stitcher, *grid, seen, is_checking)
+                                    : direct(seen);
+                      });
     });
+  }
+
+  /// Whether it has no step, kink or singularity but at the ends of its range.
+  bool is_smooth(Stitcher& stitcher, const DensityNode& part) const {
+    const std::string name = own(part).name();
+    const Integral integral{.spans = {span_of(stitcher, name, ranges_of(part))},
+                            .integrand = [&](const Point& at) { return part.shape(stitcher, at); }};
+    const stitch::detail::Breakpoints features = Survey(stitcher, integral).along(0);
+    const auto is_edge = [](const auto& one) {
+      return one.feature == stitch::detail::Feature::kEdge;
+    };
+    return ranges_of(part).size() == 1 && std::ranges::none_of(features.solved, is_edge) &&
+           std::ranges::none_of(features.unsolved, is_edge);
+  }
+
+  /// Empty if a grid is of no use whatever the parameters' values.
+  std::optional<GridConvolution> for_grid(Stitcher& stitcher, Range seen) const {
+    std::size_t parameter_count = 0;
+    for (const Quantity& one : variables_of(all_arguments()))
+      parameter_count += one.parameters().size();
+    if (parameter_count > kMostParametersOnGrid) return std::nullopt;
+    const bool samples_resolution = is_smooth(stitcher, resolution());
+    if (!samples_resolution && !is_smooth(stitcher, truth())) return std::nullopt;
+
+    const auto as_part = [&](const DensityNode& part) {
+      const std::vector<Range> ranges = ranges_of(part);
+      return GridPart{[this, &stitcher, &part](const Value& value) {
+                        return part_at(stitcher, part, value, {}, false);
+                      },
+                      {ranges.front().lower, ranges.back().upper},
+                      part.span(stitcher, own(part)).cuts};
+    };
+    GridConvolution grid{subject(), as_part(truth()), as_part(resolution()), seen};
+    if (!samples_resolution) std::swap(grid.rough, grid.smooth);
+    const Range usual = samples_resolution ? Range{0, 0} : seen;
+    const double reach = kWideReach * (x().upper() - x().lower());
+    Range& range = grid.smooth.range;
+    if (std::isinf(range.lower)) range.lower = std::min(usual.lower, range.upper) - reach;
+    if (std::isinf(range.upper)) range.upper = std::max(usual.upper, range.lower) + reach;
+    return grid;
   }
 };
 
