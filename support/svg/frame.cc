@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 namespace stitch::support {
 namespace {
@@ -32,10 +33,10 @@ std::vector<Point> steps(std::span<const double> edges, std::span<const double> 
   return points;
 }
 
-Frame::Frame(Panel& panel, double height, Scale x, Scale y)
+Frame::Frame(Panel& panel, double height, Scale x, Scale y, double right_margin)
     : panel_(panel),
       top_left_{kLeftMargin, panel.height() + kSpaceAboveFrame},
-      bottom_right_{panel.width() - kRightMargin, top_left_.y + height},
+      bottom_right_{panel.width() - right_margin, top_left_.y + height},
       x_(x),
       y_(y) {
   panel.extend_to(bottom_right_.y);
@@ -134,10 +135,70 @@ void Frame::draw_y_axis(std::string_view title) {
   panel_.text({18, top_left_.y}, title, {.anchor = "end", .size = 14, .is_upright = true});
 }
 
+void Frame::draw_x_axis(std::string_view title, std::span<const double> edges,
+                        std::span<const std::string> names) {
+  if (names.empty()) {
+    draw_x_axis(title);
+    return;
+  }
+  if (title.empty()) return;
+  bool all_fit = true;
+  for (std::size_t bin = 0; bin < names.size(); ++bin) {
+    const double room = pixel({edges[bin + 1], 0}).x - pixel({edges[bin], 0}).x;
+    all_fit = all_fit && text_width(names[bin]) <= room;
+  }
+  panel_.extend_to(bottom_right_.y + 20);
+  for (std::size_t bin = 0; bin < names.size(); ++bin) {
+    const double x = std::midpoint(edges[bin], edges[bin + 1]);
+    if (all_fit) {
+      panel_.text({pixel({x, 0}).x, bottom_right_.y + 17}, names[bin], {.anchor = "middle"});
+    } else {
+      draw_category(x, names[bin]);
+    }
+  }
+  panel_.text({bottom_right_.x, panel_.height() + 18}, title, {.anchor = "end", .size = 14});
+  panel_.extend_to(panel_.height() + 28);
+}
+
+void Frame::draw_y_axis(std::string_view title, std::span<const double> edges,
+                        std::span<const std::string> names) {
+  if (names.empty()) {
+    draw_y_axis(title);
+    return;
+  }
+  for (std::size_t bin = 0; bin < names.size(); ++bin) {
+    const double y = pixel({0, std::midpoint(edges[bin], edges[bin + 1])}).y;
+    const bool is_long = text_width(names[bin]) > 50;
+    panel_.text({top_left_.x - 6, is_long ? y : y + 4}, names[bin],
+                {.anchor = is_long ? "middle" : "end", .size = 12, .is_upright = is_long});
+  }
+  panel_.rectangle(top_left_, bottom_right_, kThin);
+  panel_.text({18, top_left_.y}, title, {.anchor = "end", .size = 14, .is_upright = true});
+}
+
 void Frame::draw_category(double x, std::string_view name) {
   panel_.text({pixel({x, 0}).x + 4, bottom_right_.y + 6}, name,
               {.anchor = "end", .size = 11, .is_upright = true});
   panel_.extend_to(bottom_right_.y + 12 + 0.85 * text_width(name));
+}
+
+void draw_title(Panel& panel, std::string_view title) {
+  constexpr double kSize = 15;
+  const double room = (panel.width() - kLeftMargin - 4) * TextStyle().size / kSize;
+  while (!title.empty()) {
+    std::size_t end = title.size();
+    while (text_width(title.substr(0, end)) > 1.1 * room) {
+      // It breaks between clauses if it can.
+      const std::size_t comma = title.substr(0, end).rfind(", ");
+      const std::size_t space =
+          comma == std::string_view::npos ? title.rfind(' ', end - 1) : comma + 1;
+      if (space == 0 || space == std::string_view::npos) break;
+      end = space;
+    }
+    panel.text({kLeftMargin, panel.height() + 21}, title.substr(0, end), {.size = kSize});
+    panel.extend_to(panel.height() + 21);
+    title.remove_prefix(std::min(end + 1, title.size()));
+  }
 }
 
 void Legend::add(std::string_view label, const Style& style) {

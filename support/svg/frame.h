@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,14 @@ namespace stitch::support {
 inline constexpr double kLeftMargin = 76;
 inline constexpr double kRightMargin = 22;
 
+/// The right margin that a bar of colours needs.
+inline constexpr double kColourBarMargin = 96;
+
+enum class Palette : std::uint8_t {
+  kRising,     ///< From dark to light.
+  kDiverging,  ///< From blue through white to red.
+};
+
 inline constexpr Style kDataMarker{.stroke = kInk, .fill = kInk};
 
 std::vector<Point> points_of(std::span<const double> x, std::span<const double> y);
@@ -23,7 +32,7 @@ std::vector<Point> steps(std::span<const double> edges, std::span<const double> 
 class Frame {
  public:
   /// It goes below what the panel holds so far.
-  Frame(Panel& panel, double height, Scale x, Scale y);
+  Frame(Panel& panel, double height, Scale x, Scale y, double right_margin = kRightMargin);
 
   void curve(std::span<const Point> points, const Style& style);
   /// Fills the space between two curves.
@@ -39,6 +48,16 @@ class Frame {
   /// Ticks and their numbers. Without a title, the horizontal axis has ticks alone.
   void draw_x_axis(std::string_view title);
   void draw_y_axis(std::string_view title);
+  /// The same for axes of bins that have names in place of numbers.
+  void draw_x_axis(std::string_view title, std::span<const double> edges,
+                   std::span<const std::string> names);
+  void draw_y_axis(std::string_view title, std::span<const double> edges,
+                   std::span<const std::string> names);
+  /// Fills a grid of bins, of which y runs fastest, with the colours of their values on `scale`,
+  /// and puts a bar of those in the right margin. A bin that is NaN stays empty.
+  void colour_map(std::span<const double> x_edges, std::span<const double> y_edges,
+                  std::span<const double> values, const Scale& scale, Palette palette,
+                  std::string_view title);
   /// Writes a name upwards below `x`.
   void draw_category(double x, std::string_view name);
 
@@ -53,10 +72,13 @@ class Frame {
   Scale y_;
 };
 
+/// Lines of text at the top of an empty panel. An empty title takes no room.
+void draw_title(Panel& panel, std::string_view title);
+
 /// Lines of keys at the top of a panel, where they can hide nothing. Fill it before adding frames.
 class Legend {
  public:
-  explicit Legend(Panel& panel) : panel_(panel) {}
+  explicit Legend(Panel& panel) : panel_(panel), next_{kLeftMargin, panel.height() + 20} {}
 
   /// The key is a patch if `style` is filled, else a line.
   void add(std::string_view label, const Style& style);
@@ -68,7 +90,7 @@ class Legend {
   Point add_label(std::string_view label, double indent);
 
   Panel& panel_;
-  Point next_ = {kLeftMargin, 20};
+  Point next_;
 };
 
 }  // namespace stitch::support

@@ -37,7 +37,9 @@ from ._losses import (
     gaussian_constraint, least_squares, log_normal_constraint, poisson_constraint, unbinned_nll,
 )
 from ._parameter_array import ParameterArray
-from ._plots import plot_contour, plot_fit, plot_limit, plot_pulls, plot_scan
+from ._plots import (
+    plot_asymmetry, plot_contour, plot_fit, plot_limit, plot_map, plot_pulls, plot_scan,
+)
 from ._quantities import Category, Observable, Parameter, Quantity, array_of, derived, formula
 from ._results import FitResult, FittedArray, FittedParameter, Interval
 from ._shapes import (
@@ -62,6 +64,7 @@ __all__ = [
     "propagate", "propagate_covariance", "read_dataset", "read_model", "run_toys", "scan",
     "significance", "sweights", "unbinned_nll", "upper_limit", "write_hs3",
 ]
+__all__ += ["plot_asymmetry", "plot_map"]
 __all__ += _families.__all__
 __all__ += _amplitudes.__all__
 __all__ += _decays.__all__
