@@ -52,6 +52,11 @@ class Parser {
     whole("--bins", arguments_.plot.bins, 1, 1000, "Bins in the plot of unbinned data");
     choice<std::optional<bool>>("--scale", arguments_.plot.logarithmic,
                                 {{"linear", false}, {"log", true}}, "The plot's axis of counts");
+    text("--title", arguments_.plot.title, "TEXT", "The plot's title");
+    list("--label", arguments_.labels, "NAME=TEXT[UNIT]", "What the plot calls an observable");
+    list("--plot-axis", arguments_.plot_axes, "NAME", "Plot this observable, and not all");
+    list("--plot-cut", arguments_.plot_cuts, "NAME=LOW:HIGH,...",
+         "Plot only this part of data and model");
     flag("--show-blinded", arguments_.shows_blinded,
          "Draw the plot though the model is blinded; it shows the true fit");
     text("--save", arguments_.save_file, "FILE", "Save the result as JSON, for --start");

@@ -64,6 +64,9 @@ struct Arguments {
 
   std::string plot_file;
   fit::PlotOptions plot;
+  std::vector<std::string> labels;
+  std::vector<std::string> plot_axes;
+  std::vector<std::string> plot_cuts;
   std::string save_file;
   std::string hs3_file;
   std::string dot_file;

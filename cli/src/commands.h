@@ -26,6 +26,9 @@ ExitStatus train_command(const Arguments& arguments);
 /// Whether it is a stored graph. A pipe is left unread, and taken for a model.
 bool holds_graph(const std::string& file);
 
+/// From words of the form NAME=LOW:HIGH,... that were given to `option`.
+fit::FitRange fit_range_of(std::string_view option, const std::vector<std::string>& words);
+
 /// Reads the model, prints its notes, and changes its parameters as the user asks.
 fit::Model load_model(const Arguments& arguments);
 /// The same, but throws if the model has nothing to fit.

@@ -48,19 +48,6 @@ fit::Range ends_of(std::string_view option, const std::string& word) {
   return limits;
 }
 
-fit::FitRange fit_range_of(const std::vector<std::string>& words) {
-  fit::FitRange::Intervals intervals;
-  for (const std::string& word : words) {
-    const auto [name, list] = split_assignment("--range", word, "NAME=LOW:HIGH,...");
-    for (const std::string& part : split(list, ',')) {
-      // A single number is a state of a category.
-      intervals[name].push_back(
-          ends_of("--range", is_number(part) ? fmt::format("{0}:{0}", part) : part));
-    }
-  }
-  return fit::FitRange(std::move(intervals));
-}
-
 std::map<std::string, fit::Blinding> blindings_of(const Arguments& arguments) {
   if (arguments.blind.empty() != arguments.secret.empty()) {
     throw Error("--blind NAME=SCALE and --secret TEXT need each other");
@@ -133,6 +120,19 @@ void check_data_options(const fit::ModelOptions& options) {
 
 }  // namespace
 
+fit::FitRange fit_range_of(std::string_view option, const std::vector<std::string>& words) {
+  fit::FitRange::Intervals intervals;
+  for (const std::string& word : words) {
+    const auto [name, list] = split_assignment(option, word, "NAME=LOW:HIGH,...");
+    for (const std::string& part : split(list, ',')) {
+      // A single number is a state of a category.
+      intervals[name].push_back(
+          ends_of(option, is_number(part) ? fmt::format("{0}:{0}", part) : part));
+    }
+  }
+  return fit::FitRange(std::move(intervals));
+}
+
 bool holds_graph(const std::string& file) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(file, ignored) && is_graph_file(file);
@@ -144,7 +144,7 @@ fit::Model load_model(const Arguments& arguments) {
   }
   check_data_options(arguments.model);
   fit::ModelOptions options = arguments.model;
-  options.range = fit_range_of(arguments.ranges);
+  options.range = fit_range_of("--range", arguments.ranges);
   options.blind = blindings_of(arguments);
   if (!arguments.hs3_file.empty() && !(arguments.ranges.empty() && arguments.blind.empty())) {
     throw Error(

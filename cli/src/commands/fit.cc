@@ -7,9 +7,41 @@
 
 #include "cli/src/commands.h"
 #include "cli/src/output.h"
+#include "cli/src/words.h"
 
 namespace stitch::cli {
 namespace {
+
+void apply_label(const fit::Model& model, const std::string& word) {
+  auto [name, label] = split_assignment("--label", word, "NAME=TEXT[UNIT]");
+  std::string unit;
+  if (const std::size_t open = label.rfind('[');
+      label.ends_with(']') && open != std::string::npos) {
+    unit = label.substr(open + 1, label.size() - open - 2);
+    label.erase(open);
+    while (label.ends_with(' ')) label.pop_back();
+  }
+  bool is_known = false;
+  for (const fit::ModelChannel& channel : model.channels) {
+    for (const auto& list : {channel.density.observables(), channel.density.conditions()}) {
+      const auto found = std::ranges::find(list, name, &fit::Observable::name);
+      if (found != list.end()) found->set_label(label.empty() ? name : label, unit);
+      is_known = is_known || found != list.end();
+    }
+  }
+  if (!is_known) throw Error(fmt::format("--label: no density has the observable '{}'", name));
+}
+
+// Wrong names are refused before the fit takes its time.
+fit::PlotOptions plot_options_of(const Arguments& arguments, const fit::Model& model) {
+  for (const std::string& word : arguments.labels) apply_label(model, word);
+  fit::PlotOptions options = arguments.plot;
+  for (const std::string& name : arguments.plot_axes) options.observables.emplace_back(name);
+  options.cut = fit_range_of("--plot-cut", arguments.plot_cuts);
+  static_cast<void>(fit::options_of_channels(
+      model.channels, {.observables = options.observables, .cut = options.cut}));
+  return options;
+}
 
 fit::FitResult run_fit(const fit::Loss& loss, const fit::FitOptions& options) {
   const support::ProgressBar bar("fitting");
@@ -71,12 +103,13 @@ ExitStatus fit_command(const Arguments& arguments) {
   if (arguments.goodness && std::ranges::any_of(model.channels, is_unbinned)) {
     throw Error("--goodness needs binned data; for events, look at the pulls that --plot draws");
   }
+  const fit::PlotOptions plot_options = plot_options_of(arguments, model);
   const fit::FitResult result = run_fit(model.loss, arguments.fit);
   save_and_print(result, arguments.save_file, [&] { print_result(arguments, model, result); });
 
   try {
     const fit::ShowBlinded as_asked;
-    if (!arguments.plot_file.empty()) save(plot_fit(model, arguments.plot), arguments.plot_file);
+    if (!arguments.plot_file.empty()) save(plot_fit(model, plot_options), arguments.plot_file);
   } catch (const fit::ModelError& error) {
     // A failed fit may end where the model has no shape, and that is not the user's mistake.
     if (result.converged()) throw;
