@@ -97,7 +97,8 @@ class _Source:
             if self.states(name) or isinstance(part, str):
                 whole &= FitRange.states(name, self.values(name, _listed(part)))
             else:
-                whole &= {name: (part, part) if isinstance(part, numbers.Real) else part}
+                ends: Any = (part, part) if isinstance(part, numbers.Real) else part
+                whole &= {name: ends}
         return whole
 
     def options(

@@ -48,16 +48,16 @@ class History(Mapping[str, Floats]):
 
     def plot(self) -> Figure:
         """A Matplotlib figure with a panel for the loss, and one for each metric."""
-        from ..fit._plots import _grid, _label
+        from ..fit._drawing import label, new_grid
 
         names = [name.removeprefix("train_") for name in self if name.startswith("train_")]
-        figure, cells = _grid(len(names), 5, 3.6)
-        for name, cell in zip(names, cells, strict=True):
+        cells = new_grid(len(names), 5, 3.6)
+        for name, (figure, cell) in zip(names, cells, strict=True):
             axes = figure.add_subplot(cell)
             for part in ("train", "eval"):
                 if f"{part}_{name}" in self:
                     axes.plot(self["step"], self[f"{part}_{name}"], ".-", label=part)
-            _label(axes, "step", name)
+            label(axes, "step", name)
             axes.legend()
         return figure
 
