@@ -312,6 +312,7 @@ Dataset with_derived(const Dataset& events, const std::vector<DerivedObservable>
     return std::vector(all.begin(), all.end());
   };
   std::vector<Dataset::Column> columns;
+  columns.reserve(derived.size() + events.names().size());
   for (const auto& [x, value] : derived) columns.emplace_back(x, values_at(value, events));
   for (const std::string& name : events.names()) {
     if (std::ranges::count(columns, name, &Dataset::Column::name) > 0) continue;

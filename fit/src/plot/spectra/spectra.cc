@@ -12,7 +12,12 @@
 namespace stitch::fit {
 namespace {
 
-constexpr std::size_t kCurvePoints = 400;
+// The midpoint rule's error falls with the square of the number of points, and the data's relative
+// error with the root of the number of events.
+std::size_t curve_points_for(const BinContents& data) {
+  const double events = std::abs(std::reduce(data.counts.begin(), data.counts.end()));
+  return std::lround(400 * std::clamp(std::pow(events / 1e5, 0.25), 1.0, 4.0));
+}
 
 double bins_for_spectrum(double events) { return std::clamp(1.5 * std::sqrt(events), 10.0, 100.0); }
 
@@ -32,8 +37,10 @@ std::vector<Range> excluded_stretches(const Binning& axis) {
 // to integrate it. A model that is only known in bins has a point at each end of each.
 Spectrum projected(const Selection& selection, const Binning& axis, std::size_t max_series) {
   Projector projector(selection, {axis});
+  const BinContents data = contents_of(selection, {axis});
   const bool has_curve = projector.has_curve();
-  const std::size_t parts = has_curve ? std::max<std::size_t>(4, kCurvePoints / axis.size()) : 2;
+  const std::size_t parts =
+      has_curve ? std::max<std::size_t>(4, curve_points_for(data) / axis.size()) : 2;
   Spectrum spectrum{.title = selection.title({axis.x}),
                     .x_title = axis.title(),
                     .y_title = axis.count_title(),
@@ -70,7 +77,7 @@ Spectrum projected(const Selection& selection, const Binning& axis, std::size_t 
     const double scale = spectrum.scales.emplace_back(axis.scale(bin));
     spectrum.expected.push_back(axis.is_excluded[bin] ? 0 : mean / scale);
   }
-  compare(spectrum, contents_of(selection, {axis}));
+  compare(spectrum, data);
   for (std::size_t bin = 0; bin < axis.size(); ++bin) {
     if (axis.is_excluded[bin]) spectrum.pulls[bin] = NAN;
   }
