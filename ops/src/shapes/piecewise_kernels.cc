@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -18,6 +19,13 @@ namespace {
 
 // Points are taken in blocks: first what vectors can do, then what needs a table.
 constexpr std::int64_t kBlockOfPoints = 128;
+
+// These loops keep the CPU from running far enough ahead to hide the latency of memory.
+void prefetch_after(const void* place) {
+  constexpr std::uintptr_t kBytesAhead = 4096;
+  __builtin_prefetch(
+      std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(place) + kBytesAhead));
+}
 
 template <class T, int kCount>
 struct PointLanes {
@@ -37,6 +45,7 @@ struct SplitBlock {
     for (std::int64_t i = 0; i < count; i += kLanes) {
       typename PointLanes<T, kLanes>::Numbers some;
       typename PointLanes<T, kLanes>::Indices whole;
+      prefetch_after(x + i);
       std::memcpy(&some, x + i, sizeof(some));
       split(some, whole);
       std::memcpy(&numbers[i], &some, sizeof(some));
@@ -66,6 +75,7 @@ bool for_each_in_cell(const T* weights, const T* positions, std::int64_t count, 
   for (std::int64_t first = 0; first < count; first += kBlockOfPoints) {
     const std::int64_t length = std::min(kBlockOfPoints, count - first);
     block.fill(positions + first, length, split);
+    for (std::int64_t i = 0; i < length; i += kLanes) prefetch_after(weights + first + i);
 #pragma GCC unroll 4
     for (std::int64_t i = 0; i < length; ++i) {
       // Without a weight, the position may be NaN.
@@ -133,6 +143,8 @@ template <int kPairs>
   const double lowest = intervals[0].start;
   for (std::int64_t i = 0; i < count; i += 8) {
     const auto lanes = static_cast<__mmask8>((1U << std::min<std::int64_t>(count - i, 8)) - 1);
+    prefetch_after(x + i);
+    prefetch_after(positions + i);
     __m512d inside = _mm512_maskz_loadu_pd(lanes, x + i);
     inside = inside < lowest ? lowest : inside;
     inside = inside > highest ? highest : inside;
