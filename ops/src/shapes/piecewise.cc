@@ -78,8 +78,7 @@ Extents batch_of(const Value& tables) {
 }
 
 // `knots` may have a batch axis, with which `x` then starts. So may the tables below.
-Value locate_by_search(const Value& knots, const Value& given, std::int64_t cells) {
-  const Value x = stop_gradient(given);
+Value locate_by_search(const Value& knots, const Value& x, std::int64_t cells) {
   const int rank = x.shape().rank();
   const Value lowest = with_trailing_axes(at(knots, 0, -1), rank);
   const Value highest = with_trailing_axes(at(knots, -1, -1), rank);
@@ -95,8 +94,7 @@ Value locate_by_search(const Value& knots, const Value& given, std::int64_t cell
   const Value first = cast(interval * cells, x.dtype());
   const auto count = static_cast<double>(cells);
   const double below = x.dtype() == DType::kFloat64 ? kJustBelowOne<double> : kJustBelowOne<float>;
-  return stop_gradient(
-      minimum(first + (inside - start) * (count / length), (first + count) * below));
+  return minimum(first + (inside - start) * (count / length), (first + count) * below);
 }
 
 // Reading, and its transpose.
@@ -107,15 +105,23 @@ struct InCell {
 };
 
 InCell in_cell(const Value& position, const Extents& batch, const Value& table_size) {
-  const Value cell = stop_gradient(floor(select(position > 0, position, 0)));
+  const Value cell = floor(select(position > 0, position, 0));
   return {cast(cell, DType::kInt64) * kPiecewiseTerms +
               table_starts(batch, table_size, position.shape().rank()),
           position - cell - 0.5};
 }
 
+Value gathered_polynomials(const Value& table, const InCell& place) {
+  const Value entries = table.shape().rank() == 1 ? table : flatten(table);
+  Value total = gather(entries, place.first_entry + (kPiecewiseTerms - 1));
+  for (int power = kPiecewiseTerms - 2; power >= 0; --power)
+    total = total * place.u + gather(entries, place.first_entry + power);
+  return total;
+}
+
 Value moments_by_scatters(const Value& weights, const Value& position, const Extents& batch,
                           const Value& table_size) {
-  const auto [first_entry, u] = in_cell(stop_gradient(position), batch, table_size);
+  const auto [first_entry, u] = in_cell(position, batch, table_size);
   std::vector<Value> terms = {weights};
   std::vector<Value> entries = {first_entry};
   const Value factor = select(weights == 0 && !isfinite(u), 0, u);
@@ -186,7 +192,8 @@ Array evaluate_moments(const Evaluation& op) {
 
 Value batch_from_vector(const BatchContext& op) {
   if (!op.is_batched[0]) return apply_op(*op.node().op, op.operands, op.node().attributes);
-  return without_piecewise_ops(op.node(), std::array{op.operands[0], op.batched(1)});
+  const Value first = op.node().is(kLocate) ? stop_gradient(op.operands[0]) : op.operands[0];
+  return without_piecewise_ops(op.node(), std::array{first, stop_gradient(op.batched(1))});
 }
 
 }  // namespace
@@ -221,14 +228,18 @@ const Primitive kCellMoments({
                     std::size_t /*operand*/) { return piecewise(cotangent, op.input(1)); },
     .batch =
         [](const BatchContext& op) {
-          return moments_by_scatters(op.batched(0), op.batched(1), {op.batch_size}, op.operands[2]);
+          return moments_by_scatters(op.batched(0), stop_gradient(op.batched(1)), {op.batch_size},
+                                     op.operands[2]);
         },
     .differentiable_operands = 1,
 });
 
 Value without_piecewise_ops(const Node& node, std::span<const Value> operands) {
   if (node.is(kLocate)) return locate_by_search(operands[0], operands[1], node.ints()[0]);
-  if (node.is(kPiecewise)) return piecewise_by_gathers(operands[0], stop_gradient(operands[1]));
+  if (node.is(kPiecewise)) {
+    const Value& table = operands[0];
+    return gathered_polynomials(table, in_cell(operands[1], batch_of(table), size(table, -1)));
+  }
   return moments_by_scatters(operands[0], operands[1], {}, operands[2]);
 }
 
@@ -241,12 +252,9 @@ Value piecewise(const Value& table, const Value& position) {
 }
 
 Value piecewise_by_gathers(const Value& table, const Value& position) {
-  const auto [first_entry, u] = in_cell(position, batch_of(table), size(table, -1));
-  const Value entries = table.shape().rank() == 1 ? table : flatten(table);
-  Value total = gather(entries, first_entry + (kPiecewiseTerms - 1));
-  for (int power = kPiecewiseTerms - 2; power >= 0; --power)
-    total = total * u + gather(entries, first_entry + power);
-  return total;
+  const Value still = stop_gradient(position);
+  const auto [first_entry, u] = in_cell(still, {}, size(table, 0));
+  return gathered_polynomials(table, {first_entry, u + (position - still)});
 }
 
 }  // namespace stitch::detail

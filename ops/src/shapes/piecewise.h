@@ -12,7 +12,8 @@ extern const Primitive kPiecewise;  ///< Table and positions.
 /// weights in it times each power.
 extern const Primitive kCellMoments;
 
-/// One of those three ops on `operands`, from searches, gathers and scatters.
+/// One of those three ops on `operands`, from searches, gathers and scatters. It stops no
+/// derivative, since the planner takes no node that does.
 Value without_piecewise_ops(const Node& node, std::span<const Value> operands);
 
 template <class T>

@@ -69,7 +69,7 @@ SmoothForm expansion_of(const Node& node) {
   } else if (node.is(kConv)) {
     form.result = sum_over_window(node, operands[0], operands[1], 0);
   } else if (node.is(kPiecewise)) {
-    form.result = without_piecewise_ops(node, operands);
+    form.result = without_piecewise_ops(node, std::array{operands[0], stop_gradient(operands[1])});
   } else if (node.is(kScatterSet)) {
     form.result = set_by_gathering(operands[0], value_of(node.input(1)), operands[2],
                                    static_cast<int>(node.ints()[0]));
