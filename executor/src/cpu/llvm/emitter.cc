@@ -82,8 +82,8 @@ class Emitter : VectorLoop {
     llvm::SmallVector<DType, 3> dtypes;
     for (int i = 0; i < instruction.operand_count; ++i)
       dtypes.push_back(kernel_.instructions[instruction.operands[i]].dtype);
-    return calls_.next_function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype},
-                                operands);
+    return calls_.function(op, {values_.size(), lanes_in_use_, dtypes, instruction.dtype},
+                           operands);
   }
 
   Vector combine(const Instruction& instruction, const Vector& total, const Vector& term) {

@@ -2,68 +2,33 @@
 
 #include <llvm/IR/MDBuilder.h>
 
-#include "executor/src/cpu/llvm/target.h"
+#include "executor/src/cpu/llvm/vector_math.h"
 
 namespace stitch::detail {
 
-// Only those lanes are replaced, so that no result depends on its neighbours.
-template <std::size_t kCount, class Make>
-std::array<Vector, kCount> LaneCalls::replaced(const Vector& condition, bool is_rare,
-                                               const std::array<Vector, kCount>& values,
-                                               const Make& make) {
-  Vector any = condition.part(0);
-  for (int i = 1; i < b_.part_count; ++i) any = any || condition.part(i);
-  llvm::BasicBlock* before = b_.GetInsertBlock();
-  auto* taken = llvm::BasicBlock::Create(b_.getContext(), "", before->getParent());
-  auto* after = llvm::BasicBlock::Create(b_.getContext(), "", before->getParent());
-  b_.CreateCondBr(
-      b_.CreateOrReduce(any.parts[0]), taken, after,
-      is_rare ? llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights() : nullptr);
-  b_.SetInsertPoint(taken);
-  std::array<Vector, kCount> results = make();
-  for (std::size_t k = 0; k < kCount; ++k) results[k] = select(condition, results[k], values[k]);
-  b_.CreateBr(after);
-  b_.SetInsertPoint(after);
-  for (std::size_t k = 0; k < kCount; ++k) {
-    results[k] = b_.collect([&](int i) {
-      llvm::PHINode* phi = b_.CreatePHI(results[k].parts[i]->getType(), 2);
-      phi->addIncoming(values[k].parts[i], before);
-      phi->addIncoming(results[k].parts[i], taken);
-      return phi;
-    });
-  }
-  return results;
-}
-
-Vector LaneCalls::mended(const Inlined& inlined, const Call& call,
-                         std::span<const Vector> operands) {
+Vector LaneCalls::function(Native op, const Call& call, std::span<const Vector> operands) {
+  const Inlined inlined = inline_function(op, operands);
   if (inlined.value.empty()) return call_kernel(call, operands);
   if (inlined.is_unusual.empty()) return inlined.value;
-  return replaced(inlined.is_unusual, true, std::array{inlined.value},
-                  [&] { return std::array{call_kernel(call, operands)}; })[0];
-}
 
-Vector LaneCalls::function(Native op, const Call& call, std::span<const Vector> operands) {
-  return mended(inline_function(op, operands), call, operands);
-}
-
-// The Faddeeva function has two formulas, each behind a branch. LLVM would not see that its parts
-// and derivatives share them.
-Vector LaneCalls::next_function(Native op, const Call& call, std::span<const Vector> operands) {
-  const bool is_faddeeva = op == Native::kFaddeevaReal || op == Native::kFaddeevaImag;
-  if (!is_faddeeva || !host_target().has_fma || !operands[0].is_double())
-    return function(op, call, operands);
-  const Vector& x = operands[0];
-  const Vector& y = operands[1];
-  const auto [known, is_new] = faddeeva_at_.try_emplace({x.parts[0], y.parts[0]});
-  FaddeevaParts& parts = known->second;
-  if (is_new) {
-    const Vector suits = suits_rational_faddeeva(x, y);
-    parts.fill(filled_like(x, 0));
-    parts = replaced(!suits, false, parts, [&] { return trapezoidal_faddeeva(x, y); });
-    parts = replaced(suits, false, parts, [&] { return rational_faddeeva(x, y); });
-  }
-  return mended(faddeeva(parts, x, y, operands[2], op == Native::kFaddeevaReal), call, operands);
+  // Only the unusual lanes are replaced, so that no result depends on its neighbours.
+  Vector any = inlined.is_unusual.part(0);
+  for (int i = 1; i < b_.part_count; ++i) any = any || inlined.is_unusual.part(i);
+  llvm::BasicBlock* usual = b_.GetInsertBlock();
+  auto* rare = llvm::BasicBlock::Create(b_.getContext(), "", usual->getParent());
+  auto* after = llvm::BasicBlock::Create(b_.getContext(), "", usual->getParent());
+  b_.CreateCondBr(b_.CreateOrReduce(any.parts[0]), rare, after,
+                  llvm::MDBuilder(b_.getContext()).createUnlikelyBranchWeights());
+  b_.SetInsertPoint(rare);
+  const Vector mended = select(inlined.is_unusual, call_kernel(call, operands), inlined.value);
+  b_.CreateBr(after);
+  b_.SetInsertPoint(after);
+  return b_.collect([&](int i) {
+    llvm::PHINode* phi = b_.CreatePHI(mended.parts[i]->getType(), 2);
+    phi->addIncoming(inlined.value.parts[i], usual);
+    phi->addIncoming(mended.parts[i], rare);
+    return phi;
+  });
 }
 
 Vector LaneCalls::call_kernel(const Call& call, std::span<const Vector> operands) {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <map>
-
 #include "executor/src/cpu/llvm/vector_builder.h"
-#include "executor/src/cpu/llvm/vector_math.h"
 
 namespace stitch::detail {
 
@@ -25,15 +22,8 @@ class LaneCalls {
 
   /// By its formula for vectors where there is one, and else by its own kernel.
   Vector function(Native op, const Call& call, std::span<const Vector> operands);
-  /// The same, where all earlier calls are certain to have run, so that it may use their values.
-  Vector next_function(Native op, const Call& call, std::span<const Vector> operands);
 
  private:
-  Vector mended(const Inlined& inlined, const Call& call, std::span<const Vector> operands);
-  /// `values`, but what `make` gives in the lanes of `condition`. It is skipped if there are none.
-  template <std::size_t kCount, class Make>
-  std::array<Vector, kCount> replaced(const Vector& condition, bool is_rare,
-                                      const std::array<Vector, kCount>& values, const Make& make);
   /// Hands the lanes to the op's own kernel, through the stack.
   Vector call_kernel(const Call& call, std::span<const Vector> operands);
 
@@ -44,7 +34,6 @@ class LaneCalls {
   // Three operands and the result.
   std::array<V, 4> buffers_{};
   V pointers_ = nullptr;
-  std::map<std::pair<V, V>, FaddeevaParts> faddeeva_at_;
 };
 
 }  // namespace stitch::detail

@@ -68,14 +68,4 @@ Vector erfc(const Vector& x);
 Inlined erfcx(const Vector& x, const Vector& order);
 Inlined faddeeva(const Vector& x, const Vector& y, const Vector& order, bool is_real_part);
 
-/// The real and the imaginary part of w(x + iy), and then those of its first two derivatives.
-using FaddeevaParts = std::array<Vector, 6>;
-/// In the lanes that suit it, this takes less than half the time of the next.
-FaddeevaParts rational_faddeeva(const Vector& x, const Vector& y);
-Vector suits_rational_faddeeva(const Vector& x, const Vector& y);
-FaddeevaParts trapezoidal_faddeeva(const Vector& x, const Vector& y);
-/// Picks one of the parts at x + iy.
-Inlined faddeeva(const FaddeevaParts& parts, const Vector& x, const Vector& y, const Vector& order,
-                 bool is_real_part);
-
 }  // namespace stitch::detail
