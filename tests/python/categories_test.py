@@ -193,3 +193,14 @@ def test_copies_keep_states_labels_and_split_parameters(duplicate):
     assert [repr(p) for p in other.parameters] == [repr(p) for p in model.parameters]
     assert (other.observables[0].label, other.observables[0].unit) == ("mass", "GeV")
     assert other.observables[1].states == {"2017": 17, "2018": 18, "2019": 19}
+
+
+def test_shapes_that_need_a_range_and_model_files_refuse_a_category(tmp_path):
+    q, u = Category("q", [-1, 1]), Observable("u")
+    for make in (
+        lambda: fit.histogram_template(q, fit.Histogram(fit.Axis(q), [1, 2])),
+        lambda: fit.convolution(u, fit.uniform(q), fit.gaussian(u, 0, 1)),
+        lambda: fit.write_hs3(tmp_path / "q.json", fit.unbinned_nll(fit.exponential(q, Parameter("k", 1)), [1])),
+    ):
+        with pytest.raises(fit.ModelError, match="category"):
+            make()

@@ -88,31 +88,35 @@ def test_arrays_of_coefficients_separate_through_sums_and_products():
         assert loss.value() == pytest.approx(expected, rel=1e-12)
 
 
-def test_a_power_of_a_difference_of_large_numbers_keeps_its_digits():
-    m, mass = Observable("m", 5270, 5290), Parameter("mass", 5279)
-    loss = fit.unbinned_nll(fit.custom([m, mass], lambda m, mass: 1 + (m - mass) ** 6), [5275.0])
+def sixth_power(start):
+    m, mass = Observable("m", 5270, 5290), Parameter("mass", start)
+    simulated = 5270 + 20 * SIMULATED["y"]
+    model = fit.custom([m, mass], lambda m, mass: 1 + (m - mass) ** 6, integrate_over=simulated)
+    loss = fit.unbinned_nll(model, [5275.0])
     loss.value()
     mass.value = 5281
-    assert loss.value() == pytest.approx(-np.log((1 + 6**6) / (20 + (9**7 + 11**7) / 7)), rel=1e-12)
+    return loss, -np.log((1 + 6**6) / np.mean(1 + (simulated - 5281) ** 6))
 
 
-def test_terms_that_would_cancel_all_their_digits_are_not_taken_apart():
-    m, mass = Observable("m", 5270, 5290), Parameter("mass", 0)
-    loss = fit.unbinned_nll(fit.custom([m, mass], lambda m, mass: 1 + (m - mass) ** 6), [5275.0])
-    loss.value()
-    mass.value = 5281
-    assert loss.value() == pytest.approx(-np.log((1 + 6**6) / (20 + (9**7 + 11**7) / 7)), rel=1e-9)
+@pytest.mark.parametrize("start", [5279, 0])
+def test_a_power_of_a_difference_of_large_numbers_keeps_its_digits(start):
+    loss, expected = sixth_power(start)
+    assert loss.value() == pytest.approx(expected, rel=1e-11)
+
+
+def two_waves(x, y, a, b):
+    return (1 + a * np.cos(6 * x) + b * y) ** 2 + (b * np.sin(6 * y) - a * x) ** 2
 
 
 def amplitude_model(**options):
     x, y = Observable("x", 0, 1), Observable("y", 0, 1)
     a, b = Parameter("a", 0.8), Parameter("b", 0.3)
-    return fit.custom([x, y, a, b, 0.5], interference, integrate_over=SIMULATED, **options), x, y
+    return fit.custom([x, y, a, b], two_waves, integrate_over=SIMULATED, **options), x, y
 
 
 def test_toys_and_projections_follow_the_weighted_simulated_events():
     model, x, _ = amplitude_model(weights=WEIGHTS)
-    shares = WEIGHTS * interference(SIMULATED["x"], SIMULATED["y"], 0.8, 0.3, 0.5)
+    shares = WEIGHTS * two_waves(SIMULATED["x"], SIMULATED["y"], 0.8, 0.3)
     share = shares[SIMULATED["x"] <= 0.4].sum() / shares.sum()
     assert model.probability(x, 0, 0.4) == pytest.approx(share, rel=1e-12)
     assert model.projection(x, np.linspace(0, 1, 2001)).mean() == pytest.approx(1, abs=2e-3)
@@ -147,7 +151,7 @@ def test_sweights_of_components_on_one_simulation_add_up_to_the_yields():
     events = model.sample(seed=1)
     result = fit.minimize(fit.unbinned_nll(model, events))
     assert abs(result["s"].value - 3000) < 4 * result["s"].error
-    assert np.sum(fit.sweights(model, events)["s"]) == pytest.approx(result["s"].value, rel=1e-6)
+    assert np.sum(fit.sweights(model, events)[0]) == pytest.approx(result["s"].value, rel=1e-6)
 
 
 def test_components_relative_to_different_events_are_refused():
@@ -260,3 +264,32 @@ def test_large_fits_reach_the_minimum_that_newtons_method_finds_alone():
     assert result.nll == pytest.approx(loss.value(), abs=1e-7)
     assert result.initial_nll == pytest.approx(start, abs=1e-7)
     np.testing.assert_allclose([p.error for p in result.parameters.values()], np.sqrt(np.diag(covariance)), rtol=3e-5)
+
+
+@pytest.mark.parametrize("along", [lambda x, y: x, lambda x, y: x + y])
+def test_samples_hold_a_line_far_narrower_than_any_grid(along):
+    x, y, width = Observable("x", 0, 1), Observable("y", 0, 1), 1e-7
+    line = lambda x, y: 1 + 0.004 * width / np.pi / ((along(x, y) - 0.7) ** 2 + width**2)
+    events = fit.custom([x, y], line).sample(20_000, seed=1)
+    offsets = (along(events["x"], events["y"]) - 0.7) / width
+    area = 0.004 * (0.7 if along(0, 1) else 1)
+    share = area / (1 + area) * 2 / np.pi * np.arctan(100)
+    assert stats.binomtest(int(np.sum(np.abs(offsets) < 100)), 20_000, share).pvalue > 1e-3
+    assert stats.kstest(offsets[np.abs(offsets) < 100], "cauchy").pvalue > 1e-3
+    assert stats.kstest(events["y"][np.abs(offsets) > 100], "uniform").pvalue > 1e-3
+
+
+def test_a_fit_from_far_away_ends_with_terms_that_keep_their_digits():
+    simulated = 5270 + 20 * SIMULATED["y"]
+    events = 5280 + 9 * np.sign(EVENTS["x"] - 0.4) * EVENTS["y"] ** 0.2
+    found = []
+    for start in (5279, 5180):
+        m, mass = Observable("m", 5270, 5290), Parameter("mass", 5279)
+        model = fit.custom([m, mass], lambda m, mass: 1e4 + (m - mass) ** 6, integrate_over=simulated)
+        loss = fit.unbinned_nll(model, events)
+        mass.value = start
+        loss.value()
+        mass.value = 5279
+        found.append(fit.minimize(loss))
+    assert found[1].converged
+    assert found[1].nll == pytest.approx(found[0].nll, rel=1e-11)

@@ -33,10 +33,8 @@ std::vector<std::string> check_events(const Loss& loss, const Evaluator& evaluat
       "observables");
 }
 
-}  // namespace
-
-FitResult minimize(const Loss& loss, const FitOptions& options) {
-  Evaluator evaluator(loss, options.session);
+FitResult minimize_in(Evaluator& evaluator, const FitOptions& options) {
+  const Loss& loss = evaluator.loss();
   Fitter fitter(evaluator, options);
   const std::vector<std::string> warnings = check_events(loss, evaluator);
   FitResult result = fitter.fit_from_afar(evaluator.current_values());
@@ -45,6 +43,19 @@ FitResult minimize(const Loss& loss, const FitOptions& options) {
     set_fitted_value(evaluator.parameters()[fitter.free()[k]], result.parameters[k].value);
   }
   if (options.errors == ErrorMethod::kProfile && result.converged()) add_intervals(fitter, result);
+  return result;
+}
+
+}  // namespace
+
+FitResult minimize(const Loss& loss, const FitOptions& options) {
+  Evaluator evaluator(loss, options.session);
+  FitResult first = minimize_in(evaluator, options);
+  if (!evaluator.needs_new_graph(evaluator.current_values())) return first;
+  Evaluator nearer(loss, options.session);
+  FitResult result = minimize_in(nearer, options);
+  result.initial_nll = first.initial_nll;
+  result.evaluations += first.evaluations;
   return result;
 }
 

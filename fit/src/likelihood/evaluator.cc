@@ -103,7 +103,18 @@ Loss loss_of(Terms terms) {
 const Terms& terms_of(const Loss& loss) { return detail::Access::state(loss)->terms; }
 
 Evaluator::Evaluator(const Loss& loss, const SessionOptions& options) : loss_(loss) {
-  auto [state, observed] = detail::Access::state(loss)->take(options);
+  take_state(options);
+  if (!needs_new_graph(current_values())) return;
+  state_->stitched->retire();
+  take_state(options);
+}
+
+bool Evaluator::needs_new_graph(std::span<const double> values) const {
+  return integrals().have_lost_digits() && !std::ranges::equal(values, stitched().start());
+}
+
+void Evaluator::take_state(const SessionOptions& options) {
+  auto [state, observed] = detail::Access::state(loss_)->take(options);
   state_ = std::move(state);
   EvaluatorState& s = *state_;
   // The other parts may have taken states with another past.
@@ -204,7 +215,7 @@ void Evaluator::set_data(LossData data) {
   const auto shared = std::make_shared<const LossData>(std::move(data));
   bind(shared);
   state_->data = shared;
-  state_->meshes.restore(session());
+  state_->meshes.restore_for_toy(session());
 }
 
 bool Evaluator::substitute(const Change& change) {

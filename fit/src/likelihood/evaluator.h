@@ -142,6 +142,9 @@ class Evaluator {
   /// Checks the numeric integrals at `values`, and refines those that are short of accuracy.
   /// Returns whether it did, in which case the loss has changed a little: minimise again.
   bool refine(std::span<const double> values);
+  /// Whether, when last checked, the terms of an integral lost digits that they would keep in a
+  /// graph made at `values`. A new evaluator at those makes one.
+  [[nodiscard]] bool needs_new_graph(std::span<const double> values) const;
   [[nodiscard]] const Meshes& integrals() const { return state_->meshes; }
 
   void set_values(std::span<const double> values);
@@ -151,6 +154,7 @@ class Evaluator {
 
  private:
   Evaluator(Loss loss, std::unique_ptr<EvaluatorState> state);
+  void take_state(const SessionOptions& options);
   void bind(std::shared_ptr<const LossData> data);
   EvaluatorState::Compiled& compiled(StitchedLoss::Request request);
   double run(StitchedLoss::Request request, std::span<double> gradient,

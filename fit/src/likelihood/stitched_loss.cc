@@ -47,6 +47,7 @@ std::vector<Parameter> parameters_of(const Terms& terms) {
 StitchedLoss::StitchedLoss(const Terms& terms) : parameters_(parameters_of(terms)) {
   for (const Parameter& parameter : parameters_)
     places_.emplace(&node_of(parameter), places_.size());
+  start_ = transformed(parameters_, [](const Parameter& one) { return node_of(one).value; });
   watch(terms);
   for (const auto& term : terms) terms_.push_back(term->stitch(stitcher_));
   for (const Stitcher::Block& block : stitcher_.blocks()) {
@@ -75,8 +76,9 @@ void StitchedLoss::watch(const Terms& terms) {
 }
 
 bool StitchedLoss::is_current() const {
-  return std::ranges::all_of(watches_,
-                             [](const Watch& watch) { return *watch.version == watch.seen; });
+  return !is_retired_ && std::ranges::all_of(watches_, [](const Watch& watch) {
+    return *watch.version == watch.seen;
+  });
 }
 
 bool StitchedLoss::is_least_squares() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -65,6 +66,10 @@ class StitchedLoss {
 
   /// Whether nothing that it was stitched from has changed.
   [[nodiscard]] bool is_current() const;
+  /// From now on it is not current.
+  void retire() { is_retired_ = true; }
+  /// The values that the parameters had when it was stitched.
+  [[nodiscard]] const std::vector<double>& start() const { return start_; }
 
   [[nodiscard]] Graph graph() const { return stitcher_.graph(); }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
@@ -109,6 +114,8 @@ class StitchedLoss {
   std::vector<std::pair<std::size_t, std::size_t>> holders_;  // Places and their slots, sorted.
   std::vector<numeric::Trait> traits_;
   std::vector<std::unique_ptr<StitchedTerm>> terms_;
+  std::vector<double> start_;
+  std::atomic<bool> is_retired_ = false;
   std::vector<Watch> watches_;
   std::vector<Quantity> watched_;  // Keeps alive what `set_argument` may replace.
 

@@ -168,6 +168,32 @@ class SimulatedProjection {
   WeightedEvents events_;
 };
 
+/// For a density of one continuous observable: the mean of its integral over the events.
+double conditional_probability(const DensityNode& node, const Observable& x, Range range,
+                               const Dataset& events) {
+  const support::StandardFloatMode float_mode;
+  const Dataset given = events_to_average(node, events);
+  const auto build = [&](Stitcher& stitcher, const Point& point) {
+    Value total = stitcher.constant(0);
+    for (const Range& own : x.ranges()) {
+      const Range part{std::max(own.lower, range.lower), std::min(own.upper, range.upper)};
+      if (part.lower >= part.upper) continue;
+      total += value_of(node.probability(stitcher, {{x.name(), bounds_of(stitcher, part)}}, point));
+    }
+    return total;
+  };
+  const std::vector<Observable> conditions = node.conditions();
+  const auto columns =
+      transformed(conditions, [&](const Observable& one) { return given.column(one.name()); });
+  const std::vector<double> values = Probe(conditions, build, {})(columns);
+  double total = 0;
+  for (std::size_t row = 0; row < values.size(); ++row) {
+    if (std::isnan(values[row])) throw undefined_at(node, conditions, columns, row);
+    total += values[row] * (given.is_weighted() ? given.weights()[row] : 1);
+  }
+  return total / given.sum_of_weights();
+}
+
 /// Without a `count`, it draws a Poisson number of events.
 Dataset draw(const Density& density, std::optional<std::size_t> count, Columns events,
              std::uint64_t seed) {
@@ -286,6 +312,11 @@ double Density::probability(const Observable& observable, Range range, const Dat
   }
   if (node_->simulation(observable.name()))
     return SimulatedProjection(*this, observable, given).integral(range);
+  const Observable x = own_observable(*node_, observable);
+  if (!conditions().empty() && observables().size() == 1 && !x.is_category() &&
+      !node_->is_discrete(x.name())) {
+    return conditional_probability(*node_, x, range, given);
+  }
   return Projection(*node_, observable, given).integral(range);
 }
 

@@ -14,6 +14,22 @@ namespace stitch::fit {
 
 using detail::DensityNode;
 
+namespace {
+
+void require_ranges(const DensityNode& node) {
+  std::vector<Observable> all = node.observables();
+  std::ranges::move(node.DensityNode::observables(), std::back_inserter(all));
+  for (const Observable& x : all) {
+    if (!x.is_category() && node.simulation(x.name()) == nullptr) continue;
+    throw node.error(
+        fmt::format("'{}' is {}, but must run over a range here; `simultaneous` and `custom` take "
+                    "such observables",
+                    x.name(), x.is_category() ? "a category" : "normalised on simulated events"));
+  }
+}
+
+}  // namespace
+
 std::vector<Observable> DensityNode::observables() const {
   std::vector<Quantity> all;
   for (const Density& part : description.parts) {
@@ -137,6 +153,7 @@ void DensityNode::check_tree() const {
 void DensityNode::check_nodes(const std::vector<const DensityNode*>& nodes) const {
   const support::StandardFloatMode float_mode;
   for (const DensityNode* node : nodes) {
+    if (node->needs_ranges()) require_ranges(*node);
     node->check();
     for (const auto& [array, index] : lookups_in(node->description.arguments)) {
       if (index.is(component_index())) component_count(*node);

@@ -102,6 +102,8 @@ class detail::DensityNode {
   [[nodiscard]] virtual bool has_signed_shape() const { return false; }
   /// Whether its shape is the user's own expression, of which only the graph tells.
   [[nodiscard]] virtual bool is_custom() const { return false; }
+  /// Whether it has formulas that hold only for observables that run over a range.
+  [[nodiscard]] virtual bool needs_ranges() const { return false; }
   /// Whether it is flat, or flat in each of its own bins.
   [[nodiscard]] virtual bool is_piecewise_constant() const { return false; }
   /// Whether it only gives its one part a yield.

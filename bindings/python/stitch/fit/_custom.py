@@ -73,7 +73,9 @@ def custom(
         if callable(integral):
             raise TypeError("custom: the shape is a Quantity, so `integral` must be one too")
     else:
-        listed = [arguments] if isinstance(arguments, Quantity) else _quantities(arguments)
+        listed: list[QuantityLike] = (
+            [arguments] if isinstance(arguments, Quantity) else _quantities(arguments)
+        )
         quantity = derived(listed, shape)
         if quantity.shape and not any(map(np.shape, listed)):
             raise ModelError(f"custom: the shape must be a scalar, not {quantity.shape}; reduce it")

@@ -37,7 +37,7 @@ def _operator(
                 f"{self!r} is no node of a graph; list it among the arguments of `custom` or "
                 "`derived`, and use the Value that the function gets for it"
             )
-        if not isinstance(other, Quantity | numbers.Real | np.ndarray | list | tuple):
+        if not isinstance(other, Quantity | numbers.Complex | np.ndarray | list | tuple):
             return NotImplemented
         return _combine(sign, other, self) if reflected else _combine(sign, self, other)
 
@@ -468,7 +468,11 @@ def core_of(given: object) -> Any:
     return _core.Quantity(float(given))
 
 
-def _combine(sign: str, a: QuantityLike, b: QuantityLike) -> Quantity:
+def _combine(sign: str, a: Any, b: Any) -> Any:
+    if isinstance(a, complex) or isinstance(b, complex):
+        from ._complex_quantities import _apply  # It builds on this module.
+
+        return _apply(next(name for name, own in _UFUNC_SIGNS.items() if own == sign), a, b)
     a, b = as_quantity(a), as_quantity(b)
     return Quantity._made(_core.combine(sign, core_of(a), core_of(b)), _combine, sign, a, b)
 

@@ -34,6 +34,10 @@ std::string model_digest(const Loss& loss, const StitchedLoss& stitched) {
     const FitRange& fit_range = term->description().range;
     if (!fit_range.is_everything()) digest.add(to_string(fit_range));
   }
+  for (const auto& quadrature : stitched.quadratures()) {
+    if (!quadrature->is_simulation) continue;
+    for (const Array& column : quadrature->first_rule) digest.add(column.values<double>());
+  }
   return digest.text();
 }
 

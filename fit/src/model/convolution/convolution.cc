@@ -38,6 +38,8 @@ class Convolution final : public DensityNode {
  public:
   using DensityNode::DensityNode;
 
+  [[nodiscard]] bool needs_ranges() const override { return true; }
+
   void check() const override {
     if (!is_observable(description.arguments[0])) throw error("x must be an observable");
     if (truth().observables().size() != 1 || resolution().observables().size() != 1) {

@@ -32,13 +32,6 @@ std::size_t innermost(const std::vector<Breakpoints>& features) {
   return features.rend() - best - 1;
 }
 
-bool has_peak(const Breakpoints& along) {
-  const auto is_peak = [](const auto& one) {
-    return one.feature == stitch::detail::Feature::kPeak;
-  };
-  return std::ranges::any_of(along.solved, is_peak) || std::ranges::any_of(along.unsolved, is_peak);
-}
-
 /// Zero, or empty. While the mesh has lost an edge, its derivative is infinite in each parameter
 /// that moves one of `edges`. Those of the integral would be wrong, and the solver does without.
 Value without_derivatives(Stitcher& stitcher, const std::vector<Value>& edges,

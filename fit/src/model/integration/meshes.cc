@@ -23,7 +23,8 @@ void Meshes::start(Session& session, std::vector<std::shared_ptr<const Quadratur
   if (!quadratures_.empty()) refine_beside_special_values(session);
   refine(session, ranks);
   first_ = current_;
-  is_refined_ = false;
+  first_for_toys_.clear();
+  is_refined_ = is_for_toys_ = false;
 }
 
 // A coefficient of 0, or a fraction of 1, hides a term from the integrand but not from its
@@ -81,7 +82,26 @@ bool Meshes::refine_for_own_events(Session& session) {
 
 void Meshes::restore(Session& session) {
   current_ = first_;
+  is_refined_ |= std::exchange(is_for_toys_, false);
   if (std::exchange(is_refined_, false)) bind(session);
+}
+
+void Meshes::restore_for_toy(Session& session) {
+  if (first_for_toys_.empty()) {
+    restore(session);
+    is_refined_ = true;  // Should it throw.
+    for (std::size_t i = 0; i < current_.size(); ++i) {
+      Refinement(*quadratures_[i], session, current_[i]).refine_for_terms();
+    }
+    first_for_toys_ = current_;
+  }
+  current_ = first_for_toys_;
+  is_refined_ |= !std::exchange(is_for_toys_, true);
+  if (std::exchange(is_refined_, false)) bind(session);
+}
+
+bool Meshes::have_lost_digits() const {
+  return std::ranges::any_of(current_, &Mesh::has_lost_digits);
 }
 
 void Meshes::bind(Session& session) const {

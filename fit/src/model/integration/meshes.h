@@ -31,6 +31,8 @@ class Meshes {
   bool refine(Session& session, const Communicator& ranks);
   /// Goes back to the rules that `start` chose.
   void restore(Session& session);
+  /// The same for one of many fits. Where it can, it has made them suit any parameter values.
+  void restore_for_toy(Session& session);
   /// Binds the present rules, after others have been.
   void bind(Session& session) const;
 
@@ -42,6 +44,9 @@ class Meshes {
 
   /// At about how many nodes each run computes integrands.
   [[nodiscard]] std::size_t changing_nodes() const;
+
+  /// See `Mesh::has_lost_digits`.
+  [[nodiscard]] bool have_lost_digits() const;
 
   /// A sentence for each integral whose estimated error exceeds `bound` at its finest rule.
   [[nodiscard]] std::vector<std::string> shortfalls(double bound) const;
@@ -57,7 +62,9 @@ class Meshes {
 
   std::vector<std::shared_ptr<const Quadrature>> quadratures_;
   std::vector<Mesh> first_;
+  std::vector<Mesh> first_for_toys_;
   std::vector<Mesh> current_;
+  bool is_for_toys_ = false;
   bool is_refined_ = false;
 };
 

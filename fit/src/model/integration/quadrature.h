@@ -42,9 +42,10 @@ struct Mesh {
   /// Whether there is an edge that parameters move, but that no cut follows.
   bool has_lost_edge = false;
   std::vector<Mesh> inner;
-  /// Set once `Quadrature::samples_of_terms` have been tried: their error, if the rule suits them.
+  /// The error of `Quadrature::terms`, once the rule is known to suit them.
   std::optional<double> error_of_terms;
-  bool has_tried_terms = false;
+  /// Whether those terms cancel so far that they should be made again, around the present values.
+  bool has_lost_digits = false;
 
   // For three or more axes. The rule is a product that keeps this tolerance on each, or if that is
   // 0, Sobol's at some level.
@@ -79,11 +80,19 @@ struct Quadrature {
   /// Those in its integrand that have a row for each of its nodes.
   std::vector<std::shared_ptr<const Quadrature>> inner;
 
-  /// If the integrand is a sum of fixed functions with coefficients that change, those functions
-  /// as the rows of samples. A rule that suits them all needs no further look.
-  Value samples_of_terms;
-  Value scales_of_terms;
-  /// If it is set, a scalar: by how much the sums of the terms exceed their total.
+  /// For an integrand that is a sum of fixed functions with coefficients that change. A rule that
+  /// suits all of those functions needs no further look.
+  struct Terms {
+    /// With a row for each function, to which its element of the placeholder `offsets` is added.
+    Value samples;
+    Value scales;
+    Value offsets;
+    /// The mean magnitude of each function. As an offset, it keeps one that integrates to zero
+    /// from being measured against rounding errors.
+    Value magnitudes;
+  };
+  std::optional<Terms> terms;
+  /// If it is set, a scalar: by what factor the magnitudes of the terms exceed their total.
   Value cancellation;
 
   /// A placeholder for `Mesh::has_lost_edge`, if that can happen.

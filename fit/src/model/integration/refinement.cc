@@ -14,6 +14,7 @@ constexpr double kMaxNodesWithRows = 0x1p28;
 constexpr std::size_t kMostEvents = 4096;
 
 constexpr double kRoundingOfTerms = 1e-15;
+constexpr double kMuchCancellation = 1e4;
 constexpr double kGoodErrorOfTerms = 1e-7;
 // With more, a look at each term would cost as much as many at the whole.
 constexpr std::size_t kMostNodesForTerms = 1U << 16U;
@@ -93,9 +94,9 @@ Refinement::Refinement(const Quadrature& integral, Session& session, Mesh& its_m
 
 bool Refinement::run() {
   if (!mesh.error_of_terms) refine_rule();
-  if (!quadrature.samples_of_terms.empty() && !mesh.has_tried_terms) refine_for_terms();
   if (!quadrature.cancellation.empty()) {
     const double cancellation = evaluate({quadrature.cancellation})[0].item();
+    mesh.has_lost_digits = !quadrature.has_rows() && cancellation > kMuchCancellation;
     // The rule's error in a term counts as many times as the term does, and so does rounding.
     const double error = std::max(mesh.error_of_terms.value_or(0), kRoundingOfTerms) * cancellation;
     if (mesh.error_of_terms && error > kGoodErrorOfTerms) {
@@ -121,21 +122,23 @@ void Refinement::refine_rule() {
 
 // It starts from a rule that suits the whole integrand, and refining only adds nodes.
 void Refinement::refine_for_terms() {
-  mesh.has_tried_terms = true;
-  if (mesh.rule[0].size() > kMostNodesForTerms || !(mesh.accuracy.error < kGoodErrorOfTerms))
+  if (!quadrature.terms || mesh.rule[0].size() > kMostNodesForTerms ||
+      !(mesh.accuracy.error < kGoodErrorOfTerms)) {
     return;
+  }
+  const auto& [samples, scales, offsets, magnitudes] = *quadrature.terms;
   Quadrature by_terms = quadrature;
-  by_terms.samples = quadrature.samples_of_terms;
-  by_terms.scales = quadrature.scales_of_terms;
+  by_terms.samples = samples;
+  by_terms.scales = scales;
   by_terms.options.rows = Rows::kEach;
   Mesh finer = mesh;
   Refinement refinement(by_terms, session_, finer);
+  refinement.feeds_ = {{offsets, session_.evaluate(magnitudes)}};
   refinement.max_nodes_ = kMaxSamplesOfTerms;
   refinement.refine_rule();
   if (finer.accuracy.error < kGoodErrorOfTerms) {
     mesh = std::move(finer);
     mesh.error_of_terms = mesh.accuracy.error;
-    has_changed_ |= refinement.has_changed_;
   }
   quadrature.bind(session_, mesh);
 }

@@ -12,6 +12,9 @@ class Refinement {
   /// Binds the new rules, and returns whether there are any.
   bool run();
 
+  /// Binds a rule that suits each of `Quadrature::terms`, if there is such a rule.
+  void refine_for_terms();
+
   /// First makes the inner integrals accurate at those nodes.
   Samples sample(const RuleArrays& rule);
   /// Returns whether the axis needs new panels.
@@ -27,7 +30,6 @@ class Refinement {
 
  private:
   void refine_rule();
-  void refine_for_terms();
   /// For one axis: adaptive panels.
   void refine_line();
 

@@ -60,7 +60,9 @@ SumOfTerms add_up(const std::vector<SeparatedTerm>& terms, const NodeSum& nodes)
     }
     if (!term.is_present.empty()) part = select(term.is_present, part, 0.0);
     total = total.empty() ? part : total + part;
-    magnitude = magnitude.empty() ? abs(part) : magnitude + abs(part);
+    const Value size = select(part == 0.0, 0.0, abs(term.coefficient)) *
+                       sum(abs(term.function * weights), -1, KeepDims::kYes);
+    magnitude = magnitude.empty() ? size : magnitude + size;
   }
   const Value ratios = flatten(select(abs(total) > 0.0, magnitude / abs(total), 0.0));
   const Value none = total.graph().constant(Array::copy({1.0}));
@@ -102,15 +104,25 @@ Height sum_by_terms(Stitcher& stitcher, const Integral& integral, const RuleNode
       return std::ranges::any_of(variables, [&](const Value& one) { return one.is(leaf); });
     });
   };
-  if (!quadrature.has_rows() && quadrature.inner.empty() && terms.size() <= kMostTermsSampled &&
-      std::ranges::count(terms, 0, &SeparatedTerm::outer_count) == std::ssize(terms)) {
-    const Value rows = stack(transformed(
-        terms, [&](const SeparatedTerm& term) { return term.function * nodes.lengths; }));
-    if (!has_variable(rows)) {
-      quadrature.samples_of_terms = rows;
-      quadrature.scales_of_terms = broadcast_to(stitcher.constant(0), {std::ssize(terms)});
-    }
+  const auto is_finite = [](const Span& span) {
+    return !span.bounds.lower.empty() && !span.bounds.upper.empty();
+  };
+  if (quadrature.has_rows() || !quadrature.inner.empty() || terms.size() > kMostTermsSampled ||
+      std::ranges::any_of(terms, &SeparatedTerm::outer_count) ||
+      !std::ranges::all_of(integral.spans, is_finite)) {
+    return {{}, total};
   }
+  const Value functions = stack(transformed(terms, [&](const SeparatedTerm& term) {
+    return broadcast_to(term.function, extents(nodes.lengths));
+  }));
+  // The rule would have to suit them at any value of a fixed parameter.
+  if (has_variable(functions * nodes.lengths)) return {{}, total};
+  const Value offsets = stitcher.placeholder("offsets", {std::ssize(terms)});
+  quadrature.terms = {
+      .samples = (functions + expand_dims(offsets, -1)) * nodes.lengths,
+      .scales = zeros_like(offsets),
+      .offsets = offsets,
+      .magnitudes = stitch::sum(abs(functions) * sum.weights, -1) / stitch::sum(sum.weights)};
   return {{}, total};
 }
 

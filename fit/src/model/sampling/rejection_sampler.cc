@@ -1,12 +1,11 @@
-#include <stitch/ops/arithmetic.h>
-
 #include <algorithm>
 #include <cmath>
 #include <memory>
 #include <numeric>
 
-#include "fit/src/model/integration/integral.h"
+#include "fit/src/model/quantity_node.h"
 #include "fit/src/model/sampling/chooser.h"
+#include "fit/src/model/sampling/lines.h"
 #include "fit/src/model/sampling/row_axis.h"
 #include "fit/src/model/sampling/sampler.h"
 
@@ -20,11 +19,14 @@ constexpr double kHeadroom = 1.3;
 constexpr double kSearchFraction = 0.05;
 constexpr std::size_t kSurveyedRows = 24;
 constexpr std::size_t kBatch = 1U << 16U;
-// Beyond so many restarts, or proposals for each event, inversion is quicker.
+// Beyond so many restarts, or proposals for each event, drawing along lines is quicker.
 constexpr int kMostAttempts = 16;
 constexpr double kMostTrials = 100;
 constexpr int kMostSearchBatches = 64;
 constexpr int kTrialsOfOrder = 6;
+constexpr std::size_t kLinesChecked = 64;
+// Proposals may never come upon what stands this far above the envelope.
+constexpr double kFarAbove = 4;
 constexpr std::size_t kMaxRejections = 100'000'000;
 
 /// A tensor product of panels. The last axis runs fastest.
@@ -37,6 +39,16 @@ struct Grid {
     for (std::size_t a = axes.size(); a-- > 0; cell /= axes[a].size()) {
       visit(a, axes[a][cell % axes[a].size()]);
     }
+  }
+
+  /// The cell that has `place` on one axis, and is like `cell` on the others.
+  [[nodiscard]] std::size_t moved(std::size_t cell, std::size_t axis, double place) const {
+    std::size_t stride = 1;
+    for (std::size_t a = axis + 1; a < axes.size(); ++a) stride *= axes[a].size();
+    const Ranges& panels = axes[axis];
+    const auto found =
+        std::ranges::lower_bound(panels.begin(), panels.end() - 1, place, {}, &Range::upper);
+    return cell - cell / stride % panels.size() * stride + (found - panels.begin()) * stride;
   }
 
   /// Each cell's largest value among its own and its neighbours'.
@@ -86,42 +98,6 @@ class Coverage {
   double squares_ = 0;
 };
 
-// An infinite range reaches 1e8 widths, which takes 27 of them.
-constexpr int kBisections = 44;
-constexpr int kBisectionsToInfinity = 72;
-
-/// Draws the one observable of `density` for each row of conditions, by bisecting its distribution
-/// function within `reach`. That takes some sixty integrals for each row, however narrow a peak is.
-std::vector<double> draw_by_inversion(const detail::DensityNode& density,
-                                      const ParameterValues& values, Range reach, Columns given,
-                                      Random& random) {
-  const Observable x = density.observables()[0];
-  const auto below = [&](Stitcher& stitcher, const Point& point) {
-    std::vector<Height> parts;
-    for (const Range& range : x.ranges()) {
-      const Bounds bounds{bounds_of(stitcher, range).lower,
-                          clip(point.at(x.name()), range.lower, range.upper)};
-      parts.push_back(density.probability(stitcher, {{x.name(), bounds}}, point));
-    }
-    return value_of(sum_of(parts));
-  };
-  Probe distribution(density.coordinates(), below, values);
-
-  std::vector<double> probabilities(given.begin()->second.size());
-  for (double& probability : probabilities) probability = random.uniform();
-  std::vector<double>& middles = given[x.name()];
-  middles.assign(probabilities.size(), std::midpoint(reach.lower, reach.upper));
-  double step = (reach.upper - reach.lower) / 4;
-  const int count = std::isinf(x.upper() - x.lower()) ? kBisectionsToInfinity : kBisections;
-  for (int i = 0; i < count; ++i, step /= 2) {
-    const std::vector<double> reached = distribution(given);
-    for (std::size_t row = 0; row < probabilities.size(); ++row) {
-      middles[row] += reached[row] < probabilities[row] ? step : -step;
-    }
-  }
-  return std::move(middles);
-}
-
 /// A proposal that finds the density above the envelope raises it, and the draw starts again.
 class RejectionSampler {
  public:
@@ -135,10 +111,16 @@ class RejectionSampler {
     if (!density_.conditions().empty()) return;
     sort_simulated_events({});
     survey({}, 0, surveyed_);
-    if (finds_all()) return;
+    const bool has_lines = observables_.size() == 2 && row_axes_.empty();
+    const double negligible = has_lines ? Meshes::kSmallError : Meshes::kLargestError;
+    if (finds_all() && hidden_share() < negligible) return;
+    if (has_lines) {
+      use_lines();
+      return;
+    }
     lay_out(projected_grid(node(), values));
     survey({}, 0, surveyed_);
-    if (!finds_all()) throw too_narrow();
+    if (!finds_all() || hidden_share() >= negligible) throw too_narrow();
   }
 
   void draw(std::size_t count, Columns& events, Random& random) {
@@ -149,6 +131,7 @@ class RejectionSampler {
     const std::vector<Observable> drawn = density_.observables();
     for (const Observable& x : drawn) events[x.name()].resize(count);
     if (count == 0) return;
+    if (given.empty() && !lines_.empty()) return draw_on_lines(count, events, random);
     if (!given.empty()) {
       choose_rules(given, count);
       sort_simulated_events(given);
@@ -158,24 +141,81 @@ class RejectionSampler {
       survey(given, row, envelope);
     }
     // A narrow peak that moves from row to row needs a high envelope everywhere.
-    const bool can_invert = !given.empty() && observables_.size() == 1 && row_axes_.empty();
+    const bool has_lines = !given.empty() && observables_.size() == 1 && row_axes_.empty();
     for (int attempt = 0;; ++attempt) {
       const std::vector<double> masses = masses_of(envelope);
       const double trials = std::reduce(masses.begin(), masses.end());
-      if (can_invert && (attempt > kMostAttempts || trials > kMostTrials)) break;
+      if (has_lines && (attempt > kMostAttempts || trials > kMostTrials)) break;
       const Outcome outcome = try_to_draw(count, given, envelope, events, random);
       if (outcome == Outcome::kDrawn) return;
       if (outcome == Outcome::kMissed) break;
     }
-    if (!can_invert) throw too_narrow();
-    const Range reach{grid_.axes[0].front().lower, grid_.axes[0].back().upper};
-    events[observables_[0].name()] = draw_by_inversion(node(), values_, reach, given, random);
+    if (!row_axes_.empty() || observables_.size() > (given.empty() ? 2 : 1)) throw too_narrow();
+    if (given.empty()) {
+      // These must not take the place of proposals in later draws, which would then depend on this.
+      RejectionSampler other(density_, values_);
+      other.use_lines();
+      return other.draw_on_lines(count, events, random);
+    }
+    if (lines_.empty()) use_lines();
+    draw_on_lines(count, events, random);
   }
 
  private:
   [[nodiscard]] const detail::DensityNode& node() const { return node_of(density_); }
 
   enum class Outcome : std::uint8_t { kDrawn, kRaised, kMissed };
+
+  [[nodiscard]] std::unique_ptr<Lines> lines_along(const Observable& x) const {
+    const auto shape = [&](Stitcher& stitcher, const Point& at) {
+      return node().shape(stitcher, at);
+    };
+    return std::make_unique<Lines>(node(), x, without(node().coordinates(), {x}), shape, values_);
+  }
+
+  /// Of two observables, the first is drawn from its projection.
+  void use_lines() {
+    if (observables_.size() == 2) {
+      const auto projection = [&](Stitcher& stitcher, const Point& at) {
+        return node().marginal(stitcher, observables_[0].name(), at);
+      };
+      lines_.push_back(std::make_unique<Lines>(node(), observables_[0], std::vector<Observable>(),
+                                               projection, values_));
+    }
+    lines_.push_back(lines_along(observables_.back()));
+  }
+
+  void draw_on_lines(std::size_t count, Columns& events, Random& random) {
+    for (const std::unique_ptr<Lines>& lines : lines_) lines->draw(count, events, random);
+  }
+
+  /// About how much of the density lies in peaks that are too narrow for proposals to find. The
+  /// integrator's nodes on a few lines along each observable show them.
+  double hidden_share() {
+    double share = 0;
+    Random random(0);
+    for (std::size_t a = 0; a < observables_.size(); ++a) {
+      const std::unique_ptr<Lines> lines = lines_along(observables_[a]);
+      if (!lines->has_peaks()) continue;
+      Columns rows;
+      const std::vector<std::size_t> cells =
+          propose(kLinesChecked, Chooser(masses_of(surveyed_)), rows, random);
+      const auto [points, weights] = lines->nodes(rows);
+      const std::vector<double> heights = probe_(points);
+      const std::vector<double>& places = points.at(observables_[a].name());
+      double all = 0;
+      double hidden = 0;
+      for (std::size_t n = 0; n < heights.size(); ++n) {
+        if (!(heights[n] > 0)) continue;
+        const std::size_t cell =
+            grid_.moved(cells[n * cells.size() / heights.size()], a, places[n]);
+        all += weights[n] * heights[n];
+        if (heights[n] > kFarAbove * surveyed_[cell]) hidden += weights[n] * heights[n];
+      }
+      if (hidden > 0) share = std::max(share, hidden / all);
+    }
+    return share;
+  }
 
   // A row's normalisation does not depend on the proposal, so one check serves all batches.
   void choose_rules(const Columns& given, std::size_t count) {
@@ -300,7 +340,8 @@ class RejectionSampler {
   Outcome try_to_draw(std::size_t count, const Columns& given, std::vector<double>& envelope,
                       Columns& events, Random& random) {
     const std::vector<double> masses = masses_of(envelope);
-    const Chooser chooser(masses);
+    if (masses != chosen_masses_) chooser_.emplace(chosen_masses_ = masses);
+    const Chooser& chooser = *chooser_;
     Coverage coverage(masses);
     std::vector<std::size_t> pending(count);
     std::iota(pending.begin(), pending.end(), 0);
@@ -333,6 +374,7 @@ class RejectionSampler {
   std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
                                    Random& random) const {
     std::vector<std::vector<double>> places(grid_.axes.size());
+    for (std::vector<double>& axis : places) axis.reserve(count);
     std::vector<std::size_t> cells(count);
     for (std::size_t& cell : cells) {
       cell = chooser(random.uniform()).index;
@@ -368,6 +410,10 @@ class RejectionSampler {
   Columns centres_;
   std::vector<double> volumes_;
   std::vector<double> surveyed_;
+  std::vector<std::unique_ptr<Lines>> lines_;
+  // That of the last attempt, which the next usually shares.
+  std::vector<double> chosen_masses_;
+  std::optional<Chooser> chooser_;
 };
 
 }  // namespace

@@ -20,6 +20,8 @@ class HistogramTemplate final : public detail::DensityNode {
  public:
   using DensityNode::DensityNode;
 
+  [[nodiscard]] bool needs_ranges() const override { return true; }
+
   void check() const override {
     if (!std::ranges::all_of(description.arguments, is_observable)) {
       throw error("it takes observables only");

@@ -63,6 +63,8 @@ class LineTemplate final : public detail::DensityNode {
   LineTemplate(DensityDescription made_by, std::shared_ptr<const TemplateSet> set)
       : DensityNode(std::move(made_by)), set_(std::move(set)) {}
 
+  [[nodiscard]] bool needs_ranges() const override { return true; }
+
   void check() const override {
     for (const Quantity& argument : description.arguments) {
       require_scalar(argument, description.kind + ": an argument", "give one element");

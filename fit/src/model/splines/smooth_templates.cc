@@ -50,6 +50,8 @@ class GridTemplate final : public detail::DensityNode {
     }
   }
 
+  [[nodiscard]] bool needs_ranges() const override { return true; }
+
   void check() const override {
     for (const Quantity& x : description.arguments) {
       require_scalar(x, description.kind + ": an argument", "give one element");

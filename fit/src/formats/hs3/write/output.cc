@@ -95,6 +95,9 @@ std::string Output::name_of(const Quantity& quantity) {
   std::string name;
   if (is_number(quantity)) return add_variable("number", node.value, {}, true);
   if (node.kind == QuantityKind::kObservable) {
+    if (!node.states.empty()) {
+      refuse_to_write(fmt::format("the category '{}'", node.name), "write a loss for each state");
+    }
     if (node.ranges.size() != 1) {
       refuse_to_write(fmt::format("the union of ranges of '{}'", node.name), "give it one range");
     }

@@ -27,6 +27,13 @@ bool is_long_list(const Breakpoint& point) {
 
 }  // namespace
 
+bool has_peak(const Breakpoints& along) {
+  const auto is_peak = [](const auto& one) {
+    return one.feature == stitch::detail::Feature::kPeak;
+  };
+  return std::ranges::any_of(along.solved, is_peak) || std::ranges::any_of(along.unsolved, is_peak);
+}
+
 Survey::Survey(Stitcher& stitcher, const Integral& integral) : graph_(stitcher.graph()) {
   Point point = integral.conditions;
   for (const auto& [name, condition] : point) {

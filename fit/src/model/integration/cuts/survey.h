@@ -6,6 +6,8 @@
 
 namespace stitch::fit {
 
+bool has_peak(const stitch::detail::Breakpoints& along);
+
 /// An integrand that has been stitched at placeholders, only to read its form.
 ///
 /// While it is, the integrals within it make no rules. They give their own integrands, and say
