@@ -5,6 +5,7 @@
 #include "fit/src/likelihood/evaluator.h"
 #include "tests/cuda/on_gpu.h"
 #include "tests/fit/inference/peak_model.h"
+#include "tests/fit/models/flavour_model.h"
 #include "tests/support/paths.h"
 #include "tests/support/program.h"
 
@@ -42,6 +43,16 @@ TEST_P(ReferenceCaseOnGpu, GivesTheEstablishedFitThroughTheCommand) {
 
 INSTANTIATE_TEST_SUITE_P(, ReferenceCaseOnGpu, testing::Values("z_peak"),
                          [](const auto& name) { return name.param; });
+
+TEST_F(OnGpu, TagsSimulatedEventsAndInterpolatedNormsAreAsOnTheReferenceEngine) {
+  const fit::test::FlavourModel m;
+  const Loss loss = unbinned_nll(m.model, m.data) +
+                    unbinned_nll(simultaneous(m.amplitude, m.tag, {m.coupling}), m.data);
+  const SessionOptions reference{.engine = Engine::kReference};
+  EXPECT_NEAR(loss.value(kOnGpu), loss.value(reference), 1e-8);
+  EXPECT_THAT(loss.hessian(kOnGpu),
+              testing::Pointwise(testing::DoubleNear(1e-7), loss.hessian(reference)));
+}
 
 TEST_F(OnGpu, NumericIntegralsFollowTheirCuts) {
   const Observable x("x", 0, 10), t("t", -5, 15);

@@ -16,7 +16,11 @@ def tagged(t, q, a):
 
 
 def tagged_model():
-    t, q, a = Observable("t", 0, 3), Category("q", {"B": 1, "none": 0, "Bbar": -1}), Parameter("a", 0.5)
+    t, q, a = (
+        Observable("t", 0, 3),
+        Category("q", {"B": 1, "none": 0, "Bbar": -1}),
+        Parameter("a", 0.5),
+    )
     return fit.custom([t, q, a], tagged), t, q, a
 
 
@@ -98,8 +102,13 @@ def test_columns_may_hold_labels_and_other_values_are_refused():
 
 @pytest.mark.parametrize(
     "values, labels, message",
-    [([], (), "from 1 to"), ([1, 1], (), "same value"), ([1, np.nan], (), "finite"),
-     ([1, 2], ["a"], "1 labels for 2"), ([1, 2], ["a", "a"], "same label")],
+    [
+        ([], (), "from 1 to"),
+        ([1, 1], (), "same value"),
+        ([1, np.nan], (), "finite"),
+        ([1, 2], ["a"], "1 labels for 2"),
+        ([1, 2], ["a", "a"], "same label"),
+    ],
 )
 def test_bad_states_are_refused(values, labels, message):
     with pytest.raises(fit.ModelError, match=message):
@@ -111,7 +120,11 @@ def years(is_extended):
     mean, width, count = Parameter("mean", 0), Parameter("width", 1, 0.1, 4), Parameter("n", 500)
     model = fit.gaussian(m, 2 * mean, width)
     split = [width, count] if is_extended else [width]
-    return fit.simultaneous(fit.extended(model, count) if is_extended else model, year, split), m, year
+    return (
+        fit.simultaneous(fit.extended(model, count) if is_extended else model, year, split),
+        m,
+        year,
+    )
 
 
 def events_of_years(counts):
@@ -131,7 +144,9 @@ def test_a_simultaneous_fit_is_that_of_the_sum_of_its_states(is_extended, is_wei
     for year in (17, 18, 19):
         rows = data["year"] == year
         own = fit.model_of_state(model, f"20{year}")
-        parts.append(fit.unbinned_nll(own, data["m"][rows], weights=weights[rows] if is_weighted else None))
+        parts.append(
+            fit.unbinned_nll(own, data["m"][rows], weights=weights[rows] if is_weighted else None)
+        )
     apart = fit.minimize(parts[0] + parts[1] + parts[2])
     assert "width_2018" in together.parameters
     assert together.nll == pytest.approx(apart.nll, rel=1e-12)
@@ -143,7 +158,9 @@ def test_a_simultaneous_fit_is_that_of_the_sum_of_its_states(is_extended, is_wei
 def test_a_simultaneous_model_draws_each_state_from_its_own_density():
     model, m, year = years(True)
     for parameter in model.parameters:
-        parameter.value = {"width_2019": 0.3, "n_2017": 0, "n_2019": 1500}.get(parameter.name, parameter.value)
+        parameter.value = {"width_2019": 0.3, "n_2017": 0, "n_2019": 1500}.get(
+            parameter.name, parameter.value
+        )
     np.testing.assert_allclose(model.projection(year, [17, 18, 19]), [0, 0.25, 0.75])
     shapes = [stats.truncnorm(-5 / s, 5 / s, scale=s) for s in (1, 0.3)]
     expected = 0.25 * shapes[0].pdf(0.1) + 0.75 * shapes[1].pdf(0.1)
@@ -184,7 +201,9 @@ def test_simultaneous_refuses_what_does_not_fit():
         fit.simultaneous([model, fit.product([model, fit.uniform(Observable("x", 0, 1))])], year)
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
 def test_copies_keep_states_labels_and_split_parameters(duplicate):
     model, m, _ = years(True)
     m.label, m.unit = "mass", "GeV"
@@ -200,7 +219,9 @@ def test_shapes_that_need_a_range_and_model_files_refuse_a_category(tmp_path):
     for make in (
         lambda: fit.histogram_template(q, fit.Histogram(fit.Axis(q), [1, 2])),
         lambda: fit.convolution(u, fit.uniform(q), fit.gaussian(u, 0, 1)),
-        lambda: fit.write_hs3(tmp_path / "q.json", fit.unbinned_nll(fit.exponential(q, Parameter("k", 1)), [1])),
+        lambda: fit.write_hs3(
+            tmp_path / "q.json", fit.unbinned_nll(fit.exponential(q, Parameter("k", 1)), [1])
+        ),
     ):
         with pytest.raises(fit.ModelError, match="category"):
             make()

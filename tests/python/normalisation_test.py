@@ -40,7 +40,10 @@ def derivatives_by_differences(function, at):
     steps = 1e-4 * np.eye(len(at))
     gradient = [(function(at + s) - function(at - s)) / 2e-4 for s in steps]
     hessian = [
-        [sum(i * j * function(at + i * s + j * t) for i in (1, -1) for j in (1, -1)) / 4e-8 for t in steps]
+        [
+            sum(i * j * function(at + i * s + j * t) for i in (1, -1) for j in (1, -1)) / 4e-8
+            for t in steps
+        ]
         for s in steps
     ]
     return np.array(gradient), np.array(hessian)
@@ -52,9 +55,14 @@ def derivatives_by_differences(function, at):
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_loss_on_simulated_events_is_numpys(name, weights, fixed):
     shape = SHAPES[name]
-    parameters = [Parameter(n, v, is_fixed=i in fixed) for i, (n, v) in enumerate(zip("abm", (0.3, 0.2, 0.5), strict=True))]
+    parameters = [
+        Parameter(n, v, is_fixed=i in fixed)
+        for i, (n, v) in enumerate(zip("abm", (0.3, 0.2, 0.5), strict=True))
+    ]
     arguments = [Observable("x", 0.1, 1), Observable("y", 0, 1), *parameters]
-    loss = fit.unbinned_nll(fit.custom(arguments, shape, integrate_over=SIMULATED, weights=weights), EVENTS)
+    loss = fit.unbinned_nll(
+        fit.custom(arguments, shape, integrate_over=SIMULATED, weights=weights), EVENTS
+    )
     kept, seen = SIMULATED["x"] >= 0.1, EVENTS["x"] >= 0.1
 
     def expected(values):
@@ -77,13 +85,22 @@ def test_a_loss_on_simulated_events_is_numpys(name, weights, fixed):
 
 def test_arrays_of_coefficients_separate_through_sums_and_products():
     x, c = Observable("x", 0, 1), Parameter("c", np.array([1.0, 0.5, -0.2]))
-    powers = lambda x: stitch.stack([x, x * x, x**3])
-    for shape in (lambda x, c: 1 + (c * powers(x)).sum() ** 2, lambda x, c: 1 + (powers(x) @ c) ** 2):
+
+    def powers(x):
+        return stitch.stack([x, x * x, x**3])
+
+    for shape in (
+        lambda x, c: 1 + (c * powers(x)).sum() ** 2,
+        lambda x, c: 1 + (powers(x) @ c) ** 2,
+    ):
         c.value = [1.0, 0.5, -0.2]
         loss = fit.unbinned_nll(fit.custom([x, c], shape, integrate_over=SIMULATED), EVENTS)
         loss.value()
         c.value = [0.2, 2.0, 0.7]
-        height = lambda x: 1 + np.polyval([0.7, 2.0, 0.2, 0], x) ** 2
+
+        def height(x):
+            return 1 + np.polyval([0.7, 2.0, 0.2, 0], x) ** 2
+
         expected = -np.log(height(EVENTS["x"]) / height(SIMULATED["x"]).mean()).sum()
         assert loss.value() == pytest.approx(expected, rel=1e-12)
 
@@ -129,12 +146,22 @@ def test_toys_and_projections_follow_the_weighted_simulated_events():
 
 
 def test_observables_that_are_not_simulated_are_integrated_and_summed():
-    x, t, q, a = Observable("x", 0, 1), Observable("t", 0, np.pi), Category("q", [-1, 1]), Parameter("a", 0.5)
-    shape = lambda x, t, q, a: (np.cos(t) + a * x * np.sin(t)) ** 2 + (1 + q * a * x) ** 2
+    x, t, q, a = (
+        Observable("x", 0, 1),
+        Observable("t", 0, np.pi),
+        Category("q", [-1, 1]),
+        Parameter("a", 0.5),
+    )
+
+    def shape(x, t, q, a):
+        return (np.cos(t) + a * x * np.sin(t)) ** 2 + (1 + q * a * x) ** 2
+
     model = fit.custom([x, t, q, a], shape, integrate_over=SIMULATED)
     squares = np.mean(SIMULATED["x"] ** 2)
     total = 3 * np.pi * (1 + 0.25 * squares)
-    assert model.pdf({"x": [0.3], "t": [1.0], "q": [-1]})[0] == pytest.approx(shape(0.3, 1.0, -1, 0.5) / total, rel=1e-10)
+    assert model.pdf({"x": [0.3], "t": [1.0], "q": [-1]})[0] == pytest.approx(
+        shape(0.3, 1.0, -1, 0.5) / total, rel=1e-10
+    )
     events = model.sample(20_000, seed=1)
     share = 0.5 + np.pi * SIMULATED["x"].mean() / total
     assert stats.binomtest(int(np.sum(events["q"] == 1)), 20_000, share).pvalue > 1e-3
@@ -156,7 +183,11 @@ def test_sweights_of_components_on_one_simulation_add_up_to_the_yields():
 
 def test_components_relative_to_different_events_are_refused():
     signal, x, y = amplitude_model()
-    for other in (fit.product([fit.uniform(x), fit.uniform(y)]), fit.uniform(x), amplitude_model(weights=WEIGHTS)[0]):
+    for other in (
+        fit.product([fit.uniform(x), fit.uniform(y)]),
+        fit.uniform(x),
+        amplitude_model(weights=WEIGHTS)[0],
+    ):
         with pytest.raises(fit.ModelError, match="same integrate_over"):
             fit.mixture([signal, other], [0.5])
 
@@ -175,7 +206,9 @@ def test_a_closed_integral_is_used_and_checked():
     x, a = Observable("x", 0, 2), Parameter("a", 0)
     for integral in (lambda a: 2 + 2 * a, lambda x, a: 2 + 2 * a, 2 + 2 * a):
         a.value = 0.5
-        assert fit.custom([x, a], lambda x, a: 1 + a * x, integral=integral).pdf(1.0) == pytest.approx(0.5, rel=1e-15)
+        assert fit.custom([x, a], lambda x, a: 1 + a * x, integral=integral).pdf(
+            1.0
+        ) == pytest.approx(0.5, rel=1e-15)
     a.value = 0
     with pytest.raises(fit.ModelError, match="times the integral of its shape"):
         fit.custom(1 + a * x, integral=2 + a).pdf(1.0)
@@ -188,22 +221,34 @@ def test_a_closed_integral_is_used_and_checked():
 
 def test_a_closed_integral_may_leave_a_category_and_conditions():
     t, q, rate = Observable("t", 0, None), Category("q", [-1, 1]), Observable("rate", 1, 3)
-    shape = lambda t, q, rate: np.exp(-rate * t) * (2 + q)
-    model = fit.custom([t, q, rate], shape, conditions=[rate], integral=lambda q, rate: (2 + q) / rate)
-    assert model.pdf({"t": [1.0], "q": [1], "rate": [2.0]})[0] == pytest.approx(1.5 * np.exp(-2), rel=1e-14)
+
+    def shape(t, q, rate):
+        return np.exp(-rate * t) * (2 + q)
+
+    model = fit.custom(
+        [t, q, rate], shape, conditions=[rate], integral=lambda q, rate: (2 + q) / rate
+    )
+    assert model.pdf({"t": [1.0], "q": [1], "rate": [2.0]})[0] == pytest.approx(
+        1.5 * np.exp(-2), rel=1e-14
+    )
 
 
 def test_integral_of_is_a_function_of_parameters():
     x, y, a = Observable("x", 0, 1), Observable("y", 0, 1), Parameter("a", 3)
     assert fit.integral_of(a * x * y - 1).value == pytest.approx(-0.25, rel=1e-12)
     mean = np.average(SIMULATED["x"], weights=WEIGHTS)
-    assert fit.integral_of(a * x, integrate_over=SIMULATED, weights=WEIGHTS).value == pytest.approx(3 * mean, rel=1e-13)
+    assert fit.integral_of(a * x, integrate_over=SIMULATED, weights=WEIGHTS).value == pytest.approx(
+        3 * mean, rel=1e-13
+    )
 
 
 def bell_model(mean, width):
     x, centre, scale = Observable("x", 0, 1), Observable("centre"), Observable("scale")
     arguments = [x, centre, scale, Parameter("k", 1.0)]
-    shape = lambda x, c, s, k: np.exp(-0.5 * ((x - mean(c, s)) / (k * width(c, s))) ** 2)
+
+    def shape(x, c, s, k):
+        return np.exp(-0.5 * ((x - mean(c, s)) / (k * width(c, s))) ** 2)
+
     return fit.custom(arguments, shape, conditions=[centre, scale]), arguments[-1]
 
 
@@ -213,7 +258,10 @@ CONDITIONS = {
     "a kink": (lambda c, s: abs(c - 0.37), lambda c, s: 0.1),
     "a step": (lambda c, s: 0.1, lambda c, s: np.where(s < 0.2, s, 3 * s)),
     "steps at the events": (lambda c, s: np.floor(40 * c) / 40, lambda c, s: 0.05),
-    "a narrow dip": (lambda c, s: 0.5 - 0.5 * np.exp(-(((c - 0.4321) / 1e-4) ** 2)), lambda c, s: 0.05),
+    "a narrow dip": (
+        lambda c, s: 0.5 - 0.5 * np.exp(-(((c - 0.4321) / 1e-4) ** 2)),
+        lambda c, s: 0.05,
+    ),
 }
 
 
@@ -222,7 +270,11 @@ def test_a_norm_is_right_at_every_events_conditions(name):
     mean, width = CONDITIONS[name]
     model, k = bell_model(mean, width)
     random = np.random.default_rng(1)
-    c, s, x = random.random(30_000), random.uniform(0.05, 0.4, 30_000), random.uniform(0.3, 0.5, 30_000)
+    c, s, x = (
+        random.random(30_000),
+        random.uniform(0.05, 0.4, 30_000),
+        random.uniform(0.3, 0.5, 30_000),
+    )
     c[:41] = np.arange(41) / 40
 
     def logs(values):
@@ -232,26 +284,50 @@ def test_a_norm_is_right_at_every_events_conditions(name):
     events = {"x": x, "centre": c, "scale": s}
     np.testing.assert_allclose(model.logpdf(events), logs([1]), atol=2e-8, rtol=0)
     loss = fit.unbinned_nll(model, events)
-    gradient, hessian = derivatives_by_differences(lambda values: -logs(values).sum(), np.array([k.value]))
+    gradient, hessian = derivatives_by_differences(
+        lambda values: -logs(values).sum(), np.array([k.value])
+    )
     np.testing.assert_allclose(loss.gradient(), gradient, rtol=1e-6)
     np.testing.assert_allclose(loss.hessian(), hessian, rtol=1e-5)
 
 
 def test_a_mistag_and_a_tag_asymmetry_stay_outside_the_integral():
-    t, q, eta, rate = Observable("t", 0, 4), Category("q", [-1, 1]), Observable("eta"), Observable("rate")
-    shape = lambda t, q, eta, rate, p: np.exp(-rate * t) * (1 + 0.3 * q) * (1 + q * (1 - 2 * p * eta) * np.cos(t))
+    t, q, eta, rate = (
+        Observable("t", 0, 4),
+        Category("q", [-1, 1]),
+        Observable("eta"),
+        Observable("rate"),
+    )
+
+    def shape(t, q, eta, rate, p):
+        return np.exp(-rate * t) * (1 + 0.3 * q) * (1 + q * (1 - 2 * p * eta) * np.cos(t))
+
     model = fit.custom([t, q, eta, rate, Parameter("p", 0.9)], shape, conditions=[eta, rate])
     random = np.random.default_rng(2)
-    events = {"t": 4 * random.random(5000), "q": random.choice([-1, 1], 5000), "eta": 0.5 * random.random(5000), "rate": 0.5 + random.random(5000)}
-    integral = lambda rate: (1 - np.exp(-4 * rate)) / rate
-    total = 2 * integral(events["rate"]) + 0.6 * (1 - 1.8 * events["eta"]) * integral(events["rate"] - 1j).real
+    events = {
+        "t": 4 * random.random(5000),
+        "q": random.choice([-1, 1], 5000),
+        "eta": 0.5 * random.random(5000),
+        "rate": 0.5 + random.random(5000),
+    }
+
+    def integral(rate):
+        return (1 - np.exp(-4 * rate)) / rate
+
+    total = (
+        2 * integral(events["rate"])
+        + 0.6 * (1 - 1.8 * events["eta"]) * integral(events["rate"] - 1j).real
+    )
     np.testing.assert_allclose(model.pdf(events), shape(*events.values(), 0.9) / total, rtol=1e-9)
 
 
 def test_large_fits_reach_the_minimum_that_newtons_method_finds_alone():
     x = Observable("x", -1, 1)
     coefficients = [Parameter(f"c{k}", 0.1) for k in range(1, 13)]
-    shape = lambda x, *c: 1 + (1 + sum(v * np.cos(3 * k * x + k) for k, v in enumerate(c, 1))) ** 2
+
+    def shape(x, *c):
+        return 1 + (1 + sum(v * np.cos(3 * k * x + k) for k, v in enumerate(c, 1))) ** 2
+
     model = fit.custom([x, *coefficients], shape)
     loss = fit.unbinned_nll(model, model.sample(80_000, seed=1))
     for parameter in coefficients:
@@ -263,13 +339,18 @@ def test_large_fits_reach_the_minimum_that_newtons_method_finds_alone():
     assert gradient @ covariance @ gradient < 2e-9
     assert result.nll == pytest.approx(loss.value(), abs=1e-7)
     assert result.initial_nll == pytest.approx(start, abs=1e-7)
-    np.testing.assert_allclose([p.error for p in result.parameters.values()], np.sqrt(np.diag(covariance)), rtol=3e-5)
+    np.testing.assert_allclose(
+        [p.error for p in result.parameters.values()], np.sqrt(np.diag(covariance)), rtol=3e-5
+    )
 
 
 @pytest.mark.parametrize("along", [lambda x, y: x, lambda x, y: x + y])
 def test_samples_hold_a_line_far_narrower_than_any_grid(along):
     x, y, width = Observable("x", 0, 1), Observable("y", 0, 1), 1e-7
-    line = lambda x, y: 1 + 0.004 * width / np.pi / ((along(x, y) - 0.7) ** 2 + width**2)
+
+    def line(x, y):
+        return 1 + 0.004 * width / np.pi / ((along(x, y) - 0.7) ** 2 + width**2)
+
     events = fit.custom([x, y], line).sample(20_000, seed=1)
     offsets = (along(events["x"], events["y"]) - 0.7) / width
     area = 0.004 * (0.7 if along(0, 1) else 1)
@@ -285,7 +366,9 @@ def test_a_fit_from_far_away_ends_with_terms_that_keep_their_digits():
     found = []
     for start in (5279, 5180):
         m, mass = Observable("m", 5270, 5290), Parameter("mass", 5279)
-        model = fit.custom([m, mass], lambda m, mass: 1e4 + (m - mass) ** 6, integrate_over=simulated)
+        model = fit.custom(
+            [m, mass], lambda m, mass: 1e4 + (m - mass) ** 6, integrate_over=simulated
+        )
         loss = fit.unbinned_nll(model, events)
         mass.value = start
         loss.value()

@@ -49,23 +49,22 @@ from ._shapes import (
 from ._toys import Pulls, ToyStudy, run_toys
 
 __all__ = [
-    "Category", "model_of_state", "simultaneous", "integral_of",
-    "Axis", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions", "Dataset",
-    "Density", "Estimate", "FitOptions", "FitResult", "FittedArray", "FittedParameter",
+    "Axis", "Category", "ChannelYields", "ClsResult", "Contour", "DataError", "DataOptions",
+    "Dataset", "Density", "Estimate", "FitOptions", "FitResult", "FittedArray", "FittedParameter",
     "FormulaError", "GoodnessOfFit", "HistFactory", "HistFactoryChannel", "HistFactorySample",
     "Histogram", "HypothesisOptions", "Interval", "Loss", "Model", "ModelChannel", "ModelError",
     "Observable", "Parameter", "ParameterArray", "Pulls", "Quantity", "RowCounts", "Scan",
     "Significance", "ToyStudy", "UpperLimit", "array_of", "asimov", "binned_nll", "channel_yields",
     "cls", "constraint", "contour", "convolution", "correlated_constraint", "custom", "custom_loss",
     "derived", "double_crystal_ball", "extended", "extended_mixture", "formula",
-    "gaussian_constraint", "goodness_of_fit", "histogram_template", "joint", "kernel_estimate",
-    "least_squares", "log_normal_constraint", "minimize", "mixture", "plot_contour", "plot_fit",
-    "plot_limit", "plot_pulls", "plot_scan", "poisson_constraint", "product", "profile_interval",
-    "propagate", "propagate_covariance", "read_dataset", "read_model", "run_toys", "scan",
-    "significance", "sweights", "unbinned_nll", "upper_limit", "write_hs3",
+    "gaussian_constraint", "goodness_of_fit", "histogram_template", "integral_of", "joint",
+    "kernel_estimate", "least_squares", "log_normal_constraint", "minimize", "mixture",
+    "model_of_state", "plot_asymmetry", "plot_contour", "plot_fit", "plot_limit", "plot_map",
+    "plot_pulls", "plot_scan", "poisson_constraint", "product", "profile_interval", "propagate",
+    "propagate_covariance", "read_dataset", "read_model", "run_toys", "scan", "significance",
+    "simultaneous", "sweights", "unbinned_nll", "upper_limit", "write_hs3",
 ]
-__all__ += ["plot_asymmetry", "plot_map"]
-__all__ += _families.__all__
 __all__ += _amplitudes.__all__
 __all__ += _decays.__all__
+__all__ += _families.__all__
 __all__ += _intervals.__all__

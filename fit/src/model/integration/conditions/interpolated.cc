@@ -1,3 +1,4 @@
+#include <stitch/ops/piecewise.h>
 #include <stitch/stitch.h>
 
 #include <algorithm>
@@ -81,8 +82,40 @@ std::vector<std::vector<Value>> features_along(Stitcher& stitcher, const Integra
   return places;
 }
 
+/// Takes the values at a cell's nodes to coefficients in powers of the distance from its middle.
+Array to_powers() {
+  static_assert(Cells::kOrder == stitch::detail::kPiecewiseTerms);
+  const auto& nodes = Cells::unit_nodes();
+  std::vector<double> matrix(nodes.size() * nodes.size());
+  for (std::size_t k = 0; k < nodes.size(); ++k) {
+    const std::span<double> row = std::span(matrix).subspan(k * nodes.size(), nodes.size());
+    row[0] = 1;
+    for (const double other : nodes) {
+      for (std::size_t power = row.size(); power-- > 0 && other != nodes[k];) {
+        row[power] =
+            ((power > 0 ? 2 * row[power - 1] : 0) - other * row[power]) / (nodes[k] - other);
+      }
+    }
+  }
+  return Array::copy(matrix, {nodes.size(), nodes.size()});
+}
+
+/// For one axis. The table has a polynomial that starts at each spot, and then a constant for each.
+Value polynomial_along_line(const Value& values, const std::vector<Value>& located) {
+  Graph graph = values.graph();
+  const Value count = size(values);
+  const Value nodes = expand_dims(arange(graph, count), 1) + arange(graph, Cells::kOrder);
+  const Value table =
+      concatenate({matmul(gather(values, minimum(nodes, count - 1)), graph.constant(to_powers())),
+                   pad(expand_dims(values, 1), 0, Cells::kOrder - 1, 1)});
+  const Value cell = cast(located[1] + (1 - located[2]) * count, DType::kFloat64);
+  const Value position = minimum(cell + 0.5 * (1.0 + located[3]), (cell + 1.0) * (1 - 0x1p-52));
+  return stitch::detail::piecewise(flatten(table), maximum(position, cell));
+}
+
 /// Takes the results of `locate`. An event outside the cells reads its own value for each node.
 Value polynomial_of(const Value& values, const std::vector<Value>& located) {
+  if (located.size() == 4) return polynomial_along_line(values, located);
   const Value& first = located[1];
   const Value& step = located[2];
   const auto along = [&](const auto& self, std::size_t axis, std::int64_t node) -> Value {
