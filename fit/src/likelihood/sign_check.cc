@@ -58,13 +58,7 @@ SignCheck::SignCheck(Stitcher& stitcher, const Density& model, std::vector<Value
   }
 }
 
-SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
-  const std::vector<Observable> observables = model_.observables();
-  const bool lacks_conditions = columns_.size() > observables.size() && events[0].empty();
-  if (rows_.weights.empty() || lacks_conditions) return {};
-  const std::vector<Ranges> axes = transformed(axes_, [&](const HintGrid& axis) {
-    return axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session);
-  });
+Rule SignCheck::rule_on(const std::vector<Ranges>& axes) const {
   Rule rule = axes.empty() ? Rule{{}, {1.0}} : rule_at_level(axes, 0, 0).value();
   const std::vector<Observable> continuous = continuous_observables(node_of(model_));
   WeightedEvents points{.weights = std::move(rule.weights)};
@@ -77,9 +71,28 @@ SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
     if (std::isfinite(span.upper)) std::ranges::replace(nodes, last, span.upper);
   }
   if (!rows_.columns.empty()) points = crossed(rows_, points);
+  Rule all{.weights = std::move(points.weights)};
+  for (const Observable& x : model_.observables())
+    all.nodes.push_back(std::move(points.columns[x.name()]));
+  return all;
+}
+
+SignCheck::Grid SignCheck::grid(Session& session, const Events& events) const {
+  const std::vector<Observable> observables = model_.observables();
+  const bool lacks_conditions = columns_.size() > observables.size() && events[0].empty();
+  if (rows_.weights.empty() || lacks_conditions) return {};
+  const std::vector<Ranges> axes = transformed(axes_, [&](const HintGrid& axis) {
+    return axes_.size() == 1 ? axis.fine_panels(session) : axis.coarse_panels(session);
+  });
   Grid grid;
-  grid.weights = std::move(points.weights);
-  for (const Observable& x : observables) grid.nodes.push_back(std::move(points.columns[x.name()]));
+  {
+    const std::scoped_lock lock(last_->mutex);
+    if (!last_->rule || last_->axes != axes) {
+      last_->rule = rule_on(axes);
+      last_->axes = axes;
+    }
+    grid = {*last_->rule, {}};
+  }
   // Each node takes the conditions of one event, and those at the ends take the extreme ones.
   const std::size_t size = grid.weights.size();
   for (std::size_t a = observables.size(); a < columns_.size(); ++a) {

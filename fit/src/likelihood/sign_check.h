@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -33,6 +35,15 @@ class SignCheck {
     std::vector<double> heights;
   };
   [[nodiscard]] Grid grid(Session& session, const Events& events) const;
+  [[nodiscard]] Rule rule_on(const std::vector<Ranges>& axes) const;
+
+  /// The fits of a toy study mostly have the same panels, and share this check between threads.
+  struct LastRule {
+    std::mutex mutex;
+    std::vector<Ranges> axes;
+    std::optional<Rule> rule;
+  };
+  std::shared_ptr<LastRule> last_ = std::make_shared<LastRule>();
 
   Density model_;
   std::vector<Value> columns_;

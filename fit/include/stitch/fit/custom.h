@@ -2,6 +2,7 @@
 
 #include <stitch/fit/density.h>
 
+#include <initializer_list>
 #include <optional>
 #include <vector>
 
@@ -26,6 +27,11 @@ struct CustomOptions {
 ///     Density model = custom(formula("1 + a * cos(phi)", {phi, a}));
 [[nodiscard]] STITCH_API Density custom(const Quantity& shape,
                                         std::vector<Observable> conditions = {});
+/// A list in braces, even an empty one, is of conditions.
+[[nodiscard]] inline Density custom(const Quantity& shape,
+                                    std::initializer_list<Observable> conditions) {
+  return custom(shape, std::vector(conditions));
+}
 /// The same with a choice of the integral:
 ///
 ///     Density model = custom(intensity, {.integrate_over = simulated});
