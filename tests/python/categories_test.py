@@ -225,3 +225,58 @@ def test_shapes_that_need_a_range_and_model_files_refuse_a_category(tmp_path):
     ):
         with pytest.raises(fit.ModelError, match="category"):
             make()
+
+
+@pytest.mark.parametrize("years", [[1, 2], ["a", "b"]])
+def test_simulated_events_that_differ_in_a_condition_are_refused(years):
+    x, year, a = Observable("x", 0, 1), Category("year", {"a": 1, "b": 2}), Parameter("a", 0.1)
+    points = np.linspace(0, 1, 100)
+    simulated = {"x": points, "year": np.repeat(years, 50)}
+    with pytest.raises(fit.DataError, match="differ in 'year'"):
+        fit.simultaneous(fit.custom(1 + a * x, integrate_over=simulated), year, a)
+    with pytest.raises(fit.DataError, match="differ in 'year'"):
+        fit.custom(1 + a * x * year, conditions=[year], integrate_over=simulated)
+    one_year = {"x": points, "year": np.repeat(years[1], 100)}
+    model = fit.custom(1 + a * x * year, conditions=[year], integrate_over=one_year)
+    assert model.pdf({"x": [1.0], "year": [2.0]}) == pytest.approx(1.2 / 1.1)
+
+
+def test_a_split_parameter_has_no_value_in_the_result():
+    x, year, mean = Observable("x"), Category("year", [1, 2]), Parameter("mean", 0)
+    model = fit.simultaneous(fit.gaussian(x, mean, 1), year, mean)
+    result = fit.minimize(fit.unbinned_nll(model, {"x": [1.0, 3.0, 7.0], "year": [1, 1, 2]}))
+    with pytest.raises(fit.ModelError, match="split into parameters such as 'mean_1'"):
+        fit.propagate(result, 2 * mean)
+    doubled = fit.propagate(result, 2 * Parameter("mean_1", 0))
+    assert (doubled.value, doubled.error) == pytest.approx((4, np.sqrt(2)))
+
+
+def test_a_complex_parameter_is_split_in_both_parts():
+    x, year, c = Observable("x"), Category("year", [1, 2]), fit.ComplexParameter("c", 1 + 1j)
+    model = fit.simultaneous(fit.gaussian(x, c.real, c.imag), year, c)
+    assert {p.name for p in model.parameters} == {"c_re_1", "c_im_1", "c_re_2", "c_im_2"}
+
+
+def test_the_difference_between_states_is_blind():
+    blinding = fit.Blinding("ours", scale=1)
+    x, year = Observable("x"), Category("year", [1, 2])
+    mean = fit.BlindParameter("mean", 0, blinding)
+    model = fit.simultaneous(fit.gaussian(x, mean, 1), year, mean.blinded)
+    result = fit.minimize(fit.unbinned_nll(model, {"x": [1.0, 3.0, 7.0], "year": [1, 1, 2]}))
+    assert abs(result["mean_blinded_2"].value - result["mean_blinded_1"].value - 5) > 0.01
+    opened = fit.unblind(fit.unblind(result, "mean_1", blinding), "mean_2", blinding)
+    assert [opened["mean_1"].value, opened["mean_2"].value] == pytest.approx([2, 7])
+
+
+def test_sweights_of_each_state_add_up_to_its_yields():
+    m, year = Observable("m", 0, 10), Category("year", [1, 2])
+    yields = [Parameter("signal", 200), Parameter("background", 500)]
+    shapes = [fit.gaussian(m, 5, 0.5), fit.exponential(m, -0.1)]
+    model = fit.simultaneous(fit.extended_mixture(shapes, yields), year, yields)
+    data = model.sample(seed=1)
+    result = fit.minimize(fit.unbinned_nll(model, data))
+    weights = fit.sweights(model, data)
+    np.testing.assert_allclose(weights.sum(axis=0), 1, rtol=1e-9)
+    for state in (1, 2):
+        own = weights[0][data["year"] == state].sum()
+        assert own == pytest.approx(result[f"signal_{state}"].value, abs=0.01)

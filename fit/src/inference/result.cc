@@ -101,6 +101,12 @@ MatchedValues match_values(const FitResult& result, const std::vector<Parameter>
   }
   for (const Parameter& parameter : std::span(parameters).subspan(matched.values.size())) {
     const auto found = known.find(parameter.name());
+    for (const std::string& copy : node_of(parameter).split_into) {
+      require(found != known.end() || !known.contains(copy),
+              "the fit has no value of '{0}', which was split into parameters such as '{1}'; make "
+              "the quantity with a Parameter named '{1}' in its place",
+              parameter.name(), copy);
+    }
     matched.values.push_back(found != known.end() ? found->second.first : parameter.value());
     matched.fitted.push_back(found != known.end() ? found->second.second : std::nullopt);
   }

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <stitch/fit/categories.h>
 #include <stitch/fit/composite_densities.h>
 #include <stitch/fit/error.h>
 #include <stitch/fit/sweights.h>
@@ -11,6 +12,7 @@
 #include "fit/src/inference/fitter.h"
 #include "fit/src/likelihood/density_in_range.h"
 #include "fit/src/likelihood/require.h"
+#include "fit/src/model/categories/categories.h"
 #include "fit/src/model/density_node.h"
 #include "fit/src/solve/factor/cholesky.h"
 #include "fit/src/solve/linear_algebra.h"
@@ -174,10 +176,42 @@ void refuse_unfitted_shapes(const Density& model, const Dataset& data,
       fmt::join(names, ", "), decrease * typical_weight));
 }
 
+/// Adds the sWeights of the events in `range` to the columns of those of all events.
+void add_selected(std::vector<std::vector<double>>& columns,
+                  const std::vector<std::vector<double>>& selected, const Dataset& data,
+                  const FitRange& range) {
+  if (columns.empty()) columns.assign(selected.size(), std::vector<double>(data.size()));
+  require(columns.size() == selected.size(),
+          "sweights: the states differ in their number of components; give it the density and the "
+          "events of one state at a time");
+  for (std::size_t row = 0, next = 0; row < data.size(); ++row) {
+    const auto holds = [&](const auto& entry) {
+      return range.contains(entry.first, data.column(entry.first)[row]);
+    };
+    if (!std::ranges::all_of(range.intervals(), holds)) continue;
+    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][row] = selected[i][next];
+    ++next;
+  }
+}
+
+std::vector<std::vector<double>> sweights_by_state(const Density& model, const Observable& category,
+                                                   const Dataset& data, const FitRange& range) {
+  check_states(data, {category}, {});
+  std::vector<std::vector<double>> columns;
+  for (const State& state : category.states()) {
+    if (!range.contains(category.name(), state.value)) continue;
+    const FitRange rows = FitRange::states(category, {state.value});
+    const Density own = model_of_state(model, state.label);
+    add_selected(columns, sweights(own, rows.select(data), range_for(own, range)), data, rows);
+  }
+  return columns;
+}
+
 }  // namespace
 
 std::vector<std::vector<double>> sweights(const Density& model, const Dataset& data) {
   const support::StandardFloatMode float_mode;
+  if (node_of(model).selector()) return sweights(model, data, FitRange());
   require(model.is_extended() && model.components().size() >= 2,
           "sweights: '{}' is not a sum of components with yields; make it with extended_mixture",
           model.name());
@@ -213,6 +247,8 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
                                           const FitRange& range) {
   const support::StandardFloatMode float_mode;
   density_in_range(model, range);
+  if (const auto category = node_of(model).selector())
+    return sweights_by_state(model, *category, data, range);
   std::vector<Density> components = model.components();
   if (range.is_everything() || !model.is_extended() || components.size() < 2) {
     return sweights(model, data);
@@ -227,18 +263,9 @@ std::vector<std::vector<double>> sweights(const Density& model, const Dataset& d
     component = density_in_range(component, own);
     yields.emplace_back(yield * fraction);
   }
-  const std::vector<std::vector<double>> selected =
-      sweights(extended_mixture(components, yields), range.select(data));
-
-  std::vector<std::vector<double>> columns(selected.size(), std::vector<double>(data.size()));
-  for (std::size_t row = 0, next = 0; row < data.size(); ++row) {
-    const auto holds = [&](const auto& entry) {
-      return range.contains(entry.first, data.column(entry.first)[row]);
-    };
-    if (!std::ranges::all_of(range.intervals(), holds)) continue;
-    for (std::size_t i = 0; i < columns.size(); ++i) columns[i][row] = selected[i][next];
-    ++next;
-  }
+  std::vector<std::vector<double>> columns;
+  add_selected(columns, sweights(extended_mixture(components, yields), range.select(data)), data,
+               range);
   return columns;
 }
 

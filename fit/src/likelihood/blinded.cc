@@ -22,6 +22,13 @@ thread_local bool shows_blinded = false;
 
 std::string blinded_name(std::string_view name) { return fmt::format("{}_blinded", name); }
 
+/// The reverse, also for the copy "tau_blinded_a" that a state of `simultaneous` has.
+std::string true_name(std::string name) {
+  constexpr std::string_view kMark = "_blinded";
+  const std::size_t place = name.rfind(kMark);
+  return place == std::string::npos ? "" : name.erase(place, kMark.size());
+}
+
 struct Disguise {
   double sign = 1;
   double offset = 0;
@@ -58,7 +65,8 @@ struct TrueValue {
 
   std::string name;
   Parameter blinded;
-  Disguise disguise;
+  Blinding blinding;
+  Disguise disguise = disguise_of(name, blinding);
 };
 
 detail::QuantityNode node_for(const TrueValue& value) {
@@ -67,8 +75,9 @@ detail::QuantityNode node_for(const TrueValue& value) {
                             .arguments = {value.blinded},
                             .stitch = value};
   node.remake = [value](const auto& replaced) {
-    const TrueValue other{value.name, detail::Access::parameter(replaced(value.blinded)),
-                          value.disguise};
+    // Each copy has its own offset, or the difference between two would not be blind.
+    const Parameter copy = detail::Access::parameter(replaced(value.blinded));
+    const TrueValue other{true_name(copy.name()), copy, value.blinding};
     return detail::Access::quantity(std::make_shared<detail::QuantityNode>(node_for(other)));
   };
   return node;
@@ -79,7 +88,7 @@ detail::QuantityNode true_value_node(const std::string& name, double start,
   const support::StandardFloatMode float_mode;
   require(!name.empty(), "a parameter needs a name");
   const Parameter blinded(blinded_name(name), start);
-  return node_for({name, blinded, disguise_of(name, blinding)});
+  return node_for({name, blinded, blinding});
 }
 
 void negate_row_and_column(std::vector<double>& matrix, std::size_t size, std::size_t k) {
@@ -150,12 +159,15 @@ double unblind(double value, std::string_view name, const Blinding& blinding) {
 FitResult unblind(FitResult result, std::string_view name, const Blinding& blinding) {
   const support::StandardFloatMode float_mode;
   const Disguise disguise = disguise_of(name, blinding);
-  const auto fixed = std::ranges::find(result.fixed, blinded_name(name), &FixedParameter::name);
+  const auto is_it = [&](const auto& one) { return true_name(one.name) == name; };
+  const auto fixed = std::ranges::find_if(result.fixed, is_it);
   if (fixed != result.fixed.end()) {
     *fixed = {std::string(name), disguise.undo(fixed->value)};
     return result;
   }
-  const std::size_t k = result.index_of(blinded_name(name));
+  const auto found = std::ranges::find_if(result.parameters, is_it);
+  const std::size_t k =
+      result.index_of(found != result.parameters.end() ? found->name : blinded_name(name));
   FittedParameter& parameter = result.parameters[k];
   parameter.name = name;
   parameter.value = disguise.undo(parameter.value);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,8 @@ struct detail::QuantityNode {
   std::string formula;  ///< The text of a function in the names of its arguments, if it has one.
   /// The value that the user or a model file last gave a parameter. Fits leave it alone.
   double stated_value = 0;
+  /// The names of the copies that `simultaneous` has made of a parameter.
+  std::set<std::string> split_into;
 };
 
 inline const detail::QuantityNode& node_of(const Quantity& quantity) {

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from .. import _core
 from .._convert import require, require_each
 from .._errors import ModelError
+from ._complex_quantities import ComplexParameter
 from ._density import Density
 from ._quantities import Category, Parameter, Quantity, parameters_from
 from ._shapes import _make
@@ -20,7 +21,7 @@ def _parameter_of(model: Density, name: str) -> Parameter:
 def simultaneous(
     model: Density | Mapping[str | float, Density] | Iterable[Density],
     category: Category,
-    split: Quantity | Iterable[Quantity] = (),
+    split: Quantity | ComplexParameter | Iterable[Quantity | ComplexParameter] = (),
 ) -> Density:
     """A density for each state of `category`, to fit the events of all states at once.
 
@@ -31,7 +32,10 @@ def simultaneous(
     `category` is a condition.
     """
     states = require(category, Category, "the category").states
-    listed = [split] if isinstance(split, Quantity) else require_each(split, Quantity, "`split`")
+    parts: list[Quantity] = []
+    for each in [split] if isinstance(split, (Quantity, ComplexParameter)) else split:
+        parts += each.parameters if isinstance(each, ComplexParameter) else [each]
+    listed = require_each(parts, Quantity, "`split`")
     if isinstance(model, Density):
         core = _core.simultaneous(model._core, category._core, [each._core for each in listed])
         density = Density._made(core, simultaneous, model, category, listed)

@@ -12,19 +12,22 @@ from .. import _core
 from .._convert import require, require_each
 from .._errors import ModelError
 from .._graph import Operand
-from ._data import Data, Dataset, Weights, _columns_of, as_dataset
+from ._data import Data, Dataset, Weights, _columns_of, as_dataset, with_varying_columns
 from ._density import Density
 from ._quantities import Category, Observable, Quantity, QuantityLike, core_of, derived
 from ._shapes import _quantities
 
 
-def _simulated(data: Data, observables: list[Observable], weights: Weights) -> Dataset | None:
+def _simulated(
+    data: Data, observables: list[Observable], weights: Weights, conditions: Iterable[str] = ()
+) -> Dataset | None:
     if data is None:
         if weights is not None:
             raise TypeError("`weights` are those of the events in `integrate_over`; give these too")
         return None
     columns = _columns_of(data) or {}
-    return as_dataset(data, [x for x in observables if x.name in columns] or observables, weights)
+    events = as_dataset(data, [x for x in observables if x.name in columns] or observables, weights)
+    return with_varying_columns(events, data, conditions)
 
 
 def _closed_form(
@@ -83,7 +86,7 @@ def custom(
             integral = _closed_form(integral, listed, given)
     names = {x.name for x in given}
     own = [x for x in quantity.observables if x.name not in names]
-    return _custom(quantity, given, _simulated(integrate_over, own, weights), integral)
+    return _custom(quantity, given, _simulated(integrate_over, own, weights, names), integral)
 
 
 def _custom(

@@ -8,8 +8,9 @@
 //
 // Parameters take their values from the result, by name. Those that it does not have keep their
 // current values; they, fixed ones and those at a limit count as exact. These functions throw
-// ModelError if the result has no errors, or a quantity depends on an observable. If the fit kept
-// errors but no covariance, they also throw as soon as two of its free parameters are involved.
+// ModelError if the result has no errors, or a quantity depends on an observable or on a parameter
+// that the fit had split. If the fit kept errors but no covariance, they also throw as soon as two
+// of its free parameters are involved.
 
 namespace stitch::fit {
 

@@ -166,6 +166,7 @@ class Simultaneous final : public detail::DensityNode {
     for (const Observable& x : DensityNode::observables()) {
       const auto common = simulation(x.name());
       const auto own = node_of(part).simulation(x.name());
+      if (own != nullptr) own->refuse_condition(category());
       const bool is_alike = common == nullptr || (own != nullptr && own->is_like(*common));
       if (has_name(part.observables(), x.name()) && is_alike) continue;
       throw error(

@@ -25,6 +25,8 @@ class Splitter {
     const bool is_element = node->kind == QuantityKind::kParameter && node->name.ends_with(']');
     const std::size_t end = is_element ? node->name.find('[') : node->name.size();
     node->name.insert(std::min(end, node->name.size()), fmt::format("_{}", label_));
+    node->split_into.clear();
+    Access::node(parameter).split_into.insert(node->name);
     for (Quantity& element : node->arguments) {
       split(element);
       element = quantities_.at(&node_of(element));
@@ -90,7 +92,9 @@ Density with_own_parameters(const Density& model, const std::vector<Quantity>& s
     const QuantityKind kind = node_of(one).kind;
     if (kind != QuantityKind::kParameter && kind != QuantityKind::kParameters) {
       throw ModelError(
-          fmt::format("simultaneous: only parameters can be split, and {} is none", label_of(one)));
+          fmt::format("simultaneous: only parameters can be split, and {} is none; of a blinded "
+                      "one, give its `blinded`",
+                      label_of(one)));
     }
     if (std::ranges::none_of(one.parameters(),
                              [&](const auto& p) { return used.contains(&node_of(p)); })) {

@@ -23,6 +23,9 @@ struct Simulation {
 
   /// Those in the observables' present ranges. Throws DataError unless their weight is positive.
   [[nodiscard]] Dataset events() const;
+  /// Throws DataError if the events differ in `condition`. Their mean would mix the efficiencies at
+  /// all of its values.
+  void refuse_condition(const Observable& condition) const;
   /// Whether both have the same observables, events and weights.
   [[nodiscard]] bool is_like(const Simulation& other) const;
 };

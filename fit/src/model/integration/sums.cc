@@ -83,6 +83,17 @@ Dataset Simulation::events() const {
       kept.sum_of_weights()));
 }
 
+void Simulation::refuse_condition(const Observable& condition) const {
+  if (!all_events.has_column(condition.name())) return;
+  const std::span<const double> column = all_events.column(condition.name());
+  if (std::ranges::adjacent_find(column, std::not_equal_to()) == column.end()) return;
+  throw DataError(fmt::format(
+      "the simulated events differ in '{0}', but all of them would normalise the density at each "
+      "value of '{0}'; add up a loss for each value, with its own simulated events, or leave that "
+      "column out if the efficiency does not depend on it",
+      condition.name()));
+}
+
 bool Simulation::is_like(const Simulation& other) const {
   const auto is_same = [](std::span<const double> a, std::span<const double> b) {
     return (a.data() == b.data() && a.size() == b.size()) || std::ranges::equal(a, b);

@@ -100,6 +100,7 @@ std::shared_ptr<const Simulation> simulation_for(const Quantity& shape,
                                 simulation.all_events.names(),
                                 transformed(wanted, &Observable::name)));
   }
+  for (const Observable& x : options.conditions) simulation.refuse_condition(x);
   check_states(simulation.all_events, simulation.observables, {});
   static_cast<void>(simulation.events());
   return std::make_shared<const Simulation>(std::move(simulation));
