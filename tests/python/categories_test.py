@@ -280,3 +280,13 @@ def test_sweights_of_each_state_add_up_to_its_yields():
     for state in (1, 2):
         own = weights[0][data["year"] == state].sum()
         assert own == pytest.approx(result[f"signal_{state}"].value, abs=0.01)
+
+
+def test_the_yield_of_a_state_beyond_the_fit_range_stays():
+    m, year, count = Observable("m", 0, 10), Category("year", [1, 2]), Parameter("n", 100)
+    decay = fit.extended(fit.exponential(m, Parameter("slope", -0.2)), count)
+    model = fit.simultaneous(decay, year, count)
+    data = model.sample(seed=1)
+    result = fit.minimize(fit.unbinned_nll(model, data, fit_range=fit.FitRange.states(year, [2])))
+    assert result["n_1"].value == 100
+    assert result["n_2"].value == pytest.approx(np.sum(data["year"] == 2), abs=0.01)

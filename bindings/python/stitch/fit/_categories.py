@@ -33,7 +33,7 @@ def simultaneous(
     """
     states = require(category, Category, "the category").states
     parts: list[Quantity] = []
-    for each in [split] if isinstance(split, (Quantity, ComplexParameter)) else split:
+    for each in [split] if isinstance(split, Quantity | ComplexParameter) else split:
         parts += each.parameters if isinstance(each, ComplexParameter) else [each]
     listed = require_each(parts, Quantity, "`split`")
     if isinstance(model, Density):

@@ -14,6 +14,8 @@ from .._convert import Array, require
 from ._data import Data, Dataset, as_dataset
 from ._handle import Handle
 from ._quantities import (
+    _UFUNC_SIGNS,
+    COMPLEX_OPERATORS,
     Observable,
     Parameter,
     Quantity,
@@ -214,3 +216,6 @@ def values_at(quantity: Quantity | ComplexQuantity, data: Data) -> Array:
     if isinstance(quantity, ComplexQuantity):
         return values_at(quantity.real, events) + 1j * values_at(quantity.imag, events)
     return _core.values_at(quantity._core, events._core)
+
+
+COMPLEX_OPERATORS.update({sign: functools.partial(_apply, op) for op, sign in _UFUNC_SIGNS.items()})

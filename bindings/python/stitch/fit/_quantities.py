@@ -468,11 +468,13 @@ def core_of(given: object) -> Any:
     return _core.Quantity(float(given))
 
 
+# By sign. Complex quantities build on this module, and fill it in.
+COMPLEX_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {}
+
+
 def _combine(sign: str, a: Any, b: Any) -> Any:
     if isinstance(a, complex) or isinstance(b, complex):
-        from ._complex_quantities import _apply  # It builds on this module.
-
-        return _apply(next(name for name, own in _UFUNC_SIGNS.items() if own == sign), a, b)
+        return COMPLEX_OPERATORS[sign](a, b)
     a, b = as_quantity(a), as_quantity(b)
     return Quantity._made(_core.combine(sign, core_of(a), core_of(b)), _combine, sign, a, b)
 

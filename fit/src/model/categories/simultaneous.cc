@@ -119,18 +119,14 @@ class Simultaneous final : public detail::DensityNode {
 
   [[nodiscard]] Height probability(Stitcher& stitcher, const Box& box,
                                    const Point& given) const override {
-    const auto in_box = [&](const DensityNode& part, const Point& at) {
-      return part.probability(stitcher, box, at);
-    };
-    if (!has_yields())
-      return chosen(given, [&](const DensityNode& part) { return in_box(part, given); });
-    const Bounds& ends = box.at(category().name());
-    return averaged(stitcher, given, [&](const DensityNode& part, const Point& at) {
-      const Value& state = at.at(category().name());
-      Height height = in_box(part, at);
-      if (!ends.lower.empty()) height = only_where(ends.lower <= state, height);
-      return ends.upper.empty() ? height : only_where(ends.upper >= state, height);
-    });
+    if (has_yields()) return per_event(stitcher, count_in(stitcher, box, given));
+    return chosen(given,
+                  [&](const DensityNode& part) { return part.probability(stitcher, box, given); });
+  }
+
+  // Not by way of the total, whose rounding would give the yields of other states a derivative.
+  [[nodiscard]] Height count_in(Stitcher& stitcher, const Box& box) const override {
+    return has_yields() ? count_in(stitcher, box, {}) : DensityNode::count_in(stitcher, box);
   }
 
   [[nodiscard]] Height marginal(Stitcher& stitcher, const std::string& kept,
@@ -143,7 +139,7 @@ class Simultaneous final : public detail::DensityNode {
     const auto own = [&](const DensityNode& part, const Point& at) {
       return part.marginal(stitcher, kept, at);
     };
-    if (has_yields()) return averaged(stitcher, point, own);
+    if (has_yields()) return per_event(stitcher, summed(stitcher, point, own));
     return chosen(point, [&](const DensityNode& part) { return own(part, point); });
   }
 
@@ -176,6 +172,16 @@ class Simultaneous final : public detail::DensityNode {
     }
   }
 
+  [[nodiscard]] Height count_in(Stitcher& stitcher, const Box& box, const Point& given) const {
+    const Bounds& ends = box.at(category().name());
+    return summed(stitcher, given, [&](const DensityNode& part, const Point& at) {
+      const Value& state = at.at(category().name());
+      Height height = part.probability(stitcher, box, at);
+      if (!ends.lower.empty()) height = only_where(ends.lower <= state, height);
+      return ends.upper.empty() ? height : only_where(ends.upper >= state, height);
+    });
+  }
+
   [[nodiscard]] Height per_event(Stitcher& stitcher, const Height& height) const {
     const std::optional<Quantity> count = expected_count();
     return count ? scaled(height, reciprocal(stitcher(*count))) : height;
@@ -192,9 +198,9 @@ class Simultaneous final : public detail::DensityNode {
     return result;
   }
 
-  /// Its mean over the states, weighted by their yields.
+  /// Its sum over the states, weighted by their yields.
   template <class Function>
-  [[nodiscard]] Height averaged(Stitcher& stitcher, Point point, const Function& function) const {
+  [[nodiscard]] Height summed(Stitcher& stitcher, Point point, const Function& function) const {
     std::vector<Height> heights;
     std::vector<Value> yields;
     for (std::size_t k = 0; k < parts().size(); ++k) {
@@ -202,7 +208,7 @@ class Simultaneous final : public detail::DensityNode {
       heights.push_back(function(node_of(parts()[k]), point));
       yields.push_back(stitcher(node_of(parts()[k]).expected_count().value()));
     }
-    return per_event(stitcher, weighted_sum(heights, yields));
+    return weighted_sum(heights, yields);
   }
 };
 
