@@ -373,13 +373,20 @@ class RejectionSampler {
 
   std::vector<std::size_t> propose(std::size_t count, const Chooser& chooser, Columns& points,
                                    Random& random) const {
-    std::vector<std::vector<double>> places(grid_.axes.size());
-    for (std::vector<double>& axis : places) axis.reserve(count);
+    // Short loops let the look-ups of many proposals overlap.
+    std::vector<std::vector<double>> places(grid_.axes.size(), std::vector<double>(count));
+    std::vector<double> choices(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      choices[i] = random.uniform();
+      for (std::size_t a = places.size(); a-- > 0;) places[a][i] = random.uniform();
+    }
     std::vector<std::size_t> cells(count);
-    for (std::size_t& cell : cells) {
-      cell = chooser(random.uniform()).index;
-      grid_.for_each_axis(cell, [&](std::size_t a, Range range) {
-        places[a].push_back(std::lerp(range.lower, range.upper, random.uniform()));
+    for (std::size_t i = 0; i < count; ++i) cells[i] = chooser(choices[i]).index;
+    for (std::size_t i = 0; i < count; ++i) {
+      grid_.for_each_axis(cells[i], [&](std::size_t a, Range range) {
+        // std::lerp branches on the signs of the ends, which cannot be predicted here.
+        places[a][i] =
+            std::min(range.lower + places[a][i] * (range.upper - range.lower), range.upper);
       });
     }
     enter(std::move(places), points);
