@@ -74,8 +74,9 @@ TEST(Gram, SharesOnePassWithSumsAndOtherGrams) {
                          {{x, scattered({rows})}});
   }
   const std::string plan = Session(graph).compile(fetches, {x}).plan();
-  EXPECT_THAT(plan, testing::ContainsRegex("Gram products [^\n]*29, 29[^\n]*1 reductions"));
-  EXPECT_EQ(plan.find("loop over"), plan.rfind("loop over")) << plan;
+  // The part that stands twice is multiplied once, and there is one pass over the rows.
+  EXPECT_THAT(plan, testing::ContainsRegex("Gram products [^\n]*28, 28[^\n]*1 reductions"));
+  EXPECT_EQ(plan.find("loop over [?"), plan.rfind("loop over [?")) << plan;
 }
 
 TEST(Gram, TakesMatricesThatAreComputedOrStoredEitherWayRound) {

@@ -96,6 +96,13 @@ Approach approach_by_subsample(const Problem& problem, const Problem& subsample,
   Iterate& anchor = reached.point;
   x.size() < kFewestForGradient ? all.evaluate(anchor) : all.evaluate_gradient(anchor);
   reached.initial_value = anchor.value;
+  const auto distance_from = [&](const Iterate& point) {
+    LocalModel local;
+    local.build(point, box);
+    return local.distance() / rule.unit;
+  };
+  if (anchor.has_hessian() && is_usable(anchor, box) && distance_from(anchor) <= rule.tolerance)
+    return reached;
   // After a step of d standard errors, the model's gradient is off by about this times d squared.
   double defect = HUGE_VAL;
   for (int round = 0; round < kMostCorrections && std::isfinite(anchor.value); ++round) {
@@ -126,9 +133,7 @@ Approach approach_by_subsample(const Problem& problem, const Problem& subsample,
     const double predicted = anchor.value - found.point.value;
     const double slack = 10 * rule.rounding_at(anchor.value);
     if (!is_usable(next, box) || !(anchor.value - next.value > 0.5 * predicted - slack)) break;
-    LocalModel local;
-    local.build(next, box);
-    const double left = local.distance() / rule.unit;
+    const double left = distance_from(next);
     if (anchor.has_hessian()) defect = std::sqrt(2 * left) / (length * length);
     anchor = std::move(next);
     if (left <= rule.tolerance) break;

@@ -135,7 +135,16 @@ std::optional<MonomialSum> Expansion::expand(const Node& node) {
 std::optional<MonomialSum> Expansion::product(const Node& a, const Node& b) {
   const bool is_square = factors_[a].core == factors_[b].core && factors_[a].is_mixed();
   if (is_square && a.is(kAbs)) return product(a.input(0), a.input(0));
-  if (!is_square || !a.is(kHypot)) return product(operand(a), operand(b));
+  // An array stays whole if each function that it multiplies is integrated anew anyway.
+  const auto beside = [&](const Node& node, const Node& other) {
+    if (!factors_[node].is_coefficient() || node.shape().is_scalar() || !factors_[other].is_mixed())
+      return operand(node);
+    const auto is_fixed = [&](const auto& entry) {
+      return outer_of(split(entry.first).second).none();
+    };
+    return std::ranges::any_of(operand(other), is_fixed) ? operand(node) : factor(value_of(node));
+  };
+  if (!is_square || !a.is(kHypot)) return product(beside(a, b), beside(b, a));
   const std::optional<MonomialSum> real = product(a.input(0), a.input(0));
   const std::optional<MonomialSum> imag = product(a.input(1), a.input(1));
   return real && imag ? std::optional(added(*real, *imag)) : std::nullopt;
