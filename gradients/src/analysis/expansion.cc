@@ -51,13 +51,20 @@ bool is_linear_map(const Node& node) {
   return has_one_operand || (node.op->coupled != nullptr && node.inputs.size() == 2);
 }
 
+/// Whether the terms of its operands can show in its own, or in those of its square.
+bool passes_terms_on(const Node& node) {
+  return node.is(kIdentity) || node.is(kAdd) || node.is(kSubtract) || node.is(kNegate) ||
+         node.is(kMultiply) || node.is(kReciprocal) || node.is(kDivide) || node.is(kSelect) ||
+         node.is(kPow) || node.is(kAbs) || node.is(kHypot) || is_linear_map(node);
+}
+
 }  // namespace
 
 Expansion::Expansion(const Value& root, const Separation& separation)
     : root_(root), separation_(separation), factors_(separation.inner, separation.outer) {
   factors_.of(root);
   const auto is_mixed = [&](const Node& user, std::size_t i) {
-    return factors_[user.input(i)].is_mixed();
+    return passes_terms_on(user) && factors_[user.input(i)].is_mixed();
   };
   const std::vector<const Node*> nodes = ancestors(std::array{&node_of(root)}, is_mixed);
   NodeMap<const Node*> last_user;

@@ -13,7 +13,8 @@ namespace stitch::fit {
 
 void Meshes::start(Session& session, std::vector<std::shared_ptr<const Quadrature>> quadratures,
                    const Communicator& ranks) {
-  const bool is_new = std::exchange(quadratures_, quadratures) != quadratures;
+  const bool is_new = quadratures_ != quadratures;
+  quadratures_ = std::move(quadratures);
   current_.clear();
   for (const auto& quadrature : quadratures_) current_.push_back(quadrature->first_mesh());
   for (std::size_t i = 0; i < current_.size() && is_new; ++i) {

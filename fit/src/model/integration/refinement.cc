@@ -209,7 +209,7 @@ void Refinement::refine_inner(const std::vector<Feed>& more) {
 
 Samples Refinement::sample(const RuleArrays& rule) {
   std::vector<Feed> feeds;
-  feeds.reserve(feeds.size() + rule.size());
+  feeds.reserve(rule.size());
   for (std::size_t i = 0; i < rule.size(); ++i) feeds.emplace_back(quadrature.inputs[i], rule[i]);
   refine_inner(feeds);
   std::vector<Array> results = evaluate({quadrature.samples, quadrature.scales}, feeds);
