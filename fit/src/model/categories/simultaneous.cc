@@ -36,9 +36,7 @@ std::vector<Array> rows_by_state(const std::vector<Array>& inputs) {
 }
 
 std::vector<ValueType> types_by_state(const std::vector<ValueType>& inputs) {
-  std::vector<ValueType> types;
-  for (std::int64_t k = 0; k < inputs[1].shape[0]; ++k)
-    types.push_back({{kDynamic}, DType::kInt64});
+  std::vector types(inputs[1].shape[0], ValueType{{kDynamic}, DType::kInt64});
   types.push_back({inputs[0].shape, DType::kInt64});
   return types;
 }

@@ -140,7 +140,7 @@ class GridChoice {
     const auto [window, width] = smooth_extent();
     GridRule rule(checks_, window);
     const double rough_length = length_of(rule.settings.rough_window);
-    if (!(width > 0 && rough_length > 0)) return state;
+    if (!(width > 0) || !(rough_length > 0)) return state;
     const double period = period_for(rule.settings);
 
     std::optional<GridRule> best;

@@ -173,7 +173,7 @@ class CellChooser {
     const Branch& cell = cells_.tree[candidate.branch];
     for (std::size_t a = 0; a < cells_.axes; ++a) {
       for (const double place : features_[a]) {
-        if (!(cell.lower[a] < place && place < cell.upper[a])) continue;
+        if (!(cell.lower[a] < place) || !(place < cell.upper[a])) continue;
         const auto distance = [&](const Spot& spot) { return std::abs(spot[a] - place); };
         candidate.witnesses.push_back(std::ranges::min(candidate.events, {}, distance));
       }
@@ -199,6 +199,7 @@ class CellChooser {
 
   void check(std::vector<Candidate> candidates) {
     std::vector<CellCheck> checks;
+    checks.reserve(candidates.size());
     for (Candidate& candidate : candidates) {
       checks.push_back({&cells_.tree[candidate.branch], candidate.witnesses});
     }
@@ -235,7 +236,7 @@ const Branch* cell_of(const std::vector<Branch>& tree, const Spot& spot) {
     branch = &tree[static_cast<std::size_t>(is_below ? branch->first : branch->second)];
   }
   for (std::size_t a = 0; a < spot.size(); ++a) {
-    if (!(branch->lower[a] <= spot[a] && spot[a] <= branch->upper[a])) return nullptr;
+    if (!(branch->lower[a] <= spot[a]) || !(spot[a] <= branch->upper[a])) return nullptr;
   }
   return branch->number < 0 ? nullptr : branch;
 }

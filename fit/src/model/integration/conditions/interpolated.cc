@@ -75,6 +75,7 @@ std::vector<std::vector<Value>> features_along(Stitcher& stitcher, const Integra
   };
   const Survey survey(stitcher, outer);
   std::vector<std::vector<Value>> places;
+  places.reserve(names.size());
   for (std::size_t a = 0; a < names.size(); ++a) {
     places.push_back(
         transformed(survey.along(a).solved, [](const auto& one) { return one.place; }));
