@@ -23,7 +23,8 @@ bool is_condition(const Node* node) { return node->dtype() == DType::kBool; }
 
 void add_monomial(MonomialSum& total, const Monomial& monomial, double number) {
   const auto place = total.try_emplace(monomial, 0).first;
-  if ((place->second += number) == 0) total.erase(place);
+  place->second += number;
+  if (place->second == 0) total.erase(place);
 }
 
 MonomialSum added(MonomialSum total, const MonomialSum& more, double sign = 1) {
