@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,34 @@ from .. import _core
 from .._convert import require, require_each
 from .._errors import ModelError
 from .._graph import Operand
-from ._data import Data, Dataset, Weights, _columns_of, as_dataset, with_varying_columns
+from ._data import Data, Dataset, Weights, _columns_of, as_dataset
 from ._density import Density
 from ._quantities import Category, Observable, Quantity, QuantityLike, core_of, derived
 from ._shapes import _quantities
+
+
+def _with_varying_columns(events: Dataset, table: Any, conditions: Iterable[str] = ()) -> Dataset:
+    """Simulated `events`, with marks of how the rest of their `table` varies in conditions.
+
+    A model refuses simulated events that differ in one of its conditions. The category of
+    `simultaneous` is not known yet, so any column with few values may be one.
+    """
+    most_states = 1000
+    marks = {}
+    for name, key in (_columns_of(table) or {}).items():
+        if name in events:
+            continue
+        try:
+            column = np.asarray(table[key])
+        except ValueError:  # Rows of different lengths.
+            continue
+        if column.shape != (len(events),) or not len(events):
+            continue
+        if name in conditions or len(set(map(str, column[: 2 * most_states]))) <= most_states:
+            marks[name] = np.asarray(column != column[0], dtype=float)
+    if not marks:
+        return events
+    return Dataset({**{name: events[name] for name in events}, **marks}, weights=events.weights)
 
 
 def _simulated(
@@ -27,7 +52,7 @@ def _simulated(
         return None
     columns = _columns_of(data) or {}
     events = as_dataset(data, [x for x in observables if x.name in columns] or observables, weights)
-    return with_varying_columns(events, data, conditions)
+    return _with_varying_columns(events, data, conditions)
 
 
 def _closed_form(

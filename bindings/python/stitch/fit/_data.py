@@ -355,27 +355,3 @@ class Histogram:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return functools.partial(Histogram, variances=self.variances), (self.axes, self.counts)
-
-
-def with_varying_columns(events: Dataset, table: Any, conditions: Iterable[str] = ()) -> Dataset:
-    """Simulated `events`, with marks of how the rest of their `table` varies in conditions.
-
-    A model refuses simulated events that differ in one of its conditions. The category of
-    `simultaneous` is not known yet, so any column with few values may be one.
-    """
-    most_states = 1000
-    marks = {}
-    for name, key in (_columns_of(table) or {}).items():
-        if name in events:
-            continue
-        try:
-            column = np.asarray(table[key])
-        except ValueError:  # Rows of different lengths.
-            continue
-        if column.shape != (len(events),) or not len(events):
-            continue
-        if name in conditions or len(set(map(str, column[: 2 * most_states]))) <= most_states:
-            marks[name] = np.asarray(column != column[0], dtype=float)
-    if not marks:
-        return events
-    return Dataset({**{name: events[name] for name in events}, **marks}, weights=events.weights)
